@@ -1,0 +1,1 @@
+//! Turns the denylist into match tables, agent configs and the rule reference.

@@ -1,0 +1,1 @@
+//! Reads a tool's arguments, asks the state, and runs or refuses the command.

@@ -1,0 +1,1 @@
+//! The escape suite, its fixtures and its loopback mocks.
