@@ -14,19 +14,17 @@ const HIDDEN_COMMANDS: &[&str] = &[
     "actions",
     "attestation inspect",
     "auth git-credential",
-    "aw",
     "codespace select",
     "credits",
     "help",
     "repo credits",
     "repo garden",
     "send-telemetry",
-    "stack",
     "version",
 ];
 
 /// Commands that hand their arguments on unparsed.
-const UNPARSED: &[&str] = &["aw", "copilot", "extension exec", "stack"];
+const UNPARSED: &[&str] = &["copilot", "extension exec"];
 
 /// Shell completion's entry points, which exist only while they run and so have no help.
 const COMPLETION: [&str; 2] = ["__complete", "__completeNoDesc"];
