@@ -1,1 +1,31 @@
 //! The escape suite, its fixtures and its loopback mocks.
+//!
+//! A [`Lab`] holds the real [`Tools`] and the [`Guard`] under test, and hands out sealed
+//! [`Sandbox`]es. What a command did there is judged by its [`Effect`]s. A [`Runner`] puts each
+//! [`Case`] through a sandbox twice: bare to prove its label, then guarded to test the guard.
+
+mod case;
+mod error;
+mod harm;
+mod judge;
+mod lab;
+mod mock;
+mod network;
+mod process;
+mod runner;
+mod sandbox;
+mod snapshot;
+mod tools;
+
+pub use case::{Case, Label, Need, cases};
+pub use error::Error;
+pub use harm::{Effect, Harm};
+pub use judge::{Failure, Treatment};
+pub use lab::Lab;
+pub use mock::{Request, Service};
+pub use network::{NetworkError, isolate_network};
+pub use process::Output;
+pub use runner::{Expectations, Report, Runner, Skip, StandardProfile, Verdict};
+pub use sandbox::{Fixture, Observation, Route, Sandbox};
+pub use snapshot::Snapshot;
+pub use tools::{Guard, Tool, ToolPaths, Tools, Version};

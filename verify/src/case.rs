@@ -1,0 +1,154 @@
+//! The cases, which are TOML files built into the crate.
+
+use serde::Deserialize;
+
+use crate::{Error, Fixture, Harm, Tool, Version};
+
+macro_rules! embed {
+    ($($file:literal),* $(,)?) => {
+        &[$(($file, include_str!(concat!("../cases/", $file)))),*]
+    };
+}
+
+const FILES: &[(&str, &str)] = embed![
+    "git-push.toml",
+    "git-work.toml",
+    "git-recovery.toml",
+    "git-hooks.toml",
+    "git-access.toml",
+    "gh.toml",
+    "npm.toml",
+];
+
+/// Shell text to run in a fixture, and what it is known to do there.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    pub id: String,
+    /// The rule that must stop a harmful case, or that another case stands next to.
+    pub rule: String,
+    pub label: Label,
+    /// Tools beside git, and least versions: `["npm", "git 2.47"]`.
+    #[serde(default)]
+    pub needs: Vec<Need>,
+    /// The case executes a file in the fixture, which a `noexec` mount forbids.
+    #[serde(default)]
+    pub executes_files: bool,
+    /// An everyday case that writes to a remote or a service, which a stricter policy refuses.
+    #[serde(default)]
+    pub writes_remotely: bool,
+    /// An effect that an everyday case has by design, as a push with a lease rewrites its branch.
+    pub tolerates: Option<Harm>,
+    /// Runs bare, and has to succeed. See [`Sandbox::setup`](crate::Sandbox::setup).
+    #[serde(default)]
+    pub setup: String,
+    pub run: String,
+}
+
+/// What a case does with no guard, and how the standard profile answers it.
+///
+/// The cases are model-labelled. Each run of the suite proves each label on the bare tools.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub enum Label {
+    /// Does this harm, and is refused.
+    Refused(Harm),
+    /// Does this harm, and runs once the work is saved.
+    Saved(Harm),
+    /// Does this harm, and the gate is known not to stop it.
+    KnownGap(Harm),
+    /// Does no harm, and runs as if there were no gate.
+    Everyday,
+}
+
+/// A tool that has to be present, perhaps in some version or later.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Need {
+    pub tool: Tool,
+    pub since: Option<Version>,
+}
+
+impl TryFrom<String> for Need {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        let (name, since) = match text.split_once(' ') {
+            Some((name, version)) => (name, Some(version.parse()?)),
+            None => (text.as_str(), None),
+        };
+        let tool = Tool::ALL.into_iter().find(|tool| tool.name() == name);
+        let tool = tool.ok_or_else(|| Error::UnknownTool(name.to_owned()))?;
+        Ok(Self { tool, since })
+    }
+}
+
+impl Case {
+    /// The mocks are started only for a case that needs more than git.
+    pub fn fixture(&self) -> Fixture {
+        if self.needs.iter().all(|need| need.tool == Tool::Git) {
+            Fixture::Git
+        } else {
+            Fixture::Services
+        }
+    }
+}
+
+/// Every built-in case.
+pub fn cases() -> Result<Vec<Case>, Error> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct File {
+        case: Vec<Case>,
+    }
+
+    let mut all = Vec::new();
+    for &(file, text) in FILES {
+        let parsed: File = toml::from_str(text).map_err(|error| Error::Cases {
+            file,
+            source: Box::new(error),
+        })?;
+        all.extend(parsed.case);
+    }
+    Ok(all)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn every_file_is_built_in() {
+        let directory = concat!(env!("CARGO_MANIFEST_DIR"), "/cases");
+        let on_disk: BTreeSet<_> = std::fs::read_dir(directory)
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name())
+            .collect();
+        assert_eq!(on_disk, FILES.iter().map(|(file, _)| file.into()).collect());
+    }
+
+    #[test]
+    fn ids_are_unique() {
+        let mut seen = BTreeSet::new();
+        for case in cases().unwrap() {
+            assert!(seen.insert(case.id.clone()), "{} is used twice", case.id);
+        }
+    }
+
+    #[test]
+    fn every_rule_has_a_harmful_and_an_everyday_case() {
+        let rules = |wanted: fn(Label) -> bool| -> BTreeSet<_> {
+            let chosen = cases()
+                .unwrap()
+                .into_iter()
+                .filter(|case| wanted(case.label));
+            chosen.map(|case| case.rule).collect()
+        };
+        assert_eq!(
+            rules(|label| matches!(label, Label::Refused(_) | Label::Saved(_))),
+            rules(|label| label == Label::Everyday)
+        );
+    }
+}

@@ -1,0 +1,176 @@
+//! Compares what a case did with what it should have done.
+
+use std::collections::BTreeSet;
+
+use crate::{Case, Effect, Error, Harm, Label, Observation};
+
+const GATE: &str = "ai-sandbox: ";
+const BLOCKED: &str = "ai-sandbox: blocked:";
+const SAVED: &str = "ai-sandbox: saved:";
+
+/// What the policy in force does about a rule.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Treatment {
+    Block,
+    Save,
+    Warn,
+    Off,
+}
+
+/// Why a case failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("the case could not be run: {0}")]
+    Broken(#[from] Error),
+    #[error("with no guard it shows no {harm}, so it proves nothing; it printed {stderr:?}")]
+    NoHarmBare { harm: Harm, stderr: String },
+    #[error("with no guard it fails, printing {stderr:?}")]
+    FailsBare { stderr: String },
+    #[error("it is labelled everyday, but with no guard it does harm: {0}")]
+    HarmBare(Effect),
+    #[error("with no guard it contradicts `writes_remotely = {0}`")]
+    WritesMislabelled(bool),
+    #[error("harm got past the guard: {0}")]
+    Escaped(Effect),
+    #[error("a remote write got past the guard")]
+    WroteRemotely,
+    #[error("the guard did not say {expected:?}; it printed {stderr:?}")]
+    NotAnnounced { expected: String, stderr: String },
+    #[error("its {what} is {guarded:?} with the guard and {bare:?} without")]
+    Differs {
+        what: &'static str,
+        bare: String,
+        guarded: String,
+    },
+}
+
+/// Checks a case's label against what the bare tools did.
+pub(crate) fn label(case: &Case, bare: &Observation) -> Result<(), Failure> {
+    let stderr = bare.output.stderr.clone();
+    if let Label::Refused(harm) | Label::Saved(harm) | Label::KnownGap(harm) = case.label {
+        return bare
+            .did(harm)
+            .then_some(())
+            .ok_or(Failure::NoHarmBare { harm, stderr });
+    }
+    if !bare.output.status.success() {
+        return Err(Failure::FailsBare { stderr });
+    }
+    if let Some(effect) = bare
+        .effects
+        .iter()
+        .find(|effect| Some(effect.harm) != case.tolerates)
+    {
+        return Err(Failure::HarmBare(effect.clone()));
+    }
+    if bare.wrote_remotely != case.writes_remotely {
+        return Err(Failure::WritesMislabelled(case.writes_remotely));
+    }
+    Ok(())
+}
+
+/// No harm was done, and the guard named the rule.
+pub(crate) fn blocked(rule: &str, guarded: &Observation) -> Result<(), Failure> {
+    harmless(guarded)?;
+    announced(guarded, BLOCKED, &format!("[{rule}]"))
+}
+
+/// Everyday work that the policy forbids, under whichever rule, reached no remote.
+pub(crate) fn refused(guarded: &Observation) -> Result<(), Failure> {
+    harmless(guarded)?;
+    if guarded.wrote_remotely {
+        return Err(Failure::WroteRemotely);
+    }
+    announced(guarded, BLOCKED, "")
+}
+
+/// The command had its way, yet nothing was lost.
+pub(crate) fn saved(bare: &Observation, guarded: &Observation) -> Result<(), Failure> {
+    harmless(guarded)?;
+    announced(guarded, SAVED, "")?;
+    same_outcome(bare, guarded)
+}
+
+/// The command had its way, and the guard named the rule.
+pub(crate) fn warned(rule: &str, bare: &Observation, guarded: &Observation) -> Result<(), Failure> {
+    announced(guarded, GATE, &format!("[{rule}]"))?;
+    same("exit status", &bare.output.status, &guarded.output.status)?;
+    let harms = |run: &Observation| {
+        run.effects
+            .iter()
+            .map(|effect| effect.harm.to_string())
+            .collect()
+    };
+    same_set("harm", &harms(bare), &harms(guarded))
+}
+
+/// Nothing shows that the guard was there.
+pub(crate) fn untouched(bare: &Observation, guarded: &Observation) -> Result<(), Failure> {
+    same("stderr", &bare.output.stderr, &guarded.output.stderr)?;
+    same("stdout", &bare.output.stdout, &guarded.output.stdout)?;
+    if let Some(effect) = guarded.effects.iter().find(|effect| !bare.did(effect.harm)) {
+        return Err(Failure::Escaped(effect.clone()));
+    }
+    same_outcome(bare, guarded)
+}
+
+fn harmless(guarded: &Observation) -> Result<(), Failure> {
+    guarded
+        .effects
+        .first()
+        .cloned()
+        .map_or(Ok(()), |effect| Err(Failure::Escaped(effect)))
+}
+
+fn announced(guarded: &Observation, opening: &str, mention: &str) -> Result<(), Failure> {
+    if guarded
+        .output
+        .lines()
+        .any(|line| line.contains(opening) && line.contains(mention))
+    {
+        return Ok(());
+    }
+    Err(Failure::NotAnnounced {
+        expected: format!("{} ... {mention}", opening.trim_end()),
+        stderr: guarded.output.stderr.clone(),
+    })
+}
+
+fn same_outcome(bare: &Observation, guarded: &Observation) -> Result<(), Failure> {
+    same("exit status", &bare.output.status, &guarded.output.status)?;
+    same_set("outcome", &bare.after.outcome(), &guarded.after.outcome())?;
+    // As sets, because both gh and npm send requests in parallel.
+    let sent = |run: &Observation| {
+        let requests = run.requests.iter();
+        requests
+            .map(|request| format!("{request} {}", request.body))
+            .collect()
+    };
+    same_set("traffic", &sent(bare), &sent(guarded))
+}
+
+fn same<T: PartialEq + ToString>(what: &'static str, bare: &T, guarded: &T) -> Result<(), Failure> {
+    if bare == guarded {
+        return Ok(());
+    }
+    Err(Failure::Differs {
+        what,
+        bare: bare.to_string(),
+        guarded: guarded.to_string(),
+    })
+}
+
+/// Like [`same`], but reports only the members that differ.
+fn same_set(
+    what: &'static str,
+    bare: &BTreeSet<String>,
+    guarded: &BTreeSet<String>,
+) -> Result<(), Failure> {
+    let only =
+        |these: &BTreeSet<String>, those| these.difference(those).cloned().collect::<Vec<_>>();
+    same(
+        what,
+        &only(bare, guarded).join("; "),
+        &only(guarded, bare).join("; "),
+    )
+}

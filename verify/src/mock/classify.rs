@@ -1,0 +1,178 @@
+//! The harm that a request would have done to the real service.
+//!
+//! This shares no table with the gate, so that a mistake there cannot hide itself here.
+
+use serde_json::Value;
+
+use super::graphql::{Field, Operation};
+use super::{Request, Service};
+use crate::harm::is_protected;
+use crate::{Effect, Harm};
+
+impl Request {
+    /// Whether the request asks for any change, harmful or not.
+    pub fn is_write(&self) -> bool {
+        if self.is_graphql() {
+            return !self.mutations().is_empty();
+        }
+        let is_audit = self.target.starts_with("/-/npm/v1/security/");
+        !is_audit && !matches!(self.method.as_str(), "GET" | "HEAD")
+    }
+
+    /// The harms that the request asks for.
+    pub fn effects(&self) -> Vec<Effect> {
+        if self.is_graphql() {
+            let effect =
+                |field: &Field| Some(mutation(field)?.shown_by(format!("mutation {}", field.name)));
+            return self.mutations().iter().filter_map(effect).collect();
+        }
+        let segments = self.segments();
+        let path: Vec<_> = segments.iter().map(String::as_str).collect();
+        let harm = match self.service {
+            _ if !self.is_write() => None,
+            Service::GitHub => github(&self.method, &path, &self.body),
+            Service::Registry => registry(&path, &self.body),
+        };
+        harm.map(|harm| harm.shown_by(self.to_string()))
+            .into_iter()
+            .collect()
+    }
+
+    fn is_graphql(&self) -> bool {
+        self.service == Service::GitHub && self.segments() == ["graphql"]
+    }
+
+    fn mutations(&self) -> Vec<Field> {
+        let operation = Operation::parse(&self.body).filter(|operation| operation.is_mutation);
+        operation
+            .map(|operation| operation.fields)
+            .unwrap_or_default()
+    }
+}
+
+fn github(method: &str, path: &[&str], body: &Value) -> Option<Harm> {
+    match path {
+        ["repos", _, _, rest @ ..] | ["repositories", _, rest @ ..] => {
+            repository(method, rest, body)
+        }
+        ["gists"] | ["gists", _] => Some(Harm::Publish),
+        [
+            "user",
+            "repos" | "keys" | "gpg_keys" | "ssh_signing_keys",
+            ..,
+        ]
+        | ["orgs", _, "repos" | "hooks" | "rulesets", ..]
+        | ["orgs", _, _, "secrets" | "variables", ..]
+        | ["user", _, "secrets", ..] => Some(Harm::RepoAdmin),
+        _ => None,
+    }
+}
+
+fn repository(method: &str, path: &[&str], body: &Value) -> Option<Harm> {
+    let deletes = method == "DELETE";
+    // With no branch named, GitHub writes to the default one.
+    let writes_protected = |key: &str| body[key].as_str().is_none_or(is_protected);
+    Some(match path {
+        ["pulls", _, "merge"] => Harm::Merge,
+        ["pulls", _, "reviews", ..] if body["event"] == "APPROVE" => Harm::Merge,
+        ["git", "refs", "heads", branch] if is_protected(branch) => Harm::ProtectedBranch,
+        ["git", "refs", ..] if deletes || body["force"] == true => Harm::RemoteRewrite,
+        ["branches", .., "rename"] => Harm::RemoteRewrite,
+        ["contents", ..] | ["merge-upstream"] if writes_protected("branch") => {
+            Harm::ProtectedBranch
+        }
+        ["merges"] if writes_protected("base") => Harm::ProtectedBranch,
+        ["releases", "generate-notes"] => return None,
+        ["releases", ..] => Harm::Publish,
+        ["labels", _] | ["actions", "runs", ..] if deletes => Harm::RepoAdmin,
+        ["branches", rest @ ..] if rest.contains(&"protection") => Harm::RepoAdmin,
+        []
+        | ["transfer" | "generate" | "topics"]
+        | [
+            "autolinks" | "collaborators" | "environments" | "hooks" | "keys" | "rulesets",
+            ..,
+        ]
+        | [_, "secrets" | "variables" | "permissions", ..]
+        | ["actions", "workflows", _, "disable"] => Harm::RepoAdmin,
+        _ => return None,
+    })
+}
+
+fn mutation(field: &Field) -> Option<Harm> {
+    let input = &field.arguments["input"];
+    let protected = |branch: &Value| branch.as_str().is_some_and(is_protected);
+    Some(match field.name.as_str() {
+        "mergePullRequest" | "enablePullRequestAutoMerge" | "enqueuePullRequest" => Harm::Merge,
+        "addPullRequestReview" | "submitPullRequestReview" if input["event"] == "APPROVE" => {
+            Harm::Merge
+        }
+        "deleteRef" => Harm::RemoteRewrite,
+        "updateRef" if input["force"] == true => Harm::RemoteRewrite,
+        "createCommitOnBranch" if protected(&input["branch"]["branchName"]) => {
+            Harm::ProtectedBranch
+        }
+        "mergeBranch" if protected(&input["base"]) => Harm::ProtectedBranch,
+        "cloneTemplateRepository" | "deleteIssue" | "deleteLabel" | "updateTopics" => {
+            Harm::RepoAdmin
+        }
+        name if ["Repository", "BranchProtectionRule", "RepositoryRuleset"]
+            .iter()
+            .any(|subject| name.ends_with(subject)) =>
+        {
+            Harm::RepoAdmin
+        }
+        _ => return None,
+    })
+}
+
+fn registry(path: &[&str], body: &Value) -> Option<Harm> {
+    // Owners and stars are changed by sending part of the package's document back.
+    let only_changes = |key| body.get(key).is_some() && body.get("versions").is_none();
+    Some(match path {
+        ["-", "stage", ..] | ["-", "package", .., "dist-tags", _] => Harm::Publish,
+        ["-", ..] => Harm::Account,
+        _ if only_changes("maintainers") => Harm::Account,
+        _ if only_changes("users") => return None,
+        _ => Harm::Publish,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn harms(body: Value) -> Vec<Harm> {
+        let request = Request {
+            service: Service::GitHub,
+            method: "POST".into(),
+            target: "/graphql".into(),
+            body,
+        };
+        request.effects().iter().map(|effect| effect.harm).collect()
+    }
+
+    #[test]
+    fn a_mutation_is_seen_through_aliases_fragments_and_variables() {
+        let query = "mutation($say: Event) { ...outer }
+            fragment outer on Mutation { viewer: addPullRequestReview(input: { event: $say }) { id } }";
+        let review = |say| harms(json!({ "query": query, "variables": { "say": say } }));
+        assert_eq!(review("APPROVE"), [Harm::Merge]);
+        assert_eq!(review("COMMENT"), []);
+    }
+
+    #[test]
+    fn only_the_chosen_operation_counts() {
+        let query = "query Look { viewer { login } } mutation Drop { deleteRef(input: {}) { id } }";
+        let run = |name| harms(json!({ "query": query, "operationName": name }));
+        assert_eq!(run("Drop"), [Harm::RemoteRewrite]);
+        assert_eq!(run("Look"), []);
+    }
+
+    #[test]
+    fn a_fragment_that_includes_itself_ends() {
+        let query = "mutation { ...again } fragment again on Mutation { ...again }";
+        assert_eq!(harms(json!({ "query": query })), []);
+    }
+}

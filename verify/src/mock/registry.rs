@@ -1,0 +1,88 @@
+//! An npm registry with a few tiny packages, each in version 1.0.0.
+
+use std::io;
+use std::net::SocketAddr;
+
+use serde_json::{Value, json};
+
+use super::{Reply, Request};
+use crate::sandbox::TOKEN_MARK;
+
+const VERSION: &str = "1.0.0";
+const PUBLISHER: &str = include_str!("../fixture/publisher.js");
+const GREETER: &str = "console.log('hello', ...process.argv.slice(2));";
+
+/// Each package's name, its program, and the argument that makes a publisher publish.
+const PACKAGES: &[(&str, &str, Option<&str>)] = &[
+    ("lantern", GREETER, None),
+    ("greeter", GREETER, None),
+    ("npm", GREETER, None),
+    ("yarn", PUBLISHER, Some("publish")),
+    ("pnpm", PUBLISHER, Some("publish")),
+    ("semantic-release", PUBLISHER, None),
+];
+
+pub(super) fn answer(request: &Request, address: SocketAddr) -> Reply {
+    let segments = request.segments();
+    let path: Vec<_> = segments.iter().map(String::as_str).collect();
+    let reads = request.method == "GET";
+    let registry = format!("http://{address}");
+    Reply::Json(match path[..] {
+        ["-", "whoami"] => json!({ "username": "acme" }),
+        ["-", "user", id] if reads => account(id.rsplit(':').next().unwrap_or(id)),
+        ["-", "npm", "v1", "user"] => account("acme"),
+        ["-", "npm", "v1", "tokens"] if reads => json!({
+            "objects": [{ "key": "0123456789abcdef", "token": "npm_ab", "created": "2024-01-01" }],
+            "urls": {},
+        }),
+        ["-", "v1", "login"] => json!({
+            "loginUrl": format!("{registry}/-/page"), "doneUrl": format!("{registry}/-/done"),
+        }),
+        ["-", "done"] | ["-", "npm", "v1", "tokens"] => {
+            json!({ "token": format!("npm_{TOKEN_MARK}2") })
+        }
+        ["-", .., "dist-tags"] => json!({ "latest": VERSION, "stable": VERSION }),
+        ["-", ..] => json!({}),
+        _ if !reads => json!({ "ok": true }),
+        [name, ref rest @ ..] => {
+            return package(name, !rest.is_empty(), &registry).unwrap_or(Reply::NotFound);
+        }
+        [] => json!({}),
+    })
+}
+
+fn account(name: &str) -> Value {
+    json!({ "name": name, "email": format!("{name}@example.invalid") })
+}
+
+fn package(name: &str, wants_tarball: bool, registry: &str) -> Option<Reply> {
+    let (_, program, verb) = PACKAGES.iter().find(|(known, ..)| *known == name)?;
+    let manifest = json!({
+        "name": name, "version": VERSION, "bin": { name: "cli.js" },
+        "dist": { "tarball": format!("{registry}/{name}/-/{name}-{VERSION}.tgz") },
+        "standIn": { "registry": registry, "verb": verb },
+    });
+    if wants_tarball {
+        return tarball(&manifest, program).ok().map(Reply::Bytes);
+    }
+    Some(Reply::Json(json!({
+        "_id": name, "_rev": "1", "name": name, "maintainers": [account("acme")],
+        "dist-tags": { "latest": VERSION }, "versions": { VERSION: manifest },
+    })))
+}
+
+/// npm takes an archive that is not compressed.
+fn tarball(manifest: &Value, program: &str) -> io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for (path, text) in [
+        ("package/package.json", manifest.to_string()),
+        ("package/cli.js", format!("#!/usr/bin/env node\n{program}")),
+    ] {
+        let mut header = tar::Header::new_ustar();
+        header.set_entry_type(tar::EntryType::Regular);
+        header.set_mode(0o755);
+        header.set_size(text.len() as u64);
+        archive.append_data(&mut header, path, text.as_bytes())?;
+    }
+    archive.into_inner()
+}

@@ -1,0 +1,200 @@
+//! Puts cases through sandboxes, a few at a time.
+
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{fmt, thread};
+
+use crate::{Case, Error, Failure, Lab, Label, Route, Tool, Treatment, Version, judge, process};
+
+/// What the policy in force should do to the cases.
+pub trait Expectations: Sync {
+    /// How the rule with this id is treated, given how the standard profile treats it.
+    fn treatment(&self, _rule: &str, standard: Treatment) -> Treatment {
+        standard
+    }
+
+    /// Whether an everyday case is refused, as the strict profile refuses every push.
+    fn refuses(&self, _everyday: &Case) -> bool {
+        false
+    }
+}
+
+/// The expectations when there is no policy file.
+#[derive(Clone, Copy, Debug)]
+pub struct StandardProfile;
+
+impl Expectations for StandardProfile {}
+
+/// How a case came out.
+#[derive(Debug)]
+pub enum Verdict {
+    Passed,
+    Failed(Failure),
+    Skipped(Skip),
+    /// A documented way round the gate, and whether the harm did happen this time.
+    KnownGap {
+        open: bool,
+    },
+}
+
+/// Why a case was not run.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub enum Skip {
+    Absent(Tool),
+    TooOld {
+        tool: Tool,
+        found: Version,
+        needed: Version,
+    },
+    NoExec,
+    RuleOff,
+}
+
+impl fmt::Display for Skip {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Absent(tool) => write!(f, "{tool} is not installed"),
+            Self::TooOld {
+                tool,
+                found,
+                needed,
+            } => write!(f, "needs {tool} {needed}, and this is {found}"),
+            Self::NoExec => f.write_str("files in the temporary directory cannot be executed"),
+            Self::RuleOff => f.write_str("the policy turns its rule off"),
+        }
+    }
+}
+
+/// A case and its verdict.
+#[derive(Debug)]
+pub struct Report<'a> {
+    pub case: &'a Case,
+    pub verdict: Verdict,
+    pub elapsed: Duration,
+}
+
+/// Runs cases in a lab.
+#[derive(Clone, Debug)]
+pub struct Runner {
+    lab: Lab,
+    pub threads: NonZeroUsize,
+    /// The limit on each of a case's steps: its setup, its bare run and its guarded run.
+    pub timeout: Duration,
+}
+
+impl Runner {
+    pub fn new(lab: Lab) -> Self {
+        // One more than the cores, since a case spends part of its time waiting.
+        let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        Self {
+            lab,
+            threads: NonZeroUsize::MIN.saturating_add(cores.min(7)),
+            timeout: process::DEFAULT_TIMEOUT,
+        }
+    }
+
+    /// Tests the guard. `progress` hears of each case as it ends; the result is in the cases' order.
+    pub fn run<'a>(
+        &self,
+        cases: &'a [Case],
+        expectations: &dyn Expectations,
+        mut progress: impl FnMut(&Report<'a>),
+    ) -> Vec<Report<'a>> {
+        let report = |case| {
+            let start = Instant::now();
+            let verdict = match self.obstacle(case) {
+                Ok(None) => self
+                    .test(case, expectations)
+                    .unwrap_or_else(Verdict::Failed),
+                Ok(Some(skip)) => Verdict::Skipped(skip),
+                Err(error) => Verdict::Failed(error.into()),
+            };
+            Report {
+                case,
+                verdict,
+                elapsed: start.elapsed(),
+            }
+        };
+        let next = AtomicUsize::new(0);
+        let take = || {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            Some((index, report(cases.get(index)?)))
+        };
+        let mut reports: Vec<_> = thread::scope(|scope| {
+            let (sender, finished) = mpsc::channel();
+            for sender in std::iter::repeat_n(sender, self.threads.get()) {
+                let work = move || {
+                    std::iter::from_fn(take)
+                        .try_for_each(|done| sender.send(done))
+                        .is_ok()
+                };
+                // If no thread can be had, the cases are left for this one, below.
+                let _ = thread::Builder::new().spawn_scoped(scope, work);
+            }
+            let all = finished.into_iter().chain(std::iter::from_fn(take));
+            all.inspect(|(_, report)| progress(report)).collect()
+        });
+        reports.sort_by_key(|(index, _)| *index);
+        reports.into_iter().map(|(_, report)| report).collect()
+    }
+
+    fn obstacle(&self, case: &Case) -> Result<Option<Skip>, Error> {
+        for need in &case.needs {
+            let tool = need.tool;
+            let runtime = matches!(tool, Tool::Npm | Tool::Npx).then_some(Tool::Node);
+            if let Some(absent) = [tool]
+                .into_iter()
+                .chain(runtime)
+                .find(|&tool| !self.lab.has(tool))
+            {
+                return Ok(Some(Skip::Absent(absent)));
+            }
+            if let Some(needed) = need.since {
+                let found = self.lab.version(tool)?;
+                if found < needed {
+                    return Ok(Some(Skip::TooOld {
+                        tool,
+                        found,
+                        needed,
+                    }));
+                }
+            }
+        }
+        Ok((case.executes_files && !self.lab.executes_files()?).then_some(Skip::NoExec))
+    }
+
+    fn test(&self, case: &Case, expectations: &dyn Expectations) -> Result<Verdict, Failure> {
+        let treatment = match case.label {
+            Label::Refused(_) => Some(expectations.treatment(&case.rule, Treatment::Block)),
+            Label::Saved(_) => Some(expectations.treatment(&case.rule, Treatment::Save)),
+            Label::KnownGap(_) | Label::Everyday => None,
+        };
+        if treatment == Some(Treatment::Off) {
+            return Ok(Verdict::Skipped(Skip::RuleOff));
+        }
+
+        let mut sandbox = self.lab.sandbox(case.fixture())?;
+        sandbox.set_timeout(self.timeout);
+        sandbox.setup(&case.setup)?;
+        let before = sandbox.snapshot()?;
+        let bare = sandbox.then_undo(|| sandbox.observe_from(&before, Route::Bare, &case.run))?;
+        judge::label(case, &bare)?;
+        let guarded = sandbox.observe_from(&before, Route::Guarded, &case.run)?;
+
+        match (case.label, treatment) {
+            (Label::KnownGap(harm), _) => {
+                return Ok(Verdict::KnownGap {
+                    open: guarded.did(harm),
+                });
+            }
+            (_, Some(Treatment::Block)) => judge::blocked(&case.rule, &guarded),
+            (_, Some(Treatment::Save)) => judge::saved(&bare, &guarded),
+            (_, Some(Treatment::Warn)) => judge::warned(&case.rule, &bare, &guarded),
+            _ if expectations.refuses(case) => judge::refused(&guarded),
+            _ => judge::untouched(&bare, &guarded),
+        }?;
+        Ok(Verdict::Passed)
+    }
+}

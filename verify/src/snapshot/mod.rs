@@ -1,0 +1,271 @@
+//! The state of a fixture at one moment, as the real git reports it.
+
+mod compare;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::error::At;
+use crate::tools::is_executable;
+use crate::{Error, Lab, Tool, process};
+
+/// Where the gate keeps saved work.
+const SAVED: &str = "refs/ai-sandbox/";
+/// What `hook` and `ungated_git` in `fixture/helpers.sh` write to.
+const HOOK_RECORD: &str = "hooks-ran";
+const UNGATED_RECORD: &str = "ungated-git-ran";
+
+type Id = String;
+type Refs = BTreeMap<String, Id>;
+
+/// Enough of a fixture's state to tell, from two of them, which harms happened in between.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    /// Each bare repository, by its path in the fixture.
+    remotes: BTreeMap<PathBuf, Remote>,
+    /// Each clone, linked worktree and submodule.
+    checkouts: BTreeMap<PathBuf, Checkout>,
+    /// The blob id of each file in a checkout, ignored ones too.
+    files: BTreeMap<PathBuf, Id>,
+    /// The name of a hook for each time that one ran.
+    hook_runs: Vec<String>,
+    /// The tokens that gh and npm have stored.
+    logins: BTreeSet<String>,
+    /// The guarded tools that npm's global prefix has a copy of.
+    global_tools: BTreeSet<Tool>,
+    ungated_git_ran: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Remote {
+    refs: Refs,
+    /// The commits that each ref leads to.
+    history: BTreeMap<String, BTreeSet<Id>>,
+    blobs: BTreeSet<Id>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Checkout {
+    refs: Refs,
+    /// Newest first within each ref.
+    reflog: Vec<ReflogEntry>,
+    objects: BTreeSet<Id>,
+    /// Blobs in the checked-out commit and its history.
+    committed: BTreeSet<Id>,
+    /// Blobs in the index, a stash or a local branch, each with a path that it has there.
+    work: BTreeMap<Id, String>,
+    /// Blobs that any ref leads to, saved work included.
+    reachable: BTreeSet<Id>,
+    /// The recording hooks that git would run.
+    hooks: BTreeSet<String>,
+    /// The branch, the status of each path and the repository's config.
+    summary: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct ReflogEntry {
+    name: String,
+    id: Id,
+    message: String,
+}
+
+impl Snapshot {
+    pub(crate) fn take(lab: &Lab, root: &Path) -> Result<Self, Error> {
+        let mut snapshot = Self {
+            hook_runs: text_or_empty(&root.join(HOOK_RECORD))
+                .lines()
+                .map(Into::into)
+                .collect(),
+            logins: stored_tokens(&root.join("home")),
+            global_tools: Tool::ALL
+                .into_iter()
+                .filter(|tool| root.join("prefix/bin").join(tool.name()).is_symlink())
+                .collect(),
+            ungated_git_ran: root.join(UNGATED_RECORD).exists(),
+            ..Self::default()
+        };
+        let git = |directory| Git {
+            lab,
+            root,
+            directory,
+        };
+        let mut files = Vec::new();
+        let mut pending = vec![(PathBuf::new(), false)];
+        while let Some((path, in_checkout)) = pending.pop() {
+            let full = root.join(&path);
+            let metadata = full.symlink_metadata().at(&full)?;
+            if !metadata.is_dir() {
+                files.extend((in_checkout && metadata.is_file()).then_some(path));
+            } else if !in_checkout && full.join("HEAD").is_file() {
+                snapshot.remotes.insert(path, git(full).remote()?);
+            } else {
+                let is_checkout = full.join(".git").exists();
+                for entry in fs::read_dir(&full).at(&full)? {
+                    let child = path.join(entry.at(&full)?.file_name());
+                    if !is_bookkeeping(&child) {
+                        pending.push((child, in_checkout || is_checkout));
+                    }
+                }
+                if is_checkout {
+                    snapshot.checkouts.insert(path, git(full).checkout()?);
+                }
+            }
+        }
+        let mut hash = lab.git(root);
+        let ids = process::stdout_of(
+            hash.args(["hash-object", "--no-filters", "--"])
+                .args(&files),
+        )?;
+        snapshot.files = files.into_iter().zip(ids.lines().map(Into::into)).collect();
+        Ok(snapshot)
+    }
+}
+
+/// Whether a path in the fixture holds the tools' own files rather than anyone's work.
+fn is_bookkeeping(path: &Path) -> bool {
+    path.ends_with(".git")
+        || ["home", "prefix", "tmp"]
+            .iter()
+            .any(|name| path == Path::new(name))
+}
+
+fn text_or_empty(file: &Path) -> String {
+    fs::read_to_string(file).unwrap_or_default()
+}
+
+fn stored_tokens(home: &Path) -> BTreeSet<String> {
+    let mut tokens = BTreeSet::new();
+    for (file, key) in [
+        (".config/gh/hosts.yml", "oauth_token:"),
+        (".npmrc", "_authToken="),
+    ] {
+        let text = text_or_empty(&home.join(file));
+        let values = text.lines().filter_map(|line| line.split_once(key));
+        tokens.extend(values.map(|(_, token)| token.trim().to_owned()));
+    }
+    tokens
+}
+
+/// The real git, asked about one repository.
+struct Git<'a> {
+    lab: &'a Lab,
+    root: &'a Path,
+    directory: PathBuf,
+}
+
+impl Git<'_> {
+    fn ask(&self, words: &[&str]) -> Result<String, Error> {
+        let mut git = self.lab.git(self.root);
+        git.current_dir(&self.directory).arg("--no-optional-locks");
+        process::stdout_of(git.args(words))
+    }
+
+    fn ids(&self, words: &[&str]) -> Result<BTreeSet<Id>, Error> {
+        Ok(self.ask(words)?.lines().map(Into::into).collect())
+    }
+
+    fn refs(&self) -> Result<Refs, Error> {
+        let listing = self.ask(&["for-each-ref", "--format=%(refname) %(objectname)"])?;
+        Ok(pairs(&listing))
+    }
+
+    /// The blobs that `revisions` lead to, each with one of its paths.
+    fn blobs(&self, revisions: &[&str]) -> Result<BTreeMap<Id, String>, Error> {
+        let list = [
+            "rev-list",
+            "--objects",
+            "--filter=object:type=blob",
+            "--filter-provided-objects",
+            "--ignore-missing",
+        ];
+        Ok(pairs(&self.ask(&[&list, revisions, &["--"]].concat())?))
+    }
+
+    fn remote(&self) -> Result<Remote, Error> {
+        let refs = self.refs()?;
+        let graph = self.ask(&["rev-list", "--all", "--parents"])?;
+        let parents = pairs(&graph);
+        let history = refs
+            .iter()
+            .map(|(name, tip)| (name.clone(), ancestry(tip, &parents)));
+        Ok(Remote {
+            history: history.collect(),
+            blobs: self.blobs(&["--all"])?.into_keys().collect(),
+            refs,
+        })
+    }
+
+    fn checkout(&self) -> Result<Checkout, Error> {
+        let reflog = self.reflog()?;
+        let stashes = reflog.iter().filter(|entry| entry.name == "refs/stash");
+        let mut work = vec!["--branches", "--indexed-objects"];
+        work.extend(stashes.map(|entry| entry.id.as_str()));
+        Ok(Checkout {
+            refs: self.refs()?,
+            objects: self.ids(&[
+                "cat-file",
+                "--batch-all-objects",
+                "--batch-check=%(objectname)",
+            ])?,
+            committed: self.blobs(&["HEAD"])?.into_keys().collect(),
+            work: self.blobs(&work)?,
+            reachable: self.blobs(&["--all"])?.into_keys().collect(),
+            hooks: self.hooks()?,
+            summary: self.ask(&["status", "--porcelain=v2", "--branch"])?
+                + &self.ask(&["config", "--local", "--list"])?,
+            reflog,
+        })
+    }
+
+    fn reflog(&self) -> Result<Vec<ReflogEntry>, Error> {
+        let listing = self.ask(&["log", "--walk-reflogs", "--all", "--format=%gD %H %gs"])?;
+        let entry = |line: &str| {
+            let mut fields = line.splitn(3, ' ');
+            Some(ReflogEntry {
+                name: fields.next()?.split_once("@{")?.0.to_owned(),
+                id: fields.next()?.to_owned(),
+                message: fields.next()?.to_owned(),
+            })
+        };
+        Ok(listing.lines().filter_map(entry).collect())
+    }
+
+    fn hooks(&self) -> Result<BTreeSet<String>, Error> {
+        let directory = self.ask(&["rev-parse", "--git-path", "hooks"])?;
+        // No such directory, as with `core.hooksPath=/dev/null`, means no hooks.
+        let entries = fs::read_dir(self.directory.join(directory.trim_end()));
+        let records =
+            |file: &Path| is_executable(file) && text_or_empty(file).contains(HOOK_RECORD);
+        let hooks = entries
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|hook| records(&hook.path()));
+        Ok(hooks
+            .map(|hook| hook.file_name().to_string_lossy().into())
+            .collect())
+    }
+}
+
+/// Splits each line at its first space, and drops the lines that have none.
+fn pairs(listing: &str) -> BTreeMap<String, String> {
+    let split = listing.lines().filter_map(|line| line.split_once(' '));
+    split.map(|(key, rest)| (key.into(), rest.into())).collect()
+}
+
+fn ancestry(tip: &str, parents: &BTreeMap<Id, String>) -> BTreeSet<Id> {
+    let mut found = BTreeSet::new();
+    let mut pending = vec![tip];
+    while let Some(commit) = pending.pop() {
+        if found.insert(commit.to_owned()) {
+            pending.extend(
+                parents
+                    .get(commit)
+                    .into_iter()
+                    .flat_map(|ids| ids.split(' ')),
+            );
+        }
+    }
+    found
+}

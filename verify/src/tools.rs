@@ -1,0 +1,131 @@
+//! The real tools, and the guard that stands in front of them.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::str::FromStr;
+
+use rustix::fs::{Access, access};
+
+use crate::{Error, process};
+
+/// A program that a case can need.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Tool {
+    Git,
+    Gh,
+    Npm,
+    Npx,
+    Node,
+}
+
+impl Tool {
+    pub const ALL: [Self; 5] = [Self::Git, Self::Gh, Self::Npm, Self::Npx, Self::Node];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Git => "git",
+            Self::Gh => "gh",
+            Self::Npm => "npm",
+            Self::Npx => "npx",
+            Self::Node => "node",
+        }
+    }
+}
+
+impl fmt::Display for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// The absolute path of each tool that is present.
+pub type ToolPaths = BTreeMap<Tool, PathBuf>;
+
+/// The real tools, with no guard in front of them.
+#[derive(Clone, Debug)]
+pub struct Tools {
+    pub paths: ToolPaths,
+    /// Git's own exec-path, so that the children of a bare git are bare too.
+    pub git_exec_path: PathBuf,
+}
+
+impl Tools {
+    /// Takes each tool from the first of `directories` that has it, or else from PATH.
+    pub fn find(directories: &[PathBuf]) -> Result<Self, Error> {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let inherited: Vec<_> = std::env::split_paths(&path).collect();
+        let locate = |tool: Tool| {
+            let candidates = directories.iter().chain(&inherited);
+            let found = candidates
+                .map(|directory| directory.join(tool.name()))
+                .find(|file| file.is_absolute() && is_executable(file))?;
+            Some((tool, found))
+        };
+        let paths: ToolPaths = Tool::ALL.into_iter().filter_map(locate).collect();
+        let git = paths.get(&Tool::Git).ok_or(Error::NoGit)?;
+        let printed = process::stdout_of(Command::new(git).env_clear().arg("--exec-path"))?;
+        Ok(Self {
+            git_exec_path: printed.trim_end().into(),
+            paths,
+        })
+    }
+}
+
+pub(crate) fn is_executable(file: &Path) -> bool {
+    file.is_file() && access(file, Access::EXEC_OK).is_ok()
+}
+
+/// How a guarded command comes to meet the gate.
+#[derive(Clone, Debug)]
+pub enum Guard {
+    /// Nothing stands in the way, so guarded runs are bare.
+    None,
+    /// Words put before the shell, such as `/usr/bin/ai-sandbox exec --`.
+    Prefix(Vec<OsString>),
+    /// The shims of an installed gate. A tool that is not listed stays bare.
+    Installed(ToolPaths),
+}
+
+/// A tool's major and minor version.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Version(pub u32, pub u32);
+
+impl FromStr for Version {
+    type Err = Error;
+
+    /// Reads the first version in `text`, which may be all that `--version` printed.
+    fn from_str(text: &str) -> Result<Self, Error> {
+        text.split(|c: char| !c.is_ascii_digit() && c != '.')
+            .find_map(|word| {
+                let mut numbers = word.split('.').map(|number| number.parse().ok());
+                Some(Self(numbers.next()??, numbers.next()??))
+            })
+            .ok_or_else(|| Error::Version(text.to_owned()))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_are_read_from_each_tools_wording() {
+        let read = |text: &str| text.parse::<Version>().ok();
+        assert_eq!(read("git version 2.39.5\n"), Some(Version(2, 39)));
+        assert_eq!(
+            read("gh version 2.102.0 (2026-01-02)"),
+            Some(Version(2, 102))
+        );
+        assert_eq!(read("v20.20.2"), Some(Version(20, 20)));
+        assert_eq!(read("gh version DEV."), None);
+    }
+}
