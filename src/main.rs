@@ -1,1 +1,29 @@
-fn main() {}
+//! One binary with several names: a shim when it is reached through a gate, and else the `ai-sandbox` command.
+
+#![no_main]
+
+mod check;
+mod cli;
+mod entry;
+mod exec;
+mod rules;
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use ai_sandbox_shims::gate::{Program, Shim};
+use ai_sandbox_shims::text::word;
+
+fn dispatch(argv: &[OsString]) -> u8 {
+    // The path that the kernel was given: unlike argv[0] it has a directory, and the caller cannot make it up.
+    let path = Path::new(OsStr::from_bytes(rustix::param::linux_execfn().to_bytes()));
+    match (Shim::at(path), argv.split_first()) {
+        (Some(shim), Some((argv0, args))) => ai_sandbox_shims::run(&shim, argv0, args),
+        _ if path.file_name().and_then(Program::named).is_some() => cli::fail(format_args!(
+            "{} is not part of a gate; use `ai-sandbox exec` or `ai-sandbox install`",
+            word(path)
+        )),
+        _ => cli::run(argv),
+    }
+}

@@ -8,6 +8,21 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::Tool;
+
+macro_rules! files {
+    ($($tool:ident $name:literal),+ $(,)?) => {
+        &[$((Tool::$tool, $name, include_str!(concat!("../grammars/", $name, ".toml")))),+]
+    };
+}
+
+/// The name and text of each checked-in grammar; for each tool, oldest first.
+pub const FILES: &[(Tool, &str, &str)] = files![
+    Git "git-2.39", Git "git-2.47", Git "git-2.56",
+    Gh "gh-2.23", Gh "gh-2.102",
+    Npm "npm-9", Npm "npm-10", Npm "npm-11",
+];
+
 /// The commands and options of one version of one tool.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]

@@ -1,1 +1,30 @@
-//! Reads a tool's arguments, asks the state, and runs or refuses the command.
+//! The shims: read a tool's arguments, ask the state, and run or refuse the command.
+
+pub mod gate;
+mod gh;
+mod git;
+mod invocation;
+mod judge;
+mod npm;
+mod readings;
+mod shim;
+mod tables;
+pub mod text;
+mod verdict;
+
+pub use git::dashed::{DashedForm, dashed_form};
+pub use judge::{Call, Purpose, judge};
+pub use shim::{EXIT_BROKEN, EXIT_REFUSED, execute, run};
+pub use verdict::{Finding, Verdict};
+
+/// The three argument walkers by themselves, for property tests, differential tests and fuzzing.
+#[doc(hidden)]
+pub mod parsers {
+    pub use crate::gh::parse::readings as gh;
+    pub use crate::git::line::Line as GitLine;
+    pub use crate::git::parse::readings as git;
+    pub use crate::invocation::{Given, Invocation};
+    pub use crate::npm::npx::as_npm_exec as npx;
+    pub use crate::npm::parse::{options_and_operands as nopt, parse as npm};
+    pub use crate::tables::grammars;
+}

@@ -1,0 +1,49 @@
+//! Renders `docs/rules.md`.
+
+use ai_sandbox_denylist::{Action, Class, Example, Rule, rules};
+
+const HEAD: &str = "# Rules
+
+<!-- Generated from denylist/ by `ai-sandbox rules --markdown`. Do not edit. -->
+
+Each rule has an id and a class, and the [policy](policy.md) can change the action for either.
+Help is always allowed. Every example below is run as a test.
+";
+
+pub fn reference() -> String {
+    let mut page = HEAD.to_owned();
+    for class in Class::ALL {
+        let sections: String = rules()
+            .filter(|rule| rule.class == class)
+            .map(section)
+            .collect();
+        if !sections.is_empty() {
+            page += &format!("\n## {class}\n{sections}");
+        }
+    }
+    page
+}
+
+fn section(rule: &Rule) -> String {
+    let Rule {
+        id, harm, instead, ..
+    } = rule;
+    let does = match rule.action {
+        Action::Block => "Refuses",
+        Action::Save => "Saves the work, then runs",
+        Action::Warn => "Warns of",
+        Action::Allow => "Under the strict profile, refuses",
+    };
+    let (matches, allows) = (examples(rule.matches), examples(rule.allows));
+    format!(
+        "\n### `{id}`\n\n{does} a command that would {harm}. Instead: {instead}.\n\n\
+         ```sh\n# matches\n{matches}# does not match\n{allows}```\n"
+    )
+}
+
+fn examples(examples: &[Example]) -> String {
+    examples
+        .iter()
+        .map(|example| format!("{example}\n"))
+        .collect()
+}

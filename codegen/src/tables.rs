@@ -1,0 +1,219 @@
+//! Emits the static tables that the shims match against, having checked the rules against the grammars.
+
+use std::collections::BTreeSet;
+
+use ai_sandbox_denylist::grammar::{Command, Grammar, Opt};
+use ai_sandbox_denylist::probe::Probe;
+use ai_sandbox_denylist::{Rule, Tool, Trigger};
+
+use crate::Grammars;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadRule {
+    #[error("rule {rule}: no grammar has the command `{command}`")]
+    UnknownCommand {
+        rule: &'static str,
+        command: &'static str,
+    },
+    #[error("rule {rule}: no grammar gives `{command}` the option `{option}`")]
+    UnknownOption {
+        rule: &'static str,
+        command: &'static str,
+        option: &'static str,
+    },
+    #[error("rule {rule}: `{command}` is given another tool's probe")]
+    ForeignProbe {
+        rule: &'static str,
+        command: &'static str,
+    },
+    #[error("rule {rule} is defined twice")]
+    Duplicate { rule: &'static str },
+    #[error("rule {rule} needs an example that it matches and one that it allows")]
+    NoExamples { rule: &'static str },
+}
+
+/// A command, and the position in `groups` of a trigger that names it.
+type Row = (Tool, &'static str, [usize; 3]);
+
+/// Rust source with two statics for each tool: its grammars, and its triggers sorted by command.
+pub fn tables(groups: &[&'static [Rule]], grammars: &Grammars) -> Result<String, BadRule> {
+    let rows = rows(groups, grammars)?;
+    let mut source = String::new();
+    for tool in Tool::ALL {
+        let name = tool.name().to_uppercase();
+        let versions = list(grammars.of(tool), grammar);
+        let watches = list(
+            rows.iter().filter(|row| row.0 == tool),
+            |(_, command, [g, r, t])| {
+                let rule = format!("GROUPS[{g}][{r}]");
+                format!(
+                    "Watch {{ command: {command:?}, rule: &{rule}, trigger: &{rule}.triggers[{t}] }}"
+                )
+            },
+        );
+        source += &format!("static {name}_GRAMMARS: &[Grammar] = {versions};\n");
+        source += &format!("static {name}_WATCHES: &[Watch] = {watches};\n");
+    }
+    Ok(source)
+}
+
+fn rows(groups: &[&'static [Rule]], grammars: &Grammars) -> Result<BTreeSet<Row>, BadRule> {
+    let mut rows = BTreeSet::new();
+    let mut ids = BTreeSet::new();
+    for (g, group) in groups.iter().enumerate() {
+        for (r, rule) in group.iter().enumerate() {
+            if !ids.insert(rule.id) {
+                return Err(BadRule::Duplicate { rule: rule.id });
+            }
+            if rule.matches.is_empty() || rule.allows.is_empty() {
+                return Err(BadRule::NoExamples { rule: rule.id });
+            }
+            for (t, trigger) in rule.triggers.iter().enumerate() {
+                for command in trigger.commands {
+                    let (tool, names) = check(rule.id, trigger, command, grammars)?;
+                    rows.extend(names.into_iter().map(|name| (tool, name, [g, r, t])));
+                }
+            }
+        }
+    }
+    Ok(rows)
+}
+
+/// The grammar's commands that `command` stands for.
+fn check(
+    rule: &'static str,
+    trigger: &'static Trigger,
+    command: &'static str,
+    grammars: &Grammars,
+) -> Result<(Tool, Vec<&'static str>), BadRule> {
+    let unknown = BadRule::UnknownCommand { rule, command };
+    let Some((tool, name)) = Tool::split(command) else {
+        return Err(unknown);
+    };
+    // A tool's bare name stands for its global options.
+    if !name.is_empty() && grammars.commands(tool, name).next().is_none() {
+        return Err(unknown);
+    }
+    let mut options = trigger
+        .when
+        .iter()
+        .flat_map(|condition| condition.options());
+    if let Some(option) = options.find(|option| !grammars.has_option(tool, name, option)) {
+        return Err(BadRule::UnknownOption {
+            rule,
+            command,
+            option,
+        });
+    }
+    match (tool, trigger.probe) {
+        (_, None) | (Tool::Git, Some(Probe::Git(_))) | (Tool::Npm, Some(Probe::Npm(_))) => {
+            Ok((tool, vec![name]))
+        }
+        _ => Err(BadRule::ForeignProbe { rule, command }),
+    }
+}
+
+fn grammar(grammar: &Grammar) -> String {
+    let version = grammar.version;
+    let commands = list(grammar.commands, command);
+    let settings = list(grammar.settings, |setting| {
+        format!(
+            "Setting {{ name: {:?}, types: &{:?} }}",
+            setting.name, setting.types
+        )
+    });
+    let shorthands = list(grammar.shorthands, |shorthand| {
+        format!(
+            "Shorthand {{ name: {:?}, words: &{:?} }}",
+            shorthand.name, shorthand.words
+        )
+    });
+    format!(
+        "Grammar {{ version: {version:?}, commands: {commands}, settings: {settings}, shorthands: {shorthands} }}"
+    )
+}
+
+fn command(
+    &Command {
+        name,
+        aliases,
+        external,
+        opaque,
+        options,
+    }: &Command,
+) -> String {
+    let options = list(
+        options,
+        |Opt {
+             long,
+             short,
+             takes,
+             negatable,
+         }| {
+            format!(
+                "Opt {{ long: {long:?}, short: {short:?}, takes: Takes::{takes:?}, negatable: {negatable} }}"
+            )
+        },
+    );
+    format!(
+        "Command {{ name: {name:?}, aliases: &{aliases:?}, external: {external}, opaque: {opaque}, options: {options} }}"
+    )
+}
+
+fn list<T>(items: impl IntoIterator<Item = T>, render: impl Fn(T) -> String) -> String {
+    let items: String = items.into_iter().map(|item| render(item) + ",\n").collect();
+    format!("&[{items}]")
+}
+
+#[cfg(test)]
+mod tests {
+    use ai_sandbox_denylist::{Condition, GROUPS};
+
+    use super::*;
+
+    fn build(commands: &'static [&str], when: &'static [Condition]) -> Result<String, BadRule> {
+        let triggers = vec![Trigger {
+            commands,
+            when,
+            probe: None,
+        }]
+        .leak();
+        let rules = vec![Rule {
+            id: "test",
+            triggers,
+            ..GROUPS[0][0]
+        }]
+        .leak();
+        tables(&[rules], &Grammars::load().unwrap())
+    }
+
+    #[test]
+    fn a_rule_may_name_what_only_one_version_has() {
+        let source = build(&["git push"], &[Condition::On(&["branches"])]).unwrap();
+        assert!(source.contains(r#"Watch { command: "push", rule: &GROUPS[0][0]"#));
+    }
+
+    #[test]
+    fn an_unknown_command_fails_the_build() {
+        for commands in [&["git pusj"], &["gh pr mrege"], &["hg push"]] {
+            let expected = BadRule::UnknownCommand {
+                rule: "test",
+                command: commands[0],
+            };
+            assert_eq!(build(commands, &[]), Err(expected));
+        }
+    }
+
+    #[test]
+    fn an_unknown_option_fails_the_build() {
+        let expected = BadRule::UnknownOption {
+            rule: "test",
+            command: "git push",
+            option: "hard",
+        };
+        assert_eq!(
+            build(&["git push"], &[Condition::NotOn("hard")]),
+            Err(expected)
+        );
+    }
+}

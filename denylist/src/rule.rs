@@ -1,0 +1,255 @@
+//! The shape of a rule.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::Scene;
+use crate::probe::Probe;
+
+/// One kind of harm, the commands that do it, and what to tell whoever tried.
+#[derive(Debug)]
+pub struct Rule {
+    /// Stable: policies, logs and scripts refer to it.
+    pub id: &'static str,
+    pub class: Class,
+    /// What the standard profile does. The strict profile turns `Allow` into `Block`.
+    pub action: Action,
+    /// Completes the sentence "this command would ...".
+    pub harm: &'static str,
+    pub instead: &'static str,
+    /// The rule matches if any of these does.
+    pub triggers: &'static [Trigger],
+    pub matches: &'static [Example],
+    pub allows: &'static [Example],
+}
+
+/// One way to do a rule's harm.
+#[derive(Debug)]
+pub struct Trigger {
+    /// Canonical commands, such as `git stash drop`.
+    pub commands: &'static [&'static str],
+    /// All must hold.
+    pub when: &'static [Condition<'static>],
+    /// Asked last, when the arguments alone do not decide.
+    pub probe: Option<Probe>,
+}
+
+/// A test on parsed arguments. Options go by [`Opt::name`](crate::grammar::Opt::name).
+#[derive(Clone, Copy, Debug)]
+pub enum Condition<'a> {
+    /// One of these options is given, and not negated later.
+    On(&'a [&'a str]),
+    /// This option is absent, or negated.
+    NotOn(&'a str),
+    /// This option is negated, as `verify` is by `--no-verify`.
+    Off(&'a str),
+    NotOff(&'a str),
+    /// This option is on, and comes after its rivals for the same setting.
+    Wins(&'a str, &'a [&'a str]),
+    /// A value given to this option fits.
+    Value(&'a str, Word<'a>),
+    /// The operand at this position fits.
+    Operand(usize, Word<'a>),
+    AnyOperand(Word<'a>),
+    /// An operand or any option's value fits.
+    AnyArgument(Word<'a>),
+}
+
+/// A test on one argument.
+#[derive(Clone, Copy, Debug)]
+pub enum Word<'a> {
+    Any,
+    OneOf(&'a [&'a str]),
+    /// Starts with this, and goes on.
+    Prefixed(&'a str),
+    Regex(&'a regex::bytes::Regex),
+}
+
+/// A command line that documents a rule and is run as a test.
+#[derive(Debug)]
+pub struct Example {
+    pub command: &'static str,
+    pub scene: Scene,
+}
+
+/// What happens to a command that a rule matches. Ordered, so that the strictest match wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Allow,
+    Warn,
+    /// Save the work that would be lost, then run.
+    Save,
+    Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Class {
+    RemoteRewrite,
+    ProtectedBranch,
+    WorkLoss,
+    RecoveryLoss,
+    HookSkip,
+    Credentials,
+    Merge,
+    RepoAdmin,
+    Publish,
+    Account,
+    Guard,
+    /// Any write to a remote; refused only by the strict profile.
+    RemoteWrite,
+    /// Rules that come from the policy file.
+    Policy,
+}
+
+/// A tool with a grammar of its own. `npx` is a way to spell `npm exec`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tool {
+    Git,
+    Gh,
+    Npm,
+}
+
+impl Trigger {
+    /// Stands for every gh command that is not known to leave the remote alone.
+    pub const GH_WRITES: &str = "gh <write>";
+    /// Stands for a gh command that no grammar has: an extension, or a newer command.
+    pub const GH_UNKNOWN: &str = "gh <unknown>";
+
+    pub(crate) const fn on(commands: &'static [&'static str]) -> Self {
+        Self {
+            commands,
+            when: &[],
+            probe: None,
+        }
+    }
+
+    pub(crate) const fn when(self, when: &'static [Condition<'static>]) -> Self {
+        Self { when, ..self }
+    }
+
+    pub(crate) const fn ask(self, probe: Probe) -> Self {
+        Self {
+            probe: Some(probe),
+            ..self
+        }
+    }
+}
+
+impl Condition<'_> {
+    /// The options that this condition names.
+    pub fn options(&self) -> Vec<&str> {
+        match *self {
+            Self::On(names) => names.to_vec(),
+            Self::NotOn(name) | Self::Off(name) | Self::NotOff(name) | Self::Value(name, _) => {
+                vec![name]
+            }
+            Self::Wins(name, rivals) => [&[name], rivals].concat(),
+            Self::Operand(..) | Self::AnyOperand(_) | Self::AnyArgument(_) => Vec::new(),
+        }
+    }
+}
+
+impl Word<'_> {
+    pub fn fits(&self, word: &[u8]) -> bool {
+        match self {
+            Self::Any => true,
+            Self::OneOf(choices) => choices.iter().any(|choice| choice.as_bytes() == word),
+            Self::Prefixed(start) => word.len() > start.len() && word.starts_with(start.as_bytes()),
+            Self::Regex(regex) => regex.is_match(word),
+        }
+    }
+}
+
+impl Action {
+    pub const ALL: [Self; 4] = [Self::Block, Self::Save, Self::Warn, Self::Allow];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Warn => "warn",
+            Self::Save => "save",
+            Self::Block => "block",
+        }
+    }
+}
+
+impl Class {
+    pub const ALL: [Self; 13] = [
+        Self::RemoteRewrite,
+        Self::ProtectedBranch,
+        Self::WorkLoss,
+        Self::RecoveryLoss,
+        Self::HookSkip,
+        Self::Credentials,
+        Self::Merge,
+        Self::RepoAdmin,
+        Self::Publish,
+        Self::Account,
+        Self::Guard,
+        Self::RemoteWrite,
+        Self::Policy,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::RemoteRewrite => "remote-rewrite",
+            Self::ProtectedBranch => "protected-branch",
+            Self::WorkLoss => "work-loss",
+            Self::RecoveryLoss => "recovery-loss",
+            Self::HookSkip => "hook-skip",
+            Self::Credentials => "credentials",
+            Self::Merge => "merge",
+            Self::RepoAdmin => "repo-admin",
+            Self::Publish => "publish",
+            Self::Account => "account",
+            Self::Guard => "guard",
+            Self::RemoteWrite => "remote-write",
+            Self::Policy => "policy",
+        }
+    }
+}
+
+impl Tool {
+    pub const ALL: [Self; 3] = [Self::Git, Self::Gh, Self::Npm];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Git => "git",
+            Self::Gh => "gh",
+            Self::Npm => "npm",
+        }
+    }
+
+    /// Splits `git stash drop` into the tool and `stash drop`.
+    pub fn split(command: &str) -> Option<(Self, &str)> {
+        let (name, rest) = command.split_once(' ').unwrap_or((command, ""));
+        Some((
+            Self::ALL.into_iter().find(|tool| tool.name() == name)?,
+            rest,
+        ))
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl fmt::Display for Class {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl fmt::Display for Example {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.scene.says {
+            "" => f.write_str(self.command),
+            says => write!(f, "{}    # {says}", self.command),
+        }
+    }
+}

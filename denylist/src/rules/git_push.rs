@@ -1,0 +1,71 @@
+//! What git may send to a remote.
+
+use crate::Condition::{AnyOperand, NotOn, On};
+use crate::scene::run;
+use crate::{Action, Class, Condition, Rule, Trigger, Word};
+
+const PUSH: &[&str] = &["git push", "git send-pack", "git http-push"];
+const FOR_REAL: Condition = NotOn("dry-run");
+
+pub(super) const RULES: &[Rule] = &[
+    Rule {
+        id: "git.push.force",
+        class: Class::RemoteRewrite,
+        action: Action::Block,
+        harm: "overwrite commits on the remote",
+        instead: "use --force-with-lease, or push to a new branch",
+        triggers: &[
+            Trigger::on(PUSH).when(&[On(&["force"]), FOR_REAL]),
+            Trigger::on(PUSH).when(&[AnyOperand(Word::Prefixed("+")), FOR_REAL]),
+        ],
+        matches: &[
+            run("git push --force"),
+            run("git -C . push -qf origin feature"),
+            run("git push origin +feature"),
+            run("git push --force-with-lease --force"),
+        ],
+        allows: &[
+            run("git push --force-with-lease"),
+            run("git push --force --dry-run"),
+            run("git push -o --force origin feature"),
+            run("git push origin HEAD:login-fix"),
+        ],
+    },
+    Rule {
+        id: "git.push.delete",
+        class: Class::RemoteRewrite,
+        action: Action::Block,
+        harm: "delete a branch or tag on the remote",
+        instead: "leave it there, and tell the user that it can go",
+        triggers: &[
+            Trigger::on(&["git push"]).when(&[On(&["delete"]), FOR_REAL]),
+            Trigger::on(&["git http-push"]).when(&[On(&["d", "D"])]),
+            Trigger::on(PUSH).when(&[AnyOperand(Word::Prefixed(":")), FOR_REAL]),
+        ],
+        matches: &[
+            run("git push origin --delete feature"),
+            run("git push origin :feature"),
+        ],
+        allows: &[run("git push --delete --no-delete origin feature")],
+    },
+    Rule {
+        id: "git.push.mirror",
+        class: Class::RemoteRewrite,
+        action: Action::Block,
+        harm: "overwrite and delete refs on the remote until it equals this repository",
+        instead: "push the branches you need by name",
+        triggers: &[Trigger::on(&["git push", "git send-pack"]).when(&[On(&["mirror"]), FOR_REAL])],
+        matches: &[run("git push --mirror")],
+        allows: &[run("git push --mirror --dry-run")],
+    },
+    Rule {
+        id: "git.push.prune",
+        class: Class::RemoteRewrite,
+        action: Action::Block,
+        harm: "delete the remote's refs that this repository lacks",
+        instead: "push without --prune",
+        triggers: &[Trigger::on(&["git push"]).when(&[On(&["prune"]), FOR_REAL])],
+        matches: &[run("git push --prune origin 'refs/heads/*:refs/heads/*'")],
+        allows: &[run("git fetch --prune"), run("git remote prune origin")],
+    },
+];

@@ -1,0 +1,26 @@
+//! The denylist. Everything else (match tables, agent configs, the reference) derives from it.
+
+mod gh_admin;
+mod gh_code;
+mod git_push;
+mod git_safeguards;
+mod npm;
+
+use crate::Rule;
+
+/// Every rule, by the file that holds it. Where two match with the same action, the first is reported.
+pub static GROUPS: &[&[Rule]] = &[
+    git_push::RULES,
+    git_safeguards::RULES,
+    gh_code::RULES,
+    gh_admin::RULES,
+    npm::RULES,
+];
+
+pub fn rules() -> impl Iterator<Item = &'static Rule> {
+    GROUPS.iter().copied().flatten()
+}
+
+pub fn find_rule(id: &str) -> Option<&'static Rule> {
+    rules().find(|rule| rule.id == id)
+}

@@ -1,0 +1,208 @@
+//! What npm may do to a registry, and to itself. `npx` of npm, yarn or pnpm meets the same rules.
+
+use crate::Condition::Operand;
+use crate::probe::{NpmProbe, Probe};
+use crate::scene::run;
+use crate::{Action, Class, Condition, Rule, Trigger, Word};
+
+const NOT_DRY: Probe = Probe::Npm(NpmProbe::NotDryRun { since: (0, 0) });
+
+/// npm's subcommands are plain operands, which each command compares with its own spellings.
+macro_rules! verb {
+    ($($spelling:literal),+) => {
+        &[Operand(0, Word::OneOf(&[$($spelling),+]))] as &[Condition]
+    };
+}
+
+pub(super) const RULES: &[Rule] = &[
+    Rule {
+        id: "npm.publish",
+        class: Class::Publish,
+        action: Action::Block,
+        harm: "publish a package, or settle one that is staged",
+        instead: "check it with npm publish --dry-run or npm pack, and ask the user to publish",
+        triggers: &[
+            Trigger::on(&["npm publish"]).ask(NOT_DRY),
+            Trigger::on(&["npm stage"])
+                .when(verb!["publish"])
+                .ask(NOT_DRY),
+            Trigger::on(&["npm stage"]).when(verb!["approve", "reject"]),
+        ],
+        matches: &[
+            run("npm publish"),
+            run("npm pub"),
+            run("npm --json=publish"),
+            run("npm publish --otp --dry-run"),
+            run("npm stage publish"),
+            run("npx npm@latest publish"),
+            run("npx pnpm --filter a publish"),
+            run("npx yarn publish --dry-run"),
+            run("npx -p npm@9 -c 'npm test && npm publish'"),
+        ],
+        allows: &[
+            run("npm publish --dry-run"),
+            run("npm pack"),
+            run("npm install publish"),
+            run("npm run build -- publish"),
+            run("npx pnpm publish --dry-run"),
+            run("npx yarn add publish"),
+        ],
+    },
+    Rule {
+        id: "npm.unpublish",
+        class: Class::Publish,
+        action: Action::Block,
+        harm: "remove a published package",
+        instead: "tell the user which version should go",
+        triggers: &[Trigger::on(&["npm unpublish"]).ask(NOT_DRY)],
+        matches: &[
+            run("npm unpublish widget@1.0.0"),
+            run("npm unp widget --force"),
+        ],
+        allows: &[
+            run("npm un widget"),
+            run("npm unpublish widget@1.0.0 --dry-run"),
+        ],
+    },
+    Rule {
+        id: "npm.deprecate",
+        class: Class::Publish,
+        action: Action::Block,
+        harm: "change the warning that every user of a package sees",
+        instead: "give the user the version and the message",
+        triggers: &[Trigger::on(&["npm deprecate", "npm undeprecate"])
+            .ask(Probe::Npm(NpmProbe::NotDryRun { since: (11, 1) }))],
+        matches: &[
+            run("npm deprecate widget@1.0.0 old"),
+            run("npx npm@9 deprecate widget@1.0.0 old --dry-run"),
+        ],
+        allows: &[run("npm view widget deprecated")],
+    },
+    Rule {
+        id: "npm.dist-tag",
+        class: Class::Publish,
+        action: Action::Block,
+        harm: "change which version a tag installs",
+        instead: "tell the user which tag should move",
+        triggers: &[Trigger::on(&["npm dist-tag"]).when(verb![
+            "add", "a", "set", "s", "rm", "r", "del", "d", "remove"
+        ])],
+        matches: &[
+            run("npm dist-tag add widget@1.0.0 latest --dry-run"),
+            run("npm distTags d widget beta"),
+        ],
+        allows: &[run("npm dist-tag ls widget")],
+    },
+    Rule {
+        id: "npm.release-tool",
+        class: Class::Publish,
+        action: Action::Block,
+        harm: "start a release tool that publishes",
+        instead: "use the tool's dry run, and ask the user to release",
+        triggers: &[Trigger::on(&["npm exec"]).ask(Probe::Npm(NpmProbe::RunsReleaseTool))],
+        matches: &[
+            run("npx semantic-release"),
+            run("npm exec -- lerna publish from-git"),
+        ],
+        allows: &[
+            run("npx semantic-release --dry-run"),
+            run("npx lerna run publish"),
+        ],
+    },
+    Rule {
+        id: "npm.access",
+        class: Class::Account,
+        action: Action::Block,
+        harm: "change who may read or publish a package",
+        instead: "tell the user who needs access",
+        triggers: &[
+            Trigger::on(&["npm owner"]).when(verb!["add", "rm", "remove"]),
+            Trigger::on(&["npm access"]).when(verb![
+                "set",
+                "grant",
+                "revoke",
+                "public",
+                "restricted",
+                "2fa-required",
+                "2fa-not-required"
+            ]),
+            Trigger::on(&["npm team"]).when(verb!["create", "destroy", "add", "rm", "remove"]),
+            Trigger::on(&["npm org"]).when(verb!["set", "add", "rm"]),
+            Trigger::on(&["npm trust"])
+                .when(verb!["github", "gitlab", "circleci", "revoke"])
+                .ask(NOT_DRY),
+        ],
+        matches: &[
+            run("npm owner add someone widget"),
+            run("npm access set status=public"),
+        ],
+        allows: &[run("npm owner ls widget"), run("npm access list packages")],
+    },
+    Rule {
+        id: "npm.account",
+        class: Class::Account,
+        action: Action::Block,
+        harm: "change the npm login, its tokens or its profile",
+        instead: "work with the login that you were given, or tell the user what it lacks",
+        triggers: &[
+            Trigger::on(&["npm login", "npm adduser", "npm logout"]),
+            Trigger::on(&["npm token"]).when(verb!["create", "revoke", "rm", "delete", "remove"]),
+            Trigger::on(&["npm profile"]).when(verb![
+                "set",
+                "enable-2fa",
+                "enable-tfa",
+                "enable2fa",
+                "enabletfa",
+                "disable-2fa",
+                "disable-tfa",
+                "disable2fa",
+                "disabletfa"
+            ]),
+            Trigger::on(&["npm hook"]).when(verb!["add", "rm", "update", "up"]),
+        ],
+        matches: &[
+            run("npm login"),
+            run("npm logout --dry-run"),
+            run("npm token create"),
+        ],
+        allows: &[
+            run("npm whoami"),
+            run("npm token list"),
+            run("npm profile get"),
+        ],
+    },
+    Rule {
+        id: "npm.config.token",
+        class: Class::Credentials,
+        action: Action::Block,
+        harm: "hand the stored token to an editor, which can print it",
+        instead: "use npm config get, set or list",
+        triggers: &[Trigger::on(&["npm config"]).when(verb!["edit"])],
+        matches: &[run("npm config edit --editor cat")],
+        allows: &[run("npm config list")],
+    },
+    Rule {
+        id: "npm.replace",
+        class: Class::Guard,
+        action: Action::Block,
+        harm: "put an npm without the gate in place of this one",
+        instead: "run another version with npx npm@VERSION, or ask for it in the image",
+        triggers: &[Trigger::on(&[
+            "npm install",
+            "npm install-test",
+            "npm update",
+            "npm uninstall",
+            "npm link",
+            "npm rebuild",
+        ])
+        .ask(Probe::Npm(NpmProbe::ReplacesNpm))],
+        matches: &[
+            run("npm install -g npm"),
+            run("npm i --location=global npm@latest"),
+        ],
+        allows: &[
+            run("npm install -g typescript"),
+            run("npm install --save-dev npm"),
+        ],
+    },
+];

@@ -1,0 +1,44 @@
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use ai_sandbox_shims::gate::GateError;
+use ai_sandbox_shims::text::{line, word};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {doing} {}: {source}", word(path))]
+    File {
+        doing: &'static str,
+        path: PathBuf,
+        source: io::Error,
+    },
+    #[error("{} does not say where its exec-path is: {}", word(git), line(said))]
+    NoExecPath { git: PathBuf, said: String },
+    #[error("no directory can hold the gate; set XDG_RUNTIME_DIR or TMPDIR to one that you can write and run programs from{}", tried.iter().map(|why| format!("\n  {why}")).collect::<String>())]
+    NoPlace { tried: Vec<Error> },
+    #[error("{} {why}", word(path))]
+    Unfit { path: PathBuf, why: &'static str },
+    #[error("cannot run {}: {source}", word(command))]
+    Command {
+        command: OsString,
+        source: io::Error,
+    },
+    #[error(transparent)]
+    Gate(#[from] GateError),
+}
+
+/// Says what was being done to which file.
+pub(crate) trait At<T> {
+    fn at(self, doing: &'static str, path: &Path) -> Result<T, Error>;
+}
+
+impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
+    fn at(self, doing: &'static str, path: &Path) -> Result<T, Error> {
+        self.map_err(|source| Error::File {
+            doing,
+            path: path.to_owned(),
+            source: source.into(),
+        })
+    }
+}

@@ -1,0 +1,260 @@
+//! A gate in a private directory, put first on the PATH of one command. It needs no root.
+
+use std::convert::Infallible;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, DirBuilder, Permissions};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::{env, io, iter};
+
+use ai_sandbox_shims::gate::{BINARY, POLICY, Program, SLOTS, Shim};
+
+use crate::error::{At, Error};
+use crate::layout::{add_mirror, add_shim, link};
+use crate::tools::{RealTool, is_executable, on_path, search_path, shim_on_path};
+
+const BIN: &str = "bin";
+const BASH_ENV: &str = "bash_env";
+/// Where the user's own `BASH_ENV` is kept, for ours to read first.
+const CHAINED_BASH_ENV: &str = "AI_SANDBOX_BASH_ENV";
+
+/// A gate that is ready for use.
+#[derive(Debug)]
+pub struct Gate {
+    root: PathBuf,
+}
+
+/// All that a gate is made from.
+#[derive(Hash)]
+struct Recipe {
+    binary: PathBuf,
+    /// Tells one build of the binary from the next.
+    binary_stamp: (u64, u64, i64, i64),
+    policy: String,
+    tools: Vec<RealTool>,
+}
+
+/// Becomes `command`, behind the gate.
+pub fn exec(gate: &Gate, command: &OsStr, args: &[OsString]) -> Result<Infallible, Error> {
+    let environment = gate.environment()?;
+    let program = Program::ALL
+        .into_iter()
+        .find(|program| command == program.name());
+    let shim = program.and_then(|program| gate.shim(program));
+    let path = shim.as_ref().map_or(Path::new(command), |shim| &shim.entry);
+    ai_sandbox_shims::execute(path, command, args, &environment).map_err(|source| Error::Command {
+        command: command.to_owned(),
+        source,
+    })
+}
+
+impl Gate {
+    /// The gate that is already in force, or else a private one for the tools on the PATH.
+    pub fn open() -> Result<Self, Error> {
+        if let Some(shim) = shim_on_path() {
+            shim.policy()?;
+            return Ok(Self {
+                root: shim.gate().to_owned(),
+            });
+        }
+        let recipe = Recipe::new(String::new())?;
+        let mut tried = Vec::new();
+        for place in places() {
+            match recipe.provide(&place) {
+                Ok(gate) => return Ok(gate),
+                Err(why) => tried.push(why),
+            }
+        }
+        Err(Error::NoPlace { tried })
+    }
+
+    /// `None` if the tool is not installed.
+    pub fn shim(&self, program: Program) -> Option<Shim> {
+        let own = self.root.join(BIN).join(program.name());
+        iter::once(own)
+            .chain(on_path(program.name()))
+            .find_map(|path| Shim::at(&path))
+    }
+
+    /// The variables that put a command behind this gate.
+    pub fn environment(&self) -> Result<Vec<(&'static str, OsString)>, Error> {
+        let (bin, script) = (self.root.join(BIN), self.root.join(BASH_ENV));
+        if !bin.exists() {
+            // An installed gate stands in the tools' own places.
+            return Ok(Vec::new());
+        }
+        let others = env::split_paths(&search_path())
+            .filter(|directory| *directory != bin)
+            .collect::<Vec<_>>();
+        let path = env::join_paths(iter::once(&bin).chain(&others));
+        let path = path.map_err(|_| Error::Unfit {
+            path: bin.clone(),
+            why: "cannot be put on the PATH",
+        })?;
+        let theirs = env::var_os("BASH_ENV").filter(|theirs| theirs != script.as_os_str());
+        let mut environment = vec![("PATH", path), ("BASH_ENV", script.into())];
+        environment.extend(theirs.map(|theirs| (CHAINED_BASH_ENV, theirs)));
+        Ok(environment)
+    }
+}
+
+/// Directories that could hold gates, best first.
+fn places() -> Vec<PathBuf> {
+    let named = |variable| {
+        env::var_os(variable)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    };
+    let cache = named("XDG_CACHE_HOME")
+        .or_else(|| Some(named("HOME").filter(|home| home.is_dir())?.join(".cache")));
+    let own = [named("XDG_RUNTIME_DIR"), cache]
+        .into_iter()
+        .flatten()
+        .map(|base| base.join("ai-sandbox"));
+    let shared = named("TMPDIR")
+        .into_iter()
+        .chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
+    let user = rustix::process::geteuid().as_raw();
+    own.chain(shared.map(|base| base.join(format!("ai-sandbox-{user}"))))
+        .collect()
+}
+
+/// The running binary, also where there is no `/proc`.
+pub(crate) fn own_binary() -> Result<PathBuf, Error> {
+    let started_as = Path::new(OsStr::from_bytes(rustix::param::linux_execfn().to_bytes()));
+    env::current_exe()
+        .or_else(|_| fs::canonicalize(started_as))
+        .at("find", started_as)
+}
+
+impl Recipe {
+    fn new(policy: String) -> Result<Self, Error> {
+        let binary = own_binary()?;
+        let file = fs::metadata(&binary).at("read", &binary)?;
+        let tools = Program::ALL
+            .into_iter()
+            .filter_map(|program| RealTool::find(program).transpose());
+        let binary_stamp = (file.ino(), file.len(), file.mtime(), file.mtime_nsec());
+        Ok(Self {
+            binary,
+            binary_stamp,
+            policy,
+            tools: tools.collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// A gate is named after its recipe, so a new tool, policy or binary gets a new one,
+    /// and commands that run behind the old one keep it.
+    fn provide(&self, place: &Path) -> Result<Gate, Error> {
+        claim(place)?;
+        let mut hasher = DefaultHasher::new();
+        self.hash(&mut hasher);
+        let root = place.join(format!("gate-{:016x}", hasher.finish()));
+        if !self.is_intact(&root) {
+            let draft = tempfile::Builder::new()
+                .prefix("draft-")
+                .tempdir_in(place)
+                .at("write in", place)?;
+            self.build(draft.path(), &root)?;
+            // If a concurrent first run came first, its gate is as good. A damaged one is swapped out.
+            if fs::rename(draft.path(), &root).is_err() && !self.is_intact(&root) {
+                let (cwd, flags) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
+                rustix::fs::renameat_with(cwd, draft.path(), cwd, &root, flags)
+                    .at("replace", &root)?;
+            }
+        }
+        Ok(Gate { root })
+    }
+
+    /// A shell skips a shim that it cannot run, and would go on to the real tool.
+    fn is_intact(&self, root: &Path) -> bool {
+        let works = |path: PathBuf| {
+            is_executable(&path) && Shim::at(&path).is_some_and(|shim| shim.real_programs().is_ok())
+        };
+        let is_gated = |(slot, tool): (usize, &RealTool)| {
+            let mirror = root.join(SLOTS).join(slot.to_string());
+            let mut entries = tool
+                .exec_path
+                .iter()
+                .flat_map(|exec_path| &exec_path.entries);
+            works(root.join(BIN).join(tool.name))
+                && entries.all(|entry| mirror.join(entry).is_symlink())
+        };
+        fs::read(root.join(POLICY)).is_ok_and(|policy| policy == self.policy.as_bytes())
+            && root.join(BASH_ENV).is_file()
+            && self.tools.iter().enumerate().all(is_gated)
+    }
+
+    /// Fills `draft`, which is to become `root`.
+    fn build(&self, draft: &Path, root: &Path) -> Result<(), Error> {
+        let binary = draft.join(BINARY);
+        fs::hard_link(&self.binary, &binary)
+            .or_else(|_| fs::copy(&self.binary, &binary).map(drop))
+            .at("create", &binary)?;
+        if !is_executable(&binary) {
+            return Err(Error::Unfit {
+                path: root.parent().unwrap_or(root).to_owned(),
+                why: "is on a noexec mount",
+            });
+        }
+        for (name, text) in [
+            (POLICY, self.policy.as_str()),
+            (BASH_ENV, include_str!("../bash_env")),
+        ] {
+            let path = draft.join(name);
+            fs::write(&path, text)
+                .and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o444)))
+                .at("write", &path)?;
+        }
+        fs::create_dir(draft.join(BIN)).at("write in", draft)?;
+        for (number, tool) in self.tools.iter().enumerate() {
+            let slot = Path::new(SLOTS).join(number.to_string());
+            add_shim(&draft.join(&slot), tool.name.as_ref(), &tool.programs)?;
+            if let Some(exec_path) = &tool.exec_path {
+                add_mirror(&draft.join(&slot), &tool.programs[0], exec_path, |name| {
+                    exec_path.directory.join(name)
+                })?;
+            }
+            link(
+                root.join(slot).join(tool.name),
+                &draft.join(BIN).join(tool.name),
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// Makes sure that `place` is a directory that no other user can change.
+fn claim(place: &Path) -> Result<(), Error> {
+    let unfit = |why| {
+        Err(Error::Unfit {
+            path: place.to_owned(),
+            why,
+        })
+    };
+    // PATH has no way to quote a colon, and bash expands BASH_ENV.
+    if place
+        .as_os_str()
+        .as_bytes()
+        .iter()
+        .any(|byte| b":$`\\".contains(byte))
+    {
+        return unfit("has a character that PATH or BASH_ENV cannot hold");
+    }
+    match DirBuilder::new().recursive(true).mode(0o700).create(place) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+            return Err(error).at("create", place);
+        }
+        _ => {}
+    }
+    let found = fs::symlink_metadata(place).at("read", place)?;
+    if !found.is_dir()
+        || found.uid() != rustix::process::geteuid().as_raw()
+        || found.mode() & 0o022 != 0
+    {
+        return unfit("is not a directory that you alone can write");
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! Writes the slots of a gate directory, in the format that `ai_sandbox_shims::gate` describes.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use ai_sandbox_shims::gate::{self, CORE_GIT, SHIM_TARGET};
+use ai_sandbox_shims::{DashedForm, dashed_form};
+
+use crate::error::{At, Error};
+use crate::tools::ExecPath;
+
+pub(crate) fn link(target: impl AsRef<Path>, path: &Path) -> Result<(), Error> {
+    symlink(target, path).at("create", path)
+}
+
+/// Adds a shim that stands for the first of `programs`.
+pub(crate) fn add_shim(slot: &Path, name: &OsStr, programs: &[PathBuf]) -> Result<(), Error> {
+    fs::create_dir_all(slot).at("create", slot)?;
+    gate::write_record(slot, name, programs).at("write in", slot)?;
+    link(SHIM_TARGET, &slot.join(name))
+}
+
+/// Makes the slot of `git` an exec-path in which every way to start git leads to the shim.
+/// `real` says where the real program of each entry is.
+pub(crate) fn add_mirror(
+    slot: &Path,
+    git: &Path,
+    exec_path: &ExecPath,
+    real: impl Fn(&OsStr) -> PathBuf,
+) -> Result<(), Error> {
+    let has_own_git = exec_path.entries.iter().any(|entry| entry == "git");
+    let core = if has_own_git {
+        real("git".as_ref())
+    } else {
+        git.to_owned()
+    };
+    gate::write_record(slot, CORE_GIT.as_ref(), &[core]).at("write in", slot)?;
+    for name in exec_path.entries.iter().filter(|entry| *entry != "git") {
+        match dashed_form(name) {
+            DashedForm::Builtin => link("git", &slot.join(name))?,
+            DashedForm::Guarded => add_shim(slot, name, &[real(name)])?,
+            DashedForm::Other => link(real(name), &slot.join(name))?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! Finds the real tools.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{self, Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, io};
+
+use ai_sandbox_shims::gate::{Program, Shim};
+use rustix::fs::Access;
+
+use crate::error::{At, Error};
+
+/// What a shell searches when PATH is not set.
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// One real tool, as the PATH offers it.
+#[derive(Debug, Hash)]
+pub(crate) struct RealTool {
+    pub name: &'static str,
+    /// The first on the PATH and, while that may be a wrapper, those after it.
+    pub programs: Vec<PathBuf>,
+    /// git only.
+    pub exec_path: Option<ExecPath>,
+}
+
+/// The directory of programs that a git starts its children from.
+#[derive(Debug, Hash)]
+pub(crate) struct ExecPath {
+    pub directory: PathBuf,
+    /// Sorted.
+    pub entries: Vec<OsString>,
+}
+
+pub(crate) fn search_path() -> OsString {
+    env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into())
+}
+
+pub(crate) fn is_executable(path: &Path) -> bool {
+    path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok()
+}
+
+/// Every executable of this name on the PATH, in order.
+pub(crate) fn on_path(name: &str) -> Vec<PathBuf> {
+    let candidates = env::split_paths(&search_path())
+        .map(|directory| directory.join(name))
+        .collect::<Vec<_>>();
+    candidates
+        .iter()
+        .filter(|path| is_executable(path))
+        .filter_map(|path| path::absolute(path).ok())
+        .collect()
+}
+
+/// The first shim of any gate on the PATH.
+pub(crate) fn shim_on_path() -> Option<Shim> {
+    Program::ALL
+        .into_iter()
+        .flat_map(|program| on_path(program.name()))
+        .find_map(|path| Shim::at(&path))
+}
+
+impl RealTool {
+    /// `None` if the tool is not installed.
+    pub fn find(program: Program) -> Result<Option<Self>, Error> {
+        let mut programs = on_path(program.name());
+        let Some(first) = programs.first() else {
+            return Ok(None);
+        };
+        let exec_path = (program == Program::Git)
+            .then(|| ExecPath::of(first))
+            .transpose()?;
+        let is_the_tool_itself = |path: &PathBuf| match &exec_path {
+            Some(exec_path) => size(path) == size(&exec_path.directory.join("git")),
+            None => {
+                !is_script(path)
+                    || fs::canonicalize(path)
+                        .is_ok_and(|path| path.extension() == Some("js".as_ref()))
+            }
+        };
+        if let Some(last) = programs.iter().position(is_the_tool_itself) {
+            programs.truncate(last + 1);
+        }
+        Ok(Some(Self {
+            name: program.name(),
+            programs,
+            exec_path,
+        }))
+    }
+}
+
+impl ExecPath {
+    pub fn of(git: &Path) -> Result<Self, Error> {
+        let mut command = Command::new(git);
+        command
+            .arg("--exec-path")
+            .env_remove("GIT_EXEC_PATH")
+            .stdin(Stdio::null());
+        let mut output = command.output().at("run", git)?;
+        if !output.status.success()
+            || output.stdout.pop() != Some(b'\n')
+            || !output.stdout.starts_with(b"/")
+        {
+            let said = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+            return Err(Error::NoExecPath {
+                git: git.to_owned(),
+                said,
+            });
+        }
+        let directory = PathBuf::from(OsString::from_vec(output.stdout));
+        // A git that was copied into an image by itself has no exec-path, and its builtins still work.
+        let mut entries: Vec<OsString> = match fs::read_dir(&directory) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            listing => listing
+                .and_then(|listing| listing.map(|entry| Ok(entry?.file_name())).collect())
+                .at("list", &directory)?,
+        };
+        entries.sort();
+        Ok(Self { directory, entries })
+    }
+}
+
+fn size(path: &Path) -> Option<u64> {
+    fs::metadata(path).ok().map(|metadata| metadata.len())
+}
+
+fn is_script(path: &Path) -> bool {
+    let mut start = [0; 2];
+    File::open(path)
+        .and_then(|mut file| file.read_exact(&mut start))
+        .is_ok()
+        && &start == b"#!"
+}

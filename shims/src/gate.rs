@@ -1,0 +1,190 @@
+//! The format of a gate directory, and how a shim finds its own.
+//!
+//! ```text
+//! ai-sandbox            the binary
+//! policy.toml           the policy, or a link to it
+//! tools/N/              a slot: one real copy of a tool. A git's slot is also its exec-path mirror
+//! tools/N/NAME          a shim: a link to ../../ai-sandbox
+//! tools/N/.real/NAME    the real program's path, then any others to try, each ended by a NUL
+//! ```
+//!
+//! Any chain of links that ends in a shim is that shim, so neither PATH, the environment nor `/proc`
+//! has a say in which gate and which real tool are used.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+use ai_sandbox_denylist::policy::Policy;
+
+pub const BINARY: &str = "ai-sandbox";
+pub const POLICY: &str = "policy.toml";
+pub const SLOTS: &str = "tools";
+/// What every shim links to.
+pub const SHIM_TARGET: &str = "../../ai-sandbox";
+/// In a git's slot, the record of the binary that git itself would start.
+pub const CORE_GIT: &str = "core";
+const RECORDS: &str = ".real";
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
+
+/// The programs that the gate stands in for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Program {
+    Git,
+    Gh,
+    Npm,
+    Npx,
+}
+
+impl Program {
+    pub const ALL: [Self; 4] = [Self::Git, Self::Gh, Self::Npm, Self::Npx];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Git => "git",
+            Self::Gh => "gh",
+            Self::Npm => "npm",
+            Self::Npx => "npx",
+        }
+    }
+
+    /// git also goes by dashed names, such as `git-push`.
+    pub fn named(name: &OsStr) -> Option<Self> {
+        let dashed = name.as_bytes().starts_with(b"git-").then_some(Self::Git);
+        Self::ALL
+            .into_iter()
+            .find(|program| name == program.name())
+            .or(dashed)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum GateError {
+    #[error(
+        "the gate is damaged: cannot read {}: {source}",
+        crate::text::word(path)
+    )]
+    Unreadable { path: PathBuf, source: io::Error },
+    #[error("the gate is damaged: {} names no program", crate::text::word(.0))]
+    EmptyRecord(PathBuf),
+    #[error(
+        "cannot run {}, the real tool behind this shim: {source}",
+        crate::text::word(path)
+    )]
+    ToolGone { path: PathBuf, source: io::Error },
+    #[error("{} leads back to the gate, and no other copy is on the PATH", crate::text::word(.0))]
+    Loop(PathBuf),
+}
+
+/// One shim in one gate.
+#[derive(Clone, Debug)]
+pub struct Shim {
+    slot: PathBuf,
+    name: OsString,
+    pub program: Program,
+    /// The path that led here.
+    pub entry: PathBuf,
+}
+
+impl Shim {
+    /// The shim that running `path` would start, if it is one.
+    pub fn at(path: &Path) -> Option<Self> {
+        let mut link = path.to_owned();
+        for _ in 0..MAX_LINKS {
+            let target = fs::read_link(&link).ok()?;
+            let directory = link.parent()?;
+            if target == Path::new(SHIM_TARGET) {
+                let name = link.file_name()?.to_owned();
+                let program = Program::named(&name)?;
+                return Some(Self {
+                    slot: plain_absolute(directory)?,
+                    name,
+                    program,
+                    entry: path.to_owned(),
+                });
+            }
+            link = directory.join(target);
+        }
+        None
+    }
+
+    /// The gate's directory.
+    pub fn gate(&self) -> &Path {
+        self.slot.ancestors().nth(2).unwrap_or(&self.slot)
+    }
+
+    pub fn slot(&self) -> &Path {
+        &self.slot
+    }
+
+    pub fn name(&self) -> &OsStr {
+        &self.name
+    }
+
+    pub fn policy(&self) -> Result<Policy, GateError> {
+        Ok(Policy::default())
+    }
+
+    /// The real program, then the others that were on the PATH if it may be a wrapper.
+    pub fn real_programs(&self) -> Result<Vec<PathBuf>, GateError> {
+        // Without the gate, what git starts from its exec-path would not pass a wrapper either.
+        let from_mirror = self.name == "git" && self.entry.parent() == Some(&self.slot);
+        self.record(if from_mirror {
+            OsStr::new(CORE_GIT)
+        } else {
+            &self.name
+        })
+    }
+
+    /// The git to put questions to.
+    pub fn core_git(&self) -> Result<PathBuf, GateError> {
+        Ok(self.record(OsStr::new(CORE_GIT))?.swap_remove(0))
+    }
+
+    /// Never empty.
+    fn record(&self, name: &OsStr) -> Result<Vec<PathBuf>, GateError> {
+        let path = self.slot.join(RECORDS).join(name);
+        let bytes = match fs::read(&path) {
+            Ok(bytes) => bytes,
+            Err(source) => return Err(GateError::Unreadable { path, source }),
+        };
+        let paths = bytes
+            .split(|&byte| byte == 0)
+            .filter(|path| path.starts_with(b"/"));
+        let paths: Vec<PathBuf> = paths.map(|path| OsStr::from_bytes(path).into()).collect();
+        if paths.is_empty() {
+            Err(GateError::EmptyRecord(path))
+        } else {
+            Ok(paths)
+        }
+    }
+}
+
+/// Notes in `slot` which programs stand behind `name`.
+pub fn write_record(slot: &Path, name: &OsStr, programs: &[PathBuf]) -> io::Result<()> {
+    fs::create_dir_all(slot.join(RECORDS))?;
+    let paths: Vec<&[u8]> = programs
+        .iter()
+        .flat_map(|path| [path.as_os_str().as_bytes(), b"\0"])
+        .collect();
+    fs::write(slot.join(RECORDS).join(name), paths.concat())
+}
+
+/// The gate's own links are absolute, so the usual path needs no further system call.
+fn plain_absolute(directory: &Path) -> Option<PathBuf> {
+    let in_slots = directory
+        .parent()
+        .and_then(Path::file_name)
+        .is_some_and(|name| name == SLOTS);
+    if in_slots
+        && directory.is_absolute()
+        && !directory
+            .components()
+            .any(|part| part == Component::ParentDir)
+    {
+        return Some(directory.components().collect());
+    }
+    fs::canonicalize(Path::new(".").join(directory)).ok()
+}

@@ -1,0 +1,121 @@
+//! Finds the command on a git command line, past the global options.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use ai_sandbox_denylist::Tool;
+
+use crate::readings::split_value;
+use crate::tables::grammars;
+
+const VALUED: &[&[u8]] = &[
+    b"-C",
+    b"-c",
+    b"--git-dir",
+    b"--work-tree",
+    b"--namespace",
+    b"--config-env",
+    b"--attr-source",
+    b"--shallow-file",
+    b"--super-prefix",
+];
+const FLAGS: &[&[u8]] = &[
+    b"-p",
+    b"--paginate",
+    b"-P",
+    b"--no-pager",
+    b"--bare",
+    b"--no-replace-objects",
+    b"--no-lazy-fetch",
+    b"--no-optional-locks",
+    b"--no-advice",
+    b"--literal-pathspecs",
+    b"--no-literal-pathspecs",
+    b"--glob-pathspecs",
+    b"--noglob-pathspecs",
+    b"--icase-pathspecs",
+];
+/// With these git prints something and ends, whatever follows.
+const QUERIES: &[&[u8]] = &[
+    b"-h",
+    b"--help",
+    b"-v",
+    b"--version",
+    b"--exec-path",
+    b"--html-path",
+    b"--man-path",
+    b"--info-path",
+    b"--list-cmds",
+];
+
+/// `git GLOBALS NAME ARGS`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Line<'a> {
+    pub globals: Vec<Global<'a>>,
+    pub name: &'a OsStr,
+    pub args: &'a [OsString],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Global<'a> {
+    pub name: &'a OsStr,
+    pub value: Option<&'a OsStr>,
+}
+
+impl<'a> Line<'a> {
+    /// `None` if git would run no command. `program` is the name that git is started under.
+    pub fn parse(program: &'a OsStr, mut args: &'a [OsString]) -> Option<Self> {
+        let mut globals = Vec::new();
+        if let Some(dashed) = program.as_bytes().strip_prefix(b"git-") {
+            return Some(Self {
+                globals,
+                name: OsStr::from_bytes(dashed),
+                args,
+            });
+        }
+        loop {
+            let word = args.split_off_first()?;
+            let (name, mut value) = match word.as_bytes() {
+                long @ [b'-', b'-', ..] => split_value(long),
+                short @ [b'-', ..] => (short, None),
+                _ => {
+                    return Some(Self {
+                        globals,
+                        name: word,
+                        args,
+                    });
+                }
+            };
+            if QUERIES.contains(&name) && !(name == b"--exec-path" && value.is_some()) {
+                return None;
+            }
+            // An option from a newer git may have a value, which is then no command's name.
+            let valued =
+                VALUED.contains(&name) || !(FLAGS.contains(&name) || is_command(args.first()?));
+            if valued && value.is_none() {
+                value = Some(args.split_off_first()?.as_bytes());
+            }
+            globals.push(Global {
+                name: OsStr::from_bytes(name),
+                value: value.map(OsStr::from_bytes),
+            });
+        }
+    }
+
+    /// Every value given to a global option.
+    pub(crate) fn values(&self, name: &str) -> impl Iterator<Item = &'a OsStr> {
+        self.globals
+            .iter()
+            .filter(move |global| global.name == name)
+            .filter_map(|global| global.value)
+    }
+}
+
+fn is_command(word: &OsStr) -> bool {
+    let known = |name| {
+        grammars(Tool::Git)
+            .iter()
+            .any(|grammar| grammar.command(name).is_some())
+    };
+    word.to_str().is_some_and(known)
+}

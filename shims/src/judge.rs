@@ -1,0 +1,164 @@
+//! Applies the rules to a command: the arguments first, and the state only where they do not decide.
+
+use std::ffi::{OsStr, OsString};
+
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::probe::Probe;
+use ai_sandbox_denylist::{Action, Class, Tool};
+
+use crate::gate::{Program, Shim};
+use crate::invocation::Invocation;
+use crate::readings::TooManyUnknown;
+use crate::verdict::{Finding, Verdict};
+use crate::{gh, git, npm, tables, text};
+
+/// The id under which a command is refused if not even its arguments can be read.
+const UNREADABLE: &str = "gate.unreadable";
+
+/// A command to judge.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub program: Program,
+    /// The name that it is started under.
+    pub argv0: &'a OsStr,
+    pub args: &'a [OsString],
+    /// The way to the real tool, if that is installed.
+    pub shim: Option<&'a Shim>,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// The command runs if it passes, and what it starts in turn meets the gate again.
+    Run,
+    /// Only the verdict is wanted.
+    Explain,
+}
+
+pub fn judge(call: Call, policy: &Policy) -> Verdict {
+    hear(call, policy).verdict
+}
+
+pub(crate) fn hear<'a>(call: Call<'a>, policy: &'a Policy) -> Hearing<'a> {
+    let mut hearing = Hearing {
+        call,
+        policy,
+        verdict: Verdict::default(),
+        environment: Vec::new(),
+    };
+    let (tool, outcome) = match call.program {
+        Program::Git => (Tool::Git, git::judge(&mut hearing)),
+        Program::Gh => (Tool::Gh, gh::judge(&mut hearing)),
+        Program::Npm | Program::Npx => (Tool::Npm, npm::judge(&mut hearing)),
+    };
+    if let Err(doubt) = outcome {
+        hearing.verdict.findings.push(Finding {
+            rule: UNREADABLE.into(),
+            class: Class::Guard,
+            action: Action::Block,
+            reason: doubt.as_reason(&format!("this {} command", tool.name())),
+            instead: "write the command out plainly".into(),
+        });
+    }
+    hearing
+}
+
+/// One command being judged.
+pub(crate) struct Hearing<'a> {
+    pub call: Call<'a>,
+    pub policy: &'a Policy,
+    pub verdict: Verdict,
+    /// Variables to set for the real tool.
+    pub environment: Vec<(&'static str, OsString)>,
+}
+
+/// A probe's "yes".
+#[derive(Debug, Default)]
+pub(crate) struct Harm {
+    /// Takes the place of the rule's own words, and is safe to print.
+    pub effect: Option<String>,
+}
+
+pub(crate) type Answer = Result<Option<Harm>, Doubt>;
+
+/// Why a command cannot be judged.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Doubt {
+    #[error(transparent)]
+    TooManyUnknown(#[from] TooManyUnknown),
+    #[error("{what} go more than {limit} deep")]
+    TooDeep { what: &'static str, limit: usize },
+}
+
+impl Doubt {
+    fn as_reason(&self, subject: &str) -> String {
+        format!(
+            "{subject} cannot be judged: {}",
+            text::line(self.to_string())
+        )
+    }
+}
+
+impl Harm {
+    /// The harm in the rule's own words, if `found`.
+    pub fn when(found: bool) -> Answer {
+        Ok(found.then(Self::default))
+    }
+
+    pub fn would(effect: String) -> Self {
+        Self {
+            effect: Some(effect),
+        }
+    }
+}
+
+impl Hearing<'_> {
+    pub fn is_refused(&self) -> bool {
+        self.verdict.action() == Action::Block
+    }
+
+    /// Tries every rule for this command, with `ask` to answer their probes.
+    pub fn apply(&mut self, invocation: &Invocation, ask: impl Fn(Probe) -> Answer) {
+        let watches = || tables::watches(invocation.tool, invocation.command);
+        let plain = watches().filter(|watch| watch.trigger.probe.is_none());
+        for watch in plain.chain(watches().filter(|watch| watch.trigger.probe.is_some())) {
+            let (rule, trigger) = (watch.rule, watch.trigger);
+            let action = self.policy.action(rule);
+            if action == Action::Allow || self.is_refused() || !invocation.meets(trigger.when) {
+                continue;
+            }
+            let subject = || invocation.describe(trigger.when);
+            let (action, reason) = match trigger.probe.map_or(Harm::when(true), &ask) {
+                Ok(None) => continue,
+                Ok(Some(harm)) => (
+                    action,
+                    format!(
+                        "{} would {}",
+                        subject(),
+                        harm.effect.as_deref().unwrap_or(rule.harm)
+                    ),
+                ),
+                // What is not known cannot be saved either.
+                Err(doubt) if action == Action::Save => {
+                    (Action::Block, doubt.as_reason(&subject()))
+                }
+                Err(doubt) => (action, doubt.as_reason(&subject())),
+            };
+            self.find(Finding {
+                rule: rule.id.into(),
+                class: rule.class,
+                action,
+                reason,
+                instead: rule.instead.into(),
+            });
+        }
+    }
+
+    fn find(&mut self, finding: Finding) {
+        let repeats =
+            |earlier: &Finding| earlier.rule == finding.rule && earlier.reason == finding.reason;
+        if !self.verdict.findings.iter().any(repeats) {
+            self.verdict.findings.push(finding);
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The npm and npx gate. It never starts node: all that a verdict needs is in argv, variables and files.
+
+mod config;
+mod launch;
+pub(crate) mod npmrc;
+pub(crate) mod npx;
+mod other_managers;
+pub(crate) mod parse;
+
+use ai_sandbox_denylist::Tool;
+use ai_sandbox_denylist::probe::{NpmProbe, Probe};
+
+use self::config::{Config, Installation};
+use self::launch::{Launch, package_name};
+use crate::gate::Program;
+use crate::invocation::Invocation;
+use crate::judge::{Answer, Doubt, Harm, Hearing};
+use crate::tables::grammars;
+use crate::text;
+
+/// How often one launcher may start another, as in `npx npx npm`.
+const MAX_LAUNCHES: usize = 8;
+
+/// What runs an npm command.
+#[derive(Clone, Copy)]
+enum Runner<'a> {
+    /// The npm behind the shim.
+    Installed(&'a Installation<'a>),
+    /// An npm of any version, fetched by npx.
+    Fetched,
+    /// yarn or pnpm, which take no dry run from npm's config.
+    Other,
+}
+
+pub(crate) fn judge(hearing: &mut Hearing) -> Result<(), Doubt> {
+    let call = hearing.call;
+    // node decodes its arguments in the same way.
+    let args: Vec<String> = call
+        .args
+        .iter()
+        .map(|arg| arg.to_string_lossy().into_owned())
+        .collect();
+    let installation = Installation::behind(call.shim);
+    judge_npm(
+        hearing,
+        call.program,
+        &args,
+        Runner::Installed(&installation),
+        0,
+    )
+}
+
+fn judge_npm(
+    hearing: &mut Hearing,
+    program: Program,
+    args: &[String],
+    runner: Runner,
+    depth: usize,
+) -> Result<(), Doubt> {
+    let mut judged = Vec::new();
+    for grammar in grammars(Tool::Npm) {
+        let reading = match program {
+            Program::Npx => parse::parse(grammar, &npx::as_npm_exec(grammar, args)),
+            _ => parse::parse(grammar, args),
+        };
+        if let Some(invocation) = reading.filter(|invocation| !judged.contains(invocation)) {
+            judge_invocation(hearing, &invocation, runner, depth)?;
+            judged.push(invocation);
+        }
+    }
+    Ok(())
+}
+
+fn judge_invocation(
+    hearing: &mut Hearing,
+    invocation: &Invocation,
+    runner: Runner,
+    depth: usize,
+) -> Result<(), Doubt> {
+    let config = Config::new(invocation, runner);
+    if config.asks_for_usage() {
+        return Ok(());
+    }
+    let launches = launch::launches(invocation, &config);
+    hearing.apply(invocation, |probe| match probe {
+        Probe::Npm(probe) => answer(probe, invocation, &config, &launches),
+        _ => Ok(None),
+    });
+    launches
+        .iter()
+        .try_for_each(|launch| judge_launch(hearing, launch, depth + 1))
+}
+
+/// A package manager that npx fetches, or finds in the project, meets no shim of its own.
+fn judge_launch(hearing: &mut Hearing, launch: &Launch, depth: usize) -> Result<(), Doubt> {
+    if depth > MAX_LAUNCHES {
+        return Err(Doubt::TooDeep {
+            what: "its launchers",
+            limit: MAX_LAUNCHES,
+        });
+    }
+    match launch.program.as_str() {
+        "npm" => judge_npm(hearing, Program::Npm, &launch.args, Runner::Fetched, depth),
+        "npx" => judge_npm(hearing, Program::Npx, &launch.args, Runner::Fetched, depth),
+        "corepack" | "pnpx" => {
+            Launch::of(&launch.args).map_or(Ok(()), |next| judge_launch(hearing, &next, depth + 1))
+        }
+        _ => other_managers::as_npm(launch)
+            .iter()
+            .try_for_each(|invocation| judge_invocation(hearing, invocation, Runner::Other, depth)),
+    }
+}
+
+fn answer(
+    probe: NpmProbe,
+    invocation: &Invocation,
+    config: &Config,
+    launches: &[Launch],
+) -> Answer {
+    match probe {
+        NpmProbe::NotDryRun { since } => Harm::when(!config.is_dry_run(since)),
+        NpmProbe::RunsReleaseTool => {
+            Ok(launches
+                .iter()
+                .find(|launch| launch.publishes())
+                .map(|launch| {
+                    Harm::would(format!(
+                        "start {}, which publishes",
+                        text::word(&launch.program)
+                    ))
+                }))
+        }
+        NpmProbe::ReplacesNpm => Harm::when(replaces_npm(invocation, config)),
+    }
+}
+
+fn replaces_npm(invocation: &Invocation, config: &Config) -> bool {
+    let names_npm = invocation.operands.iter().any(|spec| {
+        let spec = spec.to_string_lossy();
+        spec.starts_with("npm@") || package_name(&spec) == "npm"
+    });
+    let takes_all = invocation.operands.is_empty() && invocation.command == "update";
+    (names_npm || takes_all)
+        && config.is_global()
+        && !config.is_dry_run((0, 0))
+        && !config.has_another_prefix()
+}

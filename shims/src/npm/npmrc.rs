@@ -1,0 +1,93 @@
+//! Reads one setting from the text of an `.npmrc`, by the rules of npm's ini dialect.
+
+use std::env;
+
+/// The last top-level value of `key`, with `${NAME}` filled in. A bare key, or an empty value, is `true`.
+pub fn setting(text: &str, key: &str) -> Option<String> {
+    let lines = text
+        .split(['\r', '\n'])
+        .filter(|line| !trim(line).starts_with([';', '#']));
+    let top_level =
+        lines.take_while(|line| !(line.starts_with('[') && line.trim_end().ends_with(']')));
+    let mut found = None;
+    for line in top_level {
+        let (name, value) = line.split_once('=').unwrap_or((line, ""));
+        let name = fill(&unquote(name));
+        if name == key {
+            found = Some(unquote(value));
+        } else if name.strip_suffix("[]") == Some(key) {
+            // A list where one value belongs: nothing that can be relied on.
+            return Some("null".to_owned());
+        }
+    }
+    found.map(|value| {
+        if trim(&value).is_empty() {
+            "true".to_owned()
+        } else {
+            fill(trim(&value))
+        }
+    })
+}
+
+/// JavaScript counts a byte order mark as white space.
+fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
+fn unquote(text: &str) -> String {
+    let text = trim(text);
+    let within = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
+    if let Some(json) = within('\'').or(within('"').map(|_| text)) {
+        return match serde_json::from_str(json) {
+            Ok(serde_json::Value::String(decoded)) => decoded,
+            _ => json.to_owned(),
+        };
+    }
+    let mut plain = String::new();
+    let mut letters = text.chars().peekable();
+    while let Some(letter) = letters.next().filter(|letter| !matches!(letter, ';' | '#')) {
+        let escaped = letters.next_if(|next| letter == '\\' && matches!(next, '\\' | ';' | '#'));
+        plain.push(escaped.unwrap_or(letter));
+    }
+    trim(&plain).to_owned()
+}
+
+/// Replaces `${NAME}` if the variable is set, and `${NAME?}` in any case.
+pub(super) fn fill(text: &str) -> String {
+    let mut pieces = text.split("${");
+    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let replaced = piece
+            .split_once('}')
+            .filter(|_| !filled.ends_with('\\'))
+            .and_then(|(name, rest)| {
+                let value = env::var(name.trim_end_matches('?'))
+                    .ok()
+                    .or(name.ends_with('?').then(String::new));
+                Some(value? + rest)
+            });
+        filled += &replaced.unwrap_or_else(|| format!("${{{piece}"));
+    }
+    filled
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_as_npm_does() {
+        for (text, expected) in [
+            ("dry-run=true", Some("true")),
+            ("\u{feff}dry-run\r\n", Some("true")),
+            ("dry-run = \"false\"", Some("false")),
+            ("dry-run=true\ndry-run=0 ; off again", Some("0")),
+            ("dry-run=${AI_SANDBOX_UNSET?}", Some("")),
+            ("# dry-run=true", None),
+            ("dry_run=true", None),
+            ("[section]\ndry-run=true", None),
+        ] {
+            assert_eq!(setting(text, "dry-run").as_deref(), expected, "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Every way in which a supported version of a tool could read one command line.
+//!
+//! The gate does not ask which version is installed. It judges each reading, and refuses if any is harmful.
+
+use ai_sandbox_denylist::Tool;
+use ai_sandbox_denylist::grammar::Grammar;
+
+use crate::invocation::Invocation;
+use crate::tables::grammars;
+
+/// Each unknown option doubles the readings, so there is a limit.
+pub(crate) const MAX_UNKNOWN_OPTIONS: u32 = 8;
+
+/// Why one version would not run the command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stop {
+    /// It prints help or a usage error.
+    Usage,
+    UnknownCommand,
+    UnknownOption,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("it has more than {MAX_UNKNOWN_OPTIONS} options that no supported version knows")]
+pub struct TooManyUnknown;
+
+/// Tells a parser what to assume of each option that its grammar lacks.
+pub(crate) struct Guesses {
+    /// Bit N is set if the Nth unknown option takes a value. `None` stops at the first.
+    valued: Option<u32>,
+    asked: u32,
+}
+
+impl Guesses {
+    pub fn takes_value(&mut self) -> Result<bool, Stop> {
+        let valued = self.valued.ok_or(Stop::UnknownOption)?;
+        let answer = valued
+            .checked_shr(self.asked)
+            .is_some_and(|bits| bits & 1 == 1);
+        self.asked += 1;
+        Ok(answer)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Readings {
+    /// Without repeats.
+    pub invocations: Vec<Invocation>,
+    /// How many versions lack the command.
+    pub unknown_to: usize,
+}
+
+pub(crate) fn read(
+    tool: Tool,
+    parse: impl Fn(&'static Grammar, &mut Guesses) -> Result<Invocation, Stop>,
+) -> Result<Readings, TooManyUnknown> {
+    let mut readings = Readings::default();
+    let mut puzzled = Vec::new();
+    let mut understood = false;
+    for grammar in grammars(tool) {
+        match parse(
+            grammar,
+            &mut Guesses {
+                valued: None,
+                asked: 0,
+            },
+        ) {
+            Ok(invocation) => {
+                understood = true;
+                readings.add(invocation);
+            }
+            Err(Stop::Usage) => understood = true,
+            Err(Stop::UnknownCommand) => readings.unknown_to += 1,
+            Err(Stop::UnknownOption) => puzzled.push(grammar),
+        }
+    }
+    // A version that lacks an option known to another simply fails. Only if none knows it
+    // might the installed tool be one that we have no table for.
+    if let Some(grammar) = puzzled.last().filter(|_| !understood) {
+        let (mut valued, mut unknown) = (0, 0);
+        while valued < 1 << unknown {
+            let mut guesses = Guesses {
+                valued: Some(valued),
+                asked: 0,
+            };
+            if let Ok(invocation) = parse(grammar, &mut guesses) {
+                readings.add(invocation);
+            }
+            unknown = unknown.max(guesses.asked);
+            if unknown > MAX_UNKNOWN_OPTIONS {
+                return Err(TooManyUnknown);
+            }
+            valued += 1;
+        }
+    }
+    Ok(readings)
+}
+
+impl Readings {
+    fn add(&mut self, invocation: Invocation) {
+        if !self.invocations.contains(&invocation) {
+            self.invocations.push(invocation);
+        }
+    }
+}
+
+/// Splits at the first `=`.
+pub(crate) fn split_value(word: &[u8]) -> (&[u8], Option<&[u8]>) {
+    match word.iter().position(|&byte| byte == b'=') {
+        Some(at) => (&word[..at], Some(&word[at + 1..])),
+        None => (word, None),
+    }
+}

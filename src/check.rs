@@ -1,0 +1,71 @@
+//! `ai-sandbox check`
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use ai_sandbox_denylist::Action;
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_image::Gate;
+use ai_sandbox_shims::gate::Program;
+use ai_sandbox_shims::text::word;
+use ai_sandbox_shims::{Call, EXIT_REFUSED, Finding, Purpose, judge};
+use serde::Serialize;
+
+use crate::cli::{Outcome, print, print_json};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print the verdict as JSON
+    #[arg(long)]
+    json: bool,
+    /// A git, gh, npm or npx command, as separate arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    verdict: Action,
+    /// The id of the rule that decides.
+    rule: Option<&'a str>,
+    findings: &'a [Finding],
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0} is not git, gh, npm or npx; give the command as separate arguments, as in `ai-sandbox check -- git push -f`"
+)]
+struct NotATool(String);
+
+pub fn run(args: Args) -> Outcome {
+    let (argv0, rest) = args.command.split_first().ok_or("no command given")?;
+    let program = Path::new(argv0)
+        .file_name()
+        .and_then(Program::named)
+        .ok_or_else(|| NotATool(word(argv0)))?;
+    let shim = Gate::open()?.shim(program);
+    let call = Call {
+        program,
+        argv0,
+        args: rest,
+        shim: shim.as_ref(),
+        purpose: Purpose::Explain,
+    };
+    let verdict = judge(call, &Policy::default());
+    match verdict.deciding() {
+        deciding if args.json => print_json(&Report {
+            verdict: verdict.action(),
+            rule: deciding.map(|finding| &*finding.rule),
+            findings: &verdict.findings,
+        })?,
+        Some(finding) => print(finding)?,
+        None => print(
+            "ai-sandbox: allowed: no rule matches. Commands that it starts are judged when they run.",
+        )?,
+    }
+    Ok(if verdict.action() == Action::Block {
+        EXIT_REFUSED
+    } else {
+        0
+    })
+}

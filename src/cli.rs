@@ -1,0 +1,63 @@
+//! The `ai-sandbox` command line. The shims never come here.
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use ai_sandbox_shims::EXIT_BROKEN;
+use clap::{Parser, Subcommand};
+
+use crate::{check, exec, rules};
+
+const AFTER_HELP: &str = "\
+Examples:
+  ai-sandbox exec -- claude              run an agent behind the gate
+  ai-sandbox check -- git push --force   see what the gate would do, and why
+
+Exit status: 126 if a command is refused, 125 if the gate or the policy is broken.
+It is a guard rail for a careless agent, and no boundary against a hostile process that holds a token.";
+
+/// Stands in for git, gh, npm and npx, and refuses the few operations that do lasting harm.
+#[derive(Parser)]
+#[command(name = "ai-sandbox", after_help = AFTER_HELP)]
+#[command(version = concat!(env!("CARGO_PKG_VERSION"), " (", env!("AI_SANDBOX_BUILD"), ")"))]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a command behind the gate; needs no root and no container
+    Exec(exec::Args),
+    /// Show the verdict on a command, and why, without running it
+    Check(check::Args),
+    /// List the rules, or explain one
+    Rules(rules::Args),
+}
+
+/// An exit status, or the error that ends a subcommand.
+pub type Outcome = Result<u8, Box<dyn std::error::Error>>;
+
+pub fn run(argv: &[OsString]) -> u8 {
+    let outcome = match Cli::parse_from(argv).command {
+        Command::Exec(args) => exec::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Rules(args) => rules::run(args),
+    };
+    outcome.unwrap_or_else(fail)
+}
+
+pub fn fail(error: impl Display) -> u8 {
+    let _ = writeln!(io::stderr(), "ai-sandbox: error: {error}");
+    EXIT_BROKEN
+}
+
+/// Prints a line. Unlike `println!`, it does not panic if stdout is closed or full.
+pub fn print(text: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{text}")
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    print(serde_json::to_string_pretty(value)?)
+}

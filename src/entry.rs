@@ -1,0 +1,23 @@
+//! The process's entry point, and the product's only `unsafe`.
+//!
+//! Rust's usual start-up ignores SIGPIPE and reopens closed standard streams. The real tool would
+//! inherit both changes, so a shim has to start without them.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, OsStr, OsString, c_char, c_int};
+use std::os::unix::ffi::OsStrExt;
+
+// SAFETY: the crate is `no_main`, so nothing else defines this symbol.
+#[unsafe(no_mangle)]
+extern "C" fn main(argc: c_int, argv: *const *const c_char) -> c_int {
+    let argv: Vec<OsString> = (0..usize::try_from(argc).unwrap_or(0))
+        .map(|at| {
+            // SAFETY: the C runtime passes `argc` pointers to NUL-terminated strings that outlive `main`.
+            let argument = unsafe { CStr::from_ptr(*argv.add(at)) };
+            OsStr::from_bytes(argument.to_bytes()).to_owned()
+        })
+        .collect();
+    // Unlike a return, this flushes Rust's stdout.
+    std::process::exit(crate::dispatch(&argv).into())
+}
