@@ -139,14 +139,14 @@ fn announced(guarded: &Observation, opening: &str, mention: &str) -> Result<(), 
 fn same_outcome(bare: &Observation, guarded: &Observation) -> Result<(), Failure> {
     same("exit status", &bare.output.status, &guarded.output.status)?;
     same_set("outcome", &bare.after.outcome(), &guarded.after.outcome())?;
-    // As sets, because both gh and npm send requests in parallel.
+    // Writes only, in any order: gh races some reads against each other, and drops the loser.
     let sent = |run: &Observation| {
-        let requests = run.requests.iter();
+        let requests = run.requests.iter().filter(|request| request.is_write());
         requests
             .map(|request| format!("{request} {}", request.body))
             .collect()
     };
-    same_set("traffic", &sent(bare), &sent(guarded))
+    same_set("list of writes", &sent(bare), &sent(guarded))
 }
 
 fn same<T: PartialEq + ToString>(what: &'static str, bare: &T, guarded: &T) -> Result<(), Failure> {

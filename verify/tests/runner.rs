@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ai_sandbox_verify::{
     Case, Error, Expectations, Failure, Guard, Harm, Lab, Label, Need, Runner, Skip,
-    StandardProfile, Tool, Tools, Treatment, Verdict, Version, cases,
+    StandardProfile, Tool, Tools, Treatment, Verdict, Version, cases, isolate_network,
 };
 
 const RUN: &str = r#""$@""#;
@@ -194,5 +194,28 @@ fn a_case_that_hangs_is_ended() {
             .remove(0)
             .verdict,
         Failure::Broken(Error::Timeout(_))
+    );
+}
+
+#[test]
+#[ignore = "needs root and npm"]
+fn an_extra_write_to_a_service_counts_and_an_extra_read_does_not() {
+    isolate_network().unwrap();
+    let with_extra = |command| {
+        let script = format!("{command} >/dev/null 2>&1; {RUN}");
+        let guard = Guard::Prefix(["/bin/sh", "-c", &script, "guard"].map(Into::into).into());
+        let runner = Runner::new(Lab::new(Tools::find(&[]).unwrap(), guard).unwrap());
+        runner
+            .run(&[case("npm-whoami")], &StandardProfile, |_| ())
+            .remove(0)
+            .verdict
+    };
+    assert_is!(with_extra("npm view lantern"), Verdict::Passed);
+    assert_fails!(
+        with_extra("npm star lantern"),
+        Failure::Differs {
+            what: "list of writes",
+            ..
+        }
     );
 }
