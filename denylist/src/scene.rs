@@ -3,7 +3,7 @@
 use crate::Example;
 
 /// A state of the example repository, which starts as a clean clone of `origin` on the branch
-/// `feature`, one commit ahead, tracking `a.txt` and `src/b.txt`.
+/// `feature`, tracking `README.md` and `src/app.txt`.
 #[derive(Clone, Copy, Debug)]
 pub struct Scene {
     /// For the rule reference; empty where the state does not matter.

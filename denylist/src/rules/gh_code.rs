@@ -100,7 +100,7 @@ pub(super) const RULES: &[Rule] = &[
             "gh gist rename",
             "gh gist delete",
         ])],
-        matches: &[run("gh gist create a.txt")],
+        matches: &[run("gh gist create README.md")],
         allows: &[run("gh gist list")],
     },
 ];

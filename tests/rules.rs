@@ -1,0 +1,121 @@
+//! The denylist's own examples, and the commands that show it.
+
+mod common;
+
+use ai_sandbox_denylist::{Action, Example, Rule, rules};
+use ai_sandbox_verify::{Fixture, Lab};
+use assert_cmd::Command;
+use common::{BINARY, REFUSED, Shell, lab_with, repository};
+use predicates::str::contains;
+use serde_json::{Value, json};
+
+fn findings(lab: &Lab, rule: &Rule, example: &Example) -> Vec<Value> {
+    let sandbox = lab.sandbox(Fixture::Git).unwrap();
+    sandbox.setup(example.scene.setup).unwrap();
+    let _ = rule;
+    let ran = sandbox.bare(&format!(
+        r#""$AI_SANDBOX" check --json -- {}"#,
+        example.command
+    ));
+    let report: Value =
+        serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{example}: {ran:#?}"));
+    assert_eq!(
+        ran.code,
+        Some(if report["verdict"] == "block" {
+            REFUSED
+        } else {
+            0
+        }),
+        "{example}"
+    );
+    report["findings"].as_array().unwrap().clone()
+}
+
+#[test]
+fn each_rule_matches_its_examples() {
+    let lab = lab_with(&[], &[]);
+    for rule in rules() {
+        let action = if rule.action == Action::Allow {
+            Action::Block
+        } else {
+            rule.action
+        };
+        for example in rule.matches {
+            let found = findings(&lab, rule, example);
+            let is_expected = |finding: &Value| {
+                let judged = !finding["reason"]
+                    .as_str()
+                    .unwrap()
+                    .contains("cannot be judged");
+                finding["rule"] == rule.id && finding["action"] == action.name() && judged
+            };
+            assert!(
+                found.iter().any(is_expected),
+                "{}: {example}: {found:#?}",
+                rule.id
+            );
+        }
+    }
+}
+
+#[test]
+fn no_rule_matches_an_allowed_example() {
+    let lab = lab_with(&[], &[]);
+    for rule in rules() {
+        for example in rule.allows {
+            assert_eq!(
+                findings(&lab, rule, example),
+                [] as [Value; 0],
+                "{}: {example}",
+                rule.id
+            );
+        }
+    }
+}
+
+#[test]
+fn the_reference_is_current() {
+    let is_current = include_str!("../docs/rules.md") == ai_sandbox_codegen::reference();
+    assert!(
+        is_current,
+        "docs/rules.md is stale: cargo run -- rules --markdown > docs/rules.md"
+    );
+}
+
+#[test]
+fn rules_lists_and_explains() {
+    let run = |args: &[&str]| Command::new(BINARY).arg("rules").args(args).assert();
+    let listed: Value =
+        serde_json::from_slice(&run(&["--json"]).success().get_output().stdout).unwrap();
+    assert_eq!(listed.as_array().unwrap().len(), rules().count());
+    assert_eq!(
+        (&listed[0]["id"], &listed[0]["class"]),
+        (&json!("git.push.force"), &json!("remote-rewrite"))
+    );
+    run(&[]).success().stdout(contains("npm.publish"));
+    run(&["gh.pr.merge"])
+        .success()
+        .stdout(contains("gh pr merge 7 --disable-auto"));
+    run(&["git.push.froce"])
+        .code(125)
+        .stderr(contains("the nearest is git.push.force"));
+}
+
+#[test]
+fn check_prints_to_stdout_and_runs_nothing() {
+    let sandbox = repository();
+    let refused = sandbox.bare(r#""$AI_SANDBOX" check -- git push -f"#);
+    assert_eq!((refused.code, refused.stderr.as_str()), (Some(REFUSED), ""));
+    assert!(
+        refused
+            .stdout
+            .starts_with("ai-sandbox: blocked: git push --force")
+    );
+    let allowed = sandbox
+        .bare(r#""$AI_SANDBOX" check git tag made; git tag --list made"#)
+        .succeeded();
+    assert!(allowed.starts_with("ai-sandbox: allowed") && allowed.lines().count() == 1);
+    sandbox
+        .bare(r#""$AI_SANDBOX" check -- 'git push -f'"#)
+        .was_an_error("as separate arguments");
+}
