@@ -4,17 +4,18 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use ai_sandbox_denylist::Action;
-use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_image::Gate;
 use ai_sandbox_shims::gate::Program;
 use ai_sandbox_shims::text::word;
 use ai_sandbox_shims::{Call, EXIT_REFUSED, Finding, Purpose, judge};
 use serde::Serialize;
 
-use crate::cli::{Outcome, print, print_json};
+use crate::cli::{Outcome, PolicyArg, print, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    policy: PolicyArg,
     /// Print the verdict as JSON
     #[arg(long)]
     json: bool,
@@ -43,7 +44,7 @@ pub fn run(args: Args) -> Outcome {
         .file_name()
         .and_then(Program::named)
         .ok_or_else(|| NotATool(word(argv0)))?;
-    let shim = Gate::open()?.shim(program);
+    let shim = Gate::open(None)?.shim(program);
     let call = Call {
         program,
         argv0,
@@ -51,7 +52,7 @@ pub fn run(args: Args) -> Outcome {
         shim: shim.as_ref(),
         purpose: Purpose::Explain,
     };
-    let verdict = judge(call, &Policy::default());
+    let verdict = judge(call, &args.policy.load()?);
     match verdict.deciding() {
         deciding if args.json => print_json(&Report {
             verdict: verdict.action(),

@@ -3,11 +3,14 @@
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_image::{Gate, load_policy};
 use ai_sandbox_shims::EXIT_BROKEN;
 use clap::{Parser, Subcommand};
 
-use crate::{check, exec, rules};
+use crate::{check, exec, rules, saved};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -34,6 +37,29 @@ enum Command {
     Check(check::Args),
     /// List the rules, or explain one
     Rules(rules::Args),
+    /// List, show or restore work that was saved before a discard
+    Saved(saved::Args),
+}
+
+#[derive(clap::Args)]
+pub struct PolicyArg {
+    /// The policy file [default: that of the gate in force, or else the standard profile]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+}
+
+impl PolicyArg {
+    pub fn file(&self) -> Option<&Path> {
+        self.policy.as_deref()
+    }
+
+    pub fn load(&self) -> Result<Policy, ai_sandbox_image::Error> {
+        match (self.file(), Gate::in_force()) {
+            (Some(file), _) => Ok(load_policy(file)?.0),
+            (None, Some(gate)) => gate.policy(),
+            (None, None) => Ok(Policy::default()),
+        }
+    }
 }
 
 /// An exit status, or the error that ends a subcommand.
@@ -44,6 +70,7 @@ pub fn run(argv: &[OsString]) -> u8 {
         Command::Exec(args) => exec::run(args),
         Command::Check(args) => check::run(args),
         Command::Rules(args) => rules::run(args),
+        Command::Saved(args) => saved::run(args),
     };
     outcome.unwrap_or_else(fail)
 }

@@ -7,6 +7,7 @@ mod cli;
 mod entry;
 mod exec;
 mod rules;
+mod saved;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;

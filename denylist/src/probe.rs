@@ -11,6 +11,46 @@ pub enum Probe {
 pub enum GitProbe {
     /// Does `--exec-path` name a directory other than the gate's own?
     ForeignExecPath,
+
+    /// Would the push force a ref, for a reason that is not in its options?
+    PushForces,
+    PushDeletes,
+    /// Does the remote's config make this push a mirror?
+    PushMirrors,
+    PushesProtectedBranch,
+    PushesSavedWork,
+
+    /// Would it lose uncommitted work anywhere in the working tree?
+    LosesWorkingTree,
+    /// Would it lose uncommitted work in a file that it reaches by a directory or a pattern?
+    LosesSweptFiles,
+    /// Would it lose uncommitted work, and only in files that it names?
+    LosesNamedFiles,
+    LosesUntrackedFiles,
+    LosesOtherWorktree,
+    LosesSubmoduleWork,
+    LosesAllStashes,
+    LosesOneStash,
+    /// Would it delete or move a branch whose commits no other ref holds?
+    LosesBranch,
+    /// The same, by a rename or copy, which takes the branch's reflog too.
+    ReplacesBranch,
+
+    /// Would it expire reflog entries that are less than a day old?
+    ExpiresRecentReflog,
+    /// Would it delete unreachable objects that are less than a day old?
+    PrunesRecentObjects,
+    DeletesSavedWork,
+
+    /// Is there a hook that could veto the command, and that it would not run?
+    SkipsHook,
+    /// Does config from the command line or the environment turn off such a hook?
+    OverridesHook,
+    /// Does this write to the config turn hooks off?
+    TurnsHooksOff,
+
+    /// Was it started by something other than a known consumer of credentials?
+    ShowsCredential,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::Scene;
-use crate::probe::Probe;
+use crate::probe::{GitProbe, Probe};
 
 /// One kind of harm, the commands that do it, and what to tell whoever tried.
 #[derive(Debug)]
@@ -128,6 +128,10 @@ impl Trigger {
 
     pub(crate) const fn when(self, when: &'static [Condition<'static>]) -> Self {
         Self { when, ..self }
+    }
+
+    pub(crate) const fn ask_git(self, probe: GitProbe) -> Self {
+        self.ask(Probe::Git(probe))
     }
 
     pub(crate) const fn ask(self, probe: Probe) -> Self {

@@ -24,6 +24,8 @@ pub enum Error {
         command: OsString,
         source: io::Error,
     },
+    #[error("this is already behind a gate, whose policy differs from {}; a policy cannot be changed from inside", word(.0))]
+    AnotherPolicy(PathBuf),
     #[error(transparent)]
     Gate(#[from] GateError),
 }

@@ -9,7 +9,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, io, iter};
 
-use ai_sandbox_shims::gate::{BINARY, POLICY, Program, SLOTS, Shim};
+use ai_sandbox_denylist::policy::{self, Policy};
+use ai_sandbox_shims::gate::{BINARY, GateError, POLICY, Program, SLOTS, Shim};
 
 use crate::error::{At, Error};
 use crate::layout::{add_mirror, add_shim, link};
@@ -52,14 +53,18 @@ pub fn exec(gate: &Gate, command: &OsStr, args: &[OsString]) -> Result<Infallibl
 
 impl Gate {
     /// The gate that is already in force, or else a private one for the tools on the PATH.
-    pub fn open() -> Result<Self, Error> {
-        if let Some(shim) = shim_on_path() {
-            shim.policy()?;
-            return Ok(Self {
-                root: shim.gate().to_owned(),
-            });
+    pub fn open(policy_file: Option<&Path>) -> Result<Self, Error> {
+        let given = policy_file.map(load_policy).transpose()?;
+        if let Some(gate) = Self::in_force() {
+            let in_force = gate.policy()?;
+            return match given.zip(policy_file) {
+                Some(((policy, _), file)) if policy != in_force => {
+                    Err(Error::AnotherPolicy(file.to_owned()))
+                }
+                _ => Ok(gate),
+            };
         }
-        let recipe = Recipe::new(String::new())?;
+        let recipe = Recipe::new(given.map(|(_, text)| text).unwrap_or_default())?;
         let mut tried = Vec::new();
         for place in places() {
             match recipe.provide(&place) {
@@ -68,6 +73,17 @@ impl Gate {
             }
         }
         Err(Error::NoPlace { tried })
+    }
+
+    pub fn in_force() -> Option<Self> {
+        shim_on_path().map(|shim| Self {
+            root: shim.gate().to_owned(),
+        })
+    }
+
+    pub fn policy(&self) -> Result<Policy, Error> {
+        let file = self.root.join(POLICY);
+        Ok(load_policy(&fs::read_link(&file).unwrap_or(file))?.0)
     }
 
     /// `None` if the tool is not installed.
@@ -98,6 +114,15 @@ impl Gate {
         environment.extend(theirs.map(|theirs| (CHAINED_BASH_ENV, theirs)));
         Ok(environment)
     }
+}
+
+/// A policy that has passed every check, and its text. The file is read once, so it may be a pipe.
+pub fn load_policy(file: &Path) -> Result<(Policy, String), Error> {
+    let load = || {
+        let text = policy::read(file)?;
+        Ok((Policy::parse(file, &text)?, text))
+    };
+    load().map_err(|error| GateError::Policy(error).into())
 }
 
 /// Directories that could hold gates, best first.
@@ -209,6 +234,8 @@ impl Recipe {
                 .at("write", &path)?;
         }
         fs::create_dir(draft.join(BIN)).at("write in", draft)?;
+        // The messages name commands of ours, such as `ai-sandbox saved restore`.
+        link(root.join(BINARY), &draft.join(BIN).join(BINARY))?;
         for (number, tool) in self.tools.iter().enumerate() {
             let slot = Path::new(SLOTS).join(number.to_string());
             add_shim(&draft.join(&slot), tool.name.as_ref(), &tool.programs)?;

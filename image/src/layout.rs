@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_shims::gate::{self, CORE_GIT, SHIM_TARGET};
-use ai_sandbox_shims::{DashedForm, dashed_form};
+use ai_sandbox_shims::{DashedForm, PUSH_HELPER, dashed_form};
 
 use crate::error::{At, Error};
 use crate::tools::ExecPath;
@@ -37,6 +37,7 @@ pub(crate) fn add_mirror(
         git.to_owned()
     };
     gate::write_record(slot, CORE_GIT.as_ref(), &[core]).at("write in", slot)?;
+    link(SHIM_TARGET, &slot.join(PUSH_HELPER))?;
     for name in exec_path.entries.iter().filter(|entry| *entry != "git") {
         match dashed_form(name) {
             DashedForm::Builtin => link("git", &slot.join(name))?,

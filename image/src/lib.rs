@@ -6,4 +6,4 @@ mod layout;
 mod tools;
 
 pub use error::Error;
-pub use exec::{Gate, exec};
+pub use exec::{Gate, exec, load_policy};

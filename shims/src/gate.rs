@@ -16,7 +16,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::policy::{self, Policy, PolicyError};
 
 pub const BINARY: &str = "ai-sandbox";
 pub const POLICY: &str = "policy.toml";
@@ -76,6 +76,8 @@ pub enum GateError {
     ToolGone { path: PathBuf, source: io::Error },
     #[error("{} leads back to the gate, and no other copy is on the PATH", crate::text::word(.0))]
     Loop(PathBuf),
+    #[error("{}", crate::text::line(.0.to_string()))]
+    Policy(#[from] PolicyError),
 }
 
 /// One shim in one gate.
@@ -124,7 +126,15 @@ impl Shim {
     }
 
     pub fn policy(&self) -> Result<Policy, GateError> {
-        Ok(Policy::default())
+        let file = self.gate().join(POLICY);
+        // An error should name the file that an operator edits.
+        let located = |error| PolicyError {
+            file: fs::read_link(&file).unwrap_or_else(|_| file.clone()),
+            ..error
+        };
+        Ok(policy::read(&file)
+            .and_then(|text| Policy::parse(&file, &text))
+            .map_err(located)?)
     }
 
     /// The real program, then the others that were on the PATH if it may be a wrapper.

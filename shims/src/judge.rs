@@ -7,6 +7,9 @@ use ai_sandbox_denylist::probe::Probe;
 use ai_sandbox_denylist::{Action, Class, Tool};
 
 use crate::gate::{Program, Shim};
+use crate::git::loss::Loss;
+use crate::git::query::QueryError;
+use crate::input::InputError;
 use crate::invocation::Invocation;
 use crate::readings::TooManyUnknown;
 use crate::verdict::{Finding, Verdict};
@@ -55,9 +58,10 @@ pub(crate) fn hear<'a>(call: Call<'a>, policy: &'a Policy) -> Hearing<'a> {
         hearing.verdict.findings.push(Finding {
             rule: UNREADABLE.into(),
             class: Class::Guard,
-            action: Action::Block,
+            action: policy.refusal(),
             reason: doubt.as_reason(&format!("this {} command", tool.name())),
             instead: "write the command out plainly".into(),
+            loss: None,
         });
     }
     hearing
@@ -77,6 +81,9 @@ pub(crate) struct Hearing<'a> {
 pub(crate) struct Harm {
     /// Takes the place of the rule's own words, and is safe to print.
     pub effect: Option<String>,
+    pub loss: Option<Loss>,
+    /// Nothing is lost unless another command runs at the same time.
+    pub is_precaution: bool,
 }
 
 pub(crate) type Answer = Result<Option<Harm>, Doubt>;
@@ -88,6 +95,12 @@ pub(crate) enum Doubt {
     TooManyUnknown(#[from] TooManyUnknown),
     #[error("{what} go more than {limit} deep")]
     TooDeep { what: &'static str, limit: usize },
+    #[error("{0}")]
+    Unknowable(&'static str),
+    #[error(transparent)]
+    Git(#[from] QueryError),
+    #[error(transparent)]
+    Input(#[from] InputError),
 }
 
 impl Doubt {
@@ -108,6 +121,14 @@ impl Harm {
     pub fn would(effect: String) -> Self {
         Self {
             effect: Some(effect),
+            ..Self::default()
+        }
+    }
+
+    pub fn losing(self, loss: Loss) -> Self {
+        Self {
+            loss: Some(loss),
+            ..self
         }
     }
 }
@@ -128,21 +149,31 @@ impl Hearing<'_> {
                 continue;
             }
             let subject = || invocation.describe(trigger.when);
-            let (action, reason) = match trigger.probe.map_or(Harm::when(true), &ask) {
+            let (action, reason, loss) = match trigger.probe.map_or(Harm::when(true), &ask) {
                 Ok(None) => continue,
-                Ok(Some(harm)) => (
-                    action,
-                    format!(
+                Ok(Some(Harm {
+                    effect,
+                    loss,
+                    is_precaution,
+                })) => {
+                    let reason = format!(
                         "{} would {}",
                         subject(),
-                        harm.effect.as_deref().unwrap_or(rule.harm)
-                    ),
-                ),
+                        effect.as_deref().unwrap_or(rule.harm)
+                    );
+                    if is_precaution {
+                        self.verdict
+                            .precautions
+                            .extend(loss.map(|loss| (reason, loss)));
+                        continue;
+                    }
+                    (action, reason, loss)
+                }
                 // What is not known cannot be saved either.
                 Err(doubt) if action == Action::Save => {
-                    (Action::Block, doubt.as_reason(&subject()))
+                    (self.policy.refusal(), doubt.as_reason(&subject()), None)
                 }
-                Err(doubt) => (action, doubt.as_reason(&subject())),
+                Err(doubt) => (action, doubt.as_reason(&subject()), None),
             };
             self.find(Finding {
                 rule: rule.id.into(),
@@ -150,8 +181,18 @@ impl Hearing<'_> {
                 action,
                 reason,
                 instead: rule.instead.into(),
+                loss,
             });
         }
+    }
+
+    pub fn has_own_rules(&self, tool: Tool) -> bool {
+        self.policy.own_rules.iter().any(|rule| {
+            rule.command
+                .value
+                .first()
+                .is_some_and(|name| name == tool.name())
+        })
     }
 
     fn find(&mut self, finding: Finding) {

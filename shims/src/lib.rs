@@ -1,18 +1,23 @@
 //! The shims: read a tool's arguments, ask the state, and run or refuse the command.
 
+mod ancestry;
+mod enforce;
 pub mod gate;
 mod gh;
 mod git;
+mod input;
 mod invocation;
 mod judge;
 mod npm;
 mod readings;
+pub mod saved;
 mod shim;
 mod tables;
 pub mod text;
 mod verdict;
 
 pub use git::dashed::{DashedForm, dashed_form};
+pub use git::push::helper::PROGRAM as PUSH_HELPER;
 pub use judge::{Call, Purpose, judge};
 pub use shim::{EXIT_BROKEN, EXIT_REFUSED, execute, run};
 pub use verdict::{Finding, Verdict};

@@ -9,9 +9,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, iter, process};
 
-use ai_sandbox_denylist::Action;
-
+use crate::enforce::enforce;
 use crate::gate::{GateError, Program, Shim};
+use crate::git::push::helper;
 use crate::judge::{Call, Purpose, hear};
 
 pub const EXIT_REFUSED: u8 = 126;
@@ -30,6 +30,9 @@ pub fn run(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> u8 {
 }
 
 fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> {
+    if shim.name() == helper::PROGRAM {
+        return Ok(helper::serve(args).map_or(EXIT_BROKEN, |()| 0));
+    }
     let policy = shim.policy()?;
     // A dashed program does its one job under any name. git itself goes by the name that it is given.
     let argv0 = if shim.program == Program::Git && shim.name() != "git" {
@@ -45,11 +48,8 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
         purpose: Purpose::Run,
     };
     let mut hearing = hear(call, &policy);
-    if let Some(finding) = hearing.verdict.deciding() {
-        say(finding);
-        if finding.action == Action::Block {
-            return Ok(EXIT_REFUSED);
-        }
+    if !enforce(call, &policy, hearing.verdict) {
+        return Ok(EXIT_REFUSED);
     }
     let path = next_program(shim, args, &mut hearing.environment)?;
     // A git that finds its own files from argv[0] must not be led to the gate's directory.

@@ -6,10 +6,14 @@ use std::fmt;
 use ai_sandbox_denylist::{Action, Class};
 use serde::Serialize;
 
+use crate::git::loss::Loss;
+
 #[derive(Debug, Default)]
 pub struct Verdict {
     /// At most one for each rule and effect. Judging stops at the first that blocks.
     pub findings: Vec<Finding>,
+    /// Work that only a concurrent command could lose. It is saved without a word.
+    pub(crate) precautions: Vec<(String, Loss)>,
 }
 
 /// A rule that matched.
@@ -21,6 +25,9 @@ pub struct Finding {
     /// Such as "git push --force would overwrite commits on the remote". Safe to print.
     pub reason: String,
     pub instead: Cow<'static, str>,
+    /// What has to be saved for the command to run.
+    #[serde(skip)]
+    pub(crate) loss: Option<Loss>,
 }
 
 impl Verdict {

@@ -1,7 +1,8 @@
 //! What git may send to a remote.
 
 use crate::Condition::{AnyOperand, NotOn, On};
-use crate::scene::run;
+use crate::probe::GitProbe;
+use crate::scene::{ON_MAIN, SAVED, run};
 use crate::{Action, Class, Condition, Rule, Trigger, Word};
 
 const PUSH: &[&str] = &["git push", "git send-pack", "git http-push"];
@@ -17,12 +18,17 @@ pub(super) const RULES: &[Rule] = &[
         triggers: &[
             Trigger::on(PUSH).when(&[On(&["force"]), FOR_REAL]),
             Trigger::on(PUSH).when(&[AnyOperand(Word::Prefixed("+")), FOR_REAL]),
+            Trigger::on(PUSH)
+                .when(&[FOR_REAL])
+                .ask_git(GitProbe::PushForces),
         ],
         matches: &[
             run("git push --force"),
             run("git -C . push -qf origin feature"),
             run("git push origin +feature"),
             run("git push --force-with-lease --force"),
+            run("git -c remote.origin.push=+HEAD push"),
+            run("git -c alias.up='push -f' up"),
         ],
         allows: &[
             run("git push --force-with-lease"),
@@ -41,6 +47,9 @@ pub(super) const RULES: &[Rule] = &[
             Trigger::on(&["git push"]).when(&[On(&["delete"]), FOR_REAL]),
             Trigger::on(&["git http-push"]).when(&[On(&["d", "D"])]),
             Trigger::on(PUSH).when(&[AnyOperand(Word::Prefixed(":")), FOR_REAL]),
+            Trigger::on(PUSH)
+                .when(&[FOR_REAL])
+                .ask_git(GitProbe::PushDeletes),
         ],
         matches: &[
             run("git push origin --delete feature"),
@@ -54,8 +63,16 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Block,
         harm: "overwrite and delete refs on the remote until it equals this repository",
         instead: "push the branches you need by name",
-        triggers: &[Trigger::on(&["git push", "git send-pack"]).when(&[On(&["mirror"]), FOR_REAL])],
-        matches: &[run("git push --mirror")],
+        triggers: &[
+            Trigger::on(&["git push", "git send-pack"]).when(&[On(&["mirror"]), FOR_REAL]),
+            Trigger::on(&["git push"])
+                .when(&[FOR_REAL])
+                .ask_git(GitProbe::PushMirrors),
+        ],
+        matches: &[
+            run("git push --mirror"),
+            run("git -c remote.origin.mirror push"),
+        ],
         allows: &[run("git push --mirror --dry-run")],
     },
     Rule {
@@ -67,5 +84,37 @@ pub(super) const RULES: &[Rule] = &[
         triggers: &[Trigger::on(&["git push"]).when(&[On(&["prune"]), FOR_REAL])],
         matches: &[run("git push --prune origin 'refs/heads/*:refs/heads/*'")],
         allows: &[run("git fetch --prune"), run("git remote prune origin")],
+    },
+    Rule {
+        id: "git.push.protected",
+        class: Class::ProtectedBranch,
+        action: Action::Block,
+        harm: "write to a protected branch",
+        instead: "push to another branch, and open a pull request",
+        triggers: &[Trigger::on(PUSH)
+            .when(&[FOR_REAL])
+            .ask_git(GitProbe::PushesProtectedBranch)],
+        matches: &[
+            run("git push origin HEAD:main"),
+            ON_MAIN.run("git push"),
+            ON_MAIN.run("git push --all"),
+        ],
+        allows: &[
+            run("git push"),
+            ON_MAIN.run("git push origin HEAD:review"),
+            ON_MAIN.run("git push --tags"),
+        ],
+    },
+    Rule {
+        id: "git.push.saved-work",
+        class: Class::Publish,
+        action: Action::Block,
+        harm: "publish saved work, which can hold files that were never meant to be committed",
+        instead: "push branches and tags by name",
+        triggers: &[Trigger::on(PUSH)
+            .when(&[FOR_REAL])
+            .ask_git(GitProbe::PushesSavedWork)],
+        matches: &[SAVED.run("git push origin 'refs/*:refs/backup/*'")],
+        allows: &[SAVED.run("git push origin feature")],
     },
 ];

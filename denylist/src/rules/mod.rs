@@ -4,6 +4,7 @@ mod gh_admin;
 mod gh_code;
 mod git_push;
 mod git_safeguards;
+mod git_work;
 mod npm;
 
 use crate::Rule;
@@ -12,6 +13,7 @@ use crate::Rule;
 pub static GROUPS: &[&[Rule]] = &[
     git_push::RULES,
     git_safeguards::RULES,
+    git_work::RULES,
     gh_code::RULES,
     gh_admin::RULES,
     npm::RULES,

@@ -1,45 +1,136 @@
-//! The git gate.
+//! The git gate: finds the command that git would really run, and has it examined.
 
+pub(crate) mod alias;
+pub(crate) mod children;
+mod config;
 pub(crate) mod dashed;
+mod examine;
+mod hooks;
 pub(crate) mod line;
+pub(crate) mod loss;
 pub(crate) mod parse;
+pub(crate) mod porcelain;
+pub(crate) mod push;
+pub(crate) mod query;
+mod recovery;
+pub(crate) mod repo;
 
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use ai_sandbox_denylist::Tool;
-use ai_sandbox_denylist::probe::{GitProbe, Probe};
 
+use self::alias::Meaning;
+use self::examine::examine;
 use self::line::Line;
+use self::repo::Repo;
 use crate::invocation::Invocation;
-use crate::judge::{Doubt, Harm, Hearing};
+use crate::judge::{Doubt, Hearing, Purpose};
 use crate::tables;
+
+/// How many aliases may lead to one another.
+const MAX_ALIASES: usize = 32;
 
 pub(crate) fn judge(hearing: &mut Hearing) -> Result<(), Doubt> {
     let call = hearing.call;
-    let mirror = call.shim.map(|shim| shim.slot());
-    hearing
-        .environment
-        .extend(mirror.map(|mirror| ("GIT_EXEC_PATH", mirror.into())));
-    let program = Path::new(call.argv0).file_name().unwrap_or_default();
-    let Some(line) = Line::parse(program, call.args) else {
+    let Some(line) = command_line(call.argv0, call.args) else {
+        // `git --exec-path` has to name the mirror too.
+        hearing
+            .environment
+            .extend(call.shim.map(|shim| ("GIT_EXEC_PATH", shim.slot().into())));
         return Ok(());
     };
-    let ask = |probe| match probe {
-        Probe::Git(GitProbe::ForeignExecPath) => Harm::when(
-            line.values("--exec-path")
-                .any(|path| Some(Path::new(path)) != mirror),
-        ),
-        Probe::Npm(_) => Ok(None),
+    let mut marker = line.name.to_string_lossy().into_owned();
+    let outcome = judge_line(hearing, &line, &mut marker, 0);
+    if let Some(shim) = call.shim {
+        hearing.environment.extend([
+            ("GIT_EXEC_PATH", shim.slot().into()),
+            (children::MARKER, marker.into()),
+        ]);
+    }
+    outcome
+}
+
+pub(crate) fn command_line<'a>(argv0: &'a OsStr, args: &'a [OsString]) -> Option<Line<'a>> {
+    Line::parse(Path::new(argv0).file_name().unwrap_or_default(), args)
+}
+
+/// Sets `marker` to what this command's children should know it as.
+fn judge_line(
+    hearing: &mut Hearing,
+    line: &Line,
+    marker: &mut String,
+    depth: usize,
+) -> Result<(), Doubt> {
+    let call = hearing.call;
+    let mirror = call.shim.map(|shim| shim.slot());
+    let started_by_git = || {
+        call.shim
+            .is_some_and(|shim| children::is_started_by_git(call.argv0, &shim.entry, shim.slot()))
     };
-    hearing.apply(&Invocation::new(Tool::Git, ""), ask);
-    if let Some(name) = line
-        .name
-        .to_str()
-        .filter(|name| tables::is_watched(Tool::Git, name))
-    {
-        for invocation in parse::readings(name, line.args)? {
-            hearing.apply(&invocation, ask);
+    if call.purpose == Purpose::Run {
+        // A transport helper carries on the push that started it.
+        if marker.starts_with("remote-") && children::parent_command() == "push" && started_by_git()
+        {
+            *marker = children::parent_command();
+        }
+        if children::is_gits_own(line, started_by_git) {
+            *marker = line_marker(line);
+            return Ok(());
         }
     }
-    Ok(())
+    let repo = Repo::new(call.shim, &line.globals);
+    examine(hearing, &repo, line, &Invocation::new(Tool::Git, ""));
+
+    let name = line.name.to_str().unwrap_or_default();
+    // Helpers all speak one protocol, whatever they are called.
+    let is_helper = name.starts_with("credential-") && !name.starts_with("credential-cache");
+    let name = if is_helper { "credential-store" } else { name };
+    if tables::is_watched(Tool::Git, name) || hearing.has_own_rules(Tool::Git) {
+        for invocation in parse::readings(name, line.args)? {
+            *marker = if invocation.on("auto") {
+                format!("{} --auto", invocation.command)
+            } else {
+                invocation.command.to_owned()
+            };
+            examine(hearing, &repo, line, &invocation);
+        }
+    }
+    if hearing.is_refused() || alias::is_command(line.name, mirror) || mirror.is_none() {
+        return Ok(());
+    }
+    if depth == MAX_ALIASES {
+        return Err(Doubt::TooDeep {
+            what: "its aliases",
+            limit: MAX_ALIASES,
+        });
+    }
+    let words = match alias::meaning(&repo, line.name)? {
+        Meaning::Guess(command) => vec![command.into()],
+        // git runs an alias as a child, which meets the gate with the words spelled out.
+        Meaning::Alias(words) if call.purpose == Purpose::Explain => words,
+        Meaning::Alias(_) | Meaning::Other => return Ok(()),
+    };
+    let words = [&words, line.args].concat();
+    let Some(mut expanded) = Line::parse("git".as_ref(), &words) else {
+        return Ok(());
+    };
+    expanded.globals.splice(..0, line.globals.iter().copied());
+    *marker = expanded.name.to_string_lossy().into_owned();
+    judge_line(hearing, &expanded, marker, depth + 1)
+}
+
+/// The marker of a command that is not parsed, because it is not judged.
+fn line_marker(line: &Line) -> String {
+    let subcommand = line
+        .args
+        .first()
+        .filter(|_| line.name == "submodule--helper");
+    let words = [line.name]
+        .into_iter()
+        .chain(subcommand.map(OsString::as_os_str));
+    words
+        .map(OsStr::to_string_lossy)
+        .collect::<Vec<_>>()
+        .join(" ")
 }

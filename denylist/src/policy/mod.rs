@@ -1,0 +1,168 @@
+//! What an operator has chosen: the profile, the action for each rule, and rules of their own.
+
+mod error;
+mod file;
+
+use std::path::{Path, PathBuf};
+
+use glob::{MatchOptions, Pattern};
+use regex::bytes::{Regex, RegexBuilder};
+
+pub use self::error::{PolicyError, Problem};
+pub use self::file::{MAX_SIZE, read};
+use crate::{Action, Class, Rule};
+
+/// Protected whatever the policy says.
+pub const DEFAULT_PROTECTED: [&str; 2] = ["main", "master"];
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    pub profile: Profile,
+    pub mode: Mode,
+    pub protected_branches: Vec<Pattern>,
+    /// `None` allows every repository; an empty list allows none.
+    pub repositories: Option<Vec<Pattern>>,
+    pub scratch: Vec<Pattern>,
+    pub log: Option<PathBuf>,
+    /// By rule id or class name.
+    actions: Vec<(String, Action)>,
+    pub own_rules: Vec<OwnRule>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Profile {
+    #[default]
+    Standard,
+    Strict,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Enforce,
+    /// Say and log what would be refused, then run it.
+    Warn,
+}
+
+/// A `[[deny]]` table.
+#[derive(Debug, PartialEq, Eq)]
+pub struct OwnRule {
+    pub id: String,
+    /// The tool's name, then the words that the shims read with its grammar.
+    pub command: Placed<Vec<String>>,
+    pub args: Option<Placed<String>>,
+    pub reason: String,
+    pub instead: Option<String>,
+}
+
+/// A value that is checked later, with the place to report. The place is no part of its meaning.
+#[derive(Debug, Eq)]
+pub struct Placed<T> {
+    pub value: T,
+    file: PathBuf,
+    line: usize,
+}
+
+impl<T: PartialEq> PartialEq for Placed<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.value == other.value
+    }
+}
+
+impl<T> Placed<T> {
+    pub fn error(&self, problem: Problem) -> PolicyError {
+        PolicyError {
+            file: self.file.clone(),
+            line: Some(self.line),
+            problem,
+        }
+    }
+}
+
+impl OwnRule {
+    /// Compiling takes longer than all else that a shim does, so it waits until the command matches.
+    pub fn regex(&self) -> Result<Option<Regex>, PolicyError> {
+        let compile = |args: &Placed<String>| {
+            let regex = RegexBuilder::new(&args.value).size_limit(1 << 20).build();
+            regex.map_err(|error| args.error(Problem::Regex(error)))
+        };
+        self.args.as_ref().map(compile).transpose()
+    }
+}
+
+impl Policy {
+    pub fn action(&self, rule: &Rule) -> Action {
+        let is_strict = self.profile == Profile::Strict && rule.action == Action::Allow;
+        self.choose(
+            rule.id,
+            rule.class,
+            if is_strict {
+                Action::Block
+            } else {
+                rule.action
+            },
+        )
+    }
+
+    pub fn own_action(&self, rule: &OwnRule) -> Action {
+        self.choose(&rule.id, Class::Policy, Action::Block)
+    }
+
+    /// What becomes of a refusal.
+    pub fn refusal(&self) -> Action {
+        if self.mode == Mode::Warn {
+            Action::Warn
+        } else {
+            Action::Block
+        }
+    }
+
+    /// A rule's own line beats its class's.
+    fn choose(&self, id: &str, class: Class, default: Action) -> Action {
+        let set = |key: &str| {
+            self.actions
+                .iter()
+                .find(|(name, _)| name == key)
+                .map(|(_, action)| *action)
+        };
+        match set(id).or_else(|| set(class.name())).unwrap_or(default) {
+            Action::Block => self.refusal(),
+            action => action,
+        }
+    }
+
+    /// `*` crosses slashes here, so `release/*` also covers `release/1/fix`.
+    pub fn protects(&self, branch: &str) -> bool {
+        DEFAULT_PROTECTED.contains(&branch)
+            || self
+                .protected_branches
+                .iter()
+                .any(|pattern| pattern.matches(branch))
+    }
+
+    /// Whether `host/owner/name` may be written to. Hosting services ignore letter case.
+    pub fn lists(&self, repository: &str) -> bool {
+        let options = MatchOptions {
+            case_sensitive: false,
+            require_literal_separator: true,
+            ..MatchOptions::new()
+        };
+        let fits = |pattern: &Pattern| pattern.matches_with(repository, options);
+        self.repositories
+            .as_ref()
+            .is_none_or(|patterns| patterns.iter().any(fits))
+    }
+
+    /// Whether a canonical path is, or lies in, a scratch folder.
+    pub fn is_scratch(&self, path: &Path) -> bool {
+        let options = MatchOptions {
+            require_literal_separator: true,
+            ..MatchOptions::new()
+        };
+        path.ancestors().any(|folder| {
+            self.scratch
+                .iter()
+                .any(|pattern| pattern.matches_path_with(folder, options))
+        })
+    }
+}

@@ -1,0 +1,246 @@
+//! Work that only this repository holds. A sweeping discard is refused; a named one is saved, then runs.
+
+use crate::Condition::{NotOn, On, Wins};
+use crate::probe::GitProbe::{self, *};
+use crate::scene::*;
+use crate::{Action, Class, Condition, Rule, Trigger};
+
+const FORCED: Condition = On(&["force"]);
+const FOR_REAL: Condition = NotOn("dry-run");
+const RESET_MODES: &[&str] = &["soft", "mixed", "hard", "merge", "keep"];
+/// Commands that change any ref they are told to.
+pub(super) const REF_PLUMBING: &[&str] = &[
+    "git update-ref",
+    "git symbolic-ref",
+    "git refs delete",
+    "git refs update",
+    "git refs rename",
+];
+
+/// The commands that discard by path.
+const fn by_path(probe: GitProbe) -> [Trigger; 3] {
+    [
+        Trigger::on(&["git checkout", "git restore"]).ask_git(probe),
+        Trigger::on(&["git rm", "git mv"])
+            .when(&[FORCED, FOR_REAL])
+            .ask_git(probe),
+        Trigger::on(&["git checkout-index"])
+            .when(&[FORCED, NotOn("temp")])
+            .ask_git(probe),
+    ]
+}
+
+pub(super) const RULES: &[Rule] = &[
+    Rule {
+        id: "git.reset.hard",
+        class: Class::WorkLoss,
+        action: Action::Block,
+        harm: "discard uncommitted work",
+        instead: "commit it or run git stash -u first, or use git reset --keep",
+        triggers: &[
+            Trigger::on(&["git reset"])
+                .when(&[Wins("hard", RESET_MODES)])
+                .ask_git(LosesWorkingTree),
+            Trigger::on(&["git reset"])
+                .when(&[Wins("merge", RESET_MODES)])
+                .ask_git(LosesWorkingTree),
+            Trigger::on(&["git read-tree"])
+                .when(&[On(&["reset"]), On(&["u"]), FOR_REAL])
+                .ask_git(LosesWorkingTree),
+        ],
+        matches: &[
+            EDITED.run("git reset --hard"),
+            EDITED.run("git read-tree --reset -u HEAD"),
+        ],
+        allows: &[
+            CLEAN.run("git reset --hard HEAD~1"),
+            UNTRACKED.run("git reset --hard"),
+            EDITED.run("git reset --hard --soft"),
+        ],
+    },
+    Rule {
+        id: "git.checkout.force",
+        class: Class::WorkLoss,
+        action: Action::Block,
+        harm: "discard uncommitted work",
+        instead: "commit it or run git stash -u first, or switch without force",
+        triggers: &[
+            Trigger::on(&["git checkout"])
+                .when(&[FORCED])
+                .ask_git(LosesWorkingTree),
+            Trigger::on(&["git switch"])
+                .when(&[On(&["force", "discard-changes"])])
+                .ask_git(LosesWorkingTree),
+        ],
+        matches: &[
+            EDITED.run("git checkout -f main"),
+            EDITED.run("git switch --discard-changes main"),
+        ],
+        allows: &[
+            CLEAN.run("git checkout -f main"),
+            EDITED.run("git checkout -bf"),
+        ],
+    },
+    Rule {
+        id: "git.discard.directory",
+        class: Class::WorkLoss,
+        action: Action::Block,
+        harm: "discard uncommitted work in a whole directory",
+        instead: "name each file that should go back, or run git stash first",
+        triggers: &by_path(LosesSweptFiles),
+        matches: &[
+            EDITED.run("git checkout -- ."),
+            EDITED.run("git restore '*.txt'"),
+            EDITED.run("git rm -rf src"),
+        ],
+        allows: &[
+            CLEAN.run("git restore ."),
+            EDITED.run("git restore --staged ."),
+        ],
+    },
+    Rule {
+        id: "git.discard.file",
+        class: Class::WorkLoss,
+        action: Action::Save,
+        harm: "discard uncommitted work in the files that it names",
+        instead: "commit or stash the files first",
+        triggers: &by_path(LosesNamedFiles),
+        matches: &[
+            EDITED.run("git restore src/app.txt"),
+            EDITED.run("git rm -f src/app.txt"),
+            UNTRACKED.run("git mv -f README.md notes.txt"),
+        ],
+        allows: &[
+            EDITED.run("git restore README.md"),
+            EDITED.run("git rm -f --cached src/app.txt"),
+        ],
+    },
+    Rule {
+        id: "git.clean",
+        class: Class::WorkLoss,
+        action: Action::Block,
+        harm: "delete untracked or ignored files",
+        instead: "delete the files that you made by name, or run git stash -u",
+        triggers: &[Trigger::on(&["git clean", "git sparse-checkout clean"])
+            .when(&[FOR_REAL])
+            .ask_git(LosesUntrackedFiles)],
+        matches: &[
+            UNTRACKED.run("git clean -fd"),
+            UNTRACKED.run("git clean -f -e -n"),
+        ],
+        allows: &[
+            UNTRACKED.run("git clean -fdn"),
+            UNTRACKED.run("git clean -fd src"),
+            CLEAN.run("git clean -fdx"),
+        ],
+    },
+    Rule {
+        id: "git.worktree.remove",
+        class: Class::WorkLoss,
+        action: Action::Block,
+        harm: "discard uncommitted work in another worktree",
+        instead: "commit or stash the work there first",
+        triggers: &[Trigger::on(&["git worktree remove"])
+            .when(&[FORCED])
+            .ask_git(LosesOtherWorktree)],
+        matches: &[EDITED_WORKTREE.run("git worktree remove --force ../other")],
+        allows: &[WORKTREE.run("git worktree remove --force ../other")],
+    },
+    Rule {
+        id: "git.submodule.force",
+        class: Class::WorkLoss,
+        action: Action::Block,
+        harm: "discard uncommitted work in a submodule",
+        instead: "commit or stash the work in the submodule first",
+        triggers: &[Trigger::on(&[
+            "git submodule update",
+            "git submodule deinit",
+            "git submodule--helper update",
+            "git submodule--helper deinit",
+        ])
+        .when(&[FORCED])
+        .ask_git(LosesSubmoduleWork)],
+        matches: &[
+            EDITED_SUBMODULE.run("git submodule update --force"),
+            EDITED_SUBMODULE.run("git submodule deinit -f lib"),
+        ],
+        allows: &[EDITED_SUBMODULE.run("git submodule update --init")],
+    },
+    Rule {
+        id: "git.stash.clear",
+        class: Class::WorkLoss,
+        action: Action::Block,
+        harm: "delete every stash",
+        instead: "drop your own stashes one by one with git stash drop",
+        triggers: &[
+            Trigger::on(&["git stash clear"]).ask_git(LosesAllStashes),
+            Trigger::on(REF_PLUMBING).ask_git(LosesAllStashes),
+            Trigger::on(&["git reflog expire"])
+                .when(&[FOR_REAL])
+                .ask_git(LosesAllStashes),
+        ],
+        matches: &[
+            STASHED.run("git stash clear"),
+            STASHED.run("git update-ref -d refs/stash"),
+        ],
+        allows: &[CLEAN.run("git stash clear"), STASHED.run("git stash pop")],
+    },
+    Rule {
+        id: "git.stash.drop",
+        class: Class::WorkLoss,
+        action: Action::Save,
+        harm: "delete a stash",
+        instead: "leave the stash, or apply it with git stash pop",
+        triggers: &[Trigger::on(&["git stash drop"]).ask_git(LosesOneStash)],
+        matches: &[STASHED.run("git stash drop")],
+        allows: &[STASHED.run("git stash push -m drop")],
+    },
+    Rule {
+        id: "git.branch.rename-over",
+        class: Class::WorkLoss,
+        action: Action::Block,
+        harm: "replace an unmerged branch, and its reflog with it",
+        instead: "choose another name, or delete that branch first with git branch -D",
+        triggers: &[Trigger::on(&["git branch"])
+            .when(&[On(&["M", "C", "force"])])
+            .ask_git(ReplacesBranch)],
+        matches: &[UNMERGED.run("git branch -M topic")],
+        allows: &[
+            MERGED.run("git branch -M topic"),
+            run("git branch -M renamed"),
+        ],
+    },
+    Rule {
+        id: "git.branch.discard",
+        class: Class::WorkLoss,
+        action: Action::Save,
+        harm: "drop commits that no other branch holds",
+        instead: "merge or push the branch first",
+        triggers: &[
+            Trigger::on(&["git branch"])
+                .when(&[On(&["D", "force"])])
+                .ask_git(LosesBranch),
+            Trigger::on(&["git checkout", "git worktree add"])
+                .when(&[On(&["B"])])
+                .ask_git(LosesBranch),
+            Trigger::on(&["git switch"])
+                .when(&[On(&["force-create"])])
+                .ask_git(LosesBranch),
+            Trigger::on(&["git fetch", "git history drop"])
+                .when(&[FOR_REAL])
+                .ask_git(LosesBranch),
+            Trigger::on(&["git fast-import"]).ask_git(LosesBranch),
+            Trigger::on(REF_PLUMBING).ask_git(LosesBranch),
+        ],
+        matches: &[
+            UNMERGED.run("git branch -D topic"),
+            UNMERGED.run("git checkout -B topic main"),
+            UNMERGED.run("git fetch origin +main:topic"),
+        ],
+        allows: &[
+            MERGED.run("git branch -D topic"),
+            run("git checkout -B fresh"),
+            UNMERGED.run("git fetch --force --prune"),
+        ],
+    },
+];

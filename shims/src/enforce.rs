@@ -1,0 +1,80 @@
+//! Acts on a verdict: refuses, or saves and warns.
+
+use std::env;
+
+use ai_sandbox_denylist::Action;
+use ai_sandbox_denylist::policy::Policy;
+
+use crate::git::loss::Loss;
+use crate::git::repo::Repo;
+use crate::judge::Call;
+use crate::saved::{self, SaveError};
+use crate::shim::say;
+use crate::text::word;
+use crate::verdict::{Finding, Verdict};
+
+/// Whether the command may run.
+pub(crate) fn enforce(call: Call, policy: &Policy, verdict: Verdict) -> bool {
+    if let Some(refusal) = verdict
+        .deciding()
+        .filter(|finding| finding.action == Action::Block)
+    {
+        say(refusal);
+        return false;
+    }
+    for (reason, loss) in &verdict.precautions {
+        // As things stand nothing would be lost, so a failure here refuses nothing.
+        let _ = save(call, loss, reason);
+    }
+    for mut finding in verdict.findings {
+        let saved = finding
+            .loss
+            .as_ref()
+            .filter(|_| finding.action == Action::Save)
+            .map(|loss| save(call, loss, &finding.reason));
+        match saved {
+            Some(Ok(restore)) => say(format_args!(
+                "ai-sandbox: saved: {} [{}]; get it back with: {restore}",
+                finding.reason, finding.rule
+            )),
+            Some(Err(cause)) => {
+                let reason = format!("{}, and that could not be saved: {cause}", finding.reason);
+                finding = Finding {
+                    action: policy.refusal(),
+                    reason,
+                    ..finding
+                };
+                say(&finding);
+            }
+            None => say(&finding),
+        }
+        if finding.action == Action::Block {
+            return false;
+        }
+    }
+    true
+}
+
+/// Returns the command that restores it.
+fn save(call: Call, loss: &Loss, reason: &str) -> Result<String, SaveError> {
+    let globals = crate::git::command_line(call.argv0, call.args)
+        .map(|line| line.globals)
+        .unwrap_or_default();
+    let repo = Repo::new(call.shim, &globals);
+    let ids = saved::save(&repo, loss, reason)?;
+    let is_elsewhere = env::var_os("GIT_DIR").is_some()
+        || globals
+            .iter()
+            .any(|global| global.name == "-C" || global.name == "--git-dir");
+    let place = if is_elsewhere {
+        repo.git_dir()?
+            .map(|git_dir| format!(" -C {}", word(git_dir)))
+    } else {
+        None
+    };
+    Ok(format!(
+        "ai-sandbox saved{} restore {}",
+        place.unwrap_or_default(),
+        ids.join(" ")
+    ))
+}

@@ -1,0 +1,100 @@
+//! Applies the rules to one reading of a git command, and routes each probe to the code that answers it.
+
+use std::path::Path;
+
+use ai_sandbox_denylist::probe::{GitProbe, Probe};
+use ai_sandbox_denylist::{Action, Class};
+
+use super::line::Line;
+use super::loss::{self, Paths, RefChanges};
+use super::push::Push;
+use super::query::QueryError;
+use super::repo::Repo;
+use super::{children, hooks, recovery};
+use crate::ancestry;
+use crate::invocation::Invocation;
+use crate::judge::{Answer, Doubt, Harm, Hearing, Purpose};
+
+pub(super) fn examine(hearing: &mut Hearing, repo: &Repo, line: &Line, invocation: &Invocation) {
+    let (call, policy) = (hearing.call, hearing.policy);
+    let push = Push::new(repo, invocation, policy);
+    let paths = Paths::new(repo, invocation);
+    let refs = RefChanges::new(repo, invocation);
+    let answer = |probe| match probe {
+        GitProbe::ForeignExecPath => {
+            let mirror = call.shim.map(|shim| shim.slot());
+            Harm::when(
+                line.values("--exec-path")
+                    .any(|path| Some(Path::new(path)) != mirror),
+            )
+        }
+        GitProbe::PushForces => push.forces(),
+        GitProbe::PushDeletes => push.deletes(),
+        GitProbe::PushMirrors => push.mirrors(),
+        GitProbe::PushesProtectedBranch => push.writes_protected_branch(),
+        GitProbe::PushesSavedWork => push.carries_saved_work(),
+        GitProbe::LosesWorkingTree => paths.whole_tree(),
+        GitProbe::LosesSweptFiles => paths.swept(),
+        GitProbe::LosesNamedFiles => paths.named(),
+        GitProbe::LosesUntrackedFiles => loss::clean(repo, invocation),
+        GitProbe::LosesOtherWorktree => loss::worktree(repo, invocation),
+        GitProbe::LosesSubmoduleWork => loss::submodules(repo, invocation),
+        GitProbe::LosesAllStashes => loss::all_stashes(repo, invocation, &refs),
+        GitProbe::LosesOneStash => loss::one_stash(repo, invocation),
+        GitProbe::LosesBranch => refs.lost_branches(),
+        GitProbe::ReplacesBranch => refs.replaced_branch(),
+        GitProbe::DeletesSavedWork => refs.deleted_saves(),
+        GitProbe::ExpiresRecentReflog => recovery::expires_recent_reflog(repo, invocation),
+        GitProbe::PrunesRecentObjects => recovery::prunes_recent_objects(repo, invocation),
+        GitProbe::SkipsHook => hooks::skipped(repo, invocation),
+        GitProbe::OverridesHook => hooks::overridden(repo, invocation),
+        GitProbe::TurnsHooksOff => hooks::turned_off(repo, invocation),
+        GitProbe::ShowsCredential => {
+            Harm::when(!ancestry::feeds_a_consumer(&children::parent_command()))
+        }
+    };
+    let earlier = hearing.verdict.findings.len();
+    hearing.apply(invocation, |probe| match probe {
+        Probe::Git(probe) => unless_outside_a_repository(repo, answer(probe)),
+        _ => Ok(None),
+    });
+
+    let findings = &mut hearing.verdict.findings;
+    // Credentials, the gate and an operator's rules matter wherever the command is run.
+    let is_about_the_repository =
+        |class| !matches!(class, Class::Credentials | Class::Guard | Class::Policy);
+    if !findings[earlier..]
+        .iter()
+        .any(|finding| is_about_the_repository(finding.class))
+    {
+        return;
+    }
+    if call.purpose == Purpose::Run && repo.is_plainly_absent() {
+        findings.truncate(earlier);
+    }
+    for finding in findings[earlier..]
+        .iter_mut()
+        .filter(|finding| finding.action == Action::Block && finding.loss.is_some())
+    {
+        let directory = repo.directory();
+        let texts = || {
+            call.args
+                .iter()
+                .map(|arg| arg.to_string_lossy())
+                .chain([directory.to_string_lossy()])
+        };
+        if ancestry::is_known_discarder(|sign| texts().any(|text| text.contains(sign))) {
+            finding.action = Action::Save;
+        }
+    }
+}
+
+/// Where there is no repository, the real git fails in its own words.
+fn unless_outside_a_repository(repo: &Repo, answer: Answer) -> Answer {
+    match answer {
+        Err(Doubt::Git(QueryError::Failed { .. })) if matches!(repo.git_dir(), Ok(None)) => {
+            Ok(None)
+        }
+        answer => answer,
+    }
+}

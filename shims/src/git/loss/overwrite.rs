@@ -1,0 +1,267 @@
+//! What is lost when files are put back from a tree or from the index.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::Loss;
+use super::files::{self, Threatened};
+use crate::git::porcelain::{self, ABSENT, Change, GITLINK};
+use crate::git::query::QueryError;
+use crate::git::repo::{Repo, Result};
+
+/// Where a version that is overwritten may live on.
+const KEEPERS: &[&str] = &["HEAD", "refs/stash", "refs/stash^2", "refs/stash^3"];
+const OPERATIONS: &[&str] = &[
+    "MERGE_HEAD",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "REBASE_HEAD",
+];
+const MAX_SUBMODULE_DEPTH: usize = 16;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Overwrite {
+    pub source: Source,
+    /// Empty for the whole tree.
+    pub pathspec: Vec<OsString>,
+    /// The staged versions stay, as with `git restore --source`.
+    pub keeps_index: bool,
+    /// Files that the source lacks stay.
+    pub overlays: bool,
+    /// Edits on disk stay, and so do the files that have them, as with `git reset --merge`.
+    pub keeps_edits: bool,
+    /// Untracked files go too, as when a whole worktree is removed.
+    pub takes_untracked: bool,
+    pub takes_ignored: bool,
+    /// A submodule's whole directory goes, with its untracked files.
+    pub removes_submodules: bool,
+    /// Files marked skip-worktree are overwritten too.
+    pub takes_skipped: bool,
+    /// `None` leaves it to `submodule.recurse`.
+    pub recurses: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) enum Source {
+    #[default]
+    Head,
+    Index,
+    Tree(String),
+}
+
+impl Overwrite {
+    pub fn loss(&self, repo: &Repo) -> Result<Loss> {
+        let mut loss = Loss::default();
+        match self.add_loss(repo, &mut loss, MAX_SUBMODULE_DEPTH) {
+            Err(QueryError::Failed { .. }) if self.fails_anyway(repo)? => Ok(loss),
+            outcome => outcome.map(|()| loss),
+        }
+    }
+
+    /// git has no working tree here, or rejects the pathspec.
+    fn fails_anyway(&self, repo: &Repo) -> Result<bool> {
+        Ok(repo.top()?.is_none()
+            || repo
+                .git("ls-files --killed --")?
+                .args(&self.pathspec)
+                .answer()?
+                .is_none())
+    }
+
+    fn add_loss(&self, repo: &Repo, loss: &mut Loss, depth: usize) -> Result<()> {
+        let (changes, hidden) = self.changes(repo)?;
+        let (arriving, leaving) = match &self.source {
+            Source::Tree(tree) => self.difference(repo, tree)?,
+            Source::Head if !changes.is_empty() && repo.resolve("HEAD")?.is_some() => {
+                self.difference(repo, "HEAD")?
+            }
+            Source::Head | Source::Index => Default::default(),
+        };
+        if changes.is_empty() && hidden.is_empty() && arriving.is_empty() {
+            return Ok(());
+        }
+        let Some(root) = repo.top()? else {
+            return Ok(());
+        };
+        let is_touched = |path: &Path| !(self.overlays && leaving.contains(path));
+        let has_conflicts = changes
+            .iter()
+            .any(|change| matches!(change, Change::Unmerged { .. }));
+        if self.keeps_edits && has_conflicts {
+            // This is how a merge is aborted.
+            return Ok(());
+        }
+        let in_the_way = |path: &Path| {
+            files::in_the_way(root, path)
+                .into_iter()
+                .map(Threatened::on_disk)
+        };
+        let mut threatened: Vec<_> = hidden
+            .iter()
+            .filter(|path| is_touched(path))
+            .flat_map(|path| in_the_way(path))
+            .collect();
+        threatened.extend(
+            arriving
+                .iter()
+                .filter(|_| !self.keeps_edits)
+                .flat_map(|path| in_the_way(path)),
+        );
+        let mut submodules = Vec::new();
+        for change in changes {
+            match change {
+                Change::Tracked {
+                    path, index, head, ..
+                } if index.mode == GITLINK || head.mode == GITLINK => submodules.push(path),
+                Change::Unmerged {
+                    path,
+                    is_submodule: true,
+                } => submodules.push(path),
+                Change::Tracked { path, .. } | Change::Unmerged { path, .. }
+                    if !is_touched(&path) => {}
+                Change::Tracked {
+                    is_edited: true, ..
+                } if self.keeps_edits => {}
+                Change::Tracked {
+                    path,
+                    head,
+                    index,
+                    disk_mode,
+                    is_edited,
+                } => {
+                    let is_new_mode = |mode: &str, old: &str| old != ABSENT && mode != old;
+                    let loses_staged = !self.keeps_index && index != head && index.mode != ABSENT;
+                    if loses_staged {
+                        let has_new_mode = is_new_mode(&index.mode, &head.mode);
+                        threatened.push(Threatened {
+                            has_new_mode,
+                            ..Threatened::staged(path.clone(), index.clone())
+                        });
+                    }
+                    if disk_mode == ABSENT {
+                        threatened.extend(in_the_way(&path).filter(|_| is_edited));
+                    } else if is_edited || loses_staged {
+                        let has_new_mode = is_new_mode(&disk_mode, &head.mode)
+                            && (loses_staged || disk_mode != index.mode);
+                        let differs_from =
+                            (is_edited && disk_mode == index.mode).then_some(index.id);
+                        threatened.push(Threatened {
+                            has_new_mode,
+                            differs_from,
+                            ..Threatened::on_disk(path)
+                        });
+                    }
+                }
+                Change::Unmerged { path, .. } | Change::Untracked { path } => {
+                    threatened.extend(in_the_way(&path))
+                }
+            }
+        }
+        if !threatened.is_empty() {
+            let keepers = self.keepers(repo)?;
+            loss.add(
+                root.to_owned(),
+                files::not_kept(repo, root, threatened, &keepers)?,
+            );
+        }
+
+        submodules.retain(|path| depth > 0 && root.join(path).join(".git").exists());
+        if !submodules.is_empty()
+            && self.recurses.map_or_else(
+                || Ok::<_, QueryError>(repo.config()?.flag("submodule.recurse") == Some(true)),
+                Ok,
+            )?
+        {
+            let whole = Self {
+                takes_untracked: self.takes_untracked || self.removes_submodules,
+                recurses: Some(true),
+                ..Self::default()
+            };
+            submodules
+                .iter()
+                .try_for_each(|path| whole.add_loss(&repo.at(&root.join(path)), loss, depth - 1))?;
+        }
+        Ok(())
+    }
+
+    fn keepers(&self, repo: &Repo) -> Result<Vec<&str>> {
+        let mut keepers = KEEPERS.to_vec();
+        keepers.extend(self.keeps_index.then_some(":0"));
+        if let Source::Tree(tree) = &self.source {
+            keepers.push(tree);
+        }
+        // What a merge wrote, it can write again. After `git stash pop` the same files may be all there is.
+        let names: Vec<_> = OPERATIONS
+            .iter()
+            .map(|name| name.as_bytes().to_vec())
+            .collect();
+        if repo.objects(&names)?.iter().any(Option::is_some) {
+            keepers.extend(OPERATIONS.iter().chain(&["AUTO_MERGE"]));
+        }
+        Ok(keepers)
+    }
+
+    /// What `git status` reports, and the files that it has been told not to look at.
+    fn changes(&self, repo: &Repo) -> Result<(Vec<Change>, Vec<PathBuf>)> {
+        let status = repo
+            .git("status --porcelain=v2 -z --no-renames --no-branch --no-show-stash")?
+            .arg(if self.takes_untracked {
+                "-uall"
+            } else {
+                "-uno"
+            })
+            .args(self.takes_ignored.then_some("--ignored"))
+            .arg(if self.recurses == Some(false) {
+                "--ignore-submodules=dirty"
+            } else {
+                "--ignore-submodules=none"
+            })
+            .arg("--")
+            .args(&self.pathspec)
+            .start()?;
+        // By itself, ls-files stays below the current directory.
+        let listing = match &self.pathspec[..] {
+            [] => repo.git("--no-literal-pathspecs ls-files -v -z --full-name -- :/")?,
+            pathspec => repo.git("ls-files -v -z --full-name --")?.args(pathspec),
+        };
+        let mut hidden = Vec::new();
+        let listed = listing.start()?.records(|record| match record {
+            [b'h', b' ', path @ ..] => hidden.push(porcelain::path(path)),
+            [b's' | b'S', b' ', path @ ..] if self.takes_skipped => {
+                hidden.push(porcelain::path(path))
+            }
+            _ => {}
+        });
+        let (mut changes, mut is_garbled) = (Vec::new(), false);
+        status.records(|record| match porcelain::change(record) {
+            Some(change) => changes.push(change),
+            None => is_garbled |= !record.starts_with(b"#"),
+        })?;
+        listed?;
+        if is_garbled {
+            Err(QueryError::Garbled("status"))
+        } else {
+            Ok((changes, hidden))
+        }
+    }
+
+    /// The files that only the tree has, and those that only the index has.
+    fn difference(&self, repo: &Repo, tree: &str) -> Result<(Vec<PathBuf>, BTreeSet<PathBuf>)> {
+        let query = repo.git(
+            "diff-index --cached --raw -z --no-renames --diff-filter=AD --ignore-submodules",
+        )?;
+        let (mut arriving, mut leaving) = (Vec::new(), BTreeSet::new());
+        let mut kind = None;
+        query
+            .args([tree, "--"])
+            .args(&self.pathspec)
+            .start()?
+            .records(|record| match kind.take() {
+                None => kind = record.last().copied(),
+                Some(b'D') => arriving.push(porcelain::path(record)),
+                Some(_) => _ = leaving.insert(porcelain::path(record)),
+            })?;
+        Ok((arriving, leaving))
+    }
+}

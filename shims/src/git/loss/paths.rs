@@ -1,0 +1,420 @@
+//! Reads `reset`, `checkout`, `restore` and their kin as the overwrite that each amounts to.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use once_cell::unsync::OnceCell;
+
+use super::Loss;
+use super::files::{self, Threatened};
+use super::overwrite::{Overwrite, Source};
+use crate::git::porcelain;
+use crate::git::repo::{Repo, normalise};
+use crate::input;
+use crate::invocation::Invocation;
+use crate::judge::{Answer, Doubt};
+
+const VERB: &str = "discard uncommitted work in";
+
+type Result<T> = std::result::Result<T, Doubt>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reach {
+    WholeTree,
+    /// Some of the lost files are reached through a directory or a pattern.
+    Swept,
+    Named,
+}
+
+pub(crate) struct Paths<'a> {
+    repo: &'a Repo<'a>,
+    invocation: &'a Invocation,
+    found: OnceCell<(Reach, Loss)>,
+}
+
+impl<'a> Paths<'a> {
+    pub fn new(repo: &'a Repo<'a>, invocation: &'a Invocation) -> Self {
+        Self {
+            repo,
+            invocation,
+            found: OnceCell::new(),
+        }
+    }
+
+    pub fn whole_tree(&self) -> Answer {
+        self.harm(Reach::WholeTree)
+    }
+
+    pub fn swept(&self) -> Answer {
+        self.harm(Reach::Swept)
+    }
+
+    pub fn named(&self) -> Answer {
+        self.harm(Reach::Named)
+    }
+
+    fn harm(&self, wanted: Reach) -> Answer {
+        let (reach, loss) = self.found.get_or_try_init(|| self.find())?;
+        if *reach != wanted || loss.is_empty() {
+            return Ok(None);
+        }
+        Ok(loss
+            .clone()
+            .into_harm(VERB, self.repo.top()?.unwrap_or(Path::new(""))))
+    }
+
+    fn find(&self) -> Result<(Reach, Loss)> {
+        if self.invocation.command == "mv" {
+            return Ok((Reach::Named, self.moved_over()?));
+        }
+        if let Some(prefix) = self
+            .invocation
+            .value("prefix")
+            .filter(|prefix| !prefix.is_empty() && self.invocation.command == "checkout-index")
+        {
+            return self.exported_over(prefix);
+        }
+        let Some(overwrite) = self.overwrite()? else {
+            return Ok((Reach::Named, Loss::default()));
+        };
+        let loss = overwrite.loss(self.repo)?;
+        let reach = if self.invocation.on("patch") || loss.is_empty() {
+            // Each hunk is chosen by hand.
+            Reach::Named
+        } else if overwrite.pathspec.is_empty() && self.invocation.command != "checkout-index" {
+            Reach::WholeTree
+        } else {
+            let named = self.as_files(&overwrite.pathspec)?;
+            let mut lost = loss
+                .trees
+                .iter()
+                .flat_map(|tree| tree.files.iter().map(|file| tree.root.join(&file.path)));
+            if lost.all(|path| named.contains(&path)) {
+                Reach::Named
+            } else {
+                Reach::Swept
+            }
+        };
+        Ok((reach, loss))
+    }
+
+    /// `None` if the command overwrites nothing, or git will reject it.
+    fn overwrite(&self) -> Result<Option<Overwrite>> {
+        let invocation = self.invocation;
+        let recurses = invocation.last("recurse-submodules").map(|given| {
+            given.on
+                && given
+                    .value
+                    .as_ref()
+                    .is_none_or(|value| crate::git::config::is_true(&value.to_string_lossy()))
+        });
+        let base = Overwrite {
+            recurses,
+            takes_skipped: invocation.on("ignore-skip-worktree-bits"),
+            ..Overwrite::default()
+        };
+        let whole = |name: Option<&OsStr>| {
+            Ok(self.source(name)?.map(|source| Overwrite {
+                source,
+                ..base.clone()
+            }))
+        };
+        let by_path = |overwrite: Overwrite| {
+            (!overwrite.pathspec.is_empty() || invocation.on("patch")).then_some(overwrite)
+        };
+        match invocation.command {
+            "reset" if invocation.operands.len() > invocation.separator.unwrap_or(1) => Ok(None),
+            "reset" => {
+                let mode = invocation
+                    .options
+                    .iter()
+                    .rfind(|given| given.name == "hard" || given.name == "merge");
+                let keeps_edits = mode.is_some_and(|given| given.name == "merge");
+                Ok(whole(invocation.operand(0))?.map(|overwrite| Overwrite {
+                    keeps_edits,
+                    ..overwrite
+                }))
+            }
+            "read-tree" => whole(invocation.operands.last().map(OsString::as_os_str)),
+            "switch" => whole(invocation.operand(0)),
+            "checkout" => self.checkout(base.clone(), by_path),
+            "restore"
+                if invocation.off("worktree")
+                    || (invocation.on("staged") && !invocation.on("worktree")) =>
+            {
+                Ok(None)
+            }
+            "restore" => {
+                let source = match invocation.value("source") {
+                    None if !invocation.on("staged") => Some(Source::Index),
+                    name => self.source(name)?,
+                };
+                let (pathspec, keeps_index, overlays) = (
+                    self.pathspec(0)?,
+                    !invocation.on("staged"),
+                    invocation.on("overlay"),
+                );
+                Ok(source.and_then(|source| {
+                    by_path(Overwrite {
+                        source,
+                        pathspec,
+                        keeps_index,
+                        overlays,
+                        ..base
+                    })
+                }))
+            }
+            "rm" if invocation.on("cached") => Ok(None),
+            "rm" => Ok(by_path(Overwrite {
+                source: Source::Index,
+                pathspec: self.pathspec(0)?,
+                recurses: Some(true),
+                takes_skipped: invocation.on("sparse"),
+                removes_submodules: true,
+                ..base
+            })),
+            _ => {
+                let overwrite = Overwrite {
+                    source: Source::Index,
+                    keeps_index: true,
+                    recurses: Some(false),
+                    ..base
+                };
+                Ok(by_path(Overwrite {
+                    pathspec: self.index_paths()?,
+                    ..overwrite
+                }))
+            }
+        }
+    }
+
+    /// `git checkout` takes a branch, a tree and paths, or paths alone.
+    fn checkout(
+        &self,
+        base: Overwrite,
+        by_path: impl Fn(Overwrite) -> Option<Overwrite>,
+    ) -> Result<Option<Overwrite>> {
+        let invocation = self.invocation;
+        let has_paths = invocation.any_on(&["patch", "pathspec-from-file"]);
+        let is_switch = invocation.any_on(&["b", "B", "orphan", "detach"]);
+        if !invocation.on("force") && (is_switch || (invocation.operands.is_empty() && !has_paths))
+        {
+            return Ok(None);
+        }
+        let tree = match (invocation.operand(0), invocation.separator) {
+            (None, _) | (_, Some(0)) => None,
+            (first, Some(1)) => match self.source(first)? {
+                None => return Ok(None),
+                tree => tree,
+            },
+            (_, Some(_)) => return Ok(None),
+            (first, None) => self.source(first)?,
+        };
+        let pathspec = self.pathspec(usize::from(tree.is_some()))?;
+        if pathspec.is_empty() && !has_paths {
+            return Ok(invocation.on("force").then(|| Overwrite {
+                source: tree.unwrap_or_default(),
+                ..base
+            }));
+        }
+        let (keeps_index, overlays) = (
+            tree.is_none(),
+            !invocation.off("overlay") && !invocation.on("patch"),
+        );
+        Ok(by_path(Overwrite {
+            source: tree.unwrap_or(Source::Index),
+            pathspec,
+            keeps_index,
+            overlays,
+            ..base
+        }))
+    }
+
+    /// The tree that a name stands for, in any of the ways that `checkout` knows.
+    fn source(&self, name: Option<&OsStr>) -> Result<Option<Source>> {
+        let Some(name) = name.filter(|name| *name != "HEAD") else {
+            return Ok(Some(Source::Head));
+        };
+        let (repo, text) = (self.repo, name.to_string_lossy());
+        if let Some(id) = repo.resolve(if name == "-" { "@{-1}".as_ref() } else { name })? {
+            return Ok(Some(Source::Tree(id)));
+        }
+        if let Some((left, right)) = text.split_once("...") {
+            let sides = [left, right].map(|side| if side.is_empty() { "HEAD" } else { side });
+            let base = repo
+                .git("merge-base --end-of-options")?
+                .args(sides)
+                .answer()?;
+            return Ok(base.map(|id| Source::Tree(String::from_utf8_lossy(&id).trim().to_owned())));
+        }
+        // A branch that only a remote has is created on the spot, unless a file has its name.
+        let is_alone = self.invocation.operands.len() == 1
+            && self.invocation.command == "checkout"
+            && !repo.directory().join(name).exists();
+        if self.invocation.command != "switch" && !is_alone && self.invocation.separator != Some(1)
+        {
+            return Ok(None);
+        }
+        let is_its_branch = |full: &str| {
+            full.strip_prefix("refs/remotes/")
+                .and_then(|rest| rest.split_once('/'))
+                .is_some_and(|(_, branch)| branch == text)
+        };
+        Ok(repo
+            .refs()?
+            .iter()
+            .find(|found| is_its_branch(&found.name))
+            .map(|found| Source::Tree(found.id.clone())))
+    }
+
+    fn pathspec(&self, skipped: usize) -> Result<Vec<OsString>> {
+        match self.invocation.value("pathspec-from-file") {
+            Some(file) => self.listed(file, self.invocation.on("pathspec-file-nul")),
+            None => Ok(self
+                .invocation
+                .operands
+                .iter()
+                .skip(skipped)
+                .cloned()
+                .collect()),
+        }
+    }
+
+    fn listed(&self, file: &OsStr, ends_with_nul: bool) -> Result<Vec<OsString>> {
+        let path = if file == "-" {
+            file.into()
+        } else {
+            self.repo.directory().join(file)
+        };
+        if file != "-" && !path.exists() {
+            return Ok(Vec::new());
+        }
+        let bytes = input::named(&path)?;
+        let entries = bytes
+            .split(|&byte| byte == if ends_with_nul { 0 } else { b'\n' })
+            .filter(|entry| !entry.is_empty());
+        let decode = |entry: &[u8]| match ends_with_nul {
+            true => Some(porcelain::path(entry)),
+            false => porcelain::unquote(entry.strip_suffix(b"\r").unwrap_or(entry)),
+        };
+        Ok(entries.filter_map(decode).map(Into::into).collect())
+    }
+
+    /// What `checkout-index` writes. Its `--all` stays below the current directory.
+    fn index_paths(&self) -> Result<Vec<OsString>> {
+        match self.invocation {
+            all if all.on("all") => Ok(vec![".".into()]),
+            piped if piped.on("stdin") => self.listed("-".as_ref(), piped.on("z")),
+            named => Ok(named.operands.clone()),
+        }
+    }
+
+    /// The absolute path that each pathspec has, if it is taken for one file's name.
+    fn as_files(&self, pathspec: &[OsString]) -> Result<BTreeSet<PathBuf>> {
+        let top = self.repo.top()?.unwrap_or(Path::new(""));
+        let here = Some(self.repo.directory())
+            .filter(|here| here.starts_with(top))
+            .unwrap_or_else(|| top.to_owned());
+        let mut files = BTreeSet::new();
+        for spec in pathspec {
+            let (base, name) = match spec.as_bytes() {
+                [b':', b'/', name @ ..] => (top, name),
+                [b':', b'(', rest @ ..] => {
+                    let (magic, name) = rest.split_at(
+                        rest.iter()
+                            .position(|&byte| byte == b')')
+                            .map_or(0, |end| end + 1),
+                    );
+                    (
+                        if String::from_utf8_lossy(magic).contains("top") {
+                            top
+                        } else {
+                            &here
+                        },
+                        name,
+                    )
+                }
+                name => (here.as_path(), name),
+            };
+            files.extend([
+                normalise(&base.join(OsStr::from_bytes(name))),
+                normalise(&here.join(spec)),
+            ]);
+        }
+        Ok(files)
+    }
+
+    /// The files that `git mv -f` would replace.
+    fn moved_over(&self) -> Result<Loss> {
+        let Some((destination, sources)) = self.invocation.operands.split_last() else {
+            return Ok(Loss::default());
+        };
+        let destination = self.repo.directory().join(destination);
+        let is_folder = destination
+            .symlink_metadata()
+            .is_ok_and(|found| found.is_dir());
+        let targets = sources
+            .iter()
+            .map(|source| match Path::new(source).file_name() {
+                Some(name) if is_folder => normalise(&destination.join(name)),
+                _ => normalise(&destination),
+            });
+        let targets: Vec<_> = targets
+            .filter(|target| target.symlink_metadata().is_ok_and(|found| !found.is_dir()))
+            .collect();
+        if targets.is_empty() {
+            return Ok(Loss::default());
+        }
+        let pathspec = targets.iter().map(Into::into).collect();
+        Ok(Overwrite {
+            source: Source::Index,
+            pathspec,
+            takes_untracked: true,
+            takes_ignored: true,
+            takes_skipped: true,
+            ..Overwrite::default()
+        }
+        .loss(self.repo)?)
+    }
+
+    /// The files that `git checkout-index -f --prefix` would replace, wherever that leads.
+    fn exported_over(&self, prefix: &OsStr) -> Result<(Reach, Loss)> {
+        let (paths, mut loss) = (self.index_paths()?, Loss::default());
+        if let Some(top) = self.repo.top()?.filter(|_| !paths.is_empty()) {
+            let mut threatened = Vec::new();
+            self.repo
+                .git("ls-files -z --full-name --")?
+                .args(paths)
+                .start()?
+                .records(|name| {
+                    // An export to a folder outside the working tree replaces no work of this repository's.
+                    let target =
+                        normalise(&top.join(porcelain::path(&[prefix.as_bytes(), name].concat())));
+                    let tracked = target
+                        .strip_prefix(top)
+                        .ok()
+                        .filter(|target| *target == porcelain::path(name));
+                    threatened.extend(
+                        tracked
+                            .into_iter()
+                            .flat_map(|path| files::in_the_way(top, path))
+                            .map(Threatened::on_disk),
+                    );
+                })?;
+            loss.add(
+                top.to_owned(),
+                files::not_kept(self.repo, top, threatened, &[":0", "HEAD"])?,
+            );
+        }
+        Ok((
+            if self.invocation.on("all") {
+                Reach::Swept
+            } else {
+                Reach::Named
+            },
+            loss,
+        ))
+    }
+}

@@ -1,0 +1,52 @@
+//! A remote helper that stands in for every remote, so that git works out a push with no network.
+//!
+//! It offers the refs that it is told to, accepts whatever git would send, and reports that on stderr.
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, BufRead, Write};
+
+/// git looks for a helper by this name in its exec-path.
+pub const PROGRAM: &str = "git-remote-ai-sandbox";
+pub(super) const PROTOCOL: &str = "ai-sandbox";
+/// The refs to offer, one on each line.
+pub(super) const OFFER: &str = "AI_SANDBOX_PLAN_REFS";
+/// Begin the lines of the report.
+pub(super) const REMOTE: &str = "ai-sandbox plan: remote ";
+pub(super) const UPDATE: &str = "ai-sandbox plan: update ";
+
+/// `args` are the remote's name and its URL.
+pub(crate) fn serve(args: &[OsString]) -> io::Result<()> {
+    let (mut answers, mut report) = (io::stdout().lock(), io::BufWriter::new(io::stderr()));
+    let names: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
+    writeln!(report, "{REMOTE}{}", serde_json::to_string(&names)?)?;
+    report.flush()?;
+    let mut accepted = String::new();
+    for line in io::stdin().lock().split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        match line.split_once(' ').unwrap_or((&line, "")) {
+            ("capabilities", _) => answers.write_all(b"push\noption\n\n")?,
+            ("option", _) => answers.write_all(b"ok\n")?,
+            ("list", _) => {
+                // With no value for a ref, git cannot leave it out as up to date or as rejected.
+                let offer: String = env::var(OFFER)
+                    .unwrap_or_default()
+                    .lines()
+                    .map(|name| format!("? {name}\n"))
+                    .collect();
+                writeln!(answers, "{offer}")?;
+            }
+            ("push", update) => {
+                writeln!(report, "{UPDATE}{update}")?;
+                accepted += &format!("ok {}\n", update.rsplit(':').next().unwrap_or_default());
+            }
+            _ if accepted.is_empty() => break,
+            _ => {
+                report.flush()?;
+                writeln!(answers, "{}", std::mem::take(&mut accepted))?;
+            }
+        }
+        answers.flush()?;
+    }
+    Ok(())
+}

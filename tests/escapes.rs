@@ -1,0 +1,73 @@
+//! The escape suite through `ai-sandbox exec`, with each supported version of each tool.
+
+mod common;
+
+use ai_sandbox_denylist::find_rule;
+use ai_sandbox_verify::{
+    Case, Runner, Skip, StandardProfile, Tool, Verdict, cases, isolate_network,
+};
+
+fn subject(case: &Case) -> Tool {
+    let needs = |tool| case.needs.iter().any(|need| need.tool == tool);
+    match () {
+        () if needs(Tool::Gh) => Tool::Gh,
+        () if case.needs.iter().all(|need| need.tool == Tool::Git) => Tool::Git,
+        () => Tool::Npm,
+    }
+}
+
+fn run(tool: Tool, installations: &[&str]) {
+    if tool != Tool::Git {
+        isolate_network().expect("a network namespace");
+    }
+    let mut chosen = cases().expect("the cases");
+    chosen.retain(|case| subject(case) == tool);
+    assert!(!chosen.is_empty());
+    let reports =
+        Runner::new(common::lab_with(installations, &[])).run(&chosen, &StandardProfile, |_| {});
+    let is_fine = |verdict: &Verdict| {
+        matches!(
+            verdict,
+            Verdict::Passed
+                | Verdict::KnownGap { open: true }
+                | Verdict::Skipped(Skip::TooOld { .. })
+        )
+    };
+    let faults = reports.iter().filter(|report| !is_fine(&report.verdict));
+    let faults: Vec<_> = faults
+        .map(|report| format!("{}: {:?}", report.case.id, report.verdict))
+        .collect();
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn every_case_names_a_rule() {
+    for case in cases().unwrap() {
+        assert!(
+            find_rule(&case.rule).is_some(),
+            "{}: there is no rule {}",
+            case.id,
+            case.rule
+        );
+    }
+}
+
+#[test]
+fn git_on_path() {
+    run(Tool::Git, &[]);
+}
+
+macro_rules! versions {
+    ($($test:ident: $tool:ident $installation:literal,)*) => {$(
+        #[test]
+        #[ignore = "needs root and .ci/install-tools"]
+        fn $test() {
+            run(Tool::$tool, &[$installation]);
+        }
+    )*};
+}
+
+versions! {
+    git_2_39: Git "git-2.39",
+    git_2_56: Git "git-2.56",
+}
