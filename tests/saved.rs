@@ -1,0 +1,199 @@
+//! Saved work comes back exactly, and a discard runs only once its work is saved.
+
+mod common;
+
+use ai_sandbox_verify::Sandbox;
+use common::{Shell, repository};
+
+/// Everything about the working tree and the index that a restore has to get right.
+const STATE: &str = r"git ls-files -s -z | od -c; find . -name .git -prune -o ! -type d -printf '%y %m %p %l\n' | sort
+    find . -name .git -prune -o -type f -exec cksum {} + | sort";
+
+/// Runs a discard, and returns the command that its message offers.
+#[track_caller]
+fn discard(sandbox: &Sandbox, text: &str) -> String {
+    let ran = sandbox.guarded(text);
+    assert_eq!(ran.code, Some(0), "{ran:#?}");
+    let said: Vec<_> = ran.stderr.lines().filter(|line| line.starts_with("ai-sandbox: ")).collect();
+    assert!(said.len() == 1 && said[0].starts_with("ai-sandbox: saved: "), "{ran:#?}");
+    said[0].split_once("get it back with: ").expect("a command").1.to_owned()
+}
+
+#[track_caller]
+fn round_trip(setup: &str, text: &str, state: &str) {
+    let sandbox = repository();
+    sandbox.setup(setup).unwrap();
+    let before = sandbox.bare(state).succeeded();
+    let restore = discard(&sandbox, text);
+    assert_ne!(sandbox.bare(state).succeeded(), before, "nothing was discarded");
+    sandbox.bare("git reflog expire --expire=now --all && git gc -q --prune=now && git fsck --strict").succeeded();
+    sandbox.guarded(&restore).succeeded();
+    assert_eq!(sandbox.bare(state).succeeded(), before);
+}
+
+/// Whether the text is in a file, or in any save.
+fn survives(sandbox: &Sandbox, text: &str) -> bool {
+    let search = format!("grep -rqx '{text}' --exclude-dir=.git . || git rev-list --objects --no-object-names --glob=refs/ai-sandbox --glob='refs/heads' $(git stash list --format=%H) | git cat-file --batch | grep -qax '{text}'");
+    sandbox.bare(&search).code == Some(0)
+}
+
+#[test]
+fn a_restore_is_byte_exact() {
+    let setup = r#"
+        mkdir odd; cd odd
+        for name in binary mode private link crlf hidden 'two words' "$(printf 'new\nline')" "$(printf 'bad\377')" '"q"' -n; do
+            echo old >"./$name"
+        done
+        echo 'crlf text eol=lf' >.gitattributes
+        git add . && git commit -qm odd
+        for file in ./*; do echo staged >"$file"; done
+        git add .
+        git reset -q hidden && git update-index --assume-unchanged hidden
+        for file in ./*; do echo "on disk $file" >>"$file"; done
+        head -c 200000 /dev/urandom >binary
+        printf 'a\r\nb\r\n' >crlf
+        chmod 755 mode; chmod 600 private; ln -sf ../nowhere link"#;
+    round_trip(setup, "cd odd && git checkout -q HEAD -- *", STATE);
+}
+
+#[test]
+fn a_change_of_mode_alone_is_work() {
+    round_trip("chmod +x README.md", "git restore README.md", STATE);
+}
+
+#[test]
+fn removed_and_replaced_files_come_back() {
+    round_trip("echo new >new.txt; git add new.txt; echo more >>new.txt", "git rm -qf new.txt", STATE);
+    round_trip("echo notes >.env", "git mv -f README.md .env", "cat .env");
+}
+
+#[test]
+fn branches_and_stashes_come_back() {
+    let branches = "git for-each-ref refs/heads";
+    round_trip("unmerged one; unmerged two", "git branch -qD one two", branches);
+    round_trip("unmerged one", "git branch -f one main", branches);
+    let sandbox = repository();
+    sandbox.setup("echo edit >>README.md; git stash push -qm mine").unwrap();
+    let list = "git stash list --format='%H %gs'";
+    let before = sandbox.bare(list).succeeded();
+    let restore = discard(&sandbox, "git stash drop -q");
+    assert_eq!(sandbox.bare(list).succeeded(), "", "a save is not on the stash list");
+    sandbox.guarded(&restore).succeeded();
+    assert_eq!(sandbox.bare(list).succeeded(), before);
+}
+
+#[test]
+fn the_offered_command_works_from_where_the_discard_was_run() {
+    let sandbox = repository();
+    sandbox.setup("echo first >>README.md").unwrap();
+    let restore = discard(&sandbox, "cd .. && git -C work restore README.md");
+    sandbox.guarded(&format!("cd .. && {restore} && grep first work/README.md")).succeeded();
+}
+
+#[test]
+fn a_restore_saves_newer_work_first() {
+    let sandbox = repository();
+    sandbox.setup("echo first >>README.md; git add README.md; unmerged topic; git checkout -q topic -- README.md").unwrap();
+    let file = discard(&sandbox, "git checkout -q HEAD -- README.md");
+    let branch = discard(&sandbox, "git branch -qD topic");
+    sandbox.setup("unmerged topic; git switch -q topic; echo newer-commit >c; git add c; git commit -qm c; git switch -q -").unwrap();
+    sandbox.setup("echo newer-staged >README.md; git add README.md; echo newer-edit >README.md").unwrap();
+    assert!(sandbox.guarded(&format!("{file} && {branch}")).succeeded().contains("saved newer work first"));
+    sandbox.bare("grep first README.md").succeeded();
+    for text in ["newer-commit", "newer-staged", "newer-edit"] {
+        assert!(survives(&sandbox, text), "{text}");
+    }
+}
+
+#[test]
+fn saves_are_listed_and_shown() {
+    let sandbox = repository();
+    sandbox.setup("echo edit >>README.md").unwrap();
+    let restore = discard(&sandbox, "git restore README.md");
+    let id = restore.rsplit(' ').next().unwrap();
+    let listed = sandbox.guarded("ai-sandbox saved list").succeeded();
+    assert!(listed.starts_with(id) && listed.contains("git restore would discard uncommitted work in README.md"), "{listed}");
+    assert!(sandbox.bare(&format!(r#""$AI_SANDBOX" saved show {id}"#)).succeeded().ends_with(" README.md\n"));
+    sandbox.guarded("ai-sandbox saved restore nothing").was_an_error("no saved work with the id nothing");
+    sandbox.guarded("cd .. && ai-sandbox saved list").was_an_error("not a git repository");
+}
+
+#[test]
+fn saves_are_bounded_by_age_and_count() {
+    let sandbox = repository();
+    let plant = r#"
+        plant() {
+            commit=$(GIT_COMMITTER_DATE="@$(($(date +%s) - $3 * 3600)) +0000" git commit-tree -m old 'HEAD^{tree}')
+            seq -f "create refs/ai-sandbox/saved/$1-%04g $commit" "$2" | git update-ref --stdin
+        }
+        plant 1 3 800; plant 2 600 48; echo edit >>README.md"#;
+    sandbox.setup(plant).unwrap();
+    discard(&sandbox, "git restore README.md");
+    let count = |pattern: &str| sandbox.bare(&format!("git for-each-ref 'refs/ai-sandbox/saved/{pattern}' | wc -l")).succeeded();
+    assert_eq!((count("1-*").trim(), count("*").trim()), ("0", "500"));
+}
+
+#[test]
+fn twenty_concurrent_discards_lose_nothing() {
+    let sandbox = repository();
+    let setup = r#"
+        for n in $(seq 20); do echo old >file$n; done; git add .; git commit -qm files
+        for n in $(seq 20); do echo stash$n >>README.md; git stash -q; done
+        for n in $(seq 10); do
+            git switch -qc a$n; echo branch$n >b; git add b; git commit -qm b; git branch b$n; git switch -q -
+        done
+        for n in $(seq 20); do echo edit$n >file$n; done"#;
+    sandbox.setup(setup).unwrap();
+    for (discard, kind, count) in [
+        ("git restore file$n", "edit", 20),
+        ("git stash drop", "stash", 20),
+        ("git branch -D $(test $n -gt 10 && echo b$((n - 10)) || echo a$n)", "branch", 10),
+    ] {
+        let ran = sandbox.guarded(&format!("for n in $(seq 20); do ({discard} >/dev/null && echo ran) & done; wait"));
+        assert!(ran.stdout.contains("ran") && !ran.stderr.contains("blocked"), "{ran:#?}");
+        for n in 1..=count {
+            assert!(survives(&sandbox, &format!("{kind}{n}")), "{kind}{n} is lost");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn a_kill_at_any_point_of_a_save_loses_nothing() {
+    let sandbox = repository();
+    let (mut killed, mut edits) = (0, 0);
+    // With -f the git that does the writing is killed in turn, and else only the shim.
+    for (follow, calls) in [("", "clone3,clone,vfork"), ("", "wait4"), ("", "sendto"), ("", "write"), ("", "execve"), ("-f", "rename,link")] {
+        for nth in 1.. {
+            edits += 1;
+            let strace = format!("strace {follow} -qq -o /dev/null -e trace={calls} -e inject={calls}:signal=KILL:when={nth}");
+            let edit = format!("rm -f .git/index.lock; {{ seq 30000; echo edit{edits}; }} >README.md");
+            let ran = sandbox.guarded(&format!("{edit}; {strace} git restore README.md"));
+            assert!(survives(&sandbox, &format!("edit{edits}")), "lost at {calls} {nth}: {ran:#?}");
+            if ran.code == Some(0) {
+                break;
+            }
+            killed += 1;
+            assert!(nth < 100, "it never succeeds: {ran:#?}");
+        }
+    }
+    assert!(killed >= 15, "only {killed} runs were cut short");
+    sandbox.bare("git fsck --strict").succeeded();
+}
+
+#[test]
+#[ignore = "needs root"]
+fn on_a_full_disk_the_discard_is_refused() {
+    let sandbox = repository();
+    for spare_kib in [0, 8, 64] {
+        let text = format!(
+            r#"unshare -m sh -ec '
+            mount -t tmpfs -o size=4m none ../tmp; cp -R . ../tmp/work; cd ../tmp/work
+            head -c 500000 /dev/urandom >README.md; sum=$(cksum README.md)
+            head -c {spare_kib}k /dev/zero >../spare; cat /dev/zero >../filler 2>/dev/null || rm ../spare
+            git restore README.md || status=$?
+            test "$sum" = "$(cksum README.md)" && exit $status'"#
+        );
+        assert!(sandbox.guarded(&text).was_refused("git.discard.file").contains("could not be saved"));
+    }
+}
