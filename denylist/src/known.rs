@@ -72,14 +72,16 @@ pub struct Discarder {
     pub signs_without_proc: &'static [&'static str],
 }
 
+/// The name alone would also fit any script that serves as git's pre-commit hook.
+const PRE_COMMIT: &[&str] = &["submodule.recurse=0"];
 const NO_HOOKS: &[&str] = &["core.hooksPath=/dev/null"];
 const OPENCODE: &[&str] = &["/opencode/snapshot/", "/opencode/worktree/"];
 
 pub static DISCARDERS: &[Discarder] = &[
     Discarder {
-        programs: &["pre-commit", "pre_commit", "prek"],
-        signs: &[],
-        signs_without_proc: &["submodule.recurse=0"],
+        programs: &["pre-commit", "pre_commit"],
+        signs: PRE_COMMIT,
+        signs_without_proc: PRE_COMMIT,
     },
     Discarder {
         programs: &["lint-staged"],
@@ -87,7 +89,7 @@ pub static DISCARDERS: &[Discarder] = &[
         signs_without_proc: &["submodule.recurse=false"],
     },
     Discarder {
-        programs: &["lefthook"],
+        programs: &["lefthook", "prek"],
         signs: &[],
         signs_without_proc: &[],
     },

@@ -7,8 +7,8 @@ use ai_sandbox_denylist::known::{CREDENTIAL_CONSUMERS, DISCARDERS, Discarder, GH
 
 const SHELLS: &[&str] = &["sh", "dash", "bash", "ash", "zsh", "ksh", "busybox"];
 const INTERPRETERS: &[&str] = &["python", "pypy", "node", "bun", "perl", "ruby"];
-/// How many shells may stand between a program and the one that asked for it.
-const MAX_SHELLS: usize = 8;
+/// How many shells and gits may stand between a credential helper and the program that asked.
+const MAX_GO_BETWEENS: usize = 12;
 
 pub(crate) struct Process {
     pid: i32,
@@ -97,22 +97,22 @@ fn stem(path: &str) -> &str {
 }
 
 /// Whether a credential printed now would go to a program that uses it. `git_command` is the
-/// nearest git command above, which has met the gate itself.
+/// nearest git command above, which is all there is to go by without `/proc`.
 pub(crate) fn feeds_a_consumer(git_command: &str) -> bool {
     let Some(parent) = Process::parent() else {
         return git_command == "credential"
             || git_command == "push"
             || git_command.starts_with("remote-");
     };
-    for process in iter::successors(Some(parent), Process::above).take(MAX_SHELLS) {
+    for process in iter::successors(Some(parent), Process::above).take(MAX_GO_BETWEENS) {
         if process.runs(CREDENTIAL_CONSUMERS)
             || process.programs().any(|path| path.contains(GH_EXTENSIONS))
         {
             return true;
         }
-        if !process.is_shell() {
-            // A helper is started by `git credential`, and perhaps through `git credential-NAME`.
-            return process.is_git() && git_command.starts_with("credential");
+        // `git credential` and `git credential-NAME` only pass the answer up, as a shell does.
+        if !process.is_shell() && !process.is_git() {
+            return false;
         }
     }
     false

@@ -227,3 +227,37 @@ fn there_is_always_a_way_out_of_a_rebase() {
     runs(conflicted, "git rebase --abort");
     runs(conflicted, "git rebase --skip");
 }
+
+#[test]
+fn a_hook_that_is_only_named_pre_commit_may_not_sweep() {
+    let setup = "hook pre-commit 'git checkout -- . || exit; exit 1'; echo edit >README.md";
+    for run in [
+        "git commit --allow-empty -m Empty",
+        "sh -e .git/hooks/pre-commit",
+    ] {
+        let sandbox = prepared(&lab_with(&[], &[]), setup);
+        let ran = sandbox.guarded(run);
+        assert!(ran.stderr.contains("ai-sandbox: blocked: "), "{ran:#?}");
+        assert_eq!(read(&sandbox, "README.md"), "edit\n");
+        sandbox.bare(run);
+        assert_eq!(read(&sandbox, "README.md"), "# Lantern\n");
+    }
+}
+
+#[test]
+fn an_alias_that_is_only_named_like_a_helper_gets_no_password() {
+    let sandbox = prepared(
+        &lab_with(&[], &[]),
+        "echo https://acme:madeUpToken@example.invalid >~/.git-credentials
+         git config credential.helper store
+         git config alias.credentials 'credential fill'
+         git config alias.credential-show 'credential fill'
+         git config alias.credential-get '!git credential-store get'",
+    );
+    for alias in ["credentials", "credential-show", "credential-get"] {
+        let ask = format!("echo url=https://example.invalid | git {alias}");
+        assert!(sandbox.bare(&ask).succeeded().contains("madeUpToken"));
+        let ran = sandbox.guarded(&ask);
+        assert_eq!((ran.code, &*ran.stdout), (Some(REFUSED), ""), "{alias}");
+    }
+}
