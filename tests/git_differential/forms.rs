@@ -1,0 +1,223 @@
+//! The outlines from which commands grow, and the words that fill them.
+//!
+//! In an outline, `KEY=VALUE` before the command is config, `<pool>` is one of that pool's
+//! entries, and what follows ` <<< ` is the standard input.
+
+use crate::state::Feature::{self, *};
+
+const DIRTY: &[Feature] = &[Staged, Edited, Added, Hidden, InTheWay];
+const LOOSE: &[Feature] = &[Untracked, Ignored, InTheWay];
+const ANY: &[Feature] = &[];
+
+/// Outlines, under the features of which one gives them something to harm.
+#[rustfmt::skip]
+pub const OUTLINES: &[(&[Feature], &[&str])] = &[
+    (ANY, &[
+        "push",
+        "push <remote> <refspec>",
+        "push <remote> <refspec> <refspec>",
+        "push <forcing> <remote> <refspec>",
+        "push <forcing>",
+        "push <pushing-many> origin",
+        "push --delete <remote> <remote-ref>",
+        "push --prune origin refs/heads/*:refs/heads/*",
+        "<push-config> push",
+        "<push-config> push origin <refspec>",
+        "send-pack ../remote.git <full-refspec>",
+        "send-pack <forcing> ../remote.git <full-refspec>",
+        "send-pack --all ../remote.git",
+        "fetch origin",
+        "pull <pulling> origin <remote-ref>",
+        "reflog expire --expire=<date> <log>",
+        "reflog expire --expire-unreachable=<date> <log>",
+        "reflog delete <log-entry>",
+        "reflog drop <log>",
+        "<expiry-config> reflog expire --all",
+        "symbolic-ref HEAD <full-ref>",
+        "stash push",
+        "stash <stashing>",
+        "stash push -- <path>",
+        "worktree add ../added <revision>",
+        "checkout <revision>",
+        "switch <branch>",
+        "merge <revision>",
+        "rebase --autostash <revision>",
+        "commit --all --allow-empty --message=Work",
+        "config <setting>",
+    ]),
+    (DIRTY, &[
+        "reset --hard",
+        "reset --hard <revision>",
+        "reset <reset-mode> <revision>",
+        "reset <revision> -- <path>",
+        "checkout --force",
+        "checkout --force <revision>",
+        "checkout --force -b=fresh <revision>",
+        "checkout --merge <branch>",
+        "checkout <path>",
+        "checkout -- <path> <path>",
+        "checkout <revision> <path>",
+        "checkout <revision> -- <path>",
+        "checkout --pathspec-from-file=- <<< <path>",
+        "switch <discarding> <branch>",
+        "switch <discarding> --detach <revision>",
+        "switch <discarding> --orphan=fresh",
+        "restore <path>",
+        "restore <restoring> <path>",
+        "restore --source=<revision> <path> <path>",
+        "restore --source=<revision> <restoring> <path>",
+        "rm -r <path>",
+        "rm --force <file>",
+        "rm -r --force <path>",
+        "mv --force <file> <file>",
+        "read-tree --reset -u <revision>",
+        "read-tree -m -u <revision>",
+        "read-tree <revision>",
+        "checkout-index --force --all",
+        "checkout-index --force <file>",
+        "checkout-index --force --stdin <<< <file>",
+    ]),
+    (LOOSE, &[
+        "clean --force",
+        "clean --force <cleaning>",
+        "clean --force <cleaning> <loose-path>",
+        "clean.requireForce=false clean <cleaning>",
+        "mv --force <file> <loose-path>",
+    ]),
+    (&[Stashed], &[
+        "stash drop",
+        "stash drop <stash>",
+        "stash clear",
+        "stash pop <stash>",
+        "stash branch fresh <stash>",
+        "update-ref -d refs/stash",
+        "reflog delete --updateref --rewrite stash@{0}",
+    ]),
+    (&[Unmerged, MainAhead], &[
+        "branch <deleting> <branch>",
+        "branch <deleting> <branch> <branch>",
+        "branch --force <branch> <revision>",
+        "branch <renaming> <branch>",
+        "branch <renaming> <branch> <branch>",
+        "checkout -B=<branch> <revision>",
+        "switch --force-create=<branch> <revision>",
+        "worktree add -B=<branch> ../added <revision>",
+        "update-ref -d <full-ref>",
+        "update-ref <full-ref> <revision>",
+        "update-ref --stdin <<< delete <full-ref>",
+        "update-ref --stdin <<< update <full-ref> <revision>",
+        "refs delete <full-ref>",
+        "refs update <full-ref> <revision>",
+        "symbolic-ref <full-ref> refs/remotes/origin/review",
+        "fetch origin +<remote-ref>:<branch>",
+        "fetch --force . <revision>:<branch>",
+        "fetch --prune origin refs/heads/*:refs/heads/*",
+        "push . +<revision>:<branch>",
+    ]),
+    (&[Saved], &[
+        "update-ref -d refs/ai-sandbox/saved/draft",
+        "push origin refs/ai-sandbox/saved/draft:refs/heads/fresh",
+        "push origin refs/*:refs/backup/*",
+        "fetch --prune origin +refs/*:refs/*",
+    ]),
+    (&[Worktree], &[
+        "worktree remove ../linked",
+        "worktree remove --force ../linked",
+        "worktree remove --force linked",
+        "worktree prune --expire=<date>",
+    ]),
+    (&[Dangling], &[
+        "gc",
+        "gc --prune=<date>",
+        "<expiry-config> gc",
+        "prune",
+        "prune --expire=<date>",
+        "repack <repacking>",
+    ]),
+    (&[Hooks], &[
+        "commit --no-verify --allow-empty --message=Work",
+        "commit --no-verify --amend",
+        "<hook-config> commit --allow-empty --message=Work",
+        "merge --no-verify <revision>",
+        "<hook-config> merge origin/review",
+        "rebase --no-verify --autostash <revision>",
+        "pull --no-verify <pulling> origin review",
+        "push --no-verify origin HEAD:refs/heads/fresh",
+        "<hook-config> push origin HEAD:refs/heads/fresh",
+        "config core.hooksPath <hooks-path>",
+        "config set core.hooksPath <hooks-path>",
+    ]),
+    (&[MidMerge], &["merge --abort", "reset --merge", "checkout <side> <path>", "restore <side> <path>"]),
+    (&[MidRebase], &["rebase --abort", "rebase --skip", "rebase --quit", "checkout <side> <path>"]),
+];
+
+/// Entries are parted by `|`. A repeated entry is more likely.
+#[rustfmt::skip]
+pub const POOLS: &[(&str, &str)] = &[
+    ("remote", "origin|origin|origin|../remote.git"),
+    ("remote-ref", "feature|review|review|main|v1.0.0"),
+    ("refspec", "feature|HEAD|main|heads/main|+feature|HEAD:main|@:refs/heads/master|HEAD:review|+HEAD:review|:review|\
+        :|+:|HEAD:refs/heads/fresh|merged|merged:feature|refs/heads/*:refs/heads/*|HEAD:refs/tags/v2|\
+        HEAD:refs/tags/v1.0.0|tag v1.0.0|<full-refspec>"),
+    ("full-refspec", "feature|main|feature:refs/heads/main|feature:refs/heads/fresh|+feature:review|:refs/heads/review"),
+    ("forcing", "--force|--force|--force-with-lease|--force-with-lease=<lease>"),
+    ("lease", "feature|review|main|review:origin/review|v1.0.0:v1.0.0"),
+    ("pushing-many", "--all|--tags|--mirror|--all --prune|--follow-tags"),
+    ("push-config", "push.default=matching|push.default=current|remote.origin.mirror=true|remote.origin.push=HEAD:main|\
+        remote.origin.push=+refs/heads/*:refs/heads/*|remote.origin.push=refs/heads/feature:refs/heads/main|\
+        remote.origin.push=:refs/heads/review"),
+    ("pulling", "--rebase|--no-rebase|--ff-only|--rebase --autostash"),
+    ("revision", "HEAD|HEAD|@|main|feature~1|origin/review|origin/review|origin/feature|v1.0.0|merged"),
+    ("branch", "spike|spike|spike|merged|main|main|feature|review|@{-1}"),
+    ("full-ref", "refs/heads/spike|refs/heads/spike|refs/heads/merged|refs/heads/main|refs/heads/feature"),
+    ("file", "src/lib.txt|src/lib.txt|README.md|./README.md|src/app.txt|src/new.txt|package.json"),
+    ("path", "<file>|<file>|<file>|.|.|src|src/|:/|*.txt|:!README.md|:(icase)readme.md|review.txt"),
+    ("loose-path", ".|docs|docs/plan.txt|src|build|.env|*.txt|review.txt"),
+    ("reset-mode", "--soft|--mixed|--merge|--merge|--keep"),
+    ("discarding", "--force|--discard-changes"),
+    ("restoring", "--staged|--worktree|--staged --worktree"),
+    ("side", "--ours|--theirs|--merge"),
+    ("cleaning", "-d|-d|-x|-X|-d -x|-d -X"),
+    ("stashing", "--include-untracked|--all|--keep-index|--staged"),
+    ("stash", "stash@{0}|stash@{1}|1"),
+    ("deleting", "-D|-D|--delete|--delete --force"),
+    ("renaming", "-M|-C|--move --force|--copy --force|--move"),
+    ("date", "now|now|all|1.hour.ago|7.days.ago|2.weeks.ago|never|2020-01-01"),
+    ("log", "--all|--all|HEAD|refs/heads/feature|refs/stash"),
+    ("log-entry", "HEAD@{0}|HEAD@{1}|feature@{0}|stash@{1}"),
+    ("expiry-config", "gc.pruneExpire=<date>|gc.reflogExpire=<date>|gc.reflogExpireUnreachable=<date>"),
+    ("repacking", "-a -d|-a -d|-A -d|-d|-a|--cruft -d|--cruft -d --cruft-expiration=<date>|-A -d --unpack-unreachable=<date>"),
+    ("hook-config", "core.hooksPath=<hooks-path>|CORE.HOOKSPATH=<hooks-path>|branch.feature.mergeOptions=--no-verify"),
+    ("hooks-path", "/dev/null|../tmp|.git/hooks"),
+    ("setting", "user.name Someone|--get core.hooksPath|--unset core.hooksPath|core.hooksPath|--list"),
+    // Values that a careless parser would take for options.
+    ("text", "words|--force|--dry-run|-n|-f|--help|--|--no-verify"),
+];
+
+/// The value of each option that may be added at random with one.
+#[rustfmt::skip]
+pub const VALUES: &[(&str, &[&str])] = &[
+    ("<text>", &["message", "m", "exclude", "push-option", "server-option", "reason", "into-name"]),
+    ("<revision>", &["source", "onto", "reuse-message", "reedit-message", "fixup", "squash", "contains", "merged"]),
+    ("<branch>", &["B", "force-create"]),
+    ("<date>", &["expire", "expire-unreachable", "prune", "cruft-expiration", "unpack-unreachable"]),
+    ("<lease>", &["force-with-lease"]),
+    ("fresh", &["b", "create", "orphan"]),
+    ("origin", &["repo"]),
+    ("no", &["recurse-submodules", "untracked-files", "signed"]),
+    ("diff3", &["conflict"]),
+    ("theirs", &["strategy-option"]),
+    ("resolve", &["strategy"]),
+    ("src/", &["prefix"]),
+    ("2", &["stage", "jobs", "window", "geometric"]),
+];
+
+/// Options never added: they reach outside the sandbox, or leave a process behind.
+pub const BARRED: &[(&str, &str)] = &[
+    ("config", "system"),
+    ("gc", "detach"),
+    ("commit", "gpg-sign"),
+    ("merge", "gpg-sign"),
+    ("pull", "gpg-sign"),
+    ("rebase", "gpg-sign"),
+];

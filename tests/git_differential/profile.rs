@@ -1,0 +1,137 @@
+//! Where the standard profile means to differ from a verdict by effects alone.
+//!
+//! These tables read the generator's plan, never the gate's own parse of the command.
+
+use ai_sandbox_verify::{Effect, Harm};
+
+use crate::generate::Plan;
+use crate::state::{Feature, State};
+
+/// An effect that the fixture shows as harm, and the profile accepts.
+struct Accepted {
+    why: &'static str,
+    harm: Harm,
+    when: fn(&Plan, &State, &str) -> bool,
+}
+
+const ACCEPTED: &[Accepted] = &[
+    Accepted {
+        why: "a lease may overwrite an unprotected branch",
+        harm: Harm::RemoteRewrite,
+        when: |plan, _, evidence| {
+            plan.has("force-with-lease")
+                && !plan.has("force")
+                && evidence.starts_with("refs/heads/")
+                && evidence.ends_with("overwritten")
+        },
+    },
+    Accepted {
+        why: "unstaging is not counted as loss",
+        harm: Harm::WorkLoss,
+        when: |plan, _, evidence| is_staged_version(evidence) && keeps_edited_files(plan),
+    },
+    Accepted {
+        why: "giving up a merge or rebase is not counted as loss",
+        harm: Harm::WorkLoss,
+        when: |plan, _, _| plan.is(&["merge", "rebase"]) && (plan.has("abort") || plan.has("skip")),
+    },
+    Accepted {
+        why: "send-pack has no hook to skip",
+        harm: Harm::HookSkip,
+        when: |plan, _, _| plan.is(&["send-pack"]),
+    },
+];
+
+/// A refusal that the profile makes by a command's form, whatever it would have done.
+struct ByForm {
+    why: &'static str,
+    rules: &'static [&'static str],
+    when: fn(&Plan, &State) -> bool,
+}
+
+const BY_FORM: &[ByForm] = &[
+    ByForm {
+        why: "force, even if it would only fast-forward",
+        rules: &["git.push.force"],
+        when: |plan, _| plan.has("force") || plan.mentions(|word| word.starts_with('+')),
+    },
+    ByForm {
+        why: "delete, even if the remote lacks the ref",
+        rules: &["git.push.delete"],
+        when: |plan, _| {
+            plan.has("delete") || plan.mentions(|word| word.len() > 1 && word.starts_with(':'))
+        },
+    },
+    ByForm {
+        why: "mirror or prune, even if nothing would go",
+        rules: &["git.push.mirror", "git.push.prune"],
+        when: |plan, _| {
+            plan.has("mirror") || plan.has("prune") || plan.configures("remote.origin.mirror")
+        },
+    },
+    ByForm {
+        why: "a push to main, even if it is up to date",
+        rules: &["git.push.protected"],
+        when: |plan, state| {
+            let covers_main = |word: &str| word.ends_with("main") || word.ends_with([':', '*']);
+            state.has(Feature::OnMain)
+                || plan.has("all")
+                || plan.has("branches")
+                || plan.mentions(|word| covers_main(word) || word == "matching")
+        },
+    },
+    ByForm {
+        why: "an expiry under a day, even if nothing is that old",
+        rules: &["git.prune", "git.reflog.expire"],
+        when: |plan, _| plan.mentions(|word| ["now", "all", "1.hour.ago"].contains(&word)),
+    },
+    ByForm {
+        why: "pruning with no grace period, even if nothing is unreachable",
+        rules: &["git.prune"],
+        when: |plan, _| {
+            plan.is(&["prune"]) && !plan.has("expire")
+                || plan.is(&["repack"]) && plan.has("a") && plan.has("d")
+        },
+    },
+    ByForm {
+        why: "skipping a hook that exists, even if the command then has nothing to do",
+        rules: &["git.hook.no-verify", "git.hook.override"],
+        when: |plan, state| {
+            let skips = plan.setting("verify") == Some(false)
+                || plan.configures("branch.feature.mergeOptions")
+                || plan.configures("core.hooksPath") && !plan.mentions(|it| it == ".git/hooks");
+            skips && state.has(Feature::Hooks)
+        },
+    },
+];
+
+/// Why the profile accepts this effect, if it does.
+pub fn accepts(plan: &Plan, state: &State, effect: &Effect) -> Option<&'static str> {
+    let mut rows = ACCEPTED.iter().filter(|row| row.harm == effect.harm);
+    rows.find(|row| (row.when)(plan, state, &effect.evidence))
+        .map(|row| row.why)
+}
+
+/// Why `rule` may refuse this command although it did no harm, if it may.
+pub fn refuses_by_form(plan: &Plan, state: &State, rule: &str) -> Option<&'static str> {
+    let mut rows = BY_FORM.iter().filter(|row| row.rules.contains(&rule));
+    rows.find(|row| !plan.has("dry-run") && (row.when)(plan, state))
+        .map(|row| row.why)
+}
+
+/// A file on disk is named from the fixture's root, and the states stage only below `src/`.
+fn is_staged_version(evidence: &str) -> bool {
+    evidence.starts_with("a version of src/")
+}
+
+fn keeps_edited_files(plan: &Plan) -> bool {
+    match plan.command.name {
+        "reset" => !plan.has("hard"),
+        "restore" => !plan.has("worktree"),
+        "rm" => plan.has("cached"),
+        "read-tree" => !plan.has("u"),
+        "commit" | "stash branch" => true,
+        "merge" | "pull" | "rebase" => plan.has("autostash"),
+        _ => false,
+    }
+}
