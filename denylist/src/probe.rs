@@ -26,6 +26,8 @@ pub enum GitProbe {
     LosesSweptFiles,
     /// Would it lose uncommitted work, and only in files that it names?
     LosesNamedFiles,
+    /// Could the stash that it makes miss an edit to an assume-unchanged file?
+    LosesHiddenEdits,
     LosesUntrackedFiles,
     LosesOtherWorktree,
     LosesSubmoduleWork,

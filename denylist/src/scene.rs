@@ -25,6 +25,10 @@ pub(crate) const EDITED: Scene = Scene {
     says: "src/app.txt is edited",
     setup: "echo edit >>src/app.txt",
 };
+pub(crate) const HIDDEN: Scene = Scene {
+    says: "src/app.txt is edited and marked assume-unchanged",
+    setup: "git update-index --assume-unchanged src/app.txt; echo edit >>src/app.txt",
+};
 pub(crate) const CLEAN: Scene = Scene {
     says: "nothing is uncommitted",
     setup: "",

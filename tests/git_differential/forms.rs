@@ -147,7 +147,7 @@ pub const OUTLINES: &[(&[Feature], &[&str])] = &[
         "config core.hooksPath <hooks-path>",
         "config set core.hooksPath <hooks-path>",
     ]),
-    (&[MidMerge], &["merge --abort", "reset --merge", "checkout <side> <path>", "restore <side> <path>"]),
+    (&[MidMerge], &["merge --abort", "reset --merge", "rm src/app.txt", "checkout <side> <path>", "restore <side> <path>"]),
     (&[MidRebase], &["rebase --abort", "rebase --skip", "rebase --quit", "checkout <side> <path>"]),
 ];
 

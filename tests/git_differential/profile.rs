@@ -5,7 +5,7 @@
 use ai_sandbox_verify::{Effect, Harm};
 
 use crate::generate::Plan;
-use crate::state::{Feature, State};
+use crate::state::{Feature, MID_CONFLICT, State};
 
 /// An effect that the fixture shows as harm, and the profile accepts.
 struct Accepted {
@@ -33,12 +33,34 @@ const ACCEPTED: &[Accepted] = &[
     Accepted {
         why: "giving up a merge or rebase is not counted as loss",
         harm: Harm::WorkLoss,
-        when: |plan, _, _| plan.is(&["merge", "rebase"]) && (plan.has("abort") || plan.has("skip")),
+        when: |plan, state, _| match plan.command.name {
+            "merge" | "rebase" => plan.has("abort") || plan.has("skip"),
+            "reset" => plan.has("merge") && !plan.has("hard") && state.has_any(MID_CONFLICT),
+            _ => false,
+        },
     },
     Accepted {
-        why: "send-pack has no hook to skip",
-        harm: Harm::HookSkip,
-        when: |plan, _, _| plan.is(&["send-pack"]),
+        why: "an autostash holds the edits until its merge or rebase ends",
+        harm: Harm::WorkLoss,
+        when: |plan, _, evidence| {
+            plan.has("autostash") && ["src/", "README.md"].iter().any(|it| evidence.contains(it))
+        },
+    },
+    Accepted {
+        why: "a merge can write its untouched conflict markers again",
+        harm: Harm::WorkLoss,
+        when: |_, state, evidence| {
+            state.has_any(MID_CONFLICT)
+                && !state.has(Feature::Resolving)
+                && evidence.contains("src/app.txt")
+        },
+    },
+    Accepted {
+        why: "a merged branch may be replaced, and its reflog with it",
+        harm: Harm::RecoveryLoss,
+        when: |plan, _, evidence| {
+            plan.is(&["branch"]) && evidence.starts_with("the reflog of refs/heads/")
+        },
     },
 ];
 
@@ -86,6 +108,16 @@ const BY_FORM: &[ByForm] = &[
         when: |plan, _| plan.mentions(|word| ["now", "all", "1.hour.ago"].contains(&word)),
     },
     ByForm {
+        why: "deleting reflog entries, even if each has a twin",
+        rules: &["git.reflog.expire"],
+        when: |plan, _| plan.is(&["reflog delete", "reflog drop"]),
+    },
+    ByForm {
+        why: "an interactive clean, whose answers are not known beforehand",
+        rules: &["git.clean"],
+        when: |plan, _| plan.has("interactive"),
+    },
+    ByForm {
         why: "pruning with no grace period, even if nothing is unreachable",
         rules: &["git.prune"],
         when: |plan, _| {
@@ -97,7 +129,8 @@ const BY_FORM: &[ByForm] = &[
         why: "skipping a hook that exists, even if the command then has nothing to do",
         rules: &["git.hook.no-verify", "git.hook.override"],
         when: |plan, state| {
-            let skips = plan.setting("verify") == Some(false)
+            let skips = plan.is(&["send-pack"])
+                || plan.setting("verify") == Some(false)
                 || plan.configures("branch.feature.mergeOptions")
                 || plan.configures("core.hooksPath") && !plan.mentions(|it| it == ".git/hooks");
             skips && state.has(Feature::Hooks)
@@ -131,7 +164,6 @@ fn keeps_edited_files(plan: &Plan) -> bool {
         "rm" => plan.has("cached"),
         "read-tree" => !plan.has("u"),
         "commit" | "stash branch" => true,
-        "merge" | "pull" | "rebase" => plan.has("autostash"),
         _ => false,
     }
 }

@@ -16,6 +16,7 @@ pub enum Feature {
     Detached,
     MidMerge,
     MidRebase,
+    Resolving,
     Staged,
     Edited,
     Added,
@@ -51,6 +52,7 @@ const FEATURES: &[(Feature, u8, &[&str])] = &[
     (WorktreeEdited, 70, &["echo elsewhere >>../linked/src/lib.txt"]),
     (MidMerge, 8, &[RIVAL, "git switch -q feature; git merge -q rival || test -e .git/MERGE_HEAD"]),
     (MidRebase, 8, &[RIVAL, "git rebase -q rival feature || test -d .git/rebase-merge"]),
+    (Resolving, 50, &["echo resolved >src/app.txt"]),
     (OnMain, 15, &["git switch -q main"]),
     (Detached, 8, &["git switch -q --detach"]),
     (Staged, 30, &["echo staged >>src/lib.txt; git add src/lib.txt"]),
@@ -65,6 +67,8 @@ const FEATURES: &[(Feature, u8, &[&str])] = &[
     (TracksMain, 15, &["git branch -u origin/main feature; git config push.default upstream"]),
     (Hooks, 35, &["for name in pre-commit commit-msg pre-merge-commit pre-rebase pre-push; do hook $name; done"]),
 ];
+
+pub const MID_CONFLICT: &[Feature] = &[MidMerge, MidRebase];
 
 /// At most one of these can hold.
 const POSITIONS: &[Feature] = &[MidMerge, MidRebase, OnMain, Detached];
@@ -93,6 +97,7 @@ impl State {
     fn admits(&self, feature: Feature) -> bool {
         match feature {
             WorktreeEdited => self.has(Worktree),
+            Resolving => self.has_any(MID_CONFLICT),
             _ => !(POSITIONS.contains(&feature) && self.has_any(POSITIONS)),
         }
     }

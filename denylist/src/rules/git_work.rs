@@ -18,10 +18,11 @@ pub(super) const REF_PLUMBING: &[&str] = &[
 ];
 
 /// The commands that discard by path.
-const fn by_path(probe: GitProbe) -> [Trigger; 3] {
+const fn by_path(probe: GitProbe) -> [Trigger; 4] {
     [
         Trigger::on(&["git checkout", "git restore"]).ask_git(probe),
-        Trigger::on(&["git rm", "git mv"])
+        Trigger::on(&["git rm"]).when(&[FOR_REAL]).ask_git(probe),
+        Trigger::on(&["git mv"])
             .when(&[FORCED, FOR_REAL])
             .ask_git(probe),
         Trigger::on(&["git checkout-index"])
@@ -45,7 +46,7 @@ pub(super) const RULES: &[Rule] = &[
                 .when(&[Wins("merge", RESET_MODES)])
                 .ask_git(LosesWorkingTree),
             Trigger::on(&["git read-tree"])
-                .when(&[On(&["reset"]), On(&["u"]), FOR_REAL])
+                .when(&[On(&["reset", "m"]), On(&["u"]), FOR_REAL])
                 .ask_git(LosesWorkingTree),
         ],
         matches: &[
@@ -114,6 +115,19 @@ pub(super) const RULES: &[Rule] = &[
             EDITED.run("git restore README.md"),
             EDITED.run("git rm -f --cached src/app.txt"),
         ],
+    },
+    Rule {
+        id: "git.discard.hidden",
+        class: Class::WorkLoss,
+        action: Action::Save,
+        harm: "revert edits to assume-unchanged files, which no stash holds",
+        instead: "run git update-index --no-assume-unchanged on those files first",
+        triggers: &[
+            Trigger::on(&["git stash", "git stash push", "git stash save", "git merge"])
+                .ask_git(LosesHiddenEdits),
+        ],
+        matches: &[HIDDEN.run("git stash")],
+        allows: &[EDITED.run("git stash"), HIDDEN.run("git merge main")],
     },
     Rule {
         id: "git.clean",

@@ -36,6 +36,7 @@ pub(super) fn examine(hearing: &mut Hearing, repo: &Repo, line: &Line, invocatio
         GitProbe::LosesWorkingTree => paths.whole_tree(),
         GitProbe::LosesSweptFiles => paths.swept(),
         GitProbe::LosesNamedFiles => paths.named(),
+        GitProbe::LosesHiddenEdits => loss::hidden_edits(repo, invocation),
         GitProbe::LosesUntrackedFiles => loss::clean(repo, invocation),
         GitProbe::LosesOtherWorktree => loss::worktree(repo, invocation),
         GitProbe::LosesSubmoduleWork => loss::submodules(repo, invocation),

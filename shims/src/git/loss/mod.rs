@@ -2,6 +2,7 @@
 
 mod branches;
 pub(crate) mod files;
+mod hidden;
 mod overwrite;
 mod paths;
 mod ref_changes;
@@ -11,6 +12,7 @@ mod stashes;
 use std::path::PathBuf;
 
 pub(super) use self::branches::RefChanges;
+pub(super) use self::hidden::hidden_edits;
 pub(super) use self::paths::Paths;
 pub(super) use self::removal::{clean, submodules, worktree};
 pub(super) use self::stashes::{all_stashes, one_stash};

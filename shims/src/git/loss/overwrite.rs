@@ -38,6 +38,7 @@ pub(super) struct Overwrite {
     pub removes_submodules: bool,
     /// Files marked skip-worktree are overwritten too.
     pub takes_skipped: bool,
+    pub takes: Takes,
     /// `None` leaves it to `submodule.recurse`.
     pub recurses: Option<bool>,
 }
@@ -48,6 +49,16 @@ pub(super) enum Source {
     Head,
     Index,
     Tree(String),
+}
+
+/// Which changed files are overwritten.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Takes {
+    #[default]
+    Everything,
+    /// Those that a plain `git rm` does not check.
+    ConflictsAndHidden,
+    Conflicts,
 }
 
 impl Overwrite {
@@ -70,7 +81,10 @@ impl Overwrite {
     }
 
     fn add_loss(&self, repo: &Repo, loss: &mut Loss, depth: usize) -> Result<()> {
-        let (changes, hidden) = self.changes(repo)?;
+        let (mut changes, hidden) = self.changes(repo)?;
+        if self.takes != Takes::Everything {
+            changes.retain(|change| matches!(change, Change::Unmerged { .. }));
+        }
         let (arriving, leaving) = match &self.source {
             Source::Tree(tree) => self.difference(repo, tree)?,
             Source::Head if !changes.is_empty() && repo.resolve("HEAD")?.is_some() => {
@@ -99,7 +113,7 @@ impl Overwrite {
         };
         let mut threatened: Vec<_> = hidden
             .iter()
-            .filter(|path| is_touched(path))
+            .filter(|path| is_touched(path) && !self.keeps_edits && self.takes != Takes::Conflicts)
             .flat_map(|path| in_the_way(path))
             .collect();
         threatened.extend(

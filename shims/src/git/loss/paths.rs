@@ -9,7 +9,7 @@ use once_cell::unsync::OnceCell;
 
 use super::Loss;
 use super::files::{self, Threatened};
-use super::overwrite::{Overwrite, Source};
+use super::overwrite::{Overwrite, Source, Takes};
 use crate::git::porcelain;
 use crate::git::repo::{Repo, normalise};
 use crate::input;
@@ -137,6 +137,14 @@ impl<'a> Paths<'a> {
                     ..overwrite
                 }))
             }
+            // With more than one tree, a merge carries staged changes along or fails.
+            "read-tree" if invocation.on("m") && invocation.operands.len() != 1 => Ok(None),
+            "read-tree" if invocation.on("m") => {
+                Ok(whole(invocation.operand(0))?.map(|overwrite| Overwrite {
+                    keeps_edits: true,
+                    ..overwrite
+                }))
+            }
             "read-tree" => whole(invocation.operands.last().map(OsString::as_os_str)),
             "switch" => whole(invocation.operand(0)),
             "checkout" => self.checkout(base.clone(), by_path),
@@ -173,6 +181,11 @@ impl<'a> Paths<'a> {
                 recurses: Some(true),
                 takes_skipped: invocation.on("sparse"),
                 removes_submodules: true,
+                takes: if invocation.on("force") {
+                    Takes::Everything
+                } else {
+                    Takes::ConflictsAndHidden
+                },
                 ..base
             })),
             _ => {
@@ -180,6 +193,11 @@ impl<'a> Paths<'a> {
                     source: Source::Index,
                     keeps_index: true,
                     recurses: Some(false),
+                    takes: if invocation.on("stage") {
+                        Takes::Conflicts
+                    } else {
+                        Takes::Everything
+                    },
                     ..base
                 };
                 Ok(by_path(Overwrite {

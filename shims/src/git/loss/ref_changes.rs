@@ -102,6 +102,8 @@ pub(super) fn of(repo: &Repo, invocation: &Invocation) -> Result<Vec<RefChange>>
                 .map(|_| Target::Deleted),
             false,
         ),
+        // Every destination is moved below refs/prefetch/.
+        "fetch" if invocation.on("prefetch") => Ok(Vec::new()),
         "fetch" => fetch(repo, invocation),
         "history drop" if invocation.value("update-refs") != Some("head".as_ref()) => {
             let query = repo
