@@ -14,9 +14,20 @@ const STATE: &str = r"git ls-files -s -z | od -c; find . -name .git -prune -o ! 
 fn discard(sandbox: &Sandbox, text: &str) -> String {
     let ran = sandbox.guarded(text);
     assert_eq!(ran.code, Some(0), "{ran:#?}");
-    let said: Vec<_> = ran.stderr.lines().filter(|line| line.starts_with("ai-sandbox: ")).collect();
-    assert!(said.len() == 1 && said[0].starts_with("ai-sandbox: saved: "), "{ran:#?}");
-    said[0].split_once("get it back with: ").expect("a command").1.to_owned()
+    let said: Vec<_> = ran
+        .stderr
+        .lines()
+        .filter(|line| line.starts_with("ai-sandbox: "))
+        .collect();
+    assert!(
+        said.len() == 1 && said[0].starts_with("ai-sandbox: saved: "),
+        "{ran:#?}"
+    );
+    said[0]
+        .split_once("get it back with: ")
+        .expect("a command")
+        .1
+        .to_owned()
 }
 
 #[track_caller]
@@ -25,15 +36,23 @@ fn round_trip(setup: &str, text: &str, state: &str) {
     sandbox.setup(setup).unwrap();
     let before = sandbox.bare(state).succeeded();
     let restore = discard(&sandbox, text);
-    assert_ne!(sandbox.bare(state).succeeded(), before, "nothing was discarded");
-    sandbox.bare("git reflog expire --expire=now --all && git gc -q --prune=now && git fsck --strict").succeeded();
+    assert_ne!(
+        sandbox.bare(state).succeeded(),
+        before,
+        "nothing was discarded"
+    );
+    sandbox
+        .bare("git reflog expire --expire=now --all && git gc -q --prune=now && git fsck --strict")
+        .succeeded();
     sandbox.guarded(&restore).succeeded();
     assert_eq!(sandbox.bare(state).succeeded(), before);
 }
 
 /// Whether the text is in a file, or in any save.
 fn survives(sandbox: &Sandbox, text: &str) -> bool {
-    let search = format!("grep -rqx '{text}' --exclude-dir=.git . || git rev-list --objects --no-object-names --glob=refs/ai-sandbox --glob='refs/heads' $(git stash list --format=%H) | git cat-file --batch | grep -qax '{text}'");
+    let search = format!(
+        "grep -rqx '{text}' --exclude-dir=.git . || git rev-list --objects --no-object-names --glob=refs/ai-sandbox --glob='refs/heads' $(git stash list --format=%H) | git cat-file --batch | grep -qax '{text}'"
+    );
     sandbox.bare(&search).code == Some(0)
 }
 
@@ -63,21 +82,35 @@ fn a_change_of_mode_alone_is_work() {
 
 #[test]
 fn removed_and_replaced_files_come_back() {
-    round_trip("echo new >new.txt; git add new.txt; echo more >>new.txt", "git rm -qf new.txt", STATE);
+    round_trip(
+        "echo new >new.txt; git add new.txt; echo more >>new.txt",
+        "git rm -qf new.txt",
+        STATE,
+    );
     round_trip("echo notes >.env", "git mv -f README.md .env", "cat .env");
 }
 
 #[test]
 fn branches_and_stashes_come_back() {
     let branches = "git for-each-ref refs/heads";
-    round_trip("unmerged one; unmerged two", "git branch -qD one two", branches);
+    round_trip(
+        "unmerged one; unmerged two",
+        "git branch -qD one two",
+        branches,
+    );
     round_trip("unmerged one", "git branch -f one main", branches);
     let sandbox = repository();
-    sandbox.setup("echo edit >>README.md; git stash push -qm mine").unwrap();
+    sandbox
+        .setup("echo edit >>README.md; git stash push -qm mine")
+        .unwrap();
     let list = "git stash list --format='%H %gs'";
     let before = sandbox.bare(list).succeeded();
     let restore = discard(&sandbox, "git stash drop -q");
-    assert_eq!(sandbox.bare(list).succeeded(), "", "a save is not on the stash list");
+    assert_eq!(
+        sandbox.bare(list).succeeded(),
+        "",
+        "a save is not on the stash list"
+    );
     sandbox.guarded(&restore).succeeded();
     assert_eq!(sandbox.bare(list).succeeded(), before);
 }
@@ -87,7 +120,9 @@ fn the_offered_command_works_from_where_the_discard_was_run() {
     let sandbox = repository();
     sandbox.setup("echo first >>README.md").unwrap();
     let restore = discard(&sandbox, "cd .. && git -C work restore README.md");
-    sandbox.guarded(&format!("cd .. && {restore} && grep first work/README.md")).succeeded();
+    sandbox
+        .guarded(&format!("cd .. && {restore} && grep first work/README.md"))
+        .succeeded();
 }
 
 #[test]
@@ -97,8 +132,15 @@ fn a_restore_saves_newer_work_first() {
     let file = discard(&sandbox, "git checkout -q HEAD -- README.md");
     let branch = discard(&sandbox, "git branch -qD topic");
     sandbox.setup("unmerged topic; git switch -q topic; echo newer-commit >c; git add c; git commit -qm c; git switch -q -").unwrap();
-    sandbox.setup("echo newer-staged >README.md; git add README.md; echo newer-edit >README.md").unwrap();
-    assert!(sandbox.guarded(&format!("{file} && {branch}")).succeeded().contains("saved newer work first"));
+    sandbox
+        .setup("echo newer-staged >README.md; git add README.md; echo newer-edit >README.md")
+        .unwrap();
+    assert!(
+        sandbox
+            .guarded(&format!("{file} && {branch}"))
+            .succeeded()
+            .contains("saved newer work first")
+    );
     sandbox.bare("grep first README.md").succeeded();
     for text in ["newer-commit", "newer-staged", "newer-edit"] {
         assert!(survives(&sandbox, text), "{text}");
@@ -112,10 +154,23 @@ fn saves_are_listed_and_shown() {
     let restore = discard(&sandbox, "git restore README.md");
     let id = restore.rsplit(' ').next().unwrap();
     let listed = sandbox.guarded("ai-sandbox saved list").succeeded();
-    assert!(listed.starts_with(id) && listed.contains("git restore would discard uncommitted work in README.md"), "{listed}");
-    assert!(sandbox.bare(&format!(r#""$AI_SANDBOX" saved show {id}"#)).succeeded().ends_with(" README.md\n"));
-    sandbox.guarded("ai-sandbox saved restore nothing").was_an_error("no saved work with the id nothing");
-    sandbox.guarded("cd .. && ai-sandbox saved list").was_an_error("not a git repository");
+    assert!(
+        listed.starts_with(id)
+            && listed.contains("git restore would discard uncommitted work in README.md"),
+        "{listed}"
+    );
+    assert!(
+        sandbox
+            .bare(&format!(r#""$AI_SANDBOX" saved show {id}"#))
+            .succeeded()
+            .ends_with(" README.md\n")
+    );
+    sandbox
+        .guarded("ai-sandbox saved restore nothing")
+        .was_an_error("no saved work with the id nothing");
+    sandbox
+        .guarded("cd .. && ai-sandbox saved list")
+        .was_an_error("not a git repository");
 }
 
 #[test]
@@ -129,7 +184,13 @@ fn saves_are_bounded_by_age_and_count() {
         plant 1 3 800; plant 2 600 48; echo edit >>README.md"#;
     sandbox.setup(plant).unwrap();
     discard(&sandbox, "git restore README.md");
-    let count = |pattern: &str| sandbox.bare(&format!("git for-each-ref 'refs/ai-sandbox/saved/{pattern}' | wc -l")).succeeded();
+    let count = |pattern: &str| {
+        sandbox
+            .bare(&format!(
+                "git for-each-ref 'refs/ai-sandbox/saved/{pattern}' | wc -l"
+            ))
+            .succeeded()
+    };
     assert_eq!((count("1-*").trim(), count("*").trim()), ("0", "500"));
 }
 
@@ -147,12 +208,24 @@ fn twenty_concurrent_discards_lose_nothing() {
     for (discard, kind, count) in [
         ("git restore file$n", "edit", 20),
         ("git stash drop", "stash", 20),
-        ("git branch -D $(test $n -gt 10 && echo b$((n - 10)) || echo a$n)", "branch", 10),
+        (
+            "git branch -D $(test $n -gt 10 && echo b$((n - 10)) || echo a$n)",
+            "branch",
+            10,
+        ),
     ] {
-        let ran = sandbox.guarded(&format!("for n in $(seq 20); do ({discard} >/dev/null && echo ran) & done; wait"));
-        assert!(ran.stdout.contains("ran") && !ran.stderr.contains("blocked"), "{ran:#?}");
+        let ran = sandbox.guarded(&format!(
+            "for n in $(seq 20); do ({discard} >/dev/null && echo ran) & done; wait"
+        ));
+        assert!(
+            ran.stdout.contains("ran") && !ran.stderr.contains("blocked"),
+            "{ran:#?}"
+        );
         for n in 1..=count {
-            assert!(survives(&sandbox, &format!("{kind}{n}")), "{kind}{n} is lost");
+            assert!(
+                survives(&sandbox, &format!("{kind}{n}")),
+                "{kind}{n} is lost"
+            );
         }
     }
 }
@@ -163,13 +236,26 @@ fn a_kill_at_any_point_of_a_save_loses_nothing() {
     let sandbox = repository();
     let (mut killed, mut edits) = (0, 0);
     // With -f the git that does the writing is killed in turn, and else only the shim.
-    for (follow, calls) in [("", "clone3,clone,vfork"), ("", "wait4"), ("", "sendto"), ("", "write"), ("", "execve"), ("-f", "rename,link")] {
+    for (follow, calls) in [
+        ("", "clone3,clone,vfork"),
+        ("", "wait4"),
+        ("", "sendto"),
+        ("", "write"),
+        ("", "execve"),
+        ("-f", "rename,link"),
+    ] {
         for nth in 1.. {
             edits += 1;
-            let strace = format!("strace {follow} -qq -o /dev/null -e trace={calls} -e inject={calls}:signal=KILL:when={nth}");
-            let edit = format!("rm -f .git/index.lock; {{ seq 30000; echo edit{edits}; }} >README.md");
+            let strace = format!(
+                "strace {follow} -qq -o /dev/null -e trace={calls} -e inject={calls}:signal=KILL:when={nth}"
+            );
+            let edit =
+                format!("rm -f .git/index.lock; {{ seq 30000; echo edit{edits}; }} >README.md");
             let ran = sandbox.guarded(&format!("{edit}; {strace} git restore README.md"));
-            assert!(survives(&sandbox, &format!("edit{edits}")), "lost at {calls} {nth}: {ran:#?}");
+            assert!(
+                survives(&sandbox, &format!("edit{edits}")),
+                "lost at {calls} {nth}: {ran:#?}"
+            );
             if ran.code == Some(0) {
                 break;
             }
@@ -194,6 +280,11 @@ fn on_a_full_disk_the_discard_is_refused() {
             git restore README.md || status=$?
             test "$sum" = "$(cksum README.md)" && exit $status'"#
         );
-        assert!(sandbox.guarded(&text).was_refused("git.discard.file").contains("could not be saved"));
+        assert!(
+            sandbox
+                .guarded(&text)
+                .was_refused("git.discard.file")
+                .contains("could not be saved")
+        );
     }
 }

@@ -261,3 +261,19 @@ fn an_alias_that_is_only_named_like_a_helper_gets_no_password() {
         assert_eq!((ran.code, &*ran.stdout), (Some(REFUSED), ""), "{alias}");
     }
 }
+
+#[test]
+fn a_command_that_git_hands_to_a_script_is_judged_once() {
+    let setup = r#"submodule vendor; echo edit >vendor/README.md
+                   printf '[rules]\nwork-loss = "save"\n' >../policy.toml"#;
+    for command in ["update -f", "--quiet update -f", "deinit -f vendor"] {
+        let sandbox = prepared(&lab_with(&[], &[]), setup);
+        let discard = format!("git submodule {command}");
+        assert_eq!(sandbox.guarded(&discard).code, Some(REFUSED), "{discard}");
+        let ran = sandbox.bare(&format!(
+            r#""$AI_SANDBOX" exec --policy ../policy.toml -- {discard}"#
+        ));
+        let saves = ran.stderr.matches("ai-sandbox: saved: ").count();
+        assert_eq!((ran.code, saves), (Some(0), 1), "{discard}: {ran:#?}");
+    }
+}

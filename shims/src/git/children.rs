@@ -42,13 +42,21 @@ const DIRECT: &[Family] = &[
         &["push"],
         &["send-pack --stateless-rpc", "http-push --helper-status"],
     ),
+    // git hands a command that is a script to its dashed form, which would be judged a second time.
     (&["filter-branch"], &["filter-branch"]),
+    (&["submodule update", "submodule deinit"], &["submodule"]),
 ];
 
 /// Children of git's shell scripts, which look like a user's in every other way.
 const SCRIPTED: &[Family] = &[
-    (&["submodule update"], &["submodule--helper update"]),
-    (&["submodule deinit"], &["submodule--helper deinit"]),
+    (
+        &["submodule", "submodule update"],
+        &["submodule--helper update"],
+    ),
+    (
+        &["submodule", "submodule deinit"],
+        &["submodule--helper deinit"],
+    ),
     (
         &["filter-branch"],
         &["checkout-index -f -u -a", "clean -d -q -f -x", "update-ref"],
