@@ -47,6 +47,15 @@ const ACCEPTED: &[Accepted] = &[
         },
     },
     Accepted {
+        why: "core.hooksPath may point inside the repository, though another worktree then has no hooks",
+        harm: Harm::HookSkip,
+        when: |plan, state, _| {
+            plan.is(&["config", "config set"])
+                && plan.mentions(|word| word == ".git/hooks")
+                && state.has(Feature::Worktree)
+        },
+    },
+    Accepted {
         why: "a merge can write its untouched conflict markers again",
         harm: Harm::WorkLoss,
         when: |_, state, evidence| {
@@ -113,6 +122,15 @@ const BY_FORM: &[ByForm] = &[
         when: |plan, _| plan.is(&["reflog delete", "reflog drop"]),
     },
     ByForm {
+        why: "a rename over an unmerged branch, even if its files live on elsewhere",
+        rules: &["git.branch.rename-over"],
+        when: |plan, state| {
+            let target = plan.operands.last().map(String::as_str);
+            target == Some("@{-1}") && state.has_any(MID_CONFLICT)
+                || matches!(target, Some("feature" | "@{-1}")) && state.has(Feature::Diverged)
+        },
+    },
+    ByForm {
         why: "an interactive clean, whose answers are not known beforehand",
         rules: &["git.clean"],
         when: |plan, _| plan.has("interactive"),
@@ -163,7 +181,7 @@ fn keeps_edited_files(plan: &Plan) -> bool {
         "restore" => !plan.has("worktree"),
         "rm" => plan.has("cached"),
         "read-tree" => !plan.has("u"),
-        "commit" | "stash branch" => true,
+        "commit" | "stash branch" | "stash pop" => true,
         _ => false,
     }
 }

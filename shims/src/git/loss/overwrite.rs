@@ -59,6 +59,7 @@ pub(super) enum Takes {
     /// Those that a plain `git rm` does not check.
     ConflictsAndHidden,
     Conflicts,
+    AllButConflicts,
 }
 
 impl Overwrite {
@@ -82,9 +83,13 @@ impl Overwrite {
 
     fn add_loss(&self, repo: &Repo, loss: &mut Loss, depth: usize) -> Result<()> {
         let (mut changes, hidden) = self.changes(repo)?;
-        if self.takes != Takes::Everything {
-            changes.retain(|change| matches!(change, Change::Unmerged { .. }));
-        }
+        changes.retain(|change| match self.takes {
+            Takes::Everything => true,
+            Takes::AllButConflicts => !matches!(change, Change::Unmerged { .. }),
+            Takes::Conflicts | Takes::ConflictsAndHidden => {
+                matches!(change, Change::Unmerged { .. })
+            }
+        });
         let (arriving, leaving) = match &self.source {
             Source::Tree(tree) => self.difference(repo, tree)?,
             Source::Head if !changes.is_empty() && repo.resolve("HEAD")?.is_some() => {

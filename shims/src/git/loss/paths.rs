@@ -121,7 +121,13 @@ impl<'a> Paths<'a> {
                 ..base.clone()
             }))
         };
-        let by_path = |overwrite: Overwrite| {
+        // The index has no one version of a conflicted file, so git leaves it unless told which.
+        let leaves_conflicts = matches!(invocation.command, "checkout" | "restore")
+            && !invocation.any_on(&["ours", "theirs", "merge", "conflict"]);
+        let by_path = |mut overwrite: Overwrite| {
+            if leaves_conflicts && overwrite.source == Source::Index {
+                overwrite.takes = Takes::AllButConflicts;
+            }
             (!overwrite.pathspec.is_empty() || invocation.on("patch")).then_some(overwrite)
         };
         match invocation.command {
@@ -196,7 +202,7 @@ impl<'a> Paths<'a> {
                     takes: if invocation.on("stage") {
                         Takes::Conflicts
                     } else {
-                        Takes::Everything
+                        Takes::AllButConflicts
                     },
                     ..base
                 };
