@@ -70,4 +70,8 @@ macro_rules! versions {
 versions! {
     git_2_39: Git "git-2.39",
     git_2_56: Git "git-2.56",
+    gh_2_23: Gh "gh-2.23",
+    gh_2_102: Gh "gh-2.102",
+    npm_9: Npm "npm-9",
+    npm_11: Npm "npm-11",
 }

@@ -106,9 +106,10 @@ fn check(
         });
     }
     match (tool, trigger.probe) {
-        (_, None) | (Tool::Git, Some(Probe::Git(_))) | (Tool::Npm, Some(Probe::Npm(_))) => {
-            Ok((tool, vec![name]))
-        }
+        (_, None)
+        | (Tool::Git, Some(Probe::Git(_)))
+        | (Tool::Gh, Some(Probe::Gh(_)))
+        | (Tool::Npm, Some(Probe::Npm(_))) => Ok((tool, vec![name])),
         _ => Err(BadRule::ForeignProbe { rule, command }),
     }
 }

@@ -1,5 +1,7 @@
 //! The rules, the tools' grammars and the policy file. Nothing here runs a process.
 
+pub mod endpoint;
+pub mod gh_commands;
 pub mod grammar;
 pub mod known;
 pub mod policy;

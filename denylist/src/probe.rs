@@ -1,9 +1,12 @@
 //! Questions that a rule can ask when the arguments alone do not decide. The shims answer them.
 
+use crate::endpoint::Endpoint;
+
 /// A question about the world. A rule matches if the answer is yes.
 #[derive(Clone, Copy, Debug)]
 pub enum Probe {
     Git(GitProbe),
+    Gh(GhProbe),
     Npm(NpmProbe),
 }
 
@@ -52,6 +55,16 @@ pub enum GitProbe {
     TurnsHooksOff,
 
     /// Was it started by something other than a known consumer of credentials?
+    ShowsCredential,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum GhProbe {
+    /// Does this `gh api` call one of these?
+    Calls(&'static [Endpoint]),
+    /// Is this option's value a protected branch?
+    NamesProtectedBranch(&'static str),
+    /// Was it started by something other than git, or another known consumer of credentials?
     ShowsCredential,
 }
 

@@ -5,7 +5,8 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::Scene;
-use crate::probe::{GitProbe, Probe};
+use crate::endpoint::Endpoint;
+use crate::probe::{GhProbe, GitProbe, Probe};
 
 /// One kind of harm, the commands that do it, and what to tell whoever tried.
 #[derive(Debug)]
@@ -128,6 +129,14 @@ impl Trigger {
 
     pub(crate) const fn when(self, when: &'static [Condition<'static>]) -> Self {
         Self { when, ..self }
+    }
+
+    pub(crate) const fn api(endpoints: &'static [Endpoint]) -> Self {
+        Self::on(&["gh api"]).ask_gh(GhProbe::Calls(endpoints))
+    }
+
+    pub(crate) const fn ask_gh(self, probe: GhProbe) -> Self {
+        self.ask(Probe::Gh(probe))
     }
 
     pub(crate) const fn ask_git(self, probe: GitProbe) -> Self {

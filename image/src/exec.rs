@@ -10,13 +10,12 @@ use std::path::{Path, PathBuf};
 use std::{env, io, iter};
 
 use ai_sandbox_denylist::policy::{self, Policy};
-use ai_sandbox_shims::gate::{BINARY, GateError, POLICY, Program, SLOTS, Shim};
+use ai_sandbox_shims::gate::{BIN, BINARY, GateError, POLICY, Program, SLOTS, Shim};
 
 use crate::error::{At, Error};
 use crate::layout::{add_mirror, add_shim, link};
 use crate::tools::{RealTool, is_executable, on_path, search_path, shim_on_path};
 
-const BIN: &str = "bin";
 const BASH_ENV: &str = "bash_env";
 /// Where the user's own `BASH_ENV` is kept, for ours to read first.
 const CHAINED_BASH_ENV: &str = "AI_SANDBOX_BASH_ENV";

@@ -3,6 +3,7 @@
 //! ```text
 //! ai-sandbox            the binary
 //! policy.toml           the policy, or a link to it
+//! bin/NAME              for `exec`: a link to a shim, to put on the PATH
 //! tools/N/              a slot: one real copy of a tool. A git's slot is also its exec-path mirror
 //! tools/N/NAME          a shim: a link to ../../ai-sandbox
 //! tools/N/.real/NAME    the real program's path, then any others to try, each ended by a NUL
@@ -14,12 +15,14 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
-use std::{fs, io};
+use std::{env, fs, io};
 
 use ai_sandbox_denylist::policy::{self, Policy, PolicyError};
 
 pub const BINARY: &str = "ai-sandbox";
 pub const POLICY: &str = "policy.toml";
+/// Only a gate that is put on the PATH has this folder, with a link to each shim.
+pub const BIN: &str = "bin";
 pub const SLOTS: &str = "tools";
 /// What every shim links to.
 pub const SHIM_TARGET: &str = "../../ai-sandbox";
@@ -110,6 +113,12 @@ impl Shim {
             link = directory.join(target);
         }
         None
+    }
+
+    /// The first shim for `program` on the PATH.
+    pub fn on_path(program: Program) -> Option<Self> {
+        env::split_paths(&env::var_os("PATH")?)
+            .find_map(|folder| Self::at(&folder.join(program.name())))
     }
 
     /// The gate's directory.

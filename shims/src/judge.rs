@@ -97,6 +97,8 @@ pub(crate) enum Doubt {
     TooDeep { what: &'static str, limit: usize },
     #[error("{0}")]
     Unknowable(&'static str),
+    #[error("{what} cannot be read: {why}")]
+    Malformed { what: &'static str, why: String },
     #[error(transparent)]
     Git(#[from] QueryError),
     #[error(transparent)]

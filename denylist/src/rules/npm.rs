@@ -158,7 +158,6 @@ pub(super) const RULES: &[Rule] = &[
                 "disable2fa",
                 "disabletfa"
             ]),
-            Trigger::on(&["npm hook"]).when(verb!["add", "rm", "update", "up"]),
         ],
         matches: &[
             run("npm login"),

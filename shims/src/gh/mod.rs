@@ -1,12 +1,127 @@
 //! The gh gate.
 
+mod alias;
+pub(crate) mod api;
+mod checkout;
 pub(crate) mod parse;
 
-use crate::judge::{Doubt, Hearing};
+use std::ffi::OsString;
+use std::{env, fs, path};
+
+use ai_sandbox_denylist::Tool;
+use ai_sandbox_denylist::probe::{GhProbe, Probe};
+
+use self::alias::Aliases;
+use self::api::Request;
+use self::checkout::Checkout;
+use crate::ancestry;
+use crate::gate::{BIN, Shim};
+use crate::git::children::parent_command;
+use crate::invocation::Invocation;
+use crate::judge::{Doubt, Harm, Hearing};
+use crate::tables::grammars;
+
+/// How many aliases may lead to one another.
+const MAX_ALIASES: usize = 16;
 
 pub(crate) fn judge(hearing: &mut Hearing) -> Result<(), Doubt> {
-    for invocation in parse::read(hearing.call.args)?.invocations {
-        hearing.apply(&invocation, |_| Ok(None));
+    let call = hearing.call;
+    let mut walk = Walk {
+        checkout: Checkout::new(call.shim, hearing.policy),
+        aliases: Aliases::default(),
+        seen: Vec::new(),
+        sets_up_git: false,
+    };
+    let outcome = walk.judge(hearing, call.args, 0);
+    hearing.environment.extend(
+        call.shim
+            .and_then(|shim| gh_path(shim, walk.sets_up_git))
+            .map(|path| ("GH_PATH", path)),
+    );
+    outcome
+}
+
+/// gh gives this path to its extensions and to git, and by default it is the real gh's.
+fn gh_path(shim: &Shim, sets_up_git: bool) -> Option<OsString> {
+    // The path would be written to git's config, and outlive a gate that `exec` made.
+    if sets_up_git && shim.gate().join(BIN).exists() {
+        return Some(OsString::new());
     }
-    Ok(())
+    let is_real = |path: &OsString| {
+        let real = shim
+            .real_programs()
+            .ok()
+            .and_then(|programs| fs::canonicalize(programs.first()?).ok());
+        path.is_empty() || fs::canonicalize(path).ok() == real
+    };
+    env::var_os("GH_PATH")
+        .is_none_or(|path| is_real(&path))
+        .then(|| path::absolute(&shim.entry).ok())?
+        .map(Into::into)
+}
+
+struct Walk<'a> {
+    checkout: Checkout<'a>,
+    aliases: Aliases,
+    seen: Vec<Vec<OsString>>,
+    sets_up_git: bool,
+}
+
+impl Walk<'_> {
+    fn judge(
+        &mut self,
+        hearing: &mut Hearing,
+        args: &[OsString],
+        depth: usize,
+    ) -> Result<(), Doubt> {
+        let readings = parse::read(args)?;
+        for invocation in &readings.invocations {
+            self.sets_up_git |= matches!(
+                invocation.command,
+                "auth setup-git" | "auth login" | "auth refresh"
+            );
+            examine(hearing, invocation, &self.checkout);
+        }
+        if readings.unknown_to == 0 {
+            return Ok(());
+        }
+        // gh expands a plain alias inside its own process.
+        let is_unknown = readings.unknown_to == grammars(Tool::Gh).len();
+        let expansions = match self.aliases.expand(args) {
+            Err(_) if !is_unknown => Vec::new(),
+            expansions => expansions?,
+        };
+        for words in expansions.into_iter().flatten() {
+            if depth == MAX_ALIASES || self.seen.len() > 4 * MAX_ALIASES {
+                return Err(Doubt::TooDeep {
+                    what: "its aliases",
+                    limit: MAX_ALIASES,
+                });
+            }
+            if !self.seen.contains(&words) {
+                self.seen.push(words.clone());
+                self.judge(hearing, &words, depth + 1)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn examine(hearing: &mut Hearing, invocation: &Invocation, checkout: &Checkout) {
+    let request = Request::new(invocation, checkout);
+    hearing.apply(invocation, |probe| match probe {
+        Probe::Gh(GhProbe::Calls(endpoints)) => Harm::when(request.calls(endpoints)?),
+        Probe::Gh(GhProbe::NamesProtectedBranch(option)) => match invocation.value(option) {
+            // `repo sync` takes an empty name for the default branch.
+            Some(branch) => Harm::when(
+                (branch.is_empty() && option == "branch")
+                    || checkout.protects(&branch.to_string_lossy())?,
+            ),
+            None => Ok(None),
+        },
+        Probe::Gh(GhProbe::ShowsCredential) => {
+            Harm::when(!ancestry::feeds_a_consumer(&parent_command()))
+        }
+        _ => Ok(None),
+    });
 }

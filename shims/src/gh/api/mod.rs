@@ -1,0 +1,328 @@
+//! Judges `gh api` by the request that it would send: method, path and body.
+
+mod body;
+pub(crate) mod graphql;
+pub(crate) mod route;
+
+use ai_sandbox_denylist::endpoint::{Call, Check, Endpoint, path_fits};
+use once_cell::unsync::OnceCell;
+use serde_json::Value;
+
+use self::body::{Body, descend, elements, nest};
+use self::graphql::{Input, Mutation};
+use self::route::Route;
+use super::checkout::Checkout;
+use crate::invocation::Invocation;
+use crate::judge::Doubt;
+
+type Result<T> = std::result::Result<T, Doubt>;
+
+pub(super) struct Request<'a> {
+    invocation: &'a Invocation,
+    checkout: &'a Checkout<'a>,
+    body: Body<'a>,
+    route: OnceCell<Route>,
+    mutations: OnceCell<Vec<Mutation>>,
+}
+
+/// Fills in `{branch}`. `{owner}` and `{repo}` are one segment each, whatever they stand for.
+#[derive(Clone, Copy)]
+struct Placeholders<'a>(&'a Checkout<'a>);
+
+impl Placeholders<'_> {
+    fn fill(self, text: &str) -> Result<String> {
+        if !text.contains("{branch}") && !text.contains(":branch") {
+            return Ok(text.to_owned());
+        }
+        let branch = self.0.branch()?;
+        let mut pieces = text.split(":branch");
+        let mut filled = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let goes_on =
+                piece.starts_with(|next: char| next.is_ascii_alphanumeric() || next == '_');
+            filled.extend([if goes_on { ":branch" } else { &branch }, piece]);
+        }
+        Ok(filled.replace("{branch}", &branch))
+    }
+}
+
+impl<'a> Request<'a> {
+    pub fn new(invocation: &'a Invocation, checkout: &'a Checkout<'a>) -> Self {
+        let body = Body::new(invocation, Placeholders(checkout));
+        Self {
+            invocation,
+            checkout,
+            body,
+            route: OnceCell::new(),
+            mutations: OnceCell::new(),
+        }
+    }
+
+    pub fn calls(&self, endpoints: &[Endpoint]) -> Result<bool> {
+        let methods = self.write_methods();
+        if methods.is_empty() {
+            return Ok(false);
+        }
+        for Endpoint { call, check } in endpoints {
+            match call {
+                Call::Rest {
+                    methods: listed,
+                    path,
+                } if listed.is_empty()
+                    || methods
+                        .iter()
+                        .any(|method| listed.contains(&method.as_str())) =>
+                {
+                    for segments in self
+                        .route()?
+                        .paths
+                        .iter()
+                        .filter(|segments| path_fits(path, segments))
+                    {
+                        if self.passes(*check, segments, |field| self.rest_values(field))? {
+                            return Ok(true);
+                        }
+                    }
+                }
+                Call::Rest { .. } => {}
+                Call::Mutations(names) => {
+                    for mutation in self
+                        .mutations()?
+                        .iter()
+                        .filter(|mutation| names.contains(&mutation.name.as_str()))
+                    {
+                        if self.passes(*check, &[], |field| {
+                            self.input_values(&mutation.input, field)
+                        })? {
+                            return Ok(true);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// The method unless it only reads, and any that a header asks the server to use in its place.
+    fn write_methods(&self) -> Vec<String> {
+        let has_body =
+            self.invocation.any_on(&["field", "raw-field"]) || self.body.comes_from_input();
+        let given = self
+            .invocation
+            .value("method")
+            .map(|method| method.to_string_lossy().to_uppercase());
+        let method = given.unwrap_or_else(|| if has_body { "POST" } else { "GET" }.to_owned());
+        let overrides = self.invocation.values("header").filter_map(|header| {
+            let header = header.to_string_lossy().to_uppercase();
+            Some(
+                header
+                    .strip_prefix("X-HTTP-METHOD-OVERRIDE")?
+                    .trim_start_matches([':', ' '])
+                    .trim()
+                    .to_owned(),
+            )
+        });
+        let writes = |method: &String| !["GET", "HEAD", "OPTIONS", ""].contains(&method.as_str());
+        if writes(&method) {
+            overrides.chain([method]).filter(writes).collect()
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn route(&self) -> Result<&Route> {
+        let endpoint = self
+            .invocation
+            .operand(0)
+            .unwrap_or_default()
+            .to_string_lossy();
+        self.route
+            .get_or_try_init(|| Ok(Route::parse(&Placeholders(self.checkout).fill(&endpoint)?)))
+    }
+
+    fn passes(
+        &self,
+        check: Check,
+        path: &[String],
+        values: impl Fn(&[&str]) -> Result<Found>,
+    ) -> Result<bool> {
+        let field = match check {
+            Check::Always => return Ok(true),
+            Check::ProtectedInPath => {
+                return self
+                    .checkout
+                    .protects(&path.get(6..).unwrap_or_default().join("/"));
+            }
+            Check::Equals(field, _)
+            | Check::Set(field)
+            | Check::NullId(field)
+            | Check::Protected(field)
+            | Check::ProtectedOrAbsent(field) => field,
+        };
+        let found = values(&field.split('.').collect::<Vec<_>>())?;
+        let values = elements(found.values.iter().collect());
+        let texts = || {
+            values
+                .iter()
+                .filter_map(|value| value.as_str())
+                .map(str::trim)
+                .filter(|text| !text.is_empty())
+        };
+        Ok(match check {
+            Check::Equals(_, expected) => texts().any(|text| text.eq_ignore_ascii_case(expected)),
+            Check::Set(_) => values
+                .iter()
+                .any(|value| !value.is_null() && **value != false && **value != "false"),
+            Check::NullId(_) => texts().any(|id| id.bytes().all(|digit| digit == b'0')),
+            Check::ProtectedOrAbsent(_)
+                if !found.is_certain || texts().count() < values.len().max(1) =>
+            {
+                true
+            }
+            _ => texts()
+                .map(|name| self.checkout.protects(name))
+                .collect::<Result<Vec<_>>>()?
+                .contains(&true),
+        })
+    }
+
+    /// Every value that the server could take for a field, wherever in the request it stands.
+    fn rest_values(&self, field: &[&str]) -> Result<Found> {
+        let name = field.first().copied().unwrap_or_default();
+        let (mut body, mut query) = (self.body.of_input(name)?, self.query_values(name)?);
+        if self.body.comes_from_input() {
+            &mut query
+        } else {
+            &mut body
+        }
+        .extend(self.body.of_fields(name)?);
+        let below = |values: &[Value]| {
+            field
+                .iter()
+                .skip(1)
+                .fold(values.iter().collect(), |values, key| descend(values, key))
+                .into_iter()
+                .cloned()
+                .collect()
+        };
+        let (body, query): (Vec<_>, Vec<_>) = (below(&body), below(&query));
+        // A deletion has no body to speak of, so there the query string is as good.
+        let is_certain = !body.is_empty() || self.write_methods() == ["DELETE"];
+        Ok(Found {
+            values: [body, query].concat(),
+            is_certain,
+        })
+    }
+
+    fn query_values(&self, name: &str) -> Result<Vec<Value>> {
+        let named = self.route()?.query.iter().filter_map(|(key, value)| {
+            let mut keys = key.split('[').map(|key| key.trim_end_matches(']'));
+            (keys.next() == Some(name)).then(|| nest(keys.collect(), value.as_str().into()))
+        });
+        named.collect()
+    }
+
+    fn mutations(&self) -> Result<&[Mutation]> {
+        let load = || {
+            if !self.route()?.is_graphql() {
+                return Ok(Vec::new());
+            }
+            let (documents, picked) = (
+                self.rest_values(&["query"])?.values,
+                self.rest_values(&["operationName"])?,
+            );
+            // In a batch, a name belongs to one document only.
+            let names = picked
+                .values
+                .iter()
+                .filter(|_| picked.is_certain && documents.len() == 1)
+                .filter_map(Value::as_str);
+            let names: Vec<_> = names.collect();
+            let found = documents
+                .iter()
+                .filter_map(Value::as_str)
+                .map(|document| graphql::mutations(document, &names));
+            Ok::<_, Doubt>(
+                found
+                    .collect::<Result<Vec<_>>>()?
+                    .into_iter()
+                    .flatten()
+                    .collect(),
+            )
+        };
+        self.mutations.get_or_try_init(load).map(Vec::as_slice)
+    }
+
+    fn input_values(&self, input: &Input, field: &[&str]) -> Result<Found> {
+        let mut values = Vec::new();
+        let mut pending = vec![(input, field)];
+        while let Some((input, field)) = pending.pop() {
+            match (input, field) {
+                (Input::Literal(value), []) => values.push(value.clone()),
+                (Input::List(items), _) => pending.extend(items.iter().map(|item| (item, field))),
+                (Input::Object(fields), [key, rest @ ..]) => {
+                    pending.extend(fields.get(*key).map(|below| (below, rest)))
+                }
+                (Input::Variable { name, default }, _) => {
+                    let given = self.variable(name)?;
+                    pending.extend(
+                        default
+                            .as_deref()
+                            .filter(|_| given.is_empty())
+                            .map(|default| (default, field)),
+                    );
+                    values.extend(
+                        field
+                            .iter()
+                            .fold(given.iter().collect(), |values, key| descend(values, key))
+                            .into_iter()
+                            .cloned(),
+                    );
+                }
+                _ => {}
+            }
+        }
+        Ok(Found {
+            values,
+            is_certain: true,
+        })
+    }
+
+    /// Only for the bare word `graphql` does gh gather the other fields under `variables`.
+    fn variable(&self, name: &str) -> Result<Vec<Value>> {
+        if self.invocation.operand(0) == Some("graphql".as_ref()) && !self.body.comes_from_input() {
+            return Ok([
+                self.body.of_fields(name)?,
+                descend(self.query_values("variables")?.iter().collect(), name)
+                    .into_iter()
+                    .cloned()
+                    .collect(),
+            ]
+            .concat());
+        }
+        // The variables may also come as a string of JSON.
+        let decode = |value: Value| {
+            value
+                .as_str()
+                .and_then(|text| serde_json::from_str(text).ok())
+                .unwrap_or(value)
+        };
+        let variables: Vec<Value> = self
+            .rest_values(&["variables"])?
+            .values
+            .into_iter()
+            .map(decode)
+            .collect();
+        Ok(descend(variables.iter().collect(), name)
+            .into_iter()
+            .cloned()
+            .collect())
+    }
+}
+
+/// The values that a field may have.
+struct Found {
+    values: Vec<Value>,
+    /// False if they stand only where the server might not look.
+    is_certain: bool,
+}

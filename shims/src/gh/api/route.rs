@@ -1,0 +1,122 @@
+//! Reduces the many ways to write an API path to the segments that a server could route by.
+
+use percent_encoding::percent_decode_str;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Route {
+    /// Only if the path is a full URL.
+    pub host: Option<String>,
+    /// With `.` and `..` resolved and, if that differs, as written: gh sends them on unchanged.
+    pub paths: Vec<Vec<String>>,
+    pub query: Vec<(String, String)>,
+}
+
+impl Route {
+    pub fn parse(endpoint: &str) -> Self {
+        let endpoint = endpoint.split('#').next().unwrap_or_default();
+        let (host, rest) = match endpoint
+            .split_once("://")
+            .filter(|(scheme, _)| !scheme.contains(['/', '?']))
+        {
+            Some((_, url)) => {
+                let (authority, rest) = url.split_at(url.find(['/', '?']).unwrap_or(url.len()));
+                (authority.rsplit('@').next().map(str::to_owned), rest)
+            }
+            None => (None, endpoint),
+        };
+        let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let written: Vec<String> = decode(path)
+            .split('/')
+            .filter(|segment| !segment.is_empty())
+            .map(str::to_owned)
+            .collect();
+        let mut resolved = Vec::new();
+        for segment in &written {
+            match segment.as_str() {
+                "." => {}
+                ".." => _ = resolved.pop(),
+                _ => resolved.push(segment.clone()),
+            }
+        }
+        let mut paths = vec![canonical(resolved), canonical(written)];
+        paths.dedup();
+        let pairs = query
+            .split(['&', ';'])
+            .filter_map(|pair| pair.split_once('='));
+        let query = pairs
+            .map(|(key, value)| (decode(key), decode(&value.replace('+', " "))))
+            .collect();
+        Self { host, paths, query }
+    }
+
+    pub(super) fn is_graphql(&self) -> bool {
+        self.paths
+            .iter()
+            .any(|path| matches!(&path[..], [only] if only.eq_ignore_ascii_case("graphql")))
+    }
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+/// Drops an Enterprise server's prefix, and spells a repository or organisation given by number like any other.
+fn canonical(mut path: Vec<String>) -> Vec<String> {
+    let start: Vec<_> = path
+        .iter()
+        .take(2)
+        .map(|segment| segment.to_ascii_lowercase())
+        .collect();
+    match start.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["api", "v3" | "uploads"] => _ = path.drain(..2),
+        ["api", _] => _ = path.remove(0),
+        _ => {}
+    }
+    match path
+        .first()
+        .map(|first| first.to_ascii_lowercase())
+        .as_deref()
+    {
+        Some("repositories") => _ = path.splice(..1, ["repos", BY_NUMBER].map(str::to_owned)),
+        Some("organizations") => {
+            path[0] = "orgs".to_owned();
+            path.iter_mut()
+                .skip(2)
+                .take(1)
+                .filter(|segment| *segment == "team")
+                .for_each(|segment| segment.push('s'));
+        }
+        _ => {}
+    }
+    path
+}
+
+/// Stands for the owner of a repository that is given by number.
+pub(crate) const BY_NUMBER: &str = "#";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_path() {
+        for endpoint in [
+            "//repos/a/b/keys/",
+            "https://user@example.com/api/v3/repos/a/b/keys?x=1#y",
+            "repos/a/b/%6beys",
+            "repos/a/b/issues/../keys",
+            "repos/a/b/issues/%2e%2E%2Fkeys",
+        ] {
+            assert_eq!(
+                Route::parse(endpoint).paths[0],
+                ["repos", "a", "b", "keys"],
+                "{endpoint}"
+            );
+        }
+        assert_eq!(
+            Route::parse("repositories/1/keys").paths,
+            [["repos", BY_NUMBER, "1", "keys"]]
+        );
+        assert!(Route::parse("https://example.com/api/graphql").is_graphql());
+    }
+}
