@@ -131,6 +131,11 @@ const BY_FORM: &[ByForm] = &[
         },
     },
     ByForm {
+        why: "a debugging option is not trusted to be a dry run",
+        rules: &["git.reset.hard"],
+        when: |plan, _| plan.has("debug-unpack"),
+    },
+    ByForm {
         why: "an interactive clean, whose answers are not known beforehand",
         rules: &["git.clean"],
         when: |plan, _| plan.has("interactive"),

@@ -98,6 +98,8 @@ pub(super) fn plan(
         "push.gpgSign=false",
         "core.hooksPath=/dev/null",
     ];
+    // The plumbing sends a bare name to the same name, whatever its upstream.
+    globals.extend((invocation.command != "push").then_some("push.default=current"));
     globals.extend(settings.iter().map(String::as_str));
     let offer = offer(repo, invocation, policy)?;
     let query = repo
