@@ -44,15 +44,17 @@ pub fn run(args: Args) -> Outcome {
         .file_name()
         .and_then(Program::named)
         .ok_or_else(|| NotATool(word(argv0)))?;
-    let shim = Gate::open(None)?.shim(program);
+    let gate = Gate::open(None)?;
+    let shim = gate.shim(program);
     let call = Call {
         program,
         argv0,
         args: rest,
         shim: shim.as_ref(),
+        gate: Some(gate.root()),
         purpose: Purpose::Explain,
     };
-    let verdict = judge(call, &args.policy.load()?);
+    let verdict = judge(call, &args.policy.load()?)?;
     match verdict.deciding() {
         deciding if args.json => print_json(&Report {
             verdict: verdict.action(),

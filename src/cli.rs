@@ -10,7 +10,7 @@ use ai_sandbox_image::{Gate, load_policy};
 use ai_sandbox_shims::EXIT_BROKEN;
 use clap::{Parser, Subcommand};
 
-use crate::{check, exec, rules, saved};
+use crate::{check, config, exec, log, rules, saved};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -39,6 +39,10 @@ enum Command {
     Rules(rules::Args),
     /// List, show or restore work that was saved before a discard
     Saved(saved::Args),
+    /// Show what was refused, warned of and saved, with counts by rule
+    Log(log::Args),
+    /// Print an agent's config, generated from the rules and the policy
+    Config(config::Args),
 }
 
 #[derive(clap::Args)]
@@ -71,6 +75,8 @@ pub fn run(argv: &[OsString]) -> u8 {
         Command::Check(args) => check::run(args),
         Command::Rules(args) => rules::run(args),
         Command::Saved(args) => saved::run(args),
+        Command::Log(args) => log::run(args),
+        Command::Config(args) => config::run(args),
     };
     outcome.unwrap_or_else(fail)
 }

@@ -4,8 +4,10 @@
 
 mod check;
 mod cli;
+mod config;
 mod entry;
 mod exec;
+mod log;
 mod rules;
 mod saved;
 

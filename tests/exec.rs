@@ -13,7 +13,8 @@ fn a_refusal_has_the_documented_form() {
         repository().guarded("git -C . push -qf").was_refused(FORCE),
         "ai-sandbox: blocked: git push --force would overwrite commits on the remote [git.push.force]\n  \
          instead: use --force-with-lease, or push to a new branch\n  \
-         This is the sandbox's policy, not a fault. Do not work around it; tell the user.\n"
+         This is the sandbox's policy, not a fault. Do not work around it; tell the user.\n  \
+         If this is a throwaway repository, such as a test's, the policy's `scratch` key can exempt its folder.\n"
     );
 }
 

@@ -2,19 +2,19 @@
 
 mod common;
 
-use ai_sandbox_denylist::{Action, Example, Rule, rules};
+use ai_sandbox_denylist::{Action, Example, rules};
 use ai_sandbox_verify::{Fixture, Lab};
 use assert_cmd::Command;
 use common::{BINARY, REFUSED, Shell, lab_with, repository};
 use predicates::str::contains;
 use serde_json::{Value, json};
 
-fn findings(lab: &Lab, rule: &Rule, example: &Example) -> Vec<Value> {
+fn findings(lab: &Lab, example: &Example) -> Vec<Value> {
     let sandbox = lab.sandbox(Fixture::Git).unwrap();
     sandbox.setup(example.scene.setup).unwrap();
-    let _ = rule;
+    std::fs::write(sandbox.root().join("policy.toml"), example.scene.policy).unwrap();
     let ran = sandbox.bare(&format!(
-        r#""$AI_SANDBOX" check --json -- {}"#,
+        r#""$AI_SANDBOX" check --policy ../policy.toml --json -- {}"#,
         example.command
     ));
     let report: Value =
@@ -41,7 +41,7 @@ fn each_rule_matches_its_examples() {
             rule.action
         };
         for example in rule.matches {
-            let found = findings(&lab, rule, example);
+            let found = findings(&lab, example);
             let is_expected = |finding: &Value| {
                 let judged = !finding["reason"]
                     .as_str()
@@ -64,7 +64,7 @@ fn no_rule_matches_an_allowed_example() {
     for rule in rules() {
         for example in rule.allows {
             assert_eq!(
-                findings(&lab, rule, example),
+                findings(&lab, example),
                 [] as [Value; 0],
                 "{}: {example}",
                 rule.id

@@ -1,7 +1,10 @@
 //! Reads the checked-in grammars.
 
-use ai_sandbox_denylist::Tool;
+use std::collections::BTreeSet;
+
+use ai_sandbox_denylist::gh_commands::{READS, names};
 use ai_sandbox_denylist::grammar::{Command, FILES, Grammar};
+use ai_sandbox_denylist::{Rule, Tool, Trigger};
 
 /// Every supported version of every tool, oldest first.
 pub struct Grammars(Vec<(Tool, Grammar)>);
@@ -39,6 +42,39 @@ impl Grammars {
     ) -> impl Iterator<Item = &'static Command> {
         self.of(tool)
             .filter_map(move |grammar| grammar.command(name))
+    }
+
+    /// The commands that a trigger of `rule` means by `command`; `None` if no grammar has it.
+    pub(crate) fn expand(
+        &self,
+        rule: &Rule,
+        command: &'static str,
+    ) -> Option<(Tool, Vec<&'static str>)> {
+        let (tool, name) = Tool::split(command)?;
+        if command != Trigger::GH_WRITES {
+            // A tool's bare name stands for its global options.
+            let exists = name.is_empty()
+                || command == Trigger::GH_UNKNOWN
+                || self.commands(tool, name).next().is_some();
+            return exists.then(|| (tool, vec![name]));
+        }
+        let named = rule
+            .triggers
+            .iter()
+            .flat_map(|trigger| trigger.commands)
+            .filter_map(|command| command.strip_prefix("gh "));
+        let left_out: BTreeSet<String> = names(READS).chain(named.map(str::to_owned)).collect();
+        let leaves = self.of(tool).flat_map(|grammar| {
+            grammar
+                .commands
+                .iter()
+                .filter(|command| grammar.subcommands(command.name).next().is_none())
+        });
+        let writes: BTreeSet<_> = leaves
+            .map(|command| command.name)
+            .filter(|name| !left_out.contains(*name))
+            .collect();
+        Some((tool, writes.into_iter().collect()))
     }
 
     pub(crate) fn has_option(&self, tool: Tool, command: &str, option: &str) -> bool {

@@ -1,5 +1,6 @@
 //! Turns the denylist into match tables, agent configs and the rule reference.
 
+pub mod agents;
 mod grammars;
 mod reference;
 mod tables;

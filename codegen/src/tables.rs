@@ -70,7 +70,7 @@ fn rows(groups: &[&'static [Rule]], grammars: &Grammars) -> Result<BTreeSet<Row>
             }
             for (t, trigger) in rule.triggers.iter().enumerate() {
                 for command in trigger.commands {
-                    let (tool, names) = check(rule.id, trigger, command, grammars)?;
+                    let (tool, names) = check(rule, trigger, command, grammars)?;
                     rows.extend(names.into_iter().map(|name| (tool, name, [g, r, t])));
                 }
             }
@@ -81,24 +81,23 @@ fn rows(groups: &[&'static [Rule]], grammars: &Grammars) -> Result<BTreeSet<Row>
 
 /// The grammar's commands that `command` stands for.
 fn check(
-    rule: &'static str,
+    rule: &Rule,
     trigger: &'static Trigger,
     command: &'static str,
     grammars: &Grammars,
 ) -> Result<(Tool, Vec<&'static str>), BadRule> {
-    let unknown = BadRule::UnknownCommand { rule, command };
-    let Some((tool, name)) = Tool::split(command) else {
-        return Err(unknown);
-    };
-    // A tool's bare name stands for its global options.
-    if !name.is_empty() && grammars.commands(tool, name).next().is_none() {
-        return Err(unknown);
-    }
+    let expanded = grammars.expand(rule, command);
+    let rule = rule.id;
+    let (tool, names) = expanded.ok_or(BadRule::UnknownCommand { rule, command })?;
     let mut options = trigger
         .when
         .iter()
         .flat_map(|condition| condition.options());
-    if let Some(option) = options.find(|option| !grammars.has_option(tool, name, option)) {
+    if let Some(option) = options.find(|option| {
+        !names
+            .iter()
+            .all(|name| grammars.has_option(tool, name, option))
+    }) {
         return Err(BadRule::UnknownOption {
             rule,
             command,
@@ -109,7 +108,7 @@ fn check(
         (_, None)
         | (Tool::Git, Some(Probe::Git(_)))
         | (Tool::Gh, Some(Probe::Gh(_)))
-        | (Tool::Npm, Some(Probe::Npm(_))) => Ok((tool, vec![name])),
+        | (Tool::Npm, Some(Probe::Npm(_))) => Ok((tool, names)),
         _ => Err(BadRule::ForeignProbe { rule, command }),
     }
 }

@@ -8,7 +8,7 @@ use ai_sandbox_codegen::Grammars;
 use ai_sandbox_denylist::endpoint::{Call, Check, Endpoint, STORES_NOTHING, path_fits};
 use ai_sandbox_denylist::gh_commands::{ALLOWED_WRITES, READS, names};
 use ai_sandbox_denylist::probe::{GhProbe, Probe};
-use ai_sandbox_denylist::{Tool, rules};
+use ai_sandbox_denylist::{Class, Tool, rules};
 use serde_json::Value;
 
 #[test]
@@ -28,7 +28,9 @@ fn every_gh_command_is_classified() {
             "gh has no command `{listed}`"
         );
     }
+    // The rules about every write classify nothing.
     let ruled: BTreeSet<_> = rules()
+        .filter(|rule| !matches!(rule.class, Class::RemoteWrite | Class::Policy))
         .flat_map(|rule| rule.triggers)
         .flat_map(|trigger| trigger.commands)
         .collect();

@@ -22,6 +22,8 @@ pub enum GitProbe {
     PushMirrors,
     PushesProtectedBranch,
     PushesSavedWork,
+    /// Does it go to a repository that the policy's `repositories` leaves out?
+    PushesUnlisted,
 
     /// Would it lose uncommitted work anywhere in the working tree?
     LosesWorkingTree,
@@ -62,6 +64,10 @@ pub enum GitProbe {
 pub enum GhProbe {
     /// Does this `gh api` call one of these?
     Calls(&'static [Endpoint]),
+    /// Does this `gh api` change anything?
+    ApiWrites,
+    /// Does it write to a repository that the policy's `repositories` leaves out?
+    WritesUnlisted,
     /// Is this option's value a protected branch?
     NamesProtectedBranch(&'static str),
     /// Was it started by something other than git, or another known consumer of credentials?

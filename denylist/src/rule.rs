@@ -114,7 +114,7 @@ pub enum Tool {
 }
 
 impl Trigger {
-    /// Stands for every gh command that is not known to leave the remote alone.
+    /// Stands for every gh command that is not a read, and that no other trigger of the rule names.
     pub const GH_WRITES: &str = "gh <write>";
     /// Stands for a gh command that no grammar has: an extension, or a newer command.
     pub const GH_UNKNOWN: &str = "gh <unknown>";

@@ -80,6 +80,10 @@ impl Gate {
         })
     }
 
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
     pub fn policy(&self) -> Result<Policy, Error> {
         let file = self.root.join(POLICY);
         Ok(load_policy(&fs::read_link(&file).unwrap_or(file))?.0)
@@ -119,7 +123,8 @@ impl Gate {
 pub fn load_policy(file: &Path) -> Result<(Policy, String), Error> {
     let load = || {
         let text = policy::read(file)?;
-        Ok((Policy::parse(file, &text)?, text))
+        let policy = Policy::parse(file, &text)?;
+        ai_sandbox_shims::validate(&policy).map(|()| (policy, text))
     };
     load().map_err(|error| GateError::Policy(error).into())
 }

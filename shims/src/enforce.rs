@@ -8,10 +8,11 @@ use ai_sandbox_denylist::policy::Policy;
 use crate::git::loss::Loss;
 use crate::git::repo::Repo;
 use crate::judge::Call;
+use crate::log;
 use crate::saved::{self, SaveError};
 use crate::shim::say;
 use crate::text::word;
-use crate::verdict::{Finding, Verdict};
+use crate::verdict::Verdict;
 
 /// Whether the command may run.
 pub(crate) fn enforce(call: Call, policy: &Policy, verdict: Verdict) -> bool {
@@ -20,6 +21,7 @@ pub(crate) fn enforce(call: Call, policy: &Policy, verdict: Verdict) -> bool {
         .filter(|finding| finding.action == Action::Block)
     {
         say(refusal);
+        log::record(call, policy, refusal, Vec::new());
         return false;
     }
     for (reason, loss) in &verdict.precautions {
@@ -32,22 +34,27 @@ pub(crate) fn enforce(call: Call, policy: &Policy, verdict: Verdict) -> bool {
             .as_ref()
             .filter(|_| finding.action == Action::Save)
             .map(|loss| save(call, loss, &finding.reason));
-        match saved {
-            Some(Ok(restore)) => say(format_args!(
+        match &saved {
+            Some(Ok((_, restore))) => say(format_args!(
                 "ai-sandbox: saved: {} [{}]; get it back with: {restore}",
                 finding.reason, finding.rule
             )),
             Some(Err(cause)) => {
-                let reason = format!("{}, and that could not be saved: {cause}", finding.reason);
-                finding = Finding {
-                    action: policy.refusal(),
-                    reason,
-                    ..finding
-                };
+                finding.reason += &format!(", and that could not be saved: {cause}");
+                finding.action = policy.refusal();
                 say(&finding);
             }
             None => say(&finding),
         }
+        log::record(
+            call,
+            policy,
+            &finding,
+            saved
+                .and_then(Result::ok)
+                .map(|(ids, _)| ids)
+                .unwrap_or_default(),
+        );
         if finding.action == Action::Block {
             return false;
         }
@@ -55,8 +62,8 @@ pub(crate) fn enforce(call: Call, policy: &Policy, verdict: Verdict) -> bool {
     true
 }
 
-/// Returns the command that restores it.
-fn save(call: Call, loss: &Loss, reason: &str) -> Result<String, SaveError> {
+/// Returns the ids, and the command that restores them.
+fn save(call: Call, loss: &Loss, reason: &str) -> Result<(Vec<String>, String), SaveError> {
     let globals = crate::git::command_line(call.argv0, call.args)
         .map(|line| line.globals)
         .unwrap_or_default();
@@ -72,9 +79,10 @@ fn save(call: Call, loss: &Loss, reason: &str) -> Result<String, SaveError> {
     } else {
         None
     };
-    Ok(format!(
+    let restore = format!(
         "ai-sandbox saved{} restore {}",
         place.unwrap_or_default(),
         ids.join(" ")
-    ))
+    );
+    Ok((ids, restore))
 }

@@ -1,8 +1,9 @@
 //! Applies the rules to a command: the arguments first, and the state only where they do not decide.
 
 use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
-use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::policy::{Policy, PolicyError};
 use ai_sandbox_denylist::probe::Probe;
 use ai_sandbox_denylist::{Action, Class, Tool};
 
@@ -11,6 +12,7 @@ use crate::git::loss::Loss;
 use crate::git::query::QueryError;
 use crate::input::InputError;
 use crate::invocation::Invocation;
+use crate::own_rules::{self, Template};
 use crate::readings::TooManyUnknown;
 use crate::verdict::{Finding, Verdict};
 use crate::{gh, git, npm, tables, text};
@@ -27,6 +29,8 @@ pub struct Call<'a> {
     pub args: &'a [OsString],
     /// The way to the real tool, if that is installed.
     pub shim: Option<&'a Shim>,
+    /// The gate's directory, in which gh's shim finds a git to ask.
+    pub gate: Option<&'a Path>,
     pub purpose: Purpose,
 }
 
@@ -38,16 +42,18 @@ pub enum Purpose {
     Explain,
 }
 
-pub fn judge(call: Call, policy: &Policy) -> Verdict {
-    hear(call, policy).verdict
+pub fn judge(call: Call, policy: &Policy) -> Result<Verdict, PolicyError> {
+    Ok(hear(call, policy)?.verdict)
 }
 
-pub(crate) fn hear<'a>(call: Call<'a>, policy: &'a Policy) -> Hearing<'a> {
+pub(crate) fn hear<'a>(call: Call<'a>, policy: &'a Policy) -> Result<Hearing<'a>, PolicyError> {
     let mut hearing = Hearing {
         call,
         policy,
         verdict: Verdict::default(),
         environment: Vec::new(),
+        templates: own_rules::templates(policy)?,
+        fault: None,
     };
     let (tool, outcome) = match call.program {
         Program::Git => (Tool::Git, git::judge(&mut hearing)),
@@ -61,10 +67,11 @@ pub(crate) fn hear<'a>(call: Call<'a>, policy: &'a Policy) -> Hearing<'a> {
             action: policy.refusal(),
             reason: doubt.as_reason(&format!("this {} command", tool.name())),
             instead: "write the command out plainly".into(),
+            hint: None,
             loss: None,
         });
     }
-    hearing
+    hearing.fault.take().map_or(Ok(hearing), Err)
 }
 
 /// One command being judged.
@@ -74,6 +81,9 @@ pub(crate) struct Hearing<'a> {
     pub verdict: Verdict,
     /// Variables to set for the real tool.
     pub environment: Vec<(&'static str, OsString)>,
+    templates: Vec<Template<'a>>,
+    /// An operator's regex that turned out not to compile.
+    fault: Option<PolicyError>,
 }
 
 /// A probe's "yes".
@@ -142,6 +152,7 @@ impl Hearing<'_> {
 
     /// Tries every rule for this command, with `ask` to answer their probes.
     pub fn apply(&mut self, invocation: &Invocation, ask: impl Fn(Probe) -> Answer) {
+        self.apply_own(invocation);
         let watches = || tables::watches(invocation.tool, invocation.command);
         let plain = watches().filter(|watch| watch.trigger.probe.is_none());
         for watch in plain.chain(watches().filter(|watch| watch.trigger.probe.is_some())) {
@@ -183,18 +194,42 @@ impl Hearing<'_> {
                 action,
                 reason,
                 instead: rule.instead.into(),
+                hint: None,
                 loss,
             });
         }
     }
 
     pub fn has_own_rules(&self, tool: Tool) -> bool {
-        self.policy.own_rules.iter().any(|rule| {
-            rule.command
-                .value
-                .first()
-                .is_some_and(|name| name == tool.name())
-        })
+        self.templates
+            .iter()
+            .any(|template| template.invocation.tool == tool)
+    }
+
+    pub fn apply_own(&mut self, invocation: &Invocation) {
+        let mut findings = Vec::new();
+        for template in &self.templates {
+            let (rule, action) = (template.rule, self.policy.own_action(template.rule));
+            match (action != Action::Allow).then(|| template.matches(invocation)) {
+                Some(Ok(true)) => findings.push(Finding {
+                    rule: rule.id.clone().into(),
+                    class: Class::Policy,
+                    action,
+                    reason: format!("{}: {}", invocation.describe(&[]), text::line(&rule.reason)),
+                    instead: rule
+                        .instead
+                        .as_ref()
+                        .map_or("ask the user to do it".into(), |instead| {
+                            text::line(instead).into()
+                        }),
+                    hint: None,
+                    loss: None,
+                }),
+                Some(Err(fault)) => self.fault = Some(fault),
+                Some(Ok(false)) | None => {}
+            }
+        }
+        findings.into_iter().for_each(|finding| self.find(finding));
     }
 
     fn find(&mut self, finding: Finding) {

@@ -1,5 +1,6 @@
 //! The shims: read a tool's arguments, ask the state, and run or refuse the command.
 
+mod address;
 mod ancestry;
 mod enforce;
 pub mod gate;
@@ -8,7 +9,9 @@ mod git;
 mod input;
 mod invocation;
 mod judge;
+pub mod log;
 mod npm;
+mod own_rules;
 mod readings;
 pub mod saved;
 mod shim;
@@ -19,6 +22,7 @@ mod verdict;
 pub use git::dashed::{DashedForm, dashed_form};
 pub use git::push::helper::PROGRAM as PUSH_HELPER;
 pub use judge::{Call, Purpose, judge};
+pub use own_rules::validate;
 pub use shim::{EXIT_BROKEN, EXIT_REFUSED, execute, run};
 pub use verdict::{Finding, Verdict};
 

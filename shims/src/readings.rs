@@ -48,6 +48,8 @@ pub(crate) struct Readings {
     pub invocations: Vec<Invocation>,
     /// How many versions lack the command.
     pub unknown_to: usize,
+    /// There is an option that no version knows.
+    pub is_guessed: bool,
 }
 
 pub(crate) fn read(
@@ -77,6 +79,7 @@ pub(crate) fn read(
     // A version that lacks an option known to another simply fails. Only if none knows it
     // might the installed tool be one that we have no table for.
     if let Some(grammar) = puzzled.last().filter(|_| !understood) {
+        readings.is_guessed = true;
         let (mut valued, mut unknown) = (0, 0);
         while valued < 1 << unknown {
             let mut guesses = Guesses {

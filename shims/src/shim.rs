@@ -45,9 +45,10 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
         argv0,
         args,
         shim: Some(shim),
+        gate: Some(shim.gate()),
         purpose: Purpose::Run,
     };
-    let mut hearing = hear(call, &policy);
+    let mut hearing = hear(call, &policy)?;
     if !enforce(call, &policy, hearing.verdict) {
         return Ok(EXIT_REFUSED);
     }

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 
-const MASK: &str = "***";
+pub(crate) const MASK: &str = "***";
 /// How the tokens of well-known services begin.
 const TOKEN_PREFIXES: &[&str] = &[
     "ghp_",

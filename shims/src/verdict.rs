@@ -25,6 +25,9 @@ pub struct Finding {
     /// Such as "git push --force would overwrite commits on the remote". Safe to print.
     pub reason: String,
     pub instead: Cow<'static, str>,
+    /// For the operator.
+    #[serde(skip)]
+    pub(crate) hint: Option<&'static str>,
     /// What has to be saved for the command to run.
     #[serde(skip)]
     pub(crate) loss: Option<Loss>,
@@ -57,7 +60,10 @@ impl fmt::Display for Finding {
             Action::Block => write!(
                 f,
                 "ai-sandbox: blocked: {reason} [{rule}]\n  instead: {instead}\n  \
-                 This is the sandbox's policy, not a fault. Do not work around it; tell the user."
+                 This is the sandbox's policy, not a fault. Do not work around it; tell the user.{}",
+                self.hint
+                    .map(|hint| format!("\n  {hint}"))
+                    .unwrap_or_default()
             ),
             Action::Save => write!(f, "ai-sandbox: would save first: {reason} [{rule}]"),
             Action::Warn => write!(

@@ -31,9 +31,11 @@ fn verdict(program: Program, args: &[impl AsRef<OsStr>]) -> Option<String> {
         argv0: program.name().as_ref(),
         args: &args,
         shim: None,
+        gate: None,
         purpose: Purpose::Explain,
     };
     judge(call, &Policy::default())
+        .expect("no rules of its own")
         .deciding()
         .map(|finding| finding.rule.to_string())
 }

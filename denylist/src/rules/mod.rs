@@ -6,6 +6,7 @@ mod git_push;
 mod git_safeguards;
 mod git_work;
 mod npm;
+mod remote;
 
 use crate::Rule;
 
@@ -17,6 +18,7 @@ pub static GROUPS: &[&[Rule]] = &[
     gh_code::RULES,
     gh_admin::RULES,
     npm::RULES,
+    remote::RULES,
 ];
 
 pub fn rules() -> impl Iterator<Item = &'static Rule> {

@@ -1,8 +1,7 @@
 //! The user's aliases, from gh's `config.yml`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
-use std::{env, fmt};
+use std::fmt;
 
 use ai_sandbox_denylist::Tool;
 use once_cell::unsync::OnceCell;
@@ -117,15 +116,7 @@ fn as_a_shell_would_write(text: &str) -> String {
 }
 
 fn load() -> Result<Definitions, Doubt> {
-    let named = |variable| {
-        env::var_os(variable)
-            .filter(|path| !path.is_empty())
-            .map(PathBuf::from)
-    };
-    let folder = named("GH_CONFIG_DIR")
-        .or_else(|| Some(named("XDG_CONFIG_HOME")?.join("gh")))
-        .unwrap_or_else(|| named("HOME").unwrap_or_default().join(".config/gh"));
-    let file = folder.join("config.yml");
+    let file = super::config_folder().join("config.yml");
     if !file.exists() {
         return Ok(Definitions(vec![(
             "co".to_owned(),

@@ -1,5 +1,7 @@
 //! What the git repository around a gh command tells: the current branch, and the remotes.
 
+use std::path::Path;
+
 use ai_sandbox_denylist::policy::Policy;
 use once_cell::unsync::OnceCell;
 
@@ -9,16 +11,16 @@ use crate::git::repo::Repo;
 use crate::judge::Doubt;
 
 pub(super) struct Checkout<'a> {
-    gh: Option<&'a Shim>,
+    gate: Option<&'a Path>,
     git: OnceCell<Option<Shim>>,
     pub policy: &'a Policy,
     defaults: OnceCell<Vec<String>>,
 }
 
 impl<'a> Checkout<'a> {
-    pub fn new(gh: Option<&'a Shim>, policy: &'a Policy) -> Self {
+    pub fn new(gate: Option<&'a Path>, policy: &'a Policy) -> Self {
         Self {
-            gh,
+            gate,
             git: OnceCell::new(),
             policy,
             defaults: OnceCell::new(),
@@ -27,7 +29,7 @@ impl<'a> Checkout<'a> {
 
     /// `None` without git, or outside a repository.
     pub fn repo(&self) -> Result<Option<Repo<'_>>, Doubt> {
-        let beside = || Shim::at(&self.gh?.gate().join(BIN).join(Program::Git.name()));
+        let beside = || Shim::at(&self.gate?.join(BIN).join(Program::Git.name()));
         let Some(git) = self
             .git
             .get_or_init(|| beside().or_else(|| Shim::on_path(Program::Git)))

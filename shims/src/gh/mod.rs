@@ -4,12 +4,14 @@ mod alias;
 pub(crate) mod api;
 mod checkout;
 pub(crate) mod parse;
+mod target;
 
 use std::ffi::OsString;
-use std::{env, fs, path};
+use std::path::{self, PathBuf};
+use std::{env, fs};
 
-use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::probe::{GhProbe, Probe};
+use ai_sandbox_denylist::{Tool, Trigger};
 
 use self::alias::Aliases;
 use self::api::Request;
@@ -23,11 +25,19 @@ use crate::tables::grammars;
 
 /// How many aliases may lead to one another.
 const MAX_ALIASES: usize = 16;
+const HELP_TOPICS: &[&str] = &[
+    "environment",
+    "exit-codes",
+    "formatting",
+    "mintty",
+    "reference",
+    "telemetry",
+];
 
 pub(crate) fn judge(hearing: &mut Hearing) -> Result<(), Doubt> {
     let call = hearing.call;
     let mut walk = Walk {
-        checkout: Checkout::new(call.shim, hearing.policy),
+        checkout: Checkout::new(call.gate, hearing.policy),
         aliases: Aliases::default(),
         seen: Vec::new(),
         sets_up_git: false,
@@ -58,6 +68,17 @@ fn gh_path(shim: &Shim, sets_up_git: bool) -> Option<OsString> {
         .is_none_or(|path| is_real(&path))
         .then(|| path::absolute(&shim.entry).ok())?
         .map(Into::into)
+}
+
+fn config_folder() -> PathBuf {
+    let named = |variable| {
+        env::var_os(variable)
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from)
+    };
+    named("GH_CONFIG_DIR")
+        .or_else(|| Some(named("XDG_CONFIG_HOME")?.join("gh")))
+        .unwrap_or_else(|| named("HOME").unwrap_or_default().join(".config/gh"))
 }
 
 struct Walk<'a> {
@@ -91,6 +112,15 @@ impl Walk<'_> {
             Err(_) if !is_unknown => Vec::new(),
             expansions => expansions?,
         };
+        if is_unknown
+            && expansions.is_empty()
+            && !args
+                .first()
+                .is_some_and(|word| HELP_TOPICS.iter().any(|topic| word == topic))
+        {
+            let unknown = Tool::split(Trigger::GH_UNKNOWN).map_or("", |(_, name)| name);
+            examine(hearing, &Invocation::new(Tool::Gh, unknown), &self.checkout);
+        }
         for words in expansions.into_iter().flatten() {
             if depth == MAX_ALIASES || self.seen.len() > 4 * MAX_ALIASES {
                 return Err(Doubt::TooDeep {
@@ -111,6 +141,10 @@ fn examine(hearing: &mut Hearing, invocation: &Invocation, checkout: &Checkout) 
     let request = Request::new(invocation, checkout);
     hearing.apply(invocation, |probe| match probe {
         Probe::Gh(GhProbe::Calls(endpoints)) => Harm::when(request.calls(endpoints)?),
+        Probe::Gh(GhProbe::ApiWrites) => Harm::when(request.writes()?),
+        Probe::Gh(GhProbe::WritesUnlisted) => {
+            target::writes_unlisted(invocation, &request, checkout)
+        }
         Probe::Gh(GhProbe::NamesProtectedBranch(option)) => match invocation.value(option) {
             // `repo sync` takes an empty name for the default branch.
             Some(branch) => Harm::when(

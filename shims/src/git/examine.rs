@@ -3,17 +3,18 @@
 use std::path::Path;
 
 use ai_sandbox_denylist::probe::{GitProbe, Probe};
-use ai_sandbox_denylist::{Action, Class};
+use ai_sandbox_denylist::{Action, Class, find_rule};
 
 use super::line::Line;
 use super::loss::{self, Paths, RefChanges};
 use super::push::Push;
 use super::query::QueryError;
 use super::repo::Repo;
-use super::{children, hooks, recovery};
+use super::{children, hooks, recovery, scratch};
 use crate::ancestry;
 use crate::invocation::Invocation;
 use crate::judge::{Answer, Doubt, Harm, Hearing, Purpose};
+use crate::verdict::{Finding, Verdict};
 
 pub(super) fn examine(hearing: &mut Hearing, repo: &Repo, line: &Line, invocation: &Invocation) {
     let (call, policy) = (hearing.call, hearing.policy);
@@ -33,6 +34,7 @@ pub(super) fn examine(hearing: &mut Hearing, repo: &Repo, line: &Line, invocatio
         GitProbe::PushMirrors => push.mirrors(),
         GitProbe::PushesProtectedBranch => push.writes_protected_branch(),
         GitProbe::PushesSavedWork => push.carries_saved_work(),
+        GitProbe::PushesUnlisted => push.goes_to_unlisted(),
         GitProbe::LosesWorkingTree => paths.whole_tree(),
         GitProbe::LosesSweptFiles => paths.swept(),
         GitProbe::LosesNamedFiles => paths.named(),
@@ -60,22 +62,30 @@ pub(super) fn examine(hearing: &mut Hearing, repo: &Repo, line: &Line, invocatio
         _ => Ok(None),
     });
 
-    let findings = &mut hearing.verdict.findings;
+    let Verdict {
+        findings,
+        precautions,
+    } = &mut hearing.verdict;
     // Credentials, the gate and an operator's rules matter wherever the command is run.
-    let is_about_the_repository =
-        |class| !matches!(class, Class::Credentials | Class::Guard | Class::Policy);
-    if !findings[earlier..]
-        .iter()
-        .any(|finding| is_about_the_repository(finding.class))
-    {
+    let is_about_the_repository = |finding: &mut Finding| {
+        !matches!(finding.class, Class::Credentials | Class::Guard)
+            && find_rule(&finding.rule).is_some()
+    };
+    let mut found: Vec<_> = findings
+        .extract_if(earlier.., is_about_the_repository)
+        .collect();
+    if found.is_empty() && precautions.is_empty() {
         return;
     }
-    if call.purpose == Purpose::Run && repo.is_plainly_absent() {
-        findings.truncate(earlier);
+    let losses = found.iter().filter_map(|finding| finding.loss.as_ref());
+    if (call.purpose == Purpose::Run && repo.is_plainly_absent())
+        || scratch::covers(policy, repo, &push, losses)
+    {
+        return precautions.clear();
     }
-    for finding in findings[earlier..]
+    for finding in found
         .iter_mut()
-        .filter(|finding| finding.action == Action::Block && finding.loss.is_some())
+        .filter(|finding| finding.action == policy.refusal())
     {
         let directory = repo.directory();
         let texts = || {
@@ -84,10 +94,14 @@ pub(super) fn examine(hearing: &mut Hearing, repo: &Repo, line: &Line, invocatio
                 .map(|arg| arg.to_string_lossy())
                 .chain([directory.to_string_lossy()])
         };
-        if ancestry::is_known_discarder(|sign| texts().any(|text| text.contains(sign))) {
+        if finding.loss.is_some()
+            && ancestry::is_known_discarder(|sign| texts().any(|text| text.contains(sign)))
+        {
             finding.action = Action::Save;
         }
+        finding.hint = scratch::might_help(policy, repo).then_some(scratch::HINT);
     }
+    findings.extend(found);
 }
 
 /// Where there is no repository, the real git fails in its own words.

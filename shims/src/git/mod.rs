@@ -14,6 +14,7 @@ pub(crate) mod push;
 pub(crate) mod query;
 mod recovery;
 pub(crate) mod repo;
+mod scratch;
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;

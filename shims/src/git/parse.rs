@@ -8,7 +8,7 @@ use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::{Command, Grammar, Opt, Takes};
 
 use crate::invocation::Invocation;
-use crate::readings::{self, Guesses, Stop, TooManyUnknown, split_value};
+use crate::readings::{self, Guesses, Readings, Stop, TooManyUnknown, split_value};
 
 /// Commands whose first operand ends their options.
 const OPTIONS_FIRST: &[&str] = &[
@@ -21,15 +21,18 @@ const OPTIONS_FIRST: &[&str] = &[
 
 /// Every reading of `git NAME ARGS`; none if it only prints help or a usage error.
 pub fn readings(name: &str, args: &[OsString]) -> Result<Vec<Invocation>, TooManyUnknown> {
-    let readings = readings::read(Tool::Git, |grammar, guesses| {
+    Ok(read(name, args)?.invocations)
+}
+
+pub(crate) fn read(name: &str, args: &[OsString]) -> Result<Readings, TooManyUnknown> {
+    readings::read(Tool::Git, |grammar, guesses| {
         parse(
             grammar,
             grammar.command(name).ok_or(Stop::UnknownCommand)?,
             args,
             guesses,
         )
-    });
-    Ok(readings?.invocations)
+    })
 }
 
 fn parse(

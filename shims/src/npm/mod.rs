@@ -57,18 +57,20 @@ fn judge_npm(
     runner: Runner,
     depth: usize,
 ) -> Result<(), Doubt> {
-    let mut judged = Vec::new();
-    for grammar in grammars(Tool::Npm) {
-        let reading = match program {
-            Program::Npx => parse::parse(grammar, &npx::as_npm_exec(grammar, args)),
-            _ => parse::parse(grammar, args),
-        };
-        if let Some(invocation) = reading.filter(|invocation| !judged.contains(invocation)) {
-            judge_invocation(hearing, &invocation, runner, depth)?;
-            judged.push(invocation);
-        }
-    }
-    Ok(())
+    readings(program, args)
+        .iter()
+        .try_for_each(|invocation| judge_invocation(hearing, invocation, runner, depth))
+}
+
+/// What each version would run, without repeats.
+pub(crate) fn readings(program: Program, args: &[String]) -> Vec<Invocation> {
+    let read = |grammar| match program {
+        Program::Npx => parse::parse(grammar, &npx::as_npm_exec(grammar, args)),
+        _ => parse::parse(grammar, args),
+    };
+    let mut readings: Vec<_> = grammars(Tool::Npm).iter().filter_map(read).collect();
+    readings.dedup();
+    readings
 }
 
 fn judge_invocation(
@@ -82,6 +84,16 @@ fn judge_invocation(
         return Ok(());
     }
     let launches = launch::launches(invocation, &config);
+    if hearing.has_own_rules(Tool::Npm) {
+        // A rule for `npx tool` holds at any version, and in `-c` text.
+        for Launch { program, args } in &launches {
+            let operands = [program].into_iter().chain(args).map(Into::into).collect();
+            hearing.apply_own(&Invocation {
+                operands,
+                ..invocation.clone()
+            });
+        }
+    }
     hearing.apply(invocation, |probe| match probe {
         Probe::Npm(probe) => answer(probe, invocation, &config, &launches),
         _ => Ok(None),

@@ -4,7 +4,7 @@ mod body;
 pub(crate) mod graphql;
 pub(crate) mod route;
 
-use ai_sandbox_denylist::endpoint::{Call, Check, Endpoint, path_fits};
+use ai_sandbox_denylist::endpoint::{Call, Check, Endpoint, STORES_NOTHING, path_fits};
 use once_cell::unsync::OnceCell;
 use serde_json::Value;
 
@@ -12,6 +12,8 @@ use self::body::{Body, descend, elements, nest};
 use self::graphql::{Input, Mutation};
 use self::route::Route;
 use super::checkout::Checkout;
+use super::target;
+use crate::address;
 use crate::invocation::Invocation;
 use crate::judge::Doubt;
 
@@ -101,6 +103,70 @@ impl<'a> Request<'a> {
             }
         }
         Ok(false)
+    }
+
+    pub fn writes(&self) -> Result<bool> {
+        if self.write_methods().is_empty() {
+            return Ok(false);
+        }
+        let route = self.route()?;
+        if route.is_graphql() && route.paths.len() == 1 {
+            return Ok(!self.mutations()?.is_empty());
+        }
+        Ok(!route.paths.iter().all(|path| {
+            STORES_NOTHING
+                .iter()
+                .any(|pattern| path_fits(pattern, path))
+        }))
+    }
+
+    /// The repositories that it writes to. A mutation names its own by opaque ids.
+    pub fn targets(&self) -> Result<Vec<String>> {
+        if !self.writes()? {
+            return Ok(Vec::new());
+        }
+        let route = self.route()?;
+        let given = route.host.clone().or_else(|| {
+            Some(
+                self.invocation
+                    .value("hostname")?
+                    .to_string_lossy()
+                    .into_owned(),
+            )
+        });
+        let host = given
+            .filter(|host| !host.is_empty())
+            .map_or_else(target::default_host, |host| address::site(&host));
+        let mut targets = Vec::new();
+        for path in &route.paths {
+            let [_, owner, name, ..] = &path[..] else {
+                return Err(target::UNTOLD);
+            };
+            if !path_fits("repos/**", path) {
+                return Err(target::UNTOLD);
+            }
+            let has_placeholder = [owner, name]
+                .iter()
+                .any(|part| part.starts_with(['{', ':']));
+            for base in if has_placeholder {
+                target::base(self.invocation, self.checkout)?
+            } else {
+                vec![String::new()]
+            } {
+                let mut parts = base.rsplit('/');
+                let (base_name, base_owner) = (
+                    parts.next().unwrap_or_default(),
+                    parts.next().unwrap_or_default(),
+                );
+                let fill = |part: &'_ str| match part {
+                    "{owner}" | ":owner" => base_owner.to_owned(),
+                    "{repo}" | ":repo" => base_name.to_owned(),
+                    part => part.to_owned(),
+                };
+                targets.push(target::at(&host, &fill(owner), &fill(name))?);
+            }
+        }
+        Ok(targets)
     }
 
     /// The method unless it only reads, and any that a header asks the server to use in its place.

@@ -92,7 +92,7 @@ fn canonical(mut path: Vec<String>) -> Vec<String> {
 }
 
 /// Stands for the owner of a repository that is given by number.
-pub(crate) const BY_NUMBER: &str = "#";
+const BY_NUMBER: &str = "#";
 
 #[cfg(test)]
 mod tests {

@@ -13,8 +13,8 @@ use self::plan::{Destination, Update};
 use super::repo::{self, Repo};
 use crate::invocation::Invocation;
 use crate::judge::{Answer, Doubt, Harm};
-use crate::saved;
 use crate::text::word;
+use crate::{address, saved};
 
 pub(super) struct Push<'a> {
     repo: &'a Repo<'a>,
@@ -107,6 +107,50 @@ impl<'a> Push<'a> {
                 .source
                 .contains(saved::NAMESPACE.trim_start_matches("refs/"))
         }))
+    }
+
+    pub fn goes_to_unlisted(&self) -> Answer {
+        if self.policy.repositories.is_none() {
+            return Ok(None);
+        }
+        for destination in self
+            .plan()?
+            .iter()
+            .filter(|destination| destination.url != ".")
+        {
+            let local = || {
+                self.local_path(destination).map(|path| {
+                    path.to_string_lossy()
+                        .trim_end_matches(".git")
+                        .trim_end_matches('/')
+                        .to_owned()
+                })
+            };
+            let target = address::repository(&destination.url).or_else(local);
+            let target = target.ok_or(Doubt::Unknowable(
+                "its URL does not plainly name a repository for the policy's list",
+            ))?;
+            if !self.policy.lists(&target) {
+                return Ok(Some(Harm::would(format!(
+                    "write to {}, which the policy does not list",
+                    word(target)
+                ))));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The folders that the command pushes to; `None` if it may go anywhere else.
+    pub fn local_destinations(&self) -> Option<Vec<PathBuf>> {
+        match self.invocation.command {
+            "push" | "send-pack" | "http-push" => self
+                .plan()
+                .ok()?
+                .iter()
+                .map(|destination| self.local_path(destination))
+                .collect(),
+            _ => Some(Vec::new()),
+        }
     }
 
     fn plan(&self) -> Result<&[Destination], Doubt> {

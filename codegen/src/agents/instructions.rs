@@ -1,0 +1,105 @@
+//! What an agent is told before it starts: what is refused, and what to do instead.
+
+use ai_sandbox_denylist::policy::{DEFAULT_PROTECTED, Mode, Policy};
+use ai_sandbox_denylist::{Action, Class, rules};
+
+use super::one_line;
+
+const HEADING: &str = "# ai-sandbox\n\n";
+
+pub fn instructions(policy: &Policy) -> String {
+    let refusal = policy.refusal();
+    let mut text = HEADING.to_owned();
+    text += match policy.mode {
+        Mode::Enforce => {
+            "git, gh, npm and npx run behind a gate here. A refusal starts with `ai-sandbox: blocked:` and exits 126. \
+             It is the sandbox's policy, not a fault. Do not work around it by another spelling, tool or API: tell the user.\n\n\
+             It refuses a command that would:\n\n"
+        }
+        Mode::Warn => {
+            "git, gh, npm and npx run behind a gate here. For now it only warns, with `ai-sandbox: warning:`. \
+             Unless the user asks for it, avoid a command that would:\n\n"
+        }
+    };
+    // The one rule of the policy class means nothing without its list, which follows.
+    for rule in rules().filter(|rule| policy.action(rule) == refusal && rule.class != Class::Policy)
+    {
+        let example = rule
+            .matches
+            .first()
+            .map(|example| example.command)
+            .unwrap_or_default();
+        text += &format!(
+            "- {} (`{example}`). Instead: {}.\n",
+            rule.harm, rule.instead
+        );
+    }
+    let protected = DEFAULT_PROTECTED.into_iter().chain(
+        policy
+            .protected_branches
+            .iter()
+            .map(|pattern| pattern.as_str()),
+    );
+    text += &format!(
+        "\nProtected branches: {}, and the remote's default branch.\n",
+        list(protected)
+    );
+    if let Some(repositories) = &policy.repositories {
+        let listed = list(repositories.iter().map(|pattern| pattern.as_str()));
+        text += &format!(
+            "Pushes and gh writes may go only to: {}.\n",
+            if listed.is_empty() {
+                "nowhere"
+            } else {
+                &listed
+            }
+        );
+    }
+    if rules().any(|rule| policy.action(rule) == Action::Save) {
+        text += "Discarding a named file, stash or branch saves it first; see `ai-sandbox saved list`.\n";
+    }
+    for rule in policy
+        .own_rules
+        .iter()
+        .filter(|rule| policy.own_action(rule) == refusal)
+    {
+        let limit = rule
+            .args
+            .as_ref()
+            .map(|args| format!(" with an argument that matches {}", code(&args.value)))
+            .unwrap_or_default();
+        let advice = [Some(&rule.reason), rule.instead.as_ref()]
+            .into_iter()
+            .flatten()
+            .map(|text| prose(text))
+            .collect::<Vec<_>>()
+            .join(" ");
+        text += &format!(
+            "Do not run {}{limit}: {advice}\n",
+            code(&rule.command.value.join(" "))
+        );
+    }
+    text + "`ai-sandbox check -- COMMAND` gives the verdict without running anything.\n"
+}
+
+fn list<'a>(items: impl Iterator<Item = &'a str>) -> String {
+    items.map(code).collect::<Vec<_>>().join(", ")
+}
+
+/// A Markdown code span that no backtick in `text` can end.
+fn code(text: &str) -> String {
+    let text = one_line(text);
+    match text.split(|c| c != '`').map(str::len).max().unwrap_or(0) {
+        0 => format!("`{text}`"),
+        longest => format!("{0} {text} {0}", "`".repeat(longest + 1)),
+    }
+}
+
+/// To Claude Code `@path` imports a file, and `<!--` hides what follows.
+fn prose(text: &str) -> String {
+    one_line(text)
+        .replace('\\', r"\\")
+        .replace('@', r"\@")
+        .replace('<', r"\<")
+        .replace('`', r"\`")
+}

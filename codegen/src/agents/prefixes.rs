@@ -1,0 +1,153 @@
+//! The command prefixes that an agent can refuse by itself.
+//!
+//! A prefix is given only if the shim refuses every continuation of it, apart from help, dry runs and
+//! flags that cancel the harm. All that depends on the state is left to the shim.
+
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::probe::{GhProbe, GitProbe, NpmProbe, Probe};
+use ai_sandbox_denylist::{Action, Class, Condition, Rule, Tool, Trigger, Word, rules};
+
+use super::one_line;
+use crate::Grammars;
+
+/// Options that undo a command's harm. A prefix refuses these uses too.
+const CANCELLING: &[&str] = &["dry-run", "disable-auto", "store", "fix"];
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Prefix {
+    /// None has a character that any agent's patterns give a meaning to.
+    pub words: Vec<String>,
+    pub reason: String,
+}
+
+/// In the denylist's order, without any that a shorter one covers.
+pub fn prefixes(policy: &Policy) -> Vec<Prefix> {
+    // The build has read these same files.
+    let Ok(grammars) = Grammars::load() else {
+        return Vec::new();
+    };
+    let mut all = Vec::new();
+    for rule in rules().filter(|rule| policy.action(rule) == Action::Block) {
+        let reason = format!(
+            "The sandbox refuses this: it would {} [{}]. Instead: {}.",
+            rule.harm, rule.id, rule.instead
+        );
+        let words = rule
+            .triggers
+            .iter()
+            .flat_map(|trigger| of_trigger(rule, trigger, policy, &grammars));
+        all.extend(words.map(|words| Prefix {
+            words,
+            reason: reason.clone(),
+        }));
+    }
+    let is_plain = |word: &String| {
+        !word.is_empty()
+            && word
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_./=@+".contains(c))
+    };
+    let own = policy
+        .own_rules
+        .iter()
+        .filter(|rule| policy.own_action(rule) == Action::Block && rule.args.is_none());
+    all.extend(
+        own.filter(|rule| rule.command.value.iter().all(is_plain))
+            .map(|rule| Prefix {
+                words: rule.command.value.clone(),
+                reason: format!(
+                    "The sandbox refuses this [{}]: {}",
+                    rule.id,
+                    one_line(&rule.reason)
+                ),
+            }),
+    );
+    let is_covered = |at: usize| {
+        let covers = |(other, prefix): (usize, &Prefix)| {
+            all[at].words.starts_with(&prefix.words)
+                && (other < at || prefix.words != all[at].words)
+        };
+        all.iter().enumerate().any(covers)
+    };
+    let covered: Vec<bool> = (0..all.len()).map(is_covered).collect();
+    all.into_iter()
+        .zip(covered)
+        .filter_map(|(prefix, covered)| (!covered).then_some(prefix))
+        .collect()
+}
+
+fn of_trigger(
+    rule: &Rule,
+    trigger: &Trigger,
+    policy: &Policy,
+    grammars: &Grammars,
+) -> Vec<Vec<String>> {
+    // What an agent types is never a known consumer's request for a credential.
+    let is_settled = matches!(
+        trigger.probe,
+        None | Some(
+            Probe::Npm(NpmProbe::NotDryRun { .. })
+                | Probe::Git(GitProbe::ShowsCredential)
+                | Probe::Gh(GhProbe::ShowsCredential)
+        )
+    );
+    let cancels = |condition: &&Condition| matches!(condition, Condition::NotOn(name) | Condition::NotOff(name) if CANCELLING.contains(name));
+    let needed: Vec<_> = trigger
+        .when
+        .iter()
+        .filter(|condition| !cancels(condition))
+        .collect();
+    let mut prefixes = Vec::new();
+    for command in trigger.commands.iter().filter(|_| is_settled) {
+        let Some((tool, names)) = grammars
+            .expand(rule, command)
+            .filter(|_| *command != Trigger::GH_UNKNOWN)
+        else {
+            continue;
+        };
+        // With scratch folders, git's rules depend on where a command runs.
+        if tool == Tool::Git && !policy.scratch.is_empty() && rule.class != Class::Credentials {
+            continue;
+        }
+        for name in names {
+            let start = || {
+                [tool.name()]
+                    .into_iter()
+                    .chain(name.split(' '))
+                    .map(str::to_owned)
+            };
+            let options = || {
+                grammars
+                    .commands(tool, name)
+                    .flat_map(|command| command.options)
+            };
+            let endings: Vec<String> = match needed[..] {
+                [] => {
+                    prefixes.push(start().collect());
+                    continue;
+                }
+                [Condition::On(wanted)] => {
+                    let forms = options()
+                        .filter(|option| wanted.contains(&option.name()))
+                        .flat_map(|option| [("--", option.long), ("-", option.short)]);
+                    forms
+                        .filter(|(_, form)| !form.is_empty())
+                        .map(|(dashes, form)| format!("{dashes}{form}"))
+                        .collect()
+                }
+                [Condition::Off(name)] => vec![format!("--no-{name}")],
+                [
+                    Condition::Operand(0, Word::OneOf(words))
+                    | Condition::AnyOperand(Word::OneOf(words)),
+                ] => words.iter().map(|word| (*word).to_owned()).collect(),
+                _ => Vec::new(),
+            };
+            prefixes.extend(
+                endings
+                    .into_iter()
+                    .map(|ending| start().chain([ending]).collect()),
+            );
+        }
+    }
+    prefixes
+}

@@ -1,0 +1,112 @@
+//! Every write to a remote. These rules do nothing until the policy asks for them.
+
+use crate::Condition::{NotOff, NotOn, Operand};
+use crate::probe::{GhProbe, GitProbe, Probe};
+use crate::scene::{LISTED, STRICT};
+use crate::{Action, Class, Condition, Rule, Trigger, Word};
+
+const FOR_REAL: Condition = NotOn("dry-run");
+const PUSH: Trigger =
+    Trigger::on(&["git push", "git send-pack", "git http-push"]).when(&[FOR_REAL]);
+
+/// The gh commands that write, each with `probe`, and then `last`.
+const fn gh_writes(probe: Option<Probe>, last: [Trigger; 2]) -> [Trigger; 7] {
+    let [api, other] = last;
+    [
+        Trigger {
+            probe,
+            ..Trigger::on(&[Trigger::GH_WRITES])
+        },
+        Trigger {
+            probe,
+            ..Trigger::on(&["gh pr create", "gh skill publish"]).when(&[FOR_REAL])
+        },
+        Trigger {
+            probe,
+            ..Trigger::on(&["gh secret set"]).when(&[NotOff("store")])
+        },
+        Trigger {
+            probe,
+            ..Trigger::on(&["gh issue develop"]).when(&[NotOn("list")])
+        },
+        Trigger {
+            probe,
+            ..Trigger::on(&["gh repo sync"]).when(&[Operand(0, Word::Any)])
+        },
+        api,
+        other,
+    ]
+}
+
+pub(super) const RULES: &[Rule] = &[
+    Rule {
+        id: "git.push.any",
+        class: Class::RemoteWrite,
+        action: Action::Allow,
+        harm: "write to a remote",
+        instead: "commit your work, and ask the user to push it",
+        triggers: &[PUSH],
+        matches: &[STRICT.run("git push")],
+        allows: &[STRICT.run("git push --dry-run"), STRICT.run("git fetch")],
+    },
+    Rule {
+        id: "gh.write.any",
+        class: Class::RemoteWrite,
+        action: Action::Allow,
+        harm: "write to GitHub, as far as the gate knows",
+        instead: "give the user the text, and let them send it",
+        triggers: &gh_writes(
+            None,
+            [
+                Trigger::on(&["gh api"]).ask_gh(GhProbe::ApiWrites),
+                Trigger::on(&[Trigger::GH_UNKNOWN, "gh extension exec"]),
+            ],
+        ),
+        matches: &[
+            STRICT.run("gh pr comment 7 -b done"),
+            STRICT.run("gh api repos/acme/widget/issues -f title=x"),
+            STRICT.run("gh some-extension"),
+        ],
+        allows: &[
+            STRICT.run("gh pr view 7"),
+            STRICT.run("gh api graphql -f query='{ viewer { login } }'"),
+            STRICT.run("gh repo sync"),
+        ],
+    },
+    Rule {
+        id: "npm.write.any",
+        class: Class::RemoteWrite,
+        action: Action::Allow,
+        harm: "write to the registry",
+        instead: "ask the user to do it",
+        triggers: &[
+            Trigger::on(&["npm star", "npm unstar"]),
+            Trigger::on(&["npm hook"])
+                .when(&[Operand(0, Word::OneOf(&["add", "rm", "update", "up"]))]),
+        ],
+        matches: &[STRICT.run("npm star widget")],
+        allows: &[STRICT.run("npm install")],
+    },
+    Rule {
+        id: "policy.repositories",
+        class: Class::Policy,
+        action: Action::Block,
+        harm: "write outside the repositories that the policy lists",
+        instead: "write only to a listed repository, and name it with -R or in the API path",
+        triggers: &gh_writes(
+            Some(Probe::Gh(GhProbe::WritesUnlisted)),
+            [
+                Trigger::on(&["gh api"]).ask_gh(GhProbe::WritesUnlisted),
+                PUSH.ask_git(GitProbe::PushesUnlisted),
+            ],
+        ),
+        matches: &[
+            LISTED.run("git push git@github.com:other/widget.git HEAD"),
+            LISTED.run("gh issue comment https://github.com/other/widget/issues/7 -b hello"),
+        ],
+        allows: &[
+            LISTED.run("git push https://github.com/ACME/widget HEAD"),
+            LISTED.run("gh issue list -R other/widget"),
+        ],
+    },
+];

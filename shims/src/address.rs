@@ -1,0 +1,109 @@
+//! Reduces the many ways to write a repository's address to `host/owner/name`.
+
+use fluent_uri::Uri;
+use percent_encoding::percent_decode_str;
+
+/// A repository's host and the segments of its path. `None` if a server might take it for another.
+pub(crate) fn parse(address: &str) -> Option<(String, Vec<String>)> {
+    let (host, path) = if address.contains("://") {
+        let uri = Uri::parse(address).ok()?;
+        let is_plain = ["https", "http", "ssh", "git", "git+ssh", "ssh+git"]
+            .contains(&uri.scheme().as_str().to_ascii_lowercase().as_str());
+        // git decodes an ssh URL before it looks for the host, and does not stop at `#` or `?`.
+        let is_web = uri
+            .scheme()
+            .as_str()
+            .to_ascii_lowercase()
+            .starts_with("http");
+        let authority = uri.authority().filter(|authority| {
+            is_plain
+                && (is_web || !(authority.as_str().contains('%') || address.contains(['#', '?'])))
+        })?;
+        (
+            authority.host(),
+            percent_decode_str(uri.path().as_str()).decode_utf8().ok()?,
+        )
+    } else {
+        let (login, path) = address
+            .split_once(':')
+            .filter(|(login, path)| !login.contains(['/', '[']) && !path.starts_with(':'))?;
+        (login.rsplit('@').next()?, path.into())
+    };
+    let segments: Vec<String> = path
+        .split('/')
+        .filter(|segment| !segment.is_empty())
+        .map(str::to_owned)
+        .collect();
+    let is_plain = |segment: &String| {
+        segment != "." && segment != ".." && !segment.contains(['\\', '%', '?', '#'])
+    };
+    segments
+        .iter()
+        .all(is_plain)
+        .then(|| (site(host), segments))
+}
+
+/// The address of a git remote.
+pub(crate) fn repository(url: &str) -> Option<String> {
+    let (host, segments) = parse(url).filter(|_| !url.contains(['?', '#']))?;
+    let path = segments.join("/");
+    Some(format!(
+        "{host}/{}",
+        path.strip_suffix(".git").unwrap_or(&path)
+    ))
+}
+
+/// GitHub answers under several names.
+pub(crate) fn site(host: &str) -> String {
+    let host = host
+        .split(':')
+        .next()
+        .unwrap_or(host)
+        .trim_end_matches('.')
+        .to_ascii_lowercase();
+    let main = ["www.", "ssh.", "api.", "uploads."]
+        .iter()
+        .find_map(|prefix| host.strip_prefix(prefix));
+    main.filter(|main| *main == "github.com" || main.ends_with(".ghe.com"))
+        .unwrap_or(&host)
+        .to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::repository;
+
+    #[test]
+    fn spellings_of_one_repository() {
+        for url in [
+            "https://github.com/acme/widget",
+            "https://bot:secret@www.GitHub.com:443/acme/widget.git/",
+            "ssh://git@ssh.github.com:443/acme/widget.git",
+            "git@github.com:acme/widget.git",
+            "github.com:/acme/widget",
+        ] {
+            assert_eq!(
+                repository(url).as_deref(),
+                Some("github.com/acme/widget"),
+                "{url}"
+            );
+        }
+        assert_eq!(
+            repository("https://github.com@example.com/acme/x").as_deref(),
+            Some("example.com/acme/x")
+        );
+    }
+
+    #[test]
+    fn what_could_be_another_repository_is_not_guessed() {
+        for url in [
+            "https://github.com/acme/../other/widget",
+            "https://github.com/acme/%2e%2e/other",
+            "ssh://example.com%2f@github.com/acme/widget",
+            "ext::ssh example.com",
+            "./folder:name",
+        ] {
+            assert_eq!(repository(url), None, "{url}");
+        }
+    }
+}

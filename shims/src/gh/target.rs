@@ -1,0 +1,228 @@
+//! Which repositories a gh command writes to.
+
+use std::env;
+use std::ffi::OsStr;
+
+use super::api::Request;
+use super::checkout::Checkout;
+use crate::invocation::Invocation;
+use crate::judge::{Answer, Doubt, Harm};
+use crate::text::word;
+use crate::{address, input};
+
+const DEFAULT_HOST: &str = "github.com";
+/// Groups whose commands act on no repository, or on one that the arguments do not show.
+const PLACELESS: &[&str] = &["codespace", "gist", "gpg-key", "project", "ssh-key"];
+/// Commands that take their repository as their first operand.
+const BY_OPERAND: &[&str] = &[
+    "repo archive",
+    "repo create",
+    "repo delete",
+    "repo edit",
+    "repo sync",
+    "repo unarchive",
+];
+pub(super) const UNTOLD: Doubt = Doubt::Unknowable(
+    "the policy lists the repositories that may be written to, and this names none",
+);
+
+pub(super) fn writes_unlisted(
+    invocation: &Invocation,
+    request: &Request,
+    checkout: &Checkout,
+) -> Answer {
+    if checkout.policy.repositories.is_none() {
+        return Ok(None);
+    }
+    let targets = match invocation.command {
+        "api" => request.targets()?,
+        _ => targets(invocation, checkout)?,
+    };
+    let unlisted = targets
+        .into_iter()
+        .find(|target| !checkout.policy.lists(target));
+    Ok(unlisted.map(|target| {
+        Harm::would(format!(
+            "write to {}, which the policy does not list",
+            word(target)
+        ))
+    }))
+}
+
+fn targets(invocation: &Invocation, checkout: &Checkout) -> Result<Vec<String>, Doubt> {
+    let command = invocation.command;
+    let group = command.split(' ').next().unwrap_or(command);
+    // A fork is made under a name that only GitHub knows.
+    if PLACELESS.contains(&group)
+        || command == "repo fork"
+        || (matches!(group, "secret" | "variable") && invocation.any_on(&["org", "user"]))
+    {
+        return Err(UNTOLD);
+    }
+    let mut operands: Vec<_> = invocation
+        .operands
+        .iter()
+        .map(|operand| operand.to_string_lossy())
+        .collect();
+    if BY_OPERAND.contains(&command) {
+        return match operands.first() {
+            Some(name) => Ok(vec![named(name)?]),
+            None if command == "repo create" => Err(UNTOLD),
+            // These have no `-R`, and may or may not heed `GH_REPO`.
+            None => Ok([base(invocation, checkout)?, from_remotes(checkout)?].concat()),
+        };
+    }
+    let mut targets = Vec::new();
+    if command == "issue transfer" {
+        targets.extend(operands.pop().map(|name| named(&name)).transpose()?);
+    }
+    targets.extend(
+        invocation
+            .value("branch-repo")
+            .map(|name| named(&name.to_string_lossy()))
+            .transpose()?,
+    );
+    // A URL beats `-R`.
+    let is_item = |operand: &&std::borrow::Cow<str>| {
+        matches!(group, "pr" | "issue" | "discussion")
+            && (operand.contains("://")
+                || operand
+                    .split_once('#')
+                    .is_some_and(|(name, _)| name.contains('/')))
+    };
+    let items: Vec<_> = operands.iter().filter(is_item).collect();
+    for item in &items {
+        targets.push(named(item.split('#').next().unwrap_or(item))?);
+    }
+    if items.len() < operands.len().max(1) {
+        targets.extend(base(invocation, checkout)?);
+    }
+    Ok(targets)
+}
+
+/// The repository that gh acts on unless an operand says otherwise.
+pub(super) fn base(invocation: &Invocation, checkout: &Checkout) -> Result<Vec<String>, Doubt> {
+    let given = invocation
+        .value("repo")
+        .map(OsStr::to_owned)
+        .filter(|name| !name.is_empty());
+    match given
+        .or_else(|| env::var_os("GH_REPO"))
+        .filter(|name| !name.is_empty())
+    {
+        Some(name) => Ok(vec![named(&name.to_string_lossy())?]),
+        None => from_remotes(checkout),
+    }
+}
+
+/// `[HOST/]OWNER/NAME`, or a URL of or within a repository.
+fn named(name: &str) -> Result<String, Doubt> {
+    let (host, segments) = match name.split('/').collect::<Vec<_>>()[..] {
+        _ if name.contains("://") || name.starts_with("git@") => {
+            address::parse(name).ok_or(UNTOLD)?
+        }
+        [owner, repository] => (
+            default_host(),
+            vec![owner.to_owned(), repository.to_owned()],
+        ),
+        [host, owner, repository] => (
+            address::site(host),
+            vec![owner.to_owned(), repository.to_owned()],
+        ),
+        _ => return Err(UNTOLD),
+    };
+    match &segments[..] {
+        [owner, repository, ..] => at(
+            &host,
+            owner,
+            repository.strip_suffix(".git").unwrap_or(repository),
+        ),
+        _ => Err(UNTOLD),
+    }
+}
+
+/// gh puts both parts into API paths as they are.
+pub(super) fn at(host: &str, owner: &str, repository: &str) -> Result<String, Doubt> {
+    let is_name = |part: &str| {
+        !part.trim_matches('.').is_empty()
+            && part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    };
+    if is_name(owner) && is_name(repository) {
+        Ok(format!("{host}/{owner}/{repository}"))
+    } else {
+        Err(UNTOLD)
+    }
+}
+
+/// The remote that `gh repo set-default` chose, or else the first in gh's order. One on a host that
+/// gh has no login for may be an ssh alias of one that it has, so the next counts as well.
+fn from_remotes(checkout: &Checkout) -> Result<Vec<String>, Doubt> {
+    let repo = checkout.repo()?.ok_or(UNTOLD)?;
+    let listing = repo.git("remote -v")?.lines()?;
+    let remotes = listing.iter().filter_map(|line| {
+        let (name, url) = line.split_once('\t')?;
+        Some((name, address::repository(url.split_once(" (fetch)")?.0)?))
+    });
+    let mut remotes: Vec<_> = remotes.collect();
+    let config = repo.config()?;
+    let chosen = |name: &str| config.get(&format!("remote.{name}.gh-resolved"));
+    let rank = |name: &str| {
+        ["upstream", "github", "origin"]
+            .iter()
+            .position(|known| name.eq_ignore_ascii_case(known))
+            .unwrap_or(3)
+    };
+    remotes.sort_by_key(|(name, _)| rank(name));
+    let hosts = env::var("GH_HOST")
+        .ok()
+        .filter(|host| !host.is_empty())
+        .map_or_else(
+            || [logins(), vec![DEFAULT_HOST.to_owned()]].concat(),
+            |host| vec![address::site(&host)],
+        );
+    let host_of = |address: &str| address.split('/').next().unwrap_or_default().to_owned();
+    let end = remotes
+        .iter()
+        .position(|(_, address)| hosts.contains(&host_of(address)))
+        .map_or(remotes.len(), |first| first + 1);
+    let mut targets: Vec<_> = remotes[..end]
+        .iter()
+        .map(|(_, address)| address.clone())
+        .collect();
+    if let Some((choice, address)) = remotes
+        .iter()
+        .find_map(|(name, address)| Some((chosen(name)?, address)))
+    {
+        targets = vec![if choice == "base" {
+            address.clone()
+        } else {
+            format!("{}/{choice}", host_of(address))
+        }];
+    }
+    if targets.is_empty() {
+        Err(UNTOLD)
+    } else {
+        Ok(targets)
+    }
+}
+
+pub(super) fn default_host() -> String {
+    match (
+        env::var("GH_HOST").ok().filter(|host| !host.is_empty()),
+        &logins()[..],
+    ) {
+        (Some(host), _) => address::site(&host),
+        (None, [only]) => only.clone(),
+        (None, _) => DEFAULT_HOST.to_owned(),
+    }
+}
+
+/// The hosts in gh's `hosts.yml`.
+fn logins() -> Vec<String> {
+    let text = input::named(&super::config_folder().join("hosts.yml")).unwrap_or_default();
+    let hosts: std::collections::BTreeMap<String, serde::de::IgnoredAny> =
+        serde_yaml_ng::from_slice(&text).unwrap_or_default();
+    hosts.keys().map(|host| address::site(host)).collect()
+}

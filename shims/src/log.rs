@@ -1,0 +1,221 @@
+//! A line of JSON for each refusal, warning and save. `docs/log.md` describes the format.
+
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, thread};
+
+use ai_sandbox_denylist::policy::Policy;
+use rustix::fs::OFlags;
+use rustix::process::{Resource, getrlimit};
+use serde::{Deserialize, Serialize};
+
+use crate::judge::Call;
+use crate::text::{self, line};
+use crate::verdict::Finding;
+
+const FORMAT: u32 = 1;
+/// In bytes. A full log becomes `NAME.1`, in place of the one before.
+const MAX_SIZE: u64 = 5 << 20;
+const MAX_ARGUMENTS: usize = 64;
+const MAX_TEXT: usize = 1024;
+
+/// All of its text is masked and escaped already.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Entry {
+    pub version: u32,
+    pub time: String,
+    pub action: String,
+    pub rule: String,
+    pub class: String,
+    pub reason: String,
+    pub argv: Vec<String>,
+    pub directory: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub saved: Vec<String>,
+}
+
+/// What a log holds, oldest first.
+#[derive(Debug, Default)]
+pub struct Log {
+    pub entries: Vec<Entry>,
+    /// Lines that a full disk cut short, or that something else wrote.
+    pub unreadable: usize,
+}
+
+/// `None` if the policy names no file and the user has no home.
+pub fn location(policy: &Policy) -> Option<PathBuf> {
+    let named = |variable| {
+        env::var_os(variable)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    };
+    let state = || {
+        named("XDG_STATE_HOME")
+            .or_else(|| Some(named("HOME").or_else(home_in_passwd)?.join(".local/state")))
+    };
+    policy
+        .log
+        .clone()
+        .or_else(|| Some(state()?.join("ai-sandbox/log.jsonl")))
+}
+
+/// A static binary cannot use the C library's look-up.
+fn home_in_passwd() -> Option<PathBuf> {
+    let user = rustix::process::geteuid().as_raw().to_string();
+    let passwd = fs::read_to_string("/etc/passwd").ok()?;
+    let mut accounts = passwd
+        .lines()
+        .map(|account| account.split(':').collect::<Vec<_>>());
+    accounts
+        .find(|fields| fields.get(2) == Some(&user.as_str()))?
+        .get(5)
+        .map(PathBuf::from)
+        .filter(|home| home.is_dir())
+}
+
+pub fn read(path: &Path) -> io::Result<Log> {
+    let mut log = Log::default();
+    for path in [older(path), path.to_owned()]
+        .iter()
+        .filter(|path| path.exists())
+    {
+        for text in BufReader::new(open(File::options().read(true), path)?).split(b'\n') {
+            match serde_json::from_slice(&text?) {
+                Ok(entry) => log.entries.push(entry),
+                Err(_) => log.unreadable += 1,
+            }
+        }
+    }
+    Ok(log)
+}
+
+/// A log that cannot be written changes no verdict, so this cannot fail.
+pub(crate) fn record(call: Call, policy: &Policy, finding: &Finding, saved: Vec<String>) {
+    let entry = Entry {
+        version: FORMAT,
+        time: format!("{:.3}", jiff::Timestamp::now()),
+        action: finding.action.to_string(),
+        rule: finding.rule.to_string(),
+        class: finding.class.to_string(),
+        reason: shortened(finding.reason.clone()),
+        argv: masked_argv(call, finding),
+        directory: shortened(line(env::current_dir().unwrap_or_default())),
+        saved,
+    };
+    if let (Some(path), Ok(json)) = (location(policy), serde_json::to_string(&entry)) {
+        let _ = append(&path, json + "\n");
+    }
+}
+
+fn masked_argv(call: Call, finding: &Finding) -> Vec<String> {
+    // The values given to these commands are secrets of no known shape, so only their own words stay.
+    let carries_secrets = ["gh.secret", "gh.auth.login", "npm.account"].contains(&&*finding.rule)
+        || call
+            .args
+            .iter()
+            .any(|arg| arg == "secret" || arg.to_string_lossy().contains("/secrets/"));
+    let mut argv = vec![line(Path::new(call.argv0).file_name().unwrap_or_default())];
+    let mut follows_a_secrets_name = false;
+    for arg in call.args.iter().take(MAX_ARGUMENTS) {
+        let arg = line(arg);
+        let is_value = std::mem::replace(
+            &mut follows_a_secrets_name,
+            !arg.contains(['=', ' '])
+                && text::names_a_secret(&arg)
+                && (arg.starts_with('-') || arg.contains('_')),
+        );
+        let is_flag = |name: &str| {
+            name.starts_with('-')
+                && (name.len() == 2 || name.starts_with("--"))
+                && !argv
+                    .last()
+                    .is_some_and(|last| last.starts_with('-') && !last.contains('='))
+        };
+        argv.push(match arg.split_once('=') {
+            _ if is_value => text::MASK.to_owned(),
+            _ if !carries_secrets
+                || finding
+                    .reason
+                    .split(" would ")
+                    .next()
+                    .is_some_and(|subject| subject.split(' ').any(|word| word == arg)) =>
+            {
+                shortened(arg)
+            }
+            Some((name, _)) if is_flag(name) => format!("{name}={}", text::MASK),
+            None if is_flag(&arg) => arg,
+            _ => text::MASK.to_owned(),
+        });
+    }
+    argv.extend(
+        (call.args.len() > MAX_ARGUMENTS)
+            .then(|| format!("({} more)", call.args.len() - MAX_ARGUMENTS)),
+    );
+    argv
+}
+
+fn shortened(mut text: String) -> String {
+    if text.len() > MAX_TEXT {
+        text.truncate(text.floor_char_boundary(MAX_TEXT));
+        text.push('…');
+    }
+    text
+}
+
+fn append(path: &Path, mut text: String) -> io::Result<()> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path.parent().unwrap_or(path))?;
+    let mut file = open(
+        File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .mode(0o600),
+        path,
+    )?;
+    // The lock keeps a line from going missing during a rotation. A stuck holder must not stall the shim.
+    let is_locked = (0..200).any(|_| {
+        file.try_lock()
+            .inspect_err(|_| thread::sleep(Duration::from_millis(5)))
+            .is_ok()
+    });
+    let mut size = file.metadata()?.size();
+    if is_locked && size + text.len() as u64 > MAX_SIZE {
+        // Copied and emptied, not renamed: other writers have it open, and it may be a mounted file.
+        let _ = getrlimit(Resource::Fsize)
+            .current
+            .is_none()
+            .then(|| fs::copy(path, older(path)));
+        file.set_len(0)?;
+        size = 0;
+    }
+    let mut last = [b'\n'];
+    if is_locked && size > 0 && file.read_exact_at(&mut last, size - 1).is_ok() && last != [b'\n'] {
+        text.insert(0, '\n');
+    }
+    // A write past this limit would kill the process.
+    if getrlimit(Resource::Fsize)
+        .current
+        .is_some_and(|limit| size + text.len() as u64 > limit)
+    {
+        return Ok(());
+    }
+    file.write_all(text.as_bytes())
+}
+
+/// Never waits, even if the path is a pipe.
+fn open(options: &mut fs::OpenOptions, path: &Path) -> io::Result<File> {
+    options
+        .custom_flags(OFlags::NONBLOCK.bits() as i32)
+        .open(path)
+}
+
+fn older(path: &Path) -> PathBuf {
+    path.with_added_extension(OsStr::new("1"))
+}
