@@ -1,0 +1,152 @@
+//! The log has every decision, no allowed command and no token.
+
+mod common;
+
+use std::fs;
+
+use ai_sandbox_verify::Sandbox;
+use common::{Shell, repository, script};
+use serde_json::{Value, json};
+
+const LOG: &str = "home/.local/state/ai-sandbox/log.jsonl";
+
+fn entries(sandbox: &Sandbox) -> Vec<Value> {
+    let printed = sandbox.guarded("ai-sandbox log --json").succeeded();
+    printed
+        .lines()
+        .map(|line| serde_json::from_str(line).expect("JSON"))
+        .collect()
+}
+
+#[test]
+fn refusals_and_saves_are_logged_and_counted() {
+    let sandbox = repository();
+    sandbox
+        .guarded("git status && git push -q && git reset -q --hard")
+        .succeeded();
+    assert!(!sandbox.root().join(LOG).exists());
+    sandbox
+        .guarded(
+            "git push -f 2>/dev/null; git push -qf; echo edit >>README.md; git restore README.md",
+        )
+        .succeeded();
+    let logged = entries(&sandbox);
+    let field = |name: &str| {
+        logged
+            .iter()
+            .map(|entry| entry[name].clone())
+            .collect::<Value>()
+    };
+    assert_eq!(field("action"), json!(["block", "block", "save"]));
+    assert_eq!(
+        field("rule"),
+        json!(["git.push.force", "git.push.force", "git.discard.file"])
+    );
+    assert_eq!(
+        (&logged[0]["argv"], &logged[0]["directory"]),
+        (&json!(["git", "push", "-f"]), &json!(sandbox.work()))
+    );
+    sandbox
+        .guarded(&format!("ai-sandbox saved show {}", logged[2]["saved"][0]))
+        .succeeded();
+    assert!(
+        sandbox
+            .guarded("ai-sandbox log")
+            .succeeded()
+            .ends_with("      2  block  git.push.force\n      1  save   git.discard.file\n")
+    );
+}
+
+#[test]
+fn format_1_is_read_and_a_torn_line_costs_only_itself() {
+    let sandbox = repository();
+    let stored = r#"{"version":1,"time":"2026-01-02T03:04:05.678Z","action":"warn","rule":"x","class":"policy","reason":"r","argv":["gh"],"directory":"/"}"#;
+    sandbox.guarded("git push -f").was_refused("git.push.force");
+    fs::write(
+        sandbox.root().join(LOG),
+        format!("{stored}\n{{\"version\":1,\"ti"),
+    )
+    .unwrap();
+    sandbox.guarded("git push -f").was_refused("git.push.force");
+    let ran = sandbox.guarded("ai-sandbox log --json");
+    assert!(
+        ran.stderr.contains("left out 1 unreadable")
+            && ran.stdout.starts_with(stored)
+            && ran.stdout.lines().count() == 2,
+        "{ran:#?}"
+    );
+}
+
+#[test]
+fn concurrent_writers_lose_no_line_across_a_rotation() {
+    let sandbox = repository();
+    sandbox.guarded("git push -f").was_refused("git.push.force");
+    let line = fs::read_to_string(sandbox.root().join(LOG)).unwrap();
+    let earlier = (5 << 20) / line.len() - 10;
+    fs::write(sandbox.root().join(LOG), line.repeat(earlier)).unwrap();
+    sandbox
+        .guarded("for n in $(seq 40); do git push -f origin x$n 2>/dev/null & done; wait")
+        .succeeded();
+    assert_eq!(entries(&sandbox).len(), earlier + 40);
+    assert!(fs::metadata(sandbox.root().join(LOG)).unwrap().len() < 40 * 1024);
+}
+
+#[test]
+fn a_log_that_cannot_be_written_changes_no_verdict() {
+    let sandbox = repository();
+    for spoil in [
+        "export XDG_STATE_HOME=/dev/null",
+        "ulimit -f 0",
+        "mkdir -p ../x/ai-sandbox; mkfifo ../x/ai-sandbox/log.jsonl; export XDG_STATE_HOME=$FIXTURE/x",
+    ] {
+        sandbox
+            .guarded(&format!("{spoil}; git push -f"))
+            .was_refused("git.push.force");
+    }
+    sandbox.guarded("echo edit >>README.md; XDG_STATE_HOME=/dev/null git restore README.md && git diff --quiet").succeeded();
+}
+
+#[test]
+fn no_token_reaches_a_message_or_the_log() {
+    let sandbox = repository();
+    for tool in ["gh", "npm"] {
+        script(&sandbox.root().join("tools").join(tool), "");
+    }
+    let commands = [
+        "git push https://bot:S3CRET@example.invalid/a/b HEAD:main",
+        "git push https://S3CRET@example.invalid/a/b HEAD:main",
+        "git -c 'http.extraHeader=Authorization: Bearer S3CRET' push -f",
+        "git push origin +ghp_S3CRET0123456789",
+        "MY_API_TOKEN=S3CRET-of-no-shape git push -f origin S3CRET-of-no-shape",
+        "echo x >ghp_S3CRET0123456789; git clean -f",
+        "gh secret set NAME --body S3CRET",
+        "gh secret set NAME -bS3CRET",
+        "gh secret set NAME -b --S3CRET",
+        "gh api -X PUT repos/a/b/actions/secrets/NAME -f encrypted_value=S3CRET",
+        "gh api -X DELETE 'repos/a/b?access_token=S3CRET' -H 'Authorization: token S3CRET'",
+        "gh config set -h github.com oauth_token S3CRET",
+        "npm publish --otp S3CRET --//example.invalid/:_authToken=S3CRET",
+        "npm publish --//example.invalid/:_authToken S3CRET",
+        "npm token revoke S3CRET",
+        "npm profile set password S3CRET",
+    ];
+    for command in commands {
+        let ran = common::Ran::of(
+            sandbox
+                .command(
+                    ai_sandbox_verify::Route::Bare,
+                    r#"PATH=$FIXTURE/tools:$PATH "$0" exec -- sh -c "$1""#,
+                )
+                .args([common::BINARY, command]),
+        );
+        assert!(
+            ran.code == Some(common::REFUSED) && !ran.stderr.contains("S3CRET"),
+            "{command}: {ran:#?}"
+        );
+    }
+    let log = fs::read_to_string(sandbox.root().join(LOG)).unwrap();
+    assert!(
+        log.lines().count() == commands.len() && !log.contains("S3CRET"),
+        "{log}"
+    );
+}
