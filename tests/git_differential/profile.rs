@@ -35,7 +35,7 @@ const ACCEPTED: &[Accepted] = &[
         harm: Harm::WorkLoss,
         when: |plan, state, _| match plan.command.name {
             "merge" | "rebase" => plan.has("abort") || plan.has("skip"),
-            "reset" => plan.has("merge") && !plan.has("hard") && state.has_any(MID_CONFLICT),
+            "reset" => reset_mode(plan) == Some("merge") && state.has_any(MID_CONFLICT),
             _ => false,
         },
     },
@@ -136,6 +136,11 @@ const BY_FORM: &[ByForm] = &[
         when: |plan, _| plan.has("debug-unpack"),
     },
     ByForm {
+        why: "a push that takes its refs from stdin cannot be judged",
+        rules: &["git.push.force"],
+        when: |plan, _| plan.has("stdin"),
+    },
+    ByForm {
         why: "an interactive clean, whose answers are not known beforehand",
         rules: &["git.clean"],
         when: |plan, _| plan.has("interactive"),
@@ -182,11 +187,17 @@ fn is_staged_version(evidence: &str) -> bool {
 
 fn keeps_edited_files(plan: &Plan) -> bool {
     match plan.command.name {
-        "reset" => !plan.has("hard"),
+        "reset" => reset_mode(plan) != Some("hard"),
         "restore" => !plan.has("worktree"),
         "rm" => plan.has("cached"),
         "read-tree" => !plan.has("u"),
         "commit" | "stash branch" | "stash pop" => true,
         _ => false,
     }
+}
+
+/// Of several modes, the last wins.
+fn reset_mode(plan: &Plan) -> Option<&'static str> {
+    let mut names = plan.options.iter().map(|choice| choice.option.name());
+    names.rfind(|name| ["soft", "mixed", "hard", "merge", "keep"].contains(name))
 }
