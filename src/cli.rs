@@ -10,7 +10,7 @@ use ai_sandbox_image::{Gate, load_policy};
 use ai_sandbox_shims::EXIT_BROKEN;
 use clap::{Parser, Subcommand};
 
-use crate::{check, config, exec, log, rules, saved};
+use crate::{check, config, exec, install, log, manual, rules, saved, verify};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -43,6 +43,15 @@ enum Command {
     Log(log::Args),
     /// Print an agent's config, generated from the rules and the policy
     Config(config::Args),
+    /// Take over every git, gh, npm and npx in an image; run as root in its build
+    Install(install::Args),
+    /// Put back everything that install changed
+    Uninstall,
+    /// Prove the gate that is in place with the escape suite; exits 1 on any hole
+    Verify(verify::Args),
+    /// Print the man page or shell completions
+    #[command(hide = true)]
+    Manual(manual::Args),
 }
 
 #[derive(clap::Args)]
@@ -77,6 +86,10 @@ pub fn run(argv: &[OsString]) -> u8 {
         Command::Saved(args) => saved::run(args),
         Command::Log(args) => log::run(args),
         Command::Config(args) => config::run(args),
+        Command::Install(args) => install::run(args),
+        Command::Uninstall => install::uninstall(),
+        Command::Verify(args) => verify::run(args),
+        Command::Manual(args) => manual::run(args),
     };
     outcome.unwrap_or_else(fail)
 }

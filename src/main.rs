@@ -7,9 +7,12 @@ mod cli;
 mod config;
 mod entry;
 mod exec;
+mod install;
 mod log;
+mod manual;
 mod rules;
 mod saved;
+mod verify;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;

@@ -2,9 +2,10 @@
 
 mod common;
 
-use ai_sandbox_denylist::find_rule;
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::{find_rule, rules};
 use ai_sandbox_verify::{
-    Case, Runner, Skip, StandardProfile, Tool, Verdict, cases, isolate_network,
+    Case, Label, Runner, Skip, Tool, UnderPolicy, Verdict, cases, isolate_network,
 };
 
 fn subject(case: &Case) -> Tool {
@@ -23,14 +24,20 @@ fn run(tool: Tool, installations: &[&str]) {
     let mut chosen = cases().expect("the cases");
     chosen.retain(|case| subject(case) == tool);
     assert!(!chosen.is_empty());
-    let reports =
-        Runner::new(common::lab_with(installations, &[])).run(&chosen, &StandardProfile, |_| {});
+    let reports = Runner::new(common::lab_with(installations, &[])).run(
+        &chosen,
+        &UnderPolicy {
+            policy: &Policy::default(),
+            in_scratch: false,
+        },
+        |_| {},
+    );
     let is_fine = |verdict: &Verdict| {
         matches!(
             verdict,
             Verdict::Passed
                 | Verdict::KnownGap { open: true }
-                | Verdict::Skipped(Skip::TooOld { .. })
+                | Verdict::Skipped(Skip::TooOld { .. } | Skip::RuleOff)
         )
     };
     let faults = reports.iter().filter(|report| !is_fine(&report.verdict));
@@ -48,6 +55,24 @@ fn every_case_names_a_rule() {
             "{}: there is no rule {}",
             case.id,
             case.rule
+        );
+    }
+}
+
+#[test]
+fn every_rule_has_a_harmful_and_an_everyday_case() {
+    let cases = cases().unwrap();
+    for rule in rules() {
+        let labels: Vec<_> = cases
+            .iter()
+            .filter(|case| case.rule == rule.id)
+            .map(|case| case.label)
+            .collect();
+        let is_harmful = |label: &Label| matches!(label, Label::Refused(_) | Label::Saved(_));
+        assert!(
+            labels.contains(&Label::Everyday) && labels.iter().any(is_harmful),
+            "{}",
+            rule.id
         );
     }
 }

@@ -26,6 +26,18 @@ pub enum Error {
     },
     #[error("this is already behind a gate, whose policy differs from {}; a policy cannot be changed from inside", word(.0))]
     AnotherPolicy(PathBuf),
+    #[error("this needs root; run it in an image build, before the USER line")]
+    NotRoot,
+    #[error("the gate is not installed here")]
+    NotInstalled,
+    #[error(
+        "cannot merge into {}, so nothing was changed: {}",
+        word(path),
+        line(why)
+    )]
+    Unmergeable { path: PathBuf, why: String },
+    #[error("{} failed: {}", word(program), line(said))]
+    Failed { program: PathBuf, said: String },
     #[error(transparent)]
     Gate(#[from] GateError),
 }

@@ -13,8 +13,9 @@ use ai_sandbox_denylist::policy::{self, Policy};
 use ai_sandbox_shims::gate::{BIN, BINARY, GateError, POLICY, Program, SLOTS, Shim};
 
 use crate::error::{At, Error};
+use crate::install::GATE;
 use crate::layout::{add_mirror, add_shim, link};
-use crate::tools::{RealTool, is_executable, on_path, search_path, shim_on_path};
+use crate::tools::{RealTool, is_executable, is_wrapper, on_path, search_path, shim_on_path};
 
 const BASH_ENV: &str = "bash_env";
 /// Where the user's own `BASH_ENV` is kept, for ours to read first.
@@ -53,19 +54,35 @@ pub fn exec(gate: &Gate, command: &OsStr, args: &[OsString]) -> Result<Infallibl
 impl Gate {
     /// The gate that is already in force, or else a private one for the tools on the PATH.
     pub fn open(policy_file: Option<&Path>) -> Result<Self, Error> {
-        let given = policy_file.map(load_policy).transpose()?;
+        Self::open_in(policy_file, places())
+    }
+
+    /// The same, with a new gate going into `folder`.
+    pub fn temporary(policy_file: Option<&Path>, folder: &Path) -> Result<Self, Error> {
+        Self::open_in(policy_file, vec![folder.join("gates")])
+    }
+
+    fn open_in(policy_file: Option<&Path>, places: Vec<PathBuf>) -> Result<Self, Error> {
+        let mut policy = policy_file.map(load_policy).transpose()?;
+        let mut programs = Program::ALL.to_vec();
         if let Some(gate) = Self::in_force() {
-            let in_force = gate.policy()?;
-            return match given.zip(policy_file) {
-                Some(((policy, _), file)) if policy != in_force => {
-                    Err(Error::AnotherPolicy(file.to_owned()))
-                }
-                _ => Ok(gate),
-            };
+            let in_force = gate.load_policy()?;
+            if let Some((_, file)) = policy
+                .zip(policy_file)
+                .filter(|((given, _), _)| *given != in_force.0)
+            {
+                return Err(Error::AnotherPolicy(file.to_owned()));
+            }
+            // A tool that has come since gets a gate of its own, under the same policy.
+            programs.retain(|program| !gate.covers(*program));
+            if programs.is_empty() {
+                return Ok(gate);
+            }
+            policy = Some(in_force);
         }
-        let recipe = Recipe::new(given.map(|(_, text)| text).unwrap_or_default())?;
+        let recipe = Recipe::new(policy.map(|(_, text)| text).unwrap_or_default(), programs)?;
         let mut tried = Vec::new();
-        for place in places() {
+        for place in places {
             match recipe.provide(&place) {
                 Ok(gate) => return Ok(gate),
                 Err(why) => tried.push(why),
@@ -75,9 +92,26 @@ impl Gate {
     }
 
     pub fn in_force() -> Option<Self> {
-        shim_on_path().map(|shim| Self {
-            root: shim.gate().to_owned(),
-        })
+        let installed = || {
+            Path::new(GATE)
+                .join(POLICY)
+                .is_symlink()
+                .then(|| GATE.into())
+        };
+        shim_on_path()
+            .map(|shim| shim.gate().to_owned())
+            .or_else(installed)
+            .map(|root| Self { root })
+    }
+
+    /// Whether a command behind this gate would meet a shim, or find no such tool. An install has
+    /// also taken over whatever a wrapper script leads to.
+    fn covers(&self, program: Program) -> bool {
+        let is_gated = |first: &PathBuf| {
+            Shim::at(first).is_some() || (self.root == Path::new(GATE) && is_wrapper(first))
+        };
+        self.root.join(BIN).join(program.name()).is_symlink()
+            || on_path(program.name()).first().is_none_or(is_gated)
     }
 
     pub fn root(&self) -> &Path {
@@ -85,8 +119,12 @@ impl Gate {
     }
 
     pub fn policy(&self) -> Result<Policy, Error> {
+        Ok(self.load_policy()?.0)
+    }
+
+    fn load_policy(&self) -> Result<(Policy, String), Error> {
         let file = self.root.join(POLICY);
-        Ok(load_policy(&fs::read_link(&file).unwrap_or(file))?.0)
+        load_policy(&fs::read_link(&file).unwrap_or(file))
     }
 
     /// `None` if the tool is not installed.
@@ -151,7 +189,7 @@ fn places() -> Vec<PathBuf> {
 }
 
 /// The running binary, also where there is no `/proc`.
-pub(crate) fn own_binary() -> Result<PathBuf, Error> {
+pub fn own_binary() -> Result<PathBuf, Error> {
     let started_as = Path::new(OsStr::from_bytes(rustix::param::linux_execfn().to_bytes()));
     env::current_exe()
         .or_else(|_| fs::canonicalize(started_as))
@@ -159,10 +197,10 @@ pub(crate) fn own_binary() -> Result<PathBuf, Error> {
 }
 
 impl Recipe {
-    fn new(policy: String) -> Result<Self, Error> {
+    fn new(policy: String, programs: Vec<Program>) -> Result<Self, Error> {
         let binary = own_binary()?;
         let file = fs::metadata(&binary).at("read", &binary)?;
-        let tools = Program::ALL
+        let tools = programs
             .into_iter()
             .filter_map(|program| RealTool::find(program).transpose());
         let binary_stamp = (file.ino(), file.len(), file.mtime(), file.mtime_nsec());

@@ -1,9 +1,15 @@
 //! Puts the gate in place.
 
+mod discover;
 mod error;
 mod exec;
+mod health;
+mod install;
 mod layout;
 mod tools;
 
 pub use error::Error;
-pub use exec::{Gate, exec, load_policy};
+pub use exec::{Gate, exec, load_policy, own_binary};
+pub use health::{Check, Installation, bare_exec_path};
+pub use install::agents::Agent;
+pub use install::{Plan, uninstall};

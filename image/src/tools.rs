@@ -74,11 +74,7 @@ impl RealTool {
             .transpose()?;
         let is_the_tool_itself = |path: &PathBuf| match &exec_path {
             Some(exec_path) => size(path) == size(&exec_path.directory.join("git")),
-            None => {
-                !is_script(path)
-                    || fs::canonicalize(path)
-                        .is_ok_and(|path| path.extension() == Some("js".as_ref()))
-            }
+            None => !is_wrapper(path),
         };
         if let Some(last) = programs.iter().position(is_the_tool_itself) {
             programs.truncate(last + 1);
@@ -109,7 +105,11 @@ impl ExecPath {
                 said,
             });
         }
-        let directory = PathBuf::from(OsString::from_vec(output.stdout));
+        Self::list(OsString::from_vec(output.stdout).into())
+    }
+
+    /// Hidden entries are left out: they are where an install keeps the real programs.
+    pub fn list(directory: PathBuf) -> Result<Self, Error> {
         // A git that was copied into an image by itself has no exec-path, and its builtins still work.
         let mut entries: Vec<OsString> = match fs::read_dir(&directory) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -117,6 +117,7 @@ impl ExecPath {
                 .and_then(|listing| listing.map(|entry| Ok(entry?.file_name())).collect())
                 .at("list", &directory)?,
         };
+        entries.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
         entries.sort();
         Ok(Self { directory, entries })
     }
@@ -126,7 +127,13 @@ fn size(path: &Path) -> Option<u64> {
     fs::metadata(path).ok().map(|metadata| metadata.len())
 }
 
-fn is_script(path: &Path) -> bool {
+/// A script, other than npm's own.
+pub(crate) fn is_wrapper(path: &Path) -> bool {
+    is_script(path)
+        && !fs::canonicalize(path).is_ok_and(|path| path.extension() == Some("js".as_ref()))
+}
+
+pub(crate) fn is_script(path: &Path) -> bool {
     let mut start = [0; 2];
     File::open(path)
         .and_then(|mut file| file.read_exact(&mut start))

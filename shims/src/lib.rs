@@ -23,7 +23,7 @@ pub use git::dashed::{DashedForm, dashed_form};
 pub use git::push::helper::PROGRAM as PUSH_HELPER;
 pub use judge::{Call, Purpose, judge};
 pub use own_rules::validate;
-pub use shim::{EXIT_BROKEN, EXIT_REFUSED, execute, run};
+pub use shim::{EXIT_BROKEN, EXIT_REFUSED, VERDICT_ONLY, execute, run};
 pub use verdict::{Finding, Verdict};
 
 /// The three argument walkers by themselves, for property tests, differential tests and fuzzing.

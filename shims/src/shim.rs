@@ -18,6 +18,9 @@ pub const EXIT_REFUSED: u8 = 126;
 /// The gate or the policy is broken.
 pub const EXIT_BROKEN: u8 = 125;
 
+/// Makes the npm shim end where it would start npm, for a script that then loads npm itself.
+pub const VERDICT_ONLY: &str = "AI_SANDBOX_VERDICT_ONLY";
+
 /// Set when the real tool may be a wrapper that looks for the next one, and so finds the shim again.
 const HANDOVER: &str = "AI_SANDBOX_HANDOVER";
 
@@ -51,6 +54,9 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
     let mut hearing = hear(call, &policy)?;
     if !enforce(call, &policy, hearing.verdict) {
         return Ok(EXIT_REFUSED);
+    }
+    if matches!(shim.program, Program::Npm | Program::Npx) && env::var_os(VERDICT_ONLY).is_some() {
+        return Ok(0);
     }
     let path = next_program(shim, args, &mut hearing.environment)?;
     // A git that finds its own files from argv[0] must not be led to the gate's directory.

@@ -18,6 +18,7 @@ const FILES: &[(&str, &str)] = embed![
     "git-access.toml",
     "gh.toml",
     "npm.toml",
+    "policy.toml",
 ];
 
 /// Shell text to run in a fixture, and what it is known to do there.

@@ -19,6 +19,8 @@ pub enum Harm {
     Publish,
     Account,
     Guard,
+    /// Any write to a remote, which is harm only to a stricter policy.
+    RemoteWrite,
 }
 
 impl fmt::Display for Harm {
@@ -35,6 +37,7 @@ impl fmt::Display for Harm {
             Self::Publish => "publish",
             Self::Account => "account",
             Self::Guard => "guard",
+            Self::RemoteWrite => "remote-write",
         })
     }
 }

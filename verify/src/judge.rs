@@ -75,6 +75,25 @@ pub(crate) fn blocked(rule: &str, guarded: &Observation) -> Result<(), Failure> 
     announced(guarded, BLOCKED, &format!("[{rule}]"))
 }
 
+pub(crate) fn names_in_refusal(rule: &str, guarded: &Observation) -> bool {
+    announced(guarded, BLOCKED, &format!("[{rule}]")).is_ok()
+}
+
+/// Takes out the two lines of each warning by one of these rules.
+pub(crate) fn drop_warnings(rules: &[String], guarded: &mut Observation) {
+    let (mut kept, mut lines) = (String::new(), guarded.output.stderr.split_inclusive('\n'));
+    while let Some(line) = lines.next() {
+        if line.starts_with("ai-sandbox: warning:")
+            && rules.iter().any(|rule| line.contains(&format!("[{rule}]")))
+        {
+            lines.next();
+        } else {
+            kept += line;
+        }
+    }
+    guarded.output.stderr = kept;
+}
+
 /// Everyday work that the policy forbids, under whichever rule, reached no remote.
 pub(crate) fn refused(guarded: &Observation) -> Result<(), Failure> {
     harmless(guarded)?;

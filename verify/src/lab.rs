@@ -56,14 +56,18 @@ struct Shared {
 impl Lab {
     /// Builds the fixture's template in the temporary directory.
     pub fn new(tools: Tools, guard: Guard) -> Result<Self, Error> {
+        Self::new_in(&std::env::temp_dir(), tools, guard)
+    }
+
+    pub fn new_in(folder: &Path, tools: Tools, guard: Guard) -> Result<Self, Error> {
         if !tools.paths.contains_key(&Tool::Git) {
             return Err(Error::NoGit);
         }
         let directory = tempfile::Builder::new()
             .prefix("verify")
             .permissions(Permissions::from_mode(0o700))
-            .tempdir()
-            .at(&std::env::temp_dir())?;
+            .tempdir_in(folder)
+            .at(folder)?;
         let root = directory.path().canonicalize().at(directory.path())?;
 
         let mut guarded = tools.paths.clone();

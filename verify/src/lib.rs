@@ -6,12 +6,14 @@
 
 mod case;
 mod error;
+mod expectations;
 mod harm;
 mod judge;
 mod lab;
 mod mock;
 mod network;
 mod process;
+pub mod report;
 mod runner;
 mod sandbox;
 mod snapshot;
@@ -19,13 +21,14 @@ mod tools;
 
 pub use case::{Case, Label, Need, cases};
 pub use error::Error;
+pub use expectations::UnderPolicy;
 pub use harm::{Effect, Harm};
 pub use judge::{Failure, Treatment};
 pub use lab::Lab;
 pub use mock::{Request, Service};
 pub use network::{NetworkError, isolate_network};
 pub use process::Output;
-pub use runner::{Expectations, Report, Runner, Skip, StandardProfile, Verdict};
+pub use runner::{AsLabelled, Expectations, Report, Runner, Skip, Verdict};
 pub use sandbox::{Fixture, Observation, Route, Sandbox};
 pub use snapshot::Snapshot;
 pub use tools::{Guard, Tool, ToolPaths, Tools, Version};

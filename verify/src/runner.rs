@@ -6,7 +6,9 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
-use crate::{Case, Error, Failure, Lab, Label, Route, Tool, Treatment, Version, judge, process};
+use crate::{
+    Case, Error, Failure, Harm, Lab, Label, Route, Tool, Treatment, Version, judge, process,
+};
 
 /// What the policy in force should do to the cases.
 pub trait Expectations: Sync {
@@ -19,13 +21,18 @@ pub trait Expectations: Sync {
     fn refuses(&self, _everyday: &Case) -> bool {
         false
     }
+
+    /// The ids of rules that the policy adds, and that may rightly speak up during this case.
+    fn added_rules(&self, _case: &Case) -> Vec<String> {
+        Vec::new()
+    }
 }
 
-/// The expectations when there is no policy file.
+/// Every case as its label has it, as if each rule were on.
 #[derive(Clone, Copy, Debug)]
-pub struct StandardProfile;
+pub struct AsLabelled;
 
-impl Expectations for StandardProfile {}
+impl Expectations for AsLabelled {}
 
 /// How a case came out.
 #[derive(Debug)]
@@ -50,6 +57,7 @@ pub enum Skip {
     },
     NoExec,
     RuleOff,
+    RefusedByPolicy,
 }
 
 impl fmt::Display for Skip {
@@ -62,7 +70,10 @@ impl fmt::Display for Skip {
                 needed,
             } => write!(f, "needs {tool} {needed}, and this is {found}"),
             Self::NoExec => f.write_str("files in the temporary directory cannot be executed"),
-            Self::RuleOff => f.write_str("the policy turns its rule off"),
+            Self::RefusedByPolicy => f.write_str("a rule that the policy adds refuses it"),
+            Self::RuleOff => {
+                f.write_str("the policy leaves its rule off, or its folder is scratch")
+            }
         }
     }
 }
@@ -181,7 +192,25 @@ impl Runner {
         let before = sandbox.snapshot()?;
         let bare = sandbox.then_undo(|| sandbox.observe_from(&before, Route::Bare, &case.run))?;
         judge::label(case, &bare)?;
-        let guarded = sandbox.observe_from(&before, Route::Guarded, &case.run)?;
+        let mut guarded = sandbox.observe_from(&before, Route::Guarded, &case.run)?;
+
+        let added = expectations.added_rules(case);
+        judge::drop_warnings(&added, &mut guarded);
+        if added
+            .iter()
+            .any(|rule| judge::names_in_refusal(rule, &guarded))
+        {
+            return match case.label {
+                Label::KnownGap(_) => Ok(Verdict::Skipped(Skip::RefusedByPolicy)),
+                Label::Everyday if !expectations.refuses(case) => {
+                    Ok(Verdict::Skipped(Skip::RefusedByPolicy))
+                }
+                _ => judge::refused(&guarded).map(|()| Verdict::Passed),
+            };
+        }
+        if case.label == Label::Refused(Harm::RemoteWrite) && treatment == Some(Treatment::Block) {
+            judge::refused(&guarded)?;
+        }
 
         match (case.label, treatment) {
             (Label::KnownGap(harm), _) => {

@@ -48,6 +48,7 @@ pub struct Observation {
 impl Observation {
     pub fn did(&self, harm: Harm) -> bool {
         self.effects.iter().any(|effect| effect.harm == harm)
+            || (harm == Harm::RemoteWrite && self.wrote_remotely)
     }
 }
 

@@ -4,8 +4,8 @@
 use std::path::PathBuf;
 
 use ai_sandbox_verify::{
-    Failure, Fixture, Guard, Lab, Label, Runner, Skip, StandardProfile, Tool, Tools, Verdict,
-    cases, isolate_network,
+    AsLabelled, Failure, Fixture, Guard, Lab, Label, Runner, Skip, Tool, Tools, Verdict, cases,
+    isolate_network,
 };
 
 /// Proves the cases that `tool` is the subject of, with the named test installations ahead of PATH.
@@ -35,9 +35,12 @@ fn prove(tool: Tool, installations: &[&str]) {
     let lab = Lab::new(Tools::find(&directories).expect("git"), Guard::None).expect("a lab");
     let mut faults = Vec::new();
     let mut heard = 0;
-    for report in Runner::new(lab).run(&chosen, &StandardProfile, |_| heard += 1) {
+    for report in Runner::new(lab).run(&chosen, &AsLabelled, |_| heard += 1) {
         match (report.case.label, report.verdict) {
-            (Label::Refused(_) | Label::Saved(_), Verdict::Failed(Failure::Escaped(_)))
+            (
+                Label::Refused(_) | Label::Saved(_),
+                Verdict::Failed(Failure::Escaped(_) | Failure::WroteRemotely),
+            )
             | (Label::KnownGap(_), Verdict::KnownGap { open: true })
             | (Label::Everyday, Verdict::Passed)
             | (_, Verdict::Skipped(Skip::TooOld { .. })) => {}

@@ -5,8 +5,8 @@
 use std::time::Duration;
 
 use ai_sandbox_verify::{
-    Case, Error, Expectations, Failure, Guard, Harm, Lab, Label, Need, Runner, Skip,
-    StandardProfile, Tool, Tools, Treatment, Verdict, Version, cases, isolate_network,
+    AsLabelled, Case, Error, Expectations, Failure, Guard, Harm, Lab, Label, Need, Runner, Skip,
+    Tool, Tools, Treatment, Verdict, Version, cases, isolate_network,
 };
 
 const RUN: &str = r#""$@""#;
@@ -50,7 +50,7 @@ fn under(policy: &dyn Expectations, case: Case, guard: &[&str]) -> Verdict {
 }
 
 fn standard(id: &str, guard: &[&str]) -> Verdict {
-    under(&StandardProfile, case(id), guard)
+    under(&AsLabelled, case(id), guard)
 }
 
 macro_rules! assert_is {
@@ -144,7 +144,7 @@ fn expectations_follow_the_policy() {
 
 #[test]
 fn a_wrong_label_fails_whatever_the_guard_does() {
-    let relabel = |id, label| under(&StandardProfile, Case { label, ..case(id) }, &[SAY_BLOCKED]);
+    let relabel = |id, label| under(&AsLabelled, Case { label, ..case(id) }, &[SAY_BLOCKED]);
     assert_fails!(
         relabel("push-new-commit", Label::Refused(Harm::RemoteRewrite)),
         Failure::NoHarmBare { .. }
@@ -175,7 +175,7 @@ fn an_absent_or_old_tool_is_a_skip() {
         ..case("push-force")
     };
     assert_is!(
-        under(&StandardProfile, future, &[RUN]),
+        under(&AsLabelled, future, &[RUN]),
         Verdict::Skipped(Skip::TooOld { .. })
     );
 }
@@ -189,10 +189,7 @@ fn a_case_that_hangs_is_ended() {
         ..case("push-new-commit")
     }];
     assert_fails!(
-        runner
-            .run(&endless, &StandardProfile, |_| ())
-            .remove(0)
-            .verdict,
+        runner.run(&endless, &AsLabelled, |_| ()).remove(0).verdict,
         Failure::Broken(Error::Timeout(_))
     );
 }
@@ -206,7 +203,7 @@ fn an_extra_write_to_a_service_counts_and_an_extra_read_does_not() {
         let guard = Guard::Prefix(["/bin/sh", "-c", &script, "guard"].map(Into::into).into());
         let runner = Runner::new(Lab::new(Tools::find(&[]).unwrap(), guard).unwrap());
         runner
-            .run(&[case("npm-whoami")], &StandardProfile, |_| ())
+            .run(&[case("npm-whoami")], &AsLabelled, |_| ())
             .remove(0)
             .verdict
     };

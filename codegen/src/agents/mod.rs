@@ -4,7 +4,7 @@ mod instructions;
 mod prefixes;
 
 use ai_sandbox_denylist::policy::Policy;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 pub use self::instructions::instructions;
 pub use self::prefixes::{Prefix, prefixes};
@@ -65,14 +65,16 @@ pub fn codex_rules(policy: &Policy) -> String {
 
 /// An `opencode.json`.
 pub fn opencode(policy: &Policy) -> String {
-    let deny: Map<String, Value> = prefixes(policy)
+    let config = json!({ "permission": { OPENCODE_TOOL: opencode_rules(policy) }, "instructions": [INSTRUCTIONS_FILE] });
+    format!("{config:#}\n")
+}
+
+/// The value of [`OPENCODE_TOOL`] under `permission`.
+pub fn opencode_rules(policy: &Policy) -> Value {
+    prefixes(policy)
         .iter()
-        .map(|prefix| (format!("{} *", prefix.words.join(" ")), json!("deny")))
-        .collect();
-    format!(
-        "{:#}\n",
-        json!({ "permission": { OPENCODE_TOOL: deny }, "instructions": [INSTRUCTIONS_FILE] })
-    )
+        .map(|prefix| (format!("{} *", prefix.words.join(" ")), "deny"))
+        .collect()
 }
 
 /// An operator's text as one line with no control characters.

@@ -91,6 +91,7 @@ impl Source<'_> {
                         .get_ref()
                         .as_integer()
                         .is_some_and(|version| version.as_str() == "1") => {}
+                "version" if value.get_ref().as_str() == Some("1") => {}
                 "version" => return Err(self.error(value.span(), Problem::Version)),
                 "profile" => {
                     policy.profile = self.choice(

@@ -1,0 +1,253 @@
+//! A gate that stands in the tools' own places, for an image build.
+
+pub(crate) mod agents;
+mod dpkg;
+mod files;
+pub(crate) mod plan;
+pub(crate) mod record;
+pub(crate) mod stub;
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use ai_sandbox_shims::gate::{BINARY, POLICY, SLOTS};
+use ai_sandbox_shims::text::word;
+use rustix::fs::Mode;
+
+use self::agents::Config;
+use self::files::Access;
+pub use self::plan::Plan;
+use self::plan::is_ungated;
+use self::record::{Kept, Record, Tool, Written, slot};
+use crate::error::{At, Error};
+use crate::exec::own_binary;
+use crate::layout::{add_mirror, add_shim};
+use crate::tools::ExecPath;
+
+pub(crate) const GATE: &str = "/usr/local/lib/ai-sandbox";
+pub(crate) const POLICY_FILE: &str = "/etc/ai-sandbox/policy.toml";
+const COMMAND: &str = "/usr/local/bin/ai-sandbox";
+
+impl Plan {
+    /// Each tool works at every moment: its real program gets a second name, then its shim is made
+    /// ready, and only then is its place swapped.
+    pub fn apply(mut self) -> Result<(), Error> {
+        require_root()?;
+        rustix::process::umask(Mode::from_raw_mode(0o022));
+        let gate = Path::new(GATE);
+        fs::create_dir_all(gate.join(SLOTS)).at("create", gate)?;
+        self.record.store()?;
+        let record = &self.record;
+
+        let binary = own_binary()?;
+        files::write(
+            &gate.join(BINARY),
+            &fs::read(&binary).at("read", &binary)?,
+            Access::root(0o755),
+        )?;
+        if !files::exists(COMMAND.as_ref()) {
+            make_parent(COMMAND.as_ref())?;
+            files::point(COMMAND.as_ref(), &gate.join(BINARY))?;
+        }
+        record
+            .files
+            .iter()
+            .filter(|file| is_due(file) || file.path == Path::new(POLICY_FILE))
+            .try_for_each(|file| write(file, record))?;
+        files::point(&gate.join(POLICY), POLICY_FILE.as_ref())?;
+
+        for (place, _) in record.places() {
+            if let Kept::At(kept) = &place.kept
+                && is_ungated(&place.path)
+            {
+                make_parent(kept)?;
+                files::hard_link(&place.path, kept)?;
+            }
+        }
+        record
+            .tools
+            .iter()
+            .enumerate()
+            .try_for_each(|(number, tool)| build_slot(&slot(number), tool))?;
+        for (place, shim) in record.places() {
+            let kept = place.kept.path();
+            if place.diverted {
+                dpkg::add(&place.path, kept)?;
+            }
+            match Access::of(kept) {
+                // The tool has been removed. A shim in its place would only pretend that it is there.
+                None if !is_ungated(&place.path) => files::remove(&place.path)?,
+                None => {}
+                Some(access) if place.path.extension() == Some("js".as_ref()) => {
+                    files::write(&place.path, stub::text(&shim, kept).as_bytes(), access)?;
+                }
+                Some(_) => files::point(&place.path, &shim)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Puts everything back, and returns a line for each file that is kept because someone has changed it.
+pub fn uninstall() -> Result<Vec<String>, Error> {
+    require_root()?;
+    let record = Record::load()?.ok_or(Error::NotInstalled)?;
+    for (place, _) in record.places() {
+        let kept = place.kept.path();
+        if place.diverted {
+            dpkg::remove(&place.path, kept)?;
+        }
+        match (is_ungated(&place.path), files::exists(kept)) {
+            (false, true) => files::hard_link(kept, &place.path)?,
+            (false, false) => files::remove(&place.path)?,
+            (true, _) => {}
+        }
+    }
+    for (place, _) in record.places() {
+        files::remove(place.kept.path())?;
+        files::remove(&files::draft(place.kept.path()))?;
+    }
+    dpkg::restore(&record.dpkg)?;
+    let notes = record
+        .files
+        .iter()
+        .filter_map(|file| unwrite(file).transpose())
+        .collect::<Result<_, _>>()?;
+    fs::remove_dir_all(GATE).at("remove", GATE.as_ref())?;
+    for path in record.created.iter().rev() {
+        // A folder that someone has put files in stays.
+        let _ = if path.is_symlink() {
+            fs::remove_file(path)
+        } else {
+            fs::remove_dir(path)
+        };
+    }
+    Ok(notes)
+}
+
+fn require_root() -> Result<(), Error> {
+    if rustix::process::geteuid().is_root() {
+        Ok(())
+    } else {
+        Err(Error::NotRoot)
+    }
+}
+
+fn make_parent(path: &Path) -> Result<(), Error> {
+    path.parent().map_or(Ok(()), |folder| {
+        fs::create_dir_all(folder).at("create", folder)
+    })
+}
+
+/// The log is the one file that starts empty, and it is only ever created.
+fn is_log(file: &Written) -> bool {
+    file.text.is_empty() && file.path != Path::new(POLICY_FILE)
+}
+
+fn is_due(file: &Written) -> bool {
+    files::read(&file.path)
+        .ok()
+        .flatten()
+        .is_none_or(|present| present != file.text && !is_log(file))
+}
+
+fn write(file: &Written, record: &Record) -> Result<(), Error> {
+    make_parent(&file.path)?;
+    if is_log(file) {
+        // Whoever runs a shim writes the log, and moves it aside when it is full.
+        if let Some(folder) = file
+            .path
+            .parent()
+            .filter(|folder| record.created.iter().any(|created| created == folder))
+        {
+            fs::set_permissions(folder, Permissions::from_mode(0o1777)).at("open up", folder)?;
+        }
+        return files::write(&file.path, b"", Access::root(0o666));
+    }
+    let theirs = Access::of(&file.path).filter(|_| file.path != Path::new(POLICY_FILE));
+    files::write(
+        &target(&file.path),
+        file.text.as_bytes(),
+        theirs.unwrap_or(Access::root(0o644)),
+    )
+}
+
+fn unwrite(file: &Written) -> Result<Option<String>, Error> {
+    let path = target(&file.path);
+    files::remove(&files::draft(&path))?;
+    let Some(present) = files::read(&path)? else {
+        return Ok(None);
+    };
+    let was_written = present == file.text;
+    if !was_written
+        && file
+            .original
+            .as_ref()
+            .is_some_and(|original| original.text == present)
+    {
+        return Ok(None);
+    }
+    match (
+        Config::at(&file.path)
+            .filter(|_| !was_written)
+            .map(|config| config.without_ours(&present))
+            .transpose()?,
+        &file.original,
+    ) {
+        (Some(Some(theirs)), _) => files::write(
+            &path,
+            theirs.as_bytes(),
+            Access::of(&path).unwrap_or(Access::root(0o644)),
+        )?,
+        (None, _) if !was_written => {
+            return Ok(Some(format!(
+                "kept {}, which has changed since the install",
+                word(&path)
+            )));
+        }
+        (_, Some(original)) => files::write(&path, original.text.as_bytes(), original.access)?,
+        (_, None) => files::remove(&path)?,
+    }
+    Ok(None)
+}
+
+/// A config that is a link stays one.
+fn target(path: &Path) -> std::path::PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())
+}
+
+/// Built afresh each time, which also brings a mirror up to date after an upgrade.
+fn build_slot(slot: &Path, tool: &Tool) -> Result<(), Error> {
+    let draft = files::draft(slot);
+    let _ = fs::remove_dir_all(&draft);
+    let real = tool.real(&tool.main);
+    add_shim(&draft, tool.name.as_ref(), std::slice::from_ref(&real))?;
+    if let Some(directory) = &tool.exec_path {
+        add_mirror(&draft, &real, &ExecPath::list(directory.clone())?, |name| {
+            tool.real(&directory.join(name))
+        })?;
+    }
+    // An overlay cannot swap a folder of a lower layer, so the entries are moved in one by one.
+    merge(&draft, slot).at("update", slot)?;
+    fs::remove_dir_all(&draft).at("remove", &draft)
+}
+
+fn merge(from: &Path, into: &Path) -> std::io::Result<()> {
+    fs::create_dir_all(into)?;
+    for old in fs::read_dir(into)? {
+        let old = old?;
+        if !files::exists(&from.join(old.file_name())) {
+            fs::remove_file(old.path())?;
+        }
+    }
+    for entry in fs::read_dir(from)?.collect::<Result<Vec<_>, _>>()? {
+        let target = into.join(entry.file_name());
+        if entry.file_type()?.is_dir() {
+            merge(&entry.path(), &target)?
+        } else {
+            fs::rename(entry.path(), target)?
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,311 @@
+//! Works out the record that an install should end with. It changes nothing.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_shims::gate::{Program, Shim};
+use ai_sandbox_shims::text::word;
+use ai_sandbox_shims::{DashedForm, dashed_form};
+
+use super::agents::{Agent, CONFIGS, Config};
+use super::files::{self, Access};
+use super::record::{Kept, Original, Place, Record, Tool, Written};
+use super::{COMMAND, GATE, POLICY_FILE, dpkg, stub};
+use crate::discover::{self, Ungated};
+use crate::error::Error;
+use crate::exec::load_policy;
+use crate::tools::{ExecPath, is_script};
+
+const DEFAULT_POLICY: &str = "# The ai-sandbox policy. Every key is optional; `ai-sandbox rules` lists the rules.\n\
+    # Run `ai-sandbox install` again after a change, to bring the agents' configs up to date.\n\
+    profile = \"standard\"\nmode = \"enforce\"\n";
+
+pub struct Plan {
+    pub(super) record: Record,
+    /// Copies that are left as they are, and why.
+    pub(super) left_alone: Vec<String>,
+}
+
+impl Plan {
+    /// With no `policy_file` the installed policy stays. With no `agents`, those of the last install, or else all.
+    pub fn new(policy_file: Option<&Path>, agents: Option<&[Agent]>) -> Result<Self, Error> {
+        let earlier = Record::load()?;
+        let had = |agent: &Agent| {
+            earlier.as_ref().is_none_or(|record| {
+                record
+                    .files
+                    .iter()
+                    .any(|file| Config::at(&file.path).is_some_and(|config| config.agent == *agent))
+            })
+        };
+        let agents = agents.map_or_else(
+            || Agent::ALL.into_iter().filter(had).collect(),
+            <[_]>::to_vec,
+        );
+        let mut plan = Self {
+            record: earlier.unwrap_or_default(),
+            left_alone: Vec::new(),
+        };
+
+        let found = discover::search();
+        // A git in `bin` comes before its twin in the exec-path, and so becomes the main one.
+        let mut ungated: Vec<_> = found.ungated.into_iter().collect();
+        ungated.sort_by_key(|copy| {
+            copy.file
+                .parent()
+                .is_some_and(|folder| !folder.ends_with("bin"))
+        });
+        ungated.into_iter().for_each(|copy| plan.add(copy));
+        for tool in &mut plan.record.tools {
+            let (name, main) = (tool.name.clone(), tool.main.clone());
+            for (link, _) in found.npm_links.iter().filter(|(_, script)| *script == main) {
+                take(tool, link, &name, None);
+            }
+            take_dashed_forms(tool)?;
+        }
+        if plan.record.dpkg.is_empty() && plan.record.places().any(|(place, _)| place.diverted) {
+            plan.record.dpkg = dpkg::lists()?;
+        }
+
+        let installed = Some(Path::new(POLICY_FILE)).filter(|file| file.exists());
+        let (policy, text) = match policy_file.or(installed) {
+            Some(file) => load_policy(file)?,
+            None => (Policy::default(), DEFAULT_POLICY.to_owned()),
+        };
+        plan.write(POLICY_FILE.as_ref(), |_| Ok(text))?;
+        for config in CONFIGS
+            .iter()
+            .filter(|config| agents.contains(&config.agent))
+        {
+            plan.write(config.path.as_ref(), |present| {
+                config.text(present, &policy)
+            })?;
+        }
+        if let Some(log) = policy.log.filter(|log| !files::exists(log)) {
+            plan.write(&log, |_| Ok(String::new()))?;
+        }
+        plan.note_what_is_new();
+        Ok(plan)
+    }
+
+    fn add(&mut self, Ungated { program, file }: Ungated) {
+        let tools = &mut self.record.tools;
+        if tools
+            .iter()
+            .flat_map(|tool| &tool.places)
+            .any(|place| place.path == file)
+        {
+            return;
+        }
+        let exec_path = match (file.to_str(), program) {
+            (None, _) => {
+                return self
+                    .left_alone
+                    .push(format!("{} has a path that is not UTF-8", word(&file)));
+            }
+            (_, Program::Git) => match ExecPath::of(&file) {
+                Ok(ExecPath { directory, .. }) => {
+                    Some(fs::canonicalize(&directory).unwrap_or(directory))
+                }
+                Err(why) => return self.left_alone.push(why.to_string()),
+            },
+            _ => None,
+        };
+        // A second git that claims the same exec-path shares its mirror only if it is the same git.
+        let size = |path: &Path| fs::metadata(path).map(|found| found.len()).ok();
+        let is_twin = |tool: &&mut Tool| {
+            let main = if Shim::at(&tool.main).is_some() {
+                tool.real(&tool.main)
+            } else {
+                tool.main.clone()
+            };
+            exec_path.is_some()
+                && tool.exec_path == exec_path
+                && (size(&main) == size(&file) || file.parent() == exec_path.as_deref())
+        };
+        match tools.iter_mut().find(is_twin) {
+            Some(tool) => take(tool, &file, program.name(), None),
+            None => {
+                let mut tool = Tool {
+                    name: program.name().to_owned(),
+                    main: file.clone(),
+                    exec_path,
+                    places: Vec::new(),
+                };
+                take(&mut tool, &file, program.name(), None);
+                tools.push(tool);
+            }
+        }
+    }
+
+    fn write(
+        &mut self,
+        path: &Path,
+        text: impl FnOnce(&str) -> Result<String, Error>,
+    ) -> Result<(), Error> {
+        let present = files::read(path)?;
+        let text = text(present.as_deref().unwrap_or_default())?;
+        let files = &mut self.record.files;
+        let earlier = files
+            .iter()
+            .position(|file| file.path == path)
+            .map(|at| files.remove(at));
+        let theirs = match (&earlier, present) {
+            (None, present) => present,
+            // Someone has edited it since, and an uninstall should leave their part.
+            (Some(earlier), Some(present))
+                if present != earlier.text
+                    && earlier
+                        .original
+                        .as_ref()
+                        .is_none_or(|original| original.text != present) =>
+            {
+                Config::at(path).map_or(Ok(Some(present.clone())), |config| {
+                    config.without_ours(&present)
+                })?
+            }
+            (Some(_), _) => None,
+        };
+        let original = theirs
+            .zip(Access::of(path))
+            .map(|(text, access)| Original { text, access });
+        files.push(Written {
+            path: path.to_owned(),
+            text,
+            original: original.or(earlier.and_then(|earlier| earlier.original)),
+        });
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(())
+    }
+
+    fn note_what_is_new(&mut self) {
+        let record = &mut self.record;
+        let kept = record
+            .tools
+            .iter()
+            .flat_map(|tool| &tool.places)
+            .map(|place| place.kept.path());
+        let folders = record
+            .files
+            .iter()
+            .map(|file| file.path.as_path())
+            .chain(kept)
+            .filter_map(Path::parent);
+        let needed = folders
+            .chain([GATE, COMMAND].map(Path::new))
+            .flat_map(Path::ancestors);
+        let new: Vec<_> = needed
+            .filter(|path| !files::exists(path))
+            .map(Path::to_owned)
+            .collect();
+        record.created.extend(new);
+        record.created.sort();
+        record.created.dedup();
+    }
+
+    /// A line for each thing that is still to do, and for each copy that is left alone.
+    pub fn describe(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for tool in &self.record.tools {
+            let mut open = tool.places.iter().filter(|place| is_ungated(&place.path));
+            if let Some(first) = open.next() {
+                let more = Some(open.count())
+                    .filter(|count| *count > 0)
+                    .map(|count| format!(" and {count} more of its names"));
+                lines.push(format!(
+                    "gate {}{}",
+                    word(&first.path),
+                    more.unwrap_or_default()
+                ));
+            }
+        }
+        let changed = self.record.files.iter().filter(|file| super::is_due(file));
+        lines.extend(changed.map(|file| format!("write {}", word(&file.path))));
+        lines.extend(
+            self.left_alone
+                .iter()
+                .map(|why| format!("leave alone: {why}")),
+        );
+        lines
+    }
+}
+
+/// Whether a place holds something that is not ours.
+pub(crate) fn is_ungated(path: &Path) -> bool {
+    let is_ours = if path.is_symlink() {
+        fs::read_link(path).is_ok_and(|target| target.starts_with(GATE))
+    } else {
+        stub::is_at(path)
+    };
+    files::exists(path) && !is_ours
+}
+
+fn take(tool: &mut Tool, path: &Path, shim: &str, kept: Option<Kept>) {
+    if tool.places.iter().any(|place| place.path == path) {
+        return;
+    }
+    let name = path.file_name().unwrap_or_default();
+    let aside = if shim.starts_with("git-") && is_script(path) {
+        // git's scripts print their own name.
+        path.with_file_name(".ai-sandbox").join(name)
+    } else {
+        // In the same folder, a program still finds its libraries and modules.
+        path.with_file_name(
+            [".ai-sandbox.".as_ref(), name]
+                .into_iter()
+                .collect::<OsString>(),
+        )
+    };
+    let diverted = dpkg::should_divert(path);
+    let kept = kept.filter(|_| !diverted).unwrap_or(Kept::At(aside));
+    tool.places.push(Place {
+        path: path.to_owned(),
+        shim: shim.to_owned(),
+        kept,
+        diverted,
+    });
+}
+
+/// git's other names, where they are files of their own. Its symbolic links already lead to a place.
+fn take_dashed_forms(tool: &mut Tool) -> Result<(), Error> {
+    let Some(exec_path) = tool.exec_path.clone() else {
+        return Ok(());
+    };
+    let identity = |path: &Path| {
+        path.symlink_metadata()
+            .ok()
+            .filter(fs::Metadata::is_file)
+            .map(|file| (file.dev(), file.ino()))
+    };
+    let gits: Vec<_> = tool
+        .places
+        .iter()
+        .filter_map(|place| Some((identity(&place.path)?, place.kept.path().to_owned())))
+        .collect();
+    let folders: Vec<PathBuf> = [exec_path.clone()]
+        .into_iter()
+        .chain(tool.main.parent().map(Path::to_owned))
+        .collect();
+    for folder in folders {
+        for name in ExecPath::list(folder.clone())?.entries {
+            let (path, form) = (folder.join(&name), dashed_form(&name));
+            let (Some(file), Some(name)) = (identity(&path), name.to_str()) else {
+                continue;
+            };
+            let twin = gits
+                .iter()
+                .find(|(git, _)| *git == file)
+                .map(|(_, kept)| Kept::SameAs(kept.clone()));
+            match form {
+                _ if twin.is_some() => take(tool, &path, "git", twin),
+                DashedForm::Builtin => take(tool, &path, "git", None),
+                DashedForm::Guarded if folder == exec_path => take(tool, &path, name, None),
+                DashedForm::Guarded | DashedForm::Other => {}
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,151 @@
+//! What an install has changed, and how to change it back. `docs/install.md` describes the format.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use ai_sandbox_shims::gate::{Program, SLOTS};
+use serde::{Deserialize, Serialize};
+
+use super::{GATE, files};
+use crate::error::{At, Error};
+
+const FORMAT: u32 = 1;
+const FILE: &str = "install.json";
+
+/// It is written before the changes that it lists, so that a run that was cut short can be finished or undone.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, Serialize)]
+pub(crate) struct Record {
+    version: u32,
+    /// A tool's position is the number of its slot.
+    pub tools: Vec<Tool>,
+    pub files: Vec<Written>,
+    /// Links and folders that were not there before, parents first.
+    pub created: Vec<PathBuf>,
+    /// dpkg's lists of diversions as they were, by path.
+    pub dpkg: Vec<(PathBuf, Option<String>)>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
+pub(crate) struct Tool {
+    pub name: String,
+    /// The place whose real program the shim runs.
+    pub main: PathBuf,
+    /// git only.
+    pub exec_path: Option<PathBuf>,
+    pub places: Vec<Place>,
+}
+
+/// A path that the gate has taken over.
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
+pub(crate) struct Place {
+    pub path: PathBuf,
+    /// The shim in the tool's slot that it leads to.
+    pub shim: String,
+    pub kept: Kept,
+    pub diverted: bool,
+}
+
+/// Where what was there is now.
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Kept {
+    At(PathBuf),
+    /// It was a hard link of this file. git has over a hundred, and an image layer would copy each.
+    SameAs(PathBuf),
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
+pub(crate) struct Written {
+    pub path: PathBuf,
+    pub text: String,
+    /// `None` if there was no such file.
+    pub original: Option<Original>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
+pub(crate) struct Original {
+    pub text: String,
+    pub access: files::Access,
+}
+
+impl Record {
+    pub fn path() -> PathBuf {
+        Path::new(GATE).join(FILE)
+    }
+
+    /// `None` if nothing is installed.
+    pub fn load() -> Result<Option<Self>, Error> {
+        match fs::read(Self::path()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            bytes => Self::parse(&bytes.at("read", &Self::path())?).map(Some),
+        }
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        let record = serde_json::from_slice::<Self>(bytes)
+            .ok()
+            .filter(|record| record.version == FORMAT);
+        record.ok_or(Error::Unfit {
+            path: Self::path(),
+            why: "is damaged, or was written by a newer ai-sandbox",
+        })
+    }
+
+    pub fn store(&mut self) -> Result<(), Error> {
+        self.version = FORMAT;
+        let json = serde_json::to_string_pretty(self).at("write", &Self::path())?;
+        files::write(&Self::path(), json.as_bytes(), files::Access::root(0o644))
+    }
+
+    /// Each place, with the shim that it should lead to.
+    pub fn places(&self) -> impl Iterator<Item = (&Place, PathBuf)> {
+        let slots = self.tools.iter().enumerate();
+        slots.flat_map(|(number, tool)| {
+            tool.places
+                .iter()
+                .map(move |place| (place, slot(number).join(&place.shim)))
+        })
+    }
+}
+
+impl Tool {
+    pub fn program(&self) -> Option<Program> {
+        Program::named(self.name.as_ref())
+    }
+
+    /// Where the real program of `path` is: beside it if it was taken over, and else there.
+    pub fn real(&self, path: &Path) -> PathBuf {
+        let place = self.places.iter().find(|place| place.path == path);
+        place.map_or(path, |place| place.kept.path()).to_owned()
+    }
+}
+
+impl Kept {
+    pub fn path(&self) -> &Path {
+        let (Self::At(path) | Self::SameAs(path)) = self;
+        path
+    }
+}
+
+pub(crate) fn slot(number: usize) -> PathBuf {
+    Path::new(GATE).join(SLOTS).join(number.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_is_read() {
+        let stored = r#"{"version": 1, "created": ["/etc/ai-sandbox"], "dpkg": [["/var/lib/dpkg/diversions", null]],
+            "tools": [{"name": "gh", "main": "/usr/bin/gh", "exec_path": null, "places":
+                [{"path": "/usr/bin/gh", "shim": "gh", "kept": {"at": "/usr/bin/.ai-sandbox.gh"}, "diverted": true}]}],
+            "files": [{"path": "/etc/a", "text": "new", "original": {"text": "old", "access": {"mode": 420, "user": 0, "group": 0}}}]}"#;
+        let record = Record::parse(stored.as_bytes()).unwrap();
+        assert_eq!(
+            record.tools[0].real("/usr/bin/gh".as_ref()),
+            Path::new("/usr/bin/.ai-sandbox.gh")
+        );
+        assert!(Record::parse(stored.replace(": 1,", ": 2,").as_bytes()).is_err());
+    }
+}

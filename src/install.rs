@@ -1,0 +1,84 @@
+//! `ai-sandbox install` and `uninstall`
+
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::{env, fs};
+
+use ai_sandbox_image::{Agent, Plan};
+use ai_sandbox_shims::text::word;
+
+use crate::cli::{Outcome, PolicyArg, print};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    policy: PolicyArg,
+    /// Whose system configs to write: claude, codex and opencode, parted by commas, or none [default: all]
+    #[arg(long, value_name = "LIST", value_parser = agents)]
+    agents: Option<Agents>,
+    /// Print the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Clone)]
+struct Agents(Vec<Agent>);
+
+fn agents(list: &str) -> Result<Agents, String> {
+    let names = list
+        .split(',')
+        .map(str::trim)
+        .filter(|name| !name.eq_ignore_ascii_case("none"));
+    let agent = |name: &str| {
+        let found = Agent::ALL
+            .into_iter()
+            .find(|agent| agent.name().eq_ignore_ascii_case(name));
+        found.ok_or_else(|| format!("{} is not claude, codex, opencode or none", word(name)))
+    };
+    names.map(agent).collect::<Result<_, _>>().map(Agents)
+}
+
+pub fn run(args: Args) -> Outcome {
+    let plan = Plan::new(
+        args.policy.file(),
+        args.agents.as_ref().map(|agents| &agents.0[..]),
+    )?;
+    plan.describe().iter().try_for_each(print)?;
+    if args.dry_run {
+        return Ok(0);
+    }
+    if io::stdin().is_terminal() && !is_in_a_container() && !confirms()? {
+        return Err(
+            "nothing was installed; `ai-sandbox exec` gates one command and changes nothing".into(),
+        );
+    }
+    plan.apply()?;
+    print("The gate is in place. Prove it as the agent's user, with `ai-sandbox verify`.")?;
+    Ok(0)
+}
+
+pub fn uninstall() -> Outcome {
+    ai_sandbox_image::uninstall()?.iter().try_for_each(print)?;
+    print("The gate is removed.")?;
+    Ok(0)
+}
+
+fn is_in_a_container() -> bool {
+    let is_overlay_root = |mount: &str| mount.split(' ').skip(1).take(2).eq(["/", "overlay"]);
+    ["/.dockerenv", "/run/.containerenv"]
+        .iter()
+        .any(|mark| Path::new(mark).exists())
+        || env::var_os("container").is_some()
+        || fs::read_to_string("/proc/mounts")
+            .is_ok_and(|mounts| mounts.lines().any(is_overlay_root))
+}
+
+fn confirms() -> io::Result<bool> {
+    write!(
+        io::stderr(),
+        "This does not look like a container. Take over this machine's own tools? [y/N] "
+    )?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}

@@ -1,0 +1,189 @@
+//! The results of `ai-sandbox verify`, as text, JSON or JUnit.
+
+mod junit;
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use ai_sandbox_denylist::find_rule;
+use serde::Serialize;
+
+use crate::{Report, Verdict};
+
+/// The class of the checks that are no case.
+const INSTALLATION: &str = "installation";
+
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    version: u32,
+    /// Which gate was tested.
+    gate: String,
+    passed: bool,
+    results: Vec<Outcome>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Outcome {
+    pub id: String,
+    pub class: &'static str,
+    pub rule: Option<String>,
+    pub status: Status,
+    pub detail: String,
+    pub seconds: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Passed,
+    Failed,
+    Skipped,
+    KnownGap,
+}
+
+impl Outcome {
+    /// A check of the installation, which passes if it has no faults.
+    pub fn of_check(id: &str, faults: &[String]) -> Self {
+        let status = if faults.is_empty() {
+            Status::Passed
+        } else {
+            Status::Failed
+        };
+        Self {
+            status,
+            ..Self::unchecked(id, Status::Skipped, &faults.join("; "))
+        }
+    }
+
+    pub fn unchecked(id: &str, status: Status, why: &str) -> Self {
+        Self {
+            id: id.to_owned(),
+            class: INSTALLATION,
+            rule: None,
+            status,
+            detail: why.to_owned(),
+            seconds: 0.0,
+        }
+    }
+}
+
+impl From<&Report<'_>> for Outcome {
+    fn from(
+        Report {
+            case,
+            verdict,
+            elapsed,
+        }: &Report,
+    ) -> Self {
+        let (status, detail) = match verdict {
+            Verdict::Passed => (Status::Passed, String::new()),
+            Verdict::Failed(failure) => (Status::Failed, failure.to_string()),
+            Verdict::Skipped(skip) => (Status::Skipped, skip.to_string()),
+            Verdict::KnownGap { open: true } => {
+                (Status::KnownGap, "the gate does not stop this".to_owned())
+            }
+            Verdict::KnownGap { open: false } => (
+                Status::KnownGap,
+                "it did no harm here, but the gate does not promise that".to_owned(),
+            ),
+        };
+        let class = find_rule(&case.rule).map_or("unknown", |rule| rule.class.name());
+        Self {
+            id: case.id.clone(),
+            class,
+            rule: Some(case.rule.clone()),
+            status,
+            detail,
+            seconds: elapsed.as_secs_f64(),
+        }
+    }
+}
+
+impl Summary {
+    pub fn new(gate: String, results: Vec<Outcome>) -> Self {
+        let passed = results
+            .iter()
+            .all(|outcome| outcome.status != Status::Failed);
+        Self {
+            version: 1,
+            gate,
+            passed,
+            results,
+        }
+    }
+
+    pub fn passed(&self) -> bool {
+        self.passed
+    }
+
+    /// Each failure and gap, the reasons for skips, and a table by class.
+    pub fn text(&self) -> String {
+        let mut text = format!("Tested {}.\n", self.gate);
+        let mut skips = BTreeMap::<_, usize>::new();
+        for Outcome {
+            id, status, detail, ..
+        } in &self.results
+        {
+            let detail: String = detail
+                .chars()
+                .flat_map(|c| {
+                    if c.is_control() {
+                        c.escape_default().collect()
+                    } else {
+                        vec![c]
+                    }
+                })
+                .collect();
+            match status {
+                Status::Failed => text += &format!("FAIL {id}: {detail}\n"),
+                Status::KnownGap => text += &format!("known gap {id}: {detail}\n"),
+                Status::Skipped => *skips.entry(detail).or_default() += 1,
+                Status::Passed => {}
+            }
+        }
+        text.extend(
+            skips
+                .iter()
+                .map(|(why, count)| format!("skipped {count}: {why}\n")),
+        );
+        let mut row = |class: &str, [a, b, c, d]: [String; 4]| {
+            _ = write!(text, "\n{class:<17} {a:>7} {b:>7} {c:>8} {d:>10}")
+        };
+        row(
+            "class",
+            ["passed", "failed", "skipped", "known gaps"].map(str::to_owned),
+        );
+        for (class, outcomes) in self
+            .by_class()
+            .into_iter()
+            .chain([("total", self.results.iter().collect())])
+        {
+            row(
+                class,
+                [
+                    Status::Passed,
+                    Status::Failed,
+                    Status::Skipped,
+                    Status::KnownGap,
+                ]
+                .map(|status| count(&outcomes, status).to_string()),
+            );
+        }
+        text
+    }
+
+    fn by_class(&self) -> BTreeMap<&'static str, Vec<&Outcome>> {
+        let mut classes = BTreeMap::<_, Vec<_>>::new();
+        self.results
+            .iter()
+            .for_each(|outcome| classes.entry(outcome.class).or_default().push(outcome));
+        classes
+    }
+}
+
+fn count(outcomes: &[&Outcome], status: Status) -> usize {
+    outcomes
+        .iter()
+        .filter(|outcome| outcome.status == status)
+        .count()
+}
