@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use ai_sandbox_shims::gate::{Program, SLOTS};
+use ai_sandbox_shims::gate::SLOTS;
 use serde::{Deserialize, Serialize};
 
 use super::{GATE, files};
@@ -109,10 +109,6 @@ impl Record {
 }
 
 impl Tool {
-    pub fn program(&self) -> Option<Program> {
-        Program::named(self.name.as_ref())
-    }
-
     /// Where the real program of `path` is: beside it if it was taken over, and else there.
     pub fn real(&self, path: &Path) -> PathBuf {
         let place = self.places.iter().find(|place| place.path == path);
