@@ -1,0 +1,18 @@
+//! The real Claude Code, Codex and OpenCode, in bypass mode, behind the gate and their generated
+//! configs. A mock model tells them what to run.
+
+#![allow(clippy::unwrap_used)]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod agent;
+mod model;
+mod own_git;
+mod own_rules;
+mod typed;
+
+#[track_caller]
+fn assert_holds(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
