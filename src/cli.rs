@@ -10,7 +10,7 @@ use ai_sandbox_image::{Gate, load_policy};
 use ai_sandbox_shims::EXIT_BROKEN;
 use clap::{Parser, Subcommand};
 
-use crate::{check, config, exec, install, log, manual, rules, saved, verify};
+use crate::{check, config, exec, install, log, manual, rules, run, saved, verify};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -49,6 +49,13 @@ enum Command {
     Uninstall,
     /// Prove the gate that is in place with the escape suite; exits 1 on any hole
     Verify(verify::Args),
+    /// Run a command in a hardened container, behind the gate and an egress allowlist
+    Run(run::RunArgs),
+    /// Write the same sandbox as compose and devcontainer files
+    Init(run::InitArgs),
+    /// Test the sandbox from inside, then become the command
+    #[command(hide = true)]
+    Enter(ai_sandbox_image::launch::Enter),
     /// Print the man page or shell completions
     #[command(hide = true)]
     Manual(manual::Args),
@@ -89,6 +96,9 @@ pub fn run(argv: &[OsString]) -> u8 {
         Command::Install(args) => install::run(args),
         Command::Uninstall => install::uninstall(),
         Command::Verify(args) => verify::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Init(args) => run::init(args),
+        Command::Enter(args) => run::enter(&args),
         Command::Manual(args) => manual::run(args),
     };
     outcome.unwrap_or_else(fail)

@@ -22,6 +22,10 @@ pub struct Args {
 pub fn run(args: Args) -> Outcome {
     let (command, rest) = args.command.split_first().ok_or("no command given")?;
     let Err(error) = ai_sandbox_image::exec(&Gate::open(args.policy.file())?, command, rest);
+    could_not_start(error)
+}
+
+pub fn could_not_start(error: Error) -> Outcome {
     if matches!(&error, Error::Command { source, .. } if source.kind() == ErrorKind::NotFound) {
         cli::fail(error);
         return Ok(EXIT_NOT_FOUND);

@@ -11,6 +11,7 @@ mod install;
 mod log;
 mod manual;
 mod rules;
+mod run;
 mod saved;
 mod verify;
 

@@ -10,9 +10,10 @@ use predicates::str::contains;
 use serde_json::{Value, json};
 
 fn findings(lab: &Lab, example: &Example) -> Vec<Value> {
-    let sandbox = lab.sandbox(Fixture::Git).unwrap();
-    sandbox.setup(example.scene.setup).unwrap();
-    std::fs::write(sandbox.root().join("policy.toml"), example.scene.policy).unwrap();
+    let sandbox = lab.sandbox(Fixture::Git).expect("a sandbox");
+    sandbox.setup(example.scene.setup).expect("the scene");
+    std::fs::write(sandbox.root().join("policy.toml"), example.scene.policy)
+        .expect("a policy file");
     let ran = sandbox.bare(&format!(
         r#""$AI_SANDBOX" check --policy ../policy.toml --json -- {}"#,
         example.command
@@ -28,7 +29,7 @@ fn findings(lab: &Lab, example: &Example) -> Vec<Value> {
         }),
         "{example}"
     );
-    report["findings"].as_array().unwrap().clone()
+    report["findings"].as_array().expect("a list").clone()
 }
 
 #[test]

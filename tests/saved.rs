@@ -33,7 +33,7 @@ fn discard(sandbox: &Sandbox, text: &str) -> String {
 #[track_caller]
 fn round_trip(setup: &str, text: &str, state: &str) {
     let sandbox = repository();
-    sandbox.setup(setup).unwrap();
+    sandbox.setup(setup).expect("the setup");
     let before = sandbox.bare(state).succeeded();
     let restore = discard(&sandbox, text);
     assert_ne!(

@@ -30,7 +30,7 @@ fn with_stand_in(body: &str, text: &str) -> [std::process::Output; 2] {
             .env("AI_SANDBOX", BINARY)
             .env("TEXT", text)
             .output()
-            .unwrap()
+            .expect("a shell")
     })
 }
 

@@ -5,6 +5,7 @@ mod error;
 mod exec;
 mod health;
 mod install;
+pub mod launch;
 mod layout;
 mod tools;
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::{Action, Class};
 use rustix::fs::OFlags;
 use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
@@ -95,19 +96,57 @@ pub fn read(path: &Path) -> io::Result<Log> {
 
 /// A log that cannot be written changes no verdict, so this cannot fail.
 pub(crate) fn record(call: Call, policy: &Policy, finding: &Finding, saved: Vec<String>) {
-    let entry = Entry {
-        version: FORMAT,
-        time: format!("{:.3}", jiff::Timestamp::now()),
-        action: finding.action.to_string(),
-        rule: finding.rule.to_string(),
-        class: finding.class.to_string(),
-        reason: shortened(finding.reason.clone()),
-        argv: masked_argv(call, finding),
-        directory: shortened(line(env::current_dir().unwrap_or_default())),
+    let Finding {
+        action,
+        rule,
+        class,
+        reason,
+        ..
+    } = finding;
+    Entry {
         saved,
-    };
-    if let (Some(path), Ok(json)) = (location(policy), serde_json::to_string(&entry)) {
-        let _ = append(&path, json + "\n");
+        ..Entry::new(
+            *action,
+            rule,
+            *class,
+            reason.clone(),
+            masked_argv(call, finding),
+        )
+    }
+    .add_to(policy);
+}
+
+/// Notes a host that a sandbox's proxy refused.
+pub fn record_denied_host(host: &str, reason: String) {
+    Entry::new(
+        Action::Block,
+        "network.denied",
+        Class::Policy,
+        reason,
+        vec![shortened(line(host))],
+    )
+    .add_to(&Policy::default());
+}
+
+impl Entry {
+    fn new(action: Action, rule: &str, class: Class, reason: String, argv: Vec<String>) -> Self {
+        Self {
+            version: FORMAT,
+            time: format!("{:.3}", jiff::Timestamp::now()),
+            action: action.to_string(),
+            rule: rule.to_owned(),
+            class: class.to_string(),
+            reason: shortened(reason),
+            argv,
+            directory: shortened(line(env::current_dir().unwrap_or_default())),
+            saved: Vec::new(),
+        }
+    }
+
+    fn add_to(&self, policy: &Policy) {
+        if let (Some(path), Ok(json)) = (location(policy), serde_json::to_string(self)) {
+            let _ = append(&path, json + "\n");
+        }
     }
 }
 

@@ -160,7 +160,7 @@ impl<'a> RefChanges<'a> {
             let listing: String = tips.chain(holders.map(|id| format!("^{id}\n"))).collect();
             let alone: BTreeSet<_> = self
                 .repo
-                .git("rev-list --stdin")?
+                .git("rev-list --ignore-missing --stdin")?
                 .input(listing.as_bytes())?
                 .lines()?
                 .into_iter()

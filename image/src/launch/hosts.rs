@@ -1,0 +1,323 @@
+//! The hosts that the proxy lets through.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::{env, fmt, fs};
+
+use fluent_uri::Uri;
+
+use super::options::{Options, Preset};
+use super::{LaunchError, Result};
+
+/// A provider's key, and the host that it is for.
+const PROVIDERS: &[(&str, &str)] = &[
+    ("ANTHROPIC_API_KEY", "api.anthropic.com"),
+    ("ANTHROPIC_AUTH_TOKEN", "api.anthropic.com"),
+    ("CLAUDE_CODE_OAUTH_TOKEN", "api.anthropic.com"),
+    ("OPENAI_API_KEY", "api.openai.com"),
+    ("CODEX_API_KEY", "api.openai.com"),
+    ("GEMINI_API_KEY", "generativelanguage.googleapis.com"),
+    (
+        "GOOGLE_GENERATIVE_AI_API_KEY",
+        "generativelanguage.googleapis.com",
+    ),
+    ("OPENROUTER_API_KEY", "openrouter.ai"),
+    ("MISTRAL_API_KEY", "api.mistral.ai"),
+    ("GROQ_API_KEY", "api.groq.com"),
+    ("DEEPSEEK_API_KEY", "api.deepseek.com"),
+    ("XAI_API_KEY", "api.x.ai"),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Host {
+    /// `None` for 80 and 443.
+    pub port: Option<u16>,
+    /// In lower case; only letters, digits and `.-_*`.
+    pub pattern: String,
+}
+
+impl Host {
+    /// Takes a name, a name and port, or a URL.
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let url = if text.contains("://") {
+            text.to_owned()
+        } else {
+            format!("any://{text}")
+        };
+        let url = Uri::parse(url.as_str()).ok()?;
+        let authority = url.authority()?;
+        let host = authority.host().trim_end_matches('.').to_ascii_lowercase();
+        let pattern = host
+            .strip_prefix('.')
+            .map_or(host.clone(), |domain| format!("*.{domain}"));
+        let is_name = pattern
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || ".-_*".contains(c));
+        // The last label has to be fixed, or the pattern would cover bare addresses too.
+        let has_fixed_end = pattern
+            .rsplit('.')
+            .next()
+            .is_some_and(|last| !last.is_empty() && !last.contains('*'));
+        let port = authority.port_to_u16().ok()?;
+        (is_name && has_fixed_end).then_some(Self { port, pattern })
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.pattern)?;
+        self.port.iter().try_for_each(|port| write!(f, ":{port}"))
+    }
+}
+
+impl Preset {
+    fn hosts(self) -> &'static [&'static str] {
+        match self {
+            Self::Claude => &[
+                "api.anthropic.com",
+                "claude.ai",
+                "claude.com",
+                "platform.claude.com",
+            ],
+            Self::Codex => &["api.openai.com", "auth.openai.com", "chatgpt.com"],
+            Self::Opencode => &["opencode.ai", "models.opencode.ai"],
+            Self::Github => &[
+                "github.com",
+                "api.github.com",
+                "uploads.github.com",
+                "codeload.github.com",
+                "*.githubusercontent.com",
+            ],
+        }
+    }
+}
+
+/// `variables` are those that are passed in.
+pub(super) fn allowed(
+    options: &Options,
+    agent: Option<Preset>,
+    variables: &BTreeMap<String, String>,
+) -> Result<BTreeSet<Host>> {
+    let why = "expected a host's name such as api.example.com, *.example.com or example.com:8443";
+    let typed = |text: &String| {
+        Host::parse(text).ok_or_else(|| LaunchError::BadOption {
+            option: "--allow-host",
+            value: text.clone(),
+            why,
+        })
+    };
+    let mut hosts = options
+        .allow_host
+        .iter()
+        .map(typed)
+        .collect::<Result<BTreeSet<_>>>()?;
+    let has_github_token = ["GH_TOKEN", "GITHUB_TOKEN"]
+        .iter()
+        .any(|name| variables.contains_key(*name));
+    let presets = options
+        .preset
+        .iter()
+        .copied()
+        .chain(agent)
+        .chain(has_github_token.then_some(Preset::Github));
+    hosts.extend(
+        presets
+            .flat_map(Preset::hosts)
+            .filter_map(|host| Host::parse(host)),
+    );
+    hosts.extend(providers(variables));
+    if options.allow_registries {
+        hosts.extend(
+            Some(registries())
+                .filter(|found| !found.is_empty())
+                .ok_or(LaunchError::NoRegistries)?,
+        );
+    }
+    Ok(hosts)
+}
+
+fn providers(variables: &BTreeMap<String, String>) -> Vec<Host> {
+    let mut names = Vec::new();
+    for (name, value) in variables.iter().filter(|(_, value)| !value.is_empty()) {
+        // A key that comes with its own base URL is not for the provider's usual host.
+        let base_url = format!("{}_BASE_URL", name.split('_').next().unwrap_or_default());
+        let usual = PROVIDERS
+            .iter()
+            .filter(|(key, _)| key == name && !variables.contains_key(&base_url));
+        names.extend(usual.map(|(_, host)| (*host).to_owned()));
+        let is_region = value.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        match name.as_str() {
+            _ if name.ends_with("_BASE_URL")
+                || name.ends_with("_API_BASE")
+                || name == "AZURE_OPENAI_ENDPOINT" =>
+            {
+                names.push(value.clone())
+            }
+            "AWS_REGION" | "AWS_DEFAULT_REGION" if is_region => {
+                names.extend(
+                    ["bedrock-runtime", "bedrock", "sts"]
+                        .map(|service| format!("{service}.{value}.amazonaws.com")),
+                );
+            }
+            "CLOUD_ML_REGION" | "GOOGLE_CLOUD_LOCATION" if is_region => {
+                let region = if value == "global" {
+                    String::new()
+                } else {
+                    format!("{value}-")
+                };
+                names.extend([
+                    format!("{region}aiplatform.googleapis.com"),
+                    "oauth2.googleapis.com".to_owned(),
+                ]);
+            }
+            _ => {}
+        }
+    }
+    names
+        .iter()
+        .filter_map(|name| Host::parse(name))
+        .filter(|host| !host.pattern.contains('*'))
+        .collect()
+}
+
+/// Only the user's own files count: those in the workspace are the agent's to edit.
+fn registries() -> Vec<Host> {
+    let named = |variable| env::var_os(variable).map(PathBuf::from);
+    let home = named("HOME").unwrap_or_default();
+    let files = [
+        named("NPM_CONFIG_USERCONFIG").unwrap_or(home.join(".npmrc")),
+        named("PIP_CONFIG_FILE").unwrap_or(
+            named("XDG_CONFIG_HOME")
+                .unwrap_or(home.join(".config"))
+                .join("pip/pip.conf"),
+        ),
+        home.join(".pip/pip.conf"),
+        "/etc/pip.conf".into(),
+        named("CARGO_HOME")
+            .unwrap_or(home.join(".cargo"))
+            .join("config.toml"),
+    ];
+    let is_theirs = |name: &str| {
+        ["npm_config_", "pip_", "cargo_"]
+            .iter()
+            .any(|tool| name.to_ascii_lowercase().starts_with(tool))
+    };
+    let variables = env::vars_os()
+        .map(|(name, value)| format!("{}={}", name.to_string_lossy(), value.to_string_lossy()));
+    let texts = files
+        .iter()
+        .filter(|file| file.is_absolute())
+        .filter_map(|file| fs::read_to_string(file).ok());
+    texts
+        .chain(variables.filter(|variable| is_theirs(variable)))
+        .flat_map(|text| registries_in(&text))
+        .collect()
+}
+
+/// All three formats are `key = URL`, and pip's may go on in indented lines.
+fn registries_in(text: &str) -> Vec<Host> {
+    let (mut hosts, mut is_registry) = (Vec::new(), false);
+    for line in text
+        .lines()
+        .filter(|line| !line.trim_start().starts_with(['#', ';']))
+    {
+        if let Some((key, _)) = line.split_once('=').filter(|(key, _)| !key.contains("://")) {
+            let key = key.trim().to_ascii_lowercase().replace('_', "-");
+            is_registry = ["registry", "index", "index-url"]
+                .iter()
+                .any(|ending| key.ends_with(ending));
+        }
+        let words = line
+            .split([' ', '\t', '"', '\'', '='])
+            .filter(|word| is_registry && word.contains("://"));
+        // A login may hold `${VARIABLE}`, which no URL can.
+        let without_login = |url: &str| {
+            url.split_once("://").map(|(scheme, rest)| {
+                format!(
+                    "{scheme}://{}",
+                    rest.split('/')
+                        .next()
+                        .unwrap_or(rest)
+                        .rsplit('@')
+                        .next()
+                        .unwrap_or(rest)
+                )
+            })
+        };
+        hosts.extend(words.filter_map(|url| Host::parse(&without_login(url)?)));
+    }
+    hosts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(hosts: Vec<Host>) -> Vec<String> {
+        hosts.iter().map(Host::to_string).collect()
+    }
+
+    #[test]
+    fn only_a_name_gets_into_the_proxys_config() {
+        assert_eq!(
+            shown(
+                [
+                    "Example.com.",
+                    ".example.com",
+                    "https://u:p@example.com:8443/v1"
+                ]
+                .into_iter()
+                .filter_map(Host::parse)
+                .collect()
+            ),
+            ["example.com", "*.example.com", "example.com:8443"]
+        );
+        for text in [
+            "",
+            "*",
+            "10.*",
+            "a b",
+            "a\nhttp_access allow all",
+            "a:99999",
+            "[::1]",
+        ] {
+            assert_eq!(Host::parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn providers_come_from_the_variables() {
+        let given = [
+            ("ANTHROPIC_API_KEY", "k"),
+            ("OPENAI_API_KEY", "k"),
+            ("OPENAI_BASE_URL", "http://llm.example:8000/v1"),
+            ("CLOUD_ML_REGION", "global"),
+        ];
+        let found = providers(
+            &given
+                .iter()
+                .map(|(name, value)| ((*name).to_owned(), (*value).to_owned()))
+                .collect(),
+        );
+        assert_eq!(
+            shown(found),
+            [
+                "api.anthropic.com",
+                "aiplatform.googleapis.com",
+                "oauth2.googleapis.com",
+                "llm.example:8000"
+            ]
+        );
+    }
+
+    #[test]
+    fn registries_come_from_each_kind_of_config() {
+        let text = "@a:registry=https://npm.example/x\nproxy=http://no.example\n# registry=https://old.example\n\
+            extra-index-url =\n  https://u:${P}@pip.example/simple\nindex = \"sparse+https://crates.example/\"";
+        assert_eq!(
+            shown(registries_in(text)),
+            ["npm.example", "pip.example", "crates.example"]
+        );
+    }
+}
