@@ -3,6 +3,8 @@
 #![allow(dead_code, reason = "each test program uses a part of this")]
 #![allow(clippy::unwrap_used)]
 
+pub mod containers;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -14,11 +16,15 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_ai-sandbox");
 pub const REFUSED: i32 = 126;
 pub const BROKEN: i32 = 125;
 
+/// Where `.ci/install-tools` puts what it provides.
+pub fn tools_folder() -> PathBuf {
+    let named = std::env::var_os("AI_SANDBOX_TEST_TOOLS");
+    named.unwrap_or("/var/tmp/ai-sandbox-tools".into()).into()
+}
+
 /// The `bin` directory of something that `.ci/install-tools` provides, such as `git-2.56`.
 pub fn installed(name: &str) -> PathBuf {
-    let root =
-        std::env::var_os("AI_SANDBOX_TEST_TOOLS").unwrap_or("/var/tmp/ai-sandbox-tools".into());
-    let bin = PathBuf::from(root).join(name).join("bin");
+    let bin = tools_folder().join(name).join("bin");
     assert!(bin.is_dir(), "{name} is missing: run .ci/install-tools");
     bin
 }
