@@ -26,14 +26,24 @@ pub use own_rules::validate;
 pub use shim::{EXIT_BROKEN, EXIT_REFUSED, VERDICT_ONLY, execute, run};
 pub use verdict::{Finding, Verdict};
 
-/// The three argument walkers by themselves, for property tests, differential tests and fuzzing.
+/// The parsers by themselves, for property tests, differential tests and fuzzing. No stable interface.
 #[doc(hidden)]
 pub mod parsers {
+    pub use crate::gh::api::route::Route;
     pub use crate::gh::parse::readings as gh;
-    pub use crate::git::line::Line as GitLine;
+    pub use crate::git::alias::split as git_alias;
     pub use crate::git::parse::readings as git;
     pub use crate::invocation::{Given, Invocation};
+    pub use crate::npm::npmrc::setting as npmrc;
     pub use crate::npm::npx::as_npm_exec as npx;
     pub use crate::npm::parse::{options_and_operands as nopt, parse as npm};
     pub use crate::tables::grammars;
+
+    pub mod porcelain {
+        pub use crate::git::porcelain::{change, config, quote, unquote};
+    }
+
+    pub fn gh_alias(text: &str, args: &[std::ffi::OsString]) -> Option<Vec<std::ffi::OsString>> {
+        crate::gh::alias::substitute(text, args).ok()?
+    }
 }

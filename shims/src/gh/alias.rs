@@ -72,7 +72,7 @@ impl Aliases {
 }
 
 /// gh puts arguments in as text while a `$` is left, and splits only then, so one argument can become several.
-fn substitute(text: &str, args: &[OsString]) -> Result<Option<Vec<OsString>>, Doubt> {
+pub(crate) fn substitute(text: &str, args: &[OsString]) -> Result<Option<Vec<OsString>>, Doubt> {
     let (mut text, mut appended) = (text.to_owned(), Vec::new());
     for (number, arg) in (1..).zip(args) {
         if !text.contains('$') {

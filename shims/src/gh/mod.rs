@@ -1,6 +1,6 @@
 //! The gh gate.
 
-mod alias;
+pub(crate) mod alias;
 pub(crate) mod api;
 mod checkout;
 pub(crate) mod parse;

@@ -1,0 +1,106 @@
+//! One fuzzer for every parser; `PARSER` chooses which. A panic, a hang or runaway memory is a find.
+
+#![no_main]
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_shims::gate::Program;
+use ai_sandbox_shims::{Call, Purpose, judge, parsers, text};
+
+static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").unwrap_or_default());
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let text = String::from_utf8_lossy(bytes);
+    match PARSER.as_str() {
+        "git-argv" => judge_words(Program::Git, bytes),
+        "gh-argv" => gh(bytes),
+        "npm-argv" => [Program::Npm, Program::Npx]
+            .into_iter()
+            .for_each(|program| judge_words(program, bytes)),
+        "aliases" => aliases(&text),
+        "api-paths" => api_path(&text),
+        "npmrc" => _ = parsers::npmrc(&text, "dry-run"),
+        "porcelain" => porcelain(bytes),
+        other => panic!("there is no parser called {other:?}"),
+    }
+});
+
+fn words(bytes: &[u8]) -> Vec<OsString> {
+    bytes
+        .split(|byte| b"\0\n".contains(byte))
+        .map(|word| OsStr::from_bytes(word).to_owned())
+        .collect()
+}
+
+/// With no real tool behind it, this starts no process.
+fn judge_words(program: Program, bytes: &[u8]) {
+    let args = words(bytes);
+    let call = Call {
+        program,
+        argv0: program.name().as_ref(),
+        args: &args,
+        shim: None,
+        gate: None,
+        purpose: Purpose::Explain,
+    };
+    for finding in judge(call, &Policy::default())
+        .expect("no rules of its own")
+        .findings
+    {
+        assert!(
+            !finding.reason.contains(char::is_control),
+            "{:?}",
+            finding.reason
+        );
+    }
+}
+
+/// `gh api` would open the files that its arguments name, so this stops at the walker.
+fn gh(bytes: &[u8]) {
+    let args = words(bytes);
+    for reading in parsers::gh(&args).unwrap_or_default() {
+        assert!(
+            reading
+                .operands
+                .iter()
+                .all(|operand| args.contains(operand))
+        );
+    }
+}
+
+fn aliases(text: &str) {
+    if let Some(split) = parsers::git_alias(text) {
+        let quoted: Vec<_> = split
+            .iter()
+            .map(|word| format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\"")))
+            .collect();
+        assert_eq!(parsers::git_alias(&quoted.join(" ")), Some(split));
+    }
+    let (alias, args) = text.split_once('\0').unwrap_or((text, ""));
+    parsers::gh_alias(alias, &words(args.as_bytes()));
+}
+
+fn api_path(endpoint: &str) {
+    let route = parsers::Route::parse(endpoint);
+    assert!(
+        route.paths[0]
+            .iter()
+            .all(|segment| !["", ".", ".."].contains(&segment.as_str()) && !segment.contains('/'))
+    );
+    assert!(!text::line(endpoint).contains(char::is_control));
+}
+
+fn porcelain(bytes: &[u8]) {
+    _ = (
+        parsers::porcelain::change(bytes),
+        parsers::porcelain::config(bytes),
+        parsers::porcelain::unquote(bytes),
+    );
+    let path = Path::new(OsStr::from_bytes(bytes));
+    let again = parsers::porcelain::unquote(parsers::porcelain::quote(path).as_bytes());
+    assert_eq!(again.map(OsString::from).as_deref(), Some(path.as_os_str()));
+}
