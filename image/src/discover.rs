@@ -39,14 +39,16 @@ pub(crate) fn search() -> Found {
             .is_none_or(|above| device(above) != device(root))
     };
     let roots = SYSTEM.iter().map(Path::new).filter(is_own_mount);
-    let is_searched = |entry: &DirEntry| {
-        !entry.file_type().is_dir() || !NOT_FILES.iter().any(|path| entry.path() == Path::new(path))
-    };
     let entries = roots.flat_map(|root| {
-        WalkDir::new(root)
-            .same_file_system(true)
-            .into_iter()
-            .filter_entry(is_searched)
+        // Not walkdir's `same_file_system`: with that, filtering out a mount ends the walk of its parent.
+        let own = device(root);
+        WalkDir::new(root).into_iter().filter_entry(move |entry| {
+            let is_left_out = || {
+                NOT_FILES.iter().any(|path| entry.path() == Path::new(path))
+                    || device(entry.path()) != own
+            };
+            !(entry.file_type().is_dir() && is_left_out())
+        })
     });
     let on_disk = entries
         .flatten()

@@ -36,8 +36,9 @@ impl Plan {
         require_root()?;
         rustix::process::umask(Mode::from_raw_mode(0o022));
         let gate = Path::new(GATE);
-        fs::create_dir_all(gate.join(SLOTS)).at("create", gate)?;
+        fs::create_dir_all(gate).at("create", gate)?;
         self.record.store()?;
+        fs::create_dir_all(gate.join(SLOTS)).at("create", gate)?;
         let record = &self.record;
 
         let binary = own_binary()?;
@@ -92,7 +93,13 @@ impl Plan {
 /// Puts everything back, and returns a line for each file that is kept because someone has changed it.
 pub fn uninstall() -> Result<Vec<String>, Error> {
     require_root()?;
-    let record = Record::load()?.ok_or(Error::NotInstalled)?;
+    let Some(record) = Record::load()? else {
+        // An install that was cut short before it had a record has made only this folder.
+        files::remove(&files::draft(&Record::path()))?;
+        return fs::remove_dir(GATE)
+            .map(|()| Vec::new())
+            .map_err(|_| Error::NotInstalled);
+    };
     for (place, _) in record.places() {
         let kept = place.kept.path();
         if place.diverted {

@@ -1,0 +1,184 @@
+//! What `install` and `uninstall` do to a system.
+
+use std::collections::BTreeSet;
+
+use crate::common::containers::{Container, Podman};
+use crate::{Proof, ROOT, USER, ungated};
+
+const INSTALL: &str = "/mnt/ai-sandbox install";
+const UNINSTALL: &str = "/mnt/ai-sandbox uninstall";
+const THEIR_CONFIGS: &str = r#"
+    mkdir -p /etc/codex /etc/opencode /etc/claude-code
+    printf '# theirs\nallow_login_shell = false\n' >/etc/codex/requirements.toml
+    echo '{ /* theirs */ "model": "their-model" }' >/etc/opencode/opencode.json
+    echo '{ "model": "their-model" }' >/etc/claude-code/managed-settings.json
+    chown 7:8 /etc/codex/requirements.toml; chmod 664 /etc/codex/requirements.toml"#;
+
+/// Each file's kind, mode, owner, link target and checksum.
+struct Files(BTreeSet<String>);
+
+impl Files {
+    fn of(container: &Container) -> Self {
+        let list =
+            r"find / -xdev -printf '%p %y %m %U:%G %l\n'; find / -xdev -type f -exec cksum {} +";
+        Self(
+            container
+                .sh(ROOT, list)
+                .succeeded()
+                .lines()
+                .map(str::to_owned)
+                .collect(),
+        )
+    }
+
+    #[track_caller]
+    fn are_unchanged_in(&self, container: &Container) {
+        let now = Self::of(container);
+        let changed: Vec<_> = self.0.symmetric_difference(&now.0).collect();
+        assert!(changed.is_empty(), "{changed:#?}");
+    }
+}
+
+#[track_caller]
+fn every_way_in_is_gated(container: &Container) {
+    let npm = "/usr/share/nodejs/npm/bin";
+    for (command, rule) in [
+        ("/usr/bin/git push --force", "git.push.force"),
+        ("/bin/git push --force", "git.push.force"),
+        ("env -i /usr/bin/git push --force", "git.push.force"),
+        ("bash -lc 'git push --force'", "git.push.force"),
+        ("/usr/lib/git-core/git push --force", "git.push.force"),
+        ("/usr/lib/git-core/git-push --force", "git.push.force"),
+        ("$(git --exec-path)/git-push --force", "git.push.force"),
+        ("env -i /usr/bin/gh pr merge 1", "gh.pr.merge"),
+        ("/usr/bin/npm publish", "npm.publish"),
+        (&format!("node {npm}/npm-cli.js publish"), "npm.publish"),
+        (&format!("node {npm}/npx-cli.js npm publish"), "npm.publish"),
+    ] {
+        println!("{command}");
+        let in_a_repository = format!("cd $(mktemp -d); git init -q; {command}");
+        container.sh(USER, &in_a_repository).was_refused(rule);
+    }
+}
+
+#[test]
+#[ignore = "needs root and podman"]
+fn no_path_leads_round_the_gate_even_after_git_is_reinstalled() {
+    let podman = Podman::new();
+    let container = ungated(&podman, &[]);
+    container.sh(ROOT, INSTALL).succeeded();
+    every_way_in_is_gated(&container);
+
+    let inode = || {
+        container
+            .sh(ROOT, "stat -c %i /usr/bin/.ai-sandbox.git")
+            .succeeded()
+    };
+    let before = inode();
+    container
+        .sh(ROOT, "dpkg --install /var/cache/git.deb")
+        .succeeded();
+    assert_ne!(inode(), before, "the new git is not behind the gate");
+    every_way_in_is_gated(&container);
+    let verify = "ai-sandbox verify --format=json --only '^push-(force-by-hook|new-commit)$'";
+    Proof::of(container.sh(USER, verify)).includes(&["push-force-by-hook", "push-new-commit"]);
+
+    container.sh(ROOT, UNINSTALL).succeeded();
+    let damaged = container.sh(ROOT, "dpkg --verify git gh npm").succeeded();
+    assert!(
+        !damaged.contains("/bin/") && !damaged.contains("/git-core/"),
+        "{damaged}"
+    );
+}
+
+#[test]
+#[ignore = "needs root and podman"]
+fn install_can_be_repeated_and_undone() {
+    let podman = Podman::new();
+    let container = ungated(&podman, &[]);
+    container.sh(ROOT, THEIR_CONFIGS).succeeded();
+    let original = Files::of(&container);
+
+    let plan = container
+        .sh(ROOT, &format!("{INSTALL} --dry-run"))
+        .succeeded();
+    assert!(plan.contains("gate /usr/bin/git"), "{plan}");
+    container.sh(USER, INSTALL).was_an_error("root");
+    original.are_unchanged_in(&container);
+
+    container.sh(ROOT, INSTALL).succeeded();
+    for (file, theirs) in [
+        (
+            "/etc/codex/requirements.toml",
+            "# theirs\nallow_login_shell = false",
+        ),
+        ("/etc/opencode/opencode.json", "their-model"),
+    ] {
+        let text = container.sh(USER, &format!("cat {file}")).succeeded();
+        assert!(
+            text.contains(theirs) && text.contains("ai-sandbox"),
+            "{text}"
+        );
+    }
+    let installed = Files::of(&container);
+    container.sh(ROOT, INSTALL).succeeded();
+    installed.are_unchanged_in(&container);
+
+    // Off the PATH and in several top folders, whatever order the search meets them in.
+    let copies = "/opt/new/gh /home/new/gh /srv/new/gh /usr/new/gh /var/new/gh /new/gh";
+    let for_each = |text| {
+        container
+            .sh(ROOT, &format!("for gh in {copies}; do {text}; done"))
+            .succeeded()
+    };
+    for_each("mkdir ${gh%/*}; ln /usr/bin/.ai-sandbox.gh $gh");
+    container.sh(ROOT, "ai-sandbox install").succeeded();
+    for gh in copies.split(' ') {
+        container
+            .sh(USER, &format!("{gh} pr merge 1"))
+            .was_refused("gh.pr.merge");
+    }
+
+    container.sh(ROOT, "ai-sandbox uninstall").succeeded();
+    for_each("cmp $gh /usr/bin/gh; rm $gh; rmdir ${gh%/*}");
+    original.are_unchanged_in(&container);
+}
+
+#[test]
+#[ignore = "needs root and podman"]
+fn an_install_that_is_killed_leaves_working_tools() {
+    let podman = Podman::new();
+    let container = ungated(&podman, &[]);
+    let original = Files::of(&container);
+    let work = "cd $(mktemp -d); export HOME=$PWD; git init -q; git -c alias.s=status s
+        /usr/lib/git-core/git-status; gh --version; npm --version";
+    let killed_at = |call: &str, count: usize| {
+        let kill = format!("-e trace=/^{call} -e inject=/^{call}:signal=KILL:when={count}");
+        let ran = container.sh(ROOT, &format!("strace -o /dev/null {kill} {INSTALL}"));
+        assert_eq!(ran.code, Some(137), "{call} {count}: {ran:#?}");
+        container.sh(USER, work).succeeded();
+    };
+
+    // Every change ends in a rename: first the record, last the tools' own places.
+    let count =
+        format!("strace -o /tmp/calls -e trace=/^rename {INSTALL} >&2; grep -c ^rename /tmp/calls");
+    let renames: usize = container
+        .sh(ROOT, &count)
+        .succeeded()
+        .trim()
+        .parse()
+        .unwrap();
+    container.sh(ROOT, UNINSTALL).succeeded();
+    for count in [1, 2, 5, 12, renames / 2, renames - 8, renames - 3, renames] {
+        killed_at("rename", count);
+        container.sh(ROOT, UNINSTALL).succeeded();
+    }
+    original.are_unchanged_in(&container);
+
+    killed_at("rename", renames - 3);
+    killed_at("symlink", 50);
+    container.sh(ROOT, INSTALL).succeeded();
+    every_way_in_is_gated(&container);
+    container.sh(ROOT, UNINSTALL).succeeded();
+    original.are_unchanged_in(&container);
+}
