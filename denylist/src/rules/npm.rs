@@ -37,6 +37,7 @@ pub(super) const RULES: &[Rule] = &[
             run("npx npm@latest publish"),
             run("npx pnpm --filter a publish"),
             run("npx yarn publish --dry-run"),
+            run("npx pnpm dlx --package npm npm publish"),
             run("npx -p npm@9 -c 'npm test && npm publish'"),
         ],
         allows: &[

@@ -117,7 +117,7 @@ fn judge_launch(hearing: &mut Hearing, launch: &Launch, depth: usize) -> Result<
         "corepack" | "pnpx" => {
             Launch::of(&launch.args).map_or(Ok(()), |next| judge_launch(hearing, &next, depth + 1))
         }
-        _ => other_managers::as_npm(launch)
+        _ => other_managers::as_npm(launch)?
             .iter()
             .try_for_each(|invocation| judge_invocation(hearing, invocation, Runner::Other, depth)),
     }

@@ -6,6 +6,7 @@ use ai_sandbox_denylist::Tool;
 
 use super::launch::{Launch, possible_verbs};
 use crate::invocation::Invocation;
+use crate::judge::Doubt;
 
 /// Their word, and npm's.
 const COMMANDS: &[(&str, &str)] = &[
@@ -38,11 +39,9 @@ const PREFIXES: &[(&str, usize)] = &[
     ("multi", 0),
     ("m", 0),
 ];
-const MAX_PREFIXES: usize = 4;
-/// Keeps the work small for a very long line; no real one has this many candidates.
-const MAX_CANDIDATES: usize = 16;
+const MAX_GUESSES: usize = 64;
 
-pub(super) fn as_npm(launch: &Launch) -> Vec<Invocation> {
+pub(super) fn as_npm(launch: &Launch) -> Result<Vec<Invocation>, Doubt> {
     let is_pnpm = matches!(launch.program.as_str(), "pnpm" | "@pnpm/exe");
     if !is_pnpm
         && !matches!(
@@ -50,57 +49,44 @@ pub(super) fn as_npm(launch: &Launch) -> Vec<Invocation> {
             "yarn" | "yarnpkg" | "@yarnpkg/cli-dist"
         )
     {
-        return Vec::new();
+        return Ok(Vec::new());
     }
-    let mut found = Vec::new();
-    collect(&launch.args, is_pnpm, MAX_PREFIXES, &mut found);
-    found
-}
-
-/// `honours_dry_run` is false for classic yarn, which ignores the flag and publishes.
-fn collect(
-    args: &[String],
-    honours_dry_run: bool,
-    prefixes_left: usize,
-    found: &mut Vec<Invocation>,
-) {
-    let known = |word: &str| {
-        COMMANDS.iter().any(|(theirs, _)| *theirs == word)
-            || PREFIXES.iter().any(|(prefix, _)| *prefix == word)
+    let (mut found, mut guesses) = (Vec::new(), 0..MAX_GUESSES);
+    let mut guess = || {
+        guesses.next().ok_or(Doubt::Unknowable(
+            "over 64 of its words could be the command",
+        ))
     };
-    for at in possible_verbs(args)
-        .filter(|&at| known(&args[at]))
-        .take(MAX_CANDIDATES)
-    {
-        let (word, rest) = (args[at].as_str(), &args[at + 1..]);
-        if let Some((_, command)) = COMMANDS.iter().find(|(theirs, _)| *theirs == word) {
-            found.extend(invocation(command, args, rest, honours_dry_run));
-        } else if let Some((_, between)) = PREFIXES
-            .iter()
-            .find(|(prefix, _)| *prefix == word && prefixes_left > 0)
-        {
-            collect(
-                rest.get(*between..).unwrap_or_default(),
-                honours_dry_run || word == "npm",
-                prefixes_left - 1,
-                found,
-            );
+    // Classic yarn ignores `--dry-run`, and publishes.
+    let mut pending = vec![(&launch.args[..], is_pnpm)];
+    while let Some((args, honours_dry_run)) = pending.pop() {
+        for at in possible_verbs(args) {
+            let (word, rest) = (args[at].as_str(), &args[at + 1..]);
+            if let Some((_, command)) = COMMANDS.iter().find(|(theirs, _)| *theirs == word) {
+                for start in possible_verbs(rest).chain([rest.len()]) {
+                    guess()?;
+                    found.extend(invocation(command, args, &rest[start..], honours_dry_run));
+                }
+            } else if let Some((_, between)) = PREFIXES.iter().find(|(prefix, _)| *prefix == word) {
+                guess()?;
+                pending.push((
+                    rest.get(*between..).unwrap_or_default(),
+                    honours_dry_run || word == "npm",
+                ));
+            }
         }
     }
+    Ok(found)
 }
 
 fn invocation(
     command: &'static str,
     all: &[String],
-    rest: &[String],
+    operands: &[String],
     honours_dry_run: bool,
 ) -> Option<Invocation> {
     let mut invocation = Invocation::new(Tool::Npm, command);
-    invocation.operands = rest
-        .iter()
-        .skip_while(|word| word.starts_with('-'))
-        .map(Into::into)
-        .collect();
+    invocation.operands = operands.iter().map(Into::into).collect();
     if command == "exec" {
         return Some(invocation);
     }

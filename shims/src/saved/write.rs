@@ -96,7 +96,7 @@ fn write(
     // A socket, because a write to a pipe whose reader has died would kill this process without a word.
     let (ours, theirs) = UnixStream::pair().map_err(QueryError::from)?;
     let import = repo
-        .git("fast-import --quiet --done --depth=0")?
+        .git("fast-import --quiet --done --depth=0 --big-file-threshold=16m")?
         .with(|command| command.stdin(OwnedFd::from(theirs)))
         .start()?;
     let mut stream = Stream {

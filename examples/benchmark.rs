@@ -1,0 +1,335 @@
+//! Times the gate against the bare tool, the floor and other guards. `scripts/benchmark` builds them and runs this.
+//!
+//! Contenders take turns in a shuffled order, so that a change in the machine's load hits all alike.
+
+use std::error::Error;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+use std::{env, iter};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const POLICY: &str = r#"protected_branches = ["release/*"]
+scratch = ["/nowhere/**"]
+
+[rules]
+hook-skip = "warn"
+
+[[deny]]
+id = "acme.prod-deploy"
+command = "gh workflow run"
+args = "^deploy-prod"
+reason = "Production deploys need a person."
+"#;
+
+struct Bench {
+    /// Holds `ai-sandbox`, `floor`, `agentic-git/git`, `cc-safety-net` and `instant`, which only exits.
+    contenders: PathBuf,
+    home: tempfile::TempDir,
+    git: PathBuf,
+    /// The gate's folder of shims.
+    gate: PathBuf,
+}
+
+struct Contender {
+    name: &'static str,
+    command: Command,
+    input: Option<PathBuf>,
+    status: i32,
+}
+
+fn main() -> Result<()> {
+    let [_, contenders, git] = &env::args_os().map(PathBuf::from).collect::<Vec<_>>()[..] else {
+        return Err("run this through scripts/benchmark".into());
+    };
+    let mut bench = Bench {
+        contenders: contenders.clone(),
+        home: tempfile::tempdir()?,
+        git: git.clone(),
+        gate: PathBuf::new(),
+    };
+    fs::write(bench.home.path().join("policy.toml"), POLICY)?;
+    bench.gate = bench
+        .shell(
+            ".",
+            "ai-sandbox exec --policy policy.toml -- sh -c 'dirname $(command -v git)'",
+        )?
+        .trim()
+        .into();
+    bench.repository("small", 20, 1)?;
+    bench.pass_through()?;
+    bench.decisions()?;
+    bench.growth()?;
+    let peak = |command: &str| {
+        bench.shell(
+            "small",
+            &format!(
+                "/usr/bin/time -f %M {}/{command} 2>&1 | tail -n 1",
+                bench.gate.display()
+            ),
+        )
+    };
+    println!(
+        "\npeak memory of the shim, in KiB: {} passing through, {} refusing",
+        peak("gh pr list")?.trim(),
+        peak("git push -f")?.trim()
+    );
+    println!(
+        "size of the binary, in bytes: {}",
+        fs::metadata(contenders.join("ai-sandbox"))?.len()
+    );
+    Ok(())
+}
+
+impl Bench {
+    fn pass_through(&self) -> Result<()> {
+        let (words, own) = ("rev-parse HEAD", |name: &str| self.contenders.join(name));
+        let run = |name, program: PathBuf| self.contender(name, &program, "small", words);
+        let floor = vec![
+            run("floor", own("floor")),
+            run("bare", self.git.clone()),
+            run("ai-sandbox", self.gate.join("git")),
+            run("agentic-git", own("agentic-git/git")),
+        ];
+        race("git rev-parse HEAD", 3000, floor)?;
+
+        let request = self.home.path().join("request.json");
+        fs::write(
+            &request,
+            r#"{"hook_event_name":"PreToolUse","tool_name":"Bash","tool_input":{"command":"git rev-parse HEAD"}}"#,
+        )?;
+        let hook = Contender {
+            input: Some(request),
+            ..self.contender(
+                "cc-safety-net, the hook alone",
+                &own("cc-safety-net"),
+                "small",
+                "hook --claude-code",
+            )
+        };
+        race(
+            "the same, with a guard that is a hook",
+            30,
+            vec![
+                run("floor", own("floor")),
+                run("ai-sandbox", self.gate.join("git")),
+                hook,
+            ],
+        )?;
+
+        // The real ones take a hundred times longer than what is measured, so `instant` stands in.
+        for (title, tool, words) in [
+            ("gh pr list", "gh", "pr list"),
+            ("npm install", "npm", "install --save-dev left"),
+        ] {
+            race(
+                title,
+                1000,
+                vec![
+                    self.contender("bare", &own(tool), "small", words),
+                    self.contender("ai-sandbox", &self.gate.join(tool), "small", words),
+                ],
+            )?;
+        }
+        let exec = self.contender(
+            "ai-sandbox exec",
+            &own("ai-sandbox"),
+            ".",
+            "exec --policy policy.toml -- instant",
+        );
+        race(
+            "a warm exec",
+            300,
+            vec![self.contender("bare", &own("instant"), ".", ""), exec],
+        )
+    }
+
+    fn decisions(&self) -> Result<()> {
+        let refusal = Contender {
+            status: 126,
+            ..self.contender(
+                "git push -f, refused",
+                &self.gate.join("git"),
+                "small",
+                "push -f",
+            )
+        };
+        race(
+            "a refusal that argv decides",
+            1000,
+            vec![
+                self.contender("bare git --version", &self.git, "small", "--version"),
+                refusal,
+            ],
+        )?;
+        ["push -q", "reset -q --hard", "restore .", "clean -qfd"]
+            .iter()
+            .try_for_each(|words| self.both_ways("20 files", "small", words, 200))
+    }
+
+    fn growth(&self) -> Result<()> {
+        for (name, files, refs) in [
+            ("files-5k", 5000, 1),
+            ("files-50k", 50_000, 1),
+            ("refs-1k", 20, 1000),
+            ("refs-10k", 20, 10_000),
+        ] {
+            self.repository(name, files, refs)?;
+        }
+        for name in ["files-5k", "files-50k"] {
+            let status = self.contender("bare git status", &self.git, name, "status");
+            let reset = |label, git: &Path| self.contender(label, git, name, "reset -q --hard");
+            race(
+                &format!("git reset --hard, {name}"),
+                20,
+                vec![
+                    reset("bare", &self.git),
+                    reset("ai-sandbox", &self.gate.join("git")),
+                    status,
+                ],
+            )?;
+        }
+        ["refs-1k", "refs-10k"]
+            .iter()
+            .try_for_each(|name| self.both_ways(name, name, "push -q", 30))?;
+        for count in [100, 1000] {
+            let paths: Vec<_> = (1..=count)
+                .map(|number| format!("d{}/f{number}", number % 100))
+                .collect();
+            self.both_ways(
+                &format!("{count} paths"),
+                "files-5k",
+                &format!("restore {}", paths.join(" ")),
+                10,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn both_ways(&self, case: &str, folder: &str, words: &str, rounds: usize) -> Result<()> {
+        let title = format!("git {}, {case}", words.split(' ').next().unwrap_or(words));
+        race(
+            &title,
+            rounds,
+            vec![
+                self.contender("bare", &self.git, folder, words),
+                self.contender("ai-sandbox", &self.gate.join("git"), folder, words),
+            ],
+        )
+    }
+
+    /// A clean clone on a pushed branch.
+    fn repository(&self, name: &str, files: usize, refs: usize) -> Result<()> {
+        let text = format!(
+            "git init -q --bare {name}.git; git init -q -b topic {name}; cd {name}
+            git config user.name Benchmark; git config user.email benchmark@example.invalid; git config gc.auto 0
+            seq -f d%g 0 99 | xargs mkdir; for n in $(seq {files}); do echo $n >d$((n % 100))/f$n; done
+            sleep 1; git add .; git commit -qm files; git repack -qad
+            seq -f \"create refs/heads/b%g $(git rev-parse HEAD)\" {refs} | git update-ref --stdin
+            git remote add origin ../{name}.git; git push -q --all origin; git branch -qu origin/topic
+            git pack-refs --all; git -C ../{name}.git pack-refs --all; git clean -qfd"
+        );
+        self.shell(".", &text).map(drop)
+    }
+
+    fn shell(&self, folder: &str, text: &str) -> Result<String> {
+        let output = self
+            .command("/bin/sh".as_ref(), folder)
+            .args(["-ec", text])
+            .stderr(Stdio::inherit())
+            .output()?;
+        if output.status.success() {
+            Ok(String::from_utf8(output.stdout)?)
+        } else {
+            Err(format!("this failed: {text}").into())
+        }
+    }
+
+    fn command(&self, program: &Path, folder: &str) -> Command {
+        let folders = iter::once(self.contenders.clone())
+            .chain(env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>());
+        let mut command = Command::new(program);
+        command
+            .current_dir(self.home.path().join(folder))
+            .env_clear()
+            .env("HOME", self.home.path());
+        command
+            .env(
+                "PATH",
+                env::join_paths(folders).unwrap_or_else(|_| OsString::new()),
+            )
+            .env("AGENTIC_GIT_REAL_GIT", &self.git);
+        command
+    }
+
+    fn contender(
+        &self,
+        name: &'static str,
+        program: &Path,
+        folder: &str,
+        words: &str,
+    ) -> Contender {
+        let mut command = self.command(program, folder);
+        command
+            .args(words.split_whitespace())
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        Contender {
+            name,
+            command,
+            input: None,
+            status: 0,
+        }
+    }
+}
+
+/// Prints each median, and how it compares with the first.
+fn race(title: &str, rounds: usize, contenders: Vec<Contender>) -> Result<()> {
+    let mut lanes: Vec<_> = contenders
+        .into_iter()
+        .map(|contender| (contender, Vec::new()))
+        .collect();
+    let (mut order, mut random): (Vec<_>, _) =
+        ((0..lanes.len()).collect(), fastrand::Rng::with_seed(1));
+    for _ in 0..rounds {
+        random.shuffle(&mut order);
+        for &lane in &order {
+            let (
+                Contender {
+                    name,
+                    command,
+                    input,
+                    status,
+                },
+                times,
+            ) = &mut lanes[lane];
+            if let Some(input) = input {
+                command.stdin(File::open(input)?);
+            }
+            let start = Instant::now();
+            let ended = command.status()?;
+            times.push(start.elapsed());
+            if ended.code() != Some(*status) {
+                return Err(format!("{title}: {name} ended with {ended}").into());
+            }
+        }
+    }
+    println!("\n{title} (median of {rounds})");
+    let mut first = None;
+    for (contender, times) in &mut lanes {
+        times.sort();
+        let median = times[rounds / 2].as_secs_f64() * 1000.0;
+        let base = *first.get_or_insert(median);
+        println!(
+            "  {:<30} {median:>9.3} ms {:>7.2}x {:>+9.3} ms",
+            contender.name,
+            median / base,
+            median - base
+        );
+    }
+    Ok(())
+}
