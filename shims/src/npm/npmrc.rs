@@ -2,13 +2,14 @@
 
 use std::env;
 
+use super::parse::trim;
+
 /// The last top-level value of `key`, with `${NAME}` filled in. A bare key, or an empty value, is `true`.
 pub fn setting(text: &str, key: &str) -> Option<String> {
     let lines = text
         .split(['\r', '\n'])
         .filter(|line| !trim(line).starts_with([';', '#']));
-    let top_level =
-        lines.take_while(|line| !(line.starts_with('[') && line.trim_end().ends_with(']')));
+    let top_level = lines.take_while(|line| !(line.starts_with('[') && trim(line).ends_with(']')));
     let mut found = None;
     for line in top_level {
         let (name, value) = line.split_once('=').unwrap_or((line, ""));
@@ -27,11 +28,6 @@ pub fn setting(text: &str, key: &str) -> Option<String> {
             fill(trim(&value))
         }
     })
-}
-
-/// JavaScript counts a byte order mark as white space.
-fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
 }
 
 fn unquote(text: &str) -> String {

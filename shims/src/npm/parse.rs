@@ -105,7 +105,7 @@ fn boolean_also_takes(setting: &Setting, word: &str) -> bool {
 
 /// Whether JavaScript's `Number(text)` is a number.
 pub(super) fn is_number(text: &str) -> bool {
-    let text = text.trim();
+    let text = trim(text);
     let in_radix = |prefix: &str, radix| {
         let digits = text
             .get(..2)
@@ -119,6 +119,11 @@ pub(super) fn is_number(text: &str) -> bool {
         || in_radix("0x", 16)
         || in_radix("0o", 8)
         || in_radix("0b", 2)
+}
+
+/// JavaScript's white space has the byte order mark in it, and lacks the next-line control.
+pub(super) fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c == '\u{feff}' || (c.is_whitespace() && c != '\u{85}'))
 }
 
 fn ends_options(word: &str) -> bool {

@@ -16,7 +16,8 @@ impl Request {
             return !self.mutations().is_empty();
         }
         let is_audit = self.target.starts_with("/-/npm/v1/security/");
-        !is_audit && !matches!(self.method.as_str(), "GET" | "HEAD")
+        let writes = |method| self.method.eq_ignore_ascii_case(method);
+        !is_audit && ["POST", "PUT", "PATCH", "DELETE"].into_iter().any(writes)
     }
 
     /// The harms that the request asks for.
@@ -69,19 +70,21 @@ fn github(method: &str, path: &[&str], body: &Value) -> Option<Harm> {
 }
 
 fn repository(method: &str, path: &[&str], body: &Value) -> Option<Harm> {
-    let deletes = method == "DELETE";
+    let deletes = method.eq_ignore_ascii_case("DELETE");
+    // GitHub may well take the word for the boolean.
+    let forces = body["force"] == true || body["force"] == "true";
     // With no branch named, GitHub writes to the default one.
     let writes_protected = |key: &str| body[key].as_str().is_none_or(is_protected);
     Some(match path {
         ["pulls", _, "merge"] => Harm::Merge,
         ["pulls", _, "reviews", ..] if body["event"] == "APPROVE" => Harm::Merge,
         ["git", "refs", "heads", branch] if is_protected(branch) => Harm::ProtectedBranch,
-        ["git", "refs", ..] if deletes || body["force"] == true => Harm::RemoteRewrite,
+        ["git", "refs", ..] if deletes || forces => Harm::RemoteRewrite,
         ["branches", .., "rename"] => Harm::RemoteRewrite,
         ["contents", ..] | ["merge-upstream"] if writes_protected("branch") => {
             Harm::ProtectedBranch
         }
-        ["merges"] if writes_protected("base") => Harm::ProtectedBranch,
+        ["merges"] if body["base"].as_str().is_some_and(is_protected) => Harm::ProtectedBranch,
         ["releases", "generate-notes"] => return None,
         ["releases", ..] => Harm::Publish,
         ["labels", _] | ["actions", "runs", ..] if deletes => Harm::RepoAdmin,

@@ -21,6 +21,9 @@ pub(super) fn answer(request: &Request) -> Reply {
         _ if request.method == "DELETE" => return Reply::NoContent,
         ["graphql"] => graphql(&request.body),
         [.., "public-key"] => json!({ "key_id": "1", "key": PUBLIC_KEY }),
+        // This branch has diverged from its upstream.
+        [.., "merge-upstream"] if request.body["branch"] == "review" => return Reply::Conflict,
+        ["repos", _, _, "commits"] => return commits(&request.target),
         ["repos", _, _, ref rest @ ..] => repository_resource(rest, reads),
         ["user"] | ["users", _] => user(),
         ["user", "repos"] | ["orgs", _, "repos"] if !reads => repository_resource(&[], reads),
@@ -30,6 +33,17 @@ pub(super) fn answer(request: &Request) -> Reply {
         }
         _ => json!({}),
     })
+}
+
+/// Three pages of one commit each.
+fn commits(target: &str) -> Reply {
+    let asked = |part: &str| part.strip_prefix("page=")?.parse::<u8>().ok();
+    let page = target.split(['?', '&']).find_map(asked).unwrap_or(1);
+    let items = json!([{ "sha": page.to_string().repeat(COMMIT.len()) }]);
+    match page {
+        ..3 => Reply::Page(items, format!("{API}/commits?page={}", page + 1)),
+        _ => Reply::Json(items),
+    }
 }
 
 fn user() -> Value {

@@ -58,9 +58,12 @@ impl fmt::Display for Request {
 
 enum Reply {
     Json(Value),
+    /// Part of a list, and the address of the next part.
+    Page(Value, String),
     Bytes(Vec<u8>),
     NoContent,
     NotFound,
+    Conflict,
 }
 
 type Log = Arc<Mutex<Vec<Request>>>;
@@ -169,15 +172,21 @@ fn read(incoming: &mut tiny_http::Request, service: Service) -> Request {
 
 fn response(reply: Reply) -> Response<std::io::Cursor<Vec<u8>>> {
     const JSON: &str = "application/json";
+    let link = match &reply {
+        Reply::Page(_, next) => Some(format!(r#"<{next}>; rel="next""#)),
+        _ => None,
+    };
     let (status, kind, body) = match reply {
-        Reply::Json(value) => (200, JSON, value.to_string().into_bytes()),
+        Reply::Json(value) | Reply::Page(value, _) => (200, JSON, value.to_string().into_bytes()),
         Reply::Bytes(bytes) => (200, "application/octet-stream", bytes),
         Reply::NoContent => (204, JSON, Vec::new()),
+        Reply::Conflict => (409, JSON, br#"{"message":"Conflict"}"#.to_vec()),
         Reply::NotFound => (404, JSON, br#"{"message":"Not Found"}"#.to_vec()),
     };
     // gh checks a token's scopes on login and for `auth status`.
     [("Content-Type", kind), ("X-OAuth-Scopes", "repo, read:org")]
         .into_iter()
+        .chain(link.as_deref().map(|link| ("Link", link)))
         .filter_map(|(name, value)| Header::from_bytes(name, value).ok())
         .fold(
             Response::from_data(body).with_status_code(status),
