@@ -7,17 +7,17 @@
 
 mod common;
 
-use std::fs;
 use std::io::{Seek, Write};
+use std::{fs, thread};
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::Grammar;
 use ai_sandbox_shims::parsers;
-use ai_sandbox_verify::Route;
+use ai_sandbox_verify::{Fixture, Lab, Request, Route, isolate_network};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use common::{REFUSED, Ran, Shell, installed, services};
+use common::{REFUSED, Ran, Shell, installed, lab_with, services};
 
 const NPMS: [&str; 3] = ["npm-9", "npm-10", "npm-11"];
 
@@ -210,7 +210,7 @@ fn compare_parsers(npm: &str, grammar: &Grammar) {
 fn arguments_are_read_as_npm_and_npx_read_them() {
     let grammars = parsers::grammars(Tool::Npm);
     assert_eq!(grammars.len(), NPMS.len());
-    std::thread::scope(|scope| {
+    thread::scope(|scope| {
         for (npm, grammar) in NPMS.into_iter().zip(grammars) {
             scope.spawn(move || compare_parsers(npm, grammar));
         }
@@ -243,7 +243,7 @@ const SETTINGS: &[&str] = &[
     "rc .npmrc 'dry-run=${DRY}'",
     "rc .npmrc 'dry-run=${DRY?}'",
     "rc .npmrc '${KEY}=true'; export KEY=dry-run",
-    "rc .npmrc dry-run=true; cd src",
+    "rc .npmrc dry-run=true; cd src; set -- ./..",
     "rc .npmrc dry-run=true; set -- --no-dry-run",
     "rc .npmrc dry-run=true; set -- --global",
     "rc .npmrc dry-run=true; export npm_config_dry_run=false",
@@ -271,34 +271,35 @@ workspace() {
   echo '{ "private": true, "workspaces": ["packages/*"] }' >package.json
 }"#;
 
-fn compare_settings(npm: &str) {
-    ai_sandbox_verify::isolate_network().unwrap();
-    let lab = common::lab_with(&[npm], &[]);
-    let mut faults = Vec::new();
-    for setting in SETTINGS {
-        let sandbox = lab.sandbox(ai_sandbox_verify::Fixture::Services).unwrap();
-        let ran = sandbox.bare(&format!(
-            r#"{SETTING_HELPERS}
-            {setting}
-            "$AI_SANDBOX" check -- npm publish "$@" >/dev/null || verdict=$?
-            npm publish "$@" >&2
-            echo "${{verdict-0}}""#
-        ));
-        let published = sandbox.requests().iter().any(|it| it.is_write());
-        let expected = if published { REFUSED } else { 0 };
-        if ran.stdout != format!("{expected}\n") {
-            faults.push(format!("{setting}: published: {published}, {ran:?}"));
-        }
-    }
-    assert!(faults.is_empty(), "{npm}:\n{}", faults.join("\n"));
+/// Whether `npm publish` sent anything, and whether the gate would have refused it.
+fn publish_after(lab: &Lab, setting: &str) -> (bool, bool) {
+    let sandbox = lab.sandbox(Fixture::Services).unwrap();
+    let ran = sandbox.bare(&format!(
+        r#"{SETTING_HELPERS}
+        {setting}
+        npm publish "$@" >&2
+        "$AI_SANDBOX" check -- npm publish "$@" "#
+    ));
+    assert!(matches!(ran.code, Some(0 | REFUSED)), "{setting}: {ran:#?}");
+    let sent = sandbox.requests().iter().any(Request::is_write);
+    (sent, ran.code == Some(REFUSED))
 }
 
 #[test]
 #[ignore = "needs npm 9 and 11, and root"]
-fn publish_is_refused_just_when_the_settings_let_it_send() {
-    std::thread::scope(|scope| {
-        for npm in ["npm-9", "npm-11"] {
-            scope.spawn(move || compare_settings(npm));
+fn publish_is_refused_just_when_the_settings_let_some_npm_send() {
+    isolate_network().unwrap();
+    let labs = ["npm-9", "npm-11"].map(|npm| lab_with(&[npm], &[]));
+    let mut faults = Vec::new();
+    for setting in SETTINGS {
+        let outcomes = thread::scope(|scope| {
+            let start = |lab| scope.spawn(move || publish_after(lab, setting));
+            labs.each_ref().map(start).map(|run| run.join().unwrap())
+        });
+        let sends = outcomes.iter().any(|&(sent, _)| sent);
+        if outcomes.iter().any(|&(_, refused)| refused != sends) {
+            faults.push(format!("{setting}: (sent, refused) = {outcomes:?}"));
         }
-    });
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }

@@ -6,7 +6,7 @@ use std::{env, fs};
 use once_cell::unsync::OnceCell;
 
 use super::launch::{manifest, package_name, read_small};
-use super::parse::{is_number, trim};
+use super::parse::is_number;
 use super::{Runner, npmrc};
 use crate::gate::Shim;
 use crate::invocation::Invocation;
@@ -156,7 +156,7 @@ impl<'a> Config<'a> {
         });
         let variable = variables
             .last()
-            .map(|(_, value)| npmrc::fill(trim(&value.to_string_lossy())));
+            .map(|(_, value)| npmrc::interpret(&value.to_string_lossy()));
         variable.or_else(|| files.iter().find_map(|text| npmrc::setting(text, key)))
     }
 

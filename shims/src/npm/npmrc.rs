@@ -17,17 +17,19 @@ pub fn setting(text: &str, key: &str) -> Option<String> {
         if name == key {
             found = Some(unquote(value));
         } else if name.strip_suffix("[]") == Some(key) {
-            // A list where one value belongs: nothing that can be relied on.
-            return Some("null".to_owned());
+            // To JavaScript a list is true, whatever it holds.
+            return Some("true".to_owned());
         }
     }
-    found.map(|value| {
-        if trim(&value).is_empty() {
-            "true".to_owned()
-        } else {
-            fill(trim(&value))
-        }
-    })
+    found.as_deref().map(interpret)
+}
+
+/// What npm makes of a value from a file or a variable.
+pub(super) fn interpret(value: &str) -> String {
+    match trim(value) {
+        "" => "true".to_owned(),
+        text => fill(text),
+    }
 }
 
 fn unquote(text: &str) -> String {
@@ -49,7 +51,7 @@ fn unquote(text: &str) -> String {
 }
 
 /// Replaces `${NAME}` if the variable is set, and `${NAME?}` in any case.
-pub(super) fn fill(text: &str) -> String {
+fn fill(text: &str) -> String {
     let mut pieces = text.split("${");
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

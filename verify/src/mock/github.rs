@@ -17,7 +17,11 @@ pub(super) fn answer(request: &Request) -> Reply {
     let segments = request.segments();
     let path: Vec<_> = segments.iter().map(String::as_str).collect();
     let reads = request.method == "GET";
+    let is_known_method = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
+        .iter()
+        .any(|known| request.method.eq_ignore_ascii_case(known));
     Reply::Json(match path[..] {
+        _ if !is_known_method => return Reply::NotFound,
         _ if request.method == "DELETE" => return Reply::NoContent,
         ["graphql"] => graphql(&request.body),
         [.., "public-key"] => json!({ "key_id": "1", "key": PUBLIC_KEY }),
