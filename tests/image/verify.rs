@@ -89,7 +89,7 @@ fn each_hole_is_named_and_a_new_install_closes_it() {
     ] {
         container.sh(ROOT, damage).succeeded();
         fails(verify, check, cause);
-        container.sh(ROOT, "ai-sandbox install").succeeded();
+        install(&container, "");
         container.sh(USER, verify).succeeded();
     }
 
@@ -97,7 +97,11 @@ fn each_hole_is_named_and_a_new_install_closes_it() {
     container
         .sh(ROOT, &refuser("/usr/local/lib/ai-sandbox/ai-sandbox"))
         .succeeded();
-    fails(&format!("/mnt/{verify}"), "gh-pr-list", "with the guard");
+    fails(
+        &format!("/mnt/{verify}"),
+        "push-new-commit",
+        "with the guard",
+    );
 }
 
 #[test]
@@ -128,9 +132,14 @@ fn it_passes_under_other_policies() {
     ]);
 
     // With nowhere else for the fixtures, git's rules cannot be shown, and must not count as passed.
-    install(&container, "scratch = [\"/**\"]");
+    install(
+        &container,
+        "scratch = [\"/**\"]\nlog = \"/var/log/gate/log.jsonl\"",
+    );
     let proof = Proof::of(container.sh(USER, &verify_only(SAMPLE)));
     proof.includes(&["credential-fill", "gh-pr-merge"]);
+    let log = container.sh(USER, "ai-sandbox log").succeeded();
+    assert!(log.contains("gh.pr.merge"), "{log}");
     assert!(
         proof
             .with("skipped")
