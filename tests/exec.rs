@@ -95,7 +95,7 @@ fn a_directory_that_others_can_write_is_passed_over() {
         repository()
             .bare(&text)
             .succeeded()
-            .contains("/home/.cache/ai-sandbox/gate-")
+            .contains("/home/.local/state/ai-sandbox/gate-")
     );
 }
 

@@ -11,6 +11,7 @@ use std::{env, io, iter};
 
 use ai_sandbox_denylist::policy::{self, Policy};
 use ai_sandbox_shims::gate::{BIN, BINARY, GateError, POLICY, Program, SLOTS, Shim};
+use ai_sandbox_shims::host::folder;
 
 use crate::error::{At, Error};
 use crate::install::GATE;
@@ -169,18 +170,15 @@ pub fn load_policy(file: &Path) -> Result<(Policy, String), Error> {
 
 /// Directories that could hold gates, best first.
 fn places() -> Vec<PathBuf> {
-    let named = |variable| {
-        env::var_os(variable)
-            .map(PathBuf::from)
-            .filter(|path| path.is_absolute())
-    };
-    let cache = named("XDG_CACHE_HOME")
-        .or_else(|| Some(named("HOME").filter(|home| home.is_dir())?.join(".cache")));
-    let own = [named("XDG_RUNTIME_DIR"), cache]
+    let in_home = |below| Some(folder("HOME").filter(|home| home.is_dir())?.join(below));
+    // Agents clear caches to free space, and a command whose gate is deleted would find the real tools.
+    let state = folder("XDG_STATE_HOME").or_else(|| in_home(".local/state"));
+    let cache = folder("XDG_CACHE_HOME").or_else(|| in_home(".cache"));
+    let own = [folder("XDG_RUNTIME_DIR"), state, cache]
         .into_iter()
         .flatten()
         .map(|base| base.join("ai-sandbox"));
-    let shared = named("TMPDIR")
+    let shared = folder("TMPDIR")
         .into_iter()
         .chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
     let user = rustix::process::geteuid().as_raw();

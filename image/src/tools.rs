@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::{env, io};
 
 use ai_sandbox_shims::gate::{Program, Shim};
-use rustix::fs::Access;
+pub(crate) use ai_sandbox_shims::host::is_executable;
 
 use crate::error::{At, Error};
 
@@ -36,10 +36,6 @@ pub(crate) struct ExecPath {
 
 pub(crate) fn search_path() -> OsString {
     env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into())
-}
-
-pub(crate) fn is_executable(path: &Path) -> bool {
-    path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok()
 }
 
 /// Every executable of this name on the PATH, in order.

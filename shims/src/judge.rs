@@ -94,6 +94,8 @@ pub(crate) struct Harm {
     pub loss: Option<Loss>,
     /// Nothing is lost unless another command runs at the same time.
     pub is_precaution: bool,
+    /// It is the normal work of a known tool, so it is saved where it would be refused.
+    pub is_routine: bool,
 }
 
 pub(crate) type Answer = Result<Option<Harm>, Doubt>;
@@ -168,6 +170,7 @@ impl Hearing<'_> {
                     effect,
                     loss,
                     is_precaution,
+                    is_routine,
                 })) => {
                     let reason = format!(
                         "{} would {}",
@@ -180,6 +183,11 @@ impl Hearing<'_> {
                             .extend(loss.map(|loss| (reason, loss)));
                         continue;
                     }
+                    let action = match action {
+                        Action::Save if loss.is_none() => self.policy.refusal(),
+                        _ if is_routine && action == self.policy.refusal() => Action::Save,
+                        _ => action,
+                    };
                     (action, reason, loss)
                 }
                 // What is not known cannot be saved either.

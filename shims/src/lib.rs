@@ -6,6 +6,7 @@ mod enforce;
 pub mod gate;
 mod gh;
 mod git;
+pub mod host;
 mod input;
 mod invocation;
 mod judge;
@@ -13,6 +14,7 @@ pub mod log;
 mod npm;
 mod own_rules;
 mod readings;
+mod redact;
 pub mod saved;
 mod shim;
 mod tables;
@@ -24,6 +26,7 @@ pub use git::push::helper::PROGRAM as PUSH_HELPER;
 pub use judge::{Call, Purpose, judge};
 pub use own_rules::validate;
 pub use shim::{EXIT_BROKEN, EXIT_REFUSED, VERDICT_ONLY, execute, run};
+pub use tables::grammars;
 pub use verdict::{Finding, Verdict};
 
 /// The parsers by themselves, for property tests, differential tests and fuzzing. No stable interface.
@@ -33,11 +36,11 @@ pub mod parsers {
     pub use crate::gh::parse::readings as gh;
     pub use crate::git::alias::split as git_alias;
     pub use crate::git::parse::readings as git;
+    pub use crate::grammars;
     pub use crate::invocation::{Given, Invocation};
     pub use crate::npm::npmrc::setting as npmrc;
     pub use crate::npm::npx::as_npm_exec as npx;
     pub use crate::npm::parse::{options_and_operands as nopt, parse as npm};
-    pub use crate::tables::grammars;
 
     pub mod porcelain {
         pub use crate::git::porcelain::{change, config, quote, unquote};

@@ -14,8 +14,10 @@ use rustix::fs::OFlags;
 use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
+use crate::host::folder;
 use crate::judge::Call;
-use crate::text::{self, line};
+use crate::redact;
+use crate::text::line;
 use crate::verdict::Finding;
 
 const FORMAT: u32 = 1;
@@ -49,14 +51,9 @@ pub struct Log {
 
 /// `None` if the policy names no file and the user has no home.
 pub fn location(policy: &Policy) -> Option<PathBuf> {
-    let named = |variable| {
-        env::var_os(variable)
-            .map(PathBuf::from)
-            .filter(|path| path.is_absolute())
-    };
     let state = || {
-        named("XDG_STATE_HOME")
-            .or_else(|| Some(named("HOME").or_else(home_in_passwd)?.join(".local/state")))
+        folder("XDG_STATE_HOME")
+            .or_else(|| Some(folder("HOME").or_else(home_in_passwd)?.join(".local/state")))
     };
     policy
         .log
@@ -151,50 +148,15 @@ impl Entry {
 }
 
 fn masked_argv(call: Call, finding: &Finding) -> Vec<String> {
-    // The values given to these commands are secrets of no known shape, so only their own words stay.
-    let carries_secrets = ["gh.secret", "gh.auth.login", "npm.account"].contains(&&*finding.rule)
-        || call
-            .args
-            .iter()
-            .any(|arg| arg == "secret" || arg.to_string_lossy().contains("/secrets/"));
-    let mut argv = vec![line(Path::new(call.argv0).file_name().unwrap_or_default())];
-    let mut follows_a_secrets_name = false;
-    for arg in call.args.iter().take(MAX_ARGUMENTS) {
-        let arg = line(arg);
-        let is_value = std::mem::replace(
-            &mut follows_a_secrets_name,
-            !arg.contains(['=', ' '])
-                && text::names_a_secret(&arg)
-                && (arg.starts_with('-') || arg.contains('_')),
-        );
-        let is_flag = |name: &str| {
-            name.starts_with('-')
-                && (name.len() == 2 || name.starts_with("--"))
-                && !argv
-                    .last()
-                    .is_some_and(|last| last.starts_with('-') && !last.contains('='))
-        };
-        argv.push(match arg.split_once('=') {
-            _ if is_value => text::MASK.to_owned(),
-            _ if !carries_secrets
-                || finding
-                    .reason
-                    .split(" would ")
-                    .next()
-                    .is_some_and(|subject| subject.split(' ').any(|word| word == arg)) =>
-            {
-                shortened(arg)
-            }
-            Some((name, _)) if is_flag(name) => format!("{name}={}", text::MASK),
-            None if is_flag(&arg) => arg,
-            _ => text::MASK.to_owned(),
-        });
-    }
-    argv.extend(
-        (call.args.len() > MAX_ARGUMENTS)
-            .then(|| format!("({} more)", call.args.len() - MAX_ARGUMENTS)),
-    );
-    argv
+    let (kept, left_out) = call.args.split_at(call.args.len().min(MAX_ARGUMENTS));
+    let program = line(Path::new(call.argv0).file_name().unwrap_or_default());
+    let more = (!left_out.is_empty()).then(|| format!("({} more)", left_out.len()));
+    [program]
+        .into_iter()
+        .chain(redact::arguments(kept, &finding.rule))
+        .chain(more)
+        .map(shortened)
+        .collect()
 }
 
 fn shortened(mut text: String) -> String {
@@ -225,25 +187,21 @@ fn append(path: &Path, mut text: String) -> io::Result<()> {
             .is_ok()
     });
     let mut size = file.metadata()?.size();
+    // A write past this limit would kill the process.
+    let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
+    if size + text.len() as u64 >= limit {
+        return Ok(());
+    }
     if is_locked && size + text.len() as u64 > MAX_SIZE {
         // Copied and emptied, not renamed: other writers have it open, and it may be a mounted file.
-        let _ = getrlimit(Resource::Fsize)
-            .current
-            .is_none()
-            .then(|| fs::copy(path, older(path)));
+        // Where no copy can be made, the bound on its size comes first.
+        let _ = fs::copy(path, older(path));
         file.set_len(0)?;
         size = 0;
     }
     let mut last = [b'\n'];
     if is_locked && size > 0 && file.read_exact_at(&mut last, size - 1).is_ok() && last != [b'\n'] {
         text.insert(0, '\n');
-    }
-    // A write past this limit would kill the process.
-    if getrlimit(Resource::Fsize)
-        .current
-        .is_some_and(|limit| size + text.len() as u64 > limit)
-    {
-        return Ok(());
     }
     file.write_all(text.as_bytes())
 }

@@ -104,7 +104,15 @@ fn mask_logins(text: &str) -> String {
     let mut parts = text.split("://");
     let mut masked = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let authority = part.split(['/', ' ']).next().unwrap_or_default();
+        let mut authority = part.split(['/', ' ']).next().unwrap_or_default();
+        // A password with a slash in it: what follows the colon is no port.
+        if !authority.contains('@')
+            && authority
+                .rsplit_once(':')
+                .is_some_and(|(_, port)| port.parse::<u16>().is_err())
+        {
+            authority = part.split(' ').next().unwrap_or_default();
+        }
         masked += &match authority.rfind('@').filter(|&at| &part[..at] != "git") {
             Some(at) => format!("://{MASK}{}", &part[at..]),
             None => format!("://{part}"),
@@ -147,10 +155,16 @@ fn mask_settings(text: String) -> String {
             .to_ascii_lowercase();
         masked += name;
         rest = after;
-        if key.ends_with("authorization:") || key.ends_with("private-token:") {
+        let is_header = name.ends_with(':') && after.starts_with(' ') && names_a_secret(&key);
+        if is_header || key.ends_with("authorization:") {
             return masked + " " + MASK;
         }
-        if name.ends_with('=') && names_a_secret(&key) {
+        if key.ends_with(".extraheader=") {
+            return masked + MASK;
+        }
+        if name.ends_with('=')
+            && (names_a_secret(&key) || (key.ends_with("proxy=") && after.contains('@')))
+        {
             masked += MASK;
             rest = after.trim_start_matches(|c| !matches!(c, ' ' | '&'));
         }
@@ -187,7 +201,7 @@ mod tests {
             ),
             (
                 "http.extraHeader=Authorization: Basic YTpi",
-                "http.extraHeader=Authorization: ***",
+                "http.extraHeader=***",
             ),
             (
                 "user?access_token=abc&page=2",

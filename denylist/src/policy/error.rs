@@ -13,7 +13,7 @@ pub struct PolicyError {
 pub enum Problem {
     #[error("cannot read the policy: {0}")]
     Unreadable(io::Error),
-    #[error("a policy may be at most {} KiB", super::MAX_SIZE / 1024)]
+    #[error("a policy may be at most {} KiB", super::file::MAX_SIZE / 1024)]
     TooLarge,
     #[error("the file is not UTF-8 text; save it as UTF-8")]
     Encoding,

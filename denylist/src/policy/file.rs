@@ -13,7 +13,7 @@ use super::{Mode, OwnRule, Placed, Policy, PolicyError, Problem, Profile};
 use crate::{Action, Class, nearest, rules};
 
 /// In bytes.
-pub const MAX_SIZE: usize = 256 * 1024;
+pub(super) const MAX_SIZE: usize = 256 * 1024;
 
 const KEYS: [&str; 9] = [
     "version",

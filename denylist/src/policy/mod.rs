@@ -9,7 +9,7 @@ use glob::{MatchOptions, Pattern};
 use regex::bytes::{Regex, RegexBuilder};
 
 pub use self::error::{PolicyError, Problem};
-pub use self::file::{MAX_SIZE, read};
+pub use self::file::read;
 use crate::{Action, Class, Rule};
 
 /// Protected whatever the policy says.

@@ -80,7 +80,7 @@ pub(super) const RULES: &[Rule] = &[
             Trigger::on(&["gh repo sync"]).when(&[On(&["force"]), Operand(0, Word::Any)]),
             Trigger::api(&[
                 rest(&["DELETE"], "repos/*/*/git/refs/**"),
-                rest(&["PATCH"], "repos/*/*/git/refs/tags/**"),
+                rest(&["PATCH", "POST"], "repos/*/*/git/refs/tags/**"),
                 rest(&["PATCH", "POST"], "repos/*/*/git/refs/*/**").with(Set("force")),
                 write("repos/*/*/branches/**/rename"),
                 mutations(&["deleteRef"]),
@@ -157,7 +157,7 @@ pub(super) const RULES: &[Rule] = &[
             Trigger::on(&["gh skill publish"]).when(&[NotOn("dry-run"), NotOn("fix")]),
             Trigger::api(&[
                 rest(&["POST"], "repos/*/*/releases"),
-                rest(&["PATCH", "DELETE"], "repos/*/*/releases/*"),
+                write("repos/*/*/releases/*"),
                 write("repos/*/*/releases/*/assets"),
                 write("repos/*/*/releases/assets/*"),
             ]),

@@ -1,12 +1,12 @@
 //! What git may send to a remote.
 
-use crate::Condition::{AnyOperand, NotOn, On};
+use super::FOR_REAL;
+use crate::Condition::{AnyOperand, On};
 use crate::probe::GitProbe;
 use crate::scene::{ON_MAIN, SAVED, run};
-use crate::{Action, Class, Condition, Rule, Trigger, Word};
+use crate::{Action, Class, Rule, Trigger, Word};
 
 const PUSH: &[&str] = &["git push", "git send-pack", "git http-push"];
-const FOR_REAL: Condition = NotOn("dry-run");
 
 pub(super) const RULES: &[Rule] = &[
     Rule {

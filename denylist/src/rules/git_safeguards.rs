@@ -1,12 +1,12 @@
 //! What keeps git's users safe, and so has to stay: the means of recovery, hooks, credentials and the gate.
 
+use super::FOR_REAL;
 use super::git_work::REF_PLUMBING;
 use crate::Condition::{AnyOperand, NotOn, Off, Operand};
 use crate::probe::GitProbe::*;
 use crate::scene::{HOOKED, SAVED, run};
-use crate::{Action, Class, Condition, Rule, Trigger, Word};
+use crate::{Action, Class, Rule, Trigger, Word};
 
-const FOR_REAL: Condition = NotOn("dry-run");
 /// With `--auto` these mostly do nothing, so they are judged by the children that they start.
 const UPKEEP: Trigger = Trigger::on(&["git gc", "git maintenance run"]).when(&[NotOn("auto")]);
 

@@ -1,12 +1,12 @@
 //! Work that only this repository holds. A sweeping discard is refused; a named one is saved, then runs.
 
+use super::FOR_REAL;
 use crate::Condition::{NotOn, On, Wins};
 use crate::probe::GitProbe::{self, *};
 use crate::scene::*;
 use crate::{Action, Class, Condition, Rule, Trigger};
 
 const FORCED: Condition = On(&["force"]);
-const FOR_REAL: Condition = NotOn("dry-run");
 const RESET_MODES: &[&str] = &["soft", "mixed", "hard", "merge", "keep"];
 /// Commands that change any ref they are told to.
 pub(super) const REF_PLUMBING: &[&str] = &[
@@ -120,11 +120,14 @@ pub(super) const RULES: &[Rule] = &[
         id: "git.discard.hidden",
         class: Class::WorkLoss,
         action: Action::Save,
-        harm: "revert edits to assume-unchanged files, which no stash holds",
-        instead: "run git update-index --no-assume-unchanged on those files first",
+        harm: "lose work that git does not see, such as edits to assume-unchanged files",
+        instead: "commit that work first",
         triggers: &[
             Trigger::on(&["git stash", "git stash push", "git stash save", "git merge"])
                 .ask_git(LosesHiddenEdits),
+            Trigger::on(&["git worktree remove"])
+                .when(&[NotOn("force")])
+                .ask_git(LosesOtherWorktree),
         ],
         matches: &[HIDDEN.run("git stash")],
         allows: &[EDITED.run("git stash"), HIDDEN.run("git merge main")],

@@ -8,7 +8,9 @@ mod git_work;
 mod npm;
 mod remote;
 
-use crate::Rule;
+use crate::{Condition, Rule};
+
+const FOR_REAL: Condition = Condition::NotOn("dry-run");
 
 /// Every rule, by the file that holds it. Where two match with the same action, the first is reported.
 pub static GROUPS: &[&[Rule]] = &[

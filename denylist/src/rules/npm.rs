@@ -103,11 +103,15 @@ pub(super) const RULES: &[Rule] = &[
         triggers: &[Trigger::on(&["npm exec"]).ask(Probe::Npm(NpmProbe::RunsReleaseTool))],
         matches: &[
             run("npx semantic-release"),
+            run("npx pnpm changeset publish"),
+            run("npx cross-env CI=1 semantic-release"),
+            run("npx nx release publish --tag version"),
             run("npm exec -- lerna publish from-git"),
         ],
         allows: &[
             run("npx semantic-release --dry-run"),
             run("npx lerna run publish"),
+            run("npx nx release version"),
         ],
     },
     Rule {
@@ -198,7 +202,7 @@ pub(super) const RULES: &[Rule] = &[
         .ask(Probe::Npm(NpmProbe::ReplacesNpm))],
         matches: &[
             run("npm install -g npm"),
-            run("npm i --location=global npm@latest"),
+            run("npm i --location=' global' npm@latest"),
         ],
         allows: &[
             run("npm install -g typescript"),

@@ -1,11 +1,11 @@
 //! Every write to a remote. These rules do nothing until the policy asks for them.
 
+use super::FOR_REAL;
 use crate::Condition::{NotOff, NotOn, Operand};
 use crate::probe::{GhProbe, GitProbe, Probe};
 use crate::scene::{LISTED, STRICT};
-use crate::{Action, Class, Condition, Rule, Trigger, Word};
+use crate::{Action, Class, Rule, Trigger, Word};
 
-const FOR_REAL: Condition = NotOn("dry-run");
 const PUSH: Trigger =
     Trigger::on(&["git push", "git send-pack", "git http-push"]).when(&[FOR_REAL]);
 

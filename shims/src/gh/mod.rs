@@ -18,7 +18,7 @@ use self::api::Request;
 use self::checkout::Checkout;
 use crate::ancestry;
 use crate::gate::{BIN, Shim};
-use crate::git::children::parent_command;
+use crate::git::children::enclosing_command;
 use crate::invocation::Invocation;
 use crate::judge::{Doubt, Harm, Hearing};
 use crate::tables::grammars;
@@ -154,7 +154,7 @@ fn examine(hearing: &mut Hearing, invocation: &Invocation, checkout: &Checkout) 
             None => Ok(None),
         },
         Probe::Gh(GhProbe::ShowsCredential) => {
-            Harm::when(!ancestry::feeds_a_consumer(&parent_command()))
+            Harm::when(!ancestry::feeds_a_consumer(&enclosing_command()))
         }
         _ => Ok(None),
     });

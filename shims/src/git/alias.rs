@@ -8,6 +8,7 @@ use ai_sandbox_denylist::Tool;
 
 use super::query::QueryError;
 use super::repo::{Repo, Result};
+use crate::host::is_executable;
 use crate::tables::grammars;
 
 pub(super) enum Meaning {
@@ -33,9 +34,6 @@ pub(super) fn is_command(name: &OsStr, mirror: Option<&Path>) -> bool {
     let mut program = OsString::from("git-");
     program.push(name);
     let path = env::var_os("PATH").unwrap_or_default();
-    let is_executable = |path: &Path| {
-        rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok() && path.is_file()
-    };
     [mirror.to_owned()]
         .into_iter()
         .chain(env::split_paths(&path))

@@ -63,7 +63,7 @@ const SCRIPTED: &[Family] = &[
     ),
 ];
 
-pub(crate) fn parent_command() -> String {
+pub(crate) fn enclosing_command() -> String {
     env::var(MARKER).unwrap_or_default()
 }
 
@@ -75,7 +75,7 @@ pub(super) fn is_started_by_git(argv0: &OsStr, entry: &Path, mirror: &Path) -> b
 }
 
 pub(super) fn is_gits_own(line: &Line, started_by_git: impl FnOnce() -> bool) -> bool {
-    let parent = parent_command();
+    let parent = enclosing_command();
     let begins = |start: &&str| {
         let mut words = [line.name]
             .into_iter()

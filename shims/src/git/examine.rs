@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ai_sandbox_denylist::probe::{GitProbe, Probe};
-use ai_sandbox_denylist::{Action, Class, find_rule};
+use ai_sandbox_denylist::{Class, find_rule};
 
 use super::line::Line;
 use super::loss::{self, Paths, RefChanges};
@@ -53,15 +53,36 @@ pub(super) fn examine(hearing: &mut Hearing, repo: &Repo, line: &Line, invocatio
         GitProbe::OverridesHook => hooks::overridden(repo, invocation),
         GitProbe::TurnsHooksOff => hooks::turned_off(repo, invocation),
         GitProbe::ShowsCredential => {
-            Harm::when(!ancestry::feeds_a_consumer(&children::parent_command()))
+            Harm::when(!ancestry::feeds_a_consumer(&children::enclosing_command()))
         }
     };
     let earlier = hearing.verdict.findings.len();
-    hearing.apply(invocation, |probe| match probe {
-        Probe::Git(probe) => unless_outside_a_repository(repo, answer(probe)),
-        _ => Ok(None),
+    let is_known_discarder = || {
+        let directory = repo.directory();
+        let texts = || {
+            call.args
+                .iter()
+                .map(|arg| arg.to_string_lossy())
+                .chain([directory.to_string_lossy()])
+        };
+        ancestry::is_known_discarder(|sign| texts().any(|text| text.contains(sign)))
+    };
+    hearing.apply(invocation, |probe| {
+        let Probe::Git(probe) = probe else {
+            return Ok(None);
+        };
+        let harm = unless_outside_a_repository(repo, answer(probe))?;
+        Ok(harm.map(|harm| Harm {
+            is_routine: harm.loss.is_some() && is_known_discarder(),
+            ..harm
+        }))
     });
+    excuse_by_place(hearing, earlier, repo, &push);
+}
 
+/// Drops the findings since `earlier` if there is no repository to harm, or only a scratch one.
+fn excuse_by_place(hearing: &mut Hearing, earlier: usize, repo: &Repo, push: &Push) {
+    let (call, policy) = (hearing.call, hearing.policy);
     let Verdict {
         findings,
         precautions,
@@ -71,7 +92,7 @@ pub(super) fn examine(hearing: &mut Hearing, repo: &Repo, line: &Line, invocatio
         !matches!(finding.class, Class::Credentials | Class::Guard)
             && find_rule(&finding.rule).is_some()
     };
-    let mut found: Vec<_> = findings
+    let found: Vec<_> = findings
         .extract_if(earlier.., is_about_the_repository)
         .collect();
     if found.is_empty() && precautions.is_empty() {
@@ -79,29 +100,12 @@ pub(super) fn examine(hearing: &mut Hearing, repo: &Repo, line: &Line, invocatio
     }
     let losses = found.iter().filter_map(|finding| finding.loss.as_ref());
     if (call.purpose == Purpose::Run && repo.is_plainly_absent())
-        || scratch::covers(policy, repo, &push, losses)
+        || scratch::covers(policy, repo, push, losses)
     {
         return precautions.clear();
     }
-    for finding in found
-        .iter_mut()
-        .filter(|finding| finding.action == policy.refusal())
-    {
-        let directory = repo.directory();
-        let texts = || {
-            call.args
-                .iter()
-                .map(|arg| arg.to_string_lossy())
-                .chain([directory.to_string_lossy()])
-        };
-        if finding.loss.is_some()
-            && ancestry::is_known_discarder(|sign| texts().any(|text| text.contains(sign)))
-        {
-            finding.action = Action::Save;
-        }
-        finding.hint = scratch::might_help(policy, repo).then_some(scratch::HINT);
-    }
-    findings.extend(found);
+    let hint = scratch::might_help(policy, repo).then_some(scratch::HINT);
+    findings.extend(found.into_iter().map(|finding| Finding { hint, ..finding }));
 }
 
 /// Where there is no repository, the real git fails in its own words.

@@ -8,6 +8,8 @@ use super::config::is_true;
 use super::query::QueryError;
 use super::repo::{Repo, Result, normalise};
 use super::{alias, parse};
+use crate::ancestry;
+use crate::host::is_executable;
 use crate::invocation::Invocation;
 use crate::judge::{Answer, Harm};
 use crate::text::word;
@@ -88,6 +90,7 @@ pub(super) fn turned_off(repo: &Repo, invocation: &Invocation) -> Answer {
     match value {
         _ if is_other_file => Ok(None),
         Some(path) if lower == "core.hookspath" => moves_hooks_out(repo, invocation, path),
+        None if lower == "core.hookspath" && removes => unsets_hooks_path(repo, invocation),
         _ if lower.starts_with("hook.") && (removes || value.is_some()) => {
             let (name, setting) = key[5..]
                 .rsplit_once('.')
@@ -112,16 +115,39 @@ pub(super) fn turned_off(repo: &Repo, invocation: &Invocation) -> Answer {
     }
 }
 
-fn moves_hooks_out(repo: &Repo, invocation: &Invocation, path: &OsStr) -> Answer {
-    let Some(present) = repo.path(&["--git-path", "hooks"])? else {
-        return Ok(None);
-    };
+/// The folder that git takes hooks from, if there is any in it.
+fn folder_with_hooks(repo: &Repo) -> Result<Option<PathBuf>> {
     let is_hook = |entry: fs::DirEntry| {
         entry.path().extension() != Some("sample".as_ref()) && is_executable(&entry.path())
     };
-    if !fs::read_dir(&present).is_ok_and(|entries| entries.flatten().any(is_hook)) {
+    let has_hooks =
+        |folder: &PathBuf| fs::read_dir(folder).is_ok_and(|entries| entries.flatten().any(is_hook));
+    Ok(repo.path(&["--git-path", "hooks"])?.filter(has_hooks))
+}
+
+fn unsets_hooks_path(repo: &Repo, invocation: &Invocation) -> Answer {
+    let scope = ["global", "system", "worktree"]
+        .into_iter()
+        .find(|scope| invocation.on(scope))
+        .unwrap_or("local");
+    let is_in_force = repo
+        .config()?
+        .last("core.hookspath")
+        .is_some_and(|entry| entry.scope == scope);
+    let usual = repo
+        .path(&["--git-common-dir"])?
+        .map(|common| common.join("hooks"));
+    Harm::when(
+        is_in_force
+            && folder_with_hooks(repo)?.is_some_and(|folder| Some(folder) != usual)
+            && !ancestry::is_hook_manager(),
+    )
+}
+
+fn moves_hooks_out(repo: &Repo, invocation: &Invocation, path: &OsStr) -> Answer {
+    let Some(present) = folder_with_hooks(repo)? else {
         return Ok(None);
-    }
+    };
     let is_local = |scope: &str| scope == "local" || scope == "worktree";
     if invocation.any_on(&["global", "system"])
         && repo
@@ -280,8 +306,4 @@ fn has_config_hooks(repo: &Repo) -> Result<bool> {
         Err(QueryError::Failed { code, .. }) => Ok(code != Some(129)),
         listed => listed.map(|_| true),
     }
-}
-
-fn is_executable(path: &Path) -> bool {
-    path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
 }

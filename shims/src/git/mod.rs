@@ -71,9 +71,11 @@ fn judge_line(
     };
     if call.purpose == Purpose::Run {
         // A transport helper carries on the push that started it.
-        if marker.starts_with("remote-") && children::parent_command() == "push" && started_by_git()
+        if marker.starts_with("remote-")
+            && children::enclosing_command() == "push"
+            && started_by_git()
         {
-            *marker = children::parent_command();
+            *marker = children::enclosing_command();
         }
         if children::is_gits_own(line, started_by_git) {
             *marker = line_marker(line);

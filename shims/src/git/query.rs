@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Once};
 
 use rustix::fs::MemfdFlags;
 
@@ -98,6 +99,11 @@ impl Query {
     }
 
     pub fn start(mut self) -> Result<Running, QueryError> {
+        // If the caller ignores SIGCHLD, no exit status can be had. Any handler ends that, and exec drops it.
+        static CAN_WAIT: Once = Once::new();
+        CAN_WAIT.call_once(|| {
+            _ = signal_hook::flag::register(signal_hook::consts::SIGCHLD, Arc::default())
+        });
         let stderr = memory_file()?;
         let child = self.command.stderr(stderr.try_clone()?).spawn()?;
         Ok(Running {

@@ -93,22 +93,32 @@ impl<'a> Repo<'a> {
 
     /// The repository in another directory, such as a submodule or a linked worktree.
     pub fn at(&self, directory: &Path) -> Self {
+        let config = self
+            .globals
+            .iter()
+            .filter(|(name, _)| sets_config(name))
+            .cloned();
         Self::with(
             self.shim,
-            vec![("-C".into(), Some(directory.into()))],
+            config
+                .chain([("-C".into(), Some(directory.into()))])
+                .collect(),
             LOCATION,
         )
     }
 
     /// This repository without the config that the command line or the environment adds, if there is any.
     pub fn without_overrides(&self) -> Option<Self> {
-        let plain = self
+        let mut plain: Vec<_> = self
             .globals
             .iter()
-            .filter(|(name, _)| name != "-c" && name != "--config-env");
-        let plain: Vec<_> = plain.cloned().collect();
+            .filter(|(name, _)| !sets_config(name))
+            .cloned()
+            .collect();
         let has_overrides = plain.len() < self.globals.len()
             || OVERRIDES.iter().any(|name| env::var_os(name).is_some());
+        // An override may be what lets git open the repository. It is only asked for paths and config.
+        plain.push(("-c".into(), Some("safe.directory=*".into())));
         has_overrides.then(|| Self::with(self.shim, plain, OVERRIDES))
     }
 
@@ -284,6 +294,10 @@ impl<'a> Repo<'a> {
         let directory = self.directory();
         !is_named && directory.is_absolute() && !directory.ancestors().any(may_be_one)
     }
+}
+
+fn sets_config(global: &OsStr) -> bool {
+    global == "-c" || global == "--config-env"
 }
 
 /// Resolves `.` and `..` by the text alone, as git does in a pathspec.

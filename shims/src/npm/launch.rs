@@ -25,7 +25,14 @@ pub(super) struct Launch {
 
 impl Launch {
     pub fn of(words: &[String]) -> Option<Self> {
-        let (spec, args) = words.split_first()?;
+        // These only start the command that follows them.
+        let is_preamble = |word: &&String| {
+            ["cross-env", "corepack", "pnpx"].contains(&package_name(word).as_str())
+                || word
+                    .split_once('=')
+                    .is_some_and(|(name, _)| !name.contains(['/', '-', ':']))
+        };
+        let (spec, args) = words[words.iter().take_while(is_preamble).count()..].split_first()?;
         Some(Self {
             program: package_name(spec),
             args: args.to_vec(),
@@ -46,6 +53,10 @@ impl Launch {
                 .chain(tool.harmless)
                 .any(|harmless| arg == harmless)
                 && !undone
+                && (arg.starts_with('-')
+                    || at
+                        .checked_sub(1)
+                        .is_some_and(|before| tool.verbs.contains(&self.args[before].as_str())))
         };
         let has_verb =
             || possible_verbs(&self.args).any(|at| tool.verbs.contains(&self.args[at].as_str()));

@@ -114,9 +114,6 @@ fn judge_launch(hearing: &mut Hearing, launch: &Launch, depth: usize) -> Result<
     match launch.program.as_str() {
         "npm" => judge_npm(hearing, Program::Npm, &launch.args, Runner::Fetched, depth),
         "npx" => judge_npm(hearing, Program::Npx, &launch.args, Runner::Fetched, depth),
-        "corepack" | "pnpx" => {
-            Launch::of(&launch.args).map_or(Ok(()), |next| judge_launch(hearing, &next, depth + 1))
-        }
         _ => other_managers::as_npm(launch)?
             .iter()
             .try_for_each(|invocation| judge_invocation(hearing, invocation, Runner::Other, depth)),

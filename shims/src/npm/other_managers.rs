@@ -3,6 +3,7 @@
 //! There is no grammar for either, so every word that could be the command counts as one.
 
 use ai_sandbox_denylist::Tool;
+use ai_sandbox_denylist::known::RELEASE_TOOLS;
 
 use super::launch::{Launch, possible_verbs};
 use crate::invocation::Invocation;
@@ -67,6 +68,10 @@ pub(super) fn as_npm(launch: &Launch) -> Result<Vec<Invocation>, Doubt> {
                     guess()?;
                     found.extend(invocation(command, args, &rest[start..], honours_dry_run));
                 }
+            } else if RELEASE_TOOLS.iter().any(|tool| tool.names.contains(&word)) {
+                // Both run a project's programs by their bare name.
+                guess()?;
+                found.extend(invocation("exec", args, &args[at..], honours_dry_run));
             } else if let Some((_, between)) = PREFIXES.iter().find(|(prefix, _)| *prefix == word) {
                 guess()?;
                 pending.push((

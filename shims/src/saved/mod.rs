@@ -156,7 +156,7 @@ impl<'a> Store<'a> {
                     }),
                 );
             })?;
-        // A ref can be fetched from anywhere, and must not be able to write outside the tree.
+        // No save of ours has a path that leaves its worktree, or enters `.git`.
         if files.iter().all(|file| write::is_storable(&file.path)) {
             Ok((manifest, files))
         } else {

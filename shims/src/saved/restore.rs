@@ -17,8 +17,14 @@ impl Store<'_> {
     /// Tells `say` of each step. The save itself stays.
     pub fn restore(&self, saved: &Save, mut say: impl FnMut(String)) -> Result<(), SaveError> {
         let (manifest, mut files) = self.contents(saved)?;
+        let common = |repo: &Repo| repo.path(&["--git-common-dir"]);
         let root = match (&manifest.worktree, self.repo.top()?) {
-            (Some(root), Some(top)) if manifest.is_own && !root.is_dir() => top.to_owned(),
+            // The repository has been moved or copied since.
+            (Some(root), Some(top))
+                if manifest.is_own && common(&self.repo.at(root))? != common(&self.repo)? =>
+            {
+                top.to_owned()
+            }
             (root, _) => root.clone().unwrap_or_default(),
         };
         let owner = self.repo.at(&root);

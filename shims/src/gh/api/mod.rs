@@ -75,11 +75,10 @@ impl<'a> Request<'a> {
                         .iter()
                         .any(|method| listed.contains(&method.as_str())) =>
                 {
-                    for segments in self
-                        .route()?
-                        .paths
-                        .iter()
-                        .filter(|segments| path_fits(path, segments))
+                    for segments in
+                        self.route()?.paths.iter().filter(|segments| {
+                            path_fits(path, segments) && !stores_nothing(segments)
+                        })
                     {
                         if self.passes(*check, segments, |field| self.rest_values(field))? {
                             return Ok(true);
@@ -113,11 +112,7 @@ impl<'a> Request<'a> {
         if route.is_graphql() && route.paths.len() == 1 {
             return Ok(!self.mutations()?.is_empty());
         }
-        Ok(!route.paths.iter().all(|path| {
-            STORES_NOTHING
-                .iter()
-                .any(|pattern| path_fits(pattern, path))
-        }))
+        Ok(!route.paths.iter().all(|path| stores_nothing(path)))
     }
 
     /// The repositories that it writes to. A mutation names its own by opaque ids.
@@ -145,20 +140,20 @@ impl<'a> Request<'a> {
             if !path_fits("repos/**", path) {
                 return Err(target::UNTOLD);
             }
-            let has_placeholder = [owner, name]
+            if ![owner, name]
                 .iter()
-                .any(|part| part.starts_with(['{', ':']));
-            for base in if has_placeholder {
-                target::base(self.invocation, self.checkout)?
-            } else {
-                vec![String::new()]
-            } {
+                .any(|part| part.starts_with(['{', ':']))
+            {
+                targets.push(target::at(&host, owner, name)?);
+                continue;
+            }
+            for base in target::base(self.invocation, self.checkout)? {
                 let mut parts = base.rsplit('/');
                 let (base_name, base_owner) = (
                     parts.next().unwrap_or_default(),
                     parts.next().unwrap_or_default(),
                 );
-                let fill = |part: &'_ str| match part {
+                let fill = |part: &str| match part {
                     "{owner}" | ":owner" => base_owner.to_owned(),
                     "{repo}" | ":repo" => base_name.to_owned(),
                     part => part.to_owned(),
@@ -256,12 +251,12 @@ impl<'a> Request<'a> {
     fn rest_values(&self, field: &[&str]) -> Result<Found> {
         let name = field.first().copied().unwrap_or_default();
         let (mut body, mut query) = (self.body.of_input(name)?, self.query_values(name)?);
+        let fields = self.body.of_fields(name)?;
         if self.body.comes_from_input() {
-            &mut query
+            query.extend(fields);
         } else {
-            &mut body
+            body.extend(fields);
         }
-        .extend(self.body.of_fields(name)?);
         let below = |values: &[Value]| {
             field
                 .iter()
@@ -384,6 +379,12 @@ impl<'a> Request<'a> {
             .cloned()
             .collect())
     }
+}
+
+fn stores_nothing(path: &[String]) -> bool {
+    STORES_NOTHING
+        .iter()
+        .any(|pattern| path_fits(pattern, path))
 }
 
 /// The values that a field may have.

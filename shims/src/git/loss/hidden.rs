@@ -1,4 +1,4 @@
-//! Edits that git has been told not to look at, and so leaves out when it stashes.
+//! Work that git leaves out when it stashes, and then overwrites all the same.
 
 use super::Loss;
 use super::files::{self, Threatened};
@@ -11,9 +11,16 @@ use crate::judge::{Answer, Harm};
 /// undoes itself in the same way.
 pub(crate) fn hidden_edits(repo: &Repo, invocation: &Invocation) -> Answer {
     let mut paths = Vec::new();
-    repo.git("--no-literal-pathspecs ls-files -v -z --full-name -- :/")?
-        .start()?
-        .records(|record| paths.extend(record.strip_prefix(b"h ").map(porcelain::path)))?;
+    // `K` marks an untracked file where a tracked one was, or the reverse. Only `-u` stashes it.
+    let kills = invocation.command != "merge" && !invocation.any_on(&["include-untracked", "all"]);
+    let listing = repo
+        .git("--no-literal-pathspecs ls-files -v -z --full-name --cached")?
+        .args(kills.then_some("--killed"));
+    listing.args(["--", ":/"]).start()?.records(|record| {
+        if let [b'h' | b'K', b' ', path @ ..] = record {
+            paths.push(porcelain::path(path));
+        }
+    })?;
     let Some(top) = (if paths.is_empty() { None } else { repo.top()? }) else {
         return Ok(None);
     };
@@ -24,7 +31,7 @@ pub(crate) fn hidden_edits(repo: &Repo, invocation: &Invocation) -> Answer {
         top.to_owned(),
         files::not_kept(repo, top, threatened, &[":0", "HEAD"])?,
     );
-    let Some(harm) = loss.into_harm("put at risk the assume-unchanged edits in", top) else {
+    let Some(harm) = loss.into_harm("put at risk work that no stash holds, in", top) else {
         return Ok(None);
     };
     // In a clean tree a merge seldom fails, so that save is made without a word.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::Loss;
@@ -179,6 +180,7 @@ impl Overwrite {
         }
         if !threatened.is_empty() {
             let keepers = self.keepers(repo)?;
+            let keepers: Vec<_> = keepers.iter().map(String::as_str).collect();
             loss.add(
                 root.to_owned(),
                 files::not_kept(repo, root, threatened, &keepers)?,
@@ -204,20 +206,45 @@ impl Overwrite {
         Ok(())
     }
 
-    fn keepers(&self, repo: &Repo) -> Result<Vec<&str>> {
-        let mut keepers = KEEPERS.to_vec();
-        keepers.extend(self.keeps_index.then_some(":0"));
-        if let Source::Tree(tree) = &self.source {
-            keepers.push(tree);
-        }
-        // What a merge wrote, it can write again. After `git stash pop` the same files may be all there is.
-        let names: Vec<_> = OPERATIONS
+    fn keepers(&self, repo: &Repo) -> Result<Vec<String>> {
+        let mut keepers: Vec<String> = KEEPERS
             .iter()
+            .chain(self.keeps_index.then_some(&":0"))
+            .map(|name| (*name).to_owned())
+            .collect();
+        if let Source::Tree(tree) = &self.source {
+            keepers.push(tree.clone());
+        }
+        let names: Vec<_> = ["HEAD"]
+            .iter()
+            .chain(OPERATIONS)
             .map(|name| name.as_bytes().to_vec())
             .collect();
-        if repo.objects(&names)?.iter().any(Option::is_some) {
-            keepers.extend(OPERATIONS.iter().chain(&["AUTO_MERGE"]));
+        let found = repo.objects(&names)?;
+        // What a merge wrote, it can write again. After `git stash pop` the same files may be all there is.
+        if found.iter().skip(1).any(Option::is_some) {
+            keepers.extend(
+                OPERATIONS
+                    .iter()
+                    .chain(&["AUTO_MERGE"])
+                    .map(|name| (*name).to_owned()),
+            );
         }
+        // After `checkout --orphan`, every file is staged, and is still on the branch that it came from.
+        if found.first() == Some(&None) {
+            keepers.extend(repo.git("for-each-ref --sort=-committerdate --count=16 --format=%(objectname) refs/heads")?.lines()?);
+        }
+        // `merge --squash` leaves no ref, but its message names the commit.
+        let message = repo
+            .git_dir()?
+            .and_then(|git_dir| fs::read_to_string(git_dir.join("SQUASH_MSG")).ok());
+        keepers.extend(message.and_then(|text| {
+            Some(
+                text.lines()
+                    .find_map(|line| line.strip_prefix("commit "))?
+                    .to_owned(),
+            )
+        }));
         Ok(keepers)
     }
 

@@ -1,17 +1,19 @@
 //! Commands that remove files outright: `clean`, `worktree remove` and the forced `submodule` commands.
 
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::files::{self, Threatened};
-use super::overwrite::Overwrite;
+use super::overwrite::{Overwrite, Source, Takes};
 use super::{CommitKind, Loss, LostCommit};
 use crate::git::porcelain::{self, GITLINK};
 use crate::git::query::QueryError;
 use crate::git::repo::{Repo, Result, normalise};
 use crate::invocation::Invocation;
-use crate::judge::{Answer, Harm};
+use crate::judge::{Answer, Doubt, Harm};
+use crate::text::word;
 
 /// Judged by git's own dry run, which can list more than the pathspec suggests.
 pub(crate) fn clean(repo: &Repo, invocation: &Invocation) -> Answer {
@@ -85,13 +87,30 @@ pub(crate) fn worktree(repo: &Repo, invocation: &Invocation) -> Answer {
         return Ok(None);
     };
     let other = repo.at(&root);
-    let mut loss = Overwrite {
-        takes_untracked: true,
+    other
+        .top()?
+        .ok_or(Doubt::Unknowable("git cannot open that worktree"))?;
+    let is_forced = invocation.on("force");
+    if is_forced && let Some(submodule) = with_unpushed_commits(repo, &root)? {
+        return Ok(Some(Harm::would(format!(
+            "drop the unpushed commits of the submodule {}",
+            word(submodule)
+        ))));
+    }
+    // Without force git stops at any change that it can see.
+    let takes = if is_forced {
+        Takes::Everything
+    } else {
+        Takes::ConflictsAndHidden
+    };
+    let overwrite = Overwrite {
+        takes,
+        takes_untracked: is_forced,
         takes_skipped: true,
         recurses: Some(true),
         ..Overwrite::default()
-    }
-    .loss(&other)?;
+    };
+    let mut loss = overwrite.loss(&other)?;
     // Commits on a detached HEAD are held by this worktree's reflog alone.
     let stray = other
         .git("rev-list -n1 HEAD --not --branches --remotes --tags")?
@@ -145,25 +164,13 @@ pub(crate) fn submodules(repo: &Repo, invocation: &Invocation) -> Answer {
     else {
         return Ok(None);
     };
-    let mut found = Vec::new();
-    let listing = match &invocation.operands[..] {
-        [] => repo.git("--no-literal-pathspecs ls-files -s -z --full-name -- :/")?,
-        pathspec => repo.git("ls-files -s -z --full-name --")?.args(pathspec),
-    };
-    listing.start()?.records(|record| {
-        let entry = porcelain::fields(record, b'\t').filter(|([mode, _, _], _)| *mode == GITLINK);
-        found.extend(entry.map(|([_, id, _], path)| (id.to_owned(), top.join(path))));
-    })?;
     let mut loss = Loss::default();
-    for (id, root) in found
-        .into_iter()
-        .filter(|(_, root)| root.join(".git").exists())
-    {
+    for (id, root) in populated(repo, top, &invocation.operands)? {
         let submodule = repo.at(&root);
         let source = submodule
             .resolve(id)?
             .filter(|_| !removes)
-            .map(super::overwrite::Source::Tree)
+            .map(Source::Tree)
             .unwrap_or_default();
         let recurses = Some(removes || invocation.on("recursive"));
         loss.trees.extend(
@@ -178,4 +185,40 @@ pub(crate) fn submodules(repo: &Repo, invocation: &Invocation) -> Answer {
         );
     }
     Ok(loss.into_harm("discard uncommitted work in", top))
+}
+
+/// The submodules that are checked out, each with the commit that the index has for it.
+fn populated(repo: &Repo, top: &Path, pathspec: &[OsString]) -> Result<Vec<(String, PathBuf)>> {
+    let mut found = Vec::new();
+    let listing = match pathspec {
+        [] => repo.git("--no-literal-pathspecs ls-files -s -z --full-name -- :/")?,
+        pathspec => repo.git("ls-files -s -z --full-name --")?.args(pathspec),
+    };
+    listing.start()?.records(|record| {
+        let entry = porcelain::fields(record, b'\t').filter(|([mode, _, _], _)| *mode == GITLINK);
+        found.extend(entry.map(|([_, id, _], path)| (id.to_owned(), top.join(path))));
+    })?;
+    found.retain(|(_, root)| root.join(".git").exists());
+    Ok(found)
+}
+
+/// A worktree's submodules keep their objects in its own git folder, which goes with it.
+fn with_unpushed_commits(repo: &Repo, worktree: &Path) -> Result<Option<PathBuf>> {
+    let mut pending = populated(&repo.at(worktree), worktree, &[])?;
+    while let Some((_, root)) = pending.pop() {
+        // A link could lead a submodule back to its parent.
+        if root.is_symlink() {
+            continue;
+        }
+        let submodule = repo.at(&root);
+        if !submodule
+            .git("rev-list -n1 --all --not --remotes --tags")?
+            .output()?
+            .is_empty()
+        {
+            return Ok(Some(root));
+        }
+        pending.extend(populated(&submodule, &root, &[])?);
+    }
+    Ok(None)
 }

@@ -10,7 +10,7 @@ use ai_sandbox_denylist::policy::Policy;
 use once_cell::unsync::OnceCell;
 
 use self::plan::{Destination, Update};
-use super::repo::{self, Repo};
+use super::repo::{self, Object, Repo};
 use crate::invocation::Invocation;
 use crate::judge::{Answer, Doubt, Harm};
 use crate::text::word;
@@ -51,7 +51,7 @@ impl<'a> Push<'a> {
                     .into_iter()
                     .any(|(name, _)| target == name || target.ends_with(&format!("/{name}")))
         };
-        let is_mirror = self.invocation.on("mirror") || self.mirrors()?.is_some();
+        let is_mirror = self.is_mirror()?;
         self.first("overwrite", |_, update| {
             Ok(!is_mirror
                 && !update.source.is_empty()
@@ -60,8 +60,7 @@ impl<'a> Push<'a> {
     }
 
     pub fn deletes(&self) -> Answer {
-        // A mirror's deletions are its own rule's business, and the plan can only guess at them.
-        let is_mirror = self.invocation.on("mirror") || self.mirrors()?.is_some();
+        let is_mirror = self.is_mirror()?;
         self.first("delete", |_, update| {
             Ok(!is_mirror && update.source.is_empty())
         })
@@ -98,15 +97,31 @@ impl<'a> Push<'a> {
     }
 
     pub fn carries_saved_work(&self) -> Answer {
-        let mut updates = self
+        let saves = self
+            .repo
+            .refs()?
+            .iter()
+            .filter(|found| found.name.starts_with(saved::NAMESPACE));
+        let saves: Vec<_> = saves.map(|found| &found.id).collect();
+        if saves.is_empty() {
+            return Ok(None);
+        }
+        let updates = self
             .plan()?
             .iter()
             .flat_map(|destination| &destination.updates);
-        Harm::when(updates.any(|update| {
-            update
-                .source
-                .contains(saved::NAMESPACE.trim_start_matches("refs/"))
-        }))
+        let sources: Vec<_> = updates
+            .map(|update| update.source.as_bytes().to_vec())
+            .collect();
+        let objects = self.repo.objects(&sources)?;
+        // A branch that is at such a commit was put there on purpose.
+        let is_save = |(name, object): (&Vec<u8>, &Option<Object>)| {
+            !name.starts_with(b"refs/heads/")
+                && object
+                    .as_ref()
+                    .is_some_and(|object| saves.contains(&&object.id))
+        };
+        Harm::when(sources.iter().zip(&objects).any(is_save))
     }
 
     pub fn goes_to_unlisted(&self) -> Answer {
@@ -151,6 +166,11 @@ impl<'a> Push<'a> {
                 .collect(),
             _ => Some(Vec::new()),
         }
+    }
+
+    /// What a mirror forces and deletes is its own rule's business, and the plan can only guess at it.
+    fn is_mirror(&self) -> Result<bool, Doubt> {
+        Ok(self.invocation.on("mirror") || self.mirrors()?.is_some())
     }
 
     fn plan(&self) -> Result<&[Destination], Doubt> {

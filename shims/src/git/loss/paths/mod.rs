@@ -1,18 +1,16 @@
 //! Reads `reset`, `checkout`, `restore` and their kin as the overwrite that each amounts to.
 
-use std::collections::BTreeSet;
+mod pathspec;
+mod targets;
+
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use once_cell::unsync::OnceCell;
 
 use super::Loss;
-use super::files::{self, Threatened};
 use super::overwrite::{Overwrite, Source, Takes};
-use crate::git::porcelain;
-use crate::git::repo::{Repo, normalise};
-use crate::input;
+use crate::git::repo::Repo;
 use crate::invocation::Invocation;
 use crate::judge::{Answer, Doubt};
 
@@ -194,7 +192,7 @@ impl<'a> Paths<'a> {
                 },
                 ..base
             })),
-            _ => {
+            "checkout-index" => {
                 let overwrite = Overwrite {
                     source: Source::Index,
                     keeps_index: true,
@@ -211,6 +209,9 @@ impl<'a> Paths<'a> {
                     ..overwrite
                 }))
             }
+            _ => Err(Doubt::Unknowable(
+                "the gate cannot tell which files it overwrites",
+            )),
         }
     }
 
@@ -291,154 +292,5 @@ impl<'a> Paths<'a> {
             .iter()
             .find(|found| is_its_branch(&found.name))
             .map(|found| Source::Tree(found.id.clone())))
-    }
-
-    fn pathspec(&self, skipped: usize) -> Result<Vec<OsString>> {
-        match self.invocation.value("pathspec-from-file") {
-            Some(file) => self.listed(file, self.invocation.on("pathspec-file-nul")),
-            None => Ok(self
-                .invocation
-                .operands
-                .iter()
-                .skip(skipped)
-                .cloned()
-                .collect()),
-        }
-    }
-
-    fn listed(&self, file: &OsStr, ends_with_nul: bool) -> Result<Vec<OsString>> {
-        let path = if file == "-" {
-            file.into()
-        } else {
-            self.repo.directory().join(file)
-        };
-        if file != "-" && !path.exists() {
-            return Ok(Vec::new());
-        }
-        let bytes = input::named(&path)?;
-        let entries = bytes
-            .split(|&byte| byte == if ends_with_nul { 0 } else { b'\n' })
-            .filter(|entry| !entry.is_empty());
-        let decode = |entry: &[u8]| match ends_with_nul {
-            true => Some(porcelain::path(entry)),
-            false => porcelain::unquote(entry.strip_suffix(b"\r").unwrap_or(entry)),
-        };
-        Ok(entries.filter_map(decode).map(Into::into).collect())
-    }
-
-    /// What `checkout-index` writes. Its `--all` stays below the current directory.
-    fn index_paths(&self) -> Result<Vec<OsString>> {
-        match self.invocation {
-            all if all.on("all") => Ok(vec![".".into()]),
-            piped if piped.on("stdin") => self.listed("-".as_ref(), piped.on("z")),
-            named => Ok(named.operands.clone()),
-        }
-    }
-
-    /// The absolute path that each pathspec has, if it is taken for one file's name.
-    fn as_files(&self, pathspec: &[OsString]) -> Result<BTreeSet<PathBuf>> {
-        let top = self.repo.top()?.unwrap_or(Path::new(""));
-        let here = Some(self.repo.directory())
-            .filter(|here| here.starts_with(top))
-            .unwrap_or_else(|| top.to_owned());
-        let mut files = BTreeSet::new();
-        for spec in pathspec {
-            let (base, name) = match spec.as_bytes() {
-                [b':', b'/', name @ ..] => (top, name),
-                [b':', b'(', rest @ ..] => {
-                    let (magic, name) = rest.split_at(
-                        rest.iter()
-                            .position(|&byte| byte == b')')
-                            .map_or(0, |end| end + 1),
-                    );
-                    (
-                        if String::from_utf8_lossy(magic).contains("top") {
-                            top
-                        } else {
-                            &here
-                        },
-                        name,
-                    )
-                }
-                name => (here.as_path(), name),
-            };
-            files.extend([
-                normalise(&base.join(OsStr::from_bytes(name))),
-                normalise(&here.join(spec)),
-            ]);
-        }
-        Ok(files)
-    }
-
-    /// The files that `git mv -f` would replace.
-    fn moved_over(&self) -> Result<Loss> {
-        let Some((destination, sources)) = self.invocation.operands.split_last() else {
-            return Ok(Loss::default());
-        };
-        let destination = self.repo.directory().join(destination);
-        let is_folder = destination
-            .symlink_metadata()
-            .is_ok_and(|found| found.is_dir());
-        let targets = sources
-            .iter()
-            .map(|source| match Path::new(source).file_name() {
-                Some(name) if is_folder => normalise(&destination.join(name)),
-                _ => normalise(&destination),
-            });
-        let targets: Vec<_> = targets
-            .filter(|target| target.symlink_metadata().is_ok_and(|found| !found.is_dir()))
-            .collect();
-        if targets.is_empty() {
-            return Ok(Loss::default());
-        }
-        let pathspec = targets.iter().map(Into::into).collect();
-        Ok(Overwrite {
-            source: Source::Index,
-            pathspec,
-            takes_untracked: true,
-            takes_ignored: true,
-            takes_skipped: true,
-            ..Overwrite::default()
-        }
-        .loss(self.repo)?)
-    }
-
-    /// The files that `git checkout-index -f --prefix` would replace, wherever that leads.
-    fn exported_over(&self, prefix: &OsStr) -> Result<(Reach, Loss)> {
-        let (paths, mut loss) = (self.index_paths()?, Loss::default());
-        if let Some(top) = self.repo.top()?.filter(|_| !paths.is_empty()) {
-            let mut threatened = Vec::new();
-            self.repo
-                .git("ls-files -z --full-name --")?
-                .args(paths)
-                .start()?
-                .records(|name| {
-                    // An export to a folder outside the working tree replaces no work of this repository's.
-                    let target =
-                        normalise(&top.join(porcelain::path(&[prefix.as_bytes(), name].concat())));
-                    let tracked = target
-                        .strip_prefix(top)
-                        .ok()
-                        .filter(|target| *target == porcelain::path(name));
-                    threatened.extend(
-                        tracked
-                            .into_iter()
-                            .flat_map(|path| files::in_the_way(top, path))
-                            .map(Threatened::on_disk),
-                    );
-                })?;
-            loss.add(
-                top.to_owned(),
-                files::not_kept(self.repo, top, threatened, &[":0", "HEAD"])?,
-            );
-        }
-        Ok((
-            if self.invocation.on("all") {
-                Reach::Swept
-            } else {
-                Reach::Named
-            },
-            loss,
-        ))
     }
 }

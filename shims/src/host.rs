@@ -1,0 +1,18 @@
+//! Small questions about the machine that several parts ask.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, access};
+
+/// Also false on a `noexec` mount.
+pub fn is_executable(path: &Path) -> bool {
+    path.is_file() && access(path, Access::EXEC_OK).is_ok()
+}
+
+/// The folder that a variable such as `XDG_STATE_HOME` names. One that is not absolute counts as not set.
+pub fn folder(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
+}

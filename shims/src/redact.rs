@@ -1,0 +1,51 @@
+//! A command line as the log may hold it. `text` masks what looks like a secret; this also masks what stands where one would.
+
+use std::ffi::OsString;
+
+use ai_sandbox_denylist::Tool;
+use ai_sandbox_denylist::known::SECRET_BEARING_RULES;
+
+use crate::tables::grammars;
+use crate::text::{MASK, line, names_a_secret};
+
+pub(crate) fn arguments(args: &[OsString], rule: &str) -> Vec<String> {
+    let args: Vec<String> = args.iter().map(line).collect();
+    let bears_secrets = SECRET_BEARING_RULES.contains(&rule)
+        || args
+            .iter()
+            .any(|arg| arg == "secret" || arg.contains("/secrets/"));
+    let redact = |(at, arg): (usize, &String)| {
+        let before = at.checked_sub(1).map_or("", |before| args[before].as_str());
+        match () {
+            () if announces_a_secret(before) => MASK.to_owned(),
+            () if !bears_secrets => arg.clone(),
+            // Whatever follows an option may be its value, even if it looks like an option too.
+            () if before.starts_with('-') && !before.contains('=') => MASK.to_owned(),
+            () => without_value(arg),
+        }
+    };
+    args.iter().enumerate().map(redact).collect()
+}
+
+/// Such as `--otp` or `oauth_token`, but not the commands `secret` and `token`.
+fn announces_a_secret(word: &str) -> bool {
+    !word.contains(['=', ' '])
+        && names_a_secret(word)
+        && (word.starts_with('-') || word.contains('_'))
+}
+
+/// Keeps a command's own word or an option's name, since a secret of no known shape could be anything else.
+fn without_value(arg: &str) -> String {
+    let mut commands = Tool::ALL
+        .into_iter()
+        .flat_map(grammars)
+        .flat_map(|grammar| grammar.commands);
+    match arg.split_once('=') {
+        Some((name, _)) if name.starts_with("--") => format!("{name}={MASK}"),
+        None if arg.starts_with("--") || (arg.starts_with('-') && arg.len() == 2) => arg.to_owned(),
+        None if commands.any(|command| command.name.rsplit(' ').next() == Some(arg)) => {
+            arg.to_owned()
+        }
+        _ => MASK.to_owned(),
+    }
+}

@@ -1,0 +1,147 @@
+//! Uncommon states in which work could be lost, or everyday git refused.
+
+mod common;
+
+use common::{Ran, Shell, repository, script};
+
+fn after(setup: &str, text: &str) -> Ran {
+    let sandbox = repository();
+    sandbox.setup(setup).expect("the setup");
+    sandbox.guarded(text)
+}
+
+const RESTORE: &str =
+    "ai-sandbox saved restore $(ai-sandbox saved list | cut -d' ' -f1) >/dev/null";
+
+#[test]
+fn a_stash_saves_what_stands_where_a_tracked_file_was() {
+    let setup = "rm README.md; mkdir README.md; echo precious >README.md/notes";
+    assert_eq!(
+        after(
+            setup,
+            &format!("git stash -q && {RESTORE} && cat README.md/notes")
+        )
+        .succeeded(),
+        "precious\n"
+    );
+}
+
+#[test]
+fn removing_a_worktree_loses_nothing_that_git_overlooks() {
+    let hidden = "git worktree add -q ../other; cd ../other; git update-index --assume-unchanged README.md; echo precious >README.md";
+    assert_eq!(
+        after(
+            hidden,
+            &format!("git worktree remove ../other && {RESTORE} && cat ../other/README.md")
+        )
+        .succeeded(),
+        "precious\n"
+    );
+    let submodule = "submodule lib; git worktree add -q ../other; cd ../other; git -c protocol.file.allow=always submodule -q update --init";
+    after(submodule, "git worktree remove --force ../other").succeeded();
+    let unpushed = format!("{submodule}; (cd lib; commit notes.txt); git commit -qam 'Bump lib'");
+    assert!(
+        after(&unpushed, "git worktree remove --force ../other")
+            .was_refused("git.worktree.remove")
+            .contains("unpushed commits")
+    );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_repository_that_only_an_override_makes_safe_is_still_judged() {
+    let setup = "hook pre-commit; git worktree add -q ../other; echo edit >>../other/README.md; chown -R 1234 . ../other";
+    let git = "git -c 'safe.directory=*'";
+    after(setup, &format!("{git} worktree remove --force ../other"))
+        .was_refused("git.worktree.remove");
+    after(
+        setup,
+        &format!("{git} -c core.hooksPath=/dev/null commit --allow-empty -m x"),
+    )
+    .was_refused("git.hook.override");
+}
+
+#[test]
+fn only_a_hook_manager_may_unset_a_hooks_path_that_is_in_use() {
+    let sandbox = repository();
+    sandbox
+        .setup("mkdir .hooks; git config core.hooksPath .hooks; hook pre-commit")
+        .unwrap();
+    sandbox
+        .guarded("git config --unset core.hooksPath")
+        .was_refused("git.hook.config");
+    script(
+        &sandbox.root().join("husky"),
+        "git config --unset core.hooksPath || exit",
+    );
+    sandbox.guarded("../husky").succeeded();
+}
+
+#[test]
+fn files_that_a_branch_holds_are_not_lost() {
+    after("git checkout -q --orphan pages", "git rm -qrf .").succeeded();
+    after(
+        "unmerged topic; git merge -q --squash topic",
+        "git reset -q --hard",
+    )
+    .succeeded();
+    after(
+        "git checkout -q --orphan pages; echo edit >>README.md",
+        "git rm -qrf .",
+    )
+    .was_refused("git.discard.directory");
+}
+
+#[test]
+fn a_known_tools_discard_saves_files_and_branches_alike() {
+    let sandbox = repository();
+    sandbox
+        .setup("unmerged topic; echo edit >>README.md")
+        .unwrap();
+    script(
+        &sandbox.root().join("lefthook"),
+        "git checkout -qf -B topic main || exit",
+    );
+    assert_eq!(
+        sandbox
+            .guarded("../lefthook")
+            .stderr
+            .matches("ai-sandbox: saved:")
+            .count(),
+        2
+    );
+}
+
+#[test]
+fn a_file_named_through_a_link_is_a_named_discard() {
+    let ran = after(
+        "ln -s work ../link; echo edit >>README.md",
+        "git restore $FIXTURE/link/README.md",
+    );
+    assert!(
+        ran.code == Some(0) && ran.stderr.starts_with("ai-sandbox: saved:"),
+        "{ran:#?}"
+    );
+}
+
+#[test]
+fn a_copied_repository_restores_into_itself() {
+    let text = format!(
+        "git restore README.md && cp -R . ../copy && cd ../copy && {RESTORE} && grep -l edit README.md ../work/README.md"
+    );
+    assert_eq!(
+        after("echo edit >>README.md", &text).succeeded(),
+        "README.md\n"
+    );
+}
+
+#[test]
+fn a_save_cannot_be_pushed_by_its_id() {
+    let text = "git restore README.md; git push origin $(git rev-parse --glob=refs/ai-sandbox):refs/heads/leak";
+    after("echo edit >>README.md", text).was_refused("git.push.saved-work");
+}
+
+#[test]
+fn a_caller_may_ignore_sigchld() {
+    after("", "bash -c \"trap '' CHLD; exec git checkout -q main\"").succeeded();
+}
