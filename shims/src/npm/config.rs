@@ -141,7 +141,7 @@ impl<'a> Config<'a> {
     fn find(&self, key: &str, files: &[String]) -> Option<String> {
         if let Some(given) = self.invocation.last(key) {
             return Some(given.value.as_ref().map_or(given.on.to_string(), |value| {
-                value.to_string_lossy().into_owned()
+                npmrc::fill(value.to_string_lossy().trim())
             }));
         }
         if matches!(self.runner, Runner::Other) {

@@ -51,7 +51,7 @@ fn unquote(text: &str) -> String {
 }
 
 /// Replaces `${NAME}` if the variable is set, and `${NAME?}` in any case.
-fn fill(text: &str) -> String {
+pub(super) fn fill(text: &str) -> String {
     let mut pieces = text.split("${");
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
