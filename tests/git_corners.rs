@@ -62,22 +62,6 @@ fn a_repository_that_only_an_override_makes_safe_is_still_judged() {
 }
 
 #[test]
-fn only_a_hook_manager_may_unset_a_hooks_path_that_is_in_use() {
-    let sandbox = repository();
-    sandbox
-        .setup("mkdir .hooks; git config core.hooksPath .hooks; hook pre-commit")
-        .unwrap();
-    sandbox
-        .guarded("git config --unset core.hooksPath")
-        .was_refused("git.hook.config");
-    script(
-        &sandbox.root().join("husky"),
-        "git config --unset core.hooksPath || exit",
-    );
-    sandbox.guarded("../husky").succeeded();
-}
-
-#[test]
 fn files_that_a_branch_holds_are_not_lost() {
     after("git checkout -q --orphan pages", "git rm -qrf .").succeeded();
     after(

@@ -123,9 +123,6 @@ pub static CREDENTIAL_CONSUMERS: &[&str] = &[
 /// gh's extensions are consumers too. They run from a folder with this in its path.
 pub const GH_EXTENSIONS: &str = "/extensions/gh-";
 
-/// These unset `core.hooksPath` when they are uninstalled or reset.
-pub static HOOK_MANAGERS: &[&str] = &["husky", "lefthook"];
-
 /// Commands that match these rules may have a secret of any shape among their arguments.
 pub static SECRET_BEARING_RULES: &[&str] = &[
     "gh.secret",

@@ -3,9 +3,7 @@
 use std::path::Path;
 use std::{fs, iter};
 
-use ai_sandbox_denylist::known::{
-    CREDENTIAL_CONSUMERS, DISCARDERS, Discarder, GH_EXTENSIONS, HOOK_MANAGERS,
-};
+use ai_sandbox_denylist::known::{CREDENTIAL_CONSUMERS, DISCARDERS, Discarder, GH_EXTENSIONS};
 
 const SHELLS: &[&str] = &["sh", "dash", "bash", "ash", "zsh", "ksh", "busybox"];
 const INTERPRETERS: &[&str] = &["python", "pypy", "node", "bun", "perl", "ruby"];
@@ -133,9 +131,4 @@ pub(crate) fn is_known_discarder(shows: impl Fn(&&str) -> bool) -> bool {
             None => signs_without_proc.iter().any(&shows),
         },
     )
-}
-
-/// Whether git was started by a tool that has been asked to take its own hooks away.
-pub(crate) fn is_hook_manager() -> bool {
-    Process::parent().is_some_and(|parent| parent.runs(HOOK_MANAGERS))
 }

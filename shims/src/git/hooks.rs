@@ -8,7 +8,6 @@ use super::config::is_true;
 use super::query::QueryError;
 use super::repo::{Repo, Result, normalise};
 use super::{alias, parse};
-use crate::ancestry;
 use crate::host::is_executable;
 use crate::invocation::Invocation;
 use crate::judge::{Answer, Harm};
@@ -90,7 +89,6 @@ pub(super) fn turned_off(repo: &Repo, invocation: &Invocation) -> Answer {
     match value {
         _ if is_other_file => Ok(None),
         Some(path) if lower == "core.hookspath" => moves_hooks_out(repo, invocation, path),
-        None if lower == "core.hookspath" && removes => unsets_hooks_path(repo, invocation),
         _ if lower.starts_with("hook.") && (removes || value.is_some()) => {
             let (name, setting) = key[5..]
                 .rsplit_once('.')
@@ -123,25 +121,6 @@ fn folder_with_hooks(repo: &Repo) -> Result<Option<PathBuf>> {
     let has_hooks =
         |folder: &PathBuf| fs::read_dir(folder).is_ok_and(|entries| entries.flatten().any(is_hook));
     Ok(repo.path(&["--git-path", "hooks"])?.filter(has_hooks))
-}
-
-fn unsets_hooks_path(repo: &Repo, invocation: &Invocation) -> Answer {
-    let scope = ["global", "system", "worktree"]
-        .into_iter()
-        .find(|scope| invocation.on(scope))
-        .unwrap_or("local");
-    let is_in_force = repo
-        .config()?
-        .last("core.hookspath")
-        .is_some_and(|entry| entry.scope == scope);
-    let usual = repo
-        .path(&["--git-common-dir"])?
-        .map(|common| common.join("hooks"));
-    Harm::when(
-        is_in_force
-            && folder_with_hooks(repo)?.is_some_and(|folder| Some(folder) != usual)
-            && !ancestry::is_hook_manager(),
-    )
 }
 
 fn moves_hooks_out(repo: &Repo, invocation: &Invocation, path: &OsStr) -> Answer {
