@@ -17,6 +17,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::{env, fs, io};
 
+use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::policy::{self, Policy, PolicyError};
 
 pub const BINARY: &str = "ai-sandbox";
@@ -50,6 +51,14 @@ impl Program {
             Self::Gh => "gh",
             Self::Npm => "npm",
             Self::Npx => "npx",
+        }
+    }
+
+    pub fn tool(self) -> Tool {
+        match self {
+            Self::Git => Tool::Git,
+            Self::Gh => Tool::Gh,
+            Self::Npm | Self::Npx => Tool::Npm,
         }
     }
 

@@ -47,18 +47,19 @@ pub fn judge(call: Call, policy: &Policy) -> Result<Verdict, PolicyError> {
 }
 
 pub(crate) fn hear<'a>(call: Call<'a>, policy: &'a Policy) -> Result<Hearing<'a>, PolicyError> {
+    let tool = call.program.tool();
     let mut hearing = Hearing {
         call,
         policy,
         verdict: Verdict::default(),
         environment: Vec::new(),
-        templates: own_rules::templates(policy)?,
+        templates: own_rules::templates(policy, tool)?,
         fault: None,
     };
-    let (tool, outcome) = match call.program {
-        Program::Git => (Tool::Git, git::judge(&mut hearing)),
-        Program::Gh => (Tool::Gh, gh::judge(&mut hearing)),
-        Program::Npm | Program::Npx => (Tool::Npm, npm::judge(&mut hearing)),
+    let outcome = match tool {
+        Tool::Git => git::judge(&mut hearing),
+        Tool::Gh => gh::judge(&mut hearing),
+        Tool::Npm => npm::judge(&mut hearing),
     };
     if let Err(doubt) = outcome {
         hearing.verdict.findings.push(Finding {
@@ -208,10 +209,8 @@ impl Hearing<'_> {
         }
     }
 
-    pub fn has_own_rules(&self, tool: Tool) -> bool {
-        self.templates
-            .iter()
-            .any(|template| template.invocation.tool == tool)
+    pub fn has_own_rules(&self) -> bool {
+        !self.templates.is_empty()
     }
 
     pub fn apply_own(&mut self, invocation: &Invocation) {

@@ -19,16 +19,27 @@ pub(crate) struct Template<'a> {
 
 /// Checks all that can be wrong with a policy's own rules, regexes too.
 pub fn validate(policy: &Policy) -> Result<(), PolicyError> {
-    templates(policy)?;
+    Tool::ALL
+        .into_iter()
+        .try_for_each(|tool| templates(policy, tool).map(drop))?;
     policy
         .own_rules
         .iter()
         .try_for_each(|rule| rule.regex().map(drop))
 }
 
-pub(crate) fn templates(policy: &Policy) -> Result<Vec<Template<'_>>, PolicyError> {
+/// Leaves out the rules for other tools, whose grammars a shim then never has to load.
+pub(crate) fn templates(policy: &Policy, tool: Tool) -> Result<Vec<Template<'_>>, PolicyError> {
     let mut templates = Vec::new();
-    for rule in &policy.own_rules {
+    let is_relevant = |rule: &&OwnRule| {
+        let program = rule
+            .command
+            .value
+            .first()
+            .and_then(|name| Program::named(name.as_ref()));
+        program.is_none_or(|program| program.tool() == tool)
+    };
+    for rule in policy.own_rules.iter().filter(is_relevant) {
         let readings =
             read(&rule.command.value).map_err(|why| rule.command.error(Problem::Command(why)))?;
         templates.extend(
@@ -44,10 +55,7 @@ impl Template<'_> {
     /// A rule for a group, such as `gh release`, covers the commands in it.
     pub fn matches(&self, invocation: &Invocation) -> Result<bool, PolicyError> {
         let pattern = &self.invocation;
-        let below = invocation
-            .command
-            .strip_prefix(pattern.command)
-            .filter(|_| invocation.tool == pattern.tool);
+        let below = invocation.command.strip_prefix(pattern.command);
         if !below.is_some_and(|below| below.is_empty() || below.starts_with(' ')) {
             return Ok(false);
         }

@@ -89,7 +89,7 @@ fn judge_line(
     // Helpers all speak one protocol, whatever they are called.
     let is_helper = name.starts_with("credential-") && !name.starts_with("credential-cache");
     let name = if is_helper { "credential-store" } else { name };
-    if tables::is_watched(Tool::Git, name) || hearing.has_own_rules(Tool::Git) {
+    if tables::is_watched(Tool::Git, name) || hearing.has_own_rules() {
         for invocation in parse::readings(name, line.args)? {
             *marker = if invocation.on("auto") {
                 format!("{} --auto", invocation.command)

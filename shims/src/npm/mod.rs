@@ -84,7 +84,7 @@ fn judge_invocation(
         return Ok(());
     }
     let launches = launch::launches(invocation, &config);
-    if hearing.has_own_rules(Tool::Npm) {
+    if hearing.has_own_rules() {
         // A rule for `npx tool` holds at any version, and in `-c` text.
         for Launch { program, args } in &launches {
             let operands = [program].into_iter().chain(args).map(Into::into).collect();
