@@ -149,11 +149,16 @@ fn condas_tools_and_a_second_node_are_gated() {
         assert!(versions.contains(version), "{versions}");
     }
     let proof = prove(&image, "conda and two Nodes");
-    proof.includes(&[
-        "push-force (/usr/bin/git)",
-        "gh-pr-merge (/usr/bin/gh)",
-        "npm-publish (/usr/bin/npm)",
-    ]);
+    for other in ["(/usr/bin/git)", "(/usr/bin/gh)", "(/usr/bin/npm)"] {
+        let is_its_case = |result: &&serde_json::Value| {
+            result["rule"].is_string() && result["id"].as_str().unwrap().ends_with(other)
+        };
+        assert_eq!(
+            proof.with("passed").into_iter().filter(is_its_case).count(),
+            2,
+            "{other}"
+        );
+    }
 }
 
 /// The image holds one file, gh: no libc, loader, shell, `/etc/passwd` or `/tmp`.
