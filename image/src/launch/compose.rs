@@ -8,10 +8,9 @@ use super::Result;
 use super::describe::{
     Container, NO_NEW_PRIVILEGES, OWN_FOLDER, Sandbox, Subnet, TMPFS, WORKSPACE,
 };
-use super::engine::Engine;
+use super::engine::{Engine, EngineName, NO_HOST_ADDRESS};
 use super::image::Recipe;
 use super::options::{AgentName, name};
-use super::run::NO_HOST_ADDRESS;
 use crate::error::At;
 
 const HEADING: &str =
@@ -20,8 +19,14 @@ const HEADING: &str =
 pub(super) fn file(sandbox: &Sandbox, recipe: &Recipe, subnet: Subnet) -> Result<String> {
     let (options, project) = (sandbox.options, sandbox.project());
     let folder = sandbox.workspace.join(OWN_FOLDER);
-    let engine = Engine::find(options.engine).ok();
+    // Where both are installed, `docker compose` is what will read the file.
+    let engine = Engine::find(options.engine.or(Some(EngineName::Docker)))
+        .or_else(|_| Engine::find(options.engine))
+        .ok();
     let container = sandbox.agent_container(&folder, subnet)?;
+    engine
+        .iter()
+        .try_for_each(|engine| engine.check_mounts(&container.mounts))?;
     let arguments: Map<_, _> = recipe
         .arguments
         .iter()
@@ -76,8 +81,8 @@ pub(super) fn file(sandbox: &Sandbox, recipe: &Recipe, subnet: Subnet) -> Result
             json!({ "networks": ["inside"], "dns": ["127.0.0.1"], "depends_on": ["proxy"] }),
         );
         let mut proxy = service(&sandbox.proxy_container(&folder)?, sandbox);
-        // The agent's build makes the image; a second build of the same name would clash with it.
-        let own = json!({ "image": image["image"], "pull_policy": "never" });
+        // Two builds of one name would clash.
+        let own = json!({ "image": format!("localhost/{project}-proxy"), "build": image["build"] });
         merge(
             &mut proxy,
             options
@@ -91,11 +96,12 @@ pub(super) fn file(sandbox: &Sandbox, recipe: &Recipe, subnet: Subnet) -> Result
         );
         let mut inside =
             json!({ "internal": true, "ipam": { "config": [{ "subnet": subnet.cidr() }] } });
-        let (key, value) = NO_HOST_ADDRESS;
-        merge(
-            &mut inside,
-            json!({ "driver_opts": (!engine.is_some_and(Engine::is_served_by_podman)).then(|| json!({ key: value })) }),
-        );
+        if engine.is_some_and(Engine::is_served_by_podman) {
+            inside["ipam"]["config"][0]["gateway"] = json!(subnet.unreachable().to_string());
+        } else {
+            let (key, value) = NO_HOST_ADDRESS;
+            inside["driver_opts"] = json!({ key: value });
+        }
         merge(
             &mut compose,
             json!({ "services": { "agent": agent, "proxy": proxy }, "networks": { "inside": inside, "outside": {} } }),
@@ -149,7 +155,10 @@ fn service(container: &Container, sandbox: &Sandbox) -> Value {
     } = container;
     let volumes = mounts.iter().map(|mount| {
         let (kind, source) = if mount.is_volume { ("volume", mount.source.clone()) } else { ("bind", relative(mount.source.as_ref(), sandbox)) };
-        json!({ "type": kind, "source": source, "target": literal(&mount.target), "read_only": mount.is_read_only })
+        let mut volume = json!({ "type": kind, "source": source, "target": literal(&mount.target), "read_only": mount.is_read_only });
+        // Otherwise compose joins the paths with colons, and makes a folder of one that is missing.
+        merge(&mut volume, json!({ "bind": (!mount.is_volume).then(|| json!({ "create_host_path": false })) }));
+        volume
     });
     let mut service = json!({});
     merge(

@@ -27,6 +27,19 @@ pub(super) const OWN_FOLDER: &str = ".ai-sandbox";
 pub(super) const DEVCONTAINER: &str = ".devcontainer";
 pub(super) const TMPFS: &str = "/tmp:rw,exec,nosuid,nodev,mode=1777";
 pub(super) const NO_NEW_PRIVILEGES: &str = "no-new-privileges";
+/// Unless they are set, engines fill these in with the host's values, which may hold a login.
+const PROXY_VARIABLES: [&str; 10] = [
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "FTP_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "ftp_proxy",
+    "all_proxy",
+    "no_proxy",
+];
 
 /// What a sandbox is made from, before it has a place to keep its files.
 pub(super) struct Sandbox<'a> {
@@ -81,6 +94,12 @@ impl Subnet {
         format!("{}/27", Ipv4Addr::from_bits(self.0))
     }
 
+    /// podman's Docker API always gives the host the gateway's address, and with it would offer the
+    /// host's services. No connection can be made to this one, the broadcast address.
+    pub fn unreachable(self) -> Ipv4Addr {
+        Ipv4Addr::from_bits(self.0 + 31)
+    }
+
     /// The last address, since engines hand out the first ones.
     pub fn proxy(self) -> Ipv4Addr {
         Ipv4Addr::from_bits(self.0 + 30)
@@ -124,35 +143,9 @@ impl<'a> Sandbox<'a> {
             .collect::<Result<_>>()?;
 
         let mut mounts = vec![Mount::bind(&workspace, WORKSPACE, false)?];
-        // The agent must not be able to change what the next start is made from.
-        let own = [OWN_FOLDER, DEVCONTAINER].map(|folder| workspace.join(folder));
-        for path in own
-            .iter()
-            .chain(&options.env_file)
-            .chain(&options.policy)
-            .chain(&options.ca_cert)
-            .filter_map(|path| fs::canonicalize(path).ok())
-        {
-            let target = path.strip_prefix(&workspace).map(|inside| {
-                Path::new(WORKSPACE)
-                    .join(inside)
-                    .to_string_lossy()
-                    .into_owned()
-            });
-            if let Some(target) = target
-                .ok()
-                .filter(|target| mounts.iter().all(|mount| mount.target != *target))
-            {
-                mounts.push(Mount::bind(&path, &target, true)?);
-            }
+        for text in &options.volume {
+            mounts.push(Mount::parse(text)?);
         }
-        mounts.extend(
-            options
-                .volume
-                .iter()
-                .map(|text| Mount::parse(text))
-                .collect::<Result<Vec<_>>>()?,
-        );
         let user = (
             owner.uid(),
             if owner.gid() == 0 {
@@ -161,7 +154,7 @@ impl<'a> Sandbox<'a> {
                 owner.gid()
             },
         );
-        Ok(Self {
+        let mut sandbox = Self {
             options,
             user,
             agent,
@@ -171,7 +164,38 @@ impl<'a> Sandbox<'a> {
             mounts,
             certificates,
             workspace,
-        })
+        };
+        let own = [OWN_FOLDER, DEVCONTAINER].map(|folder| sandbox.workspace.join(folder));
+        let given = options
+            .env_file
+            .iter()
+            .chain(&options.policy)
+            .chain(&options.ca_cert);
+        for path in own
+            .iter()
+            .chain(given)
+            .filter_map(|path| fs::canonicalize(path).ok())
+        {
+            sandbox.protect(&path)?;
+        }
+        Ok(sandbox)
+    }
+
+    /// Mounts a part of the workspace read-only: the agent must not change what the next start is made from.
+    pub fn protect(&mut self, path: &Path) -> Result<()> {
+        let Ok(inside) = path.strip_prefix(&self.workspace) else {
+            return Ok(());
+        };
+        let target = Path::new(WORKSPACE).join(inside);
+        if self
+            .mounts
+            .iter()
+            .all(|mount| Path::new(&mount.target) != target)
+        {
+            self.mounts
+                .push(Mount::bind(path, &target.to_string_lossy(), true)?);
+        }
+        Ok(())
     }
 
     /// Tells this project's volume and containers from another's.
@@ -212,6 +236,7 @@ impl<'a> Sandbox<'a> {
     /// `folder` holds the [`files`](Self::files).
     pub fn agent_container(&self, folder: &Path, subnet: Subnet) -> Result<Container> {
         let mut mounts = self.mounts.clone();
+        mounts.sort_by(|a, b| a.target.cmp(&b.target));
         mounts.push(Mount {
             source: format!("{}-home", self.project()),
             is_volume: true,
@@ -252,6 +277,12 @@ impl<'a> Sandbox<'a> {
                     .exists()
                     .then_some("net.ipv6.conf.all.disable_ipv6=1"),
             );
+        }
+        for name in PROXY_VARIABLES {
+            if !self.variables.contains_key(name) && environment.iter().all(|(set, _)| *set != name)
+            {
+                environment.push((name, String::new()));
+            }
         }
         let network = if self.has_proxy() {
             subnet.proxy().to_string()

@@ -12,6 +12,9 @@ use super::describe::{Container, Mount, NO_NEW_PRIVILEGES, TMPFS};
 use super::{LaunchError, Result};
 use crate::tools::on_path;
 
+/// Keeps Docker from giving the host an address on the internal network.
+pub(super) const NO_HOST_ADDRESS: (&str, &str) = ("com.docker.network.bridge.inhibit_ipv4", "true");
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum EngineName {
     Podman,
@@ -95,15 +98,37 @@ impl Engine {
         }
     }
 
+    /// Tells an engine that is not running from one that lacks what was asked for.
+    pub fn reach(self) -> Result<()> {
+        self.ask("be reached", ["version"]).map(drop)
+    }
+
+    /// podman's service takes a mount apart again at its commas, and would read the rest as options.
+    pub fn check_mounts(self, mounts: &[Mount]) -> Result<()> {
+        let mut paths = mounts
+            .iter()
+            .flat_map(|mount| [&mount.source, &mount.target]);
+        match paths.find(|path| path.contains([',', '"'])) {
+            Some(path) if !self.is_podman() && self.is_served_by_podman() => {
+                Err(LaunchError::Workspace {
+                    folder: path.into(),
+                    why: "has a comma or a double quote, which podman cannot take from the docker client; use --engine podman",
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn image_id(self, image: &str) -> Option<String> {
         self.ask("", ["image", "inspect", "--format", "{{.Id}}", "--", image])
             .ok()
+            .map(|id| id.trim_start_matches("sha256:").to_owned())
     }
 
     /// The id of an image, which is pulled if it is not here.
     pub fn pull(self, image: &str) -> Result<String> {
         if self.image_id(image).is_none() {
-            self.ask("be reached", ["version"])?;
+            self.reach()?;
             self.in_view(
                 &format!("find the image {}", word(image)),
                 self.command().args(["pull", "--", image]),

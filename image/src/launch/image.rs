@@ -84,6 +84,7 @@ USER {user}:{group}
             ))
         );
         if engine.image_id(&tag).is_none() {
+            engine.reach()?;
             let context = tempfile::tempdir().at("write in", &std::env::temp_dir())?;
             self.files
                 .iter()

@@ -7,7 +7,6 @@ use super::describe::{DEVCONTAINER, OWN_FOLDER, Sandbox, Subnet};
 use super::image::{self, Recipe};
 use super::options::Options;
 use super::{LaunchError, Result, compose};
-use crate::error::At;
 
 const IGNORED: &str =
     "# `ai-sandbox init` puts the binary here, for the image's build.\n/ai-sandbox\n";
@@ -15,15 +14,13 @@ const IGNORED: &str =
 /// Returns the files that it wrote. Unless `replaces`, it writes none if any would lose its contents.
 pub fn init(options: &Options, has_devcontainer: bool, replaces: bool) -> Result<Vec<PathBuf>> {
     let own = Path::new(OWN_FOLDER);
-    // The description mounts these folders read-only if they exist.
-    Sandbox::new(options, None)?;
+    let mut sandbox = Sandbox::new(options, None)?;
     for folder in [OWN_FOLDER]
         .into_iter()
         .chain(has_devcontainer.then_some(DEVCONTAINER))
     {
-        fs::create_dir_all(folder).at("create", folder.as_ref())?;
+        sandbox.protect(&sandbox.workspace.join(folder))?;
     }
-    let sandbox = Sandbox::new(options, None)?;
     let (recipe, subnet) = (
         Recipe::for_agent(&sandbox)?,
         Subnet::from_seed(&sandbox.project()),

@@ -10,6 +10,7 @@ mod hosts;
 mod image;
 mod init;
 mod options;
+mod parts;
 mod run;
 mod session;
 mod squid;

@@ -40,6 +40,9 @@ acl answered_here hier_code HIER_NONE
 reply_header_add X-AI-Sandbox \"blocked: %>rd is not on the allowlist\" refused answered_here
 logformat denial {DENIED}%>rd:%>rP
 access_log stdio:/dev/stdout logformat=denial refused answered_here
+# The defaults of these two would have it look up the name of each client.
+url_rewrite_extras \"%>a\"
+store_id_extras \"%>a\"
 cache_log /dev/null
 cache deny all
 cache_mem 0 MB

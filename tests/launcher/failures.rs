@@ -1,0 +1,141 @@
+//! A start that fails or is interrupted says why, and leaves nothing behind.
+
+use std::fs;
+use std::os::unix::fs::chown;
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use crate::common::{BINARY, BROKEN, Ran};
+use crate::project::{Engine, Project, unique_name, wait_until};
+
+with_each_engine!(a_failed_start);
+
+/// The engine may have had its say first.
+#[track_caller]
+fn assert_failed(project: &Project, ran: &Ran, cause: &str) {
+    let last = ran.stderr.lines().last().unwrap_or_default();
+    assert!(
+        last.starts_with("ai-sandbox: error: ") && last.contains(cause),
+        "{ran:#?}"
+    );
+    assert_eq!(ran.code, Some(BROKEN), "{ran:#?}");
+    project.assert_nothing_is_left();
+}
+
+fn a_failed_start(engine: Engine) {
+    let project = Project::new(engine);
+    let no_image = project.ai_sandbox(&["run", "--image=localhost/absent", "true"]);
+    assert_failed(
+        &project,
+        &no_image,
+        "could not find the image localhost/absent",
+    );
+    assert_failed(&project, &project.sh(&["--memory=lots"], "true"), "lots");
+    // The engine accepts this mount, and the runtime then cannot make it.
+    let unmountable = ["--network=none", "--volume=.:/etc/passwd"];
+    assert_failed(
+        &project,
+        &project.sh(&unmountable, "true"),
+        "could not start the sandbox",
+    );
+    let name = format!("--name={}", unique_name());
+    assert_failed(
+        &project,
+        &project.sh(&[unmountable[1], &name], "true"),
+        "could not start the sandbox",
+    );
+
+    if engine == Engine::Docker {
+        let comma = project.sh(&["--network=none", "--volume=.:/mnt/a,b"], "true");
+        assert_failed(&project, &comma, "has a comma");
+    }
+    let no_command = Ran::of(project.run(&["--network=none"]).arg("absent"));
+    assert_eq!(no_command.code, Some(127), "{no_command:#?}");
+    assert!(no_command.stderr.contains("absent"), "{no_command:#?}");
+}
+
+#[test]
+#[ignore = "needs root and podman"]
+fn ctrl_c_during_the_start() {
+    let project = Project::new(Engine::Podman);
+    let (reached, go_on) = (project.path("reached"), project.path("go-on"));
+    for step in [
+        "network create --internal",
+        "network connect",
+        "create --name*--workdir",
+    ] {
+        let pattern = step.replace(' ', "\\ ");
+        let pause = format!(
+            "case $* in {pattern}*) touch {reached:?}; until rm {go_on:?} 2>/dev/null; do sleep 0.05; done; esac"
+        );
+        project.install(Engine::Podman, &pause);
+        let mut run = project.run(&[]);
+        let child = run
+            .args(["touch", "started"])
+            .process_group(0)
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        wait_until(|| fs::remove_file(&reached).is_ok());
+        kill_process_group(Pid::from_child(&child), Signal::INT).unwrap();
+        fs::write(&go_on, "").unwrap();
+        let ran = Ran::from(child.wait_with_output().unwrap());
+        assert_eq!(ran.code, Some(130), "{ran:#?}");
+        assert!(ran.stderr.contains("interrupted"), "{ran:#?}");
+        assert!(!project.folder.join("started").exists());
+        project.assert_nothing_is_left();
+    }
+}
+
+#[test]
+#[ignore = "needs root, podman and the docker client"]
+fn an_engine_that_is_missing_or_not_running() {
+    let project = Project::new(Engine::Podman);
+    project
+        .sh(&["--engine=docker"], "true")
+        .was_an_error("docker is not installed");
+    project.install(Engine::Docker, "");
+    for args in [
+        &["run", "--engine=docker", "true"][..],
+        &["run", "--engine=docker", "--remove=work"],
+    ] {
+        project
+            .ai_sandbox(args)
+            .was_an_error("docker could not be reached");
+    }
+    let no_engine = Ran::of(project.run(&[]).arg("true").env("PATH", "/nowhere"));
+    no_engine.was_an_error("(podman or docker) is not installed");
+    project.assert_nothing_is_left();
+}
+
+#[test]
+#[ignore = "needs root and podman"]
+fn bad_input_is_named_before_the_engine_is_called() {
+    let project = Project::new(Engine::Podman);
+    let calls = project.calls();
+    project.write(".env", "A=1\nB='hush\n");
+    for (option, cause) in [
+        (
+            "--env-file=.env",
+            ".env:2: this value's quote is never closed",
+        ),
+        ("--env=UNSET", "-e UNSET: it is not set here"),
+        ("--volume=./absent:/mnt", "its source does not exist"),
+        ("--allow-host=*", "expected a host's name"),
+        ("--name=a/b", "use up to 40 letters"),
+    ] {
+        project.sh(&[option], "true").was_an_error(cause);
+    }
+    let mut at_home = project.command(BINARY);
+    Ran::of(
+        at_home
+            .args(["run", "true"])
+            .current_dir(project.path("home")),
+    )
+    .was_an_error("holds your home folder");
+    chown(&project.folder, Some(0), Some(0)).unwrap();
+    project.sh(&[], "true").was_an_error("belongs to root");
+    assert_eq!(project.calls(), calls);
+}
