@@ -5,12 +5,11 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::Result;
-use super::describe::{
-    Container, NO_NEW_PRIVILEGES, OWN_FOLDER, Sandbox, Subnet, TMPFS, WORKSPACE,
-};
+use super::describe::{Container, NO_NEW_PRIVILEGES, OWN_FOLDER, Sandbox, TMPFS, WORKSPACE};
 use super::engine::{Engine, EngineName, NO_HOST_ADDRESS};
 use super::image::Recipe;
 use super::options::{AgentName, name};
+use super::subnet::Subnet;
 use crate::error::At;
 
 const HEADING: &str =

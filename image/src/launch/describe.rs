@@ -1,7 +1,6 @@
 //! The one description of a sandbox.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, thread};
@@ -9,7 +8,9 @@ use std::{env, fs, thread};
 use clap::ValueEnum;
 
 use super::hosts::{self, Host};
+use super::mount::Mount;
 use super::options::{AgentName, Network, Options, Preset, name};
+use super::subnet::Subnet;
 use super::{LaunchError, Result, env_file, fingerprint, squid};
 use crate::error::At;
 use crate::exec::load_policy;
@@ -69,41 +70,6 @@ pub(super) struct Container {
     pub memory: String,
     pub cpus: f64,
     pub pids: u32,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Mount {
-    /// A path, or a volume's name.
-    pub source: String,
-    pub is_volume: bool,
-    pub target: String,
-    pub is_read_only: bool,
-}
-
-/// The internal network: a /27 that is unlikely to be anyone else's.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Subnet(u32);
-
-impl Subnet {
-    pub fn from_seed(seed: &str) -> Self {
-        let bits = u32::from_str_radix(&fingerprint(seed)[..8], 16).unwrap_or_default();
-        Self(Ipv4Addr::new(10, 224, 0, 0).to_bits() | (bits & 0x000f_ffe0))
-    }
-
-    pub fn cidr(self) -> String {
-        format!("{}/27", Ipv4Addr::from_bits(self.0))
-    }
-
-    /// podman's Docker API always gives the host the gateway's address, and with it would offer the
-    /// host's services. No connection can be made to this one, the broadcast address.
-    pub fn unreachable(self) -> Ipv4Addr {
-        Ipv4Addr::from_bits(self.0 + 31)
-    }
-
-    /// The last address, since engines hand out the first ones.
-    pub fn proxy(self) -> Ipv4Addr {
-        Ipv4Addr::from_bits(self.0 + 30)
-    }
 }
 
 impl<'a> Sandbox<'a> {
@@ -332,61 +298,6 @@ impl<'a> Sandbox<'a> {
             cpus: 1.0,
             pids: 64,
         })
-    }
-}
-
-impl Mount {
-    fn bind(source: &Path, target: &str, is_read_only: bool) -> Result<Self> {
-        let text = source
-            .to_str()
-            .filter(|text| !text.contains(char::is_control));
-        let why = "has a path that is not plain UTF-8 text, which an engine cannot mount";
-        let source = text
-            .ok_or_else(|| LaunchError::Workspace {
-                folder: source.to_owned(),
-                why,
-            })?
-            .to_owned();
-        Ok(Self {
-            source,
-            is_volume: false,
-            target: target.to_owned(),
-            is_read_only,
-        })
-    }
-
-    /// Read from the right, so that the source may have colons.
-    fn parse(text: &str) -> Result<Self> {
-        let bad = |why| LaunchError::BadOption {
-            option: "-v",
-            value: text.to_owned(),
-            why,
-        };
-        let paths = text
-            .strip_suffix(":ro")
-            .or(text.strip_suffix(":rw"))
-            .unwrap_or(text);
-        let parts = paths
-            .rsplit_once(':')
-            .filter(|(source, target)| !source.is_empty() && target.starts_with('/'));
-        let (source, target) =
-            parts.ok_or_else(|| bad("expected SOURCE:/TARGET, and perhaps :ro"))?;
-        let is_read_only = text.ends_with(":ro");
-        match fs::canonicalize(source) {
-            Ok(path) if source.contains(['/', '.']) => Self::bind(&path, target, is_read_only),
-            _ if source
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) =>
-            {
-                Ok(Self {
-                    source: source.to_owned(),
-                    is_volume: true,
-                    target: target.to_owned(),
-                    is_read_only,
-                })
-            }
-            _ => Err(bad("its source does not exist")),
-        }
     }
 }
 

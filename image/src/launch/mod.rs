@@ -9,11 +9,13 @@ mod env_file;
 mod hosts;
 mod image;
 mod init;
+mod mount;
 mod options;
 mod parts;
 mod run;
 mod session;
 mod squid;
+mod subnet;
 
 use std::path::PathBuf;
 

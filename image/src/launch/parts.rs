@@ -10,11 +10,12 @@ use std::{env, fs};
 use ai_sandbox_shims::log;
 
 use super::Result;
-use super::describe::{ENTRYPOINT, Sandbox, Subnet, WORKSPACE};
+use super::describe::{ENTRYPOINT, Sandbox, WORKSPACE};
 use super::engine::{Engine, NO_HOST_ADDRESS};
 use super::image::{self, Recipe};
 use super::options::name;
 use super::session::{Interruptions, has_terminal};
+use super::subnet::Subnet;
 use crate::error::At;
 
 /// On an agent's container: the sandbox's name, and its workspace.
