@@ -17,6 +17,8 @@ pub const VERIFY: &str =
 #[track_caller]
 pub fn assert_verified(report: &str) {
     let report: Value = serde_json::from_str(report).unwrap();
+    // Against podman's service, `compose run --rm` ends with 0 whatever the command did.
+    assert_eq!(report["passed"], true, "{report:#}");
     let results = report["results"].as_array().unwrap();
     for id in [
         "gate-is-read-only",
