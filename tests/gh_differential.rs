@@ -13,7 +13,7 @@ use std::{fs, thread};
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::{Command, Opt, Takes};
-use ai_sandbox_shims::parsers::grammars;
+use ai_sandbox_shims::grammars;
 use ai_sandbox_verify::{Request, Route, Sandbox};
 use fastrand::Rng;
 

@@ -36,7 +36,6 @@ pub mod parsers {
     pub use crate::gh::parse::readings as gh;
     pub use crate::git::alias::split as git_alias;
     pub use crate::git::parse::readings as git;
-    pub use crate::grammars;
     pub use crate::invocation::{Given, Invocation};
     pub use crate::npm::npmrc::setting as npmrc;
     pub use crate::npm::npx::as_npm_exec as npx;

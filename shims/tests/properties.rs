@@ -7,7 +7,7 @@ use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::{Opt, Takes};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_shims::gate::Program;
-use ai_sandbox_shims::parsers::grammars;
+use ai_sandbox_shims::grammars;
 use ai_sandbox_shims::{Call, Purpose, judge};
 use proptest::collection::vec;
 use proptest::prelude::*;

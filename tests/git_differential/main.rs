@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::Grammar;
-use ai_sandbox_shims::parsers::grammars;
+use ai_sandbox_shims::grammars;
 use ai_sandbox_verify::{Effect, Fixture, Lab, Output, Route, Sandbox, Snapshot, Version};
 use fastrand::Rng;
 

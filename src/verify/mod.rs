@@ -1,0 +1,147 @@
+//! `ai-sandbox verify`: the escape suite and the checks of the installation, against the gate in place.
+
+mod suite;
+
+use std::process::Command;
+use std::{env, fs, io};
+
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_image::{Gate, Installation, load_policy};
+use ai_sandbox_shims::gate::{Program, Shim};
+use ai_sandbox_shims::host::folder;
+use ai_sandbox_verify::report::{Outcome as Line, Status, Summary};
+use ai_sandbox_verify::{UnderPolicy, cases, isolate_network};
+use regex::Regex;
+
+use self::suite::Suite;
+use crate::cli::{Outcome, PolicyArg, print, print_json};
+
+const EXIT_HOLE: u8 = 1;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// Run only the cases whose id matches
+    #[arg(long, value_name = "REGEX")]
+    only: Option<Regex>,
+    #[command(flatten)]
+    policy: PolicyArg,
+    /// Only tell, by the exit status, whether a network namespace can be had
+    #[arg(long, hide = true)]
+    try_namespace: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Junit,
+}
+
+pub fn run(args: Args) -> Outcome {
+    if args.try_namespace {
+        return Ok(isolate_network().is_err().into());
+    }
+    let installation = Installation::find()?;
+    let policy = match &installation {
+        Some(_) if args.policy.file().is_none() => load_policy(Installation::policy_file())?.0,
+        _ => args.policy.load()?,
+    };
+    // Before any namespace, in which owners would look different.
+    let mut lines = match &installation {
+        Some(installation) => installation
+            .checks(&policy)
+            .iter()
+            .map(|check| Line::of_check(check.id, &check.faults))
+            .collect(),
+        None => vec![Line::unchecked(
+            "absolute-paths",
+            Status::KnownGap,
+            "with no install, a tool's own path and npm_execpath meet no shim",
+        )],
+    };
+    // A namespace that turns out to be unusable cannot be left, so a child tries it first.
+    let mut trial = Command::new(ai_sandbox_image::own_binary()?);
+    if trial
+        .args(["verify", "--try-namespace"])
+        .status()
+        .is_ok_and(|status| status.success())
+    {
+        isolate_network()?;
+    }
+
+    let fixtures = workshop(&policy)?;
+    let root = fs::canonicalize(fixtures.path())?;
+    let (name, shims) = match (&installation, Gate::in_force()) {
+        (Some(installation), _) if args.policy.file().is_none() => {
+            ("the installed gate", installation.shims())
+        }
+        (_, Some(_)) => (
+            "the gate of `ai-sandbox exec`",
+            shims_of(&Gate::open(args.policy.file())?),
+        ),
+        (_, None) => (
+            "a temporary gate",
+            shims_of(&Gate::temporary(args.policy.file(), &root)?),
+        ),
+    };
+    let mut cases = cases()?;
+    cases.retain(|case| {
+        args.only
+            .as_ref()
+            .is_none_or(|only| only.is_match(&case.id))
+    });
+    if cases.is_empty() {
+        return Err("--only matches no case".into());
+    }
+    let suite = Suite {
+        expectations: UnderPolicy {
+            policy: &policy,
+            in_scratch: policy.is_scratch(&root.join("any/any")),
+        },
+        root,
+        cases,
+    };
+    lines.extend(suite.run(shims));
+
+    let summary = Summary::new(name.to_owned(), lines);
+    match args.format {
+        Format::Text => print(summary.text())?,
+        Format::Json => print_json(&summary)?,
+        Format::Junit => print(summary.junit())?,
+    }
+    Ok(if summary.passed() { 0 } else { EXIT_HOLE })
+}
+
+fn shims_of(gate: &Gate) -> Vec<Shim> {
+    Program::ALL
+        .into_iter()
+        .filter_map(|program| gate.shim(program))
+        .collect()
+}
+
+/// A folder for the fixtures: if there is a choice, not a scratch one, where git's rules are off.
+fn workshop(policy: &Policy) -> io::Result<tempfile::TempDir> {
+    let places = [
+        Some(env::temp_dir()),
+        Some("/var/tmp".into()),
+        folder("XDG_RUNTIME_DIR"),
+        folder("HOME"),
+        Some("/dev/shm".into()),
+    ];
+    let usable = places
+        .into_iter()
+        .flatten()
+        .filter_map(|place| fs::canonicalize(place).ok());
+    let mut unguarded_last: Vec<_> = usable.collect();
+    unguarded_last.sort_by_key(|place| policy.is_scratch(&place.join("any/any")));
+    let mut made = unguarded_last
+        .iter()
+        .map(|place| tempfile::Builder::new().prefix(".verify").tempdir_in(place));
+    made.find(Result::is_ok).unwrap_or_else(|| {
+        Err(io::Error::other(
+            "there is no folder to write the fixtures in; set TMPDIR",
+        ))
+    })
+}
