@@ -28,7 +28,7 @@ mod common;
 mod compose;
 mod egress;
 mod failures;
+mod foreground;
 mod hardening;
 mod hosts;
 mod project;
-mod session;

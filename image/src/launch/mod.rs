@@ -6,6 +6,7 @@ mod describe;
 mod engine;
 mod enter;
 mod env_file;
+mod foreground;
 mod hosts;
 mod image;
 mod init;
@@ -13,7 +14,6 @@ mod mount;
 mod options;
 mod parts;
 mod run;
-mod session;
 mod squid;
 mod subnet;
 

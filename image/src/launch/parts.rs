@@ -12,9 +12,9 @@ use ai_sandbox_shims::log;
 use super::Result;
 use super::describe::{ENTRYPOINT, Sandbox, WORKSPACE};
 use super::engine::{Engine, NO_HOST_ADDRESS};
+use super::foreground::{Interruptions, has_terminal};
 use super::image::{self, Recipe};
 use super::options::name;
-use super::session::{Interruptions, has_terminal};
 use super::subnet::Subnet;
 use crate::error::At;
 
