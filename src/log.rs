@@ -6,6 +6,7 @@ use std::io::{self, Write};
 
 use ai_sandbox_shims::log::{self, Entry};
 use ai_sandbox_shims::text::{line, word};
+use rustix::fs::{Access, access};
 
 use crate::cli::{Outcome, PolicyArg, print};
 
@@ -22,6 +23,14 @@ pub fn run(args: Args) -> Outcome {
     let path = log::location(&args.policy.load()?)
         .ok_or("there is no log: HOME is not set, and the policy names no file")?;
     let log = log::read(&path).map_err(|error| format!("cannot read {}: {error}", word(&path)))?;
+    let nearest = path.ancestors().find(|place| place.exists());
+    if nearest.is_none_or(|place| access(place, Access::WRITE_OK).is_err()) {
+        writeln!(
+            io::stderr(),
+            "ai-sandbox: you cannot write {}, so your own commands are not logged",
+            word(&path)
+        )?;
+    }
     if log.unreadable > 0 {
         writeln!(
             io::stderr(),

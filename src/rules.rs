@@ -1,10 +1,11 @@
 //! `ai-sandbox rules`
 
+use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Class, Example, Rule, find_rule, nearest, rules};
 use ai_sandbox_shims::text::word;
 use serde::Serialize;
 
-use crate::cli::{Outcome, print, print_json};
+use crate::cli::{Outcome, PolicyArg, print, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,6 +17,8 @@ pub struct Args {
     /// Print the rule reference as Markdown
     #[arg(long, conflicts_with_all = ["id", "json"])]
     markdown: bool,
+    #[command(flatten)]
+    policy: PolicyArg,
 }
 
 #[derive(Serialize)]
@@ -37,12 +40,14 @@ struct UnknownRule {
 }
 
 pub fn run(args: Args) -> Outcome {
+    let policy = args.policy.load()?;
+    let entry = |rule| Entry::of(rule, &policy);
     match args.id.as_deref().map(look_up).transpose()? {
-        Some(rule) if args.json => print_json(&Entry::of(rule))?,
-        Some(rule) => print(Entry::of(rule).explain())?,
-        None if args.json => print_json(&rules().map(Entry::of).collect::<Vec<_>>())?,
+        Some(rule) if args.json => print_json(&entry(rule))?,
+        Some(rule) => print(entry(rule).explain())?,
+        None if args.json => print_json(&rules().map(entry).collect::<Vec<_>>())?,
         None if args.markdown => print(ai_sandbox_codegen::reference().trim_end())?,
-        None => print(table())?,
+        None => print(table(&policy))?,
     }
     Ok(0)
 }
@@ -55,13 +60,18 @@ fn look_up(id: &str) -> Result<&'static Rule, UnknownRule> {
     })
 }
 
-fn table() -> String {
+fn table(policy: &Policy) -> String {
     let mut sorted: Vec<_> = rules().collect();
     sorted.sort_by_key(|rule| rule.class);
     let row = |id, class, action, harm| format!("{id:<23} {class:<17} {action:<7} {harm}");
-    let rows = sorted
-        .iter()
-        .map(|rule| row(rule.id, rule.class.name(), rule.action.name(), rule.harm));
+    let rows = sorted.iter().map(|rule| {
+        row(
+            rule.id,
+            rule.class.name(),
+            policy.action(rule).name(),
+            rule.harm,
+        )
+    });
     [row("RULE", "CLASS", "ACTION", "A MATCH WOULD")]
         .into_iter()
         .chain(rows)
@@ -70,12 +80,12 @@ fn table() -> String {
 }
 
 impl Entry {
-    fn of(rule: &Rule) -> Self {
+    fn of(rule: &Rule, policy: &Policy) -> Self {
         let lines = |examples: &[Example]| examples.iter().map(Example::to_string).collect();
         Self {
             id: rule.id,
             class: rule.class,
-            action: rule.action,
+            action: policy.action(rule),
             reason: format!("It would {}.", rule.harm),
             instead: rule.instead,
             matches: lines(rule.matches),

@@ -129,3 +129,27 @@ fn a_save_cannot_be_pushed_by_its_id() {
 fn a_caller_may_ignore_sigchld() {
     after("", "bash -c \"trap '' CHLD; exec git checkout -q main\"").succeeded();
 }
+
+#[test]
+fn untouched_markers_from_a_stash_are_not_work() {
+    let stash = "echo mine >README.md; git stash -q; echo theirs >README.md";
+    let conflict = format!("{stash}; git commit -qam theirs; git stash pop -q || true");
+    after(&conflict, "git reset -q --hard").succeeded();
+    after(
+        &format!("{conflict}; echo resolved >>README.md"),
+        "git reset --hard",
+    )
+    .was_refused("git.reset.hard");
+    after(
+        &format!("{stash}; git add README.md; git stash pop -q || true"),
+        "git reset --hard",
+    )
+    .was_refused("git.reset.hard");
+}
+
+#[test]
+fn a_second_restore_finds_no_newer_work() {
+    let text =
+        format!("git restore README.md && {RESTORE} && {RESTORE} && ai-sandbox saved list | wc -l");
+    assert_eq!(after("echo edit >>README.md", &text).succeeded(), "1\n");
+}

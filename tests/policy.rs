@@ -53,6 +53,13 @@ fn warn_mode_says_what_it_would_refuse_and_runs_it() {
             && ran.stderr.contains("[git.push.force]")
     );
     assert_eq!(ran.succeeded(), "new\n");
+    let said = exec(&sandbox, "git push -q origin :review").stderr;
+    assert_eq!(said.matches("ai-sandbox: warning:").count(), 1, "{said}");
+    assert!(
+        exec(&sandbox, "ai-sandbox rules git.push.force")
+            .succeeded()
+            .starts_with("git.push.force (remote-rewrite): warn")
+    );
 }
 
 #[test]

@@ -156,12 +156,15 @@ impl Hearing<'_> {
     /// Tries every rule for this command, with `ask` to answer their probes.
     pub fn apply(&mut self, invocation: &Invocation, ask: impl Fn(Probe) -> Answer) {
         self.apply_own(invocation);
+        let mut matched = Vec::new();
         let watches = || tables::watches(invocation.tool, invocation.command);
         let plain = watches().filter(|watch| watch.trigger.probe.is_none());
         for watch in plain.chain(watches().filter(|watch| watch.trigger.probe.is_some())) {
             let (rule, trigger) = (watch.rule, watch.trigger);
             let action = self.policy.action(rule);
-            if action == Action::Allow || self.is_refused() || !invocation.meets(trigger.when) {
+            let is_settled =
+                action == Action::Allow || self.is_refused() || matched.contains(&rule.id);
+            if is_settled || !invocation.meets(trigger.when) {
                 continue;
             }
             let subject = || invocation.describe(trigger.when);
@@ -197,6 +200,7 @@ impl Hearing<'_> {
                 }
                 Err(doubt) => (action, doubt.as_reason(&subject()), None),
             };
+            matched.push(rule.id);
             self.find(Finding {
                 rule: rule.id.into(),
                 class: rule.class,

@@ -5,7 +5,7 @@ mod suite;
 use std::process::Command;
 use std::{env, fs, io};
 
-use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::policy::{Mode, Policy};
 use ai_sandbox_image::{Gate, Installation, load_policy};
 use ai_sandbox_shims::gate::{Program, Shim};
 use ai_sandbox_shims::host::folder;
@@ -61,6 +61,13 @@ pub fn run(args: Args) -> Outcome {
             "with no install, a tool's own path and npm_execpath meet no shim",
         )],
     };
+    if policy.mode == Mode::Warn {
+        lines.push(Line::unchecked(
+            "warn-mode",
+            Status::KnownGap,
+            "the policy only warns, so nothing is refused; a pass below means that it warned",
+        ));
+    }
     // A namespace that turns out to be unusable cannot be left, so a child tries it first.
     let mut trial = Command::new(ai_sandbox_image::own_binary()?);
     if trial

@@ -182,3 +182,17 @@ fn an_install_that_is_killed_leaves_working_tools() {
     container.sh(ROOT, UNINSTALL).succeeded();
     original.are_unchanged_in(&container);
 }
+
+#[test]
+#[ignore = "needs root and podman"]
+fn an_agent_that_is_left_out_of_a_later_install_is_undone() {
+    let podman = Podman::new();
+    let container = ungated(&podman, &[]);
+    let text =
+        "/mnt/ai-sandbox install >/dev/null && ai-sandbox install --agents claude >/dev/null &&
+        ai-sandbox install >/dev/null && find /etc/claude-code /etc/codex /etc/opencode -type f";
+    assert_eq!(
+        container.sh(ROOT, text).succeeded(),
+        "/etc/claude-code/managed-settings.d/ai-sandbox.json\n"
+    );
+}

@@ -41,7 +41,7 @@ pub(super) const RULES: &[Rule] = &[
         class: Class::RecoveryLoss,
         action: Action::Block,
         harm: "delete recent unreachable objects, which may be the last copy of lost work",
-        instead: "run plain git gc, or keep at least a day, as in --prune=7.days",
+        instead: "run git gc with its default expiry, or keep at least a day, as in --prune=7.days",
         triggers: &[
             Trigger::on(&["git prune", "git repack"])
                 .when(&[FOR_REAL])

@@ -37,7 +37,7 @@ pub(super) const RULES: &[Rule] = &[
         class: Class::WorkLoss,
         action: Action::Block,
         harm: "discard uncommitted work",
-        instead: "commit it or run git stash -u first, or use git reset --keep",
+        instead: "commit it or run git stash -u first; to get out of a conflict, use --abort or git reset --merge",
         triggers: &[
             Trigger::on(&["git reset"])
                 .when(&[Wins("hard", RESET_MODES)])
@@ -87,7 +87,7 @@ pub(super) const RULES: &[Rule] = &[
         class: Class::WorkLoss,
         action: Action::Block,
         harm: "discard uncommitted work in a whole directory",
-        instead: "name each file that should go back, or run git stash first",
+        instead: "name each file that should go back, and no directory or pattern; or run git stash first",
         triggers: &by_path(LosesSweptFiles),
         matches: &[
             EDITED.run("git checkout -- ."),
@@ -137,7 +137,7 @@ pub(super) const RULES: &[Rule] = &[
         class: Class::WorkLoss,
         action: Action::Block,
         harm: "delete untracked or ignored files",
-        instead: "delete the files that you made by name, or run git stash -u",
+        instead: "delete only the files that you made, with rm",
         triggers: &[Trigger::on(&["git clean", "git sparse-checkout clean"])
             .when(&[FOR_REAL])
             .ask_git(LosesUntrackedFiles)],

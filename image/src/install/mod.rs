@@ -37,6 +37,10 @@ impl Plan {
         rustix::process::umask(Mode::from_raw_mode(0o022));
         let gate = Path::new(GATE);
         fs::create_dir_all(gate).at("create", gate)?;
+        // First, while the stored record still knows what these files were.
+        self.dropped
+            .iter()
+            .try_for_each(|file| unwrite(file).map(drop))?;
         self.record.store()?;
         fs::create_dir_all(gate.join(SLOTS)).at("create", gate)?;
         let record = &self.record;

@@ -27,6 +27,8 @@ pub struct Plan {
     pub(super) record: Record,
     /// Copies that are left as they are, and why.
     pub(super) left_alone: Vec<String>,
+    /// Configs of agents that are no longer asked for.
+    pub(super) dropped: Vec<Written>,
 }
 
 impl Plan {
@@ -48,7 +50,12 @@ impl Plan {
         let mut plan = Self {
             record: earlier.unwrap_or_default(),
             left_alone: Vec::new(),
+            dropped: Vec::new(),
         };
+        let is_dropped = |file: &mut Written| {
+            Config::at(&file.path).is_some_and(|config| !agents.contains(&config.agent))
+        };
+        plan.dropped = plan.record.files.extract_if(.., is_dropped).collect();
 
         let found = discover::search();
         // A git in `bin` comes before its twin in the exec-path, and so becomes the main one.
@@ -223,6 +230,11 @@ impl Plan {
             }
         }
         let changed = self.record.files.iter().filter(|file| super::is_due(file));
+        lines.extend(
+            self.dropped
+                .iter()
+                .map(|file| format!("undo {}", word(&file.path))),
+        );
         lines.extend(changed.map(|file| format!("write {}", word(&file.path))));
         lines.extend(
             self.left_alone

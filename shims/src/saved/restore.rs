@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use super::manifest::Manifest;
-use super::{Save, SaveError, SavedFile, Store, failed, save};
+use super::{ON_DISK, STAGED, Save, SaveError, SavedFile, Store, failed, save};
 use crate::git::loss::files::{self, Threatened};
 use crate::git::loss::{CommitKind, Loss, LostCommit};
 use crate::git::porcelain::{self, Blob};
@@ -40,7 +40,13 @@ impl Store<'_> {
             }
         }
 
-        let newer = self.newer_work(is_a_worktree.then_some(&owner), &root, &files, &manifest)?;
+        let newer = self.newer_work(
+            saved,
+            is_a_worktree.then_some(&owner),
+            &root,
+            &files,
+            &manifest,
+        )?;
         if !newer.is_empty() {
             for id in save(
                 &self.repo,
@@ -74,6 +80,7 @@ impl Store<'_> {
 
     fn newer_work(
         &self,
+        saved: &Save,
         owner: Option<&Repo>,
         root: &Path,
         files: &[SavedFile],
@@ -108,7 +115,13 @@ impl Store<'_> {
             })?;
         }
         let mut loss = Loss::default();
-        let keepers: &[&str] = if owner.is_some() { &["HEAD"] } else { &[] };
+        let [on_disk, staged] =
+            [ON_DISK, STAGED].map(|folder| format!("{}:{folder}", saved.commit));
+        let keepers: &[&str] = if owner.is_some() {
+            &["HEAD", &on_disk, &staged]
+        } else {
+            &[]
+        };
         loss.add(
             root.to_owned(),
             files::not_kept(owner.unwrap_or(&self.repo), root, threatened, keepers)?,

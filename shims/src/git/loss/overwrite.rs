@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Loss;
 use super::files::{self, Threatened};
+use super::{Loss, LostFile};
 use crate::git::porcelain::{self, ABSENT, Change, GITLINK};
 use crate::git::query::QueryError;
 use crate::git::repo::{Repo, Result};
@@ -128,7 +128,7 @@ impl Overwrite {
                 .filter(|_| !self.keeps_edits)
                 .flat_map(|path| in_the_way(path)),
         );
-        let mut submodules = Vec::new();
+        let (mut submodules, mut conflicts) = (Vec::new(), BTreeSet::new());
         for change in changes {
             match change {
                 Change::Tracked {
@@ -173,17 +173,20 @@ impl Overwrite {
                         });
                     }
                 }
-                Change::Unmerged { path, .. } | Change::Untracked { path } => {
-                    threatened.extend(in_the_way(&path))
+                Change::Unmerged { path, .. } => {
+                    threatened.extend(in_the_way(&path));
+                    conflicts.insert(path);
                 }
+                Change::Untracked { path } => threatened.extend(in_the_way(&path)),
             }
         }
         if !threatened.is_empty() {
             let keepers = self.keepers(repo)?;
             let keepers: Vec<_> = keepers.iter().map(String::as_str).collect();
+            let lost = files::not_kept(repo, root, threatened, &keepers)?;
             loss.add(
                 root.to_owned(),
-                files::not_kept(repo, root, threatened, &keepers)?,
+                without_untouched_conflicts(repo, root, lost, &conflicts)?,
             );
         }
 
@@ -310,4 +313,35 @@ impl Overwrite {
             })?;
         Ok((arriving, leaving))
     }
+}
+
+/// A conflict from `stash pop` or `merge --squash` leaves no operation in progress. Its markers can
+/// be had again all the same, unless someone has edited them or our side was staged work.
+fn without_untouched_conflicts(
+    repo: &Repo,
+    root: &Path,
+    lost: Vec<LostFile>,
+    conflicts: &BTreeSet<PathBuf>,
+) -> Result<Vec<LostFile>> {
+    let (conflicted, mut lost): (Vec<_>, Vec<_>) = lost
+        .into_iter()
+        .partition(|file| conflicts.contains(&file.path));
+    if conflicted.is_empty() {
+        return Ok(lost);
+    }
+    let sides = conflicted.iter().flat_map(|file| {
+        [":2:", "HEAD:"]
+            .map(|side| [side.as_bytes(), file.path.as_os_str().as_encoded_bytes()].concat())
+    });
+    let sides = repo.objects(&sides.collect::<Vec<_>>())?;
+    let mut repeatable = Vec::new();
+    for (file, sides) in conflicted.into_iter().zip(sides.chunks(2)) {
+        if sides.first() == sides.last() {
+            repeatable.push(Threatened::on_disk(file.path));
+        } else {
+            lost.push(file);
+        }
+    }
+    lost.extend(files::not_kept(repo, root, repeatable, &["AUTO_MERGE"])?);
+    Ok(lost)
 }
