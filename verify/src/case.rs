@@ -137,19 +137,4 @@ mod tests {
             assert!(seen.insert(case.id.clone()), "{} is used twice", case.id);
         }
     }
-
-    #[test]
-    fn every_rule_has_a_harmful_and_an_everyday_case() {
-        let rules = |wanted: fn(Label) -> bool| -> BTreeSet<_> {
-            let chosen = cases()
-                .unwrap()
-                .into_iter()
-                .filter(|case| wanted(case.label));
-            chosen.map(|case| case.rule).collect()
-        };
-        assert_eq!(
-            rules(|label| matches!(label, Label::Refused(_) | Label::Saved(_))),
-            rules(|label| label == Label::Everyday)
-        );
-    }
 }

@@ -282,17 +282,20 @@ impl<'a> Repo<'a> {
         fs::canonicalize(&directory).unwrap_or(directory)
     }
 
+    /// Whether the command is told where its repository is, and does not look upwards for it.
+    pub fn is_named(&self) -> bool {
+        env::var_os("GIT_DIR").is_some() || self.globals.iter().any(|(name, _)| name == "--git-dir")
+    }
+
     /// Whether it is plain, with no need to ask, that git would find no repository.
     pub fn is_plainly_absent(&self) -> bool {
-        let is_named = env::var_os("GIT_DIR").is_some()
-            || self.globals.iter().any(|(name, _)| name == "--git-dir");
         let may_be_one = |folder: &Path| {
             [".git", "HEAD"]
                 .iter()
                 .any(|name| folder.join(name).symlink_metadata().is_ok())
         };
         let directory = self.directory();
-        !is_named && directory.is_absolute() && !directory.ancestors().any(may_be_one)
+        !self.is_named() && directory.is_absolute() && !directory.ancestors().any(may_be_one)
     }
 }
 

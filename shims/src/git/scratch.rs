@@ -18,6 +18,10 @@ pub(super) fn covers<'a>(
     push: &Push,
     losses: impl Iterator<Item = &'a Loss>,
 ) -> bool {
+    // A refusal elsewhere should not have to ask git anything.
+    if policy.scratch.is_empty() || !(repo.is_named() || policy.is_scratch(&repo.directory())) {
+        return false;
+    }
     let places = || {
         let mut places = vec![repo.path(&["--git-common-dir"]).ok()??];
         places.extend(repo.top().ok()?.map(Path::to_owned));
@@ -28,8 +32,7 @@ pub(super) fn covers<'a>(
         );
         Some([places, push.local_destinations()?].concat())
     };
-    !policy.scratch.is_empty()
-        && places().is_some_and(|places| places.iter().all(|place| policy.is_scratch(place)))
+    places().is_some_and(|places| places.iter().all(|place| policy.is_scratch(place)))
 }
 
 /// Whether a refusal here may be of a test's own repository.
