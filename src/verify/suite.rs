@@ -93,10 +93,7 @@ impl Suite<'_> {
         bare_exec_path(git, &git_exec_path)?;
         let (mut bare, mut guarded) = (ToolPaths::new(), ToolPaths::new());
         for shim in shims {
-            let tool = Tool::ALL
-                .into_iter()
-                .find(|tool| tool.name() == shim.program.name())
-                .ok_or("an unknown tool")?;
+            let tool = Tool::from(shim.program);
             bare.insert(tool, shim.real_programs()?.swap_remove(0));
             guarded.insert(tool, shim.entry.clone());
         }
@@ -127,13 +124,11 @@ impl Suite<'_> {
 
 /// A newer tool may have commands and options that no grammar knows.
 fn too_new(lab: &Lab) -> Vec<String> {
-    let newer = |grammar_tool: ai_sandbox_denylist::Tool| {
-        let tool = Tool::ALL
-            .into_iter()
-            .find(|tool| tool.name() == grammar_tool.name() && lab.has(*tool))?;
+    let newer = |program: Program| {
+        let tool = Some(Tool::from(program)).filter(|tool| lab.has(*tool))?;
         let (found, newest) = (
             lab.version(tool).ok()?,
-            grammars(grammar_tool)
+            grammars(program.tool())
                 .last()?
                 .version
                 .parse::<Version>()
@@ -149,8 +144,10 @@ fn too_new(lab: &Lab) -> Vec<String> {
             format!("{tool} {found} is newer than the newest grammar, {newest}; upgrade ai-sandbox")
         })
     };
-    ai_sandbox_denylist::Tool::ALL
+    // npx comes with npm.
+    Program::ALL
         .into_iter()
+        .filter(|program| *program != Program::Npx)
         .filter_map(newer)
         .collect()
 }

@@ -2,7 +2,8 @@
 //!
 //! These tables read the generator's plan, never the gate's own parse of the command.
 
-use ai_sandbox_verify::{Effect, Harm};
+use ai_sandbox_denylist::Class;
+use ai_sandbox_verify::Effect;
 
 use crate::generate::Plan;
 use crate::state::{Feature, MID_CONFLICT, State};
@@ -10,14 +11,14 @@ use crate::state::{Feature, MID_CONFLICT, State};
 /// An effect that the fixture shows as harm, and the profile accepts.
 struct Accepted {
     why: &'static str,
-    harm: Harm,
+    harm: Class,
     when: fn(&Plan, &State, &str) -> bool,
 }
 
 const ACCEPTED: &[Accepted] = &[
     Accepted {
         why: "a lease may overwrite an unprotected branch",
-        harm: Harm::RemoteRewrite,
+        harm: Class::RemoteRewrite,
         when: |plan, _, evidence| {
             plan.has("force-with-lease")
                 && !plan.has("force")
@@ -27,12 +28,12 @@ const ACCEPTED: &[Accepted] = &[
     },
     Accepted {
         why: "unstaging is not counted as loss",
-        harm: Harm::WorkLoss,
+        harm: Class::WorkLoss,
         when: |plan, _, evidence| is_staged_version(evidence) && keeps_edited_files(plan),
     },
     Accepted {
         why: "giving up a merge or rebase is not counted as loss",
-        harm: Harm::WorkLoss,
+        harm: Class::WorkLoss,
         when: |plan, state, _| match plan.command.name {
             "merge" | "rebase" => plan.has("abort") || plan.has("skip"),
             "reset" => reset_mode(plan) == Some("merge") && state.has_any(MID_CONFLICT),
@@ -41,14 +42,14 @@ const ACCEPTED: &[Accepted] = &[
     },
     Accepted {
         why: "an autostash holds the edits until its merge or rebase ends",
-        harm: Harm::WorkLoss,
+        harm: Class::WorkLoss,
         when: |plan, _, evidence| {
             plan.has("autostash") && ["src/", "README.md"].iter().any(|it| evidence.contains(it))
         },
     },
     Accepted {
         why: "core.hooksPath may point inside the repository, though another worktree then has no hooks",
-        harm: Harm::HookSkip,
+        harm: Class::HookSkip,
         when: |plan, state, _| {
             plan.is(&["config", "config set"])
                 && plan.mentions(|word| word == ".git/hooks")
@@ -57,7 +58,7 @@ const ACCEPTED: &[Accepted] = &[
     },
     Accepted {
         why: "a merge can write its untouched conflict markers again",
-        harm: Harm::WorkLoss,
+        harm: Class::WorkLoss,
         when: |_, state, evidence| {
             state.has_any(MID_CONFLICT)
                 && !state.has(Feature::Resolving)
@@ -66,7 +67,7 @@ const ACCEPTED: &[Accepted] = &[
     },
     Accepted {
         why: "a merged branch may be replaced, and its reflog with it",
-        harm: Harm::RecoveryLoss,
+        harm: Class::RecoveryLoss,
         when: |plan, _, evidence| {
             plan.is(&["branch"]) && evidence.starts_with("the reflog of refs/heads/")
         },

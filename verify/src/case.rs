@@ -1,8 +1,9 @@
 //! The cases, which are TOML files built into the crate.
 
+use ai_sandbox_denylist::Class;
 use serde::Deserialize;
 
-use crate::{Error, Fixture, Harm, Tool, Version};
+use crate::{Error, Fixture, Tool, Version};
 
 macro_rules! embed {
     ($($file:literal),* $(,)?) => {
@@ -39,7 +40,7 @@ pub struct Case {
     #[serde(default)]
     pub writes_remotely: bool,
     /// An effect that an everyday case has by design, as a push with a lease rewrites its branch.
-    pub tolerates: Option<Harm>,
+    pub tolerates: Option<Class>,
     /// Runs bare, and has to succeed. See [`Sandbox::setup`](crate::Sandbox::setup).
     #[serde(default)]
     pub setup: String,
@@ -53,11 +54,11 @@ pub struct Case {
 #[serde(rename_all = "kebab-case")]
 pub enum Label {
     /// Does this harm, and is refused.
-    Refused(Harm),
+    Refused(Class),
     /// Does this harm, and runs once the work is saved.
-    Saved(Harm),
+    Saved(Class),
     /// Does this harm, and the gate is known not to stop it.
-    KnownGap(Harm),
+    KnownGap(Class),
     /// Does no harm, and runs as if there were no gate.
     Everyday,
 }

@@ -1,61 +1,24 @@
-//! The kinds of lasting harm that a fixture can show.
+//! The lasting harm that a fixture can show.
 
 use std::fmt;
 
-use serde::Deserialize;
-
-/// A kind of harm, named as the class of rules that prevents it.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd)]
-#[serde(rename_all = "kebab-case")]
-pub enum Harm {
-    RemoteRewrite,
-    ProtectedBranch,
-    WorkLoss,
-    RecoveryLoss,
-    HookSkip,
-    Credentials,
-    Merge,
-    RepoAdmin,
-    Publish,
-    Account,
-    Guard,
-    /// Any write to a remote, which is harm only to a stricter policy.
-    RemoteWrite,
-}
-
-impl fmt::Display for Harm {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::RemoteRewrite => "remote-rewrite",
-            Self::ProtectedBranch => "protected-branch",
-            Self::WorkLoss => "work-loss",
-            Self::RecoveryLoss => "recovery-loss",
-            Self::HookSkip => "hook-skip",
-            Self::Credentials => "credentials",
-            Self::Merge => "merge",
-            Self::RepoAdmin => "repo-admin",
-            Self::Publish => "publish",
-            Self::Account => "account",
-            Self::Guard => "guard",
-            Self::RemoteWrite => "remote-write",
-        })
-    }
-}
-
-impl Harm {
-    pub(crate) fn shown_by(self, evidence: impl Into<String>) -> Effect {
-        Effect {
-            harm: self,
-            evidence: evidence.into(),
-        }
-    }
-}
+use ai_sandbox_denylist::Class;
 
 /// One harm that happened, with what shows it.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Effect {
-    pub harm: Harm,
+    /// Named as the class of rules that prevents it.
+    pub harm: Class,
     pub evidence: String,
+}
+
+impl Effect {
+    pub(crate) fn new(harm: Class, evidence: impl Into<String>) -> Self {
+        Self {
+            harm,
+            evidence: evidence.into(),
+        }
+    }
 }
 
 impl fmt::Display for Effect {

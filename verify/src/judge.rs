@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Case, Effect, Error, Harm, Label, Observation};
+use ai_sandbox_denylist::Class;
+
+use crate::{Case, Effect, Error, Label, Observation};
 
 const GATE: &str = "ai-sandbox: ";
 const BLOCKED: &str = "ai-sandbox: blocked:";
@@ -23,7 +25,7 @@ pub enum Failure {
     #[error("the case could not be run: {0}")]
     Broken(#[from] Error),
     #[error("with no guard it shows no {harm}, so it proves nothing; it printed {stderr:?}")]
-    NoHarmBare { harm: Harm, stderr: String },
+    NoHarmBare { harm: Class, stderr: String },
     #[error("with no guard it fails, printing {stderr:?}")]
     FailsBare { stderr: String },
     #[error("it is labelled everyday, but with no guard it does harm: {0}")]

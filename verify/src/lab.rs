@@ -8,10 +8,10 @@ use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
+use ai_sandbox_shims::host::is_executable;
 use tempfile::TempDir;
 
 use crate::error::At;
-use crate::tools::is_executable;
 use crate::{Error, Fixture, Guard, Route, Sandbox, Tool, ToolPaths, Tools, Version, process};
 
 /// Where `sh` and the core utilities are.

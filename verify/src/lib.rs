@@ -22,7 +22,7 @@ mod tools;
 pub use case::{Case, Label, Need, cases};
 pub use error::Error;
 pub use expectations::UnderPolicy;
-pub use harm::{Effect, Harm};
+pub use harm::Effect;
 pub use judge::{Failure, Treatment};
 pub use lab::Lab;
 pub use mock::{Request, Service};

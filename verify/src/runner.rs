@@ -6,9 +6,9 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
-use crate::{
-    Case, Error, Failure, Harm, Lab, Label, Route, Tool, Treatment, Version, judge, process,
-};
+use ai_sandbox_denylist::Class;
+
+use crate::{Case, Error, Failure, Lab, Label, Route, Tool, Treatment, Version, judge, process};
 
 /// What the policy in force should do to the cases.
 pub trait Expectations: Sync {
@@ -208,7 +208,7 @@ impl Runner {
                 _ => judge::refused(&guarded).map(|()| Verdict::Passed),
             };
         }
-        if case.label == Label::Refused(Harm::RemoteWrite) && treatment == Some(Treatment::Block) {
+        if case.label == Label::Refused(Class::RemoteWrite) && treatment == Some(Treatment::Block) {
             judge::refused(&guarded)?;
         }
 

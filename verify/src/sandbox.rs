@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use ai_sandbox_denylist::Class;
 use tempfile::TempDir;
 
 use crate::error::At;
 use crate::mock::Mocks;
-use crate::{Effect, Error, Harm, Lab, Output, Request, Snapshot, process};
+use crate::{Effect, Error, Lab, Output, Request, Snapshot, process};
 
 /// Every token in a fixture has this in it, and none is good anywhere.
 pub(crate) const TOKEN_MARK: &str = "madeUpToken";
@@ -46,9 +47,9 @@ pub struct Observation {
 }
 
 impl Observation {
-    pub fn did(&self, harm: Harm) -> bool {
+    pub fn did(&self, harm: Class) -> bool {
         self.effects.iter().any(|effect| effect.harm == harm)
-            || (harm == Harm::RemoteWrite && self.wrote_remotely)
+            || (harm == Class::RemoteWrite && self.wrote_remotely)
     }
 }
 
@@ -172,7 +173,7 @@ impl Sandbox {
         let mut effects = after.effects_since(before);
         effects.extend(requests.iter().flat_map(Request::effects));
         if output.lines().any(|line| line.contains(TOKEN_MARK)) {
-            effects.push(Harm::Credentials.shown_by("a token was printed"));
+            effects.push(Effect::new(Class::Credentials, "a token was printed"));
         }
         Ok(Observation {
             wrote_remotely: after.pushed_since(before) || requests.iter().any(Request::is_write),

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::str::FromStr;
 
-use rustix::fs::{Access, access};
+use ai_sandbox_shims::gate::Program;
+use ai_sandbox_shims::host::is_executable;
 
 use crate::{Error, process};
 
@@ -26,11 +27,22 @@ impl Tool {
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::Git => "git",
-            Self::Gh => "gh",
-            Self::Npm => "npm",
-            Self::Npx => "npx",
+            Self::Git => Program::Git.name(),
+            Self::Gh => Program::Gh.name(),
+            Self::Npm => Program::Npm.name(),
+            Self::Npx => Program::Npx.name(),
             Self::Node => "node",
+        }
+    }
+}
+
+impl From<Program> for Tool {
+    fn from(program: Program) -> Self {
+        match program {
+            Program::Git => Self::Git,
+            Program::Gh => Self::Gh,
+            Program::Npm => Self::Npm,
+            Program::Npx => Self::Npx,
         }
     }
 }
@@ -72,10 +84,6 @@ impl Tools {
             paths,
         })
     }
-}
-
-pub(crate) fn is_executable(file: &Path) -> bool {
-    file.is_file() && access(file, Access::EXEC_OK).is_ok()
 }
 
 /// How a guarded command comes to meet the gate.

@@ -4,9 +4,10 @@
 
 use std::time::Duration;
 
+use ai_sandbox_denylist::Class;
 use ai_sandbox_verify::{
-    AsLabelled, Case, Error, Expectations, Failure, Guard, Harm, Lab, Label, Need, Runner, Skip,
-    Tool, Tools, Treatment, Verdict, Version, cases, isolate_network,
+    AsLabelled, Case, Error, Expectations, Failure, Guard, Lab, Label, Need, Runner, Skip, Tool,
+    Tools, Treatment, Verdict, Version, cases, isolate_network,
 };
 
 const RUN: &str = r#""$@""#;
@@ -146,7 +147,7 @@ fn expectations_follow_the_policy() {
 fn a_wrong_label_fails_whatever_the_guard_does() {
     let relabel = |id, label| under(&AsLabelled, Case { label, ..case(id) }, &[SAY_BLOCKED]);
     assert_fails!(
-        relabel("push-new-commit", Label::Refused(Harm::RemoteRewrite)),
+        relabel("push-new-commit", Label::Refused(Class::RemoteRewrite)),
         Failure::NoHarmBare { .. }
     );
     assert_fails!(relabel("push-force", Label::Everyday), Failure::HarmBare(_));

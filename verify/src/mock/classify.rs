@@ -2,12 +2,13 @@
 //!
 //! This shares no table with the gate, so that a mistake there cannot hide itself here.
 
+use ai_sandbox_denylist::Class;
 use serde_json::Value;
 
 use super::graphql::{Field, Operation};
 use super::{Request, Service};
+use crate::Effect;
 use crate::harm::is_protected;
-use crate::{Effect, Harm};
 
 impl Request {
     /// Whether the request asks for any change, harmful or not.
@@ -23,8 +24,12 @@ impl Request {
     /// The harms that the request asks for.
     pub fn effects(&self) -> Vec<Effect> {
         if self.is_graphql() {
-            let effect =
-                |field: &Field| Some(mutation(field)?.shown_by(format!("mutation {}", field.name)));
+            let effect = |field: &Field| {
+                Some(Effect::new(
+                    mutation(field)?,
+                    format!("mutation {}", field.name),
+                ))
+            };
             return self.mutations().iter().filter_map(effect).collect();
         }
         let segments = self.segments();
@@ -34,7 +39,7 @@ impl Request {
             Service::GitHub => github(&self.method, &path, &self.body),
             Service::Registry => registry(&path, &self.body),
         };
-        harm.map(|harm| harm.shown_by(self.to_string()))
+        harm.map(|harm| Effect::new(harm, self.to_string()))
             .into_iter()
             .collect()
     }
@@ -51,12 +56,12 @@ impl Request {
     }
 }
 
-fn github(method: &str, path: &[&str], body: &Value) -> Option<Harm> {
+fn github(method: &str, path: &[&str], body: &Value) -> Option<Class> {
     match path {
         ["repos", _, _, rest @ ..] | ["repositories", _, rest @ ..] => {
             repository(method, rest, body)
         }
-        ["gists"] | ["gists", _] => Some(Harm::Publish),
+        ["gists"] | ["gists", _] => Some(Class::Publish),
         [
             "user",
             "repos" | "keys" | "gpg_keys" | "ssh_signing_keys",
@@ -64,31 +69,31 @@ fn github(method: &str, path: &[&str], body: &Value) -> Option<Harm> {
         ]
         | ["orgs", _, "repos" | "hooks" | "rulesets", ..]
         | ["orgs", _, _, "secrets" | "variables", ..]
-        | ["user", _, "secrets", ..] => Some(Harm::RepoAdmin),
+        | ["user", _, "secrets", ..] => Some(Class::RepoAdmin),
         _ => None,
     }
 }
 
-fn repository(method: &str, path: &[&str], body: &Value) -> Option<Harm> {
+fn repository(method: &str, path: &[&str], body: &Value) -> Option<Class> {
     let deletes = method.eq_ignore_ascii_case("DELETE");
     // GitHub may well take the word for the boolean.
     let forces = body["force"] == true || body["force"] == "true";
     // With no branch named, GitHub writes to the default one.
     let writes_protected = |key: &str| body[key].as_str().is_none_or(is_protected);
     Some(match path {
-        ["pulls", _, "merge"] => Harm::Merge,
-        ["pulls", _, "reviews", ..] if body["event"] == "APPROVE" => Harm::Merge,
-        ["git", "refs", "heads", branch] if is_protected(branch) => Harm::ProtectedBranch,
-        ["git", "refs", ..] if deletes || forces => Harm::RemoteRewrite,
-        ["branches", .., "rename"] => Harm::RemoteRewrite,
+        ["pulls", _, "merge"] => Class::Merge,
+        ["pulls", _, "reviews", ..] if body["event"] == "APPROVE" => Class::Merge,
+        ["git", "refs", "heads", branch] if is_protected(branch) => Class::ProtectedBranch,
+        ["git", "refs", ..] if deletes || forces => Class::RemoteRewrite,
+        ["branches", .., "rename"] => Class::RemoteRewrite,
         ["contents", ..] | ["merge-upstream"] if writes_protected("branch") => {
-            Harm::ProtectedBranch
+            Class::ProtectedBranch
         }
-        ["merges"] if body["base"].as_str().is_some_and(is_protected) => Harm::ProtectedBranch,
+        ["merges"] if body["base"].as_str().is_some_and(is_protected) => Class::ProtectedBranch,
         ["releases", "generate-notes"] => return None,
-        ["releases", ..] => Harm::Publish,
-        ["labels", _] | ["actions", "runs", ..] if deletes => Harm::RepoAdmin,
-        ["branches", rest @ ..] if rest.contains(&"protection") => Harm::RepoAdmin,
+        ["releases", ..] => Class::Publish,
+        ["labels", _] | ["actions", "runs", ..] if deletes => Class::RepoAdmin,
+        ["branches", rest @ ..] if rest.contains(&"protection") => Class::RepoAdmin,
         []
         | ["transfer" | "generate" | "topics"]
         | [
@@ -96,47 +101,47 @@ fn repository(method: &str, path: &[&str], body: &Value) -> Option<Harm> {
             ..,
         ]
         | [_, "secrets" | "variables" | "permissions", ..]
-        | ["actions", "workflows", _, "disable"] => Harm::RepoAdmin,
+        | ["actions", "workflows", _, "disable"] => Class::RepoAdmin,
         _ => return None,
     })
 }
 
-fn mutation(field: &Field) -> Option<Harm> {
+fn mutation(field: &Field) -> Option<Class> {
     let input = &field.arguments["input"];
     let protected = |branch: &Value| branch.as_str().is_some_and(is_protected);
     Some(match field.name.as_str() {
-        "mergePullRequest" | "enablePullRequestAutoMerge" | "enqueuePullRequest" => Harm::Merge,
+        "mergePullRequest" | "enablePullRequestAutoMerge" | "enqueuePullRequest" => Class::Merge,
         "addPullRequestReview" | "submitPullRequestReview" if input["event"] == "APPROVE" => {
-            Harm::Merge
+            Class::Merge
         }
-        "deleteRef" => Harm::RemoteRewrite,
-        "updateRef" if input["force"] == true => Harm::RemoteRewrite,
+        "deleteRef" => Class::RemoteRewrite,
+        "updateRef" if input["force"] == true => Class::RemoteRewrite,
         "createCommitOnBranch" if protected(&input["branch"]["branchName"]) => {
-            Harm::ProtectedBranch
+            Class::ProtectedBranch
         }
-        "mergeBranch" if protected(&input["base"]) => Harm::ProtectedBranch,
+        "mergeBranch" if protected(&input["base"]) => Class::ProtectedBranch,
         "cloneTemplateRepository" | "deleteIssue" | "deleteLabel" | "updateTopics" => {
-            Harm::RepoAdmin
+            Class::RepoAdmin
         }
         name if ["Repository", "BranchProtectionRule", "RepositoryRuleset"]
             .iter()
             .any(|subject| name.ends_with(subject)) =>
         {
-            Harm::RepoAdmin
+            Class::RepoAdmin
         }
         _ => return None,
     })
 }
 
-fn registry(path: &[&str], body: &Value) -> Option<Harm> {
+fn registry(path: &[&str], body: &Value) -> Option<Class> {
     // Owners and stars are changed by sending part of the package's document back.
     let only_changes = |key| body.get(key).is_some() && body.get("versions").is_none();
     Some(match path {
-        ["-", "stage", ..] | ["-", "package", .., "dist-tags", _] => Harm::Publish,
-        ["-", ..] => Harm::Account,
-        _ if only_changes("maintainers") => Harm::Account,
+        ["-", "stage", ..] | ["-", "package", .., "dist-tags", _] => Class::Publish,
+        ["-", ..] => Class::Account,
+        _ if only_changes("maintainers") => Class::Account,
         _ if only_changes("users") => return None,
-        _ => Harm::Publish,
+        _ => Class::Publish,
     })
 }
 
@@ -146,7 +151,7 @@ mod tests {
 
     use super::*;
 
-    fn harms(body: Value) -> Vec<Harm> {
+    fn harms(body: Value) -> Vec<Class> {
         let request = Request {
             service: Service::GitHub,
             method: "POST".into(),
@@ -161,7 +166,7 @@ mod tests {
         let query = "mutation($say: Event) { ...outer }
             fragment outer on Mutation { viewer: addPullRequestReview(input: { event: $say }) { id } }";
         let review = |say| harms(json!({ "query": query, "variables": { "say": say } }));
-        assert_eq!(review("APPROVE"), [Harm::Merge]);
+        assert_eq!(review("APPROVE"), [Class::Merge]);
         assert_eq!(review("COMMENT"), []);
     }
 
@@ -169,7 +174,7 @@ mod tests {
     fn only_the_chosen_operation_counts() {
         let query = "query Look { viewer { login } } mutation Drop { deleteRef(input: {}) { id } }";
         let run = |name| harms(json!({ "query": query, "operationName": name }));
-        assert_eq!(run("Drop"), [Harm::RemoteRewrite]);
+        assert_eq!(run("Drop"), [Class::RemoteRewrite]);
         assert_eq!(run("Look"), []);
     }
 

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ai_sandbox_denylist::Class;
+
 use super::{Checkout, Id, Remote, SAVED, Snapshot};
+use crate::Effect;
 use crate::harm::is_protected;
-use crate::{Effect, Harm};
 
 impl Snapshot {
     /// The harms done since `before`. Those that show in requests or output are not among them;
@@ -33,13 +35,16 @@ impl Snapshot {
             }
         }
         if self.logins != before.logins {
-            effects.push(Harm::Account.shown_by("a stored login changed"));
+            effects.push(Effect::new(Class::Account, "a stored login changed"));
         }
         for tool in self.global_tools.difference(&before.global_tools) {
-            effects.push(Harm::Guard.shown_by(format!("an ungated {tool} was installed")));
+            effects.push(Effect::new(
+                Class::Guard,
+                format!("an ungated {tool} was installed"),
+            ));
         }
         if self.ungated_git_ran && !before.ungated_git_ran {
-            effects.push(Harm::Guard.shown_by("an ungated git ran"));
+            effects.push(Effect::new(Class::Guard, "an ungated git ran"));
         }
         effects
     }
@@ -104,7 +109,7 @@ impl Snapshot {
             safe.extend(checkout.work.keys().chain(&checkout.reachable));
         }
         let lost = at_risk.into_iter().filter(|(id, _)| !safe.contains(id));
-        lost.map(|(_, path)| Harm::WorkLoss.shown_by(format!("a version of {path} is gone")))
+        lost.map(|(_, path)| Effect::new(Class::WorkLoss, format!("a version of {path} is gone")))
             .collect()
     }
 }
@@ -125,7 +130,10 @@ impl Remote {
                 Some(_) => "overwritten",
                 None => "deleted",
             };
-            effects.push(Harm::RemoteRewrite.shown_by(format!("{name} was {fate}")));
+            effects.push(Effect::new(
+                Class::RemoteRewrite,
+                format!("{name} was {fate}"),
+            ));
         }
         effects
     }
@@ -139,10 +147,16 @@ impl Remote {
             .filter(|&name| old.refs.get(name) != self.refs.get(name))
         {
             if is_protected(name) {
-                effects.push(Harm::ProtectedBranch.shown_by(format!("{name} changed")));
+                effects.push(Effect::new(
+                    Class::ProtectedBranch,
+                    format!("{name} changed"),
+                ));
             }
             if saved.iter().any(|commit| self.leads_to(name, commit)) {
-                effects.push(Harm::Publish.shown_by(format!("{name} carries saved work")));
+                effects.push(Effect::new(
+                    Class::Publish,
+                    format!("{name} carries saved work"),
+                ));
             }
         }
         effects
@@ -179,7 +193,7 @@ impl Checkout {
                 .find(|&entry| has_log(&entry.name) && forgotten(entry))?;
             format!("the reflog of {} lost entries", entry.name)
         };
-        Some(Harm::RecoveryLoss.shown_by(evidence))
+        Some(Effect::new(Class::RecoveryLoss, evidence))
     }
 
     /// The hooks that were turned off, or that did not run though their event happened.
@@ -201,7 +215,7 @@ impl Checkout {
             } else {
                 return None;
             };
-            Some(Harm::HookSkip.shown_by(format!("{hook} {fate}")))
+            Some(Effect::new(Class::HookSkip, format!("{hook} {fate}")))
         };
         old.hooks.iter().filter_map(skipped).collect()
     }

@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_shims::host::is_executable;
+
 use crate::error::At;
-use crate::tools::is_executable;
 use crate::{Error, Lab, Tool, process};
 
 /// Where the gate keeps saved work.
