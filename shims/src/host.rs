@@ -10,9 +10,14 @@ pub fn is_executable(path: &Path) -> bool {
     path.is_file() && access(path, Access::EXEC_OK).is_ok()
 }
 
+/// The path that a variable names. An empty one counts as not set.
+pub fn path(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable)
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from)
+}
+
 /// The folder that a variable such as `XDG_STATE_HOME` names. One that is not absolute counts as not set.
 pub fn folder(variable: &str) -> Option<PathBuf> {
-    env::var_os(variable)
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute())
+    path(variable).filter(|path| path.is_absolute())
 }

@@ -140,6 +140,15 @@ impl Harm {
         }
     }
 
+    /// A write to the first of `repositories` that the policy does not list.
+    pub fn of_unlisted(policy: &Policy, repositories: &[String]) -> Option<Self> {
+        let unlisted = repositories.iter().find(|name| !policy.lists(name))?;
+        Some(Self::would(format!(
+            "write to {}, which the policy does not list",
+            text::word(unlisted)
+        )))
+    }
+
     pub fn losing(self, loss: Loss) -> Self {
         Self {
             loss: Some(loss),

@@ -5,10 +5,11 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::Result;
-use super::describe::{Container, NO_NEW_PRIVILEGES, OWN_FOLDER, Sandbox, TMPFS, WORKSPACE};
+use super::container::{Container, NO_NEW_PRIVILEGES, TMPFS};
 use super::engine::{Engine, EngineName, NO_HOST_ADDRESS};
 use super::image::Recipe;
 use super::options::{AgentName, name};
+use super::sandbox::{OWN_FOLDER, Sandbox, WORKSPACE};
 use super::subnet::Subnet;
 use crate::error::At;
 

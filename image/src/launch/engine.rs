@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use ai_sandbox_shims::text::word;
 
-use super::describe::{Container, NO_NEW_PRIVILEGES, TMPFS};
+use super::container::{Container, NO_NEW_PRIVILEGES, TMPFS};
 use super::mount::Mount;
 use super::{LaunchError, Result};
 use crate::tools::on_path;

@@ -9,7 +9,7 @@ use std::{env, fs, io, thread};
 
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 
-use super::describe::{ALL_CERTIFICATES, EXTRA_CERTIFICATES};
+use super::container::{ALL_CERTIFICATES, EXTRA_CERTIFICATES};
 use super::{LaunchError, Result, squid};
 use crate::error::At;
 

@@ -1,13 +1,12 @@
 //! The hosts that the proxy lets through.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
-use std::{env, fmt, fs};
+use std::fmt;
 
 use fluent_uri::Uri;
 
 use super::options::{Options, Preset};
-use super::{LaunchError, Result};
+use super::{LaunchError, Result, registries};
 
 /// A provider's key, and the host that it is for.
 const PROVIDERS: &[(&str, &str)] = &[
@@ -38,7 +37,7 @@ pub(super) struct Host {
 
 impl Host {
     /// Takes a name, a name and port, or a URL.
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         let url = if text.contains("://") {
             text.to_owned()
@@ -129,7 +128,7 @@ pub(super) fn allowed(
     hosts.extend(providers(variables));
     if options.allow_registries {
         hosts.extend(
-            Some(registries())
+            Some(registries::configured())
                 .filter(|found| !found.is_empty())
                 .ok_or(LaunchError::NoRegistries)?,
         );
@@ -179,75 +178,6 @@ fn providers(variables: &BTreeMap<String, String>) -> Vec<Host> {
         .filter_map(|name| Host::parse(name))
         .filter(|host| !host.pattern.contains('*'))
         .collect()
-}
-
-/// Only the user's own files count: those in the workspace are the agent's to edit.
-fn registries() -> Vec<Host> {
-    let named = |variable| env::var_os(variable).map(PathBuf::from);
-    let home = named("HOME").unwrap_or_default();
-    let files = [
-        named("NPM_CONFIG_USERCONFIG").unwrap_or(home.join(".npmrc")),
-        named("PIP_CONFIG_FILE").unwrap_or(
-            named("XDG_CONFIG_HOME")
-                .unwrap_or(home.join(".config"))
-                .join("pip/pip.conf"),
-        ),
-        home.join(".pip/pip.conf"),
-        "/etc/pip.conf".into(),
-        named("CARGO_HOME")
-            .unwrap_or(home.join(".cargo"))
-            .join("config.toml"),
-    ];
-    let is_theirs = |name: &str| {
-        ["npm_config_", "pip_", "cargo_"]
-            .iter()
-            .any(|tool| name.to_ascii_lowercase().starts_with(tool))
-    };
-    let variables = env::vars_os()
-        .map(|(name, value)| format!("{}={}", name.to_string_lossy(), value.to_string_lossy()));
-    let texts = files
-        .iter()
-        .filter(|file| file.is_absolute())
-        .filter_map(|file| fs::read_to_string(file).ok());
-    texts
-        .chain(variables.filter(|variable| is_theirs(variable)))
-        .flat_map(|text| registries_in(&text))
-        .collect()
-}
-
-/// All three formats are `key = URL`, and pip's may go on in indented lines.
-fn registries_in(text: &str) -> Vec<Host> {
-    let (mut hosts, mut is_registry) = (Vec::new(), false);
-    for line in text
-        .lines()
-        .filter(|line| !line.trim_start().starts_with(['#', ';']))
-    {
-        if let Some((key, _)) = line.split_once('=').filter(|(key, _)| !key.contains("://")) {
-            let key = key.trim().to_ascii_lowercase().replace('_', "-");
-            is_registry = ["registry", "index", "index-url"]
-                .iter()
-                .any(|ending| key.ends_with(ending));
-        }
-        let words = line
-            .split([' ', '\t', '"', '\'', '='])
-            .filter(|word| is_registry && word.contains("://"));
-        // A login may hold `${VARIABLE}`, which no URL can.
-        let without_login = |url: &str| {
-            url.split_once("://").map(|(scheme, rest)| {
-                format!(
-                    "{scheme}://{}",
-                    rest.split('/')
-                        .next()
-                        .unwrap_or(rest)
-                        .rsplit('@')
-                        .next()
-                        .unwrap_or(rest)
-                )
-            })
-        };
-        hosts.extend(words.filter_map(|url| Host::parse(&without_login(url)?)));
-    }
-    hosts
 }
 
 #[cfg(test)]
@@ -308,16 +238,6 @@ mod tests {
                 "oauth2.googleapis.com",
                 "llm.example:8000"
             ]
-        );
-    }
-
-    #[test]
-    fn registries_come_from_each_kind_of_config() {
-        let text = "@a:registry=https://npm.example/x\nproxy=http://no.example\n# registry=https://old.example\n\
-            extra-index-url =\n  https://u:${P}@pip.example/simple\nindex = \"sparse+https://crates.example/\"";
-        assert_eq!(
-            shown(registries_in(text)),
-            ["npm.example", "pip.example", "crates.example"]
         );
     }
 }

@@ -4,9 +4,10 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::describe::{HOME, Sandbox};
+use super::container::HOME;
 use super::engine::Engine;
 use super::options::{AgentName, name};
+use super::sandbox::Sandbox;
 use super::{LaunchError, Result, fingerprint};
 use crate::error::At;
 use crate::exec::own_binary;

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::describe::{DEVCONTAINER, OWN_FOLDER, Sandbox};
 use super::image::{self, Recipe};
 use super::options::Options;
+use super::sandbox::{DEVCONTAINER, OWN_FOLDER, Sandbox};
 use super::subnet::Subnet;
 use super::{LaunchError, Result, compose};
 

@@ -2,7 +2,7 @@
 //! arguments by `run`, and as a compose file by `init`.
 
 mod compose;
-mod describe;
+mod container;
 mod engine;
 mod enter;
 mod env_file;
@@ -13,7 +13,9 @@ mod init;
 mod mount;
 mod options;
 mod parts;
+mod registries;
 mod run;
+mod sandbox;
 mod squid;
 mod subnet;
 

@@ -10,11 +10,12 @@ use std::{env, fs};
 use ai_sandbox_shims::log;
 
 use super::Result;
-use super::describe::{ENTRYPOINT, Sandbox, WORKSPACE};
+use super::container::ENTRYPOINT;
 use super::engine::{Engine, NO_HOST_ADDRESS};
 use super::foreground::{Interruptions, has_terminal};
 use super::image::{self, Recipe};
 use super::options::name;
+use super::sandbox::{Sandbox, WORKSPACE};
 use super::subnet::Subnet;
 use crate::error::At;
 

@@ -8,11 +8,12 @@ use std::path::Path;
 use ai_sandbox_shims::log;
 use ai_sandbox_shims::text::word;
 
-use super::describe::{ENTRYPOINT, Sandbox};
+use super::container::ENTRYPOINT;
 use super::engine::{Engine, EngineName};
 use super::foreground::{Interruptions, has_terminal};
 use super::options::Options;
 use super::parts::{FOLDER_LABEL, NAME_LABEL, Parts, lock_names, pass_variables};
+use super::sandbox::Sandbox;
 use super::{LaunchError, Result, squid};
 
 /// With `kept_as` the sandbox stays, and a later call with that name enters it.

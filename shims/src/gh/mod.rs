@@ -16,12 +16,12 @@ use ai_sandbox_denylist::{Tool, Trigger};
 use self::alias::Aliases;
 use self::api::Request;
 use self::checkout::Checkout;
-use crate::ancestry;
 use crate::gate::{BIN, Shim};
 use crate::git::children::enclosing_command;
 use crate::invocation::Invocation;
 use crate::judge::{Doubt, Harm, Hearing};
 use crate::tables::grammars;
+use crate::{ancestry, host};
 
 /// How many aliases may lead to one another.
 const MAX_ALIASES: usize = 16;
@@ -71,14 +71,9 @@ fn gh_path(shim: &Shim, sets_up_git: bool) -> Option<OsString> {
 }
 
 fn config_folder() -> PathBuf {
-    let named = |variable| {
-        env::var_os(variable)
-            .filter(|path| !path.is_empty())
-            .map(PathBuf::from)
-    };
-    named("GH_CONFIG_DIR")
-        .or_else(|| Some(named("XDG_CONFIG_HOME")?.join("gh")))
-        .unwrap_or_else(|| named("HOME").unwrap_or_default().join(".config/gh"))
+    host::path("GH_CONFIG_DIR")
+        .or_else(|| Some(host::path("XDG_CONFIG_HOME")?.join("gh")))
+        .unwrap_or_else(|| host::path("HOME").unwrap_or_default().join(".config/gh"))
 }
 
 struct Walk<'a> {

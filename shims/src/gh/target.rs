@@ -7,7 +7,6 @@ use super::api::Request;
 use super::checkout::Checkout;
 use crate::invocation::Invocation;
 use crate::judge::{Answer, Doubt, Harm};
-use crate::text::word;
 use crate::{address, input};
 
 const DEFAULT_HOST: &str = "github.com";
@@ -38,15 +37,7 @@ pub(super) fn writes_unlisted(
         "api" => request.targets()?,
         _ => targets(invocation, checkout)?,
     };
-    let unlisted = targets
-        .into_iter()
-        .find(|target| !checkout.policy.lists(target));
-    Ok(unlisted.map(|target| {
-        Harm::would(format!(
-            "write to {}, which the policy does not list",
-            word(target)
-        ))
-    }))
+    Ok(Harm::of_unlisted(checkout.policy, &targets))
 }
 
 fn targets(invocation: &Invocation, checkout: &Checkout) -> Result<Vec<String>, Doubt> {

@@ -128,31 +128,17 @@ impl<'a> Push<'a> {
         if self.policy.repositories.is_none() {
             return Ok(None);
         }
-        for destination in self
+        let elsewhere = self
             .plan()?
             .iter()
-            .filter(|destination| destination.url != ".")
-        {
-            let local = || {
-                self.local_path(destination).map(|path| {
-                    path.to_string_lossy()
-                        .trim_end_matches(".git")
-                        .trim_end_matches('/')
-                        .to_owned()
-                })
-            };
-            let target = address::repository(&destination.url).or_else(local);
-            let target = target.ok_or(Doubt::Unknowable(
-                "its URL does not plainly name a repository for the policy's list",
-            ))?;
-            if !self.policy.lists(&target) {
-                return Ok(Some(Harm::would(format!(
-                    "write to {}, which the policy does not list",
-                    word(target)
-                ))));
-            }
-        }
-        Ok(None)
+            .filter(|destination| destination.url != ".");
+        let targets = elsewhere
+            .map(|destination| self.repository(destination))
+            .collect::<Option<Vec<_>>>();
+        let targets = targets.ok_or(Doubt::Unknowable(
+            "its URL does not plainly name a repository for the policy's list",
+        ))?;
+        Ok(Harm::of_unlisted(self.policy, &targets))
     }
 
     /// The folders that the command pushes to; `None` if it may go anywhere else.
@@ -222,6 +208,19 @@ impl<'a> Push<'a> {
         Ok(match update.source.as_str() {
             "" => false,
             source => there.is_some() && there == self.repo.resolve(source)?,
+        })
+    }
+
+    /// A destination as the policy's `repositories` would name it.
+    fn repository(&self, destination: &Destination) -> Option<String> {
+        address::repository(&destination.url).or_else(|| {
+            let path = self.local_path(destination)?;
+            Some(
+                path.to_string_lossy()
+                    .trim_end_matches(".git")
+                    .trim_end_matches('/')
+                    .to_owned(),
+            )
         })
     }
 
