@@ -1,6 +1,7 @@
 //! `ai-sandbox config`
 
-use ai_sandbox_codegen::agents;
+use ai_sandbox_codegen::agents::Configs;
+use ai_sandbox_shims::grammars;
 
 use crate::cli::{Outcome, PolicyArg, print};
 
@@ -27,12 +28,13 @@ enum Target {
 
 pub fn run(args: Args) -> Outcome {
     let render = match args.target {
-        Target::Claude => agents::claude,
-        Target::Codex => agents::codex,
-        Target::CodexRules => agents::codex_rules,
-        Target::Opencode => agents::opencode,
-        Target::Instructions => agents::instructions,
+        Target::Claude => Configs::claude,
+        Target::Codex => Configs::codex,
+        Target::CodexRules => Configs::codex_rules,
+        Target::Opencode => Configs::opencode,
+        Target::Instructions => Configs::instructions,
     };
-    print(render(&args.policy.load()?).trim_end())?;
+    let configs = Configs::new(&args.policy.load()?, grammars);
+    print(render(&configs).trim_end())?;
     Ok(0)
 }

@@ -4,11 +4,11 @@ mod common;
 
 use std::path::Path;
 
-use ai_sandbox_codegen::agents::{self, prefixes};
+use ai_sandbox_codegen::agents::{Configs, Prefix};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, rules};
 use ai_sandbox_shims::gate::Program;
-use ai_sandbox_shims::{Call, Purpose, judge};
+use ai_sandbox_shims::{Call, Purpose, grammars, judge};
 use ai_sandbox_verify::{Label, cases};
 use common::{Shell, repository};
 use serde_json::Value;
@@ -28,6 +28,10 @@ const OVER_BLOCK: &[&str] = &[
 
 fn policy(text: &str) -> Policy {
     Policy::parse(Path::new("test"), text).expect("a policy")
+}
+
+fn prefixes(policy: &Policy) -> Vec<Prefix> {
+    Configs::new(policy, grammars).prefixes
 }
 
 /// The simple commands in shell text, as an agent that splits it would see them.
@@ -125,7 +129,11 @@ fn patterns_follow_the_policy() {
         !has("rules.merge = 'warn'", "gh pr merge") && !has("scratch = '/tmp/**'", "git push -f")
     );
     assert_eq!(prefixes(&policy("mode = 'warn'")), []);
-    assert!(!agents::codex(&policy("mode = 'warn'")).contains("prefix_rules"));
+    assert!(
+        !Configs::new(&policy("mode = 'warn'"), grammars)
+            .codex()
+            .contains("prefix_rules")
+    );
 }
 
 #[test]
@@ -136,7 +144,8 @@ fn an_operators_text_stays_text() {
           { id = "b", command = "npm run 'a*) {env:X}'", reason = "odd" },
         ]"#,
     );
-    let codex: toml::Table = agents::codex(&policy).parse().unwrap();
+    let configs = Configs::new(&policy, grammars);
+    let codex: toml::Table = configs.codex().parse().unwrap();
     let last = codex["rules"]["prefix_rules"]
         .as_array()
         .unwrap()
@@ -148,10 +157,14 @@ fn an_operators_text_stays_text() {
     );
     assert_eq!(
         codex["additional_developer_instructions"].as_str(),
-        Some(&*agents::instructions(&policy))
+        Some(&*configs.instructions())
     );
-    assert!(agents::instructions(&policy).contains(r"[rules] é \@/etc/passwd \<!--"));
-    let claude: Value = serde_json::from_str(&agents::claude(&policy)).unwrap();
+    assert!(
+        configs
+            .instructions()
+            .contains(r"[rules] é \@/etc/passwd \<!--")
+    );
+    let claude: Value = serde_json::from_str(&configs.claude()).unwrap();
     assert_eq!(
         claude["permissions"]["deny"]
             .as_array()
@@ -160,10 +173,7 @@ fn an_operators_text_stays_text() {
             .unwrap(),
         "Bash(npm run seed *)"
     );
-    assert!(
-        !agents::opencode(&policy).contains("{env:")
-            && !agents::opencode(&policy).contains("allow")
-    );
+    assert!(!configs.opencode().contains("{env:") && !configs.opencode().contains("allow"));
 }
 
 #[test]

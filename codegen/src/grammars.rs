@@ -27,6 +27,12 @@ impl Grammars {
         parsed.collect::<Result<_, _>>().map(Self)
     }
 
+    /// Those that [`tables`](crate::tables) has compiled into a program, which then need no parsing.
+    pub fn compiled(of: fn(Tool) -> &'static [Grammar]) -> Self {
+        let versions = |tool| of(tool).iter().map(move |grammar| (tool, *grammar));
+        Self(Tool::ALL.into_iter().flat_map(versions).collect())
+    }
+
     pub fn of(&self, tool: Tool) -> impl Iterator<Item = &Grammar> {
         self.0
             .iter()

@@ -4,10 +4,11 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_codegen::agents::Configs;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_shims::gate::{BINARY, Shim};
 use ai_sandbox_shims::text::{some_of, word};
-use ai_sandbox_shims::{DashedForm, PUSH_HELPER, dashed_form};
+use ai_sandbox_shims::{DashedForm, PUSH_HELPER, dashed_form, grammars};
 use rustix::fs::{Access, access};
 
 use crate::discover;
@@ -180,10 +181,11 @@ impl Installation {
     }
 
     fn stale_configs(&self, policy: &Policy) -> Vec<String> {
+        let ours = Configs::new(policy, grammars);
         let is_current = |config: &&Config| {
             let present = fs::read_to_string(config.path).unwrap_or_default();
             config
-                .text(&present, policy)
+                .text(&present, &ours)
                 .is_ok_and(|due| due == present || is_same_json(&due, &present))
         };
         let stale = self

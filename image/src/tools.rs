@@ -119,7 +119,8 @@ impl ExecPath {
     }
 }
 
-fn size(path: &Path) -> Option<u64> {
+/// Two files of one size are taken for the same git.
+pub(crate) fn size(path: &Path) -> Option<u64> {
     fs::metadata(path).ok().map(|metadata| metadata.len())
 }
 

@@ -196,3 +196,21 @@ fn an_agent_that_is_left_out_of_a_later_install_is_undone() {
         "/etc/claude-code/managed-settings.d/ai-sandbox.json\n"
     );
 }
+
+#[test]
+#[ignore = "needs root and podman"]
+fn a_log_that_is_not_text_outlives_install_and_uninstall() {
+    let podman = Podman::new();
+    let container = ungated(&podman, &[]);
+    let log = "/var/log/gate/log.jsonl";
+    // A full disk can cut a line in the middle of a character.
+    let text = format!(
+        r#"echo 'log = "{log}"' >/tmp/policy.toml; {INSTALL} --policy /tmp/policy.toml >&2
+        printf 'first\ncut \303' >>{log}; {INSTALL} >&2 && {UNINSTALL} && wc -c <{log}"#
+    );
+    let said = container.sh(ROOT, &text).succeeded();
+    assert!(
+        said.contains(&format!("kept {log}")) && said.ends_with("\n11\n"),
+        "{said}"
+    );
+}

@@ -7,7 +7,7 @@ use super::one_line;
 
 const HEADING: &str = "# ai-sandbox\n\n";
 
-pub fn instructions(policy: &Policy) -> String {
+pub(super) fn instructions(policy: &Policy) -> String {
     let refusal = policy.refusal();
     let mut text = HEADING.to_owned();
     text += match policy.mode {

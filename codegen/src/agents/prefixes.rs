@@ -21,11 +21,7 @@ pub struct Prefix {
 }
 
 /// In the denylist's order, without any that a shorter one covers.
-pub fn prefixes(policy: &Policy) -> Vec<Prefix> {
-    // The build has read these same files.
-    let Ok(grammars) = Grammars::load() else {
-        return Vec::new();
-    };
+pub(super) fn prefixes(policy: &Policy, grammars: &Grammars) -> Vec<Prefix> {
     let mut all = Vec::new();
     for rule in rules().filter(|rule| policy.action(rule) == Action::Block) {
         let reason = format!(
@@ -35,7 +31,7 @@ pub fn prefixes(policy: &Policy) -> Vec<Prefix> {
         let words = rule
             .triggers
             .iter()
-            .flat_map(|trigger| of_trigger(rule, trigger, policy, &grammars));
+            .flat_map(|trigger| of_trigger(rule, trigger, policy, grammars));
         all.extend(words.map(|words| Prefix {
             words,
             reason: reason.clone(),

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use ai_sandbox_codegen::agents::{self, INSTRUCTIONS_FILE, OPENCODE_TOOL};
-use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_codegen::agents::{Configs, INSTRUCTIONS_FILE, OPENCODE_TOOL};
 use serde_json::{Map, Value, json};
 use toml::de::DeTable;
 
@@ -29,21 +28,21 @@ pub(crate) struct Config {
 }
 
 enum Kind {
-    Ours(fn(&Policy) -> String),
-    /// Takes the present text, and puts our part in or, with no policy, takes it out.
-    Shared(fn(&str, Option<&Policy>) -> Result<String, String>),
+    Ours(fn(&Configs) -> String),
+    /// Takes the present text, and puts our part in or, given none, takes it out.
+    Shared(fn(&str, Option<&Configs>) -> Result<String, String>),
 }
 
 pub(crate) const CONFIGS: &[Config] = &[
     Config {
         agent: Agent::Claude,
         path: "/etc/claude-code/managed-settings.d/ai-sandbox.json",
-        kind: Kind::Ours(agents::claude),
+        kind: Kind::Ours(Configs::claude),
     },
     Config {
         agent: Agent::Codex,
         path: "/etc/codex/rules/ai-sandbox.rules",
-        kind: Kind::Ours(agents::codex_rules),
+        kind: Kind::Ours(Configs::codex_rules),
     },
     Config {
         agent: Agent::Codex,
@@ -53,7 +52,7 @@ pub(crate) const CONFIGS: &[Config] = &[
     Config {
         agent: Agent::OpenCode,
         path: INSTRUCTIONS_FILE,
-        kind: Kind::Ours(agents::instructions),
+        kind: Kind::Ours(Configs::instructions),
     },
     Config {
         agent: Agent::OpenCode,
@@ -80,10 +79,10 @@ impl Config {
     }
 
     /// What the file should hold, given what it holds now.
-    pub fn text(&self, present: &str, policy: &Policy) -> Result<String, Error> {
+    pub fn text(&self, present: &str, ours: &Configs) -> Result<String, Error> {
         match self.kind {
-            Kind::Ours(render) => Ok(render(policy)),
-            Kind::Shared(edit) => edit(present, Some(policy)).map_err(|why| self.unreadable(why)),
+            Kind::Ours(render) => Ok(render(ours)),
+            Kind::Shared(edit) => edit(present, Some(ours)).map_err(|why| self.unreadable(why)),
         }
     }
 
@@ -106,7 +105,7 @@ impl Config {
 }
 
 /// Edits the one value in place, so that all else in the file stays as it is.
-fn codex(present: &str, policy: Option<&Policy>) -> Result<String, String> {
+fn codex(present: &str, ours: Option<&Configs>) -> Result<String, String> {
     let present = present.trim_start_matches('\u{feff}');
     let table = DeTable::parse(present).map_err(|error| error.message().to_owned())?;
     let entry = table
@@ -130,8 +129,8 @@ fn codex(present: &str, policy: Option<&Policy>) -> Result<String, String> {
     }
     text.insert_str(
         0,
-        &policy
-            .map(|policy| format!("{BEGIN}{}{END}", agents::instructions(policy)))
+        &ours
+            .map(|ours| format!("{BEGIN}{}{END}", ours.instructions()))
             .unwrap_or_default(),
     );
     let assignment = if text.is_empty() {
@@ -152,7 +151,7 @@ fn codex(present: &str, policy: Option<&Policy>) -> Result<String, String> {
     })
 }
 
-fn opencode(present: &str, policy: Option<&Policy>) -> Result<String, String> {
+fn opencode(present: &str, ours: Option<&Configs>) -> Result<String, String> {
     // OpenCode allows comments and trailing commas.
     let present = Some(present.trim_start_matches('\u{feff}'))
         .filter(|text| !text.trim().is_empty())
@@ -169,8 +168,7 @@ fn opencode(present: &str, policy: Option<&Policy>) -> Result<String, String> {
         .ok_or("`permission` is not an object")?;
     // The last key wins, so ours goes to the end.
     permission.shift_remove(OPENCODE_TOOL);
-    permission
-        .extend(policy.map(|policy| (OPENCODE_TOOL.to_owned(), agents::opencode_rules(policy))));
+    permission.extend(ours.map(|ours| (OPENCODE_TOOL.to_owned(), ours.opencode_rules())));
 
     let instructions = config
         .entry("instructions")
@@ -178,7 +176,7 @@ fn opencode(present: &str, policy: Option<&Policy>) -> Result<String, String> {
         .as_array_mut()
         .ok_or("`instructions` is not a list")?;
     instructions.retain(|file| file != INSTRUCTIONS_FILE);
-    instructions.extend(policy.map(|_| json!(INSTRUCTIONS_FILE)));
+    instructions.extend(ours.map(|_| json!(INSTRUCTIONS_FILE)));
     Ok(format!("{:#}\n", Value::Object(config)))
 }
 
@@ -188,29 +186,29 @@ mod tests {
 
     #[test]
     fn codex_keeps_every_setting_and_comment() {
-        let policy = Policy::default();
+        let ours = Configs::new(&Default::default(), ai_sandbox_shims::grammars);
         for theirs in [
             "# ours\nallow_login_shell = false\n[features]\nhooks = true\n",
             "a = 1\nadditional_developer_instructions = \"Be brief.\" # why\n",
         ] {
-            let merged = codex(theirs, Some(&policy)).unwrap();
+            let merged = codex(theirs, Some(&ours)).unwrap();
             assert!(
                 merged.parse::<toml::Table>().unwrap()[CODEX_KEY]
                     .as_str()
                     .unwrap()
                     .contains("ai-sandbox: blocked:")
             );
-            assert_eq!(codex(&merged, Some(&policy)).unwrap(), merged);
+            assert_eq!(codex(&merged, Some(&ours)).unwrap(), merged);
             assert_eq!(codex(&merged, None).unwrap().trim_start(), theirs);
         }
     }
 
     #[test]
     fn opencode_keeps_every_setting_and_puts_ours_last() {
-        let policy = Policy::default();
+        let ours = Configs::new(&Default::default(), ai_sandbox_shims::grammars);
         let merged = opencode(
             r#"{ /* ours */ "model": "m", "permission": "allow", "instructions": ["a.md"], }"#,
-            Some(&policy),
+            Some(&ours),
         )
         .unwrap();
         let config: Value = serde_json::from_str(&merged).unwrap();
@@ -222,12 +220,12 @@ mod tests {
                 .collect::<Vec<_>>(),
             ["*", OPENCODE_TOOL]
         );
-        assert_eq!(opencode(&merged, Some(&policy)).unwrap(), merged);
+        assert_eq!(opencode(&merged, Some(&ours)).unwrap(), merged);
         let left: Value = serde_json::from_str(&opencode(&merged, None).unwrap()).unwrap();
         assert_eq!(
             left,
             json!({ "model": "m", "permission": { "*": "allow" }, "instructions": ["a.md"] })
         );
-        assert!(opencode("[1]", Some(&policy)).is_err());
+        assert!(opencode("[1]", Some(&ours)).is_err());
     }
 }

@@ -50,10 +50,7 @@ fn replace(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> Result<()
 }
 
 pub(super) fn write(path: &Path, contents: &[u8], access: Access) -> Result<(), Error> {
-    if !path.is_symlink()
-        && Access::of(path) == Some(access)
-        && fs::read(path).is_ok_and(|present| present == contents)
-    {
+    if !path.is_symlink() && Access::of(path) == Some(access) && holds(path, contents) {
         return Ok(());
     }
     replace(path, |draft| {
@@ -85,6 +82,10 @@ pub(super) fn remove(path: &Path) -> Result<(), Error> {
 
 pub(super) fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
+}
+
+pub(super) fn holds(path: &Path, contents: &[u8]) -> bool {
+    fs::read(path).is_ok_and(|present| present == contents)
 }
 
 /// `None` if there is no such file.

@@ -19,7 +19,7 @@ use self::agents::Config;
 use self::files::Access;
 pub use self::plan::Plan;
 use self::plan::is_ungated;
-use self::record::{Kept, Record, Tool, Written, slot};
+use self::record::{Kept, Record, Role, Tool, Written, slot};
 use crate::error::{At, Error};
 use crate::exec::own_binary;
 use crate::layout::{add_mirror, add_shim};
@@ -58,7 +58,7 @@ impl Plan {
         record
             .files
             .iter()
-            .filter(|file| is_due(file) || file.path == Path::new(POLICY_FILE))
+            .filter(|file| is_due(file) || file.role() == Role::Policy)
             .try_for_each(|file| write(file, record))?;
         files::point(&gate.join(POLICY), POLICY_FILE.as_ref())?;
 
@@ -151,21 +151,17 @@ fn make_parent(path: &Path) -> Result<(), Error> {
     })
 }
 
-/// The log is the one file that starts empty, and it is only ever created.
-fn is_log(file: &Written) -> bool {
-    file.text.is_empty() && file.path != Path::new(POLICY_FILE)
-}
-
 fn is_due(file: &Written) -> bool {
-    files::read(&file.path)
-        .ok()
-        .flatten()
-        .is_none_or(|present| present != file.text && !is_log(file))
+    match file.role() {
+        // It is only ever created.
+        Role::Log => !files::exists(&file.path),
+        Role::Policy | Role::AgentConfig => !files::holds(&file.path, file.text.as_bytes()),
+    }
 }
 
 fn write(file: &Written, record: &Record) -> Result<(), Error> {
     make_parent(&file.path)?;
-    if is_log(file) {
+    if file.role() == Role::Log {
         // Whoever runs a shim writes the log, and moves it aside when it is full.
         if let Some(folder) = file
             .path
@@ -176,7 +172,7 @@ fn write(file: &Written, record: &Record) -> Result<(), Error> {
         }
         return files::write(&file.path, b"", Access::root(0o666));
     }
-    let theirs = Access::of(&file.path).filter(|_| file.path != Path::new(POLICY_FILE));
+    let theirs = Access::of(&file.path).filter(|_| file.role() != Role::Policy);
     files::write(
         &target(&file.path),
         file.text.as_bytes(),
@@ -184,41 +180,31 @@ fn write(file: &Written, record: &Record) -> Result<(), Error> {
     )
 }
 
+/// Returns a line for the user if the file has to stay.
 fn unwrite(file: &Written) -> Result<Option<String>, Error> {
     let path = target(&file.path);
     files::remove(&files::draft(&path))?;
-    let Some(present) = files::read(&path)? else {
-        return Ok(None);
-    };
-    let was_written = present == file.text;
-    if !was_written
-        && file
-            .original
-            .as_ref()
-            .is_some_and(|original| original.text == present)
-    {
+    let original = file.original.as_ref();
+    let is_undone = original.is_some_and(|original| files::holds(&path, original.text.as_bytes()));
+    let is_as_written = files::holds(&path, file.text.as_bytes());
+    if !path.exists() || (is_undone && !is_as_written) {
         return Ok(None);
     }
-    match (
-        Config::at(&file.path)
-            .filter(|_| !was_written)
-            .map(|config| config.without_ours(&present))
-            .transpose()?,
-        &file.original,
-    ) {
-        (Some(Some(theirs)), _) => files::write(
-            &path,
-            theirs.as_bytes(),
-            Access::of(&path).unwrap_or(Access::root(0o644)),
-        )?,
-        (None, _) if !was_written => {
+    if !is_as_written {
+        let Some(config) = Config::at(&file.path) else {
             return Ok(Some(format!(
                 "kept {}, which has changed since the install",
                 word(&path)
             )));
+        };
+        if let Some(theirs) = config.without_ours(&files::read(&path)?.unwrap_or_default())? {
+            let access = Access::of(&path).unwrap_or(Access::root(0o644));
+            return files::write(&path, theirs.as_bytes(), access).map(|()| None);
         }
-        (_, Some(original)) => files::write(&path, original.text.as_bytes(), original.access)?,
-        (_, None) => files::remove(&path)?,
+    }
+    match original {
+        Some(original) => files::write(&path, original.text.as_bytes(), original.access)?,
+        None => files::remove(&path)?,
     }
     Ok(None)
 }

@@ -5,10 +5,11 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_codegen::agents::Configs;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_shims::gate::{Program, Shim};
 use ai_sandbox_shims::text::word;
-use ai_sandbox_shims::{DashedForm, dashed_form};
+use ai_sandbox_shims::{DashedForm, dashed_form, grammars};
 
 use super::agents::{Agent, CONFIGS, Config};
 use super::files::{self, Access};
@@ -17,7 +18,7 @@ use super::{COMMAND, GATE, POLICY_FILE, dpkg, stub};
 use crate::discover::{self, Ungated};
 use crate::error::Error;
 use crate::exec::load_policy;
-use crate::tools::{ExecPath, is_script};
+use crate::tools::{ExecPath, is_script, size};
 
 const DEFAULT_POLICY: &str = "# The ai-sandbox policy. Every key is optional; `ai-sandbox rules` lists the rules.\n\
     # Run `ai-sandbox install` again after a change, to bring the agents' configs up to date.\n\
@@ -83,13 +84,12 @@ impl Plan {
             None => (Policy::default(), DEFAULT_POLICY.to_owned()),
         };
         plan.write(POLICY_FILE.as_ref(), |_| Ok(text))?;
+        let ours = Configs::new(&policy, grammars);
         for config in CONFIGS
             .iter()
             .filter(|config| agents.contains(&config.agent))
         {
-            plan.write(config.path.as_ref(), |present| {
-                config.text(present, &policy)
-            })?;
+            plan.write(config.path.as_ref(), |present| config.text(present, &ours))?;
         }
         if let Some(log) = policy.log.filter(|log| !files::exists(log)) {
             plan.write(&log, |_| Ok(String::new()))?;
@@ -122,7 +122,6 @@ impl Plan {
             _ => None,
         };
         // A second git that claims the same exec-path shares its mirror only if it is the same git.
-        let size = |path: &Path| fs::metadata(path).map(|found| found.len()).ok();
         let is_twin = |tool: &&mut Tool| {
             let main = if Shim::at(&tool.main).is_some() {
                 tool.real(&tool.main)

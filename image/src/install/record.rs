@@ -6,7 +6,8 @@ use std::{fs, io};
 use ai_sandbox_shims::gate::SLOTS;
 use serde::{Deserialize, Serialize};
 
-use super::{GATE, files};
+use super::agents::Config;
+use super::{GATE, POLICY_FILE, files};
 use crate::error::{At, Error};
 
 const FORMAT: u32 = 1;
@@ -62,6 +63,13 @@ pub(crate) struct Written {
     pub original: Option<Original>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Policy,
+    AgentConfig,
+    Log,
+}
+
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
 pub(crate) struct Original {
     pub text: String,
@@ -113,6 +121,19 @@ impl Tool {
     pub fn real(&self, path: &Path) -> PathBuf {
         let place = self.places.iter().find(|place| place.path == path);
         place.map_or(path, |place| place.kept.path()).to_owned()
+    }
+}
+
+impl Written {
+    /// The log is the one file whose path an operator chooses.
+    pub(super) fn role(&self) -> Role {
+        if self.path == Path::new(POLICY_FILE) {
+            Role::Policy
+        } else if Config::at(&self.path).is_some() {
+            Role::AgentConfig
+        } else {
+            Role::Log
+        }
     }
 }
 
