@@ -22,6 +22,7 @@ use std::path::Path;
 use ai_sandbox_denylist::Tool;
 
 use self::alias::Meaning;
+use self::children::{Lineage, Marker};
 use self::examine::examine;
 use self::line::Line;
 use self::repo::Repo;
@@ -41,12 +42,12 @@ pub(crate) fn judge(hearing: &mut Hearing) -> Result<(), Doubt> {
             .extend(call.shim.map(|shim| ("GIT_EXEC_PATH", shim.slot().into())));
         return Ok(());
     };
-    let mut marker = line.name.to_string_lossy().into_owned();
+    let mut marker = Marker::named(line.name);
     let outcome = judge_line(hearing, &line, &mut marker, 0);
     if let Some(shim) = call.shim {
         hearing.environment.extend([
             ("GIT_EXEC_PATH", shim.slot().into()),
-            (children::MARKER, marker.into()),
+            marker.into_variable(),
         ]);
     }
     outcome
@@ -60,30 +61,25 @@ pub(crate) fn command_line<'a>(argv0: &'a OsStr, args: &'a [OsString]) -> Option
 fn judge_line(
     hearing: &mut Hearing,
     line: &Line,
-    marker: &mut String,
+    marker: &mut Marker,
     depth: usize,
 ) -> Result<(), Doubt> {
     let call = hearing.call;
     let mirror = call.shim.map(|shim| shim.slot());
-    let started_by_git = || {
-        call.shim
-            .is_some_and(|shim| children::is_started_by_git(call.argv0, &shim.entry, shim.slot()))
-    };
-    if call.purpose == Purpose::Run {
-        // A transport helper carries on the push that started it.
-        if marker.starts_with("remote-")
-            && children::enclosing_command() == "push"
-            && started_by_git()
-        {
-            *marker = children::enclosing_command();
-        }
-        if children::is_gits_own(line, started_by_git) {
-            *marker = line_marker(line);
+    if let Some(shim) = call.shim.filter(|_| call.purpose == Purpose::Run) {
+        let lineage = Lineage::new(call.argv0, shim);
+        if lineage.is_gits_own(line) {
+            *marker = Marker::of_child(line);
             return Ok(());
+        }
+        if lineage.carries_on_a_push(line) {
+            *marker = Marker::named("push".as_ref());
         }
     }
     let repo = Repo::new(call.shim, &line.globals);
-    examine(hearing, &repo, line, &Invocation::new(Tool::Git, ""));
+    if !line.globals.is_empty() {
+        examine(hearing, &repo, line, &Invocation::new(Tool::Git, ""));
+    }
 
     let name = line.name.to_str().unwrap_or_default();
     // Helpers all speak one protocol, whatever they are called.
@@ -91,11 +87,7 @@ fn judge_line(
     let name = if is_helper { "credential-store" } else { name };
     if tables::is_watched(Tool::Git, name) || hearing.has_own_rules() {
         for invocation in parse::readings(name, line.args)? {
-            *marker = if invocation.on("auto") {
-                format!("{} --auto", invocation.command)
-            } else {
-                invocation.command.to_owned()
-            };
+            *marker = Marker::of(&invocation);
             examine(hearing, &repo, line, &invocation);
         }
     }
@@ -119,21 +111,6 @@ fn judge_line(
         return Ok(());
     };
     expanded.globals.splice(..0, line.globals.iter().copied());
-    *marker = expanded.name.to_string_lossy().into_owned();
+    *marker = Marker::named(expanded.name);
     judge_line(hearing, &expanded, marker, depth + 1)
-}
-
-/// The marker of a command that is not parsed, because it is not judged.
-fn line_marker(line: &Line) -> String {
-    let subcommand = line
-        .args
-        .first()
-        .filter(|_| line.name == "submodule--helper");
-    let words = [line.name]
-        .into_iter()
-        .chain(subcommand.map(OsString::as_os_str));
-    words
-        .map(OsStr::to_string_lossy)
-        .collect::<Vec<_>>()
-        .join(" ")
 }
