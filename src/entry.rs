@@ -7,6 +7,7 @@
 
 use std::ffi::{CStr, OsStr, OsString, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 // SAFETY: the crate is `no_main`, so nothing else defines this symbol.
 #[unsafe(no_mangle)]
@@ -19,5 +20,18 @@ extern "C" fn main(argc: c_int, argv: *const *const c_char) -> c_int {
         })
         .collect();
     // Unlike a return, this flushes Rust's stdout.
-    std::process::exit(crate::dispatch(&argv).into())
+    std::process::exit(crate::dispatch(started_as(), &argv).into())
+}
+
+/// The path that the kernel was given: unlike argv[0] it has a directory, and the caller cannot make it up.
+/// rustix has this too, but panics without `/proc` on a kernel before 6.4.
+fn started_as() -> &'static Path {
+    // SAFETY: this only reads the vector that the kernel passed, and gives 0 for an entry that it lacks.
+    let address = unsafe { libc::getauxval(libc::AT_EXECFN) } as *const c_char;
+    if address.is_null() {
+        return Path::new("");
+    }
+    // SAFETY: the entry is a NUL-terminated string on the first stack, which lasts as long as the process.
+    let path = unsafe { CStr::from_ptr(address) };
+    Path::new(OsStr::from_bytes(path.to_bytes()))
 }

@@ -15,22 +15,22 @@ mod run;
 mod saved;
 mod verify;
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::Path;
 
 use ai_sandbox_shims::gate::{Program, Shim};
 use ai_sandbox_shims::text::word;
 
-fn dispatch(argv: &[OsString]) -> u8 {
-    // The path that the kernel was given: unlike argv[0] it has a directory, and the caller cannot make it up.
-    let path = Path::new(OsStr::from_bytes(rustix::param::linux_execfn().to_bytes()));
+fn dispatch(path: &'static Path, argv: &[OsString]) -> u8 {
     match (Shim::at(path), argv.split_first()) {
         (Some(shim), Some((argv0, args))) => ai_sandbox_shims::run(&shim, argv0, args),
         _ if path.file_name().and_then(Program::named).is_some() => cli::fail(format_args!(
             "{} is not part of a gate; use `ai-sandbox exec` or `ai-sandbox install`",
             word(path)
         )),
-        _ => cli::run(argv),
+        _ => {
+            ai_sandbox_image::note_started_as(path);
+            cli::run(argv)
+        }
     }
 }

@@ -132,6 +132,15 @@ fn everyday_work_survives_a_missing_proc() {
 }
 
 #[test]
+#[ignore = "needs root and strace"]
+fn an_older_kernel_needs_no_proc_either() {
+    // Before Linux 6.4, `prctl` does not give a process its auxiliary vector.
+    let older = "strace -f -o /dev/null -e trace=prctl -e inject=prctl:error=EINVAL";
+    let text = format!("unshare -m sh -ec 'mount -t tmpfs none /proc; {older} {EXEC} git push -f'");
+    repository().bare(&text).was_refused(FORCE);
+}
+
+#[test]
 fn concurrent_first_runs_share_one_gate() {
     let text = format!(
         "for n in $(seq 16); do ({EXEC} git push -f 2>/dev/null; echo $?) & done; wait; ls $XDG_RUNTIME_DIR/ai-sandbox | wc -l"

@@ -16,6 +16,7 @@ use ai_sandbox_shims::host::folder;
 use crate::error::{At, Error};
 use crate::install::GATE;
 use crate::layout::{add_mirror, add_shim, link};
+use crate::own_binary;
 use crate::tools::{RealTool, is_executable, is_wrapper, on_path, search_path, shim_on_path};
 
 const BASH_ENV: &str = "bash_env";
@@ -184,14 +185,6 @@ fn places() -> Vec<PathBuf> {
     let user = rustix::process::geteuid().as_raw();
     own.chain(shared.map(|base| base.join(format!("ai-sandbox-{user}"))))
         .collect()
-}
-
-/// The running binary, also where there is no `/proc`.
-pub fn own_binary() -> Result<PathBuf, Error> {
-    let started_as = Path::new(OsStr::from_bytes(rustix::param::linux_execfn().to_bytes()));
-    env::current_exe()
-        .or_else(|_| fs::canonicalize(started_as))
-        .at("find", started_as)
 }
 
 impl Recipe {

@@ -21,8 +21,8 @@ pub use self::plan::Plan;
 use self::plan::is_ungated;
 use self::record::{Kept, Record, Role, Tool, Written, slot};
 use crate::error::{At, Error};
-use crate::exec::own_binary;
 use crate::layout::{add_mirror, add_shim};
+use crate::own_binary;
 use crate::tools::ExecPath;
 
 pub(crate) const GATE: &str = "/usr/local/lib/ai-sandbox";

@@ -10,7 +10,7 @@ use super::options::{AgentName, name};
 use super::sandbox::Sandbox;
 use super::{LaunchError, Result, fingerprint};
 use crate::error::At;
-use crate::exec::own_binary;
+use crate::own_binary;
 
 const REFERENCE: &str = include_str!("../../agent.Containerfile");
 

@@ -1,0 +1,21 @@
+//! Where the running binary is.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::{env, fs};
+
+use crate::error::{At, Error};
+
+static STARTED_AS: OnceLock<&Path> = OnceLock::new();
+
+/// Keeps the path that the kernel was given, which is all there is to go by without `/proc`.
+pub fn note_started_as(path: &'static Path) {
+    STARTED_AS.get_or_init(|| path);
+}
+
+pub fn own_binary() -> Result<PathBuf, Error> {
+    let started_as = STARTED_AS.get().copied().unwrap_or(Path::new(""));
+    env::current_exe()
+        .or_else(|_| fs::canonicalize(started_as))
+        .at("find", started_as)
+}
