@@ -153,3 +153,52 @@ fn a_second_restore_finds_no_newer_work() {
         format!("git restore README.md && {RESTORE} && {RESTORE} && ai-sandbox saved list | wc -l");
     assert_eq!(after("echo edit >>README.md", &text).succeeded(), "1\n");
 }
+
+#[test]
+fn a_long_list_of_paths_is_judged_as_a_short_one_is() {
+    let sandbox = repository();
+    let setup = "for n in $(seq 40); do mkdir -p src/d$n; for f in f f2; do echo $n >src/d$n/$f; done; done
+        git add .; git commit -qm files; git branch before; git rm -q src/d8/f src/d8/f2; git commit -qm fewer
+        git update-index --assume-unchanged src/d2/f src/d2/f2; mkdir src/d8
+        for f in src/d1/f src/d1/f2 src/d2/f src/d2/f2 src/d8/f src/d8/f2 README.md; do echo edit >>$f; done";
+    sandbox.setup(setup).unwrap();
+    let named = "src/d1/f, src/d2/f, src/d8/f [git.discard.file]";
+    for (command, paths, lost) in [
+        ("git", "$(seq -f src/d%g/f 40)", named),
+        ("git", "$(seq -f $PWD/src/d%g/f 40)", named),
+        ("git -C src/d3", "$(seq -f ../d%g/./f 40)", named),
+        (
+            "git --icase-pathspecs",
+            "$(seq -f SRC/D%g/F 40)",
+            "src/d1/f, src/d2/f, src/d8/f [",
+        ),
+        (
+            "git",
+            "$(seq -f src/d%g/f 9 40) src/d1",
+            "src/d1/f, src/d1/f2 [",
+        ),
+        ("git", "$(seq -f src/d%g/f 9 40) 'src/d2/*2'", "src/d2/f2 ["),
+    ] {
+        let check = |more| {
+            let text =
+                format!("ai-sandbox check -- {command} restore --source before {paths} {more}");
+            sandbox.guarded(&text).stdout
+        };
+        assert!(
+            check("").contains(&format!("work in {lost}")),
+            "{paths}: {}",
+            check("")
+        );
+        // With magic in the list, git alone decides what it takes in.
+        assert_eq!(check(""), check("':(top)nothing'"));
+    }
+}
+
+#[test]
+fn a_line_break_in_the_repositorys_path_hides_no_work() {
+    let text = format!(
+        "git clone -q . '../a\nb'; cd '../a\nb'; echo precious >README.md
+        git restore README.md && {RESTORE} && cat README.md"
+    );
+    assert_eq!(repository().guarded(&text).succeeded(), "precious\n");
+}

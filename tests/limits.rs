@@ -50,6 +50,20 @@ fn arguments_up_to_the_kernels_limit() {
 }
 
 #[test]
+fn more_paths_in_a_file_than_would_fit_on_a_command_line() {
+    let sandbox = repository();
+    sandbox.setup("echo edit >>README.md; { echo README.md; seq -f folder/a-file-that-is-not-there-%g 70000; } >../list").unwrap();
+    let ran = capped(
+        &sandbox,
+        "ai-sandbox check -- git restore --pathspec-from-file ../list",
+    );
+    assert!(
+        ran.succeeded()
+            .contains("uncommitted work in README.md [git.discard.file]")
+    );
+}
+
+#[test]
 fn launchers_cannot_multiply_the_work() {
     let sandbox = repository();
     let said = capped(&sandbox, &format!("npx {} npm publish", many("npx")))

@@ -1,7 +1,5 @@
 //! Acts on a verdict: refuses, or saves and warns.
 
-use std::env;
-
 use ai_sandbox_denylist::Action;
 use ai_sandbox_denylist::policy::Policy;
 
@@ -15,7 +13,7 @@ use crate::text::word;
 use crate::verdict::Verdict;
 
 /// Whether the command may run.
-pub(crate) fn enforce(call: Call, policy: &Policy, verdict: Verdict) -> bool {
+pub(crate) fn enforce(call: Call, policy: &Policy, verdict: Verdict, repo: Option<&Repo>) -> bool {
     if let Some(refusal) = verdict
         .deciding()
         .filter(|finding| finding.action == Action::Block)
@@ -26,14 +24,14 @@ pub(crate) fn enforce(call: Call, policy: &Policy, verdict: Verdict) -> bool {
     }
     for (reason, loss) in &verdict.precautions {
         // As things stand nothing would be lost, so a failure here refuses nothing.
-        let _ = save(call, loss, reason);
+        let _ = save(repo, loss, reason);
     }
     for mut finding in verdict.findings {
         let saved = finding
             .loss
             .as_ref()
             .filter(|_| finding.action == Action::Save)
-            .map(|loss| save(call, loss, &finding.reason));
+            .map(|loss| save(repo, loss, &finding.reason));
         match &saved {
             Some(Ok((_, restore))) => say(format_args!(
                 "ai-sandbox: saved: {} [{}]; get it back with: {restore}",
@@ -63,17 +61,14 @@ pub(crate) fn enforce(call: Call, policy: &Policy, verdict: Verdict) -> bool {
 }
 
 /// Returns the ids, and the command that restores them.
-fn save(call: Call, loss: &Loss, reason: &str) -> Result<(Vec<String>, String), SaveError> {
-    let globals = crate::git::command_line(call.argv0, call.args)
-        .map(|line| line.globals)
-        .unwrap_or_default();
-    let repo = Repo::new(call.shim, &globals);
-    let ids = saved::save(&repo, loss, reason)?;
-    let is_elsewhere = env::var_os("GIT_DIR").is_some()
-        || globals
-            .iter()
-            .any(|global| global.name == "-C" || global.name == "--git-dir");
-    let place = if is_elsewhere {
+fn save(
+    repo: Option<&Repo>,
+    loss: &Loss,
+    reason: &str,
+) -> Result<(Vec<String>, String), SaveError> {
+    let repo = repo.ok_or(SaveError::NoRepository)?;
+    let ids = saved::save(repo, loss, reason)?;
+    let place = if repo.is_elsewhere() {
         repo.git_dir()?
             .map(|git_dir| format!(" -C {}", word(git_dir)))
     } else {

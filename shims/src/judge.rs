@@ -10,6 +10,7 @@ use ai_sandbox_denylist::{Action, Class, Tool};
 use crate::gate::{Program, Shim};
 use crate::git::loss::Loss;
 use crate::git::query::QueryError;
+use crate::git::repo::Repo;
 use crate::input::InputError;
 use crate::invocation::Invocation;
 use crate::own_rules::{self, Template};
@@ -53,6 +54,7 @@ pub(crate) fn hear<'a>(call: Call<'a>, policy: &'a Policy) -> Result<Hearing<'a>
         policy,
         verdict: Verdict::default(),
         environment: Vec::new(),
+        repo: None,
         templates: own_rules::templates(policy, tool)?,
         fault: None,
     };
@@ -82,6 +84,8 @@ pub(crate) struct Hearing<'a> {
     pub verdict: Verdict,
     /// Variables to set for the real tool.
     pub environment: Vec<(&'static str, OsString)>,
+    /// What git has told of a git command's repository, so that a save need not ask again.
+    pub repo: Option<Repo<'a>>,
     templates: Vec<Template<'a>>,
     /// An operator's regex that turned out not to compile.
     fault: Option<PolicyError>,

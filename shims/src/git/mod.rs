@@ -16,7 +16,6 @@ mod recovery;
 pub(crate) mod repo;
 mod scratch;
 
-use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use ai_sandbox_denylist::Tool;
@@ -35,7 +34,8 @@ const MAX_ALIASES: usize = 32;
 
 pub(crate) fn judge(hearing: &mut Hearing) -> Result<(), Doubt> {
     let call = hearing.call;
-    let Some(line) = command_line(call.argv0, call.args) else {
+    let program = Path::new(call.argv0).file_name().unwrap_or_default();
+    let Some(line) = Line::parse(program, call.args) else {
         // `git --exec-path` has to name the mirror too.
         hearing
             .environment
@@ -51,10 +51,6 @@ pub(crate) fn judge(hearing: &mut Hearing) -> Result<(), Doubt> {
         ]);
     }
     outcome
-}
-
-pub(crate) fn command_line<'a>(argv0: &'a OsStr, args: &'a [OsString]) -> Option<Line<'a>> {
-    Line::parse(Path::new(argv0).file_name().unwrap_or_default(), args)
 }
 
 /// Sets `marker` to what this command's children should know it as.
@@ -91,7 +87,10 @@ fn judge_line(
             examine(hearing, &repo, line, &invocation);
         }
     }
-    if hearing.is_refused() || alias::is_command(line.name, mirror) || mirror.is_none() {
+    let is_settled =
+        hearing.is_refused() || alias::is_command(line.name, mirror) || mirror.is_none();
+    let repo = hearing.repo.insert(repo);
+    if is_settled {
         return Ok(());
     }
     if depth == MAX_ALIASES {
@@ -100,7 +99,7 @@ fn judge_line(
             limit: MAX_ALIASES,
         });
     }
-    let words = match alias::meaning(&repo, line.name)? {
+    let words = match alias::meaning(repo, line.name)? {
         Meaning::Guess(command) => vec![command.into()],
         // git runs an alias as a child, which meets the gate with the words spelled out.
         Meaning::Alias(words) if call.purpose == Purpose::Explain => words,

@@ -35,6 +35,14 @@ pub enum Change {
     },
 }
 
+impl Change {
+    pub(crate) fn path(&self) -> &Path {
+        let (Self::Tracked { path, .. } | Self::Unmerged { path, .. } | Self::Untracked { path }) =
+            self;
+        path
+    }
+}
+
 pub fn change(record: &[u8]) -> Option<Change> {
     let blob = |mode: &str, id: &str| Blob {
         mode: mode.to_owned(),

@@ -203,6 +203,9 @@ impl<'a> Repo<'a> {
 
     /// What each name, such as `main` or `HEAD:src/lib.rs`, stands for.
     pub fn objects(&self, names: &[Vec<u8>]) -> Result<Vec<Option<Object>>> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
         let fits_a_line = |name: &Vec<u8>| !name.contains(&b'\n') && !name.ends_with(b"\r");
         let lines = names
             .iter()
@@ -247,10 +250,25 @@ impl<'a> Repo<'a> {
 
     /// The root of the working tree, if there is one.
     pub fn top(&self) -> Result<Option<&Path>> {
-        Ok(self
-            .top
-            .get_or_try_init(|| self.path(&["--show-toplevel"]))?
-            .as_deref())
+        let load = || {
+            // Most who ask want the git folder next, and one question is quicker than two.
+            let Some(both) = self.path(&["--show-toplevel", "--absolute-git-dir"])? else {
+                return Ok(None);
+            };
+            let lines = both
+                .as_os_str()
+                .as_encoded_bytes()
+                .split(|&byte| byte == b'\n');
+            match lines.map(porcelain::path).collect::<Vec<_>>()[..] {
+                [ref top, ref git_dir] => {
+                    self.git_dir.get_or_init(|| Some(git_dir.clone()));
+                    Ok(Some(top.clone()))
+                }
+                // A folder's name has a line break.
+                _ => self.path(&["--show-toplevel"]),
+            }
+        };
+        Ok(self.top.get_or_try_init(load)?.as_deref())
     }
 
     /// `None` outside a repository.
@@ -282,9 +300,29 @@ impl<'a> Repo<'a> {
         fs::canonicalize(&directory).unwrap_or(directory)
     }
 
+    /// What a relative pathspec starts from. For a command outside its working tree, that is the root.
+    pub fn pathspec_base(&self, top: &Path) -> PathBuf {
+        Some(self.directory())
+            .filter(|here| here.starts_with(top))
+            .unwrap_or_else(|| top.to_owned())
+    }
+
+    pub fn ignores_case_in_pathspecs(&self) -> bool {
+        env::var_os("GIT_ICASE_PATHSPECS").is_some() || self.has_global("--icase-pathspecs")
+    }
+
+    /// Whether the command would find its repository from another directory than the caller's.
+    pub fn is_elsewhere(&self) -> bool {
+        self.is_named() || self.has_global("-C")
+    }
+
+    fn has_global(&self, option: &str) -> bool {
+        self.globals.iter().any(|(name, _)| name == option)
+    }
+
     /// Whether the command is told where its repository is, and does not look upwards for it.
     pub fn is_named(&self) -> bool {
-        env::var_os("GIT_DIR").is_some() || self.globals.iter().any(|(name, _)| name == "--git-dir")
+        env::var_os("GIT_DIR").is_some() || self.has_global("--git-dir")
     }
 
     /// Whether it is plain, with no need to ask, that git would find no repository.

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::manifest::Manifest;
 use super::{ON_DISK, STAGED, Save, SaveError, SavedFile, Store, failed, save};
 use crate::git::loss::files::{self, Threatened};
+use crate::git::loss::keepers::Keepers;
 use crate::git::loss::{CommitKind, Loss, LostCommit};
 use crate::git::porcelain::{self, Blob};
 use crate::git::repo::Repo;
@@ -117,14 +118,11 @@ impl Store<'_> {
         let mut loss = Loss::default();
         let [on_disk, staged] =
             [ON_DISK, STAGED].map(|folder| format!("{}:{folder}", saved.commit));
-        let keepers: &[&str] = if owner.is_some() {
-            &["HEAD", &on_disk, &staged]
-        } else {
-            &[]
-        };
+        let keepers = owner.map(|owner| Keepers::named(owner, &["HEAD", &on_disk, &staged]));
+        let keepers = keepers.transpose()?.unwrap_or_default();
         loss.add(
             root.to_owned(),
-            files::not_kept(owner.unwrap_or(&self.repo), root, threatened, keepers)?,
+            files::not_kept(owner.unwrap_or(&self.repo), root, threatened, &keepers)?,
         );
         for commit in manifest
             .commits

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::LostFile;
+use super::keepers::Keepers;
 use crate::git::porcelain::{self, Blob};
 use crate::git::query::QueryError;
 use crate::git::repo::{Repo, Result};
@@ -72,69 +73,28 @@ pub(crate) fn below(root: &Path, path: &Path) -> Vec<PathBuf> {
     found
 }
 
-/// Leaves out each version that one of `keepers` (a tree, or `:0` for the index) has at the same path.
+/// Leaves out each version that one of `keepers` has at the same path.
 pub(crate) fn not_kept(
     repo: &Repo,
     root: &Path,
     mut threatened: Vec<Threatened>,
-    keepers: &[&str],
+    keepers: &Keepers,
 ) -> Result<Vec<LostFile>> {
     threatened.sort_by(|a, b| {
         (&a.file.path, a.file.staged.is_some()).cmp(&(&b.file.path, b.file.staged.is_some()))
     });
     threatened.dedup_by(|a, b| a.file.path == b.file.path && a.file.staged == b.file.staged);
-    if threatened.is_empty() || keepers.is_empty() {
-        return Ok(threatened.into_iter().map(|version| version.file).collect());
-    }
-    // Each name is resolved once, and not once for each file.
-    let trees = repo.objects(
-        &keepers
-            .iter()
-            .map(|keeper| keeper.as_bytes().to_vec())
-            .collect::<Vec<_>>(),
+    let versions = keepers.versions(
+        repo,
+        threatened.iter().map(|version| version.file.path.as_path()),
     )?;
-    let stages = keepers
-        .iter()
-        .filter(|keeper| keeper.starts_with(':'))
-        .map(|stage| (*stage).to_owned());
-    let mut keepers: Vec<String> = trees
-        .into_iter()
-        .flatten()
-        .filter(|tree| !tree.is_blob)
-        .map(|tree| tree.id)
-        .chain(stages)
-        .collect();
-    keepers.sort();
-    keepers.dedup();
-    let names = threatened.iter().flat_map(|version| {
-        keepers.iter().map(|keeper| {
-            [
-                keeper.as_bytes(),
-                b":",
-                version.file.path.as_os_str().as_bytes(),
-            ]
-            .concat()
-        })
-    });
-    let mut copies = repo.objects(&names.collect::<Vec<_>>())?.into_iter();
 
     let (mut lost, mut to_hash) = (Vec::new(), Vec::new());
-    for Threatened {
-        file,
-        differs_from,
-        has_new_mode,
-    } in threatened
-    {
-        let copies = copies
-            .by_ref()
-            .take(keepers.len())
-            .flatten()
-            .map(|copy| copy.id);
-        let copies: Vec<_> = copies
-            .filter(|id| Some(id) != differs_from.as_ref())
-            .collect();
+    for (version, mut copies) in threatened.into_iter().zip(versions) {
+        copies.retain(|id| Some(id) != version.differs_from.as_ref());
+        let file = version.file;
         match &file.staged {
-            _ if has_new_mode || copies.is_empty() => lost.push(file),
+            _ if version.has_new_mode || copies.is_empty() => lost.push(file),
             Some(blob) if copies.contains(&blob.id) => {}
             Some(_) => lost.push(file),
             None => to_hash.push((file, copies)),

@@ -2,6 +2,7 @@
 
 use super::Loss;
 use super::files::{self, Threatened};
+use super::keepers::Keepers;
 use crate::git::porcelain;
 use crate::git::repo::Repo;
 use crate::invocation::Invocation;
@@ -29,7 +30,12 @@ pub(crate) fn hidden_edits(repo: &Repo, invocation: &Invocation) -> Answer {
     let mut loss = Loss::default();
     loss.add(
         top.to_owned(),
-        files::not_kept(repo, top, threatened, &[":0", "HEAD"])?,
+        files::not_kept(
+            repo,
+            top,
+            threatened,
+            &Keepers::named(repo, &["HEAD"])?.with_index(),
+        )?,
     );
     let Some(harm) = loss.into_harm("put at risk work that no stash holds, in", top) else {
         return Ok(None);

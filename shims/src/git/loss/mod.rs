@@ -3,10 +3,12 @@
 mod branches;
 pub(crate) mod files;
 mod hidden;
+pub(crate) mod keepers;
 mod overwrite;
 mod paths;
 mod ref_changes;
 mod removal;
+mod scope;
 mod stashes;
 
 use std::path::PathBuf;

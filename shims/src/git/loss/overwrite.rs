@@ -2,23 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::files::{self, Threatened};
+use super::keepers::Keepers;
+use super::scope::Scope;
 use super::{Loss, LostFile};
 use crate::git::porcelain::{self, ABSENT, Change, GITLINK};
 use crate::git::query::QueryError;
 use crate::git::repo::{Repo, Result};
 
-/// Where a version that is overwritten may live on.
-const KEEPERS: &[&str] = &["HEAD", "refs/stash", "refs/stash^2", "refs/stash^3"];
-const OPERATIONS: &[&str] = &[
-    "MERGE_HEAD",
-    "CHERRY_PICK_HEAD",
-    "REVERT_HEAD",
-    "REBASE_HEAD",
-];
 const MAX_SUBMODULE_DEPTH: usize = 16;
 
 #[derive(Clone, Debug, Default)]
@@ -83,7 +76,13 @@ impl Overwrite {
     }
 
     fn add_loss(&self, repo: &Repo, loss: &mut Loss, depth: usize) -> Result<()> {
-        let (mut changes, hidden) = self.changes(repo)?;
+        // A search for untracked files must not stray beyond what is named.
+        let scope = if self.takes_untracked {
+            Scope::exact(&self.pathspec)
+        } else {
+            Scope::widened(repo, &self.pathspec)?
+        };
+        let (mut changes, hidden) = self.changes(repo, &scope)?;
         changes.retain(|change| match self.takes {
             Takes::Everything => true,
             Takes::AllButConflicts => !matches!(change, Change::Unmerged { .. }),
@@ -92,9 +91,9 @@ impl Overwrite {
             }
         });
         let (arriving, leaving) = match &self.source {
-            Source::Tree(tree) => self.difference(repo, tree)?,
+            Source::Tree(tree) => difference(repo, &scope, tree)?,
             Source::Head if !changes.is_empty() && repo.resolve("HEAD")?.is_some() => {
-                self.difference(repo, "HEAD")?
+                difference(repo, &scope, "HEAD")?
             }
             Source::Head | Source::Index => Default::default(),
         };
@@ -181,8 +180,11 @@ impl Overwrite {
             }
         }
         if !threatened.is_empty() {
-            let keepers = self.keepers(repo)?;
-            let keepers: Vec<_> = keepers.iter().map(String::as_str).collect();
+            let tree = match &self.source {
+                Source::Tree(tree) => Some(tree.as_str()),
+                Source::Head | Source::Index => None,
+            };
+            let keepers = Keepers::of_an_overwrite(repo, tree, self.keeps_index)?;
             let lost = files::not_kept(repo, root, threatened, &keepers)?;
             loss.add(
                 root.to_owned(),
@@ -209,50 +211,8 @@ impl Overwrite {
         Ok(())
     }
 
-    fn keepers(&self, repo: &Repo) -> Result<Vec<String>> {
-        let mut keepers: Vec<String> = KEEPERS
-            .iter()
-            .chain(self.keeps_index.then_some(&":0"))
-            .map(|name| (*name).to_owned())
-            .collect();
-        if let Source::Tree(tree) = &self.source {
-            keepers.push(tree.clone());
-        }
-        let names: Vec<_> = ["HEAD"]
-            .iter()
-            .chain(OPERATIONS)
-            .map(|name| name.as_bytes().to_vec())
-            .collect();
-        let found = repo.objects(&names)?;
-        // What a merge wrote, it can write again. After `git stash pop` the same files may be all there is.
-        if found.iter().skip(1).any(Option::is_some) {
-            keepers.extend(
-                OPERATIONS
-                    .iter()
-                    .chain(&["AUTO_MERGE"])
-                    .map(|name| (*name).to_owned()),
-            );
-        }
-        // After `checkout --orphan`, every file is staged, and is still on the branch that it came from.
-        if found.first() == Some(&None) {
-            keepers.extend(repo.git("for-each-ref --sort=-committerdate --count=16 --format=%(objectname) refs/heads")?.lines()?);
-        }
-        // `merge --squash` leaves no ref, but its message names the commit.
-        let message = repo
-            .git_dir()?
-            .and_then(|git_dir| fs::read_to_string(git_dir.join("SQUASH_MSG")).ok());
-        keepers.extend(message.and_then(|text| {
-            Some(
-                text.lines()
-                    .find_map(|line| line.strip_prefix("commit "))?
-                    .to_owned(),
-            )
-        }));
-        Ok(keepers)
-    }
-
     /// What `git status` reports, and the files that it has been told not to look at.
-    fn changes(&self, repo: &Repo) -> Result<(Vec<Change>, Vec<PathBuf>)> {
+    fn changes(&self, repo: &Repo, scope: &Scope) -> Result<(Vec<Change>, Vec<PathBuf>)> {
         let status = repo
             .git("status --porcelain=v2 -z --no-renames --no-branch --no-show-stash")?
             .arg(if self.takes_untracked {
@@ -267,10 +227,10 @@ impl Overwrite {
                 "--ignore-submodules=none"
             })
             .arg("--")
-            .args(&self.pathspec)
+            .args(&scope.pathspec)
             .start()?;
         // By itself, ls-files stays below the current directory.
-        let listing = match &self.pathspec[..] {
+        let listing = match &scope.pathspec[..] {
             [] => repo.git("--no-literal-pathspecs ls-files -v -z --full-name -- :/")?,
             pathspec => repo.git("ls-files -v -z --full-name --")?.args(pathspec),
         };
@@ -288,31 +248,33 @@ impl Overwrite {
             None => is_garbled |= !record.starts_with(b"#"),
         })?;
         listed?;
+        changes.retain(|change| scope.holds(change.path()));
+        hidden.retain(|path| scope.holds(path));
         if is_garbled {
             Err(QueryError::Garbled("status"))
         } else {
             Ok((changes, hidden))
         }
     }
+}
 
-    /// The files that only the tree has, and those that only the index has.
-    fn difference(&self, repo: &Repo, tree: &str) -> Result<(Vec<PathBuf>, BTreeSet<PathBuf>)> {
-        let query = repo.git(
-            "diff-index --cached --raw -z --no-renames --diff-filter=AD --ignore-submodules",
-        )?;
-        let (mut arriving, mut leaving) = (Vec::new(), BTreeSet::new());
-        let mut kind = None;
-        query
-            .args([tree, "--"])
-            .args(&self.pathspec)
-            .start()?
-            .records(|record| match kind.take() {
-                None => kind = record.last().copied(),
-                Some(b'D') => arriving.push(porcelain::path(record)),
-                Some(_) => _ = leaving.insert(porcelain::path(record)),
-            })?;
-        Ok((arriving, leaving))
-    }
+/// The files that only the tree has, and those that only the index has.
+fn difference(repo: &Repo, scope: &Scope, tree: &str) -> Result<(Vec<PathBuf>, BTreeSet<PathBuf>)> {
+    let query =
+        repo.git("diff-index --cached --raw -z --no-renames --diff-filter=AD --ignore-submodules")?;
+    let (mut arriving, mut leaving) = (Vec::new(), BTreeSet::new());
+    let mut kind = None;
+    query
+        .args([tree, "--"])
+        .args(&scope.pathspec)
+        .start()?
+        .records(|record| match kind.take() {
+            None => kind = record.last().copied(),
+            Some(b'D') => arriving.push(porcelain::path(record)),
+            Some(_) => _ = leaving.insert(porcelain::path(record)),
+        })?;
+    arriving.retain(|path| scope.holds(path));
+    Ok((arriving, leaving))
 }
 
 /// A conflict from `stash pop` or `merge --squash` leaves no operation in progress. Its markers can
@@ -342,6 +304,11 @@ fn without_untouched_conflicts(
             lost.push(file);
         }
     }
-    lost.extend(files::not_kept(repo, root, repeatable, &["AUTO_MERGE"])?);
+    lost.extend(files::not_kept(
+        repo,
+        root,
+        repeatable,
+        &Keepers::named(repo, &["AUTO_MERGE"])?,
+    )?);
     Ok(lost)
 }

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::files::{self, Threatened};
+use super::keepers::Keepers;
 use super::overwrite::{Overwrite, Source, Takes};
 use super::{CommitKind, Loss, LostCommit};
 use crate::git::porcelain::{self, GITLINK};
@@ -57,9 +58,11 @@ pub(crate) fn clean(repo: &Repo, invocation: &Invocation) -> Answer {
     let Some(top) = (if listed.is_empty() { None } else { repo.top()? }) else {
         return Ok(None);
     };
-    let here = Some(repo.directory())
-        .filter(|here| here.starts_with(top) && !is_sparse)
-        .unwrap_or_else(|| top.to_owned());
+    let here = if is_sparse {
+        top.to_owned()
+    } else {
+        repo.pathspec_base(top)
+    };
     let mut threatened = Vec::new();
     for name in listed {
         let path =
@@ -72,7 +75,12 @@ pub(crate) fn clean(repo: &Repo, invocation: &Invocation) -> Answer {
     let mut loss = Loss::default();
     loss.add(
         top.to_owned(),
-        files::not_kept(repo, top, threatened, &["HEAD", "refs/stash^3"])?,
+        files::not_kept(
+            repo,
+            top,
+            threatened,
+            &Keepers::named(repo, &["HEAD", "refs/stash^3"])?,
+        )?,
     );
     Ok(loss.into_harm("delete", top))
 }

@@ -56,9 +56,7 @@ impl Paths<'_> {
     /// The absolute path that each pathspec has, if it is taken for one file's name.
     pub(super) fn as_files(&self, pathspec: &[OsString]) -> Result<BTreeSet<PathBuf>> {
         let top = self.repo.top()?.unwrap_or(Path::new(""));
-        let here = Some(self.repo.directory())
-            .filter(|here| here.starts_with(top))
-            .unwrap_or_else(|| top.to_owned());
+        let here = self.repo.pathspec_base(top);
         let mut files = BTreeSet::new();
         for spec in pathspec {
             let (base, name) = match spec.as_bytes() {

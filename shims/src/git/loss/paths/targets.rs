@@ -7,6 +7,7 @@ use std::path::Path;
 use super::{Paths, Reach, Result};
 use crate::git::loss::Loss;
 use crate::git::loss::files::{self, Threatened};
+use crate::git::loss::keepers::Keepers;
 use crate::git::loss::overwrite::{Overwrite, Source};
 use crate::git::porcelain;
 use crate::git::repo::normalise;
@@ -71,7 +72,12 @@ impl Paths<'_> {
                 })?;
             loss.add(
                 top.to_owned(),
-                files::not_kept(self.repo, top, threatened, &[":0", "HEAD"])?,
+                files::not_kept(
+                    self.repo,
+                    top,
+                    threatened,
+                    &Keepers::named(self.repo, &["HEAD"])?.with_index(),
+                )?,
             );
         }
         Ok((
