@@ -12,18 +12,7 @@ use std::{env, iter};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const POLICY: &str = r#"protected_branches = ["release/*"]
-scratch = ["/nowhere/**"]
-
-[rules]
-hook-skip = "warn"
-
-[[deny]]
-id = "acme.prod-deploy"
-command = "gh workflow run"
-args = "^deploy-prod"
-reason = "Production deploys need a person."
-"#;
+const POLICY: &str = include_str!("policy.toml");
 
 struct Bench {
     /// Holds `ai-sandbox`, `floor`, `agentic-git/git`, `cc-safety-net` and `instant`, which only exits.
@@ -38,6 +27,8 @@ struct Contender {
     name: &'static str,
     command: Command,
     input: Option<PathBuf>,
+    /// Runs before each round, and is not timed.
+    preparation: Option<Command>,
     status: i32,
 }
 
@@ -165,9 +156,20 @@ impl Bench {
                 refusal,
             ],
         )?;
-        ["push -q", "reset -q --hard", "restore .", "clean -qfd"]
-            .iter()
-            .try_for_each(|words| self.both_ways("20 files", "small", words, 200))
+        for words in ["push -q", "reset -q --hard", "restore .", "clean -qfd"] {
+            self.both_ways("20 files", "small", words, 200)?;
+        }
+        for (words, preparation) in [
+            ("restore d1/f1", "echo $$ >d1/f1"),
+            ("stash drop -q", "echo $$ >d1/f1; git stash -q"),
+            (
+                "branch -qD side",
+                "git branch side $(git commit-tree -m $$ HEAD^{tree})",
+            ),
+        ] {
+            self.after(Some(preparation), "saved first", "small", words, 100)?;
+        }
+        Ok(())
     }
 
     fn growth(&self) -> Result<()> {
@@ -199,24 +201,49 @@ impl Bench {
             let paths: Vec<_> = (1..=count)
                 .map(|number| format!("d{}/f{number}", number % 100))
                 .collect();
-            self.both_ways(
-                &format!("{count} paths"),
+            let paths = paths.join(" ");
+            let (words, edit) = (
+                format!("restore {paths}"),
+                format!("for f in {paths}; do echo $$ $f >$f; done"),
+            );
+            self.both_ways(&format!("{count} paths"), "files-5k", &words, 20)?;
+            self.after(
+                Some(&edit),
+                &format!("{count} paths, saved first"),
                 "files-5k",
-                &format!("restore {}", paths.join(" ")),
+                &words,
                 10,
             )?;
+            // git reads a file that is as new as the index each time.
+            self.shell("files-5k", "sleep 1; git status")?;
         }
         Ok(())
     }
 
     fn both_ways(&self, case: &str, folder: &str, words: &str, rounds: usize) -> Result<()> {
+        self.after(None, case, folder, words, rounds)
+    }
+
+    /// Both ways, each time after some shell text.
+    fn after(
+        &self,
+        preparation: Option<&str>,
+        case: &str,
+        folder: &str,
+        words: &str,
+        rounds: usize,
+    ) -> Result<()> {
         let title = format!("git {}, {case}", words.split(' ').next().unwrap_or(words));
+        let lane = |name, git: &Path| Contender {
+            preparation: preparation.map(|text| self.script(folder, text)),
+            ..self.contender(name, git, folder, words)
+        };
         race(
             &title,
             rounds,
             vec![
-                self.contender("bare", &self.git, folder, words),
-                self.contender("ai-sandbox", &self.gate.join("git"), folder, words),
+                lane("bare", &self.git),
+                lane("ai-sandbox", &self.gate.join("git")),
             ],
         )
     }
@@ -237,8 +264,7 @@ impl Bench {
 
     fn shell(&self, folder: &str, text: &str) -> Result<String> {
         let output = self
-            .command("/bin/sh".as_ref(), folder)
-            .args(["-ec", text])
+            .script(folder, text)
             .stderr(Stdio::inherit())
             .output()?;
         if output.status.success() {
@@ -246,6 +272,12 @@ impl Bench {
         } else {
             Err(format!("this failed: {text}").into())
         }
+    }
+
+    fn script(&self, folder: &str, text: &str) -> Command {
+        let mut command = self.command("/bin/sh".as_ref(), folder);
+        command.args(["-ec", text]);
+        command
     }
 
     fn command(&self, program: &Path, folder: &str) -> Command {
@@ -282,6 +314,7 @@ impl Bench {
             name,
             command,
             input: None,
+            preparation: None,
             status: 0,
         }
     }
@@ -303,12 +336,18 @@ fn race(title: &str, rounds: usize, contenders: Vec<Contender>) -> Result<()> {
                     name,
                     command,
                     input,
+                    preparation,
                     status,
                 },
                 times,
             ) = &mut lanes[lane];
             if let Some(input) = input {
                 command.stdin(File::open(input)?);
+            }
+            if let Some(preparation) = preparation
+                && !preparation.status()?.success()
+            {
+                return Err(format!("{title}: the preparation failed").into());
             }
             let start = Instant::now();
             let ended = command.status()?;

@@ -36,6 +36,7 @@ pub enum BadRule {
 type Row = (Tool, &'static str, [usize; 3]);
 
 /// Rust source with two statics for each tool: its grammars, and its triggers sorted by command.
+/// One more names git's builtins.
 pub fn tables(groups: &[&'static [Rule]], grammars: &Grammars) -> Result<String, BadRule> {
     let rows = rows(groups, grammars)?;
     let mut source = String::new();
@@ -54,7 +55,30 @@ pub fn tables(groups: &[&'static [Rule]], grammars: &Grammars) -> Result<String,
         source += &format!("static {name}_GRAMMARS: &[Grammar] = {versions};\n");
         source += &format!("static {name}_WATCHES: &[Watch] = {watches};\n");
     }
+    // As one run of bytes, so that an everyday command touches one page of it and none of the grammars.
+    let builtins = git_builtins(grammars).join(" ");
+    source += &format!(
+        "static GIT_BUILTINS: [u8; {}] = *b{builtins:?};\n",
+        builtins.len()
+    );
     Ok(source)
+}
+
+/// The commands that are built into every version.
+fn git_builtins(grammars: &Grammars) -> Vec<&'static str> {
+    let is_builtin = |name: &&str| {
+        let mut versions = grammars.of(Tool::Git).map(|grammar| grammar.command(name));
+        !name.contains(' ')
+            && versions.all(|command| command.is_some_and(|command| !command.external))
+    };
+    let oldest = grammars
+        .of(Tool::Git)
+        .take(1)
+        .flat_map(|grammar| grammar.commands);
+    oldest
+        .map(|command| command.name)
+        .filter(is_builtin)
+        .collect()
 }
 
 fn rows(groups: &[&'static [Rule]], grammars: &Grammars) -> Result<BTreeSet<Row>, BadRule> {

@@ -21,6 +21,13 @@ pub fn grammars(tool: Tool) -> &'static [Grammar] {
     }
 }
 
+/// Whether every supported git has this command built in.
+pub(crate) fn is_git_builtin(name: &[u8]) -> bool {
+    GIT_BUILTINS
+        .split(|&byte| byte == b' ')
+        .any(|builtin| builtin == name)
+}
+
 /// The triggers of exactly this command, in the denylist's order.
 pub(crate) fn watches(tool: Tool, command: &str) -> impl Iterator<Item = &'static Watch> {
     from(tool, command).take_while(move |watch| watch.command == command)

@@ -4,12 +4,10 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use ai_sandbox_denylist::Tool;
-
 use super::query::QueryError;
 use super::repo::{Repo, Result};
 use crate::host::is_executable;
-use crate::tables::grammars;
+use crate::tables::is_git_builtin;
 
 pub(super) enum Meaning {
     /// The words of a plain alias.
@@ -21,14 +19,8 @@ pub(super) enum Meaning {
 }
 
 /// Whether this git has the command. One that only some versions have may be an alias in the others.
-pub(super) fn is_command(name: &OsStr, mirror: Option<&Path>) -> bool {
-    let mut versions = grammars(Tool::Git)
-        .iter()
-        .map(|grammar| name.to_str().and_then(|name| grammar.command(name)));
-    let Some(mirror) = mirror else {
-        return versions.any(|command| command.is_some());
-    };
-    if versions.all(|command| command.is_some_and(|command| !command.external)) {
+pub(super) fn is_command(name: &OsStr, mirror: &Path) -> bool {
+    if is_git_builtin(name.as_encoded_bytes()) {
         return true;
     }
     let mut program = OsString::from("git-");

@@ -88,7 +88,7 @@ fn judge_line(
         }
     }
     let is_settled =
-        hearing.is_refused() || alias::is_command(line.name, mirror) || mirror.is_none();
+        hearing.is_refused() || mirror.is_none_or(|mirror| alias::is_command(line.name, mirror));
     let repo = hearing.repo.insert(repo);
     if is_settled {
         return Ok(());
