@@ -195,6 +195,23 @@ fn saves_are_bounded_by_age_and_count() {
 }
 
 #[test]
+fn a_discard_is_refused_once_the_days_saves_are_used_up() {
+    let sandbox = repository();
+    let plant = r#"git pack-refs --all; sed -i 1d .git/packed-refs
+        seq -f "$(git commit-tree -m new 'HEAD^{tree}') refs/ai-sandbox/saved/%05g" 10000 >>.git/packed-refs
+        echo precious >README.md"#;
+    sandbox
+        .setup(&format!("unset GIT_COMMITTER_DATE; {plant}"))
+        .unwrap();
+    let said = sandbox
+        .guarded("git restore README.md")
+        .was_refused("git.discard.file");
+    assert!(said.contains("10000 saves in the last day"), "{said}");
+    let left = sandbox.bare("cat README.md; git for-each-ref refs/ai-sandbox | wc -l");
+    assert_eq!(left.succeeded(), "precious\n10000\n");
+}
+
+#[test]
 fn twenty_concurrent_discards_lose_nothing() {
     let sandbox = repository();
     let setup = r#"

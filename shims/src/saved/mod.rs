@@ -1,5 +1,6 @@
 //! Work that was saved before a discard. `docs/saved-work.md` describes the format.
 
+mod bounds;
 mod manifest;
 mod restore;
 mod write;
@@ -16,7 +17,7 @@ use crate::gate::Shim;
 use crate::git::line::Global;
 use crate::git::loss::CommitKind;
 use crate::git::porcelain::{self, Blob};
-use crate::git::query::QueryError;
+use crate::git::query::{QueryError, Running};
 use crate::git::repo::Repo;
 use crate::text::{line, word};
 
@@ -86,7 +87,7 @@ impl<'a> Store<'a> {
 
     /// Newest first.
     pub fn list(&self) -> Result<Vec<Save>, SaveError> {
-        Ok(list(&self.repo)?)
+        Ok(Listing::start(&self.repo)?.finish()?)
     }
 
     pub fn find(&self, id: &str) -> Result<Save, SaveError> {
@@ -165,22 +166,34 @@ impl<'a> Store<'a> {
     }
 }
 
-fn list(repo: &Repo) -> Result<Vec<Save>, QueryError> {
-    let query = repo.git("for-each-ref --sort=-refname")?.args([
-        "--format=%(refname) %(objectname) %(committerdate:unix) %(subject)",
-        SAVED,
-    ]);
-    let parse = |text: &String| {
-        let mut fields = text.strip_prefix(SAVED)?.splitn(4, ' ');
-        let (id, commit, time) = (fields.next()?, fields.next()?, fields.next()?.parse().ok()?);
-        Some(Save {
-            id: line(id),
-            time: Timestamp::from_second(time).ok()?,
-            reason: line(fields.next()?),
-            commit: commit.to_owned(),
-        })
-    };
-    Ok(query.lines()?.iter().filter_map(parse).collect())
+/// The question of which saves there are, which git can answer while something else is done.
+struct Listing(Running);
+
+impl Listing {
+    fn start(repo: &Repo) -> Result<Self, QueryError> {
+        let format = "--format=%(refname) %(objectname) %(committerdate:unix) %(subject)";
+        let query = repo.git("for-each-ref --sort=-refname")?;
+        query.args([format, SAVED]).start().map(Self)
+    }
+
+    /// Newest first.
+    fn finish(self) -> Result<Vec<Save>, QueryError> {
+        let parse = |text: &str| {
+            let mut fields = text.strip_prefix(SAVED)?.splitn(4, ' ');
+            let (id, commit, time) = (fields.next()?, fields.next()?, fields.next()?.parse().ok()?);
+            Some(Save {
+                id: line(id),
+                time: Timestamp::from_second(time).ok()?,
+                reason: line(fields.next()?),
+                commit: commit.to_owned(),
+            })
+        };
+        let output = self.0.output()?;
+        Ok(String::from_utf8_lossy(&output)
+            .lines()
+            .filter_map(parse)
+            .collect())
+    }
 }
 
 fn as_text<S: serde::Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {

@@ -7,70 +7,34 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufWriter, Read, Write};
+use std::iter;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Component, Path};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::manifest::{self, Manifest};
-use super::{ON_DISK, SAVED, STAGED, Save, SaveError, failed, list};
+use super::{Listing, ON_DISK, SAVED, STAGED, SaveError, bounds, failed};
 use crate::git::loss::{Loss, LostCommit, LostFiles};
 use crate::git::porcelain::quote;
 use crate::git::query::QueryError;
 use crate::git::repo::Repo;
 
-const MAX_AGE: SignedDuration = SignedDuration::from_hours(30 * 24);
-const MAX_COUNT: usize = 500;
-/// A script that restores a thousand files one by one must not push its own first saves out.
-const MIN_AGE: SignedDuration = SignedDuration::from_hours(24);
-const MAX_RECENT: usize = 10_000;
-
 /// Returns an id for each working tree that had something to save. `reason` is one line.
 pub(crate) fn save(repo: &Repo, loss: &Loss, reason: &str) -> Result<Vec<String>, SaveError> {
-    let now = Timestamp::now();
-    let earlier = list(repo)?;
-    if earlier
-        .iter()
-        .filter(|save| now.duration_since(save.time) < MIN_AGE)
-        .count()
-        >= MAX_RECENT
-    {
-        return Err(SaveError::TooMany(MAX_RECENT));
-    }
+    let listing = Listing::start(repo)?;
     let mut trees = loss.trees.iter();
-    let mut ids = vec![write(repo, trees.next(), &loss.commits, reason)?];
-    for tree in trees {
-        ids.push(write(repo, Some(tree), &[], reason)?);
-    }
-    // If this fails, as when two saves do it at once, the next one tries again.
-    let _ = expire(repo, &earlier, now);
+    let first = write(repo, trees.next(), &loss.commits, reason);
+    let others = trees.map(|tree| write(repo, Some(tree), &[], reason));
+    let ids: Result<Vec<_>, _> = iter::once(first).chain(others).collect();
+    // Even after a failure, so that no child is left for the real tool to find.
+    let saves = listing.finish();
+    let ids = ids?;
+    bounds::keep(repo, saves?, &ids)?;
     Ok(ids)
-}
-
-fn expire(repo: &Repo, earlier: &[Save], now: Timestamp) -> Result<(), QueryError> {
-    let is_due = |(newer, save): &(usize, &Save)| {
-        now.duration_since(save.time)
-            > if newer + 1 < MAX_COUNT {
-                MAX_AGE
-            } else {
-                MIN_AGE
-            }
-    };
-    let due: String = earlier
-        .iter()
-        .enumerate()
-        .filter(is_due)
-        .map(|(_, save)| format!("delete {SAVED}{}\n", save.id))
-        .collect();
-    if !due.is_empty() {
-        repo.git("update-ref --stdin")?
-            .input(due.as_bytes())?
-            .output()?;
-    }
-    Ok(())
 }
 
 fn write(

@@ -84,13 +84,11 @@ pub(crate) fn one_stash(repo: &Repo, invocation: &Invocation) -> Answer {
 
 /// Newest first, each with the time that it was made.
 fn list(repo: &Repo) -> Result<Vec<(u64, LostCommit)>> {
-    if repo.resolve(STASH)?.is_none() {
-        return Ok(Vec::new());
-    }
-    let lines = repo
-        .git("log -g --no-show-signature --date=unix")?
-        .args(["--format=%H %gd %gs", STASH, "--"])
-        .lines()?;
+    let query = repo.git("log -g --no-show-signature --date=unix")?;
+    let lines = match query.args(["--format=%H %gd %gs", STASH, "--"]).lines() {
+        Err(QueryError::Failed { .. }) if repo.resolve(STASH)?.is_none() => Vec::new(),
+        lines => lines?,
+    };
     let parse = |line: &String| {
         let (id, rest) = line.split_once(' ')?;
         let (time, label) = rest.split_once("@{")?.1.split_once('}')?;
