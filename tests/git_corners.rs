@@ -195,6 +195,24 @@ fn a_long_list_of_paths_is_judged_as_a_short_one_is() {
 }
 
 #[test]
+fn a_long_list_of_paths_is_not_refused_for_what_git_would_leave_alone() {
+    let setup = "touch $(seq -f f%g 40); git add .; git commit -qm files; submodule lib; rm -rf .git/modules; echo edit >f1";
+    let ran = after(setup, "git restore f?*");
+    assert!(
+        ran.code == Some(0) && ran.stderr.contains("work in f1 [git.discard.file]"),
+        "{ran:#?}"
+    );
+    // git rejects both of these.
+    for path in ["f1/.", "../work"] {
+        let ran = after(setup, &format!("git restore $(seq -f f%g 2 40) {path}"));
+        assert!(
+            ran.code != Some(0) && !ran.stderr.contains("ai-sandbox:"),
+            "{ran:#?}"
+        );
+    }
+}
+
+#[test]
 fn a_line_break_in_the_repositorys_path_hides_no_work() {
     let text = format!(
         "git clone -q . '../a\nb'; cd '../a\nb'; echo precious >README.md

@@ -212,6 +212,19 @@ fn a_discard_is_refused_once_the_days_saves_are_used_up() {
 }
 
 #[test]
+fn a_save_that_could_not_be_listed_is_taken_back() {
+    let sandbox = repository();
+    let setup = "mkdir -p .git/refs/ai-sandbox/saved; echo precious >README.md
+        git hash-object README.md >.git/refs/ai-sandbox/saved/broken; echo more >>README.md";
+    sandbox.setup(setup).unwrap();
+    sandbox
+        .guarded("git restore README.md")
+        .was_refused("git.discard.file");
+    let left = sandbox.bare("cat README.md; ls .git/refs/ai-sandbox/saved");
+    assert_eq!(left.succeeded(), "precious\nmore\nbroken\n");
+}
+
+#[test]
 fn twenty_concurrent_discards_lose_nothing() {
     let sandbox = repository();
     let setup = r#"

@@ -125,14 +125,14 @@ impl Tool {
 }
 
 impl Written {
-    /// The log is the one file whose path an operator chooses.
+    /// The log is the one file whose path an operator chooses, and it starts empty.
     pub(super) fn role(&self) -> Role {
         if self.path == Path::new(POLICY_FILE) {
             Role::Policy
-        } else if Config::at(&self.path).is_some() {
-            Role::AgentConfig
-        } else {
+        } else if Config::at(&self.path).is_none() && self.text.is_empty() {
             Role::Log
+        } else {
+            Role::AgentConfig
         }
     }
 }

@@ -12,16 +12,23 @@ const MAX_COUNT: usize = 500;
 const MIN_AGE: SignedDuration = SignedDuration::from_hours(24);
 const MAX_RECENT: usize = 10_000;
 
-/// Removes the saves that are due or, if there have been too many today, takes the `new` ones back.
-/// `saves` are newest first, and may have the new ones among them.
-pub(super) fn keep(repo: &Repo, mut saves: Vec<Save>, new: &[String]) -> Result<(), SaveError> {
-    saves.retain(|save| !new.contains(&save.id));
+/// Removes the saves that are due. Takes the `new` ones back if there have been too many today, or if
+/// saves cannot be listed, since they could then not be restored either.
+pub(super) fn enforce(
+    repo: &Repo,
+    listed: Result<Vec<Save>, QueryError>,
+    new: &[String],
+) -> Result<(), SaveError> {
     let now = Timestamp::now();
     let age = |save: &Save| now.duration_since(save.time);
-    if saves.iter().filter(|save| age(save) < MIN_AGE).count() >= MAX_RECENT {
-        remove(repo, new.iter())?;
-        return Err(SaveError::TooMany(MAX_RECENT));
-    }
+    let earlier = listed.map_err(SaveError::from).and_then(|mut saves| {
+        saves.retain(|save| !new.contains(&save.id));
+        let recent = saves.iter().filter(|save| age(save) < MIN_AGE).count();
+        (recent < MAX_RECENT)
+            .then_some(saves)
+            .ok_or(SaveError::TooMany(MAX_RECENT))
+    });
+    let saves = earlier.inspect_err(|_| _ = remove(repo, new.iter()))?;
     let is_due = |(newer, save): &(usize, &Save)| {
         age(save) > if *newer < MAX_COUNT { MAX_AGE } else { MIN_AGE }
     };

@@ -33,7 +33,7 @@ pub(crate) fn save(repo: &Repo, loss: &Loss, reason: &str) -> Result<Vec<String>
     // Even after a failure, so that no child is left for the real tool to find.
     let saves = listing.finish();
     let ids = ids?;
-    bounds::keep(repo, saves?, &ids)?;
+    bounds::enforce(repo, saves, &ids)?;
     Ok(ids)
 }
 

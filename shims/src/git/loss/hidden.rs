@@ -27,16 +27,8 @@ pub(crate) fn hidden_edits(repo: &Repo, invocation: &Invocation) -> Answer {
     };
     let present = paths.iter().flat_map(|path| files::in_the_way(top, path));
     let threatened = present.map(Threatened::on_disk).collect();
-    let mut loss = Loss::default();
-    loss.add(
-        top.to_owned(),
-        files::not_kept(
-            repo,
-            top,
-            threatened,
-            &Keepers::named(repo, &["HEAD"])?.with_index(),
-        )?,
-    );
+    let keepers = Keepers::named(repo, &["HEAD"])?.with_index();
+    let loss = Loss::of_files(top, files::not_kept(repo, top, threatened, &keepers)?);
     let Some(harm) = loss.into_harm("put at risk work that no stash holds, in", top) else {
         return Ok(None);
     };

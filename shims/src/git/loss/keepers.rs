@@ -1,6 +1,6 @@
 //! The places where a version of a file may live on once it is overwritten.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -41,23 +41,30 @@ impl Keepers {
             squashed.as_deref().as_slice(),
         ]
         .concat();
-        let mut found = trees(repo, &names)?.into_iter();
-        let (head, merged) = (found.next().flatten(), found.next().flatten());
-        let mut ids: BTreeSet<_> = found.by_ref().take(OPERATIONS.len()).flatten().collect();
+        let found: BTreeMap<_, _> = names
+            .iter()
+            .copied()
+            .zip(trees(repo, &names)?)
+            .filter_map(|(name, id)| Some((name, id?)))
+            .collect();
         // What a merge wrote, it can write again. After `git stash pop` the same files may be all there is.
-        ids.extend(merged.filter(|_| !ids.is_empty()));
-        ids.extend(found.flatten().chain(source.map(str::to_owned)));
-        match head {
-            Some(head) => _ = ids.insert(head),
-            // After `checkout --orphan`, every file is staged, and is still on the branch that it came from.
-            None => {
-                let branches = repo.git("for-each-ref --sort=-committerdate --count=16")?;
-                ids.extend(
-                    branches
-                        .args(["--format=%(objectname)", "refs/heads"])
-                        .lines()?,
-                );
-            }
+        let is_mid_operation = OPERATIONS.iter().any(|name| found.contains_key(name));
+        let lasting = found
+            .iter()
+            .filter(|(name, _)| **name != "AUTO_MERGE" || is_mid_operation);
+        let mut ids: BTreeSet<_> = lasting
+            .map(|(_, id)| id.as_str())
+            .chain(source)
+            .map(str::to_owned)
+            .collect();
+        // After `checkout --orphan`, every file is staged, and is still on the branch that it came from.
+        if !found.contains_key("HEAD") {
+            let branches = repo.git("for-each-ref --sort=-committerdate --count=16")?;
+            ids.extend(
+                branches
+                    .args(["--format=%(objectname)", "refs/heads"])
+                    .lines()?,
+            );
         }
         Ok(if keeps_index {
             Self(ids).with_index()

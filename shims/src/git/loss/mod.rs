@@ -11,7 +11,7 @@ mod removal;
 mod scope;
 mod stashes;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub(super) use self::branches::RefChanges;
 pub(super) use self::hidden::hidden_edits;
@@ -69,6 +69,12 @@ impl Loss {
         }
     }
 
+    pub fn of_files(root: &Path, files: Vec<LostFile>) -> Self {
+        let mut loss = Self::default();
+        loss.add(root.to_owned(), files);
+        loss
+    }
+
     pub fn add(&mut self, root: PathBuf, files: Vec<LostFile>) {
         if !files.is_empty() {
             self.trees.push(LostFiles { root, files });
@@ -80,7 +86,7 @@ impl Loss {
     }
 
     /// Such as "would `verb` a.txt, b.txt"; `None` if no file is lost. Names are given from `top`.
-    fn into_harm(self, verb: &str, top: &std::path::Path) -> Option<Harm> {
+    fn into_harm(self, verb: &str, top: &Path) -> Option<Harm> {
         let paths = self
             .trees
             .iter()

@@ -82,7 +82,13 @@ impl Overwrite {
         } else {
             Scope::widened(repo, &self.pathspec)?
         };
-        let (mut changes, hidden) = self.changes(repo, &scope)?;
+        let (mut changes, hidden) = match self.changes(repo, &scope) {
+            // The fault, such as a broken submodule, may be in a neighbour that the command leaves alone.
+            Err(QueryError::Failed { .. }) if scope.is_widened() => {
+                self.changes(repo, &Scope::exact(&self.pathspec))?
+            }
+            found => found?,
+        };
         changes.retain(|change| match self.takes {
             Takes::Everything => true,
             Takes::AllButConflicts => !matches!(change, Change::Unmerged { .. }),
@@ -274,6 +280,7 @@ fn difference(repo: &Repo, scope: &Scope, tree: &str) -> Result<(Vec<PathBuf>, B
             Some(_) => _ = leaving.insert(porcelain::path(record)),
         })?;
     arriving.retain(|path| scope.holds(path));
+    leaving.retain(|path| scope.holds(path));
     Ok((arriving, leaving))
 }
 

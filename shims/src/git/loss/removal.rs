@@ -72,16 +72,8 @@ pub(crate) fn clean(repo: &Repo, invocation: &Invocation) -> Answer {
             .map_err(|_| QueryError::Garbled("clean"))?;
         threatened.extend(files::below(top, path).into_iter().map(Threatened::on_disk));
     }
-    let mut loss = Loss::default();
-    loss.add(
-        top.to_owned(),
-        files::not_kept(
-            repo,
-            top,
-            threatened,
-            &Keepers::named(repo, &["HEAD", "refs/stash^3"])?,
-        )?,
-    );
+    let keepers = Keepers::named(repo, &["HEAD", "refs/stash^3"])?;
+    let loss = Loss::of_files(top, files::not_kept(repo, top, threatened, &keepers)?);
     Ok(loss.into_harm("delete", top))
 }
 

@@ -30,27 +30,26 @@ impl Scope {
     }
 
     pub fn widened(repo: &Repo, pathspec: &[OsString]) -> Result<Self> {
-        let is_worth_it = pathspec.len() > MAX_ASKED
-            && pathspec.iter().all(is_plain)
-            && !repo.ignores_case_in_pathspecs();
-        let Some(top) = (if is_worth_it { repo.top()? } else { None }) else {
+        if pathspec.len() <= MAX_ASKED
+            || !pathspec.iter().all(is_plain)
+            || repo.ignores_case_in_pathspecs()
+        {
+            return Ok(Self::exact(pathspec));
+        }
+        let Some(top) = repo.top()? else {
             return Ok(Self::exact(pathspec));
         };
         let here = repo.pathspec_base(top);
-        let from_root = |spec| {
-            Some(
-                normalise(&here.join(spec))
-                    .strip_prefix(top)
-                    .ok()?
-                    .to_owned(),
-            )
+        let from_root = |spec: &OsString| {
+            let name = normalise(here.join(spec).strip_prefix(top).ok()?);
+            (!name.starts_with("..")).then_some(name)
         };
         let Some(names) = pathspec
             .iter()
             .map(from_root)
             .collect::<Option<BTreeSet<_>>>()
         else {
-            // An absolute path may come by way of a link.
+            // It leaves the working tree, or comes by way of a link.
             return Ok(Self::exact(pathspec));
         };
         Ok(Self {
@@ -60,6 +59,10 @@ impl Scope {
                 .collect(),
             names: Some(names),
         })
+    }
+
+    pub fn is_widened(&self) -> bool {
+        self.names.is_some()
     }
 
     /// Whether the command's own pathspec takes in a path that git has reported.
@@ -73,11 +76,16 @@ impl Scope {
 /// Whether it can only mean one path and what is below it.
 fn is_plain(spec: &OsString) -> bool {
     let bytes = spec.as_bytes();
-    !matches!(bytes, [] | [b':', ..] | [.., b'/'])
+    let is_folder_only = ["/", "/.", "/.."]
+        .iter()
+        .any(|end| bytes.ends_with(end.as_bytes()));
+    !is_folder_only
+        && !matches!(bytes, [] | [b':', ..])
         && !bytes.iter().any(|byte| br"*?[\".contains(byte))
 }
 
-/// The names cut to the greatest depth at which few enough are left; none if even the first has too many.
+/// The names cut to the greatest depth at which few enough are left; none, which is the whole tree,
+/// if even the first has too many.
 fn folders(names: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
     let cut_to = |depth| {
         names
