@@ -1,6 +1,7 @@
 //! Judges `gh api` by the request that it would send: method, path and body.
 
 mod body;
+mod fields;
 pub(crate) mod graphql;
 pub(crate) mod route;
 
@@ -8,8 +9,9 @@ use ai_sandbox_denylist::endpoint::{Call, Check, Endpoint, STORES_NOTHING, path_
 use once_cell::unsync::OnceCell;
 use serde_json::Value;
 
-use self::body::{Body, descend, elements, nest};
-use self::graphql::{Input, Mutation};
+use self::body::{Body, elements};
+use self::fields::Found;
+use self::graphql::Mutation;
 use self::route::Route;
 use super::checkout::Checkout;
 use super::target;
@@ -247,42 +249,6 @@ impl<'a> Request<'a> {
         })
     }
 
-    /// Every value that the server could take for a field, wherever in the request it stands.
-    fn rest_values(&self, field: &[&str]) -> Result<Found> {
-        let name = field.first().copied().unwrap_or_default();
-        let (mut body, mut query) = (self.body.of_input(name)?, self.query_values(name)?);
-        let fields = self.body.of_fields(name)?;
-        if self.body.comes_from_input() {
-            query.extend(fields);
-        } else {
-            body.extend(fields);
-        }
-        let below = |values: &[Value]| {
-            field
-                .iter()
-                .skip(1)
-                .fold(values.iter().collect(), |values, key| descend(values, key))
-                .into_iter()
-                .cloned()
-                .collect()
-        };
-        let (body, query): (Vec<_>, Vec<_>) = (below(&body), below(&query));
-        // A deletion has no body to speak of, so there the query string is as good.
-        let is_certain = !body.is_empty() || self.write_methods() == ["DELETE"];
-        Ok(Found {
-            values: [body, query].concat(),
-            is_certain,
-        })
-    }
-
-    fn query_values(&self, name: &str) -> Result<Vec<Value>> {
-        let named = self.route()?.query.iter().filter_map(|(key, value)| {
-            let mut keys = key.split('[').map(|key| key.trim_end_matches(']'));
-            (keys.next() == Some(name)).then(|| nest(keys.collect(), value.as_str().into()))
-        });
-        named.collect()
-    }
-
     fn mutations(&self) -> Result<&[Mutation]> {
         let load = || {
             if !self.route()?.is_graphql() {
@@ -313,83 +279,10 @@ impl<'a> Request<'a> {
         };
         self.mutations.get_or_try_init(load).map(Vec::as_slice)
     }
-
-    fn input_values(&self, input: &Input, field: &[&str]) -> Result<Found> {
-        let mut values = Vec::new();
-        let mut pending = vec![(input, field)];
-        while let Some((input, field)) = pending.pop() {
-            match (input, field) {
-                (Input::Literal(value), []) => values.push(value.clone()),
-                (Input::List(items), _) => pending.extend(items.iter().map(|item| (item, field))),
-                (Input::Object(fields), [key, rest @ ..]) => {
-                    pending.extend(fields.get(*key).map(|below| (below, rest)))
-                }
-                (Input::Variable { name, default }, _) => {
-                    let given = self.variable(name)?;
-                    pending.extend(
-                        default
-                            .as_deref()
-                            .filter(|_| given.is_empty())
-                            .map(|default| (default, field)),
-                    );
-                    values.extend(
-                        field
-                            .iter()
-                            .fold(given.iter().collect(), |values, key| descend(values, key))
-                            .into_iter()
-                            .cloned(),
-                    );
-                }
-                _ => {}
-            }
-        }
-        Ok(Found {
-            values,
-            is_certain: true,
-        })
-    }
-
-    /// Only for the bare word `graphql` does gh gather the other fields under `variables`.
-    fn variable(&self, name: &str) -> Result<Vec<Value>> {
-        if self.invocation.operand(0) == Some("graphql".as_ref()) && !self.body.comes_from_input() {
-            return Ok([
-                self.body.of_fields(name)?,
-                descend(self.query_values("variables")?.iter().collect(), name)
-                    .into_iter()
-                    .cloned()
-                    .collect(),
-            ]
-            .concat());
-        }
-        // The variables may also come as a string of JSON.
-        let decode = |value: Value| {
-            value
-                .as_str()
-                .and_then(|text| serde_json::from_str(text).ok())
-                .unwrap_or(value)
-        };
-        let variables: Vec<Value> = self
-            .rest_values(&["variables"])?
-            .values
-            .into_iter()
-            .map(decode)
-            .collect();
-        Ok(descend(variables.iter().collect(), name)
-            .into_iter()
-            .cloned()
-            .collect())
-    }
 }
 
 fn stores_nothing(path: &[String]) -> bool {
     STORES_NOTHING
         .iter()
         .any(|pattern| path_fits(pattern, path))
-}
-
-/// The values that a field may have.
-struct Found {
-    values: Vec<Value>,
-    /// False if they stand only where the server might not look.
-    is_certain: bool,
 }
