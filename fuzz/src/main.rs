@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_shims::gate::Program;
-use ai_sandbox_shims::{Call, Purpose, judge, parsers, text};
+use ai_sandbox_shims::{Call, Purpose, judge, parsers, text, validate};
 
 static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").unwrap_or_default());
 
@@ -25,6 +25,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "api-paths" => api_path(&text),
         "npmrc" => _ = parsers::npmrc(&text, "dry-run"),
         "porcelain" => porcelain(bytes),
+        "addresses" => address(&text),
+        "graphql" => _ = parsers::graphql_mutations(&text),
+        "policy" => policy(&text),
         other => panic!("there is no parser called {other:?}"),
     }
 });
@@ -92,6 +95,23 @@ fn api_path(endpoint: &str) {
             .all(|segment| !["", ".", ".."].contains(&segment.as_str()) && !segment.contains('/'))
     );
     assert!(!text::line(endpoint).contains(char::is_control));
+}
+
+fn address(url: &str) {
+    if let Some(repository) = parsers::address(url) {
+        assert!(
+            repository.split('/').skip(1).all(|part| part != ".."),
+            "{repository:?}"
+        );
+    }
+}
+
+fn policy(text: &str) {
+    let checked =
+        Policy::parse(Path::new("policy.toml"), text).and_then(|policy| validate(&policy));
+    if let Err(error) = checked {
+        assert!(error.line.is_some(), "{error}");
+    }
 }
 
 fn porcelain(bytes: &[u8]) {

@@ -35,7 +35,9 @@ pub(crate) fn parse(address: &str) -> Option<(String, Vec<String>)> {
         .map(str::to_owned)
         .collect();
     let is_plain = |segment: &String| {
-        segment != "." && segment != ".." && !segment.contains(['\\', '%', '?', '#'])
+        // A server may take `.git` off before it resolves the dots.
+        let name = segment.strip_suffix(".git").unwrap_or(segment);
+        name != "." && name != ".." && !segment.contains(['\\', '%', '?', '#'])
     };
     segments
         .iter()
@@ -44,7 +46,7 @@ pub(crate) fn parse(address: &str) -> Option<(String, Vec<String>)> {
 }
 
 /// The address of a git remote.
-pub(crate) fn repository(url: &str) -> Option<String> {
+pub fn repository(url: &str) -> Option<String> {
     let (host, segments) = parse(url).filter(|_| !url.contains(['?', '#']))?;
     let path = segments.join("/");
     Some(format!(
@@ -100,6 +102,7 @@ mod tests {
             "https://github.com/acme/../other/widget",
             "https://github.com/acme/%2e%2e/other",
             "ssh://example.com%2f@github.com/acme/widget",
+            "github.com:acme/...git",
             "ext::ssh example.com",
             "./folder:name",
         ] {

@@ -32,6 +32,7 @@ pub use verdict::{Finding, Verdict};
 /// The parsers by themselves, for property tests, differential tests and fuzzing. No stable interface.
 #[doc(hidden)]
 pub mod parsers {
+    pub use crate::address::repository as address;
     pub use crate::gh::api::route::Route;
     pub use crate::gh::parse::readings as gh;
     pub use crate::git::alias::split as git_alias;
@@ -43,6 +44,11 @@ pub mod parsers {
 
     pub mod porcelain {
         pub use crate::git::porcelain::{change, config, quote, unquote};
+    }
+
+    pub fn graphql_mutations(document: &str) -> Option<Vec<String>> {
+        let found = crate::gh::api::graphql::mutations(document, &[]).ok()?;
+        Some(found.into_iter().map(|mutation| mutation.name).collect())
     }
 
     pub fn gh_alias(text: &str, args: &[std::ffi::OsString]) -> Option<Vec<std::ffi::OsString>> {
