@@ -71,7 +71,7 @@ fn every_rule_has_a_harmful_and_an_everyday_case() {
         let is_harmful = |label: &Label| matches!(label, Label::Refused(_) | Label::Saved(_));
         assert!(
             labels.contains(&Label::Everyday) && labels.iter().any(is_harmful),
-            "{}",
+            "{} needs a harmful and an everyday case in verify/cases/",
             rule.id
         );
     }

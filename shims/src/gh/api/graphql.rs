@@ -42,7 +42,8 @@ pub(crate) fn mutations(document: &str, operation_names: &[&str]) -> Result<Vec<
     if document.len() > MAX_DOCUMENT {
         return Err(malformed("it is over 1 MiB".to_owned()));
     }
-    let parsed = query::parse_query::<&str>(document).map_err(|error| {
+    let document = as_the_parser_needs(document);
+    let parsed = query::parse_query::<&str>(&document).map_err(|error| {
         malformed(
             error
                 .to_string()
@@ -135,5 +136,65 @@ fn input<'a>(value: &Value<'a, &'a str>, defaults: &BTreeMap<&str, Rc<Input>>) -
         Value::Enum(_) | Value::Int(_) | Value::Float(_) => {
             Input::Literal(value.to_string().into())
         }
+    }
+}
+
+/// graphql-parser rejects the escapes that emoji need, and panics on a block string that is indented with
+/// white space beyond ASCII. Neither change moves a token, or makes a name out of what was none.
+fn as_the_parser_needs(document: &str) -> String {
+    let (mut plain, mut rest) = (String::new(), document);
+    while let Some((before, escape)) = rest.split_once('\\') {
+        plain += before;
+        rest = if let Some((letter, after)) = wide_escape(escape) {
+            plain.push(letter);
+            after
+        } else {
+            let (backslash, after) = escape.split_at(usize::from(escape.starts_with('\\')));
+            plain.extend(["\\", backslash]);
+            after
+        };
+    }
+    (plain + rest).replace(|c: char| c.is_whitespace() && !c.is_ascii(), "\u{fffd}")
+}
+
+/// Reads `u{1F680}` or `uD83D\uDE80`, and gives what follows it.
+fn wide_escape(text: &str) -> Option<(char, &str)> {
+    if let Some(braced) = text.strip_prefix("u{") {
+        let (digits, after) = braced.split_at(braced.find(|c: char| !c.is_ascii_hexdigit())?);
+        let letter =
+            char::from_u32(u32::from_str_radix(digits, 16).ok()?).filter(|c| !c.is_ascii())?;
+        return Some((letter, after.strip_prefix('}')?));
+    }
+    let (pair, after) = text
+        .strip_prefix('u')?
+        .split_at_checked(r"D83D\uDE80".len())?;
+    let (high, low) = pair.split_once(r"\u")?;
+    let [high, low] = [high, low].map(|digits| u16::from_str_radix(digits, 16).ok());
+    let letter = char::decode_utf16([high?, low?]).next()?.ok()?;
+    (letter.len_utf16() == 2).then_some((letter, after))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_text_in_a_string_hides_or_spoils_a_mutation() {
+        for body in [
+            "\"\"\"\n one\n\u{3000}two\n\u{a0}\n\"\"\"",
+            r#""\uD83D\uDE80 \u{1F680} \u00e9\u00e9""#,
+            r#""\\u{1F680} \\\uD83D\uDE80 \\""#,
+        ] {
+            let document = format!(
+                "mutation {{ addComment(input: {{ body: {body} }}) {{ a }} deleteRef {{ a }} }}"
+            );
+            let found = mutations(&document, &[]).unwrap();
+            let names: Vec<_> = found.iter().map(|mutation| &mutation.name).collect();
+            assert_eq!(names, ["addComment", "deleteRef"], "{body}");
+        }
+        assert_eq!(
+            as_the_parser_needs(r"\uD83D\uDE80\u{e9}\u{22}"),
+            r"🚀é\u{22}"
+        );
     }
 }
