@@ -2,6 +2,7 @@
 
 mod common;
 
+use ai_sandbox_verify::{Fixture, Sandbox};
 use common::{Ran, Shell, repository, script};
 
 fn after(setup: &str, text: &str) -> Ran {
@@ -219,4 +220,56 @@ fn a_line_break_in_the_repositorys_path_hides_no_work() {
         git restore README.md && {RESTORE} && cat README.md"
     );
     assert_eq!(repository().guarded(&text).succeeded(), "precious\n");
+}
+
+/// Each spelling loses the edit with no gate, and behind it is refused or saved.
+fn no_list_of_paths_hides_a_discard(installations: &[&str], commands: &[&str]) {
+    let lab = common::lab_with(installations, &[]);
+    for command in commands {
+        let run = |route: fn(&Sandbox, &str) -> Ran| {
+            let sandbox = lab.sandbox(Fixture::Git).expect("a fixture");
+            sandbox
+                .setup("echo precious >README.md; echo README.md >../list; : >../empty")
+                .expect("the setup");
+            let ran = route(
+                &sandbox,
+                &format!("git {command}; {RESTORE}; cat README.md"),
+            );
+            assert!(
+                !ran.stderr.contains("cannot be judged"),
+                "{command}: {ran:#?}"
+            );
+            ran.stdout.ends_with("precious\n")
+        };
+        assert!(!run(Shell::bare) && run(Shell::guarded), "{command}");
+    }
+}
+
+#[test]
+fn an_empty_list_of_paths_is_no_list() {
+    no_list_of_paths_hides_a_discard(
+        &[],
+        &[
+            "checkout -f --pathspec-from-file=../empty",
+            "checkout -f --pathspec-from-file=",
+            "restore --pathspec-from-file= README.md",
+        ],
+    );
+}
+
+#[test]
+#[ignore = "needs git-2.56"]
+fn a_newer_git_keeps_a_negated_list_of_paths_and_knows_optional_ones() {
+    no_list_of_paths_hides_a_discard(
+        &["git-2.56"],
+        &[
+            "restore --pathspec-from-file=../list --no-pathspec-from-file",
+            "checkout --pathspec-from-file=../list --no-pathspec-from-file",
+            "rm -f --pathspec-from-file=../list --no-pathspec-from-file",
+            "restore '--pathspec-from-file=:(optional)../list'",
+            "restore '--pathspec-from-file=:(optional)missing' README.md",
+            "checkout --pathspec-from-file=../list '--pathspec-from-file=:(optional)missing'",
+            "checkout -f '--pathspec-from-file=:(optional)missing'",
+        ],
+    );
 }

@@ -88,6 +88,20 @@ const BY_FORM: &[ByForm] = &[
         when: |plan, _| plan.has("force") || plan.mentions(|word| word.starts_with('+')),
     },
     ByForm {
+        why: "a lease on a tag, even if the tag is up to date",
+        rules: &["git.push.force"],
+        when: |plan, _| {
+            plan.has("force-with-lease") && plan.mentions(|word| word.contains("v1.0.0:"))
+        },
+    },
+    ByForm {
+        why: "a fetch that prunes every ref and moves a branch, even if a detached HEAD holds its commits",
+        rules: &["git.saved.delete"],
+        when: |plan, state| {
+            plan.is(&["fetch"]) && plan.has("prune") && state.has(Feature::Detached)
+        },
+    },
+    ByForm {
         why: "delete, even if the remote lacks the ref",
         rules: &["git.push.delete"],
         when: |plan, _| {

@@ -19,6 +19,11 @@ const OPTIONS_FIRST: &[&str] = &[
     "for-each-repo",
 ];
 
+/// After 2.47, git accepts the negation of an option that names a file, and ignores it.
+/// These are the ones that a verdict depends on.
+const FILE_OPTIONS: &[&str] = &["pathspec-from-file"];
+const NEGATES_FILE_OPTIONS: &[&str] = &["2.39.", "2.47."];
+
 /// Every reading of `git NAME ARGS`; none if it only prints help or a usage error.
 pub fn readings(name: &str, args: &[OsString]) -> Result<Vec<Invocation>, TooManyUnknown> {
     Ok(read(name, args)?.invocations)
@@ -55,6 +60,7 @@ fn parse(
         _ => {}
     }
     let mut walk = Walk {
+        version: grammar.version,
         options: command.options,
         rest: args.iter(),
         guesses,
@@ -82,6 +88,7 @@ fn parse(
 }
 
 struct Walk<'a> {
+    version: &'static str,
     options: &'static [Opt],
     rest: slice::Iter<'a, OsString>,
     guesses: &'a mut Guesses,
@@ -111,6 +118,7 @@ impl Walk<'_> {
         match find_long(self.options, name)? {
             Some((option, false)) => self.give(option, attached),
             Some((_, true)) if attached.is_some() => Err(Stop::Usage),
+            Some((option, true)) if self.ignores_negating(option) => Ok(()),
             Some((option, true)) => {
                 self.invocation
                     .give(option.name(), option.is_negative(), None);
@@ -123,6 +131,13 @@ impl Walk<'_> {
                 Ok(())
             }
         }
+    }
+
+    fn ignores_negating(&self, option: &Opt) -> bool {
+        FILE_OPTIONS.contains(&option.long)
+            && !NEGATES_FILE_OPTIONS
+                .iter()
+                .any(|old| self.version.starts_with(old))
     }
 
     fn shorts(&mut self, bundle: &[u8]) -> Result<(), Stop> {

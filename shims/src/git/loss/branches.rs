@@ -70,7 +70,10 @@ impl<'a> RefChanges<'a> {
             .filter(|change| change.name.starts_with(saved::NAMESPACE))
         {
             // A prune of the whole namespace would also take the save that is about to be made.
-            let takes_the_next = change.name == saved::NAMESPACE && self.lost_branches()?.is_some();
+            let takes_the_next = change.name == saved::NAMESPACE
+                && self
+                    .lost_branches()?
+                    .is_some_and(|harm| !harm.is_precaution);
             if takes_the_next || self.repo.find_ref(&change.name)?.is_some() {
                 return Harm::when(true);
             }

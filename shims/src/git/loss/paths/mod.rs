@@ -222,9 +222,10 @@ impl<'a> Paths<'a> {
         by_path: impl Fn(Overwrite) -> Option<Overwrite>,
     ) -> Result<Option<Overwrite>> {
         let invocation = self.invocation;
-        let has_paths = invocation.any_on(&["patch", "pathspec-from-file"]);
+        let may_have_paths = invocation.any_on(&["patch", "pathspec-from-file"]);
         let is_switch = invocation.any_on(&["b", "B", "orphan", "detach"]);
-        if !invocation.on("force") && (is_switch || (invocation.operands.is_empty() && !has_paths))
+        if !invocation.on("force")
+            && (is_switch || (invocation.operands.is_empty() && !may_have_paths))
         {
             return Ok(None);
         }
@@ -238,7 +239,8 @@ impl<'a> Paths<'a> {
             (first, None) => self.source(first)?,
         };
         let pathspec = self.pathspec(usize::from(tree.is_some()))?;
-        if pathspec.is_empty() && !has_paths {
+        // An empty list of paths is no list at all, and `--force` then takes the whole tree.
+        if pathspec.is_empty() && !invocation.on("patch") {
             return Ok(invocation.on("force").then(|| Overwrite {
                 source: tree.unwrap_or_default(),
                 ..base

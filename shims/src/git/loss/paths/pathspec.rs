@@ -12,7 +12,7 @@ use crate::input;
 
 impl Paths<'_> {
     pub(super) fn pathspec(&self, skipped: usize) -> Result<Vec<OsString>> {
-        match self.invocation.value("pathspec-from-file") {
+        match self.list_file() {
             Some(file) => self.listed(file, self.invocation.on("pathspec-file-nul")),
             None => Ok(self
                 .invocation
@@ -22,6 +22,40 @@ impl Paths<'_> {
                 .cloned()
                 .collect()),
         }
+    }
+
+    /// The value of `--pathspec-from-file` that counts. An empty one cancels the others, and a newer git
+    /// passes over `:(optional)FILE` if there is nothing in that file.
+    fn list_file(&self) -> Option<&OsStr> {
+        let size = |file: &OsStr| {
+            self.repo
+                .directory()
+                .join(file)
+                .metadata()
+                .map(|found| found.len())
+        };
+        let uses = self
+            .invocation
+            .options
+            .iter()
+            .rev()
+            .filter(|given| given.name == "pathspec-from-file");
+        for given in uses {
+            let file = given.value.as_deref().filter(|file| !file.is_empty())?;
+            match file
+                .as_bytes()
+                .strip_prefix(b":(optional)")
+                .map(OsStr::from_bytes)
+            {
+                Some(optional) if size(file).is_err() => {
+                    if size(optional).is_ok_and(|size| size > 0) {
+                        return Some(optional);
+                    }
+                }
+                _ => return Some(file),
+            }
+        }
+        None
     }
 
     fn listed(&self, file: &OsStr, ends_with_nul: bool) -> Result<Vec<OsString>> {
