@@ -9,7 +9,7 @@ use once_cell::unsync::OnceCell;
 use super::config::Config;
 use super::line::Global;
 use super::porcelain;
-use super::query::{Query, QueryError};
+use super::query::{Query, QueryError, Running};
 use crate::gate::Shim;
 
 pub(crate) type Result<T> = std::result::Result<T, QueryError>;
@@ -165,27 +165,24 @@ impl<'a> Repo<'a> {
     }
 
     pub fn refs(&self) -> Result<&[Ref]> {
-        let load = || {
-            let lines = self
-                .git("for-each-ref")?
-                .arg("--format=%(objectname):%(HEAD):%(refname):%(symref)")
-                .lines()?;
-            let parse = |line: &String| match line.split(':').collect::<Vec<_>>()[..] {
-                [id, head, name, target] => Some(Ref {
-                    name: name.into(),
-                    id: id.into(),
-                    is_checked_out: head == "*",
-                    target: target.into(),
-                }),
-                _ => None,
-            };
-            lines
-                .iter()
-                .map(parse)
-                .collect::<Option<_>>()
-                .ok_or(QueryError::Garbled("for-each-ref"))
-        };
+        let load = || Ref::read_all(self.list_refs()?);
         self.refs.get_or_try_init(load).map(Vec::as_slice)
+    }
+
+    /// The config, for a caller that will want the refs too: git is asked for both at once.
+    pub fn config_before_refs(&self) -> Result<&Config> {
+        let listing = self.refs.get().is_none().then(|| self.list_refs());
+        let config = self.config();
+        // A failure comes up again when the refs are needed.
+        if let Some(Ok(refs)) = listing.map(|listing| Ref::read_all(listing?)) {
+            self.refs.get_or_init(|| refs);
+        }
+        config
+    }
+
+    fn list_refs(&self) -> Result<Running> {
+        self.git("for-each-ref --format=%(objectname):%(HEAD):%(refname):%(symref)")?
+            .start()
     }
 
     pub fn find_ref(&self, name: &str) -> Result<Option<&Ref>> {
@@ -334,6 +331,26 @@ impl<'a> Repo<'a> {
         };
         let directory = self.directory();
         !self.is_named() && directory.is_absolute() && !directory.ancestors().any(may_be_one)
+    }
+}
+
+impl Ref {
+    fn read_all(listing: Running) -> Result<Vec<Self>> {
+        let parse = |line: &str| match line.split(':').collect::<Vec<_>>()[..] {
+            [id, head, name, target] => Some(Self {
+                name: name.into(),
+                id: id.into(),
+                is_checked_out: head == "*",
+                target: target.into(),
+            }),
+            _ => None,
+        };
+        let output = listing.output()?;
+        let refs: Option<_> = String::from_utf8_lossy(&output)
+            .lines()
+            .map(parse)
+            .collect();
+        refs.ok_or(QueryError::Garbled("for-each-ref"))
     }
 }
 

@@ -67,11 +67,11 @@ impl<'a> Push<'a> {
     }
 
     pub fn mirrors(&self) -> Answer {
-        let config = self.repo.config()?;
+        let (plan, config) = (self.plan()?, self.repo.config()?);
         let is_mirror = |destination: &Destination| {
             config.flag(&format!("remote.{}.mirror", destination.remote)) == Some(true)
         };
-        Harm::when(self.plan()?.iter().any(is_mirror))
+        Harm::when(plan.iter().any(is_mirror))
     }
 
     pub fn writes_protected_branch(&self) -> Answer {

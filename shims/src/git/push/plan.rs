@@ -63,7 +63,7 @@ pub(super) fn plan(
             "it takes its refs from stdin; use git push",
         ));
     }
-    let config = repo.config()?;
+    let config = repo.config_before_refs()?;
     let mut operands = invocation.operands.clone();
     if invocation.command != "push" {
         let Some(url) = operands.first_mut() else {
