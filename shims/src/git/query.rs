@@ -125,12 +125,8 @@ impl Query {
         }
     }
 
-    /// The output as lines, for names that are known to be text.
     pub fn lines(self) -> Result<Vec<String>, QueryError> {
-        Ok(String::from_utf8_lossy(&self.output()?)
-            .lines()
-            .map(str::to_owned)
-            .collect())
+        self.start()?.lines()
     }
 }
 
@@ -141,6 +137,14 @@ impl Running {
             stdout.read_to_end(&mut output)?;
         }
         self.finish().map(|_| output)
+    }
+
+    /// The output as lines, for names that are known to be text.
+    pub fn lines(self) -> Result<Vec<String>, QueryError> {
+        Ok(String::from_utf8_lossy(&self.output()?)
+            .lines()
+            .map(str::to_owned)
+            .collect())
     }
 
     /// Hands over each NUL-ended record in turn, so that a long listing needs no memory.

@@ -336,7 +336,7 @@ impl<'a> Repo<'a> {
 
 impl Ref {
     fn read_all(listing: Running) -> Result<Vec<Self>> {
-        let parse = |line: &str| match line.split(':').collect::<Vec<_>>()[..] {
+        let parse = |line: &String| match line.split(':').collect::<Vec<_>>()[..] {
             [id, head, name, target] => Some(Self {
                 name: name.into(),
                 id: id.into(),
@@ -345,11 +345,7 @@ impl Ref {
             }),
             _ => None,
         };
-        let output = listing.output()?;
-        let refs: Option<_> = String::from_utf8_lossy(&output)
-            .lines()
-            .map(parse)
-            .collect();
+        let refs: Option<_> = listing.lines()?.iter().map(parse).collect();
         refs.ok_or(QueryError::Garbled("for-each-ref"))
     }
 }

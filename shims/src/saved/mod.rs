@@ -178,7 +178,7 @@ impl Listing {
 
     /// Newest first.
     fn finish(self) -> Result<Vec<Save>, QueryError> {
-        let parse = |text: &str| {
+        let parse = |text: &String| {
             let mut fields = text.strip_prefix(SAVED)?.splitn(4, ' ');
             let (id, commit, time) = (fields.next()?, fields.next()?, fields.next()?.parse().ok()?);
             Some(Save {
@@ -188,11 +188,7 @@ impl Listing {
                 commit: commit.to_owned(),
             })
         };
-        let output = self.0.output()?;
-        Ok(String::from_utf8_lossy(&output)
-            .lines()
-            .filter_map(parse)
-            .collect())
+        Ok(self.0.lines()?.iter().filter_map(parse).collect())
     }
 }
 
