@@ -270,6 +270,7 @@ fn a_newer_git_keeps_a_negated_list_of_paths_and_knows_optional_ones() {
             "restore '--pathspec-from-file=:(optional)missing' README.md",
             "checkout --pathspec-from-file=../list '--pathspec-from-file=:(optional)missing'",
             "checkout -f '--pathspec-from-file=:(optional)missing'",
+            "-c 'alias.piped=!cat ../list | git' piped restore '--pathspec-from-file=:(optional)/dev/stdin'",
         ],
     );
 }

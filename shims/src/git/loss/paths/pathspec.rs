@@ -27,13 +27,10 @@ impl Paths<'_> {
     /// The value of `--pathspec-from-file` that counts. An empty one cancels the others, and a newer git
     /// passes over `:(optional)FILE` if there is nothing in that file.
     fn list_file(&self) -> Option<&OsStr> {
-        let size = |file: &OsStr| {
-            self.repo
-                .directory()
-                .join(file)
-                .metadata()
-                .map(|found| found.len())
-        };
+        let metadata = |file: &OsStr| self.repo.directory().join(file).metadata();
+        // A pipe has no size, whatever is in it.
+        let has_content =
+            |file| metadata(file).is_ok_and(|found| found.len() > 0 || !found.is_file());
         let uses = self
             .invocation
             .options
@@ -47,8 +44,8 @@ impl Paths<'_> {
                 .strip_prefix(b":(optional)")
                 .map(OsStr::from_bytes)
             {
-                Some(optional) if size(file).is_err() => {
-                    if size(optional).is_ok_and(|size| size > 0) {
+                Some(optional) if metadata(file).is_err() => {
+                    if has_content(optional) {
                         return Some(optional);
                     }
                 }
