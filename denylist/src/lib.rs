@@ -6,6 +6,7 @@ pub mod grammar;
 pub mod known;
 pub mod policy;
 pub mod probe;
+pub mod release_tools;
 mod rule;
 mod rules;
 mod scene;

@@ -15,13 +15,14 @@ use crate::{Action, Class, nearest, rules};
 /// In bytes.
 pub(super) const MAX_SIZE: usize = 256 * 1024;
 
-const KEYS: [&str; 9] = [
+const KEYS: [&str; 10] = [
     "version",
     "profile",
     "mode",
     "protected_branches",
     "repositories",
     "scratch",
+    "rebuildable",
     "log",
     "rules",
     "deny",
@@ -116,6 +117,9 @@ impl Source<'_> {
                     policy.repositories = Some(self.patterns(key, value, repository_pattern)?)
                 }
                 "scratch" => policy.scratch = self.patterns(key, value, folder_pattern)?,
+                "rebuildable" => {
+                    policy.rebuildable = Some(self.patterns(key, value, name_pattern)?)
+                }
                 "log" => {
                     let path =
                         Some(Path::new(self.text(key, value)?)).filter(|path| path.is_absolute());
@@ -408,4 +412,10 @@ fn folder_pattern(text: &str) -> Result<&str, &'static str> {
     } else {
         Err("it has to be an absolute path")
     }
+}
+
+fn name_pattern(text: &str) -> Result<&str, &'static str> {
+    Some(text.trim_end_matches('/'))
+        .filter(|name| !name.contains('/'))
+        .ok_or("give a folder's name, not its path")
 }

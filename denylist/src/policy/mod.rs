@@ -15,6 +15,32 @@ use crate::{Action, Class, Rule};
 /// Protected whatever the policy says.
 pub const DEFAULT_PROTECTED: [&str; 2] = ["main", "master"];
 
+/// The names of ignored folders that a build or an install can make again, unless the policy gives its own.
+pub const DEFAULT_REBUILDABLE: &[&str] = &[
+    "node_modules",
+    "bower_components",
+    "target",
+    "dist",
+    "build",
+    "coverage",
+    ".venv",
+    "venv",
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".tox",
+    ".nox",
+    ".gradle",
+    ".next",
+    ".nuxt",
+    ".svelte-kit",
+    ".turbo",
+    ".parcel-cache",
+    ".dart_tool",
+    "_build",
+];
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Policy {
     pub profile: Profile,
@@ -23,6 +49,8 @@ pub struct Policy {
     /// `None` allows every repository; an empty list allows none.
     pub repositories: Option<Vec<Pattern>>,
     pub scratch: Vec<Pattern>,
+    /// `None` stands for [`DEFAULT_REBUILDABLE`].
+    rebuildable: Option<Vec<Pattern>>,
     pub log: Option<PathBuf>,
     /// By rule id or class name.
     actions: Vec<(String, Action)>,
@@ -151,6 +179,14 @@ impl Policy {
         self.repositories
             .as_ref()
             .is_none_or(|patterns| patterns.iter().any(fits))
+    }
+
+    /// Whether an ignored folder of this name holds only what a build or an install can make again.
+    pub fn is_rebuildable(&self, name: &str) -> bool {
+        match &self.rebuildable {
+            Some(patterns) => patterns.iter().any(|pattern| pattern.matches(name)),
+            None => DEFAULT_REBUILDABLE.contains(&name),
+        }
     }
 
     /// Whether a canonical path is, or lies in, a scratch folder.

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use ai_sandbox_denylist::known::RELEASE_TOOLS;
+use ai_sandbox_denylist::release_tools::RELEASE_TOOLS;
 
 use super::config::Config;
 use crate::invocation::Invocation;

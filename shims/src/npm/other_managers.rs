@@ -3,7 +3,7 @@
 //! There is no grammar for either, so every word that could be the command counts as one.
 
 use ai_sandbox_denylist::Tool;
-use ai_sandbox_denylist::known::RELEASE_TOOLS;
+use ai_sandbox_denylist::release_tools::RELEASE_TOOLS;
 
 use super::launch::{Launch, possible_verbs};
 use crate::invocation::Invocation;
