@@ -78,6 +78,34 @@ fn format_1_is_read_and_a_torn_line_costs_only_itself() {
 }
 
 #[test]
+fn a_log_of_any_size_is_read_in_bounded_memory() {
+    let sandbox = repository();
+    sandbox.guarded("git push -f").was_refused("git.push.force");
+    let ran = sandbox.bare(&format!(
+        r#"log=$FIXTURE/{LOG}; entry=$(cat "$log"); truncate -s 1G "$log"; printf '\n%s\n' "$entry" >>"$log"
+        ulimit -v 100000; "$AI_SANDBOX" log"#
+    ));
+    assert!(ran.stderr.contains("left out 1 unreadable"), "{ran:#?}");
+    assert!(
+        ran.succeeded()
+            .ends_with("      2  block  git.push.force\n")
+    );
+}
+
+#[test]
+fn masking_long_repetitive_arguments_stays_under_a_processor_cap() {
+    let sandbox = repository();
+    for piece in ["proxy=", "a-token:", "sk-", "a://", " \t"] {
+        let argument = piece.repeat(100_000 / piece.len());
+        sandbox
+            .guarded(&format!(
+                "ulimit -t 5; a='{argument}'; git push -f -o \"$a\" -o \"$a\" -o \"$a\""
+            ))
+            .was_refused("git.push.force");
+    }
+}
+
+#[test]
 fn concurrent_writers_lose_no_line_across_a_rotation() {
     let sandbox = repository();
     sandbox.guarded("git push -f").was_refused("git.push.force");
@@ -133,6 +161,15 @@ fn no_token_reaches_a_message_or_the_log() {
         "npm publish --//example.invalid/:_authToken S3CRET",
         "npm token revoke S3CRET",
         "npm profile set password S3CRET",
+        "git push -f -o 'one\nghp_S3CRET0123456789'",
+        "git push -f -oghp_S3CRET0123456789",
+        "git push -f -o X-Api-Key:S3CRET",
+        r#"git push -f -o '{"token":"S3CRET"}'"#,
+        "git push -f -o 'password=two S3CRET&S3CRET'",
+        "git push -f -o github.token S3CRET",
+        "export A_TOKEN='S3CRET\tof no shape'; git push -f -o \"$A_TOKEN\"",
+        "export A_TOKEN=$(printf 'S3CRET\\377abc'); git push -f -o \"$A_TOKEN\"",
+        "A_TOKEN=01234567 B_TOKEN=01234567S3CRET git push -f -o 01234567S3CRET",
     ];
     for command in commands {
         let ran = common::Ran::of(

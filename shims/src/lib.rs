@@ -11,6 +11,7 @@ mod input;
 mod invocation;
 mod judge;
 pub mod log;
+mod mask;
 mod npm;
 mod own_rules;
 mod readings;

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::host::folder;
 use crate::judge::Call;
 use crate::redact;
-use crate::text::line;
+use crate::text::{line, word};
 use crate::verdict::Finding;
 
 const FORMAT: u32 = 1;
@@ -25,6 +25,8 @@ const FORMAT: u32 = 1;
 const MAX_SIZE: u64 = 5 << 20;
 const MAX_ARGUMENTS: usize = 64;
 const MAX_TEXT: usize = 1024;
+/// In bytes. A longer line is no entry of ours, and is skipped without being held in memory.
+const MAX_LINE: u64 = 1 << 20;
 
 /// All of its text is masked and escaped already.
 #[derive(Debug, Deserialize, Serialize)]
@@ -41,12 +43,12 @@ pub struct Entry {
     pub saved: Vec<String>,
 }
 
-/// What a log holds, oldest first.
-#[derive(Debug, Default)]
-pub struct Log {
-    pub entries: Vec<Entry>,
-    /// Lines that a full disk cut short, or that something else wrote.
-    pub unreadable: usize,
+/// A log file that cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {}: {source}", word(path))]
+pub struct ReadError {
+    path: PathBuf,
+    source: io::Error,
 }
 
 /// `None` if the policy names no file and the user has no home.
@@ -75,20 +77,45 @@ fn home_in_passwd() -> Option<PathBuf> {
         .filter(|home| home.is_dir())
 }
 
-pub fn read(path: &Path) -> io::Result<Log> {
-    let mut log = Log::default();
+/// Passes each entry to `visit`, oldest first, and holds one line in memory at a time.
+///
+/// Returns the number of unreadable lines: those that a full disk cut short, or that something else wrote.
+pub fn read<E: From<ReadError>>(
+    path: &Path,
+    mut visit: impl FnMut(Entry) -> Result<(), E>,
+) -> Result<usize, E> {
+    let (mut unreadable, mut text) = (0, Vec::new());
     for path in [older(path), path.to_owned()]
         .iter()
         .filter(|path| path.exists())
     {
-        for text in BufReader::new(open(File::options().read(true), path)?).split(b'\n') {
-            match serde_json::from_slice(&text?) {
-                Ok(entry) => log.entries.push(entry),
-                Err(_) => log.unreadable += 1,
+        let failed = |source| ReadError {
+            path: path.clone(),
+            source,
+        };
+        let file = open(File::options().read(true), path).map_err(failed)?;
+        // Reading stops at the present size, since a device may have no end.
+        let size = file.metadata().map_err(failed)?.size();
+        let mut reader = BufReader::new(file.take(size));
+        while next_line(&mut reader, &mut text).map_err(failed)? {
+            match serde_json::from_slice(&text) {
+                Ok(entry) => visit(entry)?,
+                Err(_) => unreadable += 1,
             }
         }
     }
-    Ok(log)
+    Ok(unreadable)
+}
+
+/// Reads a line into `text`, which is left empty if the line is too long. Returns false at the end of the file.
+fn next_line(reader: &mut impl BufRead, text: &mut Vec<u8>) -> io::Result<bool> {
+    text.clear();
+    let length = reader.take(MAX_LINE).read_until(b'\n', text)?;
+    if length as u64 == MAX_LINE && !text.ends_with(b"\n") {
+        text.clear();
+        reader.skip_until(b'\n')?;
+    }
+    Ok(length > 0)
 }
 
 /// A log that cannot be written changes no verdict, so this cannot fail.

@@ -1,12 +1,13 @@
-//! A command line as the log may hold it. `text` masks what looks like a secret; this also masks what stands where one would.
+//! A command line as the log may hold it. `mask` hides what looks like a secret; this also hides what stands where one would.
 
 use std::ffi::OsString;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::known::SECRET_BEARING_RULES;
 
+use crate::mask::{MASK, names_a_secret};
 use crate::tables::grammars;
-use crate::text::{MASK, line, names_a_secret};
+use crate::text::line;
 
 pub(crate) fn arguments(args: &[OsString], rule: &str) -> Vec<String> {
     let args: Vec<String> = args.iter().map(line).collect();
@@ -27,11 +28,14 @@ pub(crate) fn arguments(args: &[OsString], rule: &str) -> Vec<String> {
     args.iter().enumerate().map(redact).collect()
 }
 
-/// Such as `--otp` or `oauth_token`, but not the commands `secret` and `token`.
+/// Whether a word names a setting whose value follows: `--otp`, `oauth_token` or `github.token`, but not
+/// the commands `secret` and `token`.
 fn announces_a_secret(word: &str) -> bool {
+    let key = word.rsplit_once('.').map(|(_, key)| key);
+    let is_setting = word.starts_with('-') || word.contains('_');
     !word.contains(['=', ' '])
-        && names_a_secret(word)
-        && (word.starts_with('-') || word.contains('_'))
+        && !word.ends_with(MASK)
+        && (key.is_some_and(names_a_secret) || (is_setting && names_a_secret(word)))
 }
 
 /// Keeps a command's own word or an option's name, since a secret of no known shape could be anything else.
