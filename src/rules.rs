@@ -1,17 +1,17 @@
 //! `ai-sandbox rules`
 
-use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_denylist::{Action, Class, Example, Rule, find_rule, nearest, rules};
-use ai_sandbox_shims::text::word;
+use ai_sandbox_denylist::policy::{OwnRule, Policy};
+use ai_sandbox_denylist::{Action, Class, Example, Rule, nearest, rules};
+use ai_sandbox_shims::text::{line, word};
 use serde::Serialize;
 
 use crate::cli::{Outcome, PolicyArg, print, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A rule to explain, such as git.push.force
+    /// A rule to explain, such as git.push.force, or a class to list, such as work-loss
     id: Option<String>,
-    /// Print JSON: a list, or one object if ID is given
+    /// Print JSON: a list, or one object if ID is a rule
     #[arg(long)]
     json: bool,
     /// Print the rule reference as Markdown
@@ -21,55 +21,84 @@ pub struct Args {
     policy: PolicyArg,
 }
 
+/// A built-in rule or one of the policy's own, as this command shows it.
 #[derive(Serialize)]
 struct Entry {
-    id: &'static str,
+    id: String,
     class: Class,
     action: Action,
     reason: String,
-    instead: &'static str,
+    instead: String,
     matches: Vec<String>,
     allows: Vec<String>,
+    /// Completes "a match would ...".
+    #[serde(skip)]
+    summary: String,
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("there is no rule {id}; the nearest is {nearest}")]
-struct UnknownRule {
-    id: String,
-    nearest: &'static str,
+enum UnknownRule {
+    #[error("there is no rule or class {id}; the nearest is {nearest}")]
+    Misspelled { id: String, nearest: String },
+    #[error("there is no rule or class {0}; `ai-sandbox rules` lists them")]
+    Other(String),
 }
 
 pub fn run(args: Args) -> Outcome {
     let policy = args.policy.load()?;
-    let entry = |rule| Entry::of(rule, &policy);
-    match args.id.as_deref().map(look_up).transpose()? {
-        Some(rule) if args.json => print_json(&entry(rule))?,
-        Some(rule) => print(entry(rule).explain())?,
-        None if args.json => print_json(&rules().map(entry).collect::<Vec<_>>())?,
-        None if args.markdown => print(ai_sandbox_codegen::reference().trim_end())?,
-        None => print(table(&policy))?,
+    if args.markdown {
+        print(ai_sandbox_codegen::reference().trim_end())?;
+        return Ok(0);
+    }
+    let built_in = rules().map(|rule| Entry::built_in(rule, &policy));
+    let own = policy
+        .own_rules
+        .iter()
+        .map(|rule| Entry::own(rule, &policy));
+    let mut entries: Vec<_> = built_in.chain(own).collect();
+    match args.id.as_deref() {
+        None => {}
+        Some(name) if Class::ALL.map(Class::name).contains(&name) => {
+            entries.retain(|entry| entry.class.name() == name);
+        }
+        Some(id) => {
+            match look_up(id, &entries)? {
+                entry if args.json => print_json(entry)?,
+                entry => print(entry.explain())?,
+            }
+            return Ok(0);
+        }
+    }
+    if args.json {
+        print_json(&entries)?;
+    } else {
+        print(table(entries))?;
     }
     Ok(0)
 }
 
-fn look_up(id: &str) -> Result<&'static Rule, UnknownRule> {
-    let nearest = || nearest(id, rules().map(|rule| rule.id)).unwrap_or_default();
-    find_rule(id).ok_or_else(|| UnknownRule {
-        id: word(id),
-        nearest: nearest(),
+fn look_up<'a>(id: &str, entries: &'a [Entry]) -> Result<&'a Entry, UnknownRule> {
+    entries.iter().find(|entry| entry.id == id).ok_or_else(|| {
+        let ids = entries.iter().map(|entry| entry.id.as_str());
+        match nearest(id, ids.chain(Class::ALL.map(Class::name))) {
+            Some(nearest) => UnknownRule::Misspelled {
+                id: word(id),
+                nearest: nearest.to_owned(),
+            },
+            None => UnknownRule::Other(word(id)),
+        }
     })
 }
 
-fn table(policy: &Policy) -> String {
-    let mut sorted: Vec<_> = rules().collect();
-    sorted.sort_by_key(|rule| rule.class);
+fn table(mut entries: Vec<Entry>) -> String {
+    entries.sort_by_key(|entry| entry.class);
     let row = |id, class, action, harm| format!("{id:<23} {class:<17} {action:<7} {harm}");
-    let rows = sorted.iter().map(|rule| {
+    let rows = entries.iter().map(|entry| {
         row(
-            rule.id,
-            rule.class.name(),
-            policy.action(rule).name(),
-            rule.harm,
+            entry.id.as_str(),
+            entry.class.name(),
+            entry.action.name(),
+            entry.summary.as_str(),
         )
     });
     [row("RULE", "CLASS", "ACTION", "A MATCH WOULD")]
@@ -80,16 +109,44 @@ fn table(policy: &Policy) -> String {
 }
 
 impl Entry {
-    fn of(rule: &Rule, policy: &Policy) -> Self {
+    fn built_in(rule: &Rule, policy: &Policy) -> Self {
         let lines = |examples: &[Example]| examples.iter().map(Example::to_string).collect();
         Self {
-            id: rule.id,
+            id: rule.id.to_owned(),
             class: rule.class,
             action: policy.action(rule),
             reason: format!("It would {}.", rule.harm),
-            instead: rule.instead,
+            instead: rule.instead.to_owned(),
             matches: lines(rule.matches),
             allows: lines(rule.allows),
+            summary: rule.harm.to_owned(),
+        }
+    }
+
+    fn own(rule: &OwnRule, policy: &Policy) -> Self {
+        let command = rule
+            .command
+            .value
+            .iter()
+            .map(word)
+            .collect::<Vec<_>>()
+            .join(" ");
+        let limit = |joint| {
+            let describe = |regex| format!("{joint}with an argument that matches {}", line(regex));
+            rule.args
+                .as_ref()
+                .map(|args| describe(&args.value))
+                .unwrap_or_default()
+        };
+        Self {
+            id: rule.id.clone(),
+            class: Class::Policy,
+            action: policy.own_action(rule),
+            reason: line(&rule.reason),
+            instead: line(rule.instead.as_deref().unwrap_or("ask the user to do it")),
+            matches: vec![format!("{command}{}", limit("    # "))],
+            allows: Vec::new(),
+            summary: format!("run {command}{}", limit(" ")),
         }
     }
 
@@ -99,12 +156,15 @@ impl Entry {
             class,
             action,
             reason,
-            instead,
             ..
         } = self;
-        let (matches, allows) = (self.matches.join("\n  "), self.allows.join("\n  "));
-        format!(
-            "{id} ({class}): {action}\n{reason}\nInstead: {instead}.\n\nMatches:\n  {matches}\n\nDoes not match:\n  {allows}"
-        )
+        let instead = self.instead.trim_end_matches('.');
+        let mut text = format!("{id} ({class}): {action}\n{reason}\nInstead: {instead}.");
+        for (heading, examples) in [("Matches", &self.matches), ("Does not match", &self.allows)] {
+            if !examples.is_empty() {
+                text += &format!("\n\n{heading}:\n  {}", examples.join("\n  "));
+            }
+        }
+        text
     }
 }

@@ -100,6 +100,44 @@ fn rules_lists_and_explains() {
     run(&["git.push.froce"])
         .code(125)
         .stderr(contains("the nearest is git.push.force"));
+    run(&["gh.workflow.enable"])
+        .code(125)
+        .stderr(contains("`ai-sandbox rules` lists them"));
+
+    let with_own = |args: &[&str]| {
+        let policy = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/policy.toml");
+        let ran = run(&[&["--policy", policy], args].concat()).success();
+        String::from_utf8_lossy(&ran.get_output().stdout).into_owned()
+    };
+    let as_json = |name| serde_json::from_str::<Value>(&with_own(&["--json", name])).unwrap();
+    let own = json!({
+        "id": "acme.prod-deploy",
+        "class": "policy",
+        "action": "block",
+        "reason": "Production deploys need a person.",
+        "instead": "ask the user to do it",
+        "matches": ["gh workflow run    # with an argument that matches ^deploy-prod"],
+        "allows": [],
+    });
+    assert_eq!(as_json("acme.prod-deploy"), own);
+    assert_eq!(as_json("policy")[1], own);
+    assert!(with_own(&["--json"]).contains("acme.prod-deploy"));
+    assert!(
+        with_own(&[])
+            .contains("acme.prod-deploy        policy            block   run gh workflow run with")
+    );
+    assert!(
+        with_own(&["acme.prod-deploy"]).starts_with("acme.prod-deploy (policy): block\nProduction")
+    );
+    let class = with_own(&["hook-skip"]);
+    let rows: Vec<_> = class.lines().skip(1).collect();
+    assert!(
+        rows.len() >= 3
+            && rows
+                .iter()
+                .all(|row| row.contains("hook-skip         warn")),
+        "{class}"
+    );
 }
 
 #[test]

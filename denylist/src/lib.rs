@@ -10,16 +10,9 @@ pub mod release_tools;
 mod rule;
 mod rules;
 mod scene;
+mod suggest;
 
 pub use rule::{Action, Class, Condition, Example, Rule, Tool, Trigger, Word};
 pub use rules::{GROUPS, find_rule, rules};
 pub use scene::Scene;
-
-/// The candidate that `typo` most resembles, for "did you mean" messages.
-pub fn nearest<'a>(typo: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let typo = typo.to_lowercase();
-    let likeness = |candidate: &str| strsim::normalized_damerau_levenshtein(&typo, candidate);
-    candidates
-        .into_iter()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-}
+pub use suggest::nearest;

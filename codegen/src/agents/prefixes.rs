@@ -3,6 +3,8 @@
 //! A prefix is given only if the shim refuses every continuation of it, apart from help, dry runs and
 //! flags that cancel the harm. All that depends on the state is left to the shim.
 
+use std::collections::HashSet;
+
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::{GhProbe, GitProbe, NpmProbe, Probe};
 use ai_sandbox_denylist::{Action, Class, Condition, Rule, Tool, Trigger, Word, rules};
@@ -58,17 +60,14 @@ pub(super) fn prefixes(policy: &Policy, grammars: &Grammars) -> Vec<Prefix> {
                 ),
             }),
     );
-    let is_covered = |at: usize| {
-        let covers = |(other, prefix): (usize, &Prefix)| {
-            all[at].words.starts_with(&prefix.words)
-                && (other < at || prefix.words != all[at].words)
-        };
-        all.iter().enumerate().any(covers)
-    };
-    let covered: Vec<bool> = (0..all.len()).map(is_covered).collect();
+    // In sorted order a prefix comes straight before all that it covers. Equal ones keep their order.
+    let mut sorted: Vec<_> = all.iter().enumerate().collect();
+    sorted.sort_by_key(|(_, prefix)| &prefix.words);
+    sorted.dedup_by(|(_, later), (_, kept)| later.words.starts_with(&kept.words));
+    let kept: HashSet<_> = sorted.into_iter().map(|(at, _)| at).collect();
     all.into_iter()
-        .zip(covered)
-        .filter_map(|(prefix, covered)| (!covered).then_some(prefix))
+        .enumerate()
+        .filter_map(|(at, prefix)| kept.contains(&at).then_some(prefix))
         .collect()
 }
 

@@ -1,15 +1,19 @@
 //! Reads `policy.toml`. It walks the TOML by hand, so that each mistake gets its line and its nearest fix.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use glob::Pattern;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
-use super::{Mode, OwnRule, Placed, Policy, PolicyError, Problem, Profile};
+use super::{
+    Flaw, Hint, Mode, OwnRule, Placed, Policy, PolicyError, Problem, Profile, deny, pattern,
+};
 use crate::{Action, Class, nearest, rules};
 
 /// In bytes.
@@ -62,7 +66,11 @@ impl Policy {
     pub fn parse(file: &Path, text: &str) -> Result<Self, PolicyError> {
         match text.trim_start_matches('\u{feff}') {
             "" => Ok(Self::default()),
-            text => Source { file, text }.policy(),
+            text => Arc::new(Source {
+                file: file.to_owned(),
+                text: text.to_owned(),
+            })
+            .policy(),
         }
     }
 }
@@ -75,15 +83,18 @@ fn line_at(text: &[u8], offset: usize) -> usize {
         .count()
 }
 
-struct Source<'a> {
-    file: &'a Path,
-    text: &'a str,
+/// A policy file's name and text.
+#[derive(Debug)]
+pub(super) struct Source {
+    file: PathBuf,
+    text: String,
 }
 
-impl Source<'_> {
-    fn policy(&self) -> Result<Policy, PolicyError> {
-        let table = DeTable::parse(self.text).map_err(|error| self.syntax_error(&error))?;
+impl Source {
+    fn policy(self: &Arc<Self>) -> Result<Policy, PolicyError> {
+        let table = DeTable::parse(&self.text).map_err(|error| self.syntax_error(&error))?;
         let mut policy = Policy::default();
+        let mut own_ids = BTreeSet::new();
         let mut actions = None;
         for (key, value) in table.get_ref() {
             match key.get_ref().as_ref() {
@@ -111,14 +122,14 @@ impl Source<'_> {
                     )?
                 }
                 "protected_branches" => {
-                    policy.protected_branches = self.patterns(key, value, branch_pattern)?
+                    policy.protected_branches = self.patterns(key, value, pattern::branch)?
                 }
                 "repositories" => {
-                    policy.repositories = Some(self.patterns(key, value, repository_pattern)?)
+                    policy.repositories = Some(self.patterns(key, value, pattern::repository)?)
                 }
-                "scratch" => policy.scratch = self.patterns(key, value, folder_pattern)?,
+                "scratch" => policy.scratch = self.patterns(key, value, pattern::folder)?,
                 "rebuildable" => {
-                    policy.rebuildable = Some(self.patterns(key, value, name_pattern)?)
+                    policy.rebuildable = Some(self.patterns(key, value, pattern::folder_name)?)
                 }
                 "log" => {
                     let path =
@@ -138,7 +149,7 @@ impl Source<'_> {
                 }
                 "deny" => {
                     for item in one_or_many(value) {
-                        let rule = self.own_rule(key, item, &policy.own_rules)?;
+                        let rule = self.own_rule(key, item, &mut own_ids)?;
                         policy.own_rules.push(rule);
                     }
                 }
@@ -146,9 +157,8 @@ impl Source<'_> {
             }
         }
         if let Some(table) = actions {
-            self.actions("", table, &mut policy)?;
+            self.actions("", table, &own_ids, &mut policy)?;
         }
-        policy.actions.sort();
         Ok(policy)
     }
 
@@ -157,22 +167,18 @@ impl Source<'_> {
         &self,
         prefix: &str,
         table: &DeTable,
+        own_ids: &BTreeSet<String>,
         policy: &mut Policy,
     ) -> Result<(), PolicyError> {
         for (key, value) in table {
             let name = format!("{prefix}{}", key.get_ref());
             if let Some(nested) = value.get_ref().as_table() {
-                self.actions(&format!("{name}."), nested, policy)?;
+                self.actions(&format!("{name}."), nested, own_ids, policy)?;
                 continue;
             }
-            let known = || names(&policy.own_rules);
-            let Some((_, class)) = known().find(|(known, _)| *known == name) else {
-                return Err(self.unknown(
-                    key.span(),
-                    "rule or class",
-                    &name,
-                    known().map(|(name, _)| name),
-                ));
+            let own = own_ids.contains(&name).then_some(Class::Policy);
+            let Some(class) = own.or_else(|| built_in_class(&name)) else {
+                return Err(self.unknown_rule(key, name, own_ids));
             };
             let action = self.choice(
                 key,
@@ -183,22 +189,22 @@ impl Source<'_> {
             if action == Action::Save && class != Class::WorkLoss {
                 return Err(self.error(value.span(), Problem::NothingToSave(name)));
             }
-            if policy.actions.iter().any(|(earlier, _)| *earlier == name) {
+            if policy.actions.contains_key(&name) {
                 return Err(self.error(
                     key.span(),
                     Problem::Syntax(format!("duplicate key {name:?}")),
                 ));
             }
-            policy.actions.push((name, action));
+            policy.actions.insert(name, action);
         }
         Ok(())
     }
 
     fn own_rule(
-        &self,
+        self: &Arc<Self>,
         key: &Key,
         item: &Value,
-        earlier: &[OwnRule],
+        own_ids: &mut BTreeSet<String>,
     ) -> Result<OwnRule, PolicyError> {
         let table = item
             .get_ref()
@@ -232,19 +238,28 @@ impl Source<'_> {
                 expected: "made of letters, digits, `.`, `_` and `-`",
             }));
         }
-        if names(earlier).any(|(name, _)| name == id.value) {
+        if built_in_class(&id.value).is_some() || !own_ids.insert(id.value.clone()) {
             return Err(id.error(Problem::Taken(id.value.clone())));
         }
-        let words = shlex::split(&command.value)
-            .ok_or_else(|| command.error(Problem::Command("has an open quote".to_owned())))?;
+        let words = deny::command_words(&command.value).map_err(|why| {
+            command.error(Problem::NeverMatches {
+                key: "command",
+                why,
+            })
+        })?;
+        let args = optional("args")?;
+        if let Some(args) = &args {
+            deny::check_args(&args.value)
+                .map_err(|why| args.error(Problem::NeverMatches { key: "args", why }))?;
+        }
         Ok(OwnRule {
             id: id.value,
             command: Placed {
                 value: words,
-                file: command.file,
-                line: command.line,
+                source: command.source,
+                offset: command.offset,
             },
-            args: optional("args")?,
+            args,
             reason: required("reason")?.value,
             instead: optional("instead")?.map(|instead| instead.value),
         })
@@ -254,21 +269,14 @@ impl Source<'_> {
         &self,
         key: &Key,
         value: &Value,
-        normalise: fn(&str) -> Result<&str, &'static str>,
+        parse: fn(&str) -> Result<Pattern, Flaw>,
     ) -> Result<Vec<Pattern>, PolicyError> {
         let compile = |item: &Value| {
             let text = item
                 .get_ref()
                 .as_str()
                 .ok_or_else(|| self.mistyped(key, item, "a list of strings"))?;
-            let pattern = match normalise(text.trim()) {
-                Ok("") => Err("it is empty"),
-                Ok(text) if text.contains([',', '{']) => {
-                    Err("give each pattern as a string of its own")
-                }
-                text => text.and_then(|text| Pattern::new(text).map_err(|error| error.msg)),
-            };
-            pattern.map_err(|why| {
+            parse(text.trim()).map_err(|why| {
                 self.error(
                     item.span(),
                     Problem::Glob {
@@ -286,7 +294,7 @@ impl Source<'_> {
         key: &Key,
         value: &Value,
         what: &'static str,
-        choices: [(&str, T); N],
+        choices: [(&'static str, T); N],
     ) -> Result<T, PolicyError> {
         let text = self.text(key, value)?;
         let chosen = choices
@@ -314,27 +322,47 @@ impl Source<'_> {
         )
     }
 
-    fn unknown_key<const N: usize>(&self, key: &Key, known: [&str; N]) -> PolicyError {
-        self.unknown(key.span(), "key", key.get_ref(), known)
+    fn unknown_key<const N: usize>(&self, key: &Key, known: [&'static str; N]) -> PolicyError {
+        match key.get_ref().as_ref() {
+            name if KEYS.contains(&name) => {
+                self.error(key.span(), Problem::Misplaced(name.to_owned()))
+            }
+            name => self.unknown(key.span(), "key", name, known),
+        }
     }
 
-    fn unknown<'n>(
+    fn unknown_rule(&self, key: &Key, name: String, own_ids: &BTreeSet<String>) -> PolicyError {
+        if KEYS.contains(&name.as_str()) {
+            return self.error(key.span(), Problem::Misplaced(name));
+        }
+        let known = own_ids.iter().map(String::as_str);
+        let hint = nearest(&name, known.chain(built_in().map(|(name, _)| name)))
+            .map_or(Hint::ListedBy("ai-sandbox rules"), |name| {
+                Hint::Nearest(name.to_owned())
+            });
+        self.error(
+            key.span(),
+            Problem::Unknown {
+                what: "rule or class",
+                name,
+                hint,
+            },
+        )
+    }
+
+    fn unknown<const N: usize>(
         &self,
         span: Range<usize>,
         what: &'static str,
         name: &str,
-        known: impl IntoIterator<Item = &'n str>,
+        known: [&'static str; N],
     ) -> PolicyError {
-        let problem = if KEYS.contains(&name) && matches!(what, "key" | "rule or class") {
-            Problem::Misplaced(name.to_owned())
-        } else {
-            Problem::Unknown {
-                what,
-                name: name.to_owned(),
-                nearest: nearest(name, known).unwrap_or_default().to_owned(),
-            }
-        };
-        self.error(span, problem)
+        let hint = nearest(name, known).map_or_else(
+            || Hint::Choices(known.to_vec()),
+            |name| Hint::Nearest(name.to_owned()),
+        );
+        let name = name.to_owned();
+        self.error(span, Problem::Unknown { what, name, hint })
     }
 
     /// Names the characters that a word processor or a web page leaves, which nobody sees by looking.
@@ -355,25 +383,31 @@ impl Source<'_> {
         self.error(span, problem)
     }
 
-    fn place<T>(&self, span: Range<usize>, value: T) -> Placed<T> {
+    fn place<T>(self: &Arc<Self>, span: Range<usize>, value: T) -> Placed<T> {
         Placed {
             value,
-            file: self.file.to_owned(),
-            line: line_at(self.text.as_bytes(), span.start),
+            source: Arc::clone(self),
+            offset: span.start,
         }
     }
 
-    fn error(&self, span: Range<usize>, problem: Problem) -> PolicyError {
-        self.place(span, ()).error(problem)
+    pub(super) fn error(&self, span: Range<usize>, problem: Problem) -> PolicyError {
+        PolicyError {
+            file: self.file.clone(),
+            line: Some(line_at(self.text.as_bytes(), span.start)),
+            problem,
+        }
     }
 }
 
-/// Every name that `[rules]` accepts, with its class.
-fn names(own: &[OwnRule]) -> impl Iterator<Item = (&str, Class)> {
+/// The name of each class and the id of each built-in rule, with its class.
+fn built_in<'a>() -> impl Iterator<Item = (&'a str, Class)> {
     let classes = Class::ALL.into_iter().map(|class| (class.name(), class));
-    classes
-        .chain(rules().map(|rule| (rule.id, rule.class)))
-        .chain(own.iter().map(|rule| (rule.id.as_str(), Class::Policy)))
+    classes.chain(rules().map(|rule| (rule.id, rule.class)))
+}
+
+fn built_in_class(name: &str) -> Option<Class> {
+    built_in().find_map(|(known, class)| (known == name).then_some(class))
 }
 
 fn one_or_many<'v, 'a>(value: &'v Value<'a>) -> &'v [Value<'a>] {
@@ -381,41 +415,4 @@ fn one_or_many<'v, 'a>(value: &'v Value<'a>) -> &'v [Value<'a>] {
         .get_ref()
         .as_array()
         .map_or(std::slice::from_ref(value), |items| items.as_ref())
-}
-
-fn branch_pattern(text: &str) -> Result<&str, &'static str> {
-    if text.contains(char::is_whitespace) {
-        return Err("a branch's name has no spaces");
-    }
-    Ok(text.strip_prefix("refs/heads/").unwrap_or(text))
-}
-
-/// People paste the address from their browser.
-fn repository_pattern(text: &str) -> Result<&str, &'static str> {
-    let text = text
-        .strip_prefix("https://")
-        .unwrap_or(text)
-        .trim_end_matches('/');
-    let is_path = text.starts_with('/');
-    let is_address = (text.matches('/').count() >= 2 || text.ends_with("/**"))
-        && !text.contains(['@', ':', ' ']);
-    if is_path || is_address {
-        Ok(text.strip_suffix(".git").unwrap_or(text))
-    } else {
-        Err("write it as HOST/OWNER/NAME, such as github.com/acme/*")
-    }
-}
-
-fn folder_pattern(text: &str) -> Result<&str, &'static str> {
-    if text.starts_with('/') {
-        Ok(text.trim_end_matches('/'))
-    } else {
-        Err("it has to be an absolute path")
-    }
-}
-
-fn name_pattern(text: &str) -> Result<&str, &'static str> {
-    Some(text.trim_end_matches('/'))
-        .filter(|name| !name.contains('/'))
-        .ok_or("give a folder's name, not its path")
 }

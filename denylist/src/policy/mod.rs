@@ -1,14 +1,20 @@
 //! What an operator has chosen: the profile, the action for each rule, and rules of their own.
 
+mod characters;
+mod deny;
 mod error;
 mod file;
+mod pattern;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 
-pub use self::error::{PolicyError, Problem};
+pub use self::error::{CommandProblem, Flaw, Hint, PolicyError, Problem};
+use self::file::Source;
 pub use self::file::read;
 use crate::{Action, Class, Rule};
 
@@ -53,7 +59,7 @@ pub struct Policy {
     rebuildable: Option<Vec<Pattern>>,
     pub log: Option<PathBuf>,
     /// By rule id or class name.
-    actions: Vec<(String, Action)>,
+    actions: BTreeMap<String, Action>,
     pub own_rules: Vec<OwnRule>,
 }
 
@@ -84,11 +90,12 @@ pub struct OwnRule {
 }
 
 /// A value that is checked later, with the place to report. The place is no part of its meaning.
-#[derive(Debug, Eq)]
+#[derive(Debug)]
 pub struct Placed<T> {
     pub value: T,
-    file: PathBuf,
-    line: usize,
+    source: Arc<Source>,
+    /// In bytes. The line is counted only for an error.
+    offset: usize,
 }
 
 impl<T: PartialEq> PartialEq for Placed<T> {
@@ -97,13 +104,11 @@ impl<T: PartialEq> PartialEq for Placed<T> {
     }
 }
 
+impl<T: Eq> Eq for Placed<T> {}
+
 impl<T> Placed<T> {
     pub fn error(&self, problem: Problem) -> PolicyError {
-        PolicyError {
-            file: self.file.clone(),
-            line: Some(self.line),
-            problem,
-        }
+        self.source.error(self.offset..self.offset, problem)
     }
 }
 
@@ -111,10 +116,18 @@ impl OwnRule {
     /// Compiling takes longer than all else that a shim does, so it waits until the command matches.
     pub fn regex(&self) -> Result<Option<Regex>, PolicyError> {
         let compile = |args: &Placed<String>| {
-            let regex = RegexBuilder::new(&args.value).size_limit(1 << 20).build();
-            regex.map_err(|error| args.error(Problem::Regex(error)))
+            deny::compile_args(&args.value).map_err(|error| args.error(Problem::Regex(error)))
         };
         self.args.as_ref().map(compile).transpose()
+    }
+
+    /// Checks that `args` is a regex that some argument could match.
+    pub fn check_regex(&self) -> Result<(), PolicyError> {
+        self.regex()?;
+        self.args.iter().try_for_each(|args| {
+            deny::check_satisfiable(&args.value)
+                .map_err(|why| args.error(Problem::NeverMatches { key: "args", why }))
+        })
     }
 }
 
@@ -147,12 +160,7 @@ impl Policy {
 
     /// A rule's own line beats its class's.
     fn choose(&self, id: &str, class: Class, default: Action) -> Action {
-        let set = |key: &str| {
-            self.actions
-                .iter()
-                .find(|(name, _)| name == key)
-                .map(|(_, action)| *action)
-        };
+        let set = |key: &str| self.actions.get(key).copied();
         match set(id).or_else(|| set(class.name())).unwrap_or(default) {
             Action::Block => self.refusal(),
             action => action,

@@ -1,0 +1,222 @@
+//! The globs of `protected_branches`, `repositories`, `scratch` and `rebuildable`.
+//!
+//! To learn whether a glob can match anything, we make one name that it matches, and check that name as git,
+//! a host or the file system would. A character in brackets is taken as meant, whatever it is.
+
+use glob::Pattern;
+
+use super::Flaw;
+use super::characters::{check_punctuation, check_visible};
+
+pub(super) fn branch(text: &str) -> Result<Pattern, Flaw> {
+    let glob = Glob::new(text.strip_prefix("refs/heads/").unwrap_or(text))?;
+    let name = glob.example.as_str();
+    check_punctuation(&glob.literals)?;
+    if let Some(prefix) = ["refs/", "heads/", "remotes/", "origin/"]
+        .into_iter()
+        .find(|prefix| glob.literals.starts_with(prefix))
+    {
+        return Err(Flaw::RefPrefix(prefix));
+    }
+    if glob.literals.contains("/.*") || glob.literals.starts_with(".*") {
+        return Err(Flaw::RegexSyntax(".*"));
+    }
+    // The rules of `git check-ref-format --branch`.
+    if name.contains(char::is_whitespace) {
+        return Err(Flaw::Form("a branch's name has no spaces"));
+    }
+    let bad_part = |part: &str| part.is_empty() || part.starts_with('.') || part.ends_with(".lock");
+    let why = if name.contains(['~', '^', ':', '?', '*', '[', '\\']) || name.contains("@{") {
+        "git allows none of `~ ^ : ? * [ \\ @{` in a branch's name"
+    } else if name.ends_with('/') {
+        "a branch's name does not end with `/`; add `*` to cover the branches below it"
+    } else if name.split('/').any(bad_part) {
+        "no part of a branch's name is empty, starts with `.` or ends with `.lock`"
+    } else if name.contains("..") || name.ends_with('.') || name.starts_with('-') || name == "HEAD"
+    {
+        "a branch's name is not HEAD, has no `..`, does not start with `-` and does not end with `.`"
+    } else {
+        return Ok(glob.pattern);
+    };
+    Err(Flaw::Form(why))
+}
+
+pub(super) fn repository(text: &str) -> Result<Pattern, Flaw> {
+    // People paste the address from their browser.
+    let text = text
+        .strip_prefix("https://")
+        .unwrap_or(text)
+        .trim_end_matches('/');
+    let glob = Glob::new(text.strip_suffix(".git").unwrap_or(text))?;
+    if text.ends_with("/.git") {
+        return Err(Flaw::Form("leave out `/.git`"));
+    }
+    if text.starts_with('/') {
+        return glob.into_path();
+    }
+    check_punctuation(&glob.literals)?;
+    if glob.literals.ends_with("/.*") {
+        return Err(Flaw::RegexSyntax(".*"));
+    }
+    let name = glob.example.to_ascii_lowercase();
+    let (host, path) = name.split_once('/').unwrap_or((&name, ""));
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-/".contains(c);
+    let is_address = (text.matches('/').count() >= 2 || text.ends_with("/**"))
+        && !text.contains(['@', ':', ' ', '#', '%', '='])
+        && !host.starts_with(['~', '.'])
+        && !host.ends_with('.')
+        && has_plain_parts(&name);
+    let is_github = |host: &str| host == "github.com" || host.ends_with(".ghe.com");
+    let is_alias =
+        |(label, rest)| ["www", "ssh", "api", "uploads"].contains(&label) && is_github(rest);
+    let why = if !is_address {
+        "write it as HOST/OWNER/NAME, such as github.com/acme/*, or as an absolute path"
+    } else if host.split_once('.').is_some_and(is_alias) {
+        "GitHub's addresses are compared without `www.`, `ssh.`, `api.` and `uploads.`"
+    } else if is_github(host) && (path.matches('/').count() > 1 || !path.chars().all(is_plain)) {
+        "on GitHub only OWNER/NAME follows the host, in letters, digits, `.`, `_` and `-`"
+    } else {
+        return Ok(glob.pattern);
+    };
+    Err(Flaw::Form(why))
+}
+
+pub(super) fn folder(text: &str) -> Result<Pattern, Flaw> {
+    if !text.starts_with('/') {
+        return Err(Flaw::Form("it has to be an absolute path"));
+    }
+    Glob::new(text.trim_end_matches('/'))?.into_path()
+}
+
+pub(super) fn folder_name(text: &str) -> Result<Pattern, Flaw> {
+    let glob = Glob::new(text.trim_end_matches('/'))?;
+    if glob.literals.contains('/') || !has_plain_parts(&glob.example) {
+        return Err(Flaw::Form("give a folder's name, not its path"));
+    }
+    Ok(glob.pattern)
+}
+
+/// A compiled glob, with what the checks need to know of it.
+struct Glob {
+    pattern: Pattern,
+    /// Its text, with the inside of each `[...]` left out.
+    literals: String,
+    /// A name that it matches, with as few parts as possible.
+    example: String,
+}
+
+impl Glob {
+    /// Rejects what is a mistake under every key.
+    fn new(text: &str) -> Result<Self, Flaw> {
+        if text.is_empty() {
+            return Err(Flaw::Form("it is empty"));
+        }
+        let (literals, example) = expand(text)?;
+        check_visible(&literals)?;
+        check_syntax(&literals)?;
+        if text.contains([',', '{', '\n']) {
+            return Err(Flaw::Several);
+        }
+        let pattern = Pattern::new(text).map_err(|error| Flaw::Form(error.msg))?;
+        Ok(Self {
+            pattern,
+            literals,
+            example,
+        })
+    }
+
+    /// The glob as a pattern for canonical absolute paths.
+    fn into_path(self) -> Result<Pattern, Flaw> {
+        if [" /", ":/", ";/"]
+            .iter()
+            .any(|joint| self.literals.contains(joint))
+        {
+            return Err(Flaw::Several);
+        }
+        if !self.example.strip_prefix('/').is_some_and(has_plain_parts) {
+            return Err(Flaw::Form(
+                "paths are compared in their real form, which has no `//`, `.` or `..`",
+            ));
+        }
+        Ok(self.pattern)
+    }
+}
+
+fn has_plain_parts(path: &str) -> bool {
+    path.split('/').all(|part| !matches!(part, "" | "." | ".."))
+}
+
+/// Returns a glob's [`literals`](Glob::literals) and [`example`](Glob::example).
+fn expand(mut rest: &str) -> Result<(String, String), Flaw> {
+    let (mut literals, mut example) = (String::new(), String::new());
+    while let Some(c) = rest.chars().next() {
+        let token = match c {
+            '[' => class(rest)?,
+            '*' if rest.starts_with("**/") => "**/",
+            _ => &rest[..c.len_utf8()],
+        };
+        rest = &rest[token.len()..];
+        literals += if c == '[' { "[]" } else { token };
+        match c {
+            '*' if token == "**/" && !rest.is_empty() => {}
+            '*' | '?' => example.push('x'),
+            '[' => example.push(member(token)?),
+            _ => example.push(c),
+        }
+    }
+    Ok((literals, example))
+}
+
+/// The `[...]` at the start of `text`. Its first member may be `]`.
+fn class(text: &str) -> Result<&str, Flaw> {
+    if text.starts_with("[[:") || (text.starts_with("[^") && !text.starts_with("[^]")) {
+        return Err(Flaw::Form(
+            "write a set of characters as [0-9], and its opposite as [!0-9]",
+        ));
+    }
+    let first = if text.starts_with("[!") { 2 } else { 1 };
+    let close = text.match_indices(']').find(|(at, _)| *at > first);
+    close
+        .map(|(at, _)| &text[..=at])
+        .ok_or(Flaw::Form("its `[` is not closed"))
+}
+
+/// A character that `class` matches, and a letter or digit if there is one.
+fn member(class: &str) -> Result<char, Flaw> {
+    let pattern = Pattern::new(class).map_err(|error| Flaw::Form(error.msg))?;
+    let usual = ('0'..='9')
+        .chain('a'..='z')
+        .chain('A'..='Z')
+        .chain(['_', '-', 'é']);
+    usual
+        .chain(class.chars().skip(1).take(16))
+        .find(|c| pattern.matches(c.encode_utf8(&mut [0; 4])))
+        .ok_or(Flaw::Form(
+            "its `[...]` holds no character; a range runs from low to high",
+        ))
+}
+
+/// Rejects the syntax of regexes, shells and ignore files, which a glob would take literally.
+fn check_syntax(literals: &str) -> Result<(), Flaw> {
+    const REGEX: [&str; 10] = ["\\", "|", ".+", "]+", ")+", ")?", "(?", "(.*", "-.*", "_.*"];
+    let found = REGEX.into_iter().find(|syntax| literals.contains(syntax));
+    let anchor =
+        (literals.starts_with('^').then_some("^")).or(literals.ends_with('$').then_some("$"));
+    if let Some(syntax) = anchor.or(found) {
+        return Err(Flaw::RegexSyntax(syntax));
+    }
+    let names_a_variable =
+        |after: &str| after.starts_with(|c: char| c.is_ascii_uppercase() || "{(".contains(c));
+    if literals.split('$').skip(1).any(names_a_variable) {
+        return Err(Flaw::Form("variables are not expanded"));
+    }
+    if literals.starts_with('!') || literals.contains("!(") {
+        return Err(Flaw::Form(
+            "`!` does not exclude anything here; list only what should match",
+        ));
+    }
+    if literals.starts_with(['"', '\'', '`', '“', '‘']) {
+        return Err(Flaw::Form("it has quotes inside its quotes"));
+    }
+    Ok(())
+}
