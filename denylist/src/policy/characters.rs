@@ -2,6 +2,13 @@
 
 use super::Flaw;
 
+/// Whether `text` has only ASCII letters, digits and `others`. Every shim reads the policy, so the usual plain
+/// text skips the checks that it cannot fail.
+pub(super) fn is_plain(text: &str, others: &[u8]) -> bool {
+    text.bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || others.contains(&byte))
+}
+
 /// Rejects controls, zero-width and direction marks, and every space but the ASCII ones.
 pub(super) fn check_visible(text: &str) -> Result<(), Flaw> {
     let is_invisible = |&(before, c): &(char, char)| match c {
@@ -22,6 +29,9 @@ pub(super) fn check_visible(text: &str) -> Result<(), Flaw> {
 
 /// Rejects the dashes, quotes, ellipsis and full-width forms that stand in for ASCII punctuation.
 pub(super) fn check_punctuation(text: &str) -> Result<(), Flaw> {
+    if text.is_ascii() {
+        return Ok(());
+    }
     let is_typographic = |c: &char| {
         matches!(
             c,

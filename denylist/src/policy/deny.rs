@@ -5,11 +5,14 @@ use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{Hir, HirKind, Look};
 
 use super::Flaw;
-use super::characters::{check_punctuation, check_visible};
+use super::characters::{check_punctuation, check_visible, is_plain};
 
 /// Splits a `command` into words. They are compared literally, so what a shell would interpret has to be quoted.
 pub(super) fn command_words(text: &str) -> Result<Vec<String>, Flaw> {
     let words = shlex::split(text).ok_or(Flaw::Form("it has an open quote"))?;
+    if is_plain(text, b" -_/:=") {
+        return Ok(words);
+    }
     words.iter().try_for_each(|word| check_visible(word))?;
     for (number, line) in unquoted(text).trim().lines().enumerate() {
         let mut words = line
@@ -68,6 +71,9 @@ fn check_unquoted(word: &str) -> Result<(), Flaw> {
 
 /// The checks of `args` that need no regex parser, and so are made each time the policy is read.
 pub(super) fn check_args(text: &str) -> Result<(), Flaw> {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return Ok(());
+    }
     // A rule may look for an odd character on purpose: by itself, or in brackets.
     let outside_brackets = text
         .split('[')

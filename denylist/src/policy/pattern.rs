@@ -6,7 +6,7 @@
 use glob::Pattern;
 
 use super::Flaw;
-use super::characters::{check_punctuation, check_visible};
+use super::characters::{check_punctuation, check_visible, is_plain};
 
 pub(super) fn branch(text: &str) -> Result<Pattern, Flaw> {
     let glob = Glob::new(text.strip_prefix("refs/heads/").unwrap_or(text))?;
@@ -18,15 +18,17 @@ pub(super) fn branch(text: &str) -> Result<Pattern, Flaw> {
     {
         return Err(Flaw::RefPrefix(prefix));
     }
-    if glob.literals.contains("/.*") || glob.literals.starts_with(".*") {
+    if glob.literals.split('/').any(|part| part.starts_with(".*")) {
         return Err(Flaw::RegexSyntax(".*"));
     }
     // The rules of `git check-ref-format --branch`.
-    if name.contains(char::is_whitespace) {
-        return Err(Flaw::Form("a branch's name has no spaces"));
-    }
+    let has_odd_characters = !is_plain(name, b"/-_");
     let bad_part = |part: &str| part.is_empty() || part.starts_with('.') || part.ends_with(".lock");
-    let why = if name.contains(['~', '^', ':', '?', '*', '[', '\\']) || name.contains("@{") {
+    let why = if has_odd_characters && name.contains(char::is_whitespace) {
+        "a branch's name has no spaces"
+    } else if has_odd_characters
+        && (name.contains(['~', '^', ':', '?', '*', '[', '\\']) || name.contains("@{"))
+    {
         "git allows none of `~ ^ : ? * [ \\ @{` in a branch's name"
     } else if name.ends_with('/') {
         "a branch's name does not end with `/`; add `*` to cover the branches below it"
@@ -60,7 +62,6 @@ pub(super) fn repository(text: &str) -> Result<Pattern, Flaw> {
     }
     let name = glob.example.to_ascii_lowercase();
     let (host, path) = name.split_once('/').unwrap_or((&name, ""));
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-/".contains(c);
     let is_address = (text.matches('/').count() >= 2 || text.ends_with("/**"))
         && !text.contains(['@', ':', ' ', '#', '%', '='])
         && !host.starts_with(['~', '.'])
@@ -73,7 +74,7 @@ pub(super) fn repository(text: &str) -> Result<Pattern, Flaw> {
         "write it as HOST/OWNER/NAME, such as github.com/acme/*, or as an absolute path"
     } else if host.split_once('.').is_some_and(is_alias) {
         "GitHub's addresses are compared without `www.`, `ssh.`, `api.` and `uploads.`"
-    } else if is_github(host) && (path.matches('/').count() > 1 || !path.chars().all(is_plain)) {
+    } else if is_github(host) && (path.matches('/').count() > 1 || !is_plain(path, b"._-/")) {
         "on GitHub only OWNER/NAME follows the host, in letters, digits, `.`, `_` and `-`"
     } else {
         return Ok(glob.pattern);
@@ -112,10 +113,12 @@ impl Glob {
             return Err(Flaw::Form("it is empty"));
         }
         let (literals, example) = expand(text)?;
-        check_visible(&literals)?;
-        check_syntax(&literals)?;
-        if text.contains([',', '{', '\n']) {
-            return Err(Flaw::Several);
+        if !is_plain(text, b"/*-_") {
+            check_visible(&literals)?;
+            check_syntax(&literals)?;
+            if text.contains([',', '{', '\n']) {
+                return Err(Flaw::Several);
+            }
         }
         let pattern = Pattern::new(text).map_err(|error| Flaw::Form(error.msg))?;
         Ok(Self {
@@ -127,9 +130,11 @@ impl Glob {
 
     /// The glob as a pattern for canonical absolute paths.
     fn into_path(self) -> Result<Pattern, Flaw> {
-        if [" /", ":/", ";/"]
-            .iter()
-            .any(|joint| self.literals.contains(joint))
+        if self
+            .literals
+            .as_bytes()
+            .windows(2)
+            .any(|pair| matches!(pair, [b' ' | b':' | b';', b'/']))
         {
             return Err(Flaw::Several);
         }
