@@ -37,7 +37,7 @@ enum Command {
     Check(check::Args),
     /// List the rules, or explain one
     Rules(rules::Args),
-    /// List, show or restore work that was saved before a discard
+    /// List, show, restore or drop work that was saved before a discard
     Saved(saved::Args),
     /// Show what was refused, warned of and saved, with counts by rule
     Log(log::Args),

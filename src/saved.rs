@@ -11,8 +11,8 @@ use crate::cli::{Outcome, print, print_json};
 #[derive(clap::Args)]
 pub struct Args {
     /// A directory of the repository
-    #[arg(short = 'C', value_name = "DIR", default_value = ".", global = true)]
-    directory: PathBuf,
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    directory: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,
 }
@@ -32,14 +32,27 @@ enum Command {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
+    /// Delete saves for good; refused behind a gate
+    Drop {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
 }
 
 pub fn run(args: Args) -> Outcome {
+    if let (Command::Drop { ids }, Some(gate)) = (&args.command, Gate::in_force()) {
+        return Ok(ai_sandbox_shims::refuse_to_drop_saves(ids, &gate.policy()?));
+    }
     let git = Gate::open(None)?
         .shim(Program::Git)
         .ok_or("git is not installed")?;
-    let store = Store::open(&git, &args.directory)?;
+    let store = Store::open(&git, args.directory.as_deref())?;
     let summary = |save: &Save| format!("{}  {}  {}", save.id, save.time, save.reason);
+    let find_all = |ids: &[String]| {
+        ids.iter()
+            .map(|id| store.find(id))
+            .collect::<Result<Vec<_>, _>>()
+    };
     match args.command {
         Command::List { json: true } => print_json(&store.list()?)?,
         Command::List { json: false } => store.list()?.iter().map(summary).try_for_each(print)?,
@@ -51,12 +64,9 @@ pub fn run(args: Args) -> Outcome {
                 store.describe(&save)?.join("\n  ")
             ))?;
         }
+        Command::Drop { ids } => store.delete(&find_all(&ids)?)?,
         Command::Restore { ids } => {
-            for save in ids
-                .iter()
-                .map(|id| store.find(id))
-                .collect::<Result<Vec<_>, _>>()?
-            {
+            for save in find_all(&ids)? {
                 // A closed stdout is no reason to stop half-way.
                 store.restore(&save, |step| _ = print(step))?;
             }

@@ -207,7 +207,7 @@ fn a_long_list_of_paths_is_not_refused_for_what_git_would_leave_alone() {
     for path in ["f1/.", "../work"] {
         let ran = after(setup, &format!("git restore $(seq -f f%g 2 40) {path}"));
         assert!(
-            ran.code != Some(0) && !ran.stderr.contains("ai-sandbox:"),
+            ran.code != Some(0) && !ran.stderr.contains("ai-sandbox: blocked:"),
             "{ran:#?}"
         );
     }

@@ -9,6 +9,8 @@ use common::{Shell, repository};
 const STATE: &str = r"git ls-files -s -z | od -c; find . -name .git -prune -o ! -type d -printf '%y %m %p %l\n' | sort
     find . -name .git -prune -o -type f -exec cksum {} + | sort";
 
+const TEMPORARY_FILES: &str = "find .git -name 'tmp_*' -o -name '*crash*'";
+
 /// Runs a discard, and returns the command that its message offers.
 #[track_caller]
 fn discard(sandbox: &Sandbox, text: &str) -> String {
@@ -128,7 +130,9 @@ fn the_offered_command_works_from_where_the_discard_was_run() {
 #[test]
 fn a_restore_saves_newer_work_first() {
     let sandbox = repository();
-    sandbox.setup("echo first >>README.md; git add README.md; unmerged topic; git checkout -q topic -- README.md").unwrap();
+    sandbox
+        .setup("unmerged topic; echo first >>README.md; git add README.md")
+        .unwrap();
     let file = discard(&sandbox, "git checkout -q HEAD -- README.md");
     let branch = discard(&sandbox, "git branch -qD topic");
     sandbox.setup("unmerged topic; git switch -q topic; echo newer-commit >c; git add c; git commit -qm c; git switch -q -").unwrap();
@@ -269,7 +273,7 @@ fn a_kill_at_any_point_of_a_save_loses_nothing() {
     for (follow, calls) in [
         ("", "clone3,clone,vfork"),
         ("", "wait4"),
-        ("", "sendto"),
+        ("", "linkat"),
         ("", "write"),
         ("", "execve"),
         ("-f", "rename,link"),
@@ -295,6 +299,7 @@ fn a_kill_at_any_point_of_a_save_loses_nothing() {
     }
     assert!(killed >= 15, "only {killed} runs were cut short");
     sandbox.bare("git fsck --strict").succeeded();
+    assert_eq!(sandbox.bare(TEMPORARY_FILES).succeeded(), "");
 }
 
 #[test]
@@ -307,7 +312,8 @@ fn on_a_full_disk_the_discard_is_refused() {
             mount -t tmpfs -o size=4m none ../tmp; cp -R . ../tmp/work; cd ../tmp/work
             head -c 500000 /dev/urandom >README.md; sum=$(cksum README.md)
             head -c {spare_kib}k /dev/zero >../spare; cat /dev/zero >../filler 2>/dev/null || rm ../spare
-            git restore README.md || status=$?
+            free=$(stat -f -c %f .); git restore README.md || status=$?
+            test "$free" -le "$(stat -f -c %f .)"
             test "$sum" = "$(cksum README.md)" && exit $status'"#
         );
         assert!(
@@ -317,4 +323,168 @@ fn on_a_full_disk_the_discard_is_refused() {
                 .contains("could not be saved")
         );
     }
+}
+
+#[test]
+fn many_files_go_into_one_pack_that_git_accepts() {
+    let setup = "mkdir -p many/a many/a.b; for n in $(seq 120); do echo $((n % 50)) >many/a/$n; : >many/a.b/$n; done
+        head -c 300000 /dev/urandom >many/a-large";
+    round_trip(setup, "git clean -qf $(find many -type f)", STATE);
+    let sandbox = repository();
+    sandbox.setup(setup).unwrap();
+    discard(&sandbox, "git clean -qf $(find many -type f)");
+    sandbox.bare("git verify-pack .git/objects/pack/*.idx && git index-pack --strict -o ../own.idx .git/objects/pack/*.pack && cmp ../own.idx .git/objects/pack/*.idx").succeeded();
+}
+
+#[test]
+fn a_repository_with_sha256_ids_saves_too() {
+    for count in [1, 150] {
+        let setup = format!(
+            "rm -rf .git; git init -q --object-format=sha256; git add .; git commit -qm start; for n in $(seq {count}); do echo $n >new$n; done"
+        );
+        round_trip(&setup, "git clean -qf new*", STATE);
+    }
+}
+
+#[test]
+fn names_that_differ_only_in_case_stay_apart() {
+    let setup = "echo old >a; echo old >A; git add a A; git commit -qm both; git config core.ignorecase true; echo lower >a; echo UPPER >A";
+    round_trip(setup, "git restore a A", STATE);
+}
+
+#[test]
+fn refs_whose_names_are_not_utf8_come_back() {
+    let names = r#"one=$(printf 'x\376') two=$(printf 'x\377')"#;
+    let setup = format!(
+        r#"{names}; for name in "$one" "$two"; do git branch "$name" $(git commit-tree -m "$(echo "$name" | od -c)" -p HEAD HEAD^{{tree}}); done"#
+    );
+    round_trip(
+        &setup,
+        &format!(r#"{names}; git branch -qD "$one" "$two""#),
+        "git for-each-ref refs/heads | od -c",
+    );
+}
+
+#[test]
+fn a_commits_last_tag_comes_back_with_its_message() {
+    for options in ["", "-m 'Why it was shelved'"] {
+        let setup =
+            format!("unmerged topic; git tag {options} archive topic; git branch -qD topic");
+        for text in [
+            "git tag -d archive",
+            "git update-ref -d refs/tags/archive",
+            "git fetch -q --prune --prune-tags",
+        ] {
+            round_trip(&setup, text, "git for-each-ref refs/tags");
+        }
+    }
+}
+
+#[test]
+fn a_pipe_in_the_place_of_a_file_holds_nothing_to_save() {
+    let sandbox = repository();
+    sandbox
+        .setup("rm README.md; mkfifo README.md; echo edit >>src/app.txt")
+        .unwrap();
+    let restore = discard(&sandbox, "timeout 60 git restore README.md src/app.txt");
+    sandbox
+        .guarded(&format!(
+            "{restore} && test -f README.md && grep edit src/app.txt"
+        ))
+        .succeeded();
+}
+
+#[test]
+fn what_a_clean_filter_leaves_out_is_saved() {
+    let setup = "echo 'README.md filter=strip' >.gitattributes; git config filter.strip.clean 'sed /OUTPUT/d'
+        echo 'OUTPUT 1' >>README.md; touch -d yesterday README.md; git add .; git commit -qm filter";
+    for (edit, text) in [
+        (
+            "sed -i 's/OUTPUT 1/OUTPUT 2/' README.md",
+            "git restore README.md",
+        ),
+        (
+            "sed -i 's/OUTPUT 1/OUTPUT 2/' README.md",
+            "git reset -q --hard",
+        ),
+        (
+            "sed -i 's/OUTPUT 1/OUTPUT 2/' README.md; echo edit >>src/app.txt",
+            "git stash -q",
+        ),
+        ("", "git rm -q README.md"),
+    ] {
+        round_trip(&format!("{setup}\n{edit}"), text, "cat README.md || true");
+    }
+    // A filter that gives everything back hides nothing.
+    let sandbox = repository();
+    let cipher = "echo 'README.md filter=rot' >.gitattributes; git config filter.rot.clean 'tr a-z n-za-m'; git config filter.rot.smudge 'tr a-z n-za-m'
+        git add --renormalize .; git add .; git commit -qm filter; touch -d yesterday README.md";
+    sandbox.setup(cipher).unwrap();
+    assert_eq!(sandbox.guarded("git reset -q --hard").stderr, "");
+}
+
+#[test]
+fn a_moved_repository_restores_into_itself_and_its_submodules() {
+    let sandbox = repository();
+    sandbox.setup("submodule lib; echo inner >>lib/README.md; echo staged >>README.md; git add README.md; echo .env >>.git/modules/lib/info/exclude; git -C lib stash -q; echo secret >lib/.env").unwrap();
+    let restores = [
+        "git checkout -q HEAD README.md",
+        "git submodule -q deinit lib",
+    ]
+    .map(|text| discard(&sandbox, text))
+    .join(" && ");
+    let text = format!(
+        "cd .. && mv work moved && cd moved && {{ {restores}; }} >/dev/null && git diff --cached --name-only && cat lib/.env && ! test -e ../work"
+    );
+    assert_eq!(sandbox.guarded(&text).succeeded(), "README.md\nsecret\n");
+}
+
+#[test]
+fn a_separate_git_folder_gets_its_files_and_index_back() {
+    for bare in ["true", "false"] {
+        let sandbox = repository();
+        sandbox.setup(&format!("echo staged >>README.md; git add README.md; echo edit >>README.md; git config core.bare {bare}; mv .git ../dots")).unwrap();
+        let git = "git --git-dir=../dots --work-tree=.";
+        let restore = discard(&sandbox, &format!("{git} checkout -q HEAD README.md"));
+        let text = format!(
+            "(cd ../home && {restore} >/dev/null) && tail -n1 README.md && {git} show :README.md | tail -n1"
+        );
+        assert_eq!(sandbox.guarded(&text).succeeded(), "edit\nstaged\n");
+    }
+}
+
+#[test]
+fn restoring_an_old_save_over_newer_work_keeps_it() {
+    let sandbox = repository();
+    sandbox.setup("echo precious >README.md").unwrap();
+    discard(&sandbox, "git restore README.md");
+    let backdate = "git update-ref refs/ai-sandbox/saved/old $(GIT_COMMITTER_DATE='@1 +0000' git commit-tree -m old $(git rev-parse --glob=refs/ai-sandbox)^{tree})";
+    sandbox
+        .setup(&format!("{backdate}; echo newer >README.md"))
+        .unwrap();
+    sandbox
+        .guarded(
+            "ai-sandbox saved restore old && ai-sandbox saved show old && grep precious README.md",
+        )
+        .succeeded();
+}
+
+#[test]
+fn a_save_can_be_dropped_but_not_from_behind_a_gate() {
+    let sandbox = repository();
+    sandbox.setup("echo secret >README.md").unwrap();
+    let drop = discard(&sandbox, "git restore README.md").replace("restore", "drop");
+    sandbox.guarded(&drop).was_refused("git.saved.delete");
+    assert!(survives(&sandbox, "secret"));
+    sandbox
+        .bare(&format!(
+            "{} nothing",
+            drop.replace("ai-sandbox", "\"$AI_SANDBOX\"")
+        ))
+        .was_an_error("no saved work with the id nothing");
+    assert!(survives(&sandbox, "secret"));
+    sandbox
+        .bare(&drop.replace("ai-sandbox", "\"$AI_SANDBOX\""))
+        .succeeded();
+    assert!(!survives(&sandbox, "secret"));
 }

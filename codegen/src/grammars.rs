@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ai_sandbox_denylist::gh_commands::{READS, names};
 use ai_sandbox_denylist::grammar::{Command, FILES, Grammar};
-use ai_sandbox_denylist::{Rule, Tool, Trigger};
+use ai_sandbox_denylist::{Rule, Tool, Trigger, known};
 
 /// Every supported version of every tool, oldest first.
 pub struct Grammars(Vec<(Tool, Grammar)>);
@@ -61,6 +61,7 @@ impl Grammars {
             // A tool's bare name stands for its global options.
             let exists = name.is_empty()
                 || command == Trigger::GH_UNKNOWN
+                || (tool, name) == (Tool::Git, known::FILTER_REPO)
                 || self.commands(tool, name).next().is_some();
             return exists.then(|| (tool, vec![name]));
         }

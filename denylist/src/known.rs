@@ -1,9 +1,10 @@
 //! Other programs that the rules need to know by name.
 
-/// A program whose normal work needs a sweeping discard. It gets the work saved in place of a refusal.
-/// That is all that an imitator would gain, so these signs need not be hard to forge.
+/// A program that drives git in several steps, and would be left half done by a refusal. Its discards
+/// are saved and run. That, and the hooks below, are all that an imitator would gain, so these signs
+/// need not be hard to forge.
 #[derive(Debug)]
-pub struct Discarder {
+pub struct KnownTool {
     /// The names that git's parent process may run under.
     pub programs: &'static [&'static str],
     /// One must be in git's arguments or directory. It tells an agent's own clean-up from a command
@@ -11,40 +12,77 @@ pub struct Discarder {
     pub signs: &'static [&'static str],
     /// Enough by itself where there is no `/proc` to show the parent.
     pub signs_without_proc: &'static [&'static str],
+    /// The hooks that it always skips. That is logged, and the command runs.
+    pub skipped_hooks: &'static [&'static str],
+    /// It keeps its own record of the commits that a branch has held, and checks its leases against that.
+    pub checks_its_leases: bool,
 }
 
-/// The name alone would also fit any script that serves as git's pre-commit hook.
-const PRE_COMMIT: &[&str] = &["submodule.recurse=0"];
-const NO_HOOKS: &[&str] = &["core.hooksPath=/dev/null"];
-const OPENCODE: &[&str] = &["/opencode/snapshot/", "/opencode/worktree/"];
-
-pub static DISCARDERS: &[Discarder] = &[
-    Discarder {
-        programs: &["pre-commit", "pre_commit"],
-        signs: PRE_COMMIT,
-        signs_without_proc: PRE_COMMIT,
-    },
-    Discarder {
-        programs: &["lint-staged"],
-        signs: &[],
-        signs_without_proc: &["submodule.recurse=false"],
-    },
-    Discarder {
-        programs: &["lefthook", "prek"],
+const fn tool(programs: &'static [&'static str]) -> KnownTool {
+    KnownTool {
+        programs,
         signs: &[],
         signs_without_proc: &[],
+        skipped_hooks: &[],
+        checks_its_leases: false,
+    }
+}
+
+const fn tool_with_signs(
+    programs: &'static [&'static str],
+    signs: &'static [&'static str],
+) -> KnownTool {
+    KnownTool {
+        signs,
+        signs_without_proc: signs,
+        ..tool(programs)
+    }
+}
+
+pub static KNOWN_TOOLS: &[KnownTool] = &[
+    // The name alone would also fit any script that serves as git's pre-commit hook.
+    tool_with_signs(&["pre-commit", "pre_commit"], &["submodule.recurse=0"]),
+    KnownTool {
+        signs_without_proc: &["submodule.recurse=false"],
+        ..tool(&["lint-staged"])
     },
-    Discarder {
-        programs: &["claude", "claude-code", "codex"],
-        signs: NO_HOOKS,
-        signs_without_proc: NO_HOOKS,
+    tool(&["lefthook", "prek"]),
+    KnownTool {
+        skipped_hooks: &["pre-push"],
+        ..tool(&["lerna"])
     },
-    Discarder {
-        programs: &["opencode"],
-        signs: OPENCODE,
-        signs_without_proc: OPENCODE,
+    KnownTool {
+        skipped_hooks: &["pre-push"],
+        checks_its_leases: true,
+        ..tool(&["jj"])
     },
+    KnownTool {
+        skipped_hooks: &["reference-transaction"],
+        ..tool_with_signs(
+            &["claude", "claude-code", "codex"],
+            &["core.hooksPath=/dev/null"],
+        )
+    },
+    tool_with_signs(
+        &["opencode"],
+        &["/opencode/snapshot/", "/opencode/worktree/"],
+    ),
 ];
+
+/// Any program called `git-NAME`.
+pub static GIT_EXTENSION: KnownTool = tool(&[]);
+
+/// What looks like a child of git's own where there is no `/proc` to confirm it.
+pub static UNCONFIRMED_GIT: KnownTool = KnownTool {
+    skipped_hooks: &["pre-commit", "commit-msg"],
+    ..tool(&[])
+};
+
+/// The extension that rewrites whole histories. It is no part of git, so no grammar has it.
+pub const FILTER_REPO: &str = "filter-repo";
+
+/// The namespace of the refs that hold saved work.
+pub const SAVED_WORK: &str = "refs/ai-sandbox/";
 
 /// Programs that ask for a credential in order to use it, and do not print it.
 pub static CREDENTIAL_CONSUMERS: &[&str] = &[

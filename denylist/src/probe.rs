@@ -31,15 +31,22 @@ pub enum GitProbe {
     LosesSweptFiles,
     /// Would it lose uncommitted work, and only in files that it names?
     LosesNamedFiles,
+    /// Would it lose uncommitted work, however it reaches it?
+    LosesFiles,
+    /// Could it write over an ignored file, or remove one, as a side effect?
+    LosesIgnoredFiles,
     /// Could the stash that it makes miss an edit to an assume-unchanged file?
     LosesHiddenEdits,
-    LosesUntrackedFiles,
     LosesOtherWorktree,
+    /// Would it forget a worktree whose folder is missing, and which alone holds commits or staged files?
+    LosesMissingWorktree,
     LosesSubmoduleWork,
     LosesAllStashes,
     LosesOneStash,
     /// Would it delete or move a branch whose commits no other ref holds?
     LosesBranch,
+    /// The same, for a tag.
+    LosesTag,
     /// The same, by a rename or copy, which takes the branch's reflog too.
     ReplacesBranch,
 
@@ -48,6 +55,8 @@ pub enum GitProbe {
     /// Would it delete unreachable objects that are less than a day old?
     PrunesRecentObjects,
     DeletesSavedWork,
+    /// Is it `git filter-repo`, or one of its steps?
+    FiltersHistory,
 
     /// Is there a hook that could veto the command, and that it would not run?
     SkipsHook,

@@ -36,6 +36,34 @@ pub(crate) const UNMERGED: Scene = scene(
     "topic has commits of its own",
     "git switch -qc topic; git commit -q --allow-empty -m topic; git switch -q -",
 );
+pub(crate) const ARCHIVED: Scene = scene(
+    "only the tag archive holds a commit",
+    "git tag archive $(git commit-tree -m old -p HEAD 'HEAD^{tree}')",
+);
+pub(crate) const BUILT: Scene = scene(
+    "only the ignored build/ is there",
+    "mkdir build; echo output >build/out",
+);
+pub(crate) const IGNORED_IN_THE_WAY: Scene = scene(
+    "topic tracks .env, which is ignored here",
+    "git switch -qc topic; echo theirs >.env; git add -f .env; git commit -qm env; git switch -q -; echo mine >.env",
+);
+pub(crate) const CONFLICT: Scene = scene(
+    "a merge has stopped at a conflict",
+    "git switch -qc rival main; echo rival >src/app.txt; git commit -qam rival; ! git merge feature",
+);
+pub(crate) const RESOLVED: Scene = scene(
+    "a merge's conflict is resolved by hand",
+    "git switch -qc rival main; echo rival >src/app.txt; git commit -qam rival; git merge feature || echo both >src/app.txt; git add src",
+);
+pub(crate) const MISSING_WORKTREE: Scene = scene(
+    "a worktree with a commit on no branch is not mounted",
+    "git worktree add -q --detach ../other; git -C ../other commit -q --allow-empty -m work; rm -r ../other",
+);
+pub(crate) const FETCHED: Scene = scene(
+    "origin/feature has a fetched commit that feature never held",
+    "git push -q origin $(git commit-tree -m theirs -p HEAD 'HEAD^{tree}'):feature",
+);
 pub(crate) const MERGED: Scene = scene("topic is merged", "git branch topic");
 pub(crate) const ON_MAIN: Scene = scene(
     "on main, with a new commit",

@@ -1,18 +1,21 @@
 //! Which programs started this one, as `/proc` tells it.
 
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::{fs, iter};
 
-use ai_sandbox_denylist::known::{CREDENTIAL_CONSUMERS, DISCARDERS, Discarder, GH_EXTENSIONS};
+use ai_sandbox_denylist::known::{CREDENTIAL_CONSUMERS, GH_EXTENSIONS};
 
 const SHELLS: &[&str] = &["sh", "dash", "bash", "ash", "zsh", "ksh", "busybox"];
 const INTERPRETERS: &[&str] = &["python", "pypy", "node", "bun", "perl", "ruby"];
-/// How many shells and gits may stand between a credential helper and the program that asked.
-const MAX_GO_BETWEENS: usize = 12;
+/// How far up a search goes.
+const MAX_ANCESTORS: usize = 12;
 
+/// A running process.
 pub(crate) struct Process {
     pid: i32,
-    argv: Vec<String>,
+    pub argv: Vec<OsString>,
 }
 
 impl Process {
@@ -21,15 +24,20 @@ impl Process {
         Self::of(rustix::process::getppid()?.as_raw_nonzero().get())
     }
 
+    /// The parent, its parent, and so on.
+    pub fn ancestors() -> impl Iterator<Item = Self> {
+        iter::successors(Self::parent(), Self::above).take(MAX_ANCESTORS)
+    }
+
     fn of(pid: i32) -> Option<Self> {
         let argv = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
         let argv = argv
-            .split(|&byte| byte == 0)
-            .take(8)
-            .map(|word| String::from_utf8_lossy(word).into_owned());
+            .strip_suffix(b"\0")
+            .unwrap_or(&argv)
+            .split(|&byte| byte == 0);
         Some(Self {
             pid,
-            argv: argv.collect(),
+            argv: argv.map(|word| OsStr::from_bytes(word).into()).collect(),
         })
     }
 
@@ -41,9 +49,16 @@ impl Process {
         Self::of(fields.split_whitespace().nth(1)?.parse().ok()?)
     }
 
+    fn first_word(&self) -> &str {
+        self.argv
+            .first()
+            .and_then(|word| word.to_str())
+            .unwrap_or_default()
+    }
+
     /// The program or, for an interpreter, also the script or module that it runs.
-    fn programs(&self) -> impl Iterator<Item = &str> {
-        let first = self.argv.first().map_or("", String::as_str);
+    pub fn programs(&self) -> impl Iterator<Item = &str> {
+        let first = self.first_word();
         let interprets = self.is_shell()
             || INTERPRETERS
                 .iter()
@@ -52,7 +67,7 @@ impl Process {
             .argv
             .iter()
             .skip(1)
-            .map(String::as_str)
+            .map_while(|word| word.to_str())
             .take_while(|word| *word != "-c");
         // Python also takes its module without a space.
         let mut scripts = rest.filter_map(|word| {
@@ -66,8 +81,13 @@ impl Process {
         )
     }
 
-    fn runs(&self, names: &[&str]) -> bool {
-        let is_package = |path: &str, name: &str| path.contains(&format!("/{name}/cli.js"));
+    /// Whether it runs a program, or the main script of an npm package, with one of these names.
+    pub fn runs(&self, names: &[&str]) -> bool {
+        let is_package = |path: &str, name: &str| {
+            ["", "/dist"]
+                .iter()
+                .any(|folder| path.ends_with(&format!("/{name}{folder}/cli.js")))
+        };
         self.programs().any(|path| {
             names
                 .iter()
@@ -75,16 +95,22 @@ impl Process {
         })
     }
 
-    fn is_shell(&self) -> bool {
-        self.argv
-            .first()
-            .is_some_and(|program| SHELLS.contains(&stem(program).trim_start_matches('-')))
+    /// The `NAME` of a program called `git-NAME`.
+    pub fn git_extension(&self) -> Option<&str> {
+        self.programs()
+            .find_map(|path| stem(path).strip_prefix("git-"))
     }
 
-    pub fn is_git(&self) -> bool {
-        self.argv
-            .first()
-            .is_some_and(|program| stem(program) == "git" || stem(program).starts_with("git-"))
+    pub fn is_shell(&self) -> bool {
+        SHELLS.contains(&stem(self.first_word()).trim_start_matches('-'))
+    }
+
+    /// Whether its executable is `program`, or one of the copies that a git package has of it.
+    /// Unlike its arguments, that is not for whoever starts it to choose.
+    pub fn is_a_copy_of(&self, program: &Path) -> bool {
+        let size = |path: &Path| fs::metadata(path).map(|file| file.len()).ok();
+        size(format!("/proc/{}/exe", self.pid).as_ref())
+            .is_some_and(|own| Some(own) == size(program))
     }
 }
 
@@ -99,36 +125,21 @@ fn stem(path: &str) -> &str {
 /// Whether a credential printed now would go to a program that uses it. `git_command` is the
 /// nearest git command above, which is all there is to go by without `/proc`.
 pub(crate) fn feeds_a_consumer(git_command: &str) -> bool {
-    let Some(parent) = Process::parent() else {
-        return git_command == "credential"
-            || git_command == "push"
-            || git_command.starts_with("remote-");
-    };
-    for process in iter::successors(Some(parent), Process::above).take(MAX_GO_BETWEENS) {
+    let mut ancestors = Process::ancestors().peekable();
+    if ancestors.peek().is_none() {
+        return git_command == "credential" || git_command.starts_with("remote-");
+    }
+    for process in ancestors {
         if process.runs(CREDENTIAL_CONSUMERS)
             || process.programs().any(|path| path.contains(GH_EXTENSIONS))
         {
             return true;
         }
         // `git credential` and `git credential-NAME` only pass the answer up, as a shell does.
-        if !process.is_shell() && !process.is_git() {
+        let name = stem(process.first_word());
+        if !process.is_shell() && name != "git" && !name.starts_with("git-") {
             return false;
         }
     }
     false
-}
-
-/// Whether git was started by a tool whose work needs sweeping discards. `shows` looks for a sign.
-pub(crate) fn is_known_discarder(shows: impl Fn(&&str) -> bool) -> bool {
-    let parent = Process::parent();
-    DISCARDERS.iter().any(
-        |Discarder {
-             programs,
-             signs,
-             signs_without_proc,
-         }| match &parent {
-            Some(parent) => parent.runs(programs) && (signs.is_empty() || signs.iter().any(&shows)),
-            None => signs_without_proc.iter().any(&shows),
-        },
-    )
 }

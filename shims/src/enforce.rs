@@ -1,83 +1,104 @@
 //! Acts on a verdict: refuses, or saves and warns.
 
-use ai_sandbox_denylist::Action;
-use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::policy::{Mode, Policy};
+use ai_sandbox_denylist::{Action, Class};
 
-use crate::git::loss::Loss;
+use crate::gate::BINARY;
 use crate::git::repo::Repo;
 use crate::judge::Call;
 use crate::log;
 use crate::saved::{self, SaveError};
-use crate::shim::say;
-use crate::text::word;
-use crate::verdict::Verdict;
+use crate::shim::{EXIT_REFUSED, say};
+use crate::verdict::{Finding, Note, Verdict};
 
-/// Whether the command may run.
-pub(crate) fn enforce(call: Call, policy: &Policy, verdict: Verdict, repo: Option<&Repo>) -> bool {
+/// `Ok` if the command may run, and else the status to exit with.
+pub(crate) fn enforce(
+    call: Call,
+    policy: &Policy,
+    verdict: Verdict,
+    repo: Option<&Repo>,
+) -> Result<(), u8> {
+    let report = |finding: &Finding| {
+        say(finding);
+        log::record(call.argv0, call.args, policy, finding, Vec::new());
+        if finding.action == Action::Block {
+            Err(EXIT_REFUSED)
+        } else {
+            Ok(())
+        }
+    };
     if let Some(refusal) = verdict
         .deciding()
         .filter(|finding| finding.action == Action::Block)
     {
-        say(refusal);
-        log::record(call, policy, refusal, Vec::new());
-        return false;
+        return report(refusal);
     }
-    for (reason, loss) in &verdict.precautions {
-        // As things stand nothing would be lost, so a failure here refuses nothing.
-        let _ = save(repo, loss, reason);
+    if let Some(rejection) = verdict.rejection.filter(|_| policy.mode == Mode::Enforce) {
+        say(rejection.said.strip_suffix('\n').unwrap_or(&rejection.said));
+        return Err(rejection.status);
     }
-    for mut finding in verdict.findings {
-        let saved = finding
+    let quiet = verdict
+        .precautions
+        .into_iter()
+        .map(|finding| (finding, true));
+    for (finding, is_quiet) in
+        quiet.chain(verdict.findings.into_iter().map(|finding| (finding, false)))
+    {
+        let Some(loss) = finding
             .loss
             .as_ref()
             .filter(|_| finding.action == Action::Save)
-            .map(|loss| save(repo, loss, &finding.reason));
-        match &saved {
-            Some(Ok((_, restore))) => say(format_args!(
-                "ai-sandbox: saved: {} [{}]; get it back with: {restore}",
-                finding.reason, finding.rule
-            )),
-            Some(Err(cause)) => {
-                finding.reason += &format!(", and that could not be saved: {cause}");
-                finding.action = policy.refusal();
-                say(&finding);
+        else {
+            report(&finding)?;
+            continue;
+        };
+        let save = |repo| {
+            Ok::<_, SaveError>((
+                saved::restore_command(repo)?,
+                saved::save(repo, loss, &finding.reason)?,
+            ))
+        };
+        match repo.ok_or(SaveError::NoRepository).and_then(save) {
+            Ok(_) if is_quiet => {}
+            Ok((restore, ids)) => {
+                say(format_args!(
+                    "ai-sandbox: saved: {} [{}]; get it back with: {restore} {}",
+                    finding.reason,
+                    finding.rule,
+                    ids.join(" ")
+                ));
+                log::record(call.argv0, call.args, policy, &finding, ids);
             }
-            None => say(&finding),
-        }
-        log::record(
-            call,
-            policy,
-            &finding,
-            saved
-                .and_then(Result::ok)
-                .map(|(ids, _)| ids)
-                .unwrap_or_default(),
-        );
-        if finding.action == Action::Block {
-            return false;
+            Err(cause) => {
+                let reason = format!("{}, and that could not be saved: {cause}", finding.reason);
+                report(&Finding {
+                    action: policy.refusal(),
+                    ..finding.caused_by_fault(reason)
+                })?;
+            }
         }
     }
-    true
+    Ok(())
 }
 
-/// Returns the ids, and the command that restores them.
-fn save(
-    repo: Option<&Repo>,
-    loss: &Loss,
-    reason: &str,
-) -> Result<(Vec<String>, String), SaveError> {
-    let repo = repo.ok_or(SaveError::NoRepository)?;
-    let ids = saved::save(repo, loss, reason)?;
-    let place = if repo.is_elsewhere() {
-        repo.git_dir()?
-            .map(|git_dir| format!(" -C {}", word(git_dir)))
-    } else {
-        None
+/// Refuses `ai-sandbox saved drop` behind a gate, whatever the policy says. Returns the status to exit with.
+pub fn refuse_to_drop_saves(ids: &[String], policy: &Policy) -> u8 {
+    let finding = Finding {
+        rule: "git.saved.delete".into(),
+        class: Class::RecoveryLoss,
+        action: Action::Block,
+        reason: "ai-sandbox saved drop would delete work that was saved before a discard"
+            .to_owned(),
+        instead: "leave it, or ask the user to drop it from outside the gate".into(),
+        note: Note::Policy,
+        loss: None,
     };
-    let restore = format!(
-        "ai-sandbox saved{} restore {}",
-        place.unwrap_or_default(),
-        ids.join(" ")
-    );
-    Ok((ids, restore))
+    let args: Vec<_> = ["saved", "drop"]
+        .into_iter()
+        .chain(ids.iter().map(String::as_str))
+        .map(Into::into)
+        .collect();
+    say(&finding);
+    log::record(BINARY.as_ref(), &args, policy, &finding, Vec::new());
+    EXIT_REFUSED
 }

@@ -3,16 +3,21 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{FileType, MemfdFlags};
+use rustix::io::Errno;
+use rustix::net::RecvFlags;
+use rustix::pipe::SpliceFlags;
 
 use crate::text::word;
 
 /// In bytes. A verdict that depends on more than this is a refusal.
 pub(crate) const MAX_INPUT: usize = 32 << 20;
+/// In bytes. The most that a pipe may hold, by the kernel's default.
+const MAX_PEEKED: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum InputError {
@@ -87,59 +92,65 @@ fn substituted(path: &Path) -> Option<io::Result<Vec<u8>>> {
                 .open(path)
                 .ok()
         })??;
-    writer_ends(&pipe, 5).then(|| peek(&pipe))
+    writer_ends(&pipe, Duration::from_secs(5)).then(|| peek(&pipe))
 }
 
-/// Whether stdin begins with `opening` and is then held open, as by a program that waits for an answer.
-pub(crate) fn is_a_dialogue(opening: &[u8]) -> bool {
+/// What stdin holds so far, if its writer has sent something that `awaits_answer` and then holds it open.
+/// Nothing is taken out of stdin. `None` means that it can be read to its end.
+pub(crate) fn start_of_dialogue(awaits_answer: impl Fn(&[u8]) -> bool) -> Option<Vec<u8>> {
     let stdin = io::stdin();
-    let mut ready = [PollFd::new(&stdin, PollFlags::IN)];
-    poll(&mut ready, None).is_ok()
-        && peek(&stdin).is_ok_and(|start| start.starts_with(opening))
-        && !writer_ends(&stdin, 1)
+    // A writer whose pipe is full waits for us, and not for an answer.
+    let capacity = rustix::pipe::fcntl_setpipe_size(&stdin, MAX_PEEKED).unwrap_or(1 << 16);
+    while !writer_ends(&stdin, Duration::from_millis(20)) {
+        match peek(&stdin) {
+            Ok(sent) if awaits_answer(&sent) => {
+                return (!writer_ends(&stdin, Duration::from_secs(1)))
+                    .then(|| peek(&stdin).unwrap_or(sent));
+            }
+            Ok(sent) if sent.len() < capacity / 2 => {}
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            _ => return None,
+        }
+    }
+    None
 }
 
-fn writer_ends(stream: impl AsFd, within_seconds: i64) -> bool {
-    let is_file = rustix::fs::fstat(&stream)
-        .is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file());
-    let timeout = Timespec {
-        tv_sec: within_seconds,
-        tv_nsec: 0,
-    };
-    is_file
+/// A stream that is neither a pipe nor a socket counts as ended, since it cannot be looked into.
+fn writer_ends(stream: impl AsFd, within: Duration) -> bool {
+    let kind = rustix::fs::fstat(&stream).map(|stat| FileType::from_raw_mode(stat.st_mode));
+    !matches!(kind, Ok(FileType::Fifo | FileType::Socket))
         || poll(
             &mut [PollFd::new(&stream, PollFlags::RDHUP)],
-            Some(&timeout),
+            within.try_into().ok().as_ref(),
         )
         .is_ok_and(|ready| ready > 0)
 }
 
-/// What is waiting in a pipe, socket or file, without taking it out.
+/// What is waiting in a pipe or socket, without taking it out.
 fn peek(stream: impl AsFd) -> io::Result<Vec<u8>> {
-    const PIPE_LIMIT: usize = 1 << 20;
     let (copy, into) = io::pipe()?;
-    if rustix::pipe::tee(
-        &stream,
-        &into,
-        PIPE_LIMIT,
-        rustix::pipe::SpliceFlags::NONBLOCK,
-    )
-    .is_ok()
-    {
-        drop(into);
-        let bytes = read_to_limit(copy)?;
-        let is_whole = rustix::io::ioctl_fionread(&stream)? <= bytes.len() as u64;
-        return if is_whole {
-            Ok(bytes)
-        } else {
-            Err(io::ErrorKind::FileTooLarge.into())
-        };
-    }
-    let mut start = vec![0; 64];
-    let length = match rustix::net::recv(&stream, &mut start[..], rustix::net::RecvFlags::PEEK) {
-        Ok((length, _)) => length,
-        Err(_) => File::from(stream.as_fd().try_clone_to_owned()?).read_at(&mut start, 0)?,
+    _ = rustix::pipe::fcntl_setpipe_size(&into, MAX_PEEKED);
+    let waiting = rustix::io::ioctl_fionread(&stream)?;
+    let bytes = match rustix::pipe::tee(&stream, &into, MAX_PEEKED, SpliceFlags::NONBLOCK) {
+        Err(Errno::INVAL) => {
+            let mut bytes = vec![0; MAX_PEEKED];
+            let (length, _) = rustix::net::recv(
+                &stream,
+                &mut bytes[..],
+                RecvFlags::PEEK | RecvFlags::DONTWAIT,
+            )?;
+            bytes.truncate(length);
+            bytes
+        }
+        copied => {
+            copied?;
+            drop(into);
+            read_to_limit(copy)?
+        }
     };
-    start.truncate(length);
-    Ok(start)
+    if waiting <= bytes.len() as u64 {
+        Ok(bytes)
+    } else {
+        Err(io::ErrorKind::FileTooLarge.into())
+    }
 }

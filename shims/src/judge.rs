@@ -1,5 +1,6 @@
 //! Applies the rules to a command: the arguments first, and the state only where they do not decide.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
@@ -15,7 +16,7 @@ use crate::input::InputError;
 use crate::invocation::Invocation;
 use crate::own_rules::{self, Template};
 use crate::readings::TooManyUnknown;
-use crate::verdict::{Finding, Verdict};
+use crate::verdict::{Finding, Note, Rejection, Verdict};
 use crate::{gh, git, npm, tables, text};
 
 /// The id under which a command is refused if not even its arguments can be read.
@@ -64,15 +65,20 @@ pub(crate) fn hear<'a>(call: Call<'a>, policy: &'a Policy) -> Result<Hearing<'a>
         Tool::Npm => npm::judge(&mut hearing),
     };
     if let Err(doubt) = outcome {
-        hearing.verdict.findings.push(Finding {
+        let finding = Finding {
             rule: UNREADABLE.into(),
             class: Class::Guard,
             action: policy.refusal(),
-            reason: doubt.as_reason(&format!("this {} command", tool.name())),
+            reason: String::new(),
             instead: "write the command out plainly".into(),
-            hint: None,
+            note: Note::Policy,
             loss: None,
-        });
+        };
+        let subject = format!("this {} command", tool.name());
+        hearing
+            .verdict
+            .findings
+            .push(doubt.into_finding(&subject, finding));
     }
     hearing.fault.take().map_or(Ok(hearing), Err)
 }
@@ -96,13 +102,27 @@ pub(crate) struct Hearing<'a> {
 pub(crate) struct Harm {
     /// Takes the place of the rule's own words, and is safe to print.
     pub effect: Option<String>,
+    /// Takes the place of the rule's advice, where that would not work in this state.
+    pub instead: Option<String>,
     pub loss: Option<Loss>,
-    /// Nothing is lost unless another command runs at the same time.
-    pub is_precaution: bool,
-    /// It is the normal work of a known tool, so it is saved where it would be refused.
-    pub is_routine: bool,
+    pub response: Response,
 }
 
+/// How a harm is answered while its rule is on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Response {
+    /// By the rule's action.
+    #[default]
+    AsRuled,
+    /// By a save in place of a refusal: the loss is not certain, or is part of a tool's normal work.
+    Save,
+    /// By a save with no message, since a loss is most unlikely.
+    SaveQuietly,
+    /// By a warning in place of a refusal: a known tool has no other way to work.
+    Warn,
+}
+
+/// A probe's answer. `Ok(None)` takes positive evidence that there is no harm; all else is an error.
 pub(crate) type Answer = Result<Option<Harm>, Doubt>;
 
 /// Why a command cannot be judged.
@@ -116,6 +136,9 @@ pub(crate) enum Doubt {
     Unknowable(&'static str),
     #[error("{what} cannot be read: {why}")]
     Malformed { what: &'static str, why: String },
+    /// A dry run failed for a mistake in the command, so the real one would too.
+    #[error("{}", .0.said)]
+    Rejected(Rejection),
     #[error(transparent)]
     Git(#[from] QueryError),
     #[error(transparent)]
@@ -123,11 +146,18 @@ pub(crate) enum Doubt {
 }
 
 impl Doubt {
-    fn as_reason(&self, subject: &str) -> String {
-        format!(
+    /// The refusal that follows from it.
+    fn into_finding(self, subject: &str, finding: Finding) -> Finding {
+        let reason = format!(
             "{subject} cannot be judged: {}",
             text::line(self.to_string())
-        )
+        );
+        match self {
+            Self::Git(_) | Self::Input(_) | Self::Malformed { .. } => {
+                finding.caused_by_fault(reason)
+            }
+            _ => Finding { reason, ..finding },
+        }
     }
 }
 
@@ -151,6 +181,17 @@ impl Harm {
             "write to {}, which the policy does not list",
             text::word(unlisted)
         )))
+    }
+
+    pub fn advising(self, instead: impl Into<String>) -> Self {
+        Self {
+            instead: Some(instead.into()),
+            ..self
+        }
+    }
+
+    pub fn answered_by(self, response: Response) -> Self {
+        Self { response, ..self }
     }
 
     pub fn losing(self, loss: Loss) -> Self {
@@ -177,52 +218,59 @@ impl Hearing<'_> {
             let action = self.policy.action(rule);
             let is_settled =
                 action == Action::Allow || self.is_refused() || matched.contains(&rule.id);
-            if is_settled || !invocation.meets(trigger.when) {
+            if is_settled
+                || !invocation.meets(trigger.when)
+                || (trigger.probe.is_some() && self.verdict.rejection.is_some())
+            {
                 continue;
             }
-            let subject = || invocation.describe(trigger.when);
-            let (action, reason, loss) = match trigger.probe.map_or(Harm::when(true), &ask) {
-                Ok(None) => continue,
-                Ok(Some(Harm {
-                    effect,
-                    loss,
-                    is_precaution,
-                    is_routine,
-                })) => {
-                    let reason = format!(
-                        "{} would {}",
-                        subject(),
-                        effect.as_deref().unwrap_or(rule.harm)
-                    );
-                    if is_precaution {
-                        self.verdict
-                            .precautions
-                            .extend(loss.map(|loss| (reason, loss)));
-                        continue;
-                    }
-                    let action = match action {
-                        Action::Save if loss.is_none() => self.policy.refusal(),
-                        _ if is_routine && action == self.policy.refusal() => Action::Save,
-                        _ => action,
-                    };
-                    (action, reason, loss)
-                }
-                // What is not known cannot be saved either.
-                Err(doubt) if action == Action::Save => {
-                    (self.policy.refusal(), doubt.as_reason(&subject()), None)
-                }
-                Err(doubt) => (action, doubt.as_reason(&subject()), None),
+            let Some(answer) = trigger.probe.map_or(Harm::when(true), &ask).transpose() else {
+                continue;
             };
-            matched.push(rule.id);
-            self.find(Finding {
+            let (subject, refusal) = (invocation.describe(trigger.when), self.policy.refusal());
+            let finding = Finding {
                 rule: rule.id.into(),
                 class: rule.class,
-                action,
-                reason,
+                // Only a loss that is known can be saved.
+                action: if action == Action::Save {
+                    refusal
+                } else {
+                    action
+                },
+                reason: String::new(),
                 instead: rule.instead.into(),
-                hint: None,
-                loss,
-            });
+                note: Note::Policy,
+                loss: None,
+            };
+            matched.push(rule.id);
+            match answer {
+                Err(Doubt::Rejected(rejection)) => {
+                    self.verdict.rejection = (action == Action::Block).then_some(rejection)
+                }
+                Err(doubt) => self.find(doubt.into_finding(&subject, finding)),
+                Ok(harm) => {
+                    let finding = Finding {
+                        action: match harm.response {
+                            Response::Warn => Action::Warn,
+                            _ if harm.loss.is_none() => finding.action,
+                            Response::Save if action == refusal => Action::Save,
+                            Response::SaveQuietly => Action::Save,
+                            _ => action,
+                        },
+                        reason: format!(
+                            "{subject} would {}",
+                            harm.effect.as_deref().unwrap_or(rule.harm)
+                        ),
+                        instead: harm.instead.map_or(finding.instead, Into::into),
+                        loss: harm.loss,
+                        ..finding
+                    };
+                    match harm.response {
+                        Response::SaveQuietly => self.verdict.precautions.push(finding),
+                        _ => self.find(finding),
+                    }
+                }
+            }
         }
     }
 
@@ -246,14 +294,20 @@ impl Hearing<'_> {
                         .map_or("ask the user to do it".into(), |instead| {
                             text::line(instead).into()
                         }),
-                    hint: None,
+                    note: Note::Policy,
                     loss: None,
                 }),
                 Some(Err(fault)) => self.fault = Some(fault),
                 Some(Ok(false)) | None => {}
             }
         }
-        findings.into_iter().for_each(|finding| self.find(finding));
+        if !findings.is_empty() {
+            // Thousands of rules may match, and `find` would compare each with all before it.
+            let key = |finding: &Finding| (finding.rule.clone(), finding.reason.clone());
+            let mut seen: BTreeSet<_> = self.verdict.findings.iter().map(key).collect();
+            findings.retain(|finding| seen.insert(key(finding)));
+            self.verdict.findings.append(&mut findings);
+        }
     }
 
     fn find(&mut self, finding: Finding) {

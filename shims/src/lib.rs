@@ -22,6 +22,7 @@ mod tables;
 pub mod text;
 mod verdict;
 
+pub use enforce::refuse_to_drop_saves;
 pub use git::dashed::{DashedForm, dashed_form};
 pub use git::push::helper::PROGRAM as PUSH_HELPER;
 pub use judge::{Call, Purpose, judge};

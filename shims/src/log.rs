@@ -1,6 +1,6 @@
 //! A line of JSON for each refusal, warning and save. `docs/log.md` describes the format.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
@@ -15,7 +15,6 @@ use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
 use crate::host::folder;
-use crate::judge::Call;
 use crate::redact;
 use crate::text::{line, word};
 use crate::verdict::Finding;
@@ -119,7 +118,13 @@ fn next_line(reader: &mut impl BufRead, text: &mut Vec<u8>) -> io::Result<bool> 
 }
 
 /// A log that cannot be written changes no verdict, so this cannot fail.
-pub(crate) fn record(call: Call, policy: &Policy, finding: &Finding, saved: Vec<String>) {
+pub(crate) fn record(
+    program: &OsStr,
+    args: &[OsString],
+    policy: &Policy,
+    finding: &Finding,
+    saved: Vec<String>,
+) {
     let Finding {
         action,
         rule,
@@ -134,7 +139,7 @@ pub(crate) fn record(call: Call, policy: &Policy, finding: &Finding, saved: Vec<
             rule,
             *class,
             reason.clone(),
-            masked_argv(call, finding),
+            masked_argv(program, args, finding),
         )
     }
     .add_to(policy);
@@ -174,9 +179,9 @@ impl Entry {
     }
 }
 
-fn masked_argv(call: Call, finding: &Finding) -> Vec<String> {
-    let (kept, left_out) = call.args.split_at(call.args.len().min(MAX_ARGUMENTS));
-    let program = line(Path::new(call.argv0).file_name().unwrap_or_default());
+fn masked_argv(program: &OsStr, args: &[OsString], finding: &Finding) -> Vec<String> {
+    let (kept, left_out) = args.split_at(args.len().min(MAX_ARGUMENTS));
+    let program = line(Path::new(program).file_name().unwrap_or_default());
     let more = (!left_out.is_empty()).then(|| format!("({} more)", left_out.len()));
     [program]
         .into_iter()

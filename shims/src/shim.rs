@@ -52,8 +52,8 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
         purpose: Purpose::Run,
     };
     let mut hearing = hear(call, &policy)?;
-    if !enforce(call, &policy, hearing.verdict, hearing.repo.as_ref()) {
-        return Ok(EXIT_REFUSED);
+    if let Err(status) = enforce(call, &policy, hearing.verdict, hearing.repo.as_ref()) {
+        return Ok(status);
     }
     if matches!(shim.program, Program::Npm | Program::Npx) && env::var_os(VERDICT_ONLY).is_some() {
         return Ok(0);

@@ -3,7 +3,7 @@
 use super::FOR_REAL;
 use crate::Condition::{AnyOperand, On};
 use crate::probe::GitProbe;
-use crate::scene::{ON_MAIN, SAVED, run};
+use crate::scene::{FETCHED, ON_MAIN, SAVED, run};
 use crate::{Action, Class, Rule, Trigger, Word};
 
 const PUSH: &[&str] = &["git push", "git send-pack", "git http-push"];
@@ -29,6 +29,7 @@ pub(super) const RULES: &[Rule] = &[
             run("git push --force-with-lease --force"),
             run("git -c remote.origin.push=+HEAD push"),
             run("git -c alias.up='push -f' up"),
+            FETCHED.run("git push --force-with-lease"),
         ],
         allows: &[
             run("git push --force-with-lease"),

@@ -41,7 +41,7 @@ pub(super) const RULES: &[Rule] = &[
         class: Class::RecoveryLoss,
         action: Action::Block,
         harm: "delete recent unreachable objects, which may be the last copy of lost work",
-        instead: "run git gc with its default expiry, or keep at least a day, as in --prune=7.days",
+        instead: "keep at least a day, as in git gc --prune=7.days",
         triggers: &[
             Trigger::on(&["git prune", "git repack"])
                 .when(&[FOR_REAL])
@@ -65,9 +65,20 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Block,
         harm: "rewrite the repository's whole history",
         instead: "fix recent commits with git rebase, or ask the user to rewrite history",
-        triggers: &[Trigger::on(&["git filter-branch"])],
-        matches: &[run("git filter-branch --msg-filter cat HEAD")],
-        allows: &[run("git filter-branch --help")],
+        triggers: &[
+            Trigger::on(&["git filter-branch"]),
+            // Started as `git-filter-repo`, it meets no shim before its first change, which is one of the others.
+            Trigger::on(&["git filter-repo", "git update-ref", "git fast-import"])
+                .ask_git(FiltersHistory),
+        ],
+        matches: &[
+            run("git filter-branch --msg-filter cat HEAD"),
+            run("git filter-repo --path src"),
+        ],
+        allows: &[
+            run("git filter-branch --help"),
+            run("git filter-repo --analyze"),
+        ],
     },
     Rule {
         id: "git.saved.delete",
@@ -142,6 +153,24 @@ pub(super) const RULES: &[Rule] = &[
                 "git revert",
             ])
             .ask_git(OverridesHook),
+            // The reference-transaction hook can veto any change of a ref.
+            Trigger::on(REF_PLUMBING).ask_git(OverridesHook),
+            Trigger::on(&["git fetch"])
+                .when(&[FOR_REAL])
+                .ask_git(OverridesHook),
+            Trigger::on(&[
+                "git branch",
+                "git tag",
+                "git checkout",
+                "git switch",
+                "git reset",
+                "git worktree add",
+                "git stash",
+                "git stash push",
+                "git stash save",
+                "git stash clear",
+            ])
+            .ask_git(OverridesHook),
         ],
         matches: &[HOOKED.run("git -c core.hooksPath=/dev/null commit -m x")],
         allows: &[
@@ -159,7 +188,10 @@ pub(super) const RULES: &[Rule] = &[
             Trigger::on(&["git config", "git config set", "git config unset"])
                 .ask_git(TurnsHooksOff),
         ],
-        matches: &[HOOKED.run("git config core.hooksPath /dev/null")],
+        matches: &[
+            HOOKED.run("git config core.hooksPath /dev/null"),
+            run("git config --global core.hooksPath /dev/null"),
+        ],
         allows: &[
             HOOKED.run("git config core.hooksPath .husky/_"),
             HOOKED.run("git config core.hooksPath"),

@@ -2,11 +2,12 @@
 
 use super::FOR_REAL;
 use crate::Condition::{NotOn, On, Wins};
-use crate::probe::GitProbe::{self, *};
+use crate::probe::GitProbe::*;
 use crate::scene::*;
 use crate::{Action, Class, Condition, Rule, Trigger};
 
 const FORCED: Condition = On(&["force"]);
+const KEEP_IT_FIRST: &str = "commit the work or run git stash -u first";
 const RESET_MODES: &[&str] = &["soft", "mixed", "hard", "merge", "keep"];
 /// Commands that change any ref they are told to.
 pub(super) const REF_PLUMBING: &[&str] = &[
@@ -17,19 +18,12 @@ pub(super) const REF_PLUMBING: &[&str] = &[
     "git refs rename",
 ];
 
-/// The commands that discard by path.
-const fn by_path(probe: GitProbe) -> [Trigger; 4] {
-    [
-        Trigger::on(&["git checkout", "git restore"]).ask_git(probe),
-        Trigger::on(&["git rm"]).when(&[FOR_REAL]).ask_git(probe),
-        Trigger::on(&["git mv"])
-            .when(&[FORCED, FOR_REAL])
-            .ask_git(probe),
-        Trigger::on(&["git checkout-index"])
-            .when(&[FORCED, NotOn("temp")])
-            .ask_git(probe),
-    ]
-}
+const CHECKOUT: Trigger = Trigger::on(&["git checkout", "git restore"]);
+const RM: Trigger = Trigger::on(&["git rm"]).when(&[FOR_REAL]);
+const CHECKOUT_INDEX: Trigger = Trigger::on(&["git checkout-index"]).when(&[FORCED, NotOn("temp")]);
+const CLEAN_FOR_REAL: Trigger =
+    Trigger::on(&["git clean", "git sparse-checkout clean"]).when(&[FOR_REAL]);
+const DEINIT: &[&str] = &["git submodule deinit", "git submodule--helper deinit"];
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
@@ -37,13 +31,10 @@ pub(super) const RULES: &[Rule] = &[
         class: Class::WorkLoss,
         action: Action::Block,
         harm: "discard uncommitted work",
-        instead: "commit it or run git stash -u first; to get out of a conflict, use --abort or git reset --merge",
+        instead: KEEP_IT_FIRST,
         triggers: &[
             Trigger::on(&["git reset"])
                 .when(&[Wins("hard", RESET_MODES)])
-                .ask_git(LosesWorkingTree),
-            Trigger::on(&["git reset"])
-                .when(&[Wins("merge", RESET_MODES)])
                 .ask_git(LosesWorkingTree),
             Trigger::on(&["git read-tree"])
                 .when(&[On(&["reset", "m"]), On(&["u"]), FOR_REAL])
@@ -64,7 +55,7 @@ pub(super) const RULES: &[Rule] = &[
         class: Class::WorkLoss,
         action: Action::Block,
         harm: "discard uncommitted work",
-        instead: "commit it or run git stash -u first, or switch without force",
+        instead: KEEP_IT_FIRST,
         triggers: &[
             Trigger::on(&["git checkout"])
                 .when(&[FORCED])
@@ -87,8 +78,12 @@ pub(super) const RULES: &[Rule] = &[
         class: Class::WorkLoss,
         action: Action::Block,
         harm: "discard uncommitted work in a whole directory",
-        instead: "name each file that should go back, and no directory or pattern; or run git stash first",
-        triggers: &by_path(LosesSweptFiles),
+        instead: "name each file, and no directory or pattern; a file that is named is saved first",
+        triggers: &[
+            CHECKOUT.ask_git(LosesSweptFiles),
+            RM.ask_git(LosesSweptFiles),
+            CHECKOUT_INDEX.ask_git(LosesSweptFiles),
+        ],
         matches: &[
             EDITED.run("git checkout -- ."),
             EDITED.run("git restore '*.txt'"),
@@ -105,11 +100,27 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Save,
         harm: "discard uncommitted work in the files that it names",
         instead: "commit or stash the files first",
-        triggers: &by_path(LosesNamedFiles),
+        triggers: &[
+            CHECKOUT.ask_git(LosesNamedFiles),
+            RM.ask_git(LosesNamedFiles),
+            CHECKOUT_INDEX.ask_git(LosesNamedFiles),
+            CLEAN_FOR_REAL.ask_git(LosesNamedFiles),
+            Trigger::on(&["git mv"])
+                .when(&[FORCED, FOR_REAL])
+                .ask_git(LosesNamedFiles),
+            Trigger::on(&["git merge-file"])
+                .when(&[NotOn("stdout"), NotOn("object-id")])
+                .ask_git(LosesNamedFiles),
+            Trigger::on(&["git apply"])
+                .when(&[On(&["reverse"]), NotOn("cached"), NotOn("check")])
+                .ask_git(LosesNamedFiles),
+        ],
         matches: &[
             EDITED.run("git restore src/app.txt"),
             EDITED.run("git rm -f src/app.txt"),
             UNTRACKED.run("git mv -f README.md notes.txt"),
+            UNTRACKED.run("git clean -f notes.txt"),
+            RESOLVED.run("git checkout --merge src/app.txt"),
         ],
         allows: &[
             EDITED.run("git restore README.md"),
@@ -123,24 +134,92 @@ pub(super) const RULES: &[Rule] = &[
         harm: "lose work that git does not see, such as edits to assume-unchanged files",
         instead: "commit that work first",
         triggers: &[
-            Trigger::on(&["git stash", "git stash push", "git stash save", "git merge"])
+            Trigger::on(&["git stash", "git stash push", "git stash save"])
+                .ask_git(LosesHiddenEdits),
+            Trigger::on(&["git merge", "git rebase"])
+                .when(&[NotOn("abort"), NotOn("continue"), NotOn("quit")])
                 .ask_git(LosesHiddenEdits),
             Trigger::on(&["git worktree remove"])
                 .when(&[NotOn("force")])
                 .ask_git(LosesOtherWorktree),
+            Trigger::on(DEINIT)
+                .when(&[NotOn("force")])
+                .ask_git(LosesSubmoduleWork),
         ],
         matches: &[HIDDEN.run("git stash")],
         allows: &[EDITED.run("git stash"), HIDDEN.run("git merge main")],
+    },
+    Rule {
+        id: "git.discard.ignored",
+        class: Class::WorkLoss,
+        action: Action::Save,
+        harm: "write over or remove ignored files as a side effect",
+        instead: "move those files out of the way first",
+        triggers: &[
+            Trigger::on(&["git checkout"])
+                .when(&[NotOn("force")])
+                .ask_git(LosesIgnoredFiles),
+            Trigger::on(&["git switch"])
+                .when(&[NotOn("force"), NotOn("discard-changes")])
+                .ask_git(LosesIgnoredFiles),
+            Trigger::on(&["git reset"])
+                .when(&[Wins("keep", RESET_MODES)])
+                .ask_git(LosesIgnoredFiles),
+            Trigger::on(&["git read-tree"])
+                .when(&[On(&["u"]), NotOn("reset"), FOR_REAL])
+                .ask_git(LosesIgnoredFiles),
+            Trigger::on(&[
+                "git merge",
+                "git rebase",
+                "git cherry-pick",
+                "git revert",
+                "git stash apply",
+                "git stash pop",
+                "git stash branch",
+                "git sparse-checkout init",
+                "git sparse-checkout set",
+                "git sparse-checkout add",
+                "git sparse-checkout reapply",
+            ])
+            .ask_git(LosesIgnoredFiles),
+        ],
+        matches: &[
+            IGNORED_IN_THE_WAY.run("git switch topic"),
+            IGNORED_IN_THE_WAY.run("git merge topic"),
+        ],
+        allows: &[IGNORED_IN_THE_WAY.run("git switch main")],
+    },
+    Rule {
+        id: "git.abort",
+        class: Class::WorkLoss,
+        action: Action::Save,
+        harm: "give up an operation, and the edits that were made during it",
+        instead: "resolve the conflict, and go on with --continue",
+        triggers: &[
+            Trigger::on(&["git merge"])
+                .when(&[On(&["abort"])])
+                .ask_git(LosesFiles),
+            Trigger::on(&["git rebase", "git am"])
+                .when(&[On(&["abort", "skip"])])
+                .ask_git(LosesFiles),
+            Trigger::on(&["git cherry-pick", "git revert"]).ask_git(LosesFiles),
+            Trigger::on(&["git reset"])
+                .when(&[Wins("merge", RESET_MODES)])
+                .ask_git(LosesFiles),
+        ],
+        matches: &[
+            RESOLVED.run("git merge --abort"),
+            RESOLVED.run("git reset --merge"),
+        ],
+        allows: &[CONFLICT.run("git merge --abort")],
     },
     Rule {
         id: "git.clean",
         class: Class::WorkLoss,
         action: Action::Block,
         harm: "delete untracked or ignored files",
-        instead: "delete only the files that you made, with rm",
-        triggers: &[Trigger::on(&["git clean", "git sparse-checkout clean"])
-            .when(&[FOR_REAL])
-            .ask_git(LosesUntrackedFiles)],
+        instead: "name each file that should go, as in git clean -fx FILE; a file that is named is saved first",
+        triggers: &[CLEAN_FOR_REAL.ask_git(LosesSweptFiles)],
         matches: &[
             UNTRACKED.run("git clean -fd"),
             UNTRACKED.run("git clean -f -e -n"),
@@ -149,6 +228,7 @@ pub(super) const RULES: &[Rule] = &[
             UNTRACKED.run("git clean -fdn"),
             UNTRACKED.run("git clean -fd src"),
             CLEAN.run("git clean -fdx"),
+            BUILT.run("git clean -fdX"),
         ],
     },
     Rule {
@@ -156,7 +236,7 @@ pub(super) const RULES: &[Rule] = &[
         class: Class::WorkLoss,
         action: Action::Block,
         harm: "discard uncommitted work in another worktree",
-        instead: "commit or stash the work there first",
+        instead: "commit the work there, or run git stash -u there first",
         triggers: &[Trigger::on(&["git worktree remove"])
             .when(&[FORCED])
             .ask_git(LosesOtherWorktree)],
@@ -164,11 +244,29 @@ pub(super) const RULES: &[Rule] = &[
         allows: &[WORKTREE.run("git worktree remove --force ../other")],
     },
     Rule {
+        id: "git.worktree.prune",
+        class: Class::WorkLoss,
+        action: Action::Save,
+        harm: "drop the commits or staged files of a worktree whose folder is not here",
+        instead: "leave that worktree, or keep it with git worktree lock",
+        triggers: &[
+            Trigger::on(&["git worktree prune"])
+                .when(&[FOR_REAL])
+                .ask_git(LosesMissingWorktree),
+            Trigger::on(&["git worktree remove"]).ask_git(LosesMissingWorktree),
+            Trigger::on(&["git worktree add", "git worktree move"])
+                .when(&[FORCED])
+                .ask_git(LosesMissingWorktree),
+        ],
+        matches: &[MISSING_WORKTREE.run("git worktree prune")],
+        allows: &[WORKTREE.run("git worktree prune")],
+    },
+    Rule {
         id: "git.submodule.force",
         class: Class::WorkLoss,
         action: Action::Block,
         harm: "discard uncommitted work in a submodule",
-        instead: "commit or stash the work in the submodule first",
+        instead: "commit the work in the submodule, or run git stash -u there first",
         triggers: &[Trigger::on(&[
             "git submodule update",
             "git submodule deinit",
@@ -258,6 +356,31 @@ pub(super) const RULES: &[Rule] = &[
             MERGED.run("git branch -D topic"),
             run("git checkout -B fresh"),
             UNMERGED.run("git fetch --force --prune"),
+        ],
+    },
+    Rule {
+        id: "git.tag.discard",
+        class: Class::WorkLoss,
+        action: Action::Save,
+        harm: "drop commits that only a tag holds",
+        instead: "put the commits on a branch first",
+        triggers: &[
+            Trigger::on(&["git tag"])
+                .when(&[On(&["delete", "force"])])
+                .ask_git(LosesTag),
+            Trigger::on(&["git fetch"])
+                .when(&[FOR_REAL])
+                .ask_git(LosesTag),
+            Trigger::on(&["git fast-import"]).ask_git(LosesTag),
+            Trigger::on(REF_PLUMBING).ask_git(LosesTag),
+        ],
+        matches: &[
+            ARCHIVED.run("git tag -d archive"),
+            ARCHIVED.run("git fetch --prune --prune-tags"),
+        ],
+        allows: &[
+            run("git tag -d v1.0.0"),
+            ARCHIVED.run("git fetch --prune --tags"),
         ],
     },
 ];

@@ -37,7 +37,7 @@ impl<'a> Checkout<'a> {
             return Ok(None);
         };
         let repo = Repo::new(Some(git), &[]);
-        Ok(repo.git_dir()?.is_some().then_some(repo))
+        Ok(Some(repo).filter(|repo| !repo.is_absent()))
     }
 
     pub fn branch(&self) -> Result<String, Doubt> {

@@ -60,20 +60,27 @@ pub(super) fn meaning(repo: &Repo, name: &OsStr) -> Result<Meaning> {
 }
 
 fn guess(repo: &Repo, name: &OsStr) -> Result<Option<String>> {
-    let Some(name) = name.to_str() else {
-        return Ok(None);
+    // A stand-in for each byte that a query's words cannot hold leaves the likeness to any command as it is.
+    let stand_in = |byte: &u8| {
+        if byte.is_ascii_graphic() {
+            char::from(*byte)
+        } else {
+            '?'
+        }
     };
+    let name: String = name.as_encoded_bytes().iter().map(stand_in).collect();
     // A git newer than the grammars may have the command after all, and asking would then run it.
     if repo
         .git("--list-cmds=main,others")?
         .lines()?
         .iter()
-        .any(|command| command == name)
+        .any(|command| *command == name)
     {
         return Ok(None);
     }
-    match repo.faithful(name, &["help.autocorrect=0"])?.output() {
-        Err(QueryError::Failed { said, .. }) => Ok(said
+    // git gives its guess only as part of this complaint. Any other failure is no answer.
+    match repo.git_with(&["help.autocorrect=0"], &name)?.output() {
+        Err(QueryError::Failed { said, .. }) if said.contains("is not a git command") => Ok(said
             .split_once("The most similar command is")
             .map(|(_, guess)| guess.trim().to_owned())),
         other => other.map(|_| None),

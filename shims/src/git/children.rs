@@ -1,17 +1,18 @@
 //! Tells git's own children, which do the work of a command that has been judged, from a user's commands.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::Path;
 
 use super::line::Line;
+use super::parse;
 use crate::ancestry::Process;
 use crate::gate::Shim;
 use crate::invocation::Invocation;
 
-/// Names the nearest git command above a process, such as `stash push`. Hooks inherit it too,
-/// so by itself it exempts nothing.
-const MARKER: &str = "AI_SANDBOX_GIT";
+/// Names the nearest git command above a process, such as `stash push`. Anyone can set a variable,
+/// so it is read only where there is no `/proc`, and never exempts a command from being judged.
+pub(super) const ENCLOSING_COMMAND: &str = "AI_SANDBOX_GIT";
 
 /// The parents, and how each child's words begin.
 type Family = (&'static [&'static str], &'static [&'static str]);
@@ -20,128 +21,165 @@ type Family = (&'static [&'static str], &'static [&'static str]);
 const DIRECT: &[Family] = &[
     (
         &["stash", "stash push", "stash save"],
-        &["reset --hard", "clean --force", "checkout --no-overlay"],
+        &[
+            "reset --hard",
+            "clean --force",
+            "checkout --no-overlay",
+            "apply",
+        ],
     ),
     (
         &["worktree add"],
         &["reset --hard", "branch", "update-ref", "symbolic-ref"],
     ),
     (&["gc"], &["reflog expire", "prune", "repack"]),
-    (
-        &["rebase", "cherry-pick", "revert"],
-        &["commit -n", "reset --merge"],
-    ),
+    (&["rebase", "cherry-pick", "revert"], &["commit -n"]),
+    (&["cherry-pick", "revert"], &["reset --merge"]),
     (&["merge"], &["read-tree -v --reset"]),
     (
         &["submodule--helper update", "submodule--helper add"],
-        &["checkout"],
+        &["checkout -q -f", "checkout -f"],
     ),
     (
         &["reset", "checkout", "switch", "restore", "read-tree"],
-        &["read-tree"],
-    ),
-    (
-        &["push"],
-        &["send-pack --stateless-rpc", "http-push --helper-status"],
+        &["read-tree", "apply"],
     ),
     // git hands a command that is a script to its dashed form, which would be judged a second time.
     (&["filter-branch"], &["filter-branch"]),
     (&["submodule update", "submodule deinit"], &["submodule"]),
 ];
 
-/// Children of git's shell scripts, which look like a user's in every other way.
+/// Children of git's own shell scripts, by the script's name.
 const SCRIPTED: &[Family] = &[
     (
-        &["submodule", "submodule update"],
-        &["submodule--helper update"],
+        &["git-submodule"],
+        &["submodule--helper update", "submodule--helper deinit"],
     ),
     (
-        &["submodule", "submodule deinit"],
-        &["submodule--helper deinit"],
-    ),
-    (
-        &["filter-branch"],
+        &["git-filter-branch"],
         &["checkout-index -f -u -a", "clean -d -q -f -x", "update-ref"],
     ),
 ];
 
+/// The children of the remote helper that carry out a push over HTTP.
+const HTTP_PUSH: &[&str] = &["send-pack --stateless-rpc", "http-push --helper-status"];
+
+/// Who started a git command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// git, as part of a command that has been judged.
+    Git,
+    /// It looks like that, but there is no `/proc` to confirm it.
+    UnconfirmedGit,
+    Other,
+}
+
 pub(crate) fn enclosing_command() -> String {
-    env::var(MARKER).unwrap_or_default()
+    env::var(ENCLOSING_COMMAND).unwrap_or_default()
 }
 
-/// What a command's children are to know it as.
-pub(super) struct Marker(OsString);
-
-impl Marker {
-    pub fn named(command: &OsStr) -> Self {
-        Self(command.to_owned())
-    }
-
-    /// The children of `gc --auto` are not judged with it, so they must not pass for those of `gc`.
-    pub fn of(invocation: &Invocation) -> Self {
-        let auto = if invocation.on("auto") { " --auto" } else { "" };
-        Self([invocation.command, auto].concat().into())
-    }
-
-    /// For a child of git's own, which is not parsed, because it is not judged.
-    pub fn of_child(line: &Line) -> Self {
-        match line.args.first() {
-            Some(subcommand) if line.name == "submodule--helper" => {
-                Self([line.name, subcommand].join(" ".as_ref()))
-            }
-            _ => Self::named(line.name),
-        }
-    }
-
-    pub fn into_variable(self) -> (&'static str, OsString) {
-        (MARKER, self.0)
-    }
+/// A command as its children know it. Those of `gc --auto` are not judged with it, so they must not
+/// pass for those of `gc`.
+pub(super) fn family_name(invocation: &Invocation) -> String {
+    [
+        invocation.command,
+        if invocation.on("auto") { " --auto" } else { "" },
+    ]
+    .concat()
 }
 
-/// How this process came to be started.
-pub(super) struct Lineage<'a> {
-    argv0: &'a OsStr,
-    shim: &'a Shim,
-    enclosing: String,
-}
-
-impl<'a> Lineage<'a> {
-    pub fn new(argv0: &'a OsStr, shim: &'a Shim) -> Self {
-        Self {
-            argv0,
-            shim,
-            enclosing: enclosing_command(),
-        }
+pub(super) fn origin(argv0: &OsStr, shim: &Shim, line: &Line) -> Origin {
+    let begins = |start: &&str| {
+        let mut words = [line.name]
+            .into_iter()
+            .chain(line.args.iter().map(|word| word.as_os_str()));
+        start
+            .split(' ')
+            .all(|expected| words.next().is_some_and(|word| word == expected))
+    };
+    let parents_in = |families: &[Family]| -> Vec<&str> {
+        let fitting = families
+            .iter()
+            .filter(|(_, children)| children.iter().any(begins));
+        fitting.flat_map(|(parents, _)| *parents).copied().collect()
+    };
+    // git starts its children by their full path, where a shell passes the bare name.
+    let is_in_mirror = |path: &Path| path.parent() == Some(shim.slot());
+    let by_full_path =
+        is_in_mirror(argv0.as_ref()) || (argv0 != "git" && is_in_mirror(&shim.entry));
+    let commands = if by_full_path {
+        parents_in(DIRECT)
+    } else {
+        Vec::new()
+    };
+    let (scripts, is_http_push) = (
+        parents_in(SCRIPTED),
+        by_full_path && HTTP_PUSH.iter().any(begins),
+    );
+    if commands.is_empty() && scripts.is_empty() && !is_http_push {
+        return Origin::Other;
     }
-
-    pub fn is_gits_own(&self, line: &Line) -> bool {
-        let begins = |start: &&str| {
-            let mut words = [line.name]
-                .into_iter()
-                .chain(line.args.iter().map(|word| word.as_os_str()));
-            start
-                .split(' ')
-                .all(|expected| words.next().is_some_and(|word| word == expected))
+    let Some(parent) = Process::parent() else {
+        return match () {
+            // With this option it talks only on its own streams, and reaches no remote by itself.
+            () if is_http_push && line.name == "send-pack" => Origin::Git,
+            () if commands.contains(&enclosing_command().as_str()) => Origin::UnconfirmedGit,
+            () => Origin::Other,
         };
-        let fits = |(parents, children): &Family| {
-            parents.contains(&self.enclosing.as_str()) && children.iter().any(begins)
+    };
+    let is_real_script = |name: &&str| {
+        let real = Shim::at(&shim.slot().join(name)).and_then(|script| script.real_programs().ok());
+        parent.is_shell()
+            && parent
+                .programs()
+                .any(|path| real.iter().flatten().any(|real| real == Path::new(path)))
+    };
+    let is_confirmed = scripts.iter().any(is_real_script)
+        || (is_http_push && is_below_a_push(shim))
+        || commands_run_by(&parent, shim)
+            .iter()
+            .any(|command| commands.contains(&command.as_str()));
+    if is_confirmed {
+        Origin::Git
+    } else {
+        Origin::Other
+    }
+}
+
+/// Whether only remote helpers stand between this process and a real `git push`.
+fn is_below_a_push(shim: &Shim) -> bool {
+    let is_helper = |process: &Process| {
+        let name = if is_real_git(process, shim) {
+            process.argv.get(1).and_then(|word| word.to_str())
+        } else {
+            process.git_extension()
         };
-        !self.enclosing.is_empty()
-            && (SCRIPTED.iter().any(fits) || (DIRECT.iter().any(fits) && self.is_started_by_git()))
-    }
+        name.is_some_and(|name| name.starts_with("remote-"))
+    };
+    let mut ancestors = Process::ancestors();
+    ancestors.next().is_some_and(|parent| is_helper(&parent))
+        && ancestors
+            .find(|process| !is_helper(process))
+            .is_some_and(|git| {
+                commands_run_by(&git, shim)
+                    .iter()
+                    .any(|command| command == "push")
+            })
+}
 
-    /// Whether this is the transport helper of a push.
-    pub fn carries_on_a_push(&self, line: &Line) -> bool {
-        self.enclosing == "push"
-            && line.name.as_encoded_bytes().starts_with(b"remote-")
-            && self.is_started_by_git()
-    }
+pub(super) fn is_real_git(process: &Process, shim: &Shim) -> bool {
+    shim.core_git().is_ok_and(|git| process.is_a_copy_of(&git))
+}
 
-    /// git starts its children by their full path, where a shell passes the bare name.
-    fn is_started_by_git(&self) -> bool {
-        let is_in_mirror = |path: &Path| path.parent() == Some(self.shim.slot());
-        let by_full_path = is_in_mirror(self.argv0.as_ref())
-            || (self.argv0 != "git" && is_in_mirror(&self.shim.entry));
-        by_full_path && Process::parent().is_none_or(|parent| parent.is_git())
-    }
+/// Each reading of the command that `process` runs, if it is the real git.
+fn commands_run_by(process: &Process, shim: &Shim) -> Vec<String> {
+    let read = || {
+        let (program, args) = process
+            .argv
+            .split_first()
+            .filter(|_| is_real_git(process, shim))?;
+        let line = Line::parse(Path::new(program).file_name()?, args)?;
+        parse::readings(line.name.to_str()?, line.args).ok()
+    };
+    read().iter().flatten().map(family_name).collect()
 }

@@ -7,7 +7,6 @@ use super::porcelain;
 pub(crate) struct Config(Vec<Entry>);
 
 pub struct Entry {
-    pub scope: String,
     /// Lower case, apart from a subsection.
     pub key: String,
     /// `None` for a bare key, which is true.

@@ -2,25 +2,41 @@
 
 use std::path::Path;
 
+use ai_sandbox_denylist::known::{FILTER_REPO, UNCONFIRMED_GIT};
 use ai_sandbox_denylist::probe::{GitProbe, Probe};
 use ai_sandbox_denylist::{Class, find_rule};
+use once_cell::unsync::Lazy;
 
+use super::children::{self, Origin};
 use super::line::Line;
 use super::loss::{self, Paths, RefChanges};
 use super::push::Push;
-use super::query::QueryError;
 use super::repo::Repo;
-use super::{children, hooks, recovery, scratch};
+use super::{driver, hooks, recovery, scratch};
 use crate::ancestry;
 use crate::invocation::Invocation;
-use crate::judge::{Answer, Doubt, Harm, Hearing, Purpose};
-use crate::verdict::{Finding, Verdict};
+use crate::judge::{Doubt, Harm, Hearing, Purpose, Response};
+use crate::verdict::{Finding, Note, Verdict};
 
-pub(super) fn examine(hearing: &mut Hearing, repo: &Repo, line: &Line, invocation: &Invocation) {
+const FORCE: &str = "git.push.force";
+
+pub(super) fn examine(
+    hearing: &mut Hearing,
+    repo: &Repo,
+    line: &Line,
+    invocation: &Invocation,
+    origin: Origin,
+) {
     let (call, policy) = (hearing.call, hearing.policy);
     let push = Push::new(repo, invocation, policy);
-    let paths = Paths::new(repo, invocation);
+    let paths = Paths::new(repo, policy, invocation);
     let refs = RefChanges::new(repo, invocation);
+    let known_tool = Lazy::new(|| match origin {
+        Origin::UnconfirmedGit => Some(&UNCONFIRMED_GIT),
+        _ => driver::find(call.shim?, call.args, &repo.directory()),
+    });
+    let skipped_hooks = || known_tool.map_or(&[][..], |tool| tool.skipped_hooks);
+    let is_step_of_filter_repo = || call.shim.is_some_and(driver::is_step_of_filter_repo);
     let answer = |probe| match probe {
         GitProbe::ForeignExecPath => {
             let mirror = call.shim.map(|shim| shim.slot());
@@ -29,7 +45,9 @@ pub(super) fn examine(hearing: &mut Hearing, repo: &Repo, line: &Line, invocatio
                     .any(|path| Some(Path::new(path)) != mirror),
             )
         }
-        GitProbe::PushForces => push.forces(),
+        GitProbe::PushForces => {
+            push.forces(|| known_tool.is_some_and(|tool| tool.checks_its_leases))
+        }
         GitProbe::PushDeletes => push.deletes(),
         GitProbe::PushMirrors => push.mirrors(),
         GitProbe::PushesProtectedBranch => push.writes_protected_branch(),
@@ -38,54 +56,82 @@ pub(super) fn examine(hearing: &mut Hearing, repo: &Repo, line: &Line, invocatio
         GitProbe::LosesWorkingTree => paths.whole_tree(),
         GitProbe::LosesSweptFiles => paths.swept(),
         GitProbe::LosesNamedFiles => paths.named(),
-        GitProbe::LosesHiddenEdits => loss::hidden_edits(repo, invocation),
-        GitProbe::LosesUntrackedFiles => loss::clean(repo, invocation),
-        GitProbe::LosesOtherWorktree => loss::worktree(repo, invocation),
-        GitProbe::LosesSubmoduleWork => loss::submodules(repo, invocation),
+        GitProbe::LosesFiles => paths.any(),
+        GitProbe::LosesIgnoredFiles => paths.overwritten_ignored(),
+        GitProbe::LosesHiddenEdits => loss::hidden_edits(repo, policy, invocation),
+        GitProbe::LosesOtherWorktree => loss::removed_worktree(repo, policy, invocation),
+        GitProbe::LosesMissingWorktree => loss::pruned_worktrees(repo, invocation),
+        GitProbe::LosesSubmoduleWork => loss::submodules(repo, policy, invocation),
         GitProbe::LosesAllStashes => loss::all_stashes(repo, invocation, &refs),
         GitProbe::LosesOneStash => loss::one_stash(repo, invocation),
         GitProbe::LosesBranch => refs.lost_branches(),
+        GitProbe::LosesTag => refs.lost_tags(),
         GitProbe::ReplacesBranch => refs.replaced_branch(),
         GitProbe::DeletesSavedWork => refs.deleted_saves(),
+        GitProbe::FiltersHistory if invocation.command == FILTER_REPO => {
+            Harm::when(driver::filter_repo_rewrites(&invocation.operands))
+        }
+        GitProbe::FiltersHistory => Harm::when(is_step_of_filter_repo()),
+        // These are its last steps. Where its own rule lets it start, it has to finish.
+        GitProbe::ExpiresRecentReflog | GitProbe::PrunesRecentObjects
+            if is_step_of_filter_repo() =>
+        {
+            Ok(None)
+        }
         GitProbe::ExpiresRecentReflog => recovery::expires_recent_reflog(repo, invocation),
         GitProbe::PrunesRecentObjects => recovery::prunes_recent_objects(repo, invocation),
-        GitProbe::SkipsHook => hooks::skipped(repo, invocation),
-        GitProbe::OverridesHook => hooks::overridden(repo, invocation),
+        GitProbe::SkipsHook => hooks::skipped(repo, invocation, skipped_hooks),
+        GitProbe::OverridesHook => hooks::overridden(repo, invocation, skipped_hooks),
         GitProbe::TurnsHooksOff => hooks::turned_off(repo, invocation),
         GitProbe::ShowsCredential => {
             Harm::when(!ancestry::feeds_a_consumer(&children::enclosing_command()))
         }
     };
     let earlier = hearing.verdict.findings.len();
-    let is_known_discarder = || {
-        let directory = repo.directory();
-        let texts = || {
-            call.args
-                .iter()
-                .map(|arg| arg.to_string_lossy())
-                .chain([directory.to_string_lossy()])
-        };
-        ancestry::is_known_discarder(|sign| texts().any(|text| text.contains(sign)))
-    };
     hearing.apply(invocation, |probe| {
         let Probe::Git(probe) = probe else {
             return Ok(None);
         };
-        let harm = unless_outside_a_repository(repo, answer(probe))?;
-        Ok(harm.map(|harm| Harm {
-            is_routine: harm.loss.is_some() && is_known_discarder(),
-            ..harm
-        }))
+        match answer(probe) {
+            // Where there is no repository, the real git fails in its own words.
+            Err(Doubt::Git(_)) if repo.is_absent() => Ok(None),
+            Ok(Some(harm))
+                if harm.loss.is_some()
+                    && harm.response == Response::AsRuled
+                    && known_tool.is_some() =>
+            {
+                Ok(Some(harm.answered_by(Response::Save)))
+            }
+            answer => answer,
+        }
     });
-    excuse_by_place(hearing, earlier, repo, &push);
+    excuse_by_place(hearing, earlier, repo, invocation, &push);
+    let is_force = |finding: &&mut Finding| finding.rule == FORCE && finding.note != Note::Fault;
+    if let Some(finding) = hearing
+        .verdict
+        .findings
+        .iter_mut()
+        .skip(earlier)
+        .find(is_force)
+        && let Ok(Some(advice)) = push.instead_of_force()
+    {
+        finding.instead = advice.into();
+    }
 }
 
 /// Drops the findings since `earlier` if there is no repository to harm, or only a scratch one.
-fn excuse_by_place(hearing: &mut Hearing, earlier: usize, repo: &Repo, push: &Push) {
+fn excuse_by_place(
+    hearing: &mut Hearing,
+    earlier: usize,
+    repo: &Repo,
+    invocation: &Invocation,
+    push: &Push,
+) {
     let (call, policy) = (hearing.call, hearing.policy);
     let Verdict {
         findings,
         precautions,
+        ..
     } = &mut hearing.verdict;
     // Credentials, the gate and an operator's rules matter wherever the command is run.
     let is_about_the_repository = |finding: &mut Finding| {
@@ -99,21 +145,26 @@ fn excuse_by_place(hearing: &mut Hearing, earlier: usize, repo: &Repo, push: &Pu
         return;
     }
     let losses = found.iter().filter_map(|finding| finding.loss.as_ref());
-    if (call.purpose == Purpose::Run && repo.is_plainly_absent())
-        || scratch::covers(policy, repo, push, losses)
-    {
+    let is_excused = match hooks::shared_config(repo, invocation) {
+        Some(file) => policy.is_scratch(&file),
+        None => {
+            (call.purpose == Purpose::Run && repo.is_absent())
+                || scratch::covers(policy, repo, push, losses)
+        }
+    };
+    if is_excused {
         return precautions.clear();
     }
-    let hint = scratch::might_help(policy, repo).then_some(scratch::HINT);
-    findings.extend(found.into_iter().map(|finding| Finding { hint, ..finding }));
-}
-
-/// Where there is no repository, the real git fails in its own words.
-fn unless_outside_a_repository(repo: &Repo, answer: Answer) -> Answer {
-    match answer {
-        Err(Doubt::Git(QueryError::Failed { .. })) if matches!(repo.git_dir(), Ok(None)) => {
-            Ok(None)
+    let note = if scratch::might_help(policy, repo) {
+        Note::PolicyInTemporaryFolder
+    } else {
+        Note::Policy
+    };
+    findings.extend(found.into_iter().map(|finding| {
+        if finding.note == Note::Policy {
+            Finding { note, ..finding }
+        } else {
+            finding
         }
-        answer => answer,
-    }
+    }));
 }

@@ -4,6 +4,7 @@ pub(crate) mod alias;
 pub(crate) mod children;
 mod config;
 pub(crate) mod dashed;
+mod driver;
 mod examine;
 mod hooks;
 pub(crate) mod line;
@@ -16,12 +17,14 @@ mod recovery;
 pub(crate) mod repo;
 mod scratch;
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use ai_sandbox_denylist::Tool;
+use ai_sandbox_denylist::known::FILTER_REPO;
 
 use self::alias::Meaning;
-use self::children::{Lineage, Marker};
+use self::children::{ENCLOSING_COMMAND, Origin, family_name};
 use self::examine::examine;
 use self::line::Line;
 use self::repo::Repo;
@@ -42,12 +45,12 @@ pub(crate) fn judge(hearing: &mut Hearing) -> Result<(), Doubt> {
             .extend(call.shim.map(|shim| ("GIT_EXEC_PATH", shim.slot().into())));
         return Ok(());
     };
-    let mut marker = Marker::named(line.name);
+    let mut marker = line.name.to_owned();
     let outcome = judge_line(hearing, &line, &mut marker, 0);
     if let Some(shim) = call.shim {
         hearing.environment.extend([
             ("GIT_EXEC_PATH", shim.slot().into()),
-            marker.into_variable(),
+            (ENCLOSING_COMMAND, marker),
         ]);
     }
     outcome
@@ -57,40 +60,50 @@ pub(crate) fn judge(hearing: &mut Hearing) -> Result<(), Doubt> {
 fn judge_line(
     hearing: &mut Hearing,
     line: &Line,
-    marker: &mut Marker,
+    marker: &mut OsString,
     depth: usize,
 ) -> Result<(), Doubt> {
     let call = hearing.call;
     let mirror = call.shim.map(|shim| shim.slot());
-    if let Some(shim) = call.shim.filter(|_| call.purpose == Purpose::Run) {
-        let lineage = Lineage::new(call.argv0, shim);
-        if lineage.is_gits_own(line) {
-            *marker = Marker::of_child(line);
-            return Ok(());
-        }
-        if lineage.carries_on_a_push(line) {
-            *marker = Marker::named("push".as_ref());
-        }
+    let origin = match call.shim.filter(|_| call.purpose == Purpose::Run) {
+        Some(shim) => children::origin(call.argv0, shim, line),
+        None => Origin::Other,
+    };
+    if origin == Origin::Git {
+        return Ok(());
     }
     let repo = Repo::new(call.shim, &line.globals);
     if !line.globals.is_empty() {
-        examine(hearing, &repo, line, &Invocation::new(Tool::Git, ""));
+        examine(
+            hearing,
+            &repo,
+            line,
+            &Invocation::new(Tool::Git, ""),
+            origin,
+        );
     }
 
     let name = line.name.to_str().unwrap_or_default();
     // Helpers all speak one protocol, whatever they are called.
     let is_helper = name.starts_with("credential-") && !name.starts_with("credential-cache");
     let name = if is_helper { "credential-store" } else { name };
-    if tables::is_watched(Tool::Git, name) || hearing.has_own_rules() {
+    if name == FILTER_REPO {
+        let invocation = Invocation {
+            operands: line.args.to_vec(),
+            ..Invocation::new(Tool::Git, FILTER_REPO)
+        };
+        examine(hearing, &repo, line, &invocation, origin);
+    } else if tables::is_watched(Tool::Git, name) || hearing.has_own_rules() {
         for invocation in parse::readings(name, line.args)? {
-            *marker = Marker::of(&invocation);
-            examine(hearing, &repo, line, &invocation);
+            *marker = family_name(&invocation).into();
+            examine(hearing, &repo, line, &invocation, origin);
         }
     }
     let is_settled =
         hearing.is_refused() || mirror.is_none_or(|mirror| alias::is_command(line.name, mirror));
     let repo = hearing.repo.insert(repo);
-    if is_settled {
+    // git cannot start in a directory that does not exist.
+    if is_settled || (repo.changes_directory() && !repo.directory().is_dir()) {
         return Ok(());
     }
     if depth == MAX_ALIASES {
@@ -110,6 +123,6 @@ fn judge_line(
         return Ok(());
     };
     expanded.globals.splice(..0, line.globals.iter().copied());
-    *marker = Marker::named(expanded.name);
+    *marker = expanded.name.to_owned();
     judge_line(hearing, &expanded, marker, depth + 1)
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::config::Entry;
 
 pub(crate) const GITLINK: &str = "160000";
+pub(crate) const SYMLINK: &str = "120000";
 pub(crate) const ABSENT: &str = "000000";
 
 /// A file as an index or a tree holds it.
@@ -14,6 +15,15 @@ pub(crate) const ABSENT: &str = "000000";
 pub struct Blob {
     pub mode: String,
     pub id: String,
+}
+
+impl Blob {
+    pub(crate) fn new(mode: &str, id: &str) -> Self {
+        Self {
+            mode: mode.to_owned(),
+            id: id.to_owned(),
+        }
+    }
 }
 
 /// One record of `status --porcelain=v2 -z --no-renames`.
@@ -29,30 +39,30 @@ pub enum Change {
     Unmerged {
         path: PathBuf,
         is_submodule: bool,
+        /// Our side. After `git stash pop`, it may be work that was only staged.
+        ours: Blob,
     },
     Untracked {
         path: PathBuf,
+        is_ignored: bool,
     },
 }
 
 impl Change {
     pub(crate) fn path(&self) -> &Path {
-        let (Self::Tracked { path, .. } | Self::Unmerged { path, .. } | Self::Untracked { path }) =
-            self;
+        let (Self::Tracked { path, .. }
+        | Self::Unmerged { path, .. }
+        | Self::Untracked { path, .. }) = self;
         path
     }
 }
 
 pub fn change(record: &[u8]) -> Option<Change> {
-    let blob = |mode: &str, id: &str| Blob {
-        mode: mode.to_owned(),
-        id: id.to_owned(),
-    };
     match record.first()? {
         b'1' => {
             let ([_, states, _, head_mode, index_mode, disk_mode, head, index], path) =
                 fields(record, b' ')?;
-            let (head, index) = (blob(head_mode, head), blob(index_mode, index));
+            let (head, index) = (Blob::new(head_mode, head), Blob::new(index_mode, index));
             Some(Change::Tracked {
                 path,
                 head,
@@ -66,13 +76,25 @@ pub fn change(record: &[u8]) -> Option<Change> {
             Some(Change::Unmerged {
                 path,
                 is_submodule: fields[2].starts_with('S'),
+                ours: Blob::new(fields[4], fields[8]),
             })
         }
-        b'?' | b'!' => Some(Change::Untracked {
+        kind @ (b'?' | b'!') => Some(Change::Untracked {
+            is_ignored: *kind == b'!',
             path: fields::<1>(record, b' ')?.1,
         }),
         _ => None,
     }
+}
+
+/// One record of `ls-files -s -z`. A conflict has one for each side.
+pub(crate) fn index_entry(record: &[u8]) -> Option<(PathBuf, Blob)> {
+    fields(record, b'\t').map(|([mode, id, _], path)| (path, Blob::new(mode, id)))
+}
+
+/// One record of `ls-tree -z`.
+pub(crate) fn tree_entry(record: &[u8]) -> Option<(PathBuf, Blob)> {
+    fields(record, b'\t').map(|([mode, _, id], path)| (path, Blob::new(mode, id)))
 }
 
 /// `N` fields parted by spaces, then `last_separator`, then a path.
@@ -94,21 +116,20 @@ pub(crate) fn path(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }
 
-/// The output of `config -z --list --show-scope`.
+/// The output of `config -z --list`.
 pub fn config(listing: &[u8]) -> Vec<Entry> {
-    let mut records = listing
+    let records = listing
         .split(|&byte| byte == 0)
+        .filter(|record| !record.is_empty())
         .map(String::from_utf8_lossy);
-    let entries = std::iter::from_fn(|| {
-        let (scope, entry) = (records.next()?.into_owned(), records.next()?);
+    let entries = records.map(|entry| {
         let (key, value) = entry
             .split_once('\n')
             .map_or((&*entry, None), |(key, value)| (key, Some(value)));
-        Some(Entry {
-            scope,
+        Entry {
             key: key.to_owned(),
             value: value.map(str::to_owned),
-        })
+        }
     });
     entries.collect()
 }

@@ -1,17 +1,27 @@
 //! Runs the real git to learn something. It uses no network, runs no hook, and leaves no trace.
+//!
+//! A query gives either what git printed or an error. No exit status is ever read as "no", so a caller
+//! that needs a "no" has to find it in the output of a query that succeeded.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::ops::ControlFlow;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Once};
+use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::MemfdFlags;
+use signal_hook::consts::{SIGCHLD, SIGXFSZ};
 
 use crate::gate::GateError;
 
+pub(crate) type Result<T> = std::result::Result<T, QueryError>;
+
+/// Why a query has no answer.
 #[derive(Debug, thiserror::Error)]
 pub enum QueryError {
     #[error("git is not installed")]
@@ -20,27 +30,31 @@ pub enum QueryError {
     Gate(#[from] GateError),
     #[error("cannot ask git: {0}")]
     Io(#[from] io::Error),
-    #[error("git {command} failed: {said}")]
+    #[error("git {command} failed: {}", if said.is_empty() { status.to_string() } else { said.trim().to_owned() })]
     Failed {
         command: String,
-        code: Option<i32>,
+        status: ExitStatus,
         said: String,
     },
     #[error("git {0} printed something unexpected")]
     Garbled(&'static str),
 }
 
+/// A git command that has not been started yet.
 pub(crate) struct Query {
     name: String,
     command: Command,
+    /// See [`Query::with_attachment`].
+    attachment: Vec<u8>,
 }
 
-/// A query that is under way.
+/// A query that is under way. Dropping it ends the child, so that the real tool inherits none.
 pub(crate) struct Running {
     name: String,
     child: Child,
     /// A file and not a pipe, so that a long complaint cannot stall the child.
     stderr: File,
+    attachment_size: u64,
 }
 
 impl Query {
@@ -64,6 +78,7 @@ impl Query {
             .env("GIT_EXEC_PATH", mirror)
             .envs([
                 ("LC_ALL", "C"),
+                ("GIT_FLUSH", "0"),
                 ("GIT_OPTIONAL_LOCKS", "0"),
                 ("GIT_NO_LAZY_FETCH", "1"),
                 ("GIT_ALLOW_PROTOCOL", "none"),
@@ -74,6 +89,7 @@ impl Query {
         Self {
             name: name.to_owned(),
             command,
+            attachment: Vec::new(),
         }
     }
 
@@ -91,47 +107,47 @@ impl Query {
         self
     }
 
-    pub fn input(self, bytes: &[u8]) -> Result<Self, QueryError> {
-        let mut file = memory_file()?;
-        file.write_all(bytes)?;
+    pub fn input(self, bytes: &[u8]) -> Result<Self> {
+        let mut file = memory_file(bytes)?;
         file.rewind()?;
         Ok(self.with(|command| command.stdin(file)))
     }
 
-    pub fn start(mut self) -> Result<Running, QueryError> {
-        // If the caller ignores SIGCHLD, no exit status can be had. Any handler ends that, and exec drops it.
-        static CAN_WAIT: Once = Once::new();
-        CAN_WAIT.call_once(|| {
-            _ = signal_hook::flag::register(signal_hook::consts::SIGCHLD, Arc::default())
-        });
-        let stderr = memory_file()?;
+    /// Puts `bytes` at the start of the file that serves as stderr. That is the one stream which git
+    /// hands on to its remote helpers, and unlike a variable it has no limit on its size.
+    pub fn with_attachment(self, bytes: Vec<u8>) -> Self {
+        Self {
+            attachment: bytes,
+            ..self
+        }
+    }
+
+    pub fn start(mut self) -> Result<Running> {
+        let stderr = memory_file(&self.attachment)?;
         let child = self.command.stderr(stderr.try_clone()?).spawn()?;
         Ok(Running {
             name: self.name,
             child,
             stderr,
+            attachment_size: self.attachment.len() as u64,
         })
     }
 
-    pub fn output(self) -> Result<Vec<u8>, QueryError> {
+    pub fn output(self) -> Result<Vec<u8>> {
         self.start()?.output()
     }
 
-    /// `None` if git says no, by its exit status.
-    pub fn answer(self) -> Result<Option<Vec<u8>>, QueryError> {
-        match self.output() {
-            Err(QueryError::Failed { code: Some(_), .. }) => Ok(None),
-            output => output.map(Some),
-        }
+    pub fn lines(self) -> Result<Vec<String>> {
+        self.start()?.lines()
     }
 
-    pub fn lines(self) -> Result<Vec<String>, QueryError> {
-        self.start()?.lines()
+    pub fn records(self, each: impl FnMut(&[u8])) -> Result<()> {
+        self.start()?.records(each)
     }
 }
 
 impl Running {
-    pub fn output(mut self) -> Result<Vec<u8>, QueryError> {
+    pub fn output(mut self) -> Result<Vec<u8>> {
         let mut output = Vec::new();
         if let Some(mut stdout) = self.child.stdout.take() {
             stdout.read_to_end(&mut output)?;
@@ -139,8 +155,30 @@ impl Running {
         self.finish().map(|_| output)
     }
 
-    /// The output as lines, for names that are known to be text.
-    pub fn lines(self) -> Result<Vec<String>, QueryError> {
+    /// The output of a query that depends on another machine, and so might never end.
+    pub fn output_within(mut self, limit: Duration) -> Result<Vec<u8>> {
+        let (deadline, mut output) = (Instant::now() + limit, Vec::new());
+        if let Some(mut stdout) = self.child.stdout.take() {
+            let mut buffer = vec![0; 1 << 16];
+            loop {
+                let left = deadline
+                    .saturating_duration_since(Instant::now())
+                    .try_into()
+                    .ok();
+                if poll(&mut [PollFd::new(&stdout, PollFlags::IN)], left.as_ref()) == Ok(0) {
+                    return Err(io::Error::from(io::ErrorKind::TimedOut).into());
+                }
+                match stdout.read(&mut buffer)? {
+                    0 => break,
+                    length => output.extend(&buffer[..length]),
+                }
+            }
+        }
+        self.finish().map(|_| output)
+    }
+
+    /// The output as lines, for ids and other text that is known to be ASCII.
+    pub fn lines(self) -> Result<Vec<String>> {
         Ok(String::from_utf8_lossy(&self.output()?)
             .lines()
             .map(str::to_owned)
@@ -148,11 +186,25 @@ impl Running {
     }
 
     /// Hands over each NUL-ended record in turn, so that a long listing needs no memory.
-    pub fn records(mut self, mut each: impl FnMut(&[u8])) -> Result<(), QueryError> {
+    pub fn records(self, mut each: impl FnMut(&[u8])) -> Result<()> {
+        self.scan(0, |record| {
+            each(record);
+            ControlFlow::Continue(())
+        })
+    }
+
+    /// Hands over each record that ends in `terminator`, until `each` has seen enough.
+    pub fn scan(
+        mut self,
+        terminator: u8,
+        mut each: impl FnMut(&[u8]) -> ControlFlow<()>,
+    ) -> Result<()> {
         if let Some(stdout) = self.child.stdout.take() {
             let (mut stdout, mut record) = (BufReader::with_capacity(1 << 16, stdout), Vec::new());
-            while stdout.read_until(0, &mut record)? > 0 {
-                each(record.strip_suffix(b"\0").unwrap_or(&record));
+            while stdout.read_until(terminator, &mut record)? > 0 {
+                if each(record.strip_suffix(&[terminator]).unwrap_or(&record)).is_break() {
+                    return Ok(());
+                }
                 record.clear();
             }
         }
@@ -160,29 +212,41 @@ impl Running {
     }
 
     /// Waits for success, and returns what was written to stderr.
-    pub fn finish(mut self) -> Result<String, QueryError> {
+    pub fn finish(mut self) -> Result<String> {
         drop(self.child.stdout.take());
         let status = self.child.wait()?;
         let mut said = Vec::new();
-        self.stderr.rewind()?;
+        self.stderr
+            .seek(io::SeekFrom::Start(self.attachment_size))?;
         self.stderr.read_to_end(&mut said)?;
-        let said = String::from_utf8_lossy(&said).trim().to_owned();
+        let said = String::from_utf8_lossy(&said).into_owned();
         if status.success() {
             return Ok(said);
         }
-        let said = if said.is_empty() {
-            status.to_string()
-        } else {
-            said
-        };
         Err(QueryError::Failed {
-            command: self.name,
-            code: status.code(),
+            command: self.name.clone(),
+            status,
             said,
         })
     }
 }
 
-fn memory_file() -> io::Result<File> {
-    Ok(rustix::fs::memfd_create("query", MemfdFlags::CLOEXEC)?.into())
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Both do nothing for a child that has been waited for.
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+fn memory_file(contents: &[u8]) -> io::Result<File> {
+    // If the caller ignores SIGCHLD, no exit status can be had, and under `ulimit -f` a write would
+    // kill this process. Any handler ends both, and exec drops it.
+    static HANDLERS: Once = Once::new();
+    HANDLERS.call_once(|| {
+        _ = [SIGCHLD, SIGXFSZ].map(|signal| signal_hook::flag::register(signal, Arc::default()))
+    });
+    let mut file = File::from(rustix::fs::memfd_create("query", MemfdFlags::CLOEXEC)?);
+    file.write_all(contents)?;
+    Ok(file)
 }

@@ -1,8 +1,8 @@
 //! Whether a command would destroy the means to undo a recent mistake.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::time::{Duration, SystemTime};
+use std::{fs, io};
 
 use super::query::QueryError;
 use super::repo::{Repo, Result};
@@ -71,16 +71,13 @@ fn repack(repo: &Repo, invocation: &Invocation) -> Answer {
     if !invocation.on("d") || !drops_unreachable {
         return Ok(None);
     }
-    let Some(objects) = repo.path(&["--git-path", "objects"])? else {
-        return Ok(None);
-    };
-    let is_new = |entry: fs::DirEntry| {
+    let objects = repo.git_path("objects")?;
+    let is_old = |entry: io::Result<fs::DirEntry>| {
         entry
-            .metadata()
-            .and_then(|file| file.modified())
-            .is_ok_and(is_within_grace)
+            .and_then(|entry| entry.metadata()?.modified())
+            .is_ok_and(|time| !is_within_grace(time))
     };
-    if !fs::read_dir(objects.join("pack")).is_ok_and(|packs| packs.flatten().any(is_new)) {
+    if fs::read_dir(objects.join("pack")).is_ok_and(|mut packs| packs.all(is_old)) {
         return Ok(None);
     }
     let report = repo
@@ -104,32 +101,28 @@ fn runs_task(invocation: &Invocation, task: &str) -> bool {
 }
 
 fn is_recent(repo: &Repo, date: &OsStr) -> Result<bool> {
-    let time = |seconds| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds));
-    Ok(cutoff(repo, date)?.is_some_and(|seconds| time(seconds).is_none_or(is_within_grace)))
+    let time = SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(cutoff(repo, date)?));
+    Ok(time.is_none_or(is_within_grace))
 }
 
 fn is_within_grace(time: SystemTime) -> bool {
     time.elapsed().map_or(true, |age| age < GRACE)
 }
 
-/// The Unix time that git reads an expiry date as; `None` if it would reject it.
-pub(super) fn cutoff(repo: &Repo, date: &OsStr) -> Result<Option<u64>> {
+/// The Unix time that git reads an expiry date as.
+pub(super) fn cutoff(repo: &Repo, date: &OsStr) -> Result<u64> {
     if date == "now" || date == "all" {
-        return Ok(Some(u64::MAX));
+        return Ok(u64::MAX);
     }
     let query = repo
         .git("config --type=expiry-date --default")?
         .arg(date)
         .args(["--get", "ai-sandbox.unset"]);
-    let parse = |printed: Vec<u8>| {
-        String::from_utf8_lossy(&printed)
-            .trim()
-            .parse()
-            .map_err(|_| QueryError::Garbled("config"))
-    };
-    query
+    let printed = query
         .with(|command| command.env("GIT_CONFIG", "/dev/null"))
-        .answer()?
-        .map(parse)
-        .transpose()
+        .lines()?;
+    printed
+        .concat()
+        .parse()
+        .map_err(|_| QueryError::Garbled("config"))
 }

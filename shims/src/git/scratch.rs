@@ -9,8 +9,6 @@ use super::loss::Loss;
 use super::push::Push;
 use super::repo::Repo;
 
-pub(super) const HINT: &str = "If this is a throwaway repository, such as a test's, the policy's `scratch` key can exempt its folder.";
-
 /// Whether all that the command touches is scratch: a worktree there of a real repository is not.
 pub(super) fn covers<'a>(
     policy: &Policy,
@@ -19,11 +17,13 @@ pub(super) fn covers<'a>(
     losses: impl Iterator<Item = &'a Loss>,
 ) -> bool {
     // A refusal elsewhere should not have to ask git anything.
-    if policy.scratch.is_empty() || !(repo.is_named() || policy.is_scratch(&repo.directory())) {
+    if policy.scratch.is_empty()
+        || !(repo.named_git_dir().is_some() || policy.is_scratch(&repo.directory()))
+    {
         return false;
     }
     let places = || {
-        let mut places = vec![repo.path(&["--git-common-dir"]).ok()??];
+        let mut places = vec![repo.common_dir().ok()?];
         places.extend(repo.top().ok()?.map(Path::to_owned));
         places.extend(
             losses

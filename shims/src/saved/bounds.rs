@@ -38,7 +38,10 @@ pub(super) fn enforce(
     Ok(())
 }
 
-fn remove<'a>(repo: &Repo, ids: impl Iterator<Item = &'a String>) -> Result<(), QueryError> {
+pub(super) fn remove<'a>(
+    repo: &Repo,
+    ids: impl Iterator<Item = &'a String>,
+) -> Result<(), QueryError> {
     let orders: String = ids.map(|id| format!("delete {SAVED}{id}\n")).collect();
     if !orders.is_empty() {
         repo.git("update-ref --stdin")?

@@ -8,7 +8,8 @@ use crate::git::loss::{CommitKind, LostCommit};
 use crate::git::porcelain::fields;
 
 pub(super) const FILE: &str = "manifest";
-const FORMAT: &[u8] = b"format 1";
+/// The second adds the records `within` and `tag`. A save that has neither is written in the first.
+const FORMATS: [&[u8]; 2] = [b"format 1", b"format 2"];
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Manifest {
@@ -18,6 +19,8 @@ pub(super) struct Manifest {
     pub git_dir: Option<PathBuf>,
     /// The files were those of the command's own working tree, and move with its repository.
     pub is_own: bool,
+    /// The command's own working tree, if the files were those of another inside it, such as a submodule.
+    pub within: Option<PathBuf>,
     /// git keeps only the executable bit.
     pub permissions: BTreeMap<PathBuf, u32>,
     pub commits: Vec<LostCommit>,
@@ -28,7 +31,13 @@ impl Manifest {
         let record = |start: &str, path: &PathBuf| {
             [start.as_bytes(), b" ", path.as_os_str().as_bytes()].concat()
         };
-        let mut records = vec![FORMAT.to_vec()];
+        let is_second = self.within.is_some()
+            || self
+                .commits
+                .iter()
+                .any(|commit| commit.kind == CommitKind::Tag);
+        let mut records = vec![FORMATS[usize::from(is_second)].to_vec()];
+        records.extend(self.within.iter().map(|top| record("within", top)));
         records.extend(self.worktree.iter().map(|root| {
             record(
                 if self.is_own {
@@ -50,7 +59,14 @@ impl Manifest {
                 .map(|(path, mode)| record(&format!("mode {mode:o}"), path)),
         );
         records.extend(self.commits.iter().map(|commit| {
-            format!("{} {} {}", commit.kind.name(), commit.id, commit.label).into_bytes()
+            bstr::join(
+                " ",
+                [
+                    commit.kind.name().as_bytes(),
+                    commit.id.as_bytes(),
+                    &commit.label,
+                ],
+            )
         }));
         records
             .into_iter()
@@ -60,13 +76,14 @@ impl Manifest {
 
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let mut records = bytes.strip_suffix(b"\0")?.split(|&byte| byte == 0);
-        records.next().filter(|first| *first == FORMAT)?;
+        records.next().filter(|first| FORMATS.contains(first))?;
         let mut manifest = Self::default();
         for record in records {
             match fields(record, b' ')? {
                 ([key @ ("worktree" | "other-worktree")], root) => {
                     (manifest.worktree, manifest.is_own) = (Some(root), key == "worktree")
                 }
+                (["within"], top) => manifest.within = Some(top),
                 (["git-dir"], git_dir) => manifest.git_dir = Some(git_dir),
                 (["mode"], _) => {
                     let ([_, mode], file) = fields(record, b' ')?;
@@ -86,7 +103,7 @@ impl Manifest {
                     manifest.commits.push(LostCommit {
                         id,
                         kind,
-                        label: label.to_string_lossy().into_owned(),
+                        label: label.as_os_str().as_bytes().into(),
                     });
                 }
             }
@@ -107,6 +124,6 @@ mod tests {
         assert_eq!(manifest.permissions[&path(b"x \xff")], 0o600);
         assert_eq!(manifest.commits[0].label, "On main: two words");
         assert_eq!(manifest.to_bytes(), stored);
-        assert_eq!(Manifest::parse(b"format 2\0"), None);
+        assert_eq!(Manifest::parse(b"format 3\0"), None);
     }
 }

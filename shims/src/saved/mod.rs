@@ -2,30 +2,32 @@
 
 mod bounds;
 mod manifest;
+mod objects;
 mod restore;
 mod write;
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use self::manifest::Manifest;
-pub(crate) use self::write::save;
 use crate::gate::Shim;
-use crate::git::line::Global;
-use crate::git::loss::CommitKind;
+use crate::git::loss::{CommitKind, Loss};
 use crate::git::porcelain::{self, Blob};
 use crate::git::query::{QueryError, Running};
 use crate::git::repo::Repo;
 use crate::text::{line, word};
 
-pub(crate) const NAMESPACE: &str = "refs/ai-sandbox/";
 const SAVED: &str = "refs/ai-sandbox/saved/";
 /// The folders of a save's tree.
 const ON_DISK: &str = "worktree";
 const STAGED: &str = "index";
+const TAG_OBJECTS: &str = "tags";
 
 #[derive(Debug, thiserror::Error)]
 pub enum SaveError {
@@ -72,17 +74,43 @@ struct SavedFile {
     is_staged: bool,
 }
 
+/// Saves `loss`, and removes the saves that are due. Returns an id for each working tree that had
+/// something to save. `reason` is one line.
+pub(crate) fn save(repo: &Repo, loss: &Loss, reason: &str) -> Result<Vec<String>, SaveError> {
+    let listing = Listing::start(repo)?;
+    let ids = write::write(repo, loss, reason)?;
+    bounds::enforce(repo, listing.finish(), &ids)?;
+    Ok(ids)
+}
+
+/// The command that restores a save of `repo` from the caller's directory, without the id.
+pub(crate) fn restore_command(repo: &Repo) -> Result<String, SaveError> {
+    let place = match repo.named_git_dir() {
+        Some(_) => repo.git_dir()?,
+        None if repo.changes_directory() => repo.top()?.unwrap_or(repo.git_dir()?),
+        None => return Ok("ai-sandbox saved restore".to_owned()),
+    };
+    Ok(format!("ai-sandbox saved -C {} restore", word(place)))
+}
+
 impl<'a> Store<'a> {
-    pub fn open(git: &'a Shim, directory: &Path) -> Result<Self, SaveError> {
-        let repo = Repo::new(
-            Some(git),
-            &[Global {
-                name: "-C".as_ref(),
-                value: Some(directory.as_ref()),
-            }],
-        );
-        repo.git_dir()?.ok_or(SaveError::NoRepository)?;
-        Ok(Self { repo })
+    /// The repository in `directory` or, with none, the one that git finds from here.
+    pub fn open(git: &'a Shim, directory: Option<&Path>) -> Result<Self, SaveError> {
+        let here = Repo::new(Some(git), &[]);
+        let repo = directory
+            .map(|directory| here.at(directory))
+            .unwrap_or(here);
+        if repo.is_absent() {
+            Err(SaveError::NoRepository)
+        } else {
+            Ok(Self { repo })
+        }
+    }
+
+    /// Deletes saves for good.
+    pub fn delete(&self, saves: &[Save]) -> Result<(), SaveError> {
+        let ids: BTreeSet<_> = saves.iter().map(|save| &save.id).collect();
+        Ok(bounds::remove(&self.repo, ids.into_iter())?)
     }
 
     /// Newest first.
@@ -117,7 +145,7 @@ impl<'a> Store<'a> {
                 "{:<7} {} {}",
                 commit.kind.name(),
                 commit.id,
-                line(&commit.label)
+                line(OsStr::from_bytes(&commit.label))
             )
         });
         Ok(place.chain(files).chain(commits).collect())
@@ -125,38 +153,31 @@ impl<'a> Store<'a> {
 
     fn contents(&self, save: &Save) -> Result<(Manifest, Vec<SavedFile>), SaveError> {
         let unreadable = || SaveError::Unreadable(save.id.clone());
-        let text = self
-            .repo
-            .git("cat-file blob")?
-            .arg(format!("{}:{}", save.commit, manifest::FILE))
-            .answer()?;
-        let manifest = text
-            .and_then(|text| Manifest::parse(&text))
-            .ok_or_else(unreadable)?;
-        let mut files = Vec::new();
+        let (mut manifest_id, mut files) = (None, Vec::new());
         self.repo
             .git("ls-tree -r -z --full-tree")?
             .arg(&save.commit)
-            .start()?
-            .records(|record| {
-                files.extend(
-                    porcelain::fields(record, b'\t').and_then(|([mode, _, id], path)| {
-                        let is_staged = path.starts_with(STAGED);
-                        let path = path
-                            .strip_prefix(if is_staged { STAGED } else { ON_DISK })
-                            .ok()?
-                            .to_owned();
-                        Some(SavedFile {
-                            path,
-                            blob: Blob {
-                                mode: mode.to_owned(),
-                                id: id.to_owned(),
-                            },
-                            is_staged,
-                        })
-                    }),
-                );
+            .records(|record| match porcelain::tree_entry(record) {
+                Some((path, blob)) if path == Path::new(manifest::FILE) => {
+                    manifest_id = Some(blob.id)
+                }
+                Some((path, blob)) => {
+                    let is_staged = path.starts_with(STAGED);
+                    let path = path.strip_prefix(if is_staged { STAGED } else { ON_DISK });
+                    files.extend(path.map(|path| SavedFile {
+                        path: path.to_owned(),
+                        blob,
+                        is_staged,
+                    }));
+                }
+                None => {}
             })?;
+        let text = self
+            .repo
+            .git("cat-file blob")?
+            .arg(manifest_id.ok_or_else(unreadable)?)
+            .output()?;
+        let manifest = Manifest::parse(&text).ok_or_else(unreadable)?;
         // No save of ours has a path that leaves its worktree, or enters `.git`.
         if files.iter().all(|file| write::is_storable(&file.path)) {
             Ok((manifest, files))
@@ -197,11 +218,12 @@ fn as_text<S: serde::Serializer>(time: &Timestamp, serializer: S) -> Result<S::O
 }
 
 impl CommitKind {
-    const ALL: [Self; 3] = [Self::Branch, Self::Stash, Self::Spare];
+    const ALL: [Self; 4] = [Self::Branch, Self::Tag, Self::Stash, Self::Spare];
 
     fn name(self) -> &'static str {
         match self {
             Self::Branch => "branch",
+            Self::Tag => "tag",
             Self::Stash => "stash",
             Self::Spare => "commit",
         }

@@ -1,80 +1,45 @@
-//! Saves work as one commit, through `git fast-import`.
-//!
-//! That takes the bytes as they are, with no filter, index or hook, and makes the ref only once the
-//! whole stream has arrived. So a save that is cut short leaves no ref, and the command does not run.
+//! Saves work as one commit. Its ref is made last, so a save that is cut short leaves none, and the
+//! command does not run.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, BufWriter, Read, Write};
+use std::io::ErrorKind;
 use std::iter;
-use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixStream;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path};
 
 use jiff::Timestamp;
+use rustix::fs::OFlags;
 
 use super::manifest::{self, Manifest};
-use super::{Listing, ON_DISK, SAVED, STAGED, SaveError, bounds, failed};
-use crate::git::loss::{Loss, LostCommit, LostFiles};
-use crate::git::porcelain::quote;
+use super::objects::{CopyError, Files, Id, Kind, NewObjects};
+use super::{ON_DISK, SAVED, STAGED, SaveError, TAG_OBJECTS, failed};
+use crate::git::loss::{CommitKind, Loss, LostCommit, LostFiles};
+use crate::git::porcelain::SYMLINK;
 use crate::git::query::QueryError;
 use crate::git::repo::Repo;
 
-/// Returns an id for each working tree that had something to save. `reason` is one line.
-pub(crate) fn save(repo: &Repo, loss: &Loss, reason: &str) -> Result<Vec<String>, SaveError> {
-    let listing = Listing::start(repo)?;
-    let mut trees = loss.trees.iter();
-    let first = write(repo, trees.next(), &loss.commits, reason);
-    let others = trees.map(|tree| write(repo, Some(tree), &[], reason));
-    let ids: Result<Vec<_>, _> = iter::once(first).chain(others).collect();
-    // Even after a failure, so that no child is left for the real tool to find.
-    let saves = listing.finish();
-    let ids = ids?;
-    bounds::enforce(repo, saves, &ids)?;
-    Ok(ids)
-}
+const REGULAR: &str = "100644";
+const EXECUTABLE: &str = "100755";
 
-fn write(
-    repo: &Repo,
-    tree: Option<&LostFiles>,
-    commits: &[LostCommit],
-    reason: &str,
-) -> Result<String, SaveError> {
-    if let Some(file) = tree
+/// Returns an id for each working tree that had something to save. `reason` is one line.
+pub(super) fn write(repo: &Repo, loss: &Loss, reason: &str) -> Result<Vec<String>, SaveError> {
+    if let Some(file) = loss
+        .trees
         .iter()
         .flat_map(|tree| &tree.files)
         .find(|file| !is_storable(&file.path))
     {
         return Err(SaveError::NestedRepository(file.path.clone()));
     }
-    let now = Timestamp::now();
-    // Ids sort by time. The end keeps two saves of one millisecond apart.
-    let id = format!(
-        "{}-{:06x}",
-        now.strftime("%Y%m%d-%H%M%S%3f"),
-        RandomState::new().hash_one(now) & 0xff_ffff
-    );
-    // A socket, because a write to a pipe whose reader has died would kill this process without a word.
-    let (ours, theirs) = UnixStream::pair().map_err(QueryError::from)?;
-    let import = repo
-        .git("fast-import --quiet --done --depth=0 --big-file-threshold=16m")?
-        .with(|command| command.stdin(OwnedFd::from(theirs)))
-        .start()?;
-    let mut stream = Stream {
-        repo,
-        out: BufWriter::with_capacity(1 << 16, ours),
-    };
-    let written = stream
-        .commit(&id, now, reason, commits)
-        .and_then(move |manifest| stream.finish(tree, manifest));
-    match (written, import.finish()) {
-        (Ok(()), Ok(_)) => Ok(id),
-        (Err(cause @ SaveError::File { .. }), _) | (Err(cause), Ok(_)) => Err(cause),
-        (_, Err(cause)) => Err(cause.into()),
-    }
+    let mut trees = loss.trees.iter();
+    let first = (trees.next(), &loss.commits[..]);
+    let saves = iter::once(first).chain(trees.map(|tree| (Some(tree), &[][..])));
+    saves
+        .map(|(tree, commits)| write_one(repo, tree, commits, reason))
+        .collect()
 }
 
 /// Whether a tree may hold the path.
@@ -83,133 +48,206 @@ pub(super) fn is_storable(path: &Path) -> bool {
         .all(|part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git")))
 }
 
-struct Stream<'a> {
-    repo: &'a Repo<'a>,
-    out: BufWriter<UnixStream>,
+fn write_one(
+    repo: &Repo,
+    tree: Option<&LostFiles>,
+    commits: &[LostCommit],
+    reason: &str,
+) -> Result<String, SaveError> {
+    let files = tree.iter().flat_map(|tree| &tree.files);
+    let tags = commits
+        .iter()
+        .filter(|commit| commit.kind == CommitKind::Tag);
+    let expected = files
+        .map(|file| file.path.components().count())
+        .sum::<usize>()
+        + tags.count();
+    let mut writer = Writer {
+        repo,
+        objects: NewObjects::open(repo, expected)?,
+        files: Files::new(),
+        manifest: Manifest::default(),
+    };
+    tree.map_or(Ok(()), |tree| writer.add_files(tree))?;
+    let parents = writer.add_commits(commits)?;
+    let now = Timestamp::now();
+    let folder = writer.objects.folder.clone();
+    let commit = writer
+        .finish(&parents, now, reason)
+        .map_err(failed("write in", &folder))?;
+    // Ids sort by time. The end keeps two saves of one millisecond apart.
+    let id = format!(
+        "{}-{:06x}",
+        now.strftime("%Y%m%d-%H%M%S%3f"),
+        RandomState::new().hash_one(now) & 0xff_ffff
+    );
+    repo.git("update-ref")?
+        .args([format!("{SAVED}{id}"), hex::encode(commit)])
+        .output()?;
+    Ok(id)
 }
 
-impl Stream<'_> {
-    /// The saved commits become parents, which keeps them from being pruned.
-    fn commit(
-        &mut self,
-        id: &str,
-        now: Timestamp,
-        reason: &str,
-        commits: &[LostCommit],
-    ) -> Result<Manifest, SaveError> {
-        let parents: BTreeSet<_> = commits
-            .iter()
-            .map(|commit| format!("merge {}\n", commit.id))
-            .collect();
-        let committer = format!("ai-sandbox <> {} +0000", now.as_second());
-        let header = format!(
-            "commit {SAVED}{id}\ncommitter {committer}\ndata {}\n{reason}\n",
-            reason.len() + 1
-        );
-        self.send(&(header + &parents.into_iter().collect::<String>()))?;
-        Ok(Manifest {
-            commits: commits.to_vec(),
-            ..Manifest::default()
-        })
-    }
+/// One save that is being put together.
+struct Writer<'a> {
+    repo: &'a Repo<'a>,
+    objects: NewObjects,
+    files: Files,
+    manifest: Manifest,
+}
 
-    fn finish(mut self, tree: Option<&LostFiles>, mut manifest: Manifest) -> Result<(), SaveError> {
-        if let Some(tree) = tree {
-            self.files(tree, &mut manifest)?;
+impl Writer<'_> {
+    fn add_files(&mut self, tree: &LostFiles) -> Result<(), SaveError> {
+        let (repo, root) = (self.repo, &tree.root);
+        let (top, other) = (repo.top()?, repo.at(root));
+        let is_own = top == Some(root);
+        self.manifest.worktree = Some(root.clone());
+        self.manifest.is_own = is_own;
+        self.manifest.within = top
+            .filter(|top| !is_own && root.starts_with(top))
+            .map(Into::into);
+        // A worktree whose folder is missing cannot be asked, and has no index to go back to.
+        self.manifest.git_dir = if is_own {
+            Some(repo.git_dir()?)
+        } else {
+            other.git_dir().ok()
         }
-        self.inline("100644", Path::new(manifest::FILE), &manifest.to_bytes())?;
-        self.send("\ndone\n")?;
-        Ok(self.out.flush().map_err(QueryError::from)?)
+        .map(Into::into);
+
+        let staged: Vec<_> = tree
+            .files
+            .iter()
+            .filter_map(|file| Some((&file.path, file.staged.as_ref()?)))
+            .collect();
+        let here =
+            repo.resolve_all(&staged.iter().map(|(_, blob)| &blob.id).collect::<Vec<_>>())?;
+        for ((path, blob), here) in staged.into_iter().zip(here) {
+            let id = match here {
+                Some(id) => decode(&id)?,
+                // A submodule keeps its objects to itself.
+                None => self.add_blob(&other.git("cat-file blob")?.arg(&blob.id).output()?)?,
+            };
+            self.put(&Path::new(STAGED).join(path), &blob.mode, id);
+        }
+        tree.files
+            .iter()
+            .filter(|file| file.staged.is_none())
+            .try_for_each(|file| self.add_from_disk(root, &file.path))
     }
 
-    fn files(&mut self, tree: &LostFiles, manifest: &mut Manifest) -> Result<(), SaveError> {
-        manifest.worktree = Some(tree.root.clone());
-        manifest.is_own = self.repo.top()? == Some(&tree.root);
-        let other = self.repo.at(&tree.root);
-        let owner = if manifest.is_own { self.repo } else { &other };
-        for file in &tree.files {
-            let Some(blob) = &file.staged else {
-                let permissions = self.disk_file(
-                    &tree.root.join(&file.path),
-                    &Path::new(ON_DISK).join(&file.path),
-                )?;
-                manifest
-                    .permissions
-                    .extend(permissions.map(|mode| (file.path.clone(), mode)));
-                continue;
-            };
-            manifest.git_dir = owner.git_dir()?.map(Into::into);
-            let name = Path::new(STAGED).join(&file.path);
-            if manifest.is_own {
-                self.send(&format!("M {} {} {}\n", blob.mode, blob.id, quote(&name)))?;
-            } else {
-                // A submodule keeps its objects to itself.
-                self.inline(
-                    &blob.mode,
-                    &name,
-                    &owner.git("cat-file blob")?.arg(&blob.id).output()?,
-                )?;
-            }
+    fn add_from_disk(&mut self, root: &Path, path: &Path) -> Result<(), SaveError> {
+        let (source, name) = (root.join(path), Path::new(ON_DISK).join(path));
+        let unreadable = || failed("read", &source);
+        let kind = match source.symlink_metadata() {
+            // Another command has just discarded it, and saved it first.
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            found => found.map_err(unreadable())?.file_type(),
+        };
+        if kind.is_symlink() {
+            let id = self.add_blob(
+                fs::read_link(&source)
+                    .map_err(unreadable())?
+                    .as_os_str()
+                    .as_bytes(),
+            )?;
+            self.put(&name, SYMLINK, id);
+        } else if kind.is_dir() {
+            // It is a folder that could not be listed.
+            return Err(unreadable()(
+                fs::read_dir(&source)
+                    .err()
+                    .unwrap_or(ErrorKind::IsADirectory.into()),
+            ));
+        } else if kind.is_file() {
+            // Opening must not wait, even if a pipe has just taken the file's place.
+            let file = File::options()
+                .read(true)
+                .custom_flags(OFlags::NONBLOCK.bits() as i32)
+                .open(&source)
+                .map_err(unreadable())?;
+            let metadata = file.metadata().map_err(unreadable())?;
+            let id = self
+                .objects
+                .copy(Kind::Blob, metadata.len(), file)
+                .map_err(|error| match error {
+                    CopyError::Read(error) => unreadable()(error),
+                    CopyError::Write(error) => failed("write in", &self.objects.folder)(error),
+                })?;
+            let permissions = metadata.permissions().mode() & 0o7777;
+            self.put(
+                &name,
+                if permissions & 0o100 == 0 {
+                    REGULAR
+                } else {
+                    EXECUTABLE
+                },
+                id,
+            );
+            self.manifest
+                .permissions
+                .insert(path.to_owned(), permissions);
         }
         Ok(())
     }
 
-    /// Returns the permissions of a regular file.
-    fn disk_file(&mut self, path: &Path, name: &Path) -> Result<Option<u32>, SaveError> {
-        if let Ok(target) = fs::read_link(path) {
-            return self
-                .inline("120000", name, target.as_os_str().as_bytes())
-                .map(|()| None);
-        }
-        let file = match File::open(path) {
-            // Another command has just discarded it, and saved it first.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            file => file.map_err(failed("read", path))?,
-        };
-        let metadata = file.metadata().map_err(failed("read", path))?;
-        let permissions = metadata.permissions().mode() & 0o7777;
-        let mode = if permissions & 0o100 == 0 {
-            "100644"
-        } else {
-            "100755"
-        };
-        self.send(&format!(
-            "M {mode} inline {}\ndata {}\n",
-            quote(name),
-            metadata.len()
-        ))?;
-        // Not `io::copy`, whose `sendfile` would raise SIGPIPE after all.
-        let (mut rest, mut buffer) = (file.take(metadata.len()), vec![0; 1 << 16]);
-        while rest.limit() > 0 {
-            match rest.read(&mut buffer).map_err(failed("read", path))? {
-                0 => {
-                    return Err(failed("read", path)(io::Error::other(
-                        "it changed while it was being saved",
-                    )));
-                }
-                length => self
-                    .out
-                    .write_all(&buffer[..length])
-                    .map_err(QueryError::from)?,
+    /// Returns the commits that have to be the save's parents, which keeps them from being pruned.
+    /// An annotated tag cannot be a parent, so its text is kept as a file.
+    fn add_commits(&mut self, commits: &[LostCommit]) -> Result<BTreeSet<String>, SaveError> {
+        let peeled = self.repo.resolve_all(
+            &commits
+                .iter()
+                .map(|commit| format!("{}^{{commit}}", commit.id))
+                .collect::<Vec<_>>(),
+        )?;
+        let mut parents = BTreeSet::new();
+        // A ref that leads to no commit holds nothing that could be put back.
+        for (commit, parent) in commits
+            .iter()
+            .zip(peeled)
+            .filter_map(|(commit, parent)| Some((commit, parent?)))
+        {
+            if parent != commit.id {
+                let id =
+                    self.add_blob(&self.repo.git("cat-file tag")?.arg(&commit.id).output()?)?;
+                self.put(&Path::new(TAG_OBJECTS).join(&commit.id), REGULAR, id);
             }
+            self.manifest.commits.push(commit.clone());
+            parents.insert(parent);
         }
-        self.send("\n").map(|()| Some(permissions))
+        Ok(parents)
     }
 
-    fn inline(&mut self, mode: &str, name: &Path, bytes: &[u8]) -> Result<(), SaveError> {
-        self.send(&format!(
-            "M {mode} inline {}\ndata {}\n",
-            quote(name),
-            bytes.len()
-        ))?;
-        self.out.write_all(bytes).map_err(QueryError::from)?;
-        self.send("\n")
+    fn finish(
+        mut self,
+        parents: &BTreeSet<String>,
+        now: Timestamp,
+        reason: &str,
+    ) -> std::io::Result<Id> {
+        let manifest = self.objects.add(Kind::Blob, &self.manifest.to_bytes())?;
+        self.put(Path::new(manifest::FILE), REGULAR, manifest);
+        let tree = hex::encode(self.objects.add_tree(&self.files)?);
+        let parents: String = parents.iter().map(|id| format!("parent {id}\n")).collect();
+        let signature = format!("ai-sandbox <> {} +0000", now.as_second());
+        let text = format!(
+            "tree {tree}\n{parents}author {signature}\ncommitter {signature}\n\n{reason}\n"
+        );
+        let commit = self.objects.add(Kind::Commit, text.as_bytes())?;
+        self.objects.publish().map(|()| commit)
     }
 
-    fn send(&mut self, text: &str) -> Result<(), SaveError> {
-        Ok(self
-            .out
-            .write_all(text.as_bytes())
-            .map_err(QueryError::from)?)
+    fn add_blob(&mut self, bytes: &[u8]) -> Result<Id, SaveError> {
+        self.objects
+            .add(Kind::Blob, bytes)
+            .map_err(failed("write in", &self.objects.folder))
     }
+
+    fn put(&mut self, name: &Path, mode: &str, id: Id) {
+        // Rebuilt from its parts, a path has no doubled or trailing slash.
+        let parts = name.iter().map(OsStrExt::as_bytes);
+        self.files
+            .insert(bstr::join("/", parts), (mode.to_owned(), id));
+    }
+}
+
+fn decode(id: &str) -> Result<Id, QueryError> {
+    hex::decode(id).map_err(|_| QueryError::Garbled("cat-file"))
 }

@@ -54,7 +54,7 @@ struct Checkout {
     objects: BTreeSet<Id>,
     /// Blobs in the checked-out commit and its history.
     committed: BTreeSet<Id>,
-    /// Blobs in the index, a stash or a local branch, each with a path that it has there.
+    /// Blobs in the index, a stash, a tag, a local branch or a worktree's HEAD, each with a path that it has there.
     work: BTreeMap<Id, String>,
     /// Blobs that any ref leads to, saved work included.
     reachable: BTreeSet<Id>,
@@ -200,7 +200,14 @@ impl Git<'_> {
     fn checkout(&self) -> Result<Checkout, Error> {
         let reflog = self.reflog()?;
         let stashes = reflog.iter().filter(|entry| entry.name == "refs/stash");
-        let mut work = vec!["--branches", "--indexed-objects"];
+        let mut work = vec!["--branches", "--tags", "--indexed-objects"];
+        let worktrees = self.ask(&["worktree", "list", "--porcelain"])?;
+        work.extend(
+            worktrees
+                .lines()
+                .filter_map(|line| line.strip_prefix("HEAD "))
+                .filter(|id| !id.starts_with("0000000")),
+        );
         work.extend(stashes.map(|entry| entry.id.as_str()));
         Ok(Checkout {
             refs: self.refs()?,

@@ -1,20 +1,21 @@
 //! Which refs a command would move or delete, and which commits only those refs hold.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 
+use ai_sandbox_denylist::known::SAVED_WORK;
+use bstr::ByteSlice;
 use once_cell::unsync::OnceCell;
 
 use super::ref_changes::{self, RefChange, Target};
 use super::{CommitKind, Loss, LostCommit};
-use crate::git::repo::{Ref, Repo};
+use crate::git::repo::{HEADS, Ref, Repo, TAGS};
 use crate::invocation::Invocation;
-use crate::judge::{Answer, Doubt, Harm};
-use crate::saved;
+use crate::judge::{Answer, Doubt, Harm, Response};
 use crate::text::some_of;
 
-const HEADS: &str = "refs/heads/";
-
+/// One command that may change refs. Its changes are worked out once, for all the rules that ask.
 pub(crate) struct RefChanges<'a> {
     repo: &'a Repo<'a>,
     invocation: &'a Invocation,
@@ -31,7 +32,11 @@ impl<'a> RefChanges<'a> {
     }
 
     pub fn lost_branches(&self) -> Answer {
-        self.harm(self.changes()?)
+        self.lost(CommitKind::Branch)
+    }
+
+    pub fn lost_tags(&self) -> Answer {
+        self.lost(CommitKind::Tag)
     }
 
     /// `git branch -M [OLD] NEW`, and the same for a copy.
@@ -44,36 +49,45 @@ impl<'a> RefChanges<'a> {
         };
         let name = ref_changes::branch(self.repo, new)?;
         let old = if old == "HEAD" {
-            "HEAD".to_owned()
+            "HEAD".into()
         } else {
             ref_changes::branch(self.repo, old)?
         };
-        Ok(self
-            .harm(&[RefChange {
+        let harm = self.harm(
+            &[RefChange {
                 name,
                 target: Target::Commit(old),
-            }])?
-            .filter(|harm| !harm.is_precaution))
+            }],
+            CommitKind::Branch,
+        )?;
+        Ok(harm.filter(|harm| harm.response != Response::SaveQuietly))
     }
 
-    pub fn deletes(&self, name: &str) -> Result<bool, Doubt> {
-        Ok(self
+    /// What the command would make of a ref; `None` if it leaves it alone.
+    pub(super) fn target_of(&self, name: &str) -> Result<Option<&Target>, Doubt> {
+        let own = self
             .changes()?
             .iter()
-            .any(|change| change.name == name && change.target == Target::Deleted))
+            .filter(|change| change.name == name)
+            .map(|change| &change.target);
+        Ok(own.max_by_key(|target| **target == Target::Deleted))
     }
 
     pub fn deleted_saves(&self) -> Answer {
         for change in self
             .changes()?
             .iter()
-            .filter(|change| change.name.starts_with(saved::NAMESPACE))
+            .filter(|change| change.name.starts_with_str(SAVED_WORK))
         {
             // A prune of the whole namespace would also take the save that is about to be made.
-            let takes_the_next = change.name == saved::NAMESPACE
-                && self
-                    .lost_branches()?
-                    .is_some_and(|harm| !harm.is_precaution);
+            let is_saved = |kind| {
+                Ok::<_, Doubt>(
+                    self.lost(kind)?
+                        .is_some_and(|harm| harm.response != Response::SaveQuietly),
+                )
+            };
+            let takes_the_next = change.name == SAVED_WORK
+                && (is_saved(CommitKind::Branch)? || is_saved(CommitKind::Tag)?);
             if takes_the_next || self.repo.find_ref(&change.name)?.is_some() {
                 return Harm::when(true);
             }
@@ -87,16 +101,21 @@ impl<'a> RefChanges<'a> {
             .map(Vec::as_slice)
     }
 
-    fn harm(&self, changes: &[RefChange]) -> Answer {
+    fn lost(&self, kind: CommitKind) -> Answer {
+        match self.changes() {
+            Err(Doubt::Git(_)) => self.harm(&ref_changes::every_ref(self.repo)?, kind),
+            changes => self.harm(changes?, kind),
+        }
+    }
+
+    /// The harm to the branches, or to the tags.
+    fn harm(&self, changes: &[RefChange], kind: CommitKind) -> Answer {
+        let namespace = if kind == CommitKind::Tag { TAGS } else { HEADS };
         let mut victims = Vec::new();
-        let mut new_tips = Vec::new();
         for change in changes
             .iter()
-            .filter(|change| change.name.starts_with(HEADS))
+            .filter(|change| change.name.starts_with_str(namespace))
         {
-            if let Target::Commit(name) = &change.target {
-                new_tips.push(name.as_bytes().to_vec());
-            }
             // The reflog of the checked-out branch keeps what a move leaves behind.
             let is_at_risk = |found: &&Ref| {
                 found.target.is_empty()
@@ -107,69 +126,89 @@ impl<'a> RefChanges<'a> {
         if victims.is_empty() {
             return Ok(None);
         }
+        let new_tips = changes.iter().filter_map(|change| match &change.target {
+            Target::Commit(name)
+                if change.name.starts_with_str(HEADS) || change.name.starts_with_str(TAGS) =>
+            {
+                Some(name)
+            }
+            _ => None,
+        });
+        // A new tip that cannot be resolved holds nothing.
         let new_tips: Vec<_> = self
             .repo
-            .objects(&new_tips)
-            .unwrap_or_default()
+            .resolve_all(&new_tips.collect::<Vec<_>>())
             .into_iter()
             .flatten()
-            .map(|tip| tip.id)
+            .flatten()
             .collect();
-        let changed: BTreeSet<_> = changes.iter().map(|change| change.name.as_str()).collect();
+        let changed: HashSet<_> = changes.iter().map(|change| &change.name).collect();
         let holds = |found: &&Ref| {
-            let is_lasting = [HEADS, "refs/remotes/", "refs/tags/"]
+            [HEADS, "refs/remotes/", TAGS]
                 .iter()
-                .any(|folder| found.name.starts_with(folder));
-            is_lasting && found.target.is_empty() && !changed.contains(found.name.as_str())
+                .any(|namespace| found.is_in(namespace))
+                && found.target.is_empty()
+                && !changed.contains(&found.name)
         };
         let holders: Vec<_> = self.repo.refs()?.iter().filter(holds).collect();
 
         // Two commands at once could each delete a branch that the other counts on, so commits that
-        // only other local branches hold are saved too, without a word.
+        // only other local branches hold are saved too, without a message.
         let steady = holders
             .iter()
-            .filter(|found| found.is_checked_out || !found.name.starts_with(HEADS));
-        let exposed = self.unheld(victims, steady.map(|found| &found.id).chain(&new_tips))?;
+            .filter(|found| found.is_checked_out || !found.is_in(HEADS));
+        let exposed = self.unheld(victims, steady.map(|found| &found.id).chain(&new_tips));
         let lost = self.unheld(
             exposed.clone(),
             holders.iter().map(|found| &found.id).chain(&new_tips),
-        )?;
-        let as_commit = |found: &&Ref| LostCommit {
-            id: found.id.clone(),
-            kind: CommitKind::Branch,
-            label: found.name.clone(),
-        };
-        let named = if lost.is_empty() { &exposed } else { &lost };
-        let effect = format!(
-            "drop the unmerged commits of {}",
-            some_of(named.iter().map(|found| &found.name[HEADS.len()..]))
         );
-        let harm =
-            Harm::would(effect).losing(Loss::of_commits(exposed.iter().map(as_commit).collect()));
-        Ok((!exposed.is_empty()).then_some(Harm {
-            is_precaution: lost.is_empty(),
-            ..harm
-        }))
+        let (named, response) = if lost.is_empty() {
+            (&exposed, Response::SaveQuietly)
+        } else {
+            (&lost, Response::AsRuled)
+        };
+        let names = named
+            .iter()
+            .map(|found| OsStr::from_bytes(&found.name[namespace.len()..]));
+        let commits = exposed.iter().map(|found| LostCommit {
+            id: found.id.clone(),
+            kind,
+            label: found.name.clone(),
+        });
+        let harm = Harm::would(format!("drop the unmerged commits of {}", some_of(names)))
+            .answered_by(response);
+        Ok((!exposed.is_empty()).then(|| harm.losing(Loss::of_commits(commits.collect()))))
     }
 
-    /// The branches whose tips none of `holders` reaches.
+    /// Those of `refs` whose commit none of `holders` is known to reach.
     fn unheld<'r>(
         &self,
-        mut branches: Vec<&'r Ref>,
+        refs: Vec<&'r Ref>,
         holders: impl Iterator<Item = &'r String>,
-    ) -> Result<Vec<&'r Ref>, Doubt> {
-        if !branches.is_empty() {
-            let tips = branches.iter().map(|found| format!("{}\n", found.id));
-            let listing: String = tips.chain(holders.map(|id| format!("^{id}\n"))).collect();
-            let alone: BTreeSet<_> = self
+    ) -> Vec<&'r Ref> {
+        let ask = || {
+            let commits = if refs.iter().any(|found| found.is_in(TAGS)) {
+                self.repo.resolve_all(
+                    &refs
+                        .iter()
+                        .map(|found| format!("{}^{{commit}}", found.id))
+                        .collect::<Vec<_>>(),
+                )?
+            } else {
+                refs.iter().map(|found| Some(found.id.clone())).collect()
+            };
+            let alone = self
                 .repo
-                .git("rev-list --ignore-missing --stdin")?
-                .input(listing.as_bytes())?
-                .lines()?
-                .into_iter()
-                .collect();
-            branches.retain(|found| alone.contains(&found.id));
+                .commits_only_in(commits.iter().flatten(), holders)?;
+            let is_alone = |(found, commit): (&&'r Ref, Option<String>)| {
+                alone.contains(&commit?).then_some(*found)
+            };
+            Ok::<_, Doubt>(refs.iter().zip(commits).filter_map(is_alone).collect())
+        };
+        if refs.is_empty() {
+            refs
+        } else {
+            ask().unwrap_or(refs)
         }
-        Ok(branches)
     }
 }

@@ -1,26 +1,35 @@
 //! Reads each command that can move or delete a ref as the list of changes that it may make.
 
 use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use ai_sandbox_denylist::known::SAVED_WORK;
+use bstr::{BString, ByteSlice};
+
 use crate::git::porcelain;
-use crate::git::repo::Repo;
+use crate::git::repo::{self, HEADS, Repo, TAGS};
+use crate::input;
 use crate::invocation::Invocation;
 use crate::judge::Doubt;
-use crate::{input, saved};
 
 type Result<T> = std::result::Result<T, Doubt>;
 
+pub(super) const STASH: &str = "refs/stash";
+/// The orders of `update-ref --stdin` that git answers, so that its caller may wait for that.
+const ANSWERED: &[&str] = &["start", "prepare", "commit", "abort"];
+
+/// One ref, and what it may become.
 #[derive(Debug)]
 pub(super) struct RefChange {
-    pub name: String,
+    pub name: BString,
     pub target: Target,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Target {
     /// By any name that git can resolve.
-    Commit(String),
+    Commit(BString),
     Deleted,
     /// It depends on a remote, or on input that has not come yet.
     Unknown,
@@ -30,26 +39,31 @@ pub(super) fn of(repo: &Repo, invocation: &Invocation) -> Result<Vec<RefChange>>
     let text = |at| {
         invocation
             .operand(at)
-            .map(|word| word.to_string_lossy().into_owned())
+            .map(|word| BString::from(word.as_bytes()))
     };
-    let reset = |name: Option<&OsStr>, start: usize| {
-        let start = text(start).map(|start| {
-            if start == "-" {
-                "@{-1}".to_owned()
+    let start = |at| {
+        Target::Commit(text(at).map_or("HEAD".into(), |start| {
+            if start == "-" { "@{-1}".into() } else { start }
+        }))
+    };
+    let each = |names: &mut dyn Iterator<Item = &OsStr>, target: Target| {
+        let full = |name: &OsStr| {
+            if invocation.command == "tag" {
+                Ok([TAGS.as_bytes(), name.as_bytes()].concat().into())
             } else {
-                start
+                branch(repo, name)
             }
-        });
-        let target = Target::Commit(start.unwrap_or_else(|| "HEAD".to_owned()));
-        name.map(|name| {
-            Ok(RefChange {
-                name: branch(repo, name)?,
-                target,
+        };
+        names
+            .map(|name| {
+                Ok(RefChange {
+                    name: full(name)?,
+                    target: target.clone(),
+                })
             })
-        })
-        .into_iter()
-        .collect()
+            .collect()
     };
+    let reset = |name: Option<&OsStr>, at| each(&mut name.into_iter(), start(at));
     let one = |target: Option<Target>, follows_links: bool| match text(0).zip(target) {
         Some((name, target)) => Ok(vec![RefChange {
             name: if follows_links {
@@ -77,28 +91,22 @@ pub(super) fn of(repo: &Repo, invocation: &Invocation) -> Result<Vec<RefChange>>
         {
             Ok(Vec::new())
         }
-        "branch" if invocation.any_on(&["D", "delete"]) => invocation
-            .operands
-            .iter()
-            .map(|name| {
-                Ok(RefChange {
-                    name: branch(repo, name)?,
-                    target: Target::Deleted,
-                })
-            })
-            .collect(),
-        "branch" => reset(invocation.operand(0), 1),
+        "branch" | "tag" if invocation.any_on(&["D", "delete"]) => each(
+            &mut invocation.operands.iter().map(AsRef::as_ref),
+            Target::Deleted,
+        ),
+        "branch" | "tag" => reset(invocation.operand(0), 1),
         "checkout" => reset(invocation.value("B"), 0),
         "switch" => reset(invocation.value("force-create"), 0),
         "worktree add" => reset(invocation.value("B"), 1),
         "update-ref" if invocation.on("stdin") => from_stdin(repo, invocation),
         "update-ref" if invocation.on("d") => one(Some(Target::Deleted), follows_links),
         "refs delete" => one(Some(Target::Deleted), follows_links),
-        "update-ref" | "refs update" => one(text(1).map(|value| target(&value)), follows_links),
+        "update-ref" | "refs update" => one(text(1).map(target), follows_links),
         "symbolic-ref" => one(text(1).map(Target::Commit), false),
         "refs rename" => one(
             text(0)
-                .filter(|name| !name.starts_with("refs/heads/"))
+                .filter(|name| !name.starts_with_str(HEADS))
                 .map(|_| Target::Deleted),
             false,
         ),
@@ -109,109 +117,103 @@ pub(super) fn of(repo: &Repo, invocation: &Invocation) -> Result<Vec<RefChange>>
             let query = repo
                 .git("for-each-ref --format=%(refname) refs/heads --contains")?
                 .args(invocation.operand(0));
-            let names = String::from_utf8_lossy(&query.answer()?.unwrap_or_default()).into_owned();
-            Ok(names
+            Ok(query
+                .output()?
                 .lines()
-                .map(|name| RefChange {
-                    name: name.to_owned(),
-                    target: Target::Unknown,
-                })
+                .map(|name| unknown(name.into()))
                 .collect())
         }
         "fast-import"
             if invocation.on("force")
                 || invocation.operands.iter().any(|word| word == "--force") =>
         {
-            every_branch(repo)
+            Ok(every_ref(repo)?)
         }
         _ => Ok(Vec::new()),
     }
 }
 
 /// The full name of a branch that may be given as `@{-1}`.
-pub(super) fn branch(repo: &Repo, name: &OsStr) -> Result<String> {
-    let text = name.to_string_lossy();
-    if text.contains("@{")
-        && let Some(full) = repo
+pub(super) fn branch(repo: &Repo, name: &OsStr) -> Result<BString> {
+    if name.as_bytes().contains_str("@{") {
+        let full = repo
             .git("rev-parse --symbolic-full-name --verify --end-of-options")?
             .arg(name)
-            .answer()?
-    {
-        return Ok(String::from_utf8_lossy(&full).trim().to_owned());
+            .output()?;
+        return Ok(full.trim_ascii_end().into());
     }
-    Ok(format!("refs/heads/{text}"))
+    Ok([HEADS.as_bytes(), name.as_bytes()].concat().into())
 }
 
-fn dereference(repo: &Repo, name: String) -> Result<String> {
-    let target = match name.as_str() {
-        "HEAD" => repo
-            .refs()?
-            .iter()
-            .find(|found| found.is_checked_out)
-            .map(|found| &found.name),
-        name => repo
-            .find_ref(name)?
+/// For a command that could change any branch, any tag or the stash.
+pub(super) fn every_ref(repo: &Repo) -> repo::Result<Vec<RefChange>> {
+    let refs = repo
+        .refs()?
+        .iter()
+        .filter(|found| found.is_in(HEADS) || found.is_in(TAGS) || found.name == STASH);
+    Ok(refs.map(|found| unknown(found.name.clone())).collect())
+}
+
+fn unknown(name: BString) -> RefChange {
+    RefChange {
+        name,
+        target: Target::Unknown,
+    }
+}
+
+fn dereference(repo: &Repo, name: BString) -> Result<BString> {
+    let target = if name == "HEAD" {
+        repo.current_branch()?.map(|found| &found.name)
+    } else {
+        repo.find_ref(&name)?
             .map(|found| &found.target)
-            .filter(|target| !target.is_empty()),
+            .filter(|target| !target.is_empty())
     };
     Ok(target.cloned().unwrap_or(name))
 }
 
-fn target(value: &str) -> Target {
+fn target(value: BString) -> Target {
     let is_null =
-        value.is_empty() || (value.len() >= 40 && value.bytes().all(|digit| digit == b'0'));
+        value.is_empty() || (value.len() >= 40 && value.iter().all(|&digit| digit == b'0'));
     if is_null {
         Target::Deleted
     } else {
-        Target::Commit(value.to_owned())
+        Target::Commit(value)
     }
-}
-
-fn every_branch(repo: &Repo) -> Result<Vec<RefChange>> {
-    let branches = repo
-        .refs()?
-        .iter()
-        .filter(|found| found.name.starts_with("refs/heads/"));
-    Ok(branches
-        .map(|found| RefChange {
-            name: found.name.clone(),
-            target: Target::Unknown,
-        })
-        .collect())
 }
 
 fn from_stdin(repo: &Repo, invocation: &Invocation) -> Result<Vec<RefChange>> {
-    // A caller that waits for git's answers would wait for ever if we read to the end.
-    if input::is_a_dialogue(b"start") {
-        return every_branch(repo);
-    }
-    let bytes = input::named(Path::new("-"))?;
-    let ends_with_nul = invocation.on("z");
-    let mut records = bytes
-        .split(|&byte| byte == if ends_with_nul { 0 } else { b'\n' })
-        .map(String::from_utf8_lossy)
-        .peekable();
-    let (mut changes, mut follows_links) = (Vec::new(), !invocation.off("deref"));
+    let terminator = if invocation.on("z") { 0 } else { b'\n' };
+    // A caller that waits for git's answer would wait for ever if we read to the end.
+    let awaits_answer = |sent: &[u8]| {
+        sent.split(|&byte| byte == terminator)
+            .any(|order| ANSWERED.iter().any(|answered| order == answered.as_bytes()))
+    };
+    let (bytes, mut changes) = match input::start_of_dialogue(awaits_answer) {
+        Some(sent) => (sent, every_ref(repo)?),
+        None => (input::named(Path::new("-"))?, Vec::new()),
+    };
+    let mut records = bytes.split(|&byte| byte == terminator).peekable();
+    let mut follows_links = !invocation.off("deref");
     while let Some(record) = records.next() {
-        let unquoted = |word: &str| {
-            porcelain::unquote(word.as_bytes()).map(|word| word.to_string_lossy().into_owned())
-        };
-        let mut words = record.split(' ').filter_map(unquoted);
+        let unquoted =
+            |word| porcelain::unquote(word).map(|word| BString::from(word.as_os_str().as_bytes()));
+        let mut words = record.split_str(" ").filter_map(unquoted);
         let (Some(verb), Some(name)) = (words.next(), words.next()) else {
             continue;
         };
-        let value = if ends_with_nul {
-            records.peek().map(|value| value.to_string())
+        let value = if terminator == 0 {
+            records.peek().map(|&value| value.into())
         } else {
             words.next()
         };
-        let target = match verb.as_str() {
-            "option" => {
+        let target = match &verb[..] {
+            b"option" => {
                 follows_links = false;
                 continue;
             }
-            "update" | "symref-update" => target(&value.unwrap_or_default()),
-            "delete" => Target::Deleted,
+            b"update" | b"symref-update" => target(value.unwrap_or_default()),
+            b"delete" => Target::Deleted,
             _ => continue,
         };
         changes.push(RefChange {
@@ -234,81 +236,85 @@ fn fetch(repo: &Repo, invocation: &Invocation) -> Result<Vec<RefChange>> {
         .operand(0)
         .map(OsStr::to_string_lossy)
         .filter(|_| !invocation.on("multiple"));
+    let of_remote = |key| {
+        config
+            .each("remote", key)
+            .filter(|(name, _)| remote.as_ref().is_none_or(|remote| remote == name))
+            .map(|(_, value)| value)
+    };
+    let is_on = |option, key| match invocation.last(option) {
+        Some(given) => given.on,
+        None => {
+            config.flag(&format!("fetch.{key}")) == Some(true) || of_remote(key).next().is_some()
+        }
+    };
+    let prunes = is_on("prune", "prune");
+
     let typed = invocation
         .operands
         .iter()
         .skip(1)
-        .map(|word| word.as_os_str())
+        .map(AsRef::as_ref)
         .chain(invocation.values("refmap"));
-    let mut refspecs: Vec<String> = typed
-        .map(|refspec| refspec.to_string_lossy().into_owned())
+    let mut refspecs: Vec<BString> = typed
+        .map(|refspec: &OsStr| refspec.as_bytes().into())
         .collect();
+    let tags = invocation
+        .operands
+        .windows(2)
+        .skip(1)
+        .filter(|pair| pair[0] == "tag");
+    refspecs.extend(tags.map(|pair| [b":tags/", pair[1].as_bytes()].concat().into()));
     if invocation.on("stdin") {
+        refspecs.extend(input::named(Path::new("-"))?.lines().map(BString::from));
+    }
+    // The refs of a bare mirror are there to be overwritten.
+    if config.flag("core.bare") != Some(true) {
+        refspecs.extend(of_remote("fetch").map(BString::from));
+        // `--prune` leaves the tags that `--tags` asks for.
+        let forces_tags = invocation.on("force")
+            && (invocation.on("tags") || of_remote("tagopt").any(|option| option == "--tags"));
         refspecs.extend(
-            String::from_utf8_lossy(&input::named(Path::new("-"))?)
-                .lines()
-                .map(str::to_owned),
+            (forces_tags || (prunes && is_on("prune-tags", "prunetags")))
+                .then(|| ":refs/tags/*".into()),
         );
     }
-    // The branches of a bare mirror are there to be overwritten.
-    if config.flag("core.bare") != Some(true) {
-        let configured = config
-            .each("remote", "fetch")
-            .filter(|(name, _)| remote.as_ref().is_none_or(|remote| remote == name));
-        refspecs.extend(configured.map(|(_, refspec)| refspec.to_owned()));
-    }
-    let by_config = || {
-        config.flag("fetch.prune") == Some(true) || config.each("remote", "prune").next().is_some()
-    };
-    let prunes = invocation
-        .last("prune")
-        .map_or_else(by_config, |given| given.on);
 
     let mut changes = Vec::new();
     for refspec in refspecs {
-        let Some((_, local)) = refspec
-            .rsplit_once(':')
-            .filter(|(_, local)| !local.is_empty())
-        else {
-            continue;
-        };
-        let local = match local {
-            _ if local.starts_with("refs/") => local.to_owned(),
-            _ if ["heads/", "tags/", "remotes/"]
-                .iter()
-                .any(|folder| local.starts_with(folder)) =>
+        let local: BString = match refspec.rsplit_once_str(":") {
+            None | Some((_, b"")) => continue,
+            Some((_, local)) if local.starts_with(b"refs/") => local.into(),
+            Some((_, local))
+                if ["heads/", "tags/", "remotes/"]
+                    .iter()
+                    .any(|folder| local.starts_with_str(folder)) =>
             {
-                format!("refs/{local}")
+                [b"refs/", local].concat().into()
             }
-            _ => format!("refs/heads/{local}"),
+            Some((_, local)) => [HEADS.as_bytes(), local].concat().into(),
         };
-        let is_forced = refspec.starts_with('+') || invocation.on("force");
-        match local.split_once('*') {
+        let is_forced = refspec.starts_with(b"+") || invocation.on("force");
+        match local.split_once_str("*") {
             // Outside these folders, git overwrites a ref without being forced.
-            None if is_forced || !local.starts_with("refs/heads/") => changes.push(local),
-            Some((start, _))
-                if start.starts_with("refs/remotes/") || start.starts_with("refs/tags/") => {}
-            Some((start, end)) if is_forced || prunes => {
+            None if is_forced || !(local.starts_with_str(HEADS) || local.starts_with_str(TAGS)) => {
+                changes.push(unknown(local))
+            }
+            Some((start, end)) if (is_forced || prunes) && !start.starts_with(b"refs/remotes/") => {
                 let names = repo
                     .refs()?
                     .iter()
-                    .map(|found| found.name.as_str())
-                    .chain([saved::NAMESPACE]);
+                    .map(|found| found.name.as_bytes())
+                    .chain([SAVED_WORK.as_bytes()]);
                 let covered = names.filter(|name| name.starts_with(start) && name.ends_with(end));
                 changes.extend(
                     covered
-                        .filter(|name| prunes || !name.starts_with(saved::NAMESPACE))
-                        .map(str::to_owned),
+                        .filter(|name| prunes || !name.starts_with_str(SAVED_WORK))
+                        .map(|name| unknown(name.into())),
                 );
             }
             _ => {}
         }
     }
-    Ok(changes
-        .into_iter()
-        .map(|name| RefChange {
-            name,
-            target: Target::Unknown,
-        })
-        .collect())
+    Ok(changes)
 }

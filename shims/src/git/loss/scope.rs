@@ -8,6 +8,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::everything::whole_tree;
 use crate::git::repo::{Repo, Result, normalise};
 
 /// Comparing a file with this many pathspecs costs git about as much as looking at it on disk.
@@ -30,26 +31,12 @@ impl Scope {
     }
 
     pub fn widened(repo: &Repo, pathspec: &[OsString]) -> Result<Self> {
-        if pathspec.len() <= MAX_ASKED
-            || !pathspec.iter().all(is_plain)
-            || repo.ignores_case_in_pathspecs()
-        {
-            return Ok(Self::exact(pathspec));
-        }
-        let Some(top) = repo.top()? else {
-            return Ok(Self::exact(pathspec));
+        let names = if pathspec.len() > MAX_ASKED {
+            plain_names(repo, pathspec)?
+        } else {
+            None
         };
-        let here = repo.pathspec_base(top);
-        let from_root = |spec: &OsString| {
-            let name = normalise(here.join(spec).strip_prefix(top).ok()?);
-            (!name.starts_with("..")).then_some(name)
-        };
-        let Some(names) = pathspec
-            .iter()
-            .map(from_root)
-            .collect::<Option<BTreeSet<_>>>()
-        else {
-            // It leaves the working tree, or comes by way of a link.
+        let Some((top, names)) = names else {
             return Ok(Self::exact(pathspec));
         };
         Ok(Self {
@@ -71,6 +58,32 @@ impl Scope {
             .as_ref()
             .is_none_or(|names| path.ancestors().any(|part| names.contains(part)))
     }
+}
+
+/// The paths, from the root, below which a command with this pathspec can act. It takes no query that
+/// the pathspec could make fail.
+pub(super) fn reach(repo: &Repo, pathspec: &[OsString]) -> Result<Vec<PathBuf>> {
+    let names = plain_names(repo, pathspec)?.filter(|(_, names)| !names.is_empty());
+    Ok(names.map_or_else(whole_tree, |(_, names)| names.into_iter().collect()))
+}
+
+/// The root, and each pathspec as a path from there. `None` if one is a pattern, leaves the working
+/// tree, or comes by way of a link.
+fn plain_names<'r>(
+    repo: &'r Repo,
+    pathspec: &[OsString],
+) -> Result<Option<(&'r Path, BTreeSet<PathBuf>)>> {
+    if !pathspec.iter().all(is_plain) || repo.ignores_case_in_pathspecs() {
+        return Ok(None);
+    }
+    Ok(repo.top()?.and_then(|top| {
+        let here = repo.pathspec_base(top);
+        let from_root = |spec: &OsString| {
+            Some(normalise(here.join(spec).strip_prefix(top).ok()?))
+                .filter(|name| !name.starts_with(".."))
+        };
+        Some((top, pathspec.iter().map(from_root).collect::<Option<_>>()?))
+    }))
 }
 
 /// Whether it can only mean one path and what is below it.

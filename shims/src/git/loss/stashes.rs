@@ -1,21 +1,29 @@
 //! Commands that delete stashes.
 
-use super::{CommitKind, Loss, LostCommit, RefChanges};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use bstr::ByteSlice;
+
+use super::branches::RefChanges;
+use super::ref_changes::{STASH, Target};
+use super::{CommitKind, Loss, LostCommit};
 use crate::git::query::QueryError;
 use crate::git::recovery::cutoff;
 use crate::git::repo::{Repo, Result};
 use crate::invocation::Invocation;
-use crate::judge::{Answer, Harm};
+use crate::judge::{Answer, Harm, Response};
 use crate::text::line;
 
-const STASH: &str = "refs/stash";
 /// How many neighbours are kept with a dropped stash.
 const MAX_SPARES: usize = 64;
 
 pub(crate) fn all_stashes(repo: &Repo, invocation: &Invocation, refs: &RefChanges) -> Answer {
-    let before = match invocation.command {
-        "stash clear" if invocation.operands.is_empty() => Some(u64::MAX),
-        "stash clear" => None,
+    let (before, response) = match invocation.command {
+        "stash clear" => (
+            invocation.operands.is_empty().then_some(u64::MAX),
+            Response::AsRuled,
+        ),
         // Stashes are reflog entries, which only a date on the command line expires.
         "reflog expire" => {
             let reaches = invocation.on("all")
@@ -27,82 +35,87 @@ pub(crate) fn all_stashes(repo: &Repo, invocation: &Invocation, refs: &RefChange
                 .into_iter()
                 .filter_map(|option| invocation.value(option))
                 .filter(|_| reaches);
-            dates
-                .map(|date| cutoff(repo, date))
-                .collect::<Result<Vec<_>>>()?
-                .into_iter()
-                .flatten()
-                .max()
+            (
+                dates
+                    .map(|date| cutoff(repo, date))
+                    .collect::<Result<Vec<_>>>()?
+                    .into_iter()
+                    .max(),
+                Response::AsRuled,
+            )
         }
-        _ => refs.deletes(STASH)?.then_some(u64::MAX),
+        _ => match refs.target_of(STASH)? {
+            Some(Target::Deleted) => (Some(u64::MAX), Response::AsRuled),
+            Some(Target::Unknown) => (Some(u64::MAX), Response::Save),
+            Some(Target::Commit(_)) | None => (None, Response::AsRuled),
+        },
     };
     let Some(before) = before else {
         return Ok(None);
     };
-    let lost: Vec<_> = list(repo)?
+    let lost = list(repo)?
         .into_iter()
         .filter(|(time, _)| *time < before)
-        .map(|(_, stash)| stash)
-        .collect();
-    Ok(match lost.len() {
-        0 => None,
-        1 => Some(
-            Harm::would(format!("delete the stash \"{}\"", line(&lost[0].label)))
-                .losing(Loss::of_commits(lost)),
-        ),
-        count => {
-            Some(Harm::would(format!("delete {count} stashes")).losing(Loss::of_commits(lost)))
-        }
-    })
+        .map(|(_, stash)| stash);
+    Ok(harm(lost.collect()).map(|harm| harm.answered_by(response)))
 }
 
 pub(crate) fn one_stash(repo: &Repo, invocation: &Invocation) -> Answer {
-    let mut stashes: Vec<_> = list(repo)?.into_iter().map(|(_, stash)| stash).collect();
+    let stashes = list(repo)?.into_iter().map(|(_, stash)| stash);
     let name = invocation
         .operand(0)
-        .map_or("0".into(), |name| name.to_string_lossy());
-    let position = match name.parse::<usize>() {
-        Ok(position) => Some(position).filter(|position| *position < stashes.len()),
-        Err(_) => repo
-            .resolve(&*name)?
-            .and_then(|id| stashes.iter().position(|stash| stash.id == id)),
-    };
-    let Some(position) = position else {
-        return Ok(None);
+        .map_or("0".into(), OsStr::to_string_lossy);
+    let number = name
+        .trim_start_matches("refs/")
+        .strip_prefix("stash@{")
+        .and_then(|rest| rest.strip_suffix('}'))
+        .unwrap_or(&name);
+    // git reads a large number as a time. That, like a date, could mean any of them.
+    let Some(position) = number.parse::<u16>().ok().map(usize::from) else {
+        return Ok(harm(stashes.collect()));
     };
     // A drop that runs at the same time moves the next stash into this one's place.
-    let mut lost = stashes.split_off(position);
-    lost.truncate(1 + MAX_SPARES);
+    let mut lost: Vec<_> = stashes.skip(position).take(1 + MAX_SPARES).collect();
     lost.iter_mut()
         .skip(1)
         .for_each(|stash| stash.kind = CommitKind::Spare);
-    Ok(Some(
-        Harm::would(format!("delete the stash \"{}\"", line(&lost[0].label)))
-            .losing(Loss::of_commits(lost)),
-    ))
+    Ok(harm(lost))
+}
+
+fn harm(lost: Vec<LostCommit>) -> Option<Harm> {
+    let effect = match lost
+        .iter()
+        .filter(|stash| stash.kind == CommitKind::Stash)
+        .count()
+    {
+        0 | 1 => format!(
+            "delete the stash \"{}\"",
+            line(OsStr::from_bytes(&lost.first()?.label))
+        ),
+        count => format!("delete {count} stashes"),
+    };
+    Some(Harm::would(effect).losing(Loss::of_commits(lost)))
 }
 
 /// Newest first, each with the time that it was made.
 fn list(repo: &Repo) -> Result<Vec<(u64, LostCommit)>> {
     let query = repo.git("log -g --no-show-signature --date=unix")?;
-    let lines = match query.args(["--format=%H %gd %gs", STASH, "--"]).lines() {
-        Err(QueryError::Failed { .. }) if repo.resolve(STASH)?.is_none() => Vec::new(),
-        lines => lines?,
+    let listing = match query.args(["--format=%H %gd %gs", STASH, "--"]).output() {
+        Err(_) if repo.resolve(STASH)?.is_none() => Vec::new(),
+        listing => listing?,
     };
-    let parse = |line: &String| {
-        let (id, rest) = line.split_once(' ')?;
-        let (time, label) = rest.split_once("@{")?.1.split_once('}')?;
-        Some((
-            time.parse().ok()?,
-            LostCommit {
-                id: id.to_owned(),
-                kind: CommitKind::Stash,
-                label: label.trim().to_owned(),
-            },
-        ))
+    let parse = |line: &[u8]| {
+        let (id, rest) = line.split_once_str(" ")?;
+        let (time, label) = rest.split_once_str("@{")?.1.split_once_str("}")?;
+        let stash = LostCommit {
+            id: id.to_str().ok()?.to_owned(),
+            kind: CommitKind::Stash,
+            label: label.trim_ascii().into(),
+        };
+        Some((time.to_str().ok()?.parse().ok()?, stash))
     };
-    lines
-        .iter()
+    listing
+        .lines()
         .map(parse)
         .collect::<Option<_>>()
         .ok_or(QueryError::Garbled("log"))

@@ -4,13 +4,16 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, BufRead, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
 
 /// git looks for a helper by this name in its exec-path.
 pub const PROGRAM: &str = "git-remote-ai-sandbox";
 pub(super) const PROTOCOL: &str = "ai-sandbox";
-/// The refs to offer, one on each line.
-pub(super) const OFFER: &str = "AI_SANDBOX_PLAN_REFS";
+/// The size of the answer to `list`, which is attached to the start of stderr.
+pub(super) const OFFER_SIZE: &str = "AI_SANDBOX_PLAN_SIZE";
 /// Begin the lines of the report.
 pub(super) const REMOTE: &str = "ai-sandbox plan: remote ";
 pub(super) const UPDATE: &str = "ai-sandbox plan: update ";
@@ -27,15 +30,7 @@ pub(crate) fn serve(args: &[OsString]) -> io::Result<()> {
         match line.split_once(' ').unwrap_or((&line, "")) {
             ("capabilities", _) => answers.write_all(b"push\noption\n\n")?,
             ("option", _) => answers.write_all(b"ok\n")?,
-            ("list", _) => {
-                // With no value for a ref, git cannot leave it out as up to date or as rejected.
-                let offer: String = env::var(OFFER)
-                    .unwrap_or_default()
-                    .lines()
-                    .map(|name| format!("? {name}\n"))
-                    .collect();
-                writeln!(answers, "{offer}")?;
-            }
+            ("list", _) => answers.write_all(&offer()?)?,
             ("push", update) => {
                 writeln!(report, "{UPDATE}{update}")?;
                 accepted += &format!("ok {}\n", update.rsplit(':').next().unwrap_or_default());
@@ -49,4 +44,18 @@ pub(crate) fn serve(args: &[OsString]) -> io::Result<()> {
         answers.flush()?;
     }
     Ok(())
+}
+
+fn offer() -> io::Result<Vec<u8>> {
+    let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
+    let size = env::var(OFFER_SIZE)
+        .ok()
+        .and_then(|size| size.parse::<u64>().ok());
+    let mut offer = vec![
+        0;
+        size.ok_or(io::ErrorKind::InvalidInput)?
+            .min(stderr.metadata()?.len()) as usize
+    ];
+    stderr.read_exact_at(&mut offer, 0)?;
+    Ok(offer)
 }

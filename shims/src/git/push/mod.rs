@@ -1,21 +1,31 @@
 //! Judges a push by the refs that it would update.
 
 pub(crate) mod helper;
+mod lease;
 mod plan;
+mod remote;
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 
+use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::policy::Policy;
+use bstr::ByteSlice;
 use once_cell::unsync::OnceCell;
 
 use self::plan::{Destination, Update};
-use super::repo::{self, Object, Repo};
+use super::repo::{self, HEADS, Repo};
+use crate::address;
 use crate::invocation::Invocation;
 use crate::judge::{Answer, Doubt, Harm};
 use crate::text::word;
-use crate::{address, saved};
 
+const USE_A_NEW_NAME: &str = "push under a new name, and tell the user what it should replace";
+const PULL_FIRST: &str =
+    "bring in the remote's commits with git pull --rebase, or push to a new branch";
+
+/// One push, which git resolves on first need.
 pub(super) struct Push<'a> {
     repo: &'a Repo<'a>,
     invocation: &'a Invocation,
@@ -33,67 +43,109 @@ impl<'a> Push<'a> {
         }
     }
 
-    pub fn forces(&self) -> Answer {
-        // A lease is allowed for a branch only. It can move a tag if it names the value to expect.
-        let leased: Vec<_> = self
-            .invocation
-            .values("force-with-lease")
-            .map(|lease| lease.to_string_lossy())
-            .collect();
-        let is_leased = |target: &str| {
-            let names = leased.iter().filter_map(|lease| {
-                lease
-                    .split_once(':')
-                    .filter(|(_, expected)| !expected.is_empty())
-            });
-            !target.starts_with("refs/heads/")
-                && names
-                    .into_iter()
-                    .any(|(name, _)| target == name || target.ends_with(&format!("/{name}")))
-        };
-        let is_mirror = self.is_mirror()?;
-        self.first("overwrite", |_, update| {
-            Ok(!is_mirror
-                && !update.source.is_empty()
-                && (update.is_forced || is_leased(&update.target)))
-        })
+    /// `checks_its_leases` tells whether the program that started git does.
+    pub fn forces(&self, checks_its_leases: impl Fn() -> bool) -> Answer {
+        if self.is_mirror()? {
+            return Ok(None);
+        }
+        for (destination, update) in self
+            .updates()?
+            .filter(|(_, update)| !update.source.is_empty())
+        {
+            let expected = lease::expected(self.repo, self.invocation, destination, update)?;
+            // A lease is allowed for a branch only.
+            if update.is_forced || (expected.is_some() && !update.target.starts_with(HEADS)) {
+                return Ok(Some(harm("overwrite", destination, update)));
+            }
+            if let Some(expected) = expected
+                && !lease::drops_only_held_commits(self.repo, update, &expected)?
+                && !checks_its_leases()
+            {
+                return Ok(Some(harm(
+                    "drop commits that the local branch never held from",
+                    destination,
+                    update,
+                )));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What to do in place of a force, if a plain `--force-with-lease` would be refused too.
+    pub fn instead_of_force(&self) -> Result<Option<String>, Doubt> {
+        let mut advice = None;
+        for destination in self.plan()? {
+            let protects = self.protects(destination)?;
+            for update in destination
+                .updates
+                .iter()
+                .filter(|update| !update.source.is_empty())
+            {
+                if !update.target.starts_with(HEADS) || protects(update) {
+                    return Ok(Some(USE_A_NEW_NAME.to_owned()));
+                }
+                let Some(tracked) = lease::tracking_ref(self.repo, destination, update)? else {
+                    return Ok(Some("push without force, or to a new branch".to_owned()));
+                };
+                if !lease::drops_only_held_commits(self.repo, update, &tracked)? {
+                    return Ok(Some(PULL_FIRST.to_owned()));
+                }
+                // A `+`, which may come from the config, defeats the lease.
+                if update.is_forced {
+                    let refspec = format!("{}:{}", update.source, update.target);
+                    advice = Some(format!(
+                        "run git push --force-with-lease {} {}, or push to a new branch",
+                        word(&destination.remote),
+                        word(refspec)
+                    ));
+                }
+            }
+        }
+        Ok(advice)
     }
 
     pub fn deletes(&self) -> Answer {
         let is_mirror = self.is_mirror()?;
-        self.first("delete", |_, update| {
-            Ok(!is_mirror && update.source.is_empty())
-        })
+        let deletion = self
+            .updates()?
+            .find(|(_, update)| !is_mirror && update.source.is_empty());
+        Ok(deletion.map(|(destination, update)| harm("delete", destination, update)))
     }
 
     pub fn mirrors(&self) -> Answer {
         let (plan, config) = (self.plan()?, self.repo.config()?);
-        let is_mirror = |destination: &Destination| {
-            config.flag(&format!("remote.{}.mirror", destination.remote)) == Some(true)
+        let mut keys = plan
+            .iter()
+            .map(|destination| format!("remote.{}.mirror", destination.remote));
+        // git takes no refspec for a mirror.
+        let advice = |key| {
+            format!(
+                "push the branches you need by name, with git -c {}",
+                word(format!("{key}=false"))
+            )
         };
-        Harm::when(plan.iter().any(is_mirror))
+        Ok(keys
+            .find(|key| config.flag(key) == Some(true))
+            .map(|key| Harm::default().advising(advice(key))))
     }
 
     pub fn writes_protected_branch(&self) -> Answer {
-        self.first("write to the protected branch", |destination, update| {
-            // `git push . HEAD:main` moves a local branch.
-            let Some(branch) = update
-                .target
-                .strip_prefix("refs/heads/")
-                .filter(|_| destination.url != ".")
-            else {
-                return Ok(false);
-            };
-            let is_default = || {
-                Ok::<_, Doubt>(
-                    default_branches(self.repo, Some(&destination.remote))?
-                        .iter()
-                        .any(|name| name == branch),
-                )
-            };
-            Ok((self.policy.protects(branch) || is_default()?)
-                && !self.is_up_to_date(destination, update)?)
-        })
+        for destination in self.plan()? {
+            let protects = self.protects(destination)?;
+            let updates: Vec<_> = destination
+                .updates
+                .iter()
+                .filter(|update| protects(update))
+                .collect();
+            if let Some(update) = self.first_that_changes(destination, &updates)? {
+                return Ok(Some(harm(
+                    "write to the protected branch",
+                    destination,
+                    update,
+                )));
+            }
+        }
+        Ok(None)
     }
 
     pub fn carries_saved_work(&self) -> Answer {
@@ -101,27 +153,24 @@ impl<'a> Push<'a> {
             .repo
             .refs()?
             .iter()
-            .filter(|found| found.name.starts_with(saved::NAMESPACE));
-        let saves: Vec<_> = saves.map(|found| &found.id).collect();
+            .filter(|found| found.is_in(SAVED_WORK));
+        let saves: HashSet<_> = saves.map(|found| &found.id).collect();
         if saves.is_empty() {
             return Ok(None);
         }
-        let updates = self
-            .plan()?
-            .iter()
-            .flat_map(|destination| &destination.updates);
-        let sources: Vec<_> = updates
-            .map(|update| update.source.as_bytes().to_vec())
-            .collect();
-        let objects = self.repo.objects(&sources)?;
         // A branch that is at such a commit was put there on purpose.
-        let is_save = |(name, object): (&Vec<u8>, &Option<Object>)| {
-            !name.starts_with(b"refs/heads/")
-                && object
-                    .as_ref()
-                    .is_some_and(|object| saves.contains(&&object.id))
-        };
-        Harm::when(sources.iter().zip(&objects).any(is_save))
+        let sources: Vec<_> = self
+            .updates()?
+            .map(|(_, update)| &update.source)
+            .filter(|source| !source.starts_with(HEADS))
+            .collect();
+        Harm::when(
+            self.repo
+                .resolve_all(&sources)?
+                .iter()
+                .flatten()
+                .any(|id| saves.contains(id)),
+        )
     }
 
     pub fn goes_to_unlisted(&self) -> Answer {
@@ -165,50 +214,58 @@ impl<'a> Push<'a> {
             .map(Vec::as_slice)
     }
 
-    fn first(
-        &self,
-        verb: &str,
-        matches: impl Fn(&Destination, &Update) -> Result<bool, Doubt>,
-    ) -> Answer {
-        for destination in self.plan()? {
-            for update in &destination.updates {
-                if matches(destination, update)? {
-                    let name = update
-                        .target
-                        .strip_prefix("refs/heads/")
-                        .unwrap_or(&update.target);
-                    return Ok(Some(Harm::would(format!(
-                        "{verb} {} on {}",
-                        word(name),
-                        word(&destination.remote)
-                    ))));
-                }
-            }
-        }
-        Ok(None)
+    fn updates(&self) -> Result<impl Iterator<Item = (&Destination, &Update)>, Doubt> {
+        Ok(self.plan()?.iter().flat_map(|destination| {
+            destination
+                .updates
+                .iter()
+                .map(move |update| (destination, update))
+        }))
     }
 
-    /// Only a remote on this machine can be asked. A tracking ref is no proof: it may be stale.
-    fn is_up_to_date(&self, destination: &Destination, update: &Update) -> Result<bool, Doubt> {
-        let Some(path) = self.local_path(destination) else {
-            return Ok(false);
-        };
-        let listing = self.repo.at(&path).git("ls-remote .")?.arg(&update.target);
-        let listing = listing
-            .with(|command| command.env("GIT_ALLOW_PROTOCOL", "file"))
-            .answer()?
-            .unwrap_or_default();
-        let there = String::from_utf8_lossy(&listing).lines().find_map(|line| {
-            Some(
-                line.strip_suffix(&update.target)?
-                    .strip_suffix('\t')?
-                    .to_owned(),
-            )
-        });
-        Ok(match update.source.as_str() {
-            "" => false,
-            source => there.is_some() && there == self.repo.resolve(source)?,
+    /// A test of whether an update is to one of the destination's protected branches.
+    fn protects(&self, destination: &Destination) -> Result<impl Fn(&Update) -> bool, Doubt> {
+        let defaults = default_branches(self.repo, Some(&destination.remote))?;
+        Ok(move |update: &Update| {
+            // `git push . HEAD:main` moves a local branch.
+            let branch = update
+                .target
+                .strip_prefix(HEADS)
+                .filter(|_| destination.url != ".");
+            branch.is_some_and(|branch| {
+                self.policy.protects(branch) || defaults.iter().any(|name| name == branch)
+            })
         })
+    }
+
+    /// The first update that is not known to be up to date, unless the remote is known to be empty.
+    /// A tracking ref is no proof of either: it may be stale.
+    fn first_that_changes<'u>(
+        &self,
+        destination: &Destination,
+        updates: &[&'u Update],
+    ) -> Result<Option<&'u Update>, Doubt> {
+        let Some(&first) = updates.first() else {
+            return Ok(None);
+        };
+        let Some(there) = remote::refs(self.repo, self.invocation, destination) else {
+            return Ok(Some(first));
+        };
+        let sources = self.repo.resolve_all(
+            &updates
+                .iter()
+                .map(|update| &update.source)
+                .collect::<Vec<_>>(),
+        )?;
+        let changes = |(update, source): &(&&Update, Option<String>)| {
+            source.is_none()
+                || (!there.is_empty() && there.get(update.target.as_bytes()) != source.as_ref())
+        };
+        Ok(updates
+            .iter()
+            .zip(sources)
+            .find(changes)
+            .map(|(update, _)| *update))
     }
 
     /// A destination as the policy's `repositories` would name it.
@@ -233,14 +290,7 @@ impl<'a> Push<'a> {
             .split('/')
             .next()
             .is_some_and(|start| start.contains(':'));
-        let has_own_receiver = self.invocation.any_on(&["receive-pack", "exec"])
-            || self
-                .repo
-                .config()
-                .ok()?
-                .last(&format!("remote.{}.receivepack", destination.remote))
-                .is_some();
-        if has_host || has_own_receiver {
+        if has_host || remote::has_own_receiver(self.repo, self.invocation, destination) {
             return None;
         }
         let base = self
@@ -254,20 +304,30 @@ impl<'a> Push<'a> {
     }
 }
 
+fn harm(verb: &str, destination: &Destination, update: &Update) -> Harm {
+    let name = update.target.strip_prefix(HEADS).unwrap_or(&update.target);
+    Harm::would(format!(
+        "{verb} {} on {}",
+        word(name),
+        word(&destination.remote)
+    ))
+}
+
 /// What `refs/remotes/REMOTE/HEAD` points to. For a remote without one, such as a URL, that of every remote.
 pub(crate) fn default_branches(repo: &Repo, remote: Option<&str>) -> repo::Result<Vec<String>> {
     let defaults = repo.refs()?.iter().filter_map(|found| {
-        let folder = found.name.strip_suffix("HEAD")?;
+        let folder = found.name.strip_suffix(b"HEAD")?;
         Some((
-            folder.strip_prefix("refs/remotes/")?.strip_suffix('/')?,
+            folder.strip_prefix(b"refs/remotes/")?.strip_suffix(b"/")?,
             found.target.strip_prefix(folder)?,
         ))
     });
+    let remote = remote.map(str::as_bytes);
     let defaults: Vec<_> = defaults.collect();
     let is_known = defaults.iter().any(|(name, _)| Some(*name) == remote);
     Ok(defaults
         .iter()
         .filter(|(name, _)| !is_known || Some(*name) == remote)
-        .map(|(_, branch)| (*branch).to_owned())
+        .map(|(_, branch)| branch.to_str_lossy().into_owned())
         .collect())
 }

@@ -5,28 +5,28 @@ use std::ffi::{OsStr, OsString};
 
 use ai_sandbox_denylist::policy::{DEFAULT_PROTECTED, Policy};
 
-use super::helper::{OFFER, PROTOCOL, REMOTE, UPDATE};
+use super::helper::{OFFER_SIZE, PROTOCOL, REMOTE, UPDATE};
 use crate::git::config::Config;
 use crate::git::query::QueryError;
-use crate::git::repo::Repo;
+use crate::git::repo::{HEADS, Repo, TAGS};
 use crate::invocation::Invocation;
 use crate::judge::Doubt;
+use crate::verdict::Rejection;
 
-/// Complaints that do not depend on the remote, so the real push would end in the same one.
-const FAILS_ANYWAY: &[&str] = &[
+/// Complaints that do not depend on the remote. The push runs after no failure of its dry run, so these
+/// only choose whether the user sees git's own words or a refusal.
+const MISTAKES: &[&str] = &[
     "src refspec",
     "invalid refspec",
     "upstream",
     "not currently on a branch",
     "No configured push destination",
-    "No refs in common",
     "push.default",
     "can't be combined",
     "cannot be used together",
     "incompatible",
     "doesn't make sense",
     "only accepts plain target",
-    "more than one",
     "bad repository",
     "tag shorthand",
     "cannot be resolved to branch",
@@ -103,45 +103,58 @@ pub(super) fn plan(
     globals.extend(settings.iter().map(String::as_str));
     let offer = offer(repo, invocation, policy)?;
     let query = repo
-        .faithful("push", &globals)?
-        .args([
-            "--dry-run",
-            "--quiet",
-            "--no-verify",
-            "--no-follow-tags",
-            "--recurse-submodules=no",
-        ])
+        .git_with(
+            &globals,
+            "push --dry-run --quiet --no-verify --no-follow-tags --recurse-submodules=no",
+        )?
         .args(flags.map(|flag| format!("--{flag}")))
         .arg("--")
         .args(operands)
         .with(|command| {
             command
                 .env("GIT_ALLOW_PROTOCOL", PROTOCOL)
-                .env(OFFER, offer)
-        });
-    let report = match query.start()?.finish() {
-        Err(QueryError::Failed { said, .. }) if fails_anyway(&said) => said,
-        report => report?,
-    };
-    Ok(read_report(config, &report).ok_or(QueryError::Garbled("push"))?)
+                .env(OFFER_SIZE, offer.len().to_string())
+        })
+        .with_attachment(offer);
+    match query.start()?.finish() {
+        Ok(report) => Ok(read_report(config, &report).ok_or(QueryError::Garbled("push"))?),
+        Err(QueryError::Failed {
+            command,
+            status,
+            said,
+        }) => {
+            let lines = said
+                .split_inclusive('\n')
+                .filter(|line| !line.starts_with(REMOTE) && !line.starts_with(UPDATE));
+            let said = lines
+                .collect::<String>()
+                .replace(&format!("{PROTOCOL}::"), "")
+                .replace(UNWRITTEN, "");
+            Err(
+                match status
+                    .code()
+                    .and_then(|code| u8::try_from(code).ok())
+                    .filter(|_| is_a_mistake(&said))
+                {
+                    Some(status) => Doubt::Rejected(Rejection { said, status }),
+                    None => QueryError::Failed {
+                        command,
+                        status,
+                        said,
+                    }
+                    .into(),
+                },
+            )
+        }
+        Err(error) => Err(error.into()),
+    }
 }
 
-fn fails_anyway(said: &str) -> bool {
-    let complaints = || {
-        said.lines().filter(|line| {
-            ["fatal: ", "error: ", "No refs"]
-                .iter()
-                .any(|start| line.starts_with(start))
-        })
-    };
-    // A name in a complaint about our own diversion could look like anything.
-    let is_ours = |line: &str| {
-        line.contains("not allowed")
-            || line.contains("remote helper")
-            || line.contains("config format")
-    };
-    !complaints().any(is_ours)
-        && complaints().any(|line| FAILS_ANYWAY.iter().any(|known| line.contains(known)))
+fn is_a_mistake(said: &str) -> bool {
+    let first = said
+        .lines()
+        .find(|line| line.starts_with("fatal: ") || line.starts_with("error: "));
+    first.is_some_and(|line| MISTAKES.iter().any(|mistake| line.contains(mistake)))
 }
 
 fn diverted(url: &OsStr) -> OsString {
@@ -191,7 +204,7 @@ fn diversions(config: &Config, operand: Option<&OsString>) -> BTreeSet<String> {
 const UNWRITTEN: &str = "unwritten::";
 
 /// A URL after `pushInsteadOf` or else `insteadOf`; the longest prefix wins, and the first of those.
-pub(crate) fn rewritten(config: &Config, url: &str) -> String {
+fn rewritten(config: &Config, url: &str) -> String {
     let by = |key| {
         let (base, prefix) = config
             .each("url", key)
@@ -205,61 +218,67 @@ pub(crate) fn rewritten(config: &Config, url: &str) -> String {
         .unwrap_or_else(|| url.to_owned())
 }
 
-/// The refs that the remote is assumed to have: those that matter if it does.
-fn offer(repo: &Repo, invocation: &Invocation, policy: &Policy) -> Result<String, QueryError> {
-    let defaults = super::default_branches(repo, None)?;
-    let mut branches: BTreeSet<String> = DEFAULT_PROTECTED
-        .map(str::to_owned)
-        .into_iter()
-        .chain(defaults)
-        .collect();
-    let local = repo
-        .refs()?
-        .iter()
-        .filter_map(|found| Some((found, found.name.strip_prefix("refs/heads/")?)));
-    branches.extend(
-        local
-            .filter(|(found, name)| found.is_checked_out || policy.protects(name))
-            .map(|(_, name)| name.to_owned()),
-    );
-    let mut names: BTreeSet<String> = branches
-        .iter()
-        .map(|branch| format!("refs/heads/{branch}"))
-        .collect();
-
-    // A short target means whichever ref of that name the remote has.
+/// The helper's list of the refs that the remote is assumed to have: those that matter if it does.
+fn offer(repo: &Repo, invocation: &Invocation, policy: &Policy) -> Result<Vec<u8>, QueryError> {
+    let config = repo.config()?;
     let typed = invocation
         .operands
         .iter()
         .skip(1)
         .map(|refspec| refspec.to_string_lossy().into_owned());
-    for refspec in typed.chain(
-        repo.config()?
-            .each("remote", "push")
-            .map(|(_, refspec)| refspec.to_owned()),
-    ) {
+    let refspecs: Vec<_> = typed
+        .chain(
+            config
+                .each("remote", "push")
+                .map(|(_, refspec)| refspec.to_owned()),
+        )
+        .collect();
+    let defaults = super::default_branches(repo, None)?;
+    let mut names: BTreeSet<_> = DEFAULT_PROTECTED
+        .into_iter()
+        .chain(defaults.iter().map(String::as_str))
+        .map(|branch| format!("{HEADS}{branch}").into_bytes())
+        .collect();
+
+    // A push of "matching" branches takes each one that both sides have.
+    let is_matching = refspecs
+        .iter()
+        .any(|refspec| refspec.trim_start_matches('+') == ":")
+        || config.get("push.default") == Some("matching")
+        || invocation.command != "push";
+    let local = repo
+        .refs()?
+        .iter()
+        .filter(|found| found.is_checked_out || (is_matching && found.is_in(HEADS)));
+    names.extend(local.map(|found| found.name.to_vec()));
+
+    // A short target means whichever ref of that name the remote has.
+    for refspec in &refspecs {
         let target = refspec
             .rsplit_once(':')
             .map(|(_, target)| target)
-            .or(invocation.on("delete").then_some(&refspec));
-        match target.filter(|target| {
+            .or(invocation.on("delete").then_some(refspec));
+        let Some(target) = target.filter(|target| {
             !target.is_empty() && !target.starts_with("refs/") && !target.contains(['*', ' ', '\n'])
-        }) {
-            Some(target) if target.starts_with("heads/") || target.starts_with("tags/") => {
-                names.insert(format!("refs/{target}"))
-            }
-            Some(target)
-                if !policy.protects(target)
-                    && !branches.contains(target)
-                    && repo.find_ref(&format!("refs/tags/{target}"))?.is_some() =>
-            {
-                names.insert(format!("refs/tags/{target}"))
-            }
-            Some(target) => names.insert(format!("refs/heads/{target}")),
-            None => false,
+        }) else {
+            continue;
         };
+        let (branch, tag) = (format!("{HEADS}{target}"), format!("{TAGS}{target}"));
+        let name = if target.starts_with("heads/") || target.starts_with("tags/") {
+            format!("refs/{target}")
+        } else if !policy.protects(target)
+            && !names.contains(branch.as_bytes())
+            && repo.find_ref(&tag)?.is_some()
+        {
+            tag
+        } else {
+            branch
+        };
+        names.insert(name.into_bytes());
     }
-    Ok(names.into_iter().map(|name| name + "\n").collect())
+    // With no value for a ref, git cannot leave it out as up to date or as rejected.
+    let lines = names.iter().flat_map(|name| [b"? ", &name[..], b"\n"]);
+    Ok(bstr::concat(lines.chain([&b"\n"[..]])))
 }
 
 fn read_report(config: &Config, report: &str) -> Option<Vec<Destination>> {

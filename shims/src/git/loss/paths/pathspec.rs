@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Paths, Result};
+use crate::git::loss::disk;
 use crate::git::porcelain;
 use crate::git::repo::normalise;
 use crate::input;
@@ -61,7 +62,7 @@ impl Paths<'_> {
         } else {
             self.repo.directory().join(file)
         };
-        if file != "-" && !path.exists() {
+        if file != "-" && !disk::may_exist(&path) {
             return Ok(Vec::new());
         }
         let bytes = input::named(&path)?;

@@ -1,0 +1,248 @@
+//! Whether a command would get past a hook that could veto it.
+
+mod config_write;
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+pub(super) use self::config_write::{shared_config, turned_off};
+use super::repo::{Repo, Result};
+use super::{alias, parse};
+use crate::host::is_executable;
+use crate::invocation::Invocation;
+use crate::judge::{Answer, Harm, Response};
+
+/// `--no-verify` leaves these alone, so only config can turn them off.
+const PREPARE: &str = "prepare-commit-msg";
+const TRANSACTION: &str = "reference-transaction";
+
+/// One hook that git would run.
+#[derive(PartialEq, Eq)]
+enum Hook {
+    File(PathBuf),
+    /// Defined in the config, as newer versions of git allow.
+    Command(String),
+}
+
+/// Judges `--no-verify`. `excused` gives the hooks that the program which started git always skips.
+pub(super) fn skipped(
+    repo: &Repo,
+    invocation: &Invocation,
+    excused: impl Fn() -> &'static [&'static str],
+) -> Answer {
+    Ok(harm(&skipped_events(repo, invocation)?, "", excused))
+}
+
+/// Judges the config that the command line or the environment adds.
+pub(super) fn overridden(
+    repo: &Repo,
+    invocation: &Invocation,
+    excused: impl Fn() -> &'static [&'static str],
+) -> Answer {
+    let mut missed = Vec::new();
+    if invocation.command == "merge" && !invocation.off("verify") {
+        for configured in with_merge_options(repo, invocation)?
+            .iter()
+            .filter(|merge| merge.off("verify"))
+        {
+            missed.extend(skipped_events(repo, configured)?);
+        }
+    }
+    if let Some(plain) = repo.without_overrides() {
+        for &event in events(invocation)
+            .iter()
+            .chain(updates_refs(invocation).then_some(&TRANSACTION))
+        {
+            let usual = hooks(&plain, event)?;
+            if !usual.is_empty() {
+                let present = hooks(repo, event)?;
+                if usual.iter().any(|hook| !present.contains(hook))
+                    && (event == TRANSACTION || runs_hooks(repo, invocation)?)
+                {
+                    missed.push(event);
+                }
+            }
+        }
+    }
+    Ok(harm(
+        &missed,
+        ", through the config that it is given",
+        excused,
+    ))
+}
+
+fn skipped_events(repo: &Repo, invocation: &Invocation) -> Result<Vec<&'static str>> {
+    let mut skipped = Vec::new();
+    for &event in events(invocation).iter().filter(|event| **event != PREPARE) {
+        if !hooks(repo, event)?.is_empty() && runs_hooks(repo, invocation)? {
+            skipped.push(event);
+        }
+    }
+    Ok(skipped)
+}
+
+fn harm(
+    missed: &[&str],
+    means: &str,
+    excused: impl Fn() -> &'static [&'static str],
+) -> Option<Harm> {
+    let first = missed.first()?;
+    let (event, response) = match missed.iter().find(|event| !excused().contains(event)) {
+        Some(event) => (event, Response::AsRuled),
+        None => (first, Response::Warn),
+    };
+    Some(Harm::would(format!("skip the {event} hook{means}")).answered_by(response))
+}
+
+/// Whether the command changes a local ref, which the reference-transaction hook could veto.
+fn updates_refs(invocation: &Invocation) -> bool {
+    const LISTS: &[&str] = &[
+        "list",
+        "n",
+        "verify",
+        "contains",
+        "merged",
+        "points-at",
+        "set-upstream-to",
+        "unset-upstream",
+    ];
+    let has_operand = !invocation.operands.is_empty();
+    match invocation.command {
+        "branch" | "tag" => {
+            has_operand && !LISTS.iter().any(|option| invocation.last(option).is_some())
+        }
+        "checkout" | "switch" => {
+            invocation.any_on(&["b", "B", "create", "force-create", "track", "detach"])
+        }
+        "reset" => invocation.separator.unwrap_or(1) == invocation.operands.len() && has_operand,
+        "symbolic-ref" => invocation.operands.len() > 1 || invocation.on("delete"),
+        "push" => false,
+        _ => true,
+    }
+}
+
+/// The hooks that could veto a command.
+fn events(invocation: &Invocation) -> &'static [&'static str] {
+    const PAUSED: &[&str] = &["abort", "quit", "show-current-patch"];
+    match invocation.command {
+        _ if invocation.any_on(PAUSED) => &[],
+        // Each of these implies a dry run.
+        "commit" if invocation.any_on(&["short", "porcelain", "long", "null"]) => &[],
+        "commit" => &["pre-commit", "commit-msg", PREPARE],
+        "merge" if invocation.on("continue") => &["pre-commit", "commit-msg", PREPARE],
+        "merge" | "pull" => &["pre-merge-commit", "commit-msg", PREPARE],
+        "rebase" if invocation.any_on(&["continue", "skip", "edit-todo"]) => &[],
+        "rebase" => &["pre-rebase"],
+        "am" => &["applypatch-msg", "pre-applypatch"],
+        "push" | "send-pack" | "http-push" => &["pre-push"],
+        "cherry-pick" | "revert"
+            if invocation
+                .operands
+                .iter()
+                .any(|word| word == "--abort" || word == "--quit") =>
+        {
+            &[]
+        }
+        "cherry-pick" | "revert" => &[PREPARE],
+        "history fixup" => &["pre-commit"],
+        "history reword" | "history split" => &["commit-msg"],
+        _ => &[],
+    }
+}
+
+/// A merge that makes no commit runs no hook.
+fn runs_hooks(repo: &Repo, invocation: &Invocation) -> Result<bool> {
+    if !matches!(invocation.command, "merge" | "pull") {
+        return Ok(true);
+    }
+    let choice = invocation
+        .options
+        .iter()
+        .rfind(|given| given.name == "ff" || given.name == "ff-only");
+    if invocation.on("squash")
+        || invocation.off("commit")
+        || choice.is_some_and(|given| given.name == "ff-only")
+    {
+        return Ok(false);
+    }
+    if invocation.command == "pull" {
+        // What it will fetch is not known yet. Unless it insists on a commit, its child `git merge` is judged.
+        return Ok(invocation.off("ff") && !invocation.on("rebase"));
+    }
+    let is_ancestor = |older: &OsStr, newer: &OsStr| {
+        let mut excluded = std::ffi::OsString::from("^");
+        excluded.push(newer);
+        // If git cannot tell, the merge is taken to make a commit.
+        let beyond = repo
+            .git("rev-list -n1 --end-of-options")
+            .and_then(|query| query.args([older, &excluded]).arg("--").output());
+        beyond.is_ok_and(|commits| commits.is_empty())
+    };
+    let other = match &invocation.operands[..] {
+        [] if !invocation.on("continue") => OsStr::new("@{upstream}"),
+        [only] if only != "-" => only,
+        _ => return Ok(true),
+    };
+    let may_fast_forward = match choice {
+        Some(given) => given.on,
+        None => repo.config()?.flag("merge.ff") != Some(false),
+    };
+    let head = OsStr::new("HEAD");
+    Ok(!(is_ancestor(other, head) || (may_fast_forward && is_ancestor(head, other))))
+}
+
+/// The merge as it reads with `branch.NAME.mergeOptions` before its arguments.
+fn with_merge_options(repo: &Repo, invocation: &Invocation) -> Result<Vec<Invocation>> {
+    let config = repo.config()?;
+    if config.each("branch", "mergeoptions").next().is_none() {
+        return Ok(Vec::new());
+    }
+    let branch = repo.git("branch --show-current")?.lines()?.concat();
+    let words = config
+        .get(&format!("branch.{branch}.mergeoptions"))
+        .and_then(alias::split)
+        .unwrap_or_default();
+    let words: Vec<_> = words.into_iter().map(Into::into).collect();
+    let readings = parse::readings("merge", &words)
+        .unwrap_or_default()
+        .into_iter();
+    Ok(readings
+        .map(|first| Invocation {
+            options: [first.options, invocation.options.clone()].concat(),
+            ..invocation.clone()
+        })
+        .collect())
+}
+
+fn hooks(repo: &Repo, event: &str) -> Result<Vec<Hook>> {
+    let file = Some(repo.git_path(&format!("hooks/{event}"))?).filter(|file| is_executable(file));
+    let mut hooks = Vec::from_iter(file.map(Hook::File));
+    let config = repo.config()?;
+    if !config.entries().any(|entry| entry.key.starts_with("hook.")) || !has_config_hooks(repo)? {
+        return Ok(hooks);
+    }
+    let is_enabled = |name: &str| config.flag(&format!("hook.{name}.enabled")) != Some(false);
+    let mut names = Vec::new();
+    for (name, value) in config.each("hook", "event") {
+        match value {
+            "" => names.retain(|earlier| *earlier != name),
+            _ if value == event => names.push(name),
+            _ => {}
+        }
+    }
+    let enabled = names
+        .into_iter()
+        .filter(|name| is_enabled(name) && is_enabled(event));
+    hooks.extend(
+        enabled
+            .filter_map(|name| config.get(&format!("hook.{name}.command")))
+            .map(|command| Hook::Command(command.to_owned())),
+    );
+    Ok(hooks)
+}
+
+/// Whether this git runs hooks from its config. They came with `git hook list`.
+fn has_config_hooks(repo: &Repo) -> Result<bool> {
+    let subcommands = repo.git("hook --git-completion-helper")?.lines()?.concat();
+    Ok(subcommands.split(' ').any(|name| name == "list"))
+}

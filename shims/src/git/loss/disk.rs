@@ -1,0 +1,62 @@
+//! The files that are on disk. One that cannot be examined counts as being there.
+
+use std::fs::{self, Metadata};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+/// `None` only if nothing is at the path.
+fn metadata(path: &Path) -> Option<io::Result<Metadata>> {
+    match path.symlink_metadata() {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            None
+        }
+        found => Some(found),
+    }
+}
+
+pub(super) fn may_exist(path: &Path) -> bool {
+    metadata(path).is_some()
+}
+
+/// What would have to go for a file to be written at `path`: a file there, the files in a directory
+/// there, or a file in the place of one of its parents.
+pub(crate) fn in_the_way(root: &Path, path: &Path) -> Vec<PathBuf> {
+    let mut parents: Vec<_> = path.ancestors().skip(1).collect();
+    parents.reverse();
+    for parent in parents.into_iter().skip(1) {
+        match metadata(&root.join(parent)) {
+            Some(Ok(found)) if found.is_dir() => {}
+            Some(_) => return vec![parent.to_owned()],
+            None => return Vec::new(),
+        }
+    }
+    below(root, path)
+}
+
+/// The files and links at or below `path`. A `.git` folder, and one that cannot be listed, are given
+/// as themselves. Pipes, sockets and devices hold no work.
+pub(super) fn below(root: &Path, path: &Path) -> Vec<PathBuf> {
+    let (mut found, mut pending) = (Vec::new(), vec![path.to_owned()]);
+    while let Some(path) = pending.pop() {
+        let list = || {
+            fs::read_dir(root.join(&path))?
+                .map(|entry| Ok(path.join(entry?.file_name())))
+                .collect::<io::Result<Vec<_>>>()
+        };
+        match metadata(&root.join(&path)) {
+            Some(Ok(file)) if file.is_dir() && !is_git_folder(&path) => match list() {
+                Ok(entries) => pending.extend(entries),
+                Err(_) => found.push(path),
+            },
+            Some(Ok(file)) if !file.is_dir() && !file.is_file() && !file.is_symlink() => {}
+            Some(_) => found.push(path),
+            None => {}
+        }
+    }
+    found
+}
+
+/// Whether the path is that of a repository's `.git`, which git may remove but never writes over.
+pub(super) fn is_git_folder(path: &Path) -> bool {
+    path.ends_with(".git")
+}
