@@ -26,7 +26,7 @@ pub struct Rule {
 }
 
 /// One way to do a rule's harm.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Trigger {
     /// Canonical commands, such as `git stash drop`.
     pub commands: &'static [&'static str],

@@ -14,6 +14,61 @@ macro_rules! verb {
     };
 }
 
+const PUBLISH: &[Trigger] = &[
+    Trigger::on(&["npm publish"]).ask(NOT_DRY),
+    Trigger::on(&["npm stage"])
+        .when(verb!["publish"])
+        .ask(NOT_DRY),
+    Trigger::on(&["npm stage"]).when(verb!["approve", "reject"]),
+];
+const UNPUBLISH: &[Trigger] = &[Trigger::on(&["npm unpublish"]).ask(NOT_DRY)];
+const DEPRECATE: &[Trigger] = &[Trigger::on(&["npm deprecate", "npm undeprecate"])
+    .ask(Probe::Npm(NpmProbe::NotDryRun { since: (11, 1) }))];
+const DIST_TAG: &[Trigger] = &[Trigger::on(&["npm dist-tag"]).when(verb![
+    "add", "a", "set", "s", "rm", "r", "del", "d", "remove"
+])];
+const RELEASE_TOOL: &[Trigger] =
+    &[Trigger::on(&["npm exec"]).ask(Probe::Npm(NpmProbe::RunsReleaseTool))];
+const ACCESS: &[Trigger] = &[
+    Trigger::on(&["npm owner"]).when(verb!["add", "rm", "remove"]),
+    Trigger::on(&["npm access"]).when(verb![
+        "set",
+        "grant",
+        "revoke",
+        "public",
+        "restricted",
+        "2fa-required",
+        "2fa-not-required"
+    ]),
+    Trigger::on(&["npm team"]).when(verb!["create", "destroy", "add", "rm", "remove"]),
+    Trigger::on(&["npm org"]).when(verb!["set", "add", "rm"]),
+    Trigger::on(&["npm trust"])
+        .when(verb!["github", "gitlab", "circleci", "revoke"])
+        .ask(NOT_DRY),
+];
+const ACCOUNT: &[Trigger] = &[
+    Trigger::on(&["npm login", "npm adduser", "npm logout"]),
+    Trigger::on(&["npm token"]).when(verb!["create", "revoke", "rm", "delete", "remove"]),
+    Trigger::on(&["npm profile"]).when(verb![
+        "set",
+        "enable-2fa",
+        "enable-tfa",
+        "enable2fa",
+        "enabletfa",
+        "disable-2fa",
+        "disable-tfa",
+        "disable2fa",
+        "disabletfa"
+    ]),
+];
+const OTHER_WRITES: &[Trigger] = &[
+    Trigger::on(&["npm star", "npm unstar"]),
+    Trigger::on(&["npm hook"]).when(verb!["add", "rm", "update", "up"]),
+];
+
+/// Every write to a registry, so that allowing one of the rules here does not open the strict profile.
+pub(super) const WRITES: &[Trigger] = constcat::concat_slices!([Trigger]: PUBLISH, UNPUBLISH, DEPRECATE, DIST_TAG, RELEASE_TOOL, ACCESS, ACCOUNT, OTHER_WRITES);
+
 pub(super) const RULES: &[Rule] = &[
     Rule {
         id: "npm.publish",
@@ -21,13 +76,7 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Block,
         harm: "publish a package, or settle one that is staged",
         instead: "check it with npm publish --dry-run or npm pack, and ask the user to publish",
-        triggers: &[
-            Trigger::on(&["npm publish"]).ask(NOT_DRY),
-            Trigger::on(&["npm stage"])
-                .when(verb!["publish"])
-                .ask(NOT_DRY),
-            Trigger::on(&["npm stage"]).when(verb!["approve", "reject"]),
-        ],
+        triggers: PUBLISH,
         matches: &[
             run("npm publish"),
             run("npm pub"),
@@ -55,7 +104,7 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Block,
         harm: "remove a published package",
         instead: "tell the user which version should go",
-        triggers: &[Trigger::on(&["npm unpublish"]).ask(NOT_DRY)],
+        triggers: UNPUBLISH,
         matches: &[
             run("npm unpublish widget@1.0.0"),
             run("npm unp widget --force"),
@@ -71,8 +120,7 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Block,
         harm: "change the warning that every user of a package sees",
         instead: "give the user the version and the message",
-        triggers: &[Trigger::on(&["npm deprecate", "npm undeprecate"])
-            .ask(Probe::Npm(NpmProbe::NotDryRun { since: (11, 1) }))],
+        triggers: DEPRECATE,
         matches: &[
             run("npm deprecate widget@1.0.0 old"),
             run("npx npm@9 deprecate widget@1.0.0 old --dry-run"),
@@ -85,9 +133,7 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Block,
         harm: "change which version a tag installs",
         instead: "tell the user which tag should move",
-        triggers: &[Trigger::on(&["npm dist-tag"]).when(verb![
-            "add", "a", "set", "s", "rm", "r", "del", "d", "remove"
-        ])],
+        triggers: DIST_TAG,
         matches: &[
             run("npm dist-tag add widget@1.0.0 latest --dry-run"),
             run("npm distTags d widget beta"),
@@ -99,18 +145,21 @@ pub(super) const RULES: &[Rule] = &[
         class: Class::Publish,
         action: Action::Block,
         harm: "start a release tool that publishes",
-        instead: "use the tool's dry run, and ask the user to release",
-        triggers: &[Trigger::on(&["npm exec"]).ask(Probe::Npm(NpmProbe::RunsReleaseTool))],
+        instead: "use the tool's dry run if it has one, and ask the user to release",
+        triggers: RELEASE_TOOL,
         matches: &[
             run("npx semantic-release"),
             run("npx pnpm changeset publish"),
             run("npx cross-env CI=1 semantic-release"),
             run("npx nx release publish --tag version"),
+            run("npx release-it --ci -V"),
             run("npm exec -- lerna publish from-git"),
         ],
         allows: &[
             run("npx semantic-release --dry-run"),
+            run("npx release-it --no-npm --no-git.push"),
             run("npx lerna run publish"),
+            run("npx lerna version"),
             run("npx nx release version"),
         ],
     },
@@ -120,23 +169,7 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Block,
         harm: "change who may read or publish a package",
         instead: "tell the user who needs access",
-        triggers: &[
-            Trigger::on(&["npm owner"]).when(verb!["add", "rm", "remove"]),
-            Trigger::on(&["npm access"]).when(verb![
-                "set",
-                "grant",
-                "revoke",
-                "public",
-                "restricted",
-                "2fa-required",
-                "2fa-not-required"
-            ]),
-            Trigger::on(&["npm team"]).when(verb!["create", "destroy", "add", "rm", "remove"]),
-            Trigger::on(&["npm org"]).when(verb!["set", "add", "rm"]),
-            Trigger::on(&["npm trust"])
-                .when(verb!["github", "gitlab", "circleci", "revoke"])
-                .ask(NOT_DRY),
-        ],
+        triggers: ACCESS,
         matches: &[
             run("npm owner add someone widget"),
             run("npm access set status=public"),
@@ -149,21 +182,7 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Block,
         harm: "change the npm login, its tokens or its profile",
         instead: "work with the login that you were given, or tell the user what it lacks",
-        triggers: &[
-            Trigger::on(&["npm login", "npm adduser", "npm logout"]),
-            Trigger::on(&["npm token"]).when(verb!["create", "revoke", "rm", "delete", "remove"]),
-            Trigger::on(&["npm profile"]).when(verb![
-                "set",
-                "enable-2fa",
-                "enable-tfa",
-                "enable2fa",
-                "enabletfa",
-                "disable-2fa",
-                "disable-tfa",
-                "disable2fa",
-                "disabletfa"
-            ]),
-        ],
+        triggers: ACCOUNT,
         matches: &[
             run("npm login"),
             run("npm logout --dry-run"),

@@ -79,11 +79,7 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Allow,
         harm: "write to the registry",
         instead: "ask the user to do it",
-        triggers: &[
-            Trigger::on(&["npm star", "npm unstar"]),
-            Trigger::on(&["npm hook"])
-                .when(&[Operand(0, Word::OneOf(&["add", "rm", "update", "up"]))]),
-        ],
+        triggers: super::npm::WRITES,
         matches: &[STRICT.run("npm star widget")],
         allows: &[STRICT.run("npm install")],
     },

@@ -5,11 +5,18 @@ use std::{env, fs};
 
 use once_cell::unsync::OnceCell;
 
-use super::launch::{manifest, package_name, read_small};
+use super::files::{self, is_absent, manifest};
+use super::launch::package_name;
 use super::parse::is_number;
-use super::{Runner, npmrc};
+use super::{Runner, npmrc, project};
 use crate::gate::Shim;
 use crate::invocation::Invocation;
+use crate::judge::Doubt;
+
+type Result<T> = std::result::Result<T, Doubt>;
+
+/// How many folders may each be the project.
+const MAX_PROJECTS: usize = 4;
 
 /// The npm package behind a shim.
 pub(super) struct Installation<'a> {
@@ -29,13 +36,13 @@ impl<'a> Installation<'a> {
         let find = || {
             let script = fs::canonicalize(self.shim?.real_programs().ok()?.first()?).ok()?;
             let folder = script.ancestors().nth(2)?;
-            (manifest(folder)?.get("name")? == "npm").then(|| folder.to_owned())
+            (manifest(folder).ok()??.get("name")? == "npm").then(|| folder.to_owned())
         };
         self.folder.get_or_init(find).as_deref()
     }
 
     fn version(&self) -> Option<(u32, u32)> {
-        let manifest = manifest(self.folder()?)?;
+        let manifest = manifest(self.folder()?).ok()??;
         let mut numbers = manifest
             .get("version")?
             .as_str()?
@@ -48,8 +55,8 @@ impl<'a> Installation<'a> {
 pub(super) struct Config<'a> {
     invocation: &'a Invocation,
     runner: Runner<'a>,
-    /// The files' texts, strongest first.
-    files: OnceCell<Vec<String>>,
+    /// For each folder that may be the project, the files' texts, strongest first.
+    files: OnceCell<Vec<Vec<String>>>,
 }
 
 impl<'a> Config<'a> {
@@ -62,73 +69,99 @@ impl<'a> Config<'a> {
     }
 
     /// Whether the command only pretends, given the first version of npm in which it can.
-    pub fn is_dry_run(&self, since: (u32, u32)) -> bool {
+    pub fn is_dry_run(&self, since: (u32, u32)) -> Result<bool> {
         let version = || {
             self.installation()
                 .and_then(Installation::version)
                 .unwrap_or((0, 0))
         };
-        self.is_on("dry-run") && (since == (0, 0) || version() >= since)
+        Ok(self.is_on("dry-run")? && (since == (0, 0) || version() >= since))
     }
 
     /// `--help` never gets this far, but the environment can ask for it too.
-    pub fn asks_for_usage(&self) -> bool {
-        self.find("usage", &[]).is_some_and(|value| is_true(&value))
+    pub fn asks_for_usage(&self) -> Result<bool> {
+        Ok(self
+            .find("usage", &[])?
+            .is_some_and(|value| is_true(&value)))
     }
 
-    pub fn is_global(&self) -> bool {
-        self.is_on("global")
+    pub fn is_global(&self) -> Result<bool> {
+        Ok(self.is_on("global")?
             || self
-                .text("location")
-                .is_some_and(|location| location == "global")
+                .text("location")?
+                .is_some_and(|location| location == "global"))
     }
 
-    /// Whether `--prefix` leads away from the npm in use, and from every directory on the PATH.
-    pub fn has_another_prefix(&self) -> bool {
-        let Some(prefix) = self
-            .invocation
-            .value("prefix")
-            .map(|prefix| expand(&prefix.to_string_lossy()))
-        else {
-            return false;
-        };
-        let Ok(prefix) = fs::canonicalize(&prefix) else {
-            return true;
+    /// Whether the global prefix is known to hold no npm package.
+    pub fn prefix_lacks_npm(&self) -> Result<bool> {
+        let prefix = self
+            .text("prefix")?
+            .map(|prefix| expand(&prefix))
+            .or_else(|| self.default_prefix());
+        Ok(prefix.is_some_and(|prefix| is_absent(&prefix.join("lib/node_modules/npm"))))
+    }
+
+    /// Whether `--prefix` is known to lead away from the npm in use, and from every directory on the PATH.
+    pub fn has_another_prefix(&self) -> Result<bool> {
+        if self.invocation.value("prefix").is_none() {
+            return Ok(false);
+        }
+        let given = expand(&self.text("prefix")?.unwrap_or_default());
+        let path = env::var_os("PATH").unwrap_or_default();
+        let Ok(prefix) = fs::canonicalize(&given) else {
+            // npm takes `..` out of a path before it looks, and makes a prefix that is missing.
+            let is_plain = !given.as_os_str().is_empty() && given.iter().all(|part| part != "..");
+            let bin = std::path::absolute(given.join("bin"));
+            let is_off_path =
+                bin.is_ok_and(|bin| env::split_paths(&path).all(|listed| listed != bin));
+            return Ok(is_plain && is_absent(&given) && is_off_path);
         };
         let holds_this_npm = self
             .installation()
             .and_then(Installation::folder)
             .is_none_or(|npm| npm.starts_with(&prefix));
         let is_its_bin = |directory: PathBuf| {
-            fs::canonicalize(directory).is_ok_and(|bin| bin == prefix.join("bin"))
+            fs::canonicalize(&directory).unwrap_or(directory) == prefix.join("bin")
         };
-        !holds_this_npm
-            && !env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(is_its_bin)
+        Ok(!holds_this_npm && !env::split_paths(&path).any(is_its_bin))
     }
 
-    /// Whether `npm` in a script would be a package's, and not the shim.
-    pub fn brings_its_own_npm(&self) -> bool {
+    /// Whether `npm` in a script could be a package's, and not the shim.
+    pub fn may_bring_its_own_npm(&self) -> Result<bool> {
         let packages = self
             .invocation
             .values("package")
             .map(|spec| spec.to_string_lossy().into_owned());
-        let in_project = |cwd: PathBuf| {
+        for spec in packages.chain(self.text("package")?) {
+            if package_name(&spec)? == "npm" {
+                return Ok(true);
+            }
+        }
+        let has_none = |cwd: PathBuf| {
             cwd.ancestors()
-                .any(|folder| folder.join("node_modules/.bin/npm").exists())
+                .all(|folder| is_absent(&folder.join("node_modules/.bin/npm")))
         };
-        packages
-            .chain(self.text("package"))
-            .any(|spec| package_name(&spec) == "npm")
-            || env::current_dir().is_ok_and(in_project)
+        Ok(!env::current_dir().is_ok_and(has_none))
     }
 
-    pub fn text(&self, key: &str) -> Option<String> {
-        self.find(key, &[])
-            .or_else(|| self.find(key, self.files.get_or_init(|| self.load_files())))
+    pub fn text(&self, key: &str) -> Result<Option<String>> {
+        if let Some(value) = self.find(key, &[])? {
+            return Ok(Some(value));
+        }
+        let candidates = self.files.get_or_try_init(|| self.load_candidates())?;
+        let mut values = candidates
+            .iter()
+            .map(|files| self.find(key, files))
+            .collect::<Result<Vec<_>>>()?;
+        values.dedup();
+        if values.len() > 1 {
+            return Err(UNKNOWN_PROJECT);
+        }
+        Ok(values.pop().flatten())
     }
 
-    fn is_on(&self, key: &str) -> bool {
-        self.text(key).is_some_and(|value| is_true(&value))
+    fn is_on(&self, key: &str) -> Result<bool> {
+        Ok(self.text(key)?.is_some_and(|value| is_true(&value)))
     }
 
     fn installation(&self) -> Option<&Installation<'a>> {
@@ -138,14 +171,15 @@ impl<'a> Config<'a> {
         }
     }
 
-    fn find(&self, key: &str, files: &[String]) -> Option<String> {
+    fn find(&self, key: &str, files: &[String]) -> Result<Option<String>> {
         if let Some(given) = self.invocation.last(key) {
-            return Some(given.value.as_ref().map_or(given.on.to_string(), |value| {
-                npmrc::fill(value.to_string_lossy().trim())
+            return Ok(Some(match &given.value {
+                Some(value) => npmrc::fill(within_limit(&value.to_string_lossy())?.trim()),
+                None => given.on.to_string(),
             }));
         }
         if matches!(self.runner, Runner::Other) {
-            return None;
+            return Ok(None);
         }
         let variables = env::vars_os().filter(|(name, value)| {
             let name = name.to_string_lossy().to_ascii_lowercase();
@@ -154,82 +188,104 @@ impl<'a> Config<'a> {
                     .strip_prefix("npm_config_")
                     .is_some_and(|name| name.replace('_', "-") == key)
         });
-        let variable = variables
-            .last()
-            .map(|(_, value)| npmrc::interpret(&value.to_string_lossy()));
-        variable.or_else(|| files.iter().find_map(|text| npmrc::setting(text, key)))
+        Ok(match variables.last() {
+            Some((_, value)) => Some(npmrc::interpret(within_limit(&value.to_string_lossy())?)),
+            None => files.iter().find_map(|text| npmrc::setting(text, key)),
+        })
+    }
+
+    fn load_candidates(&self) -> Result<Vec<Vec<String>>> {
+        if matches!(self.runner, Runner::Other) {
+            return Ok(Vec::new());
+        }
+        let is_global = self
+            .find("global", &[])?
+            .is_some_and(|value| is_true(&value))
+            || self
+                .find("location", &[])?
+                .is_some_and(|location| location == "global");
+        if is_global {
+            return Ok(vec![self.load_files(None)?]);
+        }
+        let projects = match self.invocation.value("prefix") {
+            Some(_) => vec![expand(&self.find("prefix", &[])?.unwrap_or_default())],
+            None => {
+                let cwd = env::current_dir().map_err(|_| UNKNOWN_PROJECT)?;
+                project::candidates(&cwd, !self.invocation.off("workspaces"))
+            }
+        };
+        if projects.len() > MAX_PROJECTS {
+            return Err(UNKNOWN_PROJECT);
+        }
+        projects
+            .iter()
+            .map(|project| self.load_files(Some(project)))
+            .collect()
     }
 
     /// Each file can say where the weaker ones are.
-    fn load_files(&self) -> Vec<String> {
-        let builtin = self
-            .installation()
-            .and_then(Installation::folder)
-            .and_then(|npm| read_small(&npm.join("npmrc")));
-        let mut files = Vec::from_iter(builtin);
-        let add = |path: Option<PathBuf>, files: &mut Vec<String>, builtins: usize| {
-            if let Some(text) = path.and_then(|path| read_small(&path)) {
-                files.insert(files.len() - builtins, text);
-            }
+    fn load_files(&self, project: Option<&Path>) -> Result<Vec<String>> {
+        let read = |path: Option<PathBuf>| -> Result<String> {
+            let text = path
+                .map(|path| files::read(&path))
+                .transpose()?
+                .flatten()
+                .unwrap_or_default();
+            within_limit(&text)?;
+            Ok(text)
         };
-        let builtins = files.len();
-        let path = |key, files: &[String]| self.find(key, files).map(|path| expand(&path));
-        let is_global = self
-            .find("global", &[])
-            .is_some_and(|value| is_true(&value))
-            || self
-                .find("location", &[])
-                .is_some_and(|location| location == "global");
-        add(
-            self.project()
-                .filter(|_| !is_global)
-                .map(|project| project.join(".npmrc")),
-            &mut files,
-            builtins,
-        );
-        add(
-            path("userconfig", &files).or_else(|| Some(expand("~/.npmrc"))),
-            &mut files,
-            builtins,
-        );
-        let in_prefix = || {
-            Some(
-                path("prefix", &files)
-                    .or_else(default_prefix)?
-                    .join("etc/npmrc"),
-            )
+        let path = |key, files: &[String]| {
+            Ok::<_, Doubt>(self.find(key, files)?.map(|path| expand(&path)))
         };
-        add(
-            path("globalconfig", &files).or_else(in_prefix),
-            &mut files,
-            builtins,
-        );
-        files
+        let npm = self.installation().and_then(Installation::folder);
+        let mut files = vec![
+            read(project.map(|project| project.join(".npmrc")))?,
+            read(npm.map(|npm| npm.join("npmrc")))?,
+        ];
+        let user = path("userconfig", &files)?.or_else(|| Some(expand("~/.npmrc")));
+        files.insert(1, read(user)?);
+        let prefix = path("prefix", &files)?.or_else(|| self.default_prefix());
+        let global = path("globalconfig", &files)?.or_else(|| Some(prefix?.join("etc/npmrc")));
+        files.insert(2, read(global)?);
+        Ok(files)
     }
 
-    /// The nearest package or, if that is a workspace, the root that lists it.
-    fn project(&self) -> Option<PathBuf> {
-        if let Some(prefix) = self.invocation.value("prefix") {
-            return Some(expand(&prefix.to_string_lossy()));
-        }
-        let cwd = env::current_dir().ok()?;
-        let is_package = |folder: &&Path| {
-            folder.join("package.json").is_file() || folder.join("node_modules").is_dir()
+    /// The folder above the one that holds node. A version manager's stand-in for node does not
+    /// show it, and then it is taken to be the one that holds npm.
+    fn default_prefix(&self) -> Option<PathBuf> {
+        let of_node = || {
+            let node = env::split_paths(&env::var_os("PATH")?)
+                .find_map(|bin| fs::canonicalize(bin.join("node")).ok())?;
+            node.ancestors()
+                .nth(2)
+                .filter(|_| node.ends_with("bin/node"))
+                .map(Path::to_owned)
         };
-        let Some(package) = cwd.ancestors().find(is_package) else {
-            return Some(cwd);
+        let of_npm = || {
+            Some(
+                self.installation()?
+                    .folder()?
+                    .ancestors()
+                    .nth(3)?
+                    .to_owned(),
+            )
         };
-        let mut above = package
-            .ancestors()
-            .skip(1)
-            .filter(|_| !self.invocation.off("workspaces"));
-        Some(
-            above
-                .find(|root| lists_workspace(root, package))
-                .unwrap_or(package)
-                .to_owned(),
-        )
+        crate::host::path("PREFIX").or_else(of_node).or_else(of_npm)
     }
+}
+
+const UNKNOWN_PROJECT: Doubt = Doubt::Unknowable(
+    "it is not clear which project's .npmrc npm would read; give the setting as an option",
+);
+
+/// The text, unless its variables would fill it beyond the limit for a file.
+fn within_limit(text: &str) -> Result<&str> {
+    if npmrc::size_of_variables(text) > files::MAX_FILE {
+        return Err(Doubt::Unknowable(
+            "the variables in its config come to over 2 MiB",
+        ));
+    }
+    Ok(text)
 }
 
 fn is_true(value: &str) -> bool {
@@ -244,57 +300,5 @@ fn expand(path: &str) -> PathBuf {
     match path.strip_prefix("~/").zip(env::var_os("HOME")) {
         Some((below, home)) => Path::new(&home).join(below),
         None => path.into(),
-    }
-}
-
-/// The folder above the one that holds node.
-fn default_prefix() -> Option<PathBuf> {
-    env::var_os("PREFIX").map(PathBuf::from).or_else(|| {
-        let node = env::split_paths(&env::var_os("PATH")?)
-            .find_map(|bin| fs::canonicalize(bin.join("node")).ok())?;
-        node.ancestors().nth(2).map(Path::to_owned)
-    })
-}
-
-fn lists_workspace(root: &Path, package: &Path) -> bool {
-    let (Some(manifest), Ok(relative)) = (manifest(root), package.strip_prefix(root)) else {
-        return false;
-    };
-    let listed = manifest["workspaces"]
-        .as_array()
-        .or(manifest["workspaces"]["packages"].as_array());
-    let options = glob::MatchOptions {
-        require_literal_separator: true,
-        ..Default::default()
-    };
-    let fits = |pattern: &&str| {
-        let pattern = pattern
-            .trim_start_matches('!')
-            .trim_start_matches("./")
-            .trim_end_matches('/');
-        let fits = |pattern: String| {
-            glob::Pattern::new(&pattern).is_ok_and(|glob| glob.matches_path_with(relative, options))
-        };
-        alternatives(pattern).into_iter().any(fits)
-    };
-    let last = listed
-        .into_iter()
-        .flatten()
-        .filter_map(|pattern| pattern.as_str())
-        .rfind(fits);
-    package.join("package.json").is_file() && last.is_some_and(|pattern| !pattern.starts_with('!'))
-}
-
-/// Spells out the first `{a,b}`, which the glob crate does not know.
-fn alternatives(pattern: &str) -> Vec<String> {
-    match pattern
-        .split_once('{')
-        .and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
-    {
-        Some((before, (choices, after))) => choices
-            .split(',')
-            .map(|choice| format!("{before}{choice}{after}"))
-            .collect(),
-        None => vec![pattern.to_owned()],
     }
 }

@@ -1,15 +1,15 @@
 //! The programs that `npm exec` and `npm explore` would start.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use ai_sandbox_denylist::release_tools::RELEASE_TOOLS;
+use once_cell::unsync::OnceCell;
 
 use super::config::Config;
+use super::files::manifest;
 use crate::invocation::Invocation;
+use crate::judge::Doubt;
 
-const HELP: &[&str] = &["--help", "-h", "--version", "-v", "-V"];
+const MAX_SHELL_COMMANDS: usize = 256;
 /// Shell words after which the real command follows.
 const PREAMBLE: &[&str] = &[
     "!", "{", "if", "then", "else", "elif", "do", "while", "until", "exec", "command", "env",
@@ -24,43 +24,24 @@ pub(super) struct Launch {
 }
 
 impl Launch {
-    pub fn of(words: &[String]) -> Option<Self> {
-        // These only start the command that follows them.
-        let is_preamble = |word: &&String| {
-            ["cross-env", "corepack", "pnpx"].contains(&package_name(word).as_str())
-                || word
-                    .split_once('=')
-                    .is_some_and(|(name, _)| !name.contains(['/', '-', ':']))
-        };
-        let (spec, args) = words[words.iter().take_while(is_preamble).count()..].split_first()?;
-        Some(Self {
-            program: package_name(spec),
-            args: args.to_vec(),
-        })
-    }
-
-    /// Whether this is a known release tool, asked to publish.
-    pub fn publishes(&self) -> bool {
-        let Some(tool) = RELEASE_TOOLS
-            .iter()
-            .find(|tool| tool.names.contains(&self.program.as_str()))
-        else {
-            return false;
-        };
-        let is_harmless = |(at, arg): (usize, &String)| {
-            let undone = self.args.get(at + 1).is_some_and(|next| next == "false");
-            HELP.iter()
-                .chain(tool.harmless)
-                .any(|harmless| arg == harmless)
-                && !undone
-                && (arg.starts_with('-')
-                    || at
-                        .checked_sub(1)
-                        .is_some_and(|before| tool.verbs.contains(&self.args[before].as_str())))
-        };
-        let has_verb =
-            || possible_verbs(&self.args).any(|at| tool.verbs.contains(&self.args[at].as_str()));
-        !self.args.iter().enumerate().any(is_harmless) && (tool.verbs.is_empty() || has_verb())
+    pub fn of(words: &[String]) -> Result<Option<Self>, Doubt> {
+        for (at, word) in words.iter().enumerate() {
+            let is_assignment = word
+                .split_once('=')
+                .is_some_and(|(name, _)| !name.contains(['/', '-', ':']));
+            if is_assignment {
+                continue;
+            }
+            let program = package_name(word)?;
+            // These only start the command that follows them.
+            if !["cross-env", "corepack", "pnpx"].contains(&program.as_str()) {
+                return Ok(Some(Self {
+                    program,
+                    args: words[at + 1..].to_vec(),
+                }));
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -75,7 +56,7 @@ pub(super) fn possible_verbs(args: &[String]) -> impl Iterator<Item = usize> {
         .take_while(move |&at| certain.is_none_or(|certain| at <= certain))
 }
 
-pub(super) fn launches(invocation: &Invocation, config: &Config) -> Vec<Launch> {
+pub(super) fn launches(invocation: &Invocation, config: &Config) -> Result<Vec<Launch>, Doubt> {
     let words = || {
         invocation
             .operands
@@ -83,29 +64,39 @@ pub(super) fn launches(invocation: &Invocation, config: &Config) -> Vec<Launch> 
             .map(|word| word.to_string_lossy().into_owned())
     };
     match invocation.command {
-        "exec" if !invocation.operands.is_empty() => Launch::of(&words().collect::<Vec<_>>())
-            .into_iter()
-            .collect(),
-        "exec" => in_shell_text(&config.text("call").unwrap_or_default(), config),
+        "exec" if !invocation.operands.is_empty() => {
+            Ok(Vec::from_iter(Launch::of(&words().collect::<Vec<_>>())?))
+        }
+        "exec" => in_shell_text(&config.text("call")?.unwrap_or_default(), config),
         "explore" => in_shell_text(&words().skip(1).collect::<Vec<_>>().join(" "), config),
-        _ => Vec::new(),
+        _ => Ok(Vec::new()),
     }
 }
 
 /// The plain commands in a shell line. Whatever else it does meets the shims on the PATH, and so does
 /// its `npm`, unless a package puts another first.
-fn in_shell_text(text: &str, config: &Config) -> Vec<Launch> {
-    let commands = split_commands(text).into_iter().filter_map(|command| {
-        let words = shlex::split(command)?;
-        let start = words
-            .iter()
-            .position(|word| !word.contains('=') && !PREAMBLE.contains(&word.as_str()))?;
-        Launch::of(&words[start..])
-    });
-    let meets_a_shim = |launch: &Launch| {
-        matches!(launch.program.as_str(), "npm" | "npx") && !config.brings_its_own_npm()
-    };
-    commands.filter(|launch| !meets_a_shim(launch)).collect()
+fn in_shell_text(text: &str, config: &Config) -> Result<Vec<Launch>, Doubt> {
+    let mut commands = split_commands(text);
+    commands.retain(|command| !command.trim().is_empty());
+    if commands.len() > MAX_SHELL_COMMANDS {
+        return Err(Doubt::Unknowable("its shell text has over 256 commands"));
+    }
+    let (mut launches, has_own_npm) = (Vec::new(), OnceCell::new());
+    for command in commands {
+        let mut words = shlex::split(command).ok_or(Doubt::Unknowable(
+            "its shell text has a quote that is not closed",
+        ))?;
+        let is_preamble = |word: &&String| word.contains('=') || PREAMBLE.contains(&word.as_str());
+        words.drain(..words.iter().take_while(is_preamble).count());
+        let Some(launch) = Launch::of(&words)? else {
+            continue;
+        };
+        let is_npm = matches!(launch.program.as_str(), "npm" | "npx");
+        if !is_npm || *has_own_npm.get_or_try_init(|| config.may_bring_its_own_npm())? {
+            launches.push(launch);
+        }
+    }
+    Ok(launches)
 }
 
 /// Cuts at each operator that is not quoted.
@@ -126,17 +117,18 @@ fn split_commands(text: &str) -> Vec<&str> {
 }
 
 /// The package that a spec names: `npm` for `npm@11`, `alias@npm:npm@11`, `./npm-11.0.0.tgz` or `npm/cli`.
-pub(super) fn package_name(spec: &str) -> String {
+pub(super) fn package_name(spec: &str) -> Result<String, Doubt> {
     let spec = spec.split_once("npm:").map_or(spec, |(_, aliased)| aliased);
+    Ok(name_in_folder(spec)?.unwrap_or_else(|| name_in_spec(spec)))
+}
+
+fn name_in_spec(spec: &str) -> String {
     let unversioned = |spec: &str| match spec.char_indices().skip(1).find(|(_, c)| *c == '@') {
         Some((at, _)) => spec[..at].to_owned(),
         None => spec.to_owned(),
     };
     if spec.starts_with('@') {
         return unversioned(spec);
-    }
-    if let Some(name) = name_in_folder(spec) {
-        return name;
     }
     let location = spec
         .split('#')
@@ -164,35 +156,15 @@ pub(super) fn package_name(spec: &str) -> String {
     archive[..version.map_or(archive.len(), |(at, _)| at)].to_owned()
 }
 
-fn name_in_folder(spec: &str) -> Option<String> {
+fn name_in_folder(spec: &str) -> Result<Option<String>, Doubt> {
     let folder = spec
         .strip_prefix("file:")
-        .or(spec.starts_with(['.', '/']).then_some(spec))?;
-    Some(
-        manifest(Path::new(folder))?
-            .get("name")?
-            .as_str()?
-            .to_owned(),
-    )
-}
-
-/// The `package.json` in a folder.
-pub(super) fn manifest(folder: &Path) -> Option<serde_json::Value> {
-    let text = read_small(&folder.join("package.json"))?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()
-}
-
-/// A config file's text. Anything but a regular file could block, or be used up by the reading.
-pub(super) fn read_small(path: &Path) -> Option<String> {
-    const LIMIT: u64 = 16 << 20;
-    let mut bytes = Vec::new();
-    path.is_file()
-        .then(|| File::open(path))?
-        .ok()?
-        .take(LIMIT)
-        .read_to_end(&mut bytes)
-        .ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+        .or(spec.starts_with(['.', '/']).then_some(spec));
+    let manifest = folder
+        .map(|folder| manifest(Path::new(folder)))
+        .transpose()?
+        .flatten();
+    Ok(manifest.and_then(|manifest| Some(manifest.get("name")?.as_str()?.to_owned())))
 }
 
 #[cfg(test)]
@@ -209,10 +181,13 @@ mod tests {
             "github:npm/cli#latest",
             "/usr/bin/npm",
         ] {
-            assert_eq!(package_name(spec), "npm", "{spec}");
+            assert_eq!(package_name(spec).unwrap(), "npm", "{spec}");
         }
-        assert_eq!(package_name("@changesets/cli@2"), "@changesets/cli");
-        assert_eq!(package_name("./npm-check-1.0.0.tgz"), "npm-check");
+        assert_eq!(
+            package_name("@changesets/cli@2").unwrap(),
+            "@changesets/cli"
+        );
+        assert_eq!(package_name("./npm-check-1.0.0.tgz").unwrap(), "npm-check");
     }
 
     #[test]

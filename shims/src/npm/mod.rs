@@ -1,11 +1,14 @@
 //! The npm and npx gate. It never starts node: all that a verdict needs is in argv, variables and files.
 
 mod config;
+mod files;
 mod launch;
 pub(crate) mod npmrc;
 pub(crate) mod npx;
 mod other_managers;
 pub(crate) mod parse;
+mod project;
+mod release;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::probe::{NpmProbe, Probe};
@@ -80,10 +83,10 @@ fn judge_invocation(
     depth: usize,
 ) -> Result<(), Doubt> {
     let config = Config::new(invocation, runner);
-    if config.asks_for_usage() {
+    if config.asks_for_usage()? {
         return Ok(());
     }
-    let launches = launch::launches(invocation, &config);
+    let launches = launch::launches(invocation, &config)?;
     if hearing.has_own_rules() {
         // A rule for `npx tool` holds at any version, and in `-c` text.
         for Launch { program, args } in &launches {
@@ -127,30 +130,34 @@ fn answer(
     launches: &[Launch],
 ) -> Answer {
     match probe {
-        NpmProbe::NotDryRun { since } => Harm::when(!config.is_dry_run(since)),
-        NpmProbe::RunsReleaseTool => {
-            Ok(launches
-                .iter()
-                .find(|launch| launch.publishes())
-                .map(|launch| {
-                    Harm::would(format!(
-                        "start {}, which publishes",
-                        text::word(&launch.program)
-                    ))
-                }))
-        }
-        NpmProbe::ReplacesNpm => Harm::when(replaces_npm(invocation, config)),
+        NpmProbe::NotDryRun { since } => Harm::when(!config.is_dry_run(since)?),
+        NpmProbe::RunsReleaseTool => Ok(launches
+            .iter()
+            .find(|launch| release::publishes(launch))
+            .map(|launch| {
+                Harm::would(format!(
+                    "start {}, which publishes",
+                    text::word(&launch.program)
+                ))
+            })),
+        NpmProbe::ReplacesNpm => Harm::when(replaces_npm(invocation, config)?),
     }
 }
 
-fn replaces_npm(invocation: &Invocation, config: &Config) -> bool {
-    let names_npm = invocation.operands.iter().any(|spec| {
+fn replaces_npm(invocation: &Invocation, config: &Config) -> Result<bool, Doubt> {
+    let names_npm = invocation.operands.iter().try_fold(false, |found, spec| {
         let spec = spec.to_string_lossy();
-        spec.starts_with("npm@") || package_name(&spec) == "npm"
+        Ok::<_, Doubt>(found || spec.starts_with("npm@") || package_name(&spec)? == "npm")
     });
-    let takes_all = invocation.operands.is_empty() && invocation.command == "update";
-    (names_npm || takes_all)
-        && config.is_global()
-        && !config.is_dry_run((0, 0))
-        && !config.has_another_prefix()
+    let takes_all =
+        invocation.operands.is_empty() && matches!(invocation.command, "update" | "rebuild");
+    // A name that cannot be read matters only if all the rest holds.
+    if (matches!(names_npm, Ok(false)) && !takes_all)
+        || !config.is_global()?
+        || config.is_dry_run((0, 0))?
+        || config.has_another_prefix()?
+    {
+        return Ok(false);
+    }
+    Ok(names_npm? || !config.prefix_lacks_npm()?)
 }

@@ -50,6 +50,16 @@ fn unquote(text: &str) -> String {
     trim(&plain).to_owned()
 }
 
+/// How many bytes [`fill`] would put in.
+pub(super) fn size_of_variables(text: &str) -> usize {
+    let names = text
+        .split("${")
+        .skip(1)
+        .filter_map(|piece| piece.split_once('}'));
+    let values = names.filter_map(|(name, _)| env::var_os(name.trim_end_matches('?')));
+    values.map(|value| value.len()).sum()
+}
+
 /// Replaces `${NAME}` if the variable is set, and `${NAME?}` in any case.
 pub(super) fn fill(text: &str) -> String {
     let mut pieces = text.split("${");

@@ -1,0 +1,59 @@
+//! Reads `package.json` and `npmrc` files, and tells a file that npm passes over from one that only the gate cannot read.
+
+use std::io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
+use std::path::Path;
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::input::{self, InputError};
+use crate::judge::Doubt;
+use crate::text;
+
+/// In bytes. Parsed JSON can take over a hundred times its size.
+pub(super) const MAX_FILE: usize = 2 << 20;
+
+/// A file's text. `None` if npm, which runs as the same user, finds nothing to read there either.
+pub(super) fn read(path: &Path) -> Result<Option<String>, Doubt> {
+    match input::named(path) {
+        Ok(bytes) if bytes.len() > MAX_FILE => Err(malformed(path, "it is over 2 MiB")),
+        Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).into_owned())),
+        Err(InputError::Unreadable { source, .. })
+            if matches!(source.kind(), NotFound | NotADirectory | PermissionDenied) =>
+        {
+            Ok(None)
+        }
+        Err(_) if path.is_dir() => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The `package.json` in a folder. `None` if there is none, or it is not JSON.
+pub(super) fn manifest(folder: &Path) -> Result<Option<Value>, Doubt> {
+    let path = folder.join("package.json");
+    let Some(text) = read(&path)? else {
+        return Ok(None);
+    };
+    let text = text.trim_start_matches('\u{feff}');
+    match serde_json::from_str(text) {
+        Ok(manifest) => Ok(Some(manifest)),
+        // node takes any depth, any number and half a surrogate pair.
+        Err(error) if serde_json::from_str::<IgnoredAny>(text).is_ok() => {
+            Err(malformed(&path, &error.to_string()))
+        }
+        Err(_) => Ok(None),
+    }
+}
+
+/// Whether a path is known not to exist.
+pub(super) fn is_absent(path: &Path) -> bool {
+    path.symlink_metadata()
+        .is_err_and(|error| matches!(error.kind(), NotFound | NotADirectory))
+}
+
+fn malformed(path: &Path, why: &str) -> Doubt {
+    Doubt::Malformed {
+        what: "a file of npm's",
+        why: format!("{}: {why}", text::word(path)),
+    }
+}
