@@ -11,7 +11,7 @@ impl Summary {
             let (tests, failures) = (outcomes.len(), count(&outcomes, Status::Failed));
             let skipped = count(&outcomes, Status::Skipped) + count(&outcomes, Status::KnownGap);
             xml += &format!(
-                "  <testsuite name=\"{class}\" tests=\"{tests}\" failures=\"{failures}\" skipped=\"{skipped}\">\n"
+                "  <testsuite name=\"{class}\" tests=\"{tests}\" failures=\"{failures}\" errors=\"0\" skipped=\"{skipped}\">\n"
             );
             for Outcome {
                 id,
@@ -23,7 +23,11 @@ impl Summary {
             {
                 let inner = match status {
                     Status::Passed => String::new(),
-                    Status::Failed => format!("<failure message=\"{}\"/>", attribute(detail)),
+                    Status::Failed => format!(
+                        "<failure message=\"{}\">{}</failure>",
+                        attribute(detail),
+                        content(detail)
+                    ),
                     Status::Skipped => format!("<skipped message=\"{}\"/>", attribute(detail)),
                     Status::KnownGap => {
                         format!("<skipped message=\"known gap: {}\"/>", attribute(detail))
@@ -38,6 +42,14 @@ impl Summary {
         }
         xml + "</testsuites>"
     }
+}
+
+/// An element's text, which keeps its lines.
+fn content(text: &str) -> String {
+    text.split('\n')
+        .map(attribute)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// XML has no way to write most control characters, not even escaped.
@@ -56,17 +68,38 @@ fn attribute(text: &str) -> String {
 mod tests {
     use super::*;
 
+    fn report(faults: &[String]) -> String {
+        let outcomes = vec![Outcome::of_check("a", faults), Outcome::of_check("b", &[])];
+        Summary::new(String::new(), outcomes).junit()
+    }
+
     #[test]
-    fn a_failures_text_stays_text() {
-        let xml = Summary::new(
-            String::new(),
-            vec![Outcome::of_check("a", &["\"/><b>&\u{1b}".to_owned()])],
-        )
-        .junit();
-        assert!(
-            xml.contains(r#"<failure message="&#34;/&#62;&#60;b&#62;&#38;\u{1b}"/>"#)
-                && xml.contains(r#"failures="1""#),
-            "{xml}"
-        );
+    fn a_failures_text_is_its_message_and_its_content() {
+        let xml = report(&["\"/><b>&\u{1b}\nnext".to_owned()]);
+        let document = roxmltree::Document::parse(&xml).unwrap();
+        let failure = document
+            .descendants()
+            .find(|node| node.has_tag_name("failure"))
+            .unwrap();
+        assert_eq!(failure.attribute("message"), Some(r#""/><b>&\u{1b}\nnext"#));
+        assert_eq!(failure.text(), Some("\"/><b>&\\u{1b}\nnext"));
+    }
+
+    /// The names are those of `junit-10.xsd`, by which Jenkins's xUnit plugin validates a report.
+    #[test]
+    fn each_element_has_the_attributes_that_the_schema_requires() {
+        let xml = report(&["a fault".to_owned()]);
+        let document = roxmltree::Document::parse(&xml).unwrap();
+        let values = |tag: &str, attribute: &str| -> Vec<_> {
+            let elements = document.descendants().filter(|node| node.has_tag_name(tag));
+            elements
+                .map(|element| element.attribute(attribute))
+                .collect()
+        };
+        assert_eq!(values("testcase", "name"), [Some("a"), Some("b")]);
+        assert!(matches!(values("testsuite", "name")[..], [Some(_)]));
+        for (attribute, count) in [("tests", "2"), ("failures", "1"), ("errors", "0")] {
+            assert_eq!(values("testsuite", attribute), [Some(count)], "{attribute}");
+        }
     }
 }
