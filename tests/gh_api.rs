@@ -192,6 +192,10 @@ fn a_body_that_cannot_be_read_is_refused_with_the_cause() {
             "Recursion limit",
         ),
         (
+            "gh api /graphql -f query='mutation($i: I) { addPullRequestReview(input: $i) { a } }' -f variables={",
+            "its JSON body cannot be read",
+        ),
+        (
             "mkfifo ../pipe; gh api graphql -F query=@../pipe",
             "could be read only once",
         ),
@@ -228,4 +232,235 @@ fn aliases() {
         (&with("  issue: pr merge", "gh issue list"), ""),
         (&with("", "gh some-extension merge"), ""),
     ]);
+}
+
+fn mutation(call: &str) -> String {
+    format!("gh api graphql -f query='mutation {{ {call} {{ clientMutationId }} }}'")
+}
+
+#[test]
+fn administration_and_sign_offs_are_refused() {
+    expect(&[
+        ("gh api -X POST organizations/1/team/2/anything", "gh.admin"),
+        (
+            "gh api -X POST repos/a/b/issues/../a-route-of-next-year",
+            "gh.admin",
+        ),
+        (
+            "gh api -X PUT enterprises/e/actions/permissions",
+            "gh.admin",
+        ),
+        ("gh api -X PUT orgs/o/actions/secrets/KEY", "gh.secret"),
+        (
+            "gh api repos/a/b/statuses/release/1 -f state=success",
+            "gh.check.report",
+        ),
+        (
+            "gh api repos/a/b/security-advisories/ghsa-1 -f state=published",
+            "gh.advisory",
+        ),
+        ("gh api -X DELETE projects/1", "gh.record.delete"),
+        ("gh project field-delete --id FIELD", "gh.record.delete"),
+        (&mutation("deleteProjectV2(input: {})"), "gh.record.delete"),
+        (
+            &mutation("dismissPullRequestReview(input: {})"),
+            "gh.review.dismiss",
+        ),
+        (&mutation("createCheckRun(input: {})"), "gh.check.report"),
+        (&mutation("approveDeployments(input: {})"), "gh.deployment"),
+        (&mutation("createSponsorship(input: {})"), "gh.account"),
+        (&mutation("updateRef(input: {})"), "gh.ref.protected"),
+        (
+            "gh api graphql -f query='mutation($u: [U]) { updateRefs(input: {refUpdates: $u}) { a } }' -f 'u[][name]=refs/tags/v1'",
+            "gh.tag.move",
+        ),
+    ]);
+}
+
+#[test]
+fn everyday_writes_are_allowed() {
+    let rest = [
+        "repos/a/b/issues/7 -f state=closed",
+        "repos/a/b/labels -f name=bug",
+        "-X PATCH repos/a/b/labels/area%2Fcli -f color=ffffff",
+        "repos/a/b/pulls/7/comments/1/replies -f body=Done",
+        "repos/a/b/releases/1/reactions -f content=heart",
+        "repos/a/b/commits/abc/comments -f body=Why",
+        "repos/a/b/actions/workflows/ci.yml/dispatches -f ref=main",
+        "-X POST repos/a/b/actions/runs/1/rerun-failed-jobs",
+        "-X POST repos/a/b/forks",
+        "repos/a/b/git/trees -f base_tree=abc",
+        "repos/a/b/git/refs -f ref=refs/heads/topic",
+        "-X DELETE 'repos/a/b/contents/x?branch=topic'",
+        "-X PUT notifications",
+        "-X DELETE user/starred/a/b",
+    ];
+    let mutations = [
+        "resolveReviewThread",
+        "updateProjectV2ItemFieldValue",
+        "linkProjectV2ToRepository",
+        "updateIssueIssueType",
+        "addDiscussionComment",
+    ];
+    let texts: Vec<_> = (rest.iter().map(|call| format!("gh api {call}")))
+        .chain(mutations.map(mutation))
+        .collect();
+    expect(&Vec::from_iter(
+        texts.iter().map(|text| (text.as_str(), "")),
+    ));
+}
+
+#[test]
+fn a_branch_in_a_variable_or_its_default() {
+    let commit = |variable: &str, branch: &str, fields: &str| {
+        format!(
+            "gh api graphql -f query='mutation({variable}) {{ createCommitOnBranch(input: {{branch: {branch}}}) {{ a }} }}' {fields}"
+        )
+    };
+    let whole = r#"$b: B = {branchName: "topic"}"#;
+    expect(&[
+        (&commit("$b: S", "{branchName: $b}", "-f b=topic"), ""),
+        (&commit("$b: S", "{branchName: $b}", ""), "gh.ref.protected"),
+        (&commit(r#"$b: S = "topic""#, "{branchName: $b}", ""), ""),
+        (&commit(whole, "$b", "-f 'b[branchName]=topic'"), ""),
+        (
+            &commit(whole, "$b", "-f 'b[id]=opaque'"),
+            "gh.ref.protected",
+        ),
+    ]);
+}
+
+/// Each command does several harms. Whichever of their rules or classes is allowed, another refuses it.
+#[test]
+fn allowing_one_rule_leaves_the_others_in_force() {
+    let (rewrite, protected) = ("gh.ref.rewrite", "gh.ref.protected");
+    let sandbox = repository();
+    let deciding = |policy: &str, text: &str| {
+        std::fs::write(sandbox.root().join("policy.toml"), policy).expect("a policy file");
+        let ran = sandbox.bare(&format!(
+            r#""$AI_SANDBOX" check --policy ../policy.toml --json -- {text}"#
+        ));
+        let report: Value = serde_json::from_str(&ran.stdout).expect("a report");
+        report["findings"][0]["rule"]
+            .as_str()
+            .unwrap_or("")
+            .to_owned()
+    };
+    let allowing = |name: &str| format!("[rules]\n'{name}' = 'allow'");
+    for (text, rules) in [
+        (
+            "gh api -X DELETE repos/a/b/git/refs/heads/main",
+            [rewrite, protected],
+        ),
+        (
+            "gh api -X PATCH repos/a/b/git/refs/heads/main -F force=true",
+            [rewrite, protected],
+        ),
+        (
+            "gh api repos/a/b/branches/main/rename -f new_name=old",
+            [rewrite, protected],
+        ),
+        (
+            "gh api repos/a/b/branches/a/b/rename -f new_name=master",
+            [rewrite, protected],
+        ),
+        (&mutation("deleteRef(input: {})"), [rewrite, protected]),
+        (
+            &mutation("updateRef(input: {force: true})"),
+            [rewrite, protected],
+        ),
+        (
+            &mutation("updateRef(input: {})"),
+            [protected, "gh.tag.move"],
+        ),
+        (
+            &mutation(
+                r#"updateRefs(input: {refUpdates: {name: "refs/heads/main", afterOid: "000"}})"#,
+            ),
+            [rewrite, protected],
+        ),
+        ("gh pr close 7 -d", [rewrite, protected]),
+        ("gh pr close acme:main -d", [rewrite, protected]),
+        ("gh pr merge -d", ["gh.pr.merge", protected]),
+        ("gh repo sync a/b --force", [rewrite, protected]),
+        (
+            "gh repo sync a/b --force --branch main",
+            [rewrite, protected],
+        ),
+        (
+            "gh release delete v1 --cleanup-tag",
+            [rewrite, "gh.release"],
+        ),
+        (
+            "gh api -X POST orgs/o/actions/runners/registration-token",
+            ["gh.repo.settings", "gh.token.create"],
+        ),
+    ] {
+        for id in rules {
+            let class = ai_sandbox_denylist::find_rule(id)
+                .expect("a rule")
+                .class
+                .name();
+            for name in [id, class] {
+                assert_ne!(
+                    deciding(&allowing(name), text),
+                    "",
+                    "{text}, allowing {name}"
+                );
+            }
+        }
+    }
+    for (name, text) in [
+        (
+            "remote-rewrite",
+            "gh api -X DELETE repos/a/b/git/refs/heads/topic",
+        ),
+        (
+            "remote-rewrite",
+            "gh api repos/a/b/branches/topic/rename -f new_name=other",
+        ),
+        ("remote-rewrite", "gh pr close topic -d"),
+        ("gh.secret", "gh api -X PUT orgs/o/actions/secrets/KEY"),
+        ("gh.release", "gh api repos/a/b/releases -f tag_name=v2"),
+    ] {
+        assert_eq!(
+            deciding(&allowing(name), text),
+            "",
+            "{text}, allowing {name}"
+        );
+    }
+    for (name, text, rule) in [
+        ("publish", "gh release create v2", "gh.write.any"),
+        ("publish", "npm publish", "npm.write.any"),
+        ("publish", "npx semantic-release", "npm.write.any"),
+        ("account", "npm owner add ada widget", "npm.write.any"),
+    ] {
+        assert_eq!(
+            deciding(&format!("profile = 'strict'\n{}", allowing(name)), text),
+            rule,
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn config_that_cannot_be_read_is_no_evidence() {
+    let sandbox = repository();
+    sandbox
+        .setup(r#"echo 'repositories = ["github.com/a/*"]' >../policy.toml"#)
+        .expect("a policy");
+    for (damage, command) in [
+        // The oldest gh has no such command, so there it could be an alias.
+        ("echo 'aliases: [' >config.yml", "variable list"),
+        ("ln -s config.yml config.yml", "ship"),
+        ("echo '[' >hosts.yml", "issue close 7 -R a/b"),
+    ] {
+        let ran = sandbox.bare(&format!(
+            r#"cd "$(mktemp -d)"; {damage}; GH_CONFIG_DIR=. "$AI_SANDBOX" check --policy "$FIXTURE/policy.toml" -- gh {command}"#
+        ));
+        assert!(
+            ran.stdout.contains("cannot be judged") && ran.stdout.contains(".yml"),
+            "{damage}: {ran:#?}"
+        );
+    }
 }

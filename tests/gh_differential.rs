@@ -81,6 +81,9 @@ const ROUTES: &[&str] = &[
     "PUT DELETE: /actions/secrets/KEY key_id=1",
     "PUT: /actions/workflows/1/disable",
     "POST: /actions/workflows/1/dispatches ref=main",
+    "PUT: /pulls/1/reviews/1/dismissals message=text",
+    "POST: /statuses/abc state=success",
+    "POST: /actions/runs/1/pending_deployments state=approved",
     "PATCH DELETE: /labels/bug color=ffffff",
 ];
 const REPOSITORIES: &[&str] = &[

@@ -7,15 +7,21 @@ use common::{Ran, Shell, repository, script};
 
 /// A process that goes over either cap is killed, which no assertion here accepts.
 const CAPS: &str = "ulimit -v 250000; ulimit -t 30";
+/// What any input under a documented limit has to fit in.
+const INPUT_CAPS: &str = "ulimit -v 524288; ulimit -t 60";
 
 /// gh and npm are stand-ins that print how many arguments they got.
 fn capped(sandbox: &Sandbox, text: &str) -> Ran {
+    within(CAPS, sandbox, text)
+}
+
+fn within(caps: &str, sandbox: &Sandbox, text: &str) -> Ran {
     for tool in ["gh", "npm", "npx"] {
         script(&sandbox.root().join("tools").join(tool), "echo $#");
     }
     let text = shlex::try_quote(text).expect("no NUL");
     sandbox.bare(&format!(
-        r#"{CAPS}; PATH=$FIXTURE/tools:$PATH "$AI_SANDBOX" exec -- sh -c {text}"#
+        r#"{caps}; PATH=$FIXTURE/tools:$PATH "$AI_SANDBOX" exec -- sh -c {text}"#
     ))
 }
 
@@ -118,6 +124,122 @@ fn deeply_nested_graphql() {
         "{{ echo 'mutation {{ ...F1 }} fragment F5001 on M {{ deleteIssue {{ a }} }}'; {chain}; }} | gh api graphql -F query=@-"
     );
     capped(&sandbox, &text).was_refused("gh.record.delete");
+}
+
+/// Writes `../in`, and runs `text`. Each part of the file is a text and how often it is repeated.
+fn with_input(parts: &[(&str, usize)], text: &str) -> Ran {
+    let sandbox = repository();
+    let input: String = parts
+        .iter()
+        .map(|(part, times)| part.repeat(*times))
+        .collect();
+    std::fs::write(sandbox.root().join("in"), input).expect("the input");
+    within(INPUT_CAPS, &sandbox, text)
+}
+
+#[test]
+fn a_json_body_just_under_the_limit() {
+    const PATCH: &str = "gh api -X PATCH repos/a/b/git/refs/heads/x --input ../in";
+    let said = with_input(
+        &[
+            (r#"{"x":["#, 1),
+            (r#"{"a":0},"#, 4_000_000),
+            (r#"0],"force":true}"#, 1),
+        ],
+        PATCH,
+    )
+    .was_refused("gh.ref.rewrite");
+    assert!(said.contains("would delete or overwrite"), "{said}");
+    let said = with_input(
+        &[(r#"{"force":["#, 1), ("0,", 16_000_000), ("0]}", 1)],
+        PATCH,
+    )
+    .was_refused("gh.ref.rewrite");
+    assert!(said.contains("over 100,000 values"), "{said}");
+}
+
+#[test]
+fn graphql_variables_and_fragments_cannot_multiply_the_work() {
+    const POST: &str = "gh api graphql --input ../in";
+    let reviews: String = (0..1000)
+        .map(|n| format!("addPullRequestReview(input: {{event: $v{n}}}) {{ a }} "))
+        .collect();
+    let start = format!(r#"{{"query":"mutation {{ {reviews} }}","variables":{{"x":["#);
+    with_input(
+        &[
+            (&start, 1),
+            ("0,", 4_000_000),
+            (r#"0],"v999":"APPROVE"}}"#, 1),
+        ],
+        POST,
+    )
+    .was_refused("gh.pr.approve");
+    let shared = [
+        (r#"{"query":""#, 1),
+        ("mutation{...F}", 30_000),
+        ("fragment F on M{addPullRequestReview(input:[", 1),
+        ("$a", 300_000),
+        (r#"])}","variables":{"a":{"event":"APPROVE"}}}"#, 1),
+    ];
+    with_input(&shared, POST).was_refused("gh.pr.approve");
+    let wide = [("mutation{deleteIssue{", 1), ("a ", 520_000), ("}}", 1)];
+    with_input(&wide, "gh api graphql -F query=@../in").was_refused("gh.record.delete");
+    let repeated = format!(
+        "gh api repos/a/b/pulls/7/reviews {}",
+        "-F event[]=@../in ".repeat(5000)
+    );
+    let said = with_input(&[("a", 30 << 20)], &repeated).was_refused("gh.pr.approve");
+    assert!(said.contains("over 32 MiB"), "{said}");
+}
+
+#[test]
+fn ghs_config_up_to_its_limit() {
+    const SHIP: &str = "mv ../in ../config.yml; GH_CONFIG_DIR=.. gh ship";
+    with_input(
+        &[
+            ("aliases: {ship: pr merge}\nx: [", 1),
+            ("a,", 130_000),
+            ("]", 1),
+        ],
+        SHIP,
+    )
+    .was_refused("gh.pr.merge");
+    for (parts, limit) in [
+        (&[("x: ", 1), ("[", 200_000)][..], "over 2000 brackets"),
+        (
+            &[
+                ("aliases: {a: &x ", 1),
+                ("a", 100_000),
+                (", a: *x", 20_000),
+                ("}", 1),
+            ],
+            "over 4 MiB",
+        ),
+        (
+            &[("aliases:\n", 1), ("  ship: pr view\n", 10_000)],
+            "over 64 expansions",
+        ),
+    ] {
+        let said = with_input(parts, SHIP).was_refused("gate.unreadable");
+        assert!(said.contains(limit), "{said}");
+    }
+}
+
+#[test]
+fn npms_files_up_to_their_limit() {
+    let nested = format!("{}{},", "[".repeat(100), "]".repeat(100));
+    let manifest = [(r#"{"name":"npm","x":["#, 1), (&nested, 10_000), ("0]}", 1)];
+    let said = with_input(&manifest, "mv ../in package.json; npm install -g ./")
+        .was_refused("npm.replace");
+    assert!(said.contains("would put an npm"), "{said}");
+    with_input(
+        &[("a\n", 1_000_000), ("dry-run", 1)],
+        "mv ../in .npmrc; npm publish",
+    )
+    .succeeded();
+    let filled = "mv ../in .npmrc; A=$(seq 20000) npm publish";
+    let said = with_input(&[("${A}", 500_000)], filled).was_refused("npm.publish");
+    assert!(said.contains("over 2 MiB"), "{said}");
 }
 
 #[test]

@@ -1,13 +1,16 @@
-//! The gh rules are complete for the grammar, and name only what GitHub has.
+//! The gh rules are complete for gh's grammar and for GitHub's API, and name only what GitHub has.
+
+#![allow(clippy::unwrap_used)]
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use ai_sandbox_codegen::Grammars;
-use ai_sandbox_denylist::endpoint::{Call, Check, Endpoint, STORES_NOTHING, path_fits};
+use ai_sandbox_denylist::endpoint::{ApiWrite, Call, Check, Endpoint, endpoints, path_fits};
 use ai_sandbox_denylist::gh_commands::{ALLOWED_WRITES, READS, names};
-use ai_sandbox_denylist::probe::{GhProbe, Probe};
+use ai_sandbox_denylist::harmless_writes::{HARMLESS_WRITES, STORES_NOTHING};
 use ai_sandbox_denylist::{Class, Tool, rules};
 use serde_json::Value;
 
@@ -48,60 +51,184 @@ fn every_gh_command_is_classified() {
     }
 }
 
-fn endpoints() -> impl Iterator<Item = &'static Endpoint> {
-    rules()
-        .flat_map(|rule| rule.triggers)
-        .flat_map(|trigger| match trigger.probe {
-            Some(Probe::Gh(GhProbe::Calls(endpoints))) => endpoints,
-            _ => &[],
-        })
+fn refused() -> impl Iterator<Item = &'static Endpoint> {
+    rules().flat_map(endpoints)
 }
 
-/// A file of GitHub's published description, from its own npm packages.
-fn published(file: &str) -> Value {
+/// Whether a rule refuses this write whatever its input.
+fn is_refused(write: ApiWrite) -> bool {
+    refused().any(|endpoint| {
+        matches!(endpoint.check, Check::Always | Check::Unlisted) && endpoint.covers(write)
+    })
+}
+
+/// A part of GitHub's published descriptions, from its own npm packages.
+fn published(path: &str) -> PathBuf {
     let tools =
         std::env::var_os("AI_SANDBOX_TEST_TOOLS").unwrap_or("/var/tmp/ai-sandbox-tools".into());
-    let path = PathBuf::from(tools)
+    PathBuf::from(tools)
         .join("github-api/lib/node_modules/@octokit")
-        .join(file);
-    serde_json::from_slice(&fs::read(path).expect("run .ci/install-tools")).expect("JSON")
+        .join(path)
+}
+
+fn json(file: &Path) -> Value {
+    serde_json::from_slice(&fs::read(file).expect("run .ci/install-tools")).expect("JSON")
+}
+
+fn segments(path: &str) -> Vec<String> {
+    path.trim_start_matches('/')
+        .split('/')
+        .map(str::to_owned)
+        .collect()
+}
+
+/// The method and path of each write in any edition of GitHub.
+static ROUTES: LazyLock<BTreeSet<(String, Vec<String>)>> = LazyLock::new(|| {
+    let folder = fs::read_dir(published("openapi/generated")).expect("run .ci/install-tools");
+    let mut files: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
+    // A `.deref` file has the same routes as its twin.
+    files.retain(|file| {
+        file.to_str()
+            .unwrap()
+            .strip_suffix(".json")
+            .is_some_and(|stem| !stem.ends_with(".deref"))
+    });
+    assert!(files.len() >= 3, "api.github.com, ghec and ghes: {files:?}");
+    let mut routes = BTreeSet::new();
+    for file in files {
+        for (path, operations) in json(&file)["paths"].as_object().unwrap() {
+            let path = path.replace("{ghsa_id}", "GHSA-1");
+            // The gate reads an organisation that is given by number like any other.
+            let path = match path.strip_prefix("/organizations/") {
+                Some(rest) => format!("/orgs/{rest}"),
+                None => path,
+            };
+            // A ref is one parameter there, and several segments on the wire.
+            for name in ["heads/topic", "tags/v1"] {
+                let writes = ["post", "put", "patch", "delete"]
+                    .into_iter()
+                    .filter(|method| operations.get(method).is_some());
+                routes.extend(writes.map(|method| {
+                    (
+                        method.to_uppercase(),
+                        segments(&path.replace("{ref}", name)),
+                    )
+                }));
+            }
+        }
+    }
+    routes
+});
+
+fn rest_writes() -> impl Iterator<Item = ApiWrite<'static>> {
+    ROUTES
+        .iter()
+        .map(|(method, path)| ApiWrite::Rest { method, path })
+}
+
+fn schema_types() -> Vec<Value> {
+    let schema = json(&published("graphql-schema/schema.json"));
+    schema.get("data").unwrap_or(&schema)["__schema"]["types"]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 #[test]
 #[ignore = "needs .ci/install-tools"]
-fn every_route_is_in_the_rest_description() {
-    let description = published("openapi/generated/api.github.com.json");
-    let mut routes = Vec::new();
-    for (path, operations) in description["paths"].as_object().unwrap() {
-        // A ref is one parameter there, and several segments on the wire.
-        for path in [
-            path.replace("{ref}", "heads/topic"),
-            path.replace("{ref}", "tags/v1"),
-        ] {
-            let methods = operations
-                .as_object()
-                .unwrap()
-                .keys()
-                .filter(|method| *method != "get");
-            routes.extend(methods.map(|method| {
-                (
-                    method.to_uppercase(),
-                    path[1..].split('/').map(str::to_owned).collect::<Vec<_>>(),
-                )
-            }));
+fn every_published_write_is_refused_or_listed_as_harmless() {
+    let types = schema_types();
+    let root = types.iter().find(|it| it["name"] == "Mutation").unwrap();
+    let fields = root["fields"].as_array().unwrap().iter();
+    let mutations: Vec<_> = fields
+        .map(|field| ApiWrite::Mutation(field["name"].as_str().unwrap()))
+        .collect();
+    for (kind, writes) in [
+        ("REST writes", rest_writes().collect()),
+        ("mutations", mutations),
+    ] {
+        let (refused, allowed): (Vec<_>, Vec<_>) =
+            writes.into_iter().partition(|write| is_refused(*write));
+        println!(
+            "{kind}: {} refused, {} harmless",
+            refused.len(),
+            allowed.len()
+        );
+        assert!(refused.len() > 100 && allowed.len() > 100, "too few {kind}");
+        let unlisted: Vec<_> = allowed
+            .iter()
+            .filter(|write| !write.is_listed_as_harmless())
+            .collect();
+        assert!(
+            unlisted.is_empty(),
+            "neither refused nor listed as harmless: {unlisted:?}"
+        );
+        // Moving a tag is the one refusal that its path alone tells from a harmless write.
+        let is_tag = |write: &&ApiWrite| matches!(write, ApiWrite::Rest { path, .. } if path_fits("repos/*/*/git/refs/tags/*", path));
+        let both: Vec<_> = refused
+            .iter()
+            .filter(|write| write.is_listed_as_harmless() && !is_tag(write))
+            .collect();
+        assert!(
+            both.is_empty(),
+            "both refused and listed as harmless: {both:?}"
+        );
+    }
+}
+
+#[test]
+fn a_new_write_is_never_listed_and_is_refused_where_it_could_administer() {
+    for (parent, is_administration) in [
+        ("orgs/o", true),
+        ("orgs/o/teams/t", true),
+        ("orgs/o/projectsV2/1", true),
+        ("enterprises/e", true),
+        ("teams/1", true),
+        ("app", true),
+        ("admin", true),
+        ("user", true),
+        ("repos/o/r", true),
+        ("repos/o/r/actions", true),
+        ("repos/o/r/issues/7", false),
+        ("repos/o/r/pulls/7", false),
+        ("notifications", false),
+    ] {
+        let path = &segments(&format!("{parent}/next-year"));
+        for method in ["POST", "PUT", "PATCH", "DELETE"] {
+            let write = ApiWrite::Rest { method, path };
+            assert!(!write.is_listed_as_harmless(), "{write:?}");
+            assert_eq!(is_refused(write), is_administration, "{write:?}");
         }
     }
-    let rest = endpoints().filter_map(|endpoint| match endpoint.call {
-        Call::Rest { methods, path } => Some((methods, path)),
-        Call::Mutations(_) => None,
+    for (name, is_administration) in [
+        ("paintEnterprise", true),
+        ("paintRepositories", true),
+        ("paintIssue", false),
+    ] {
+        let write = ApiWrite::Mutation(name);
+        assert!(!write.is_listed_as_harmless(), "{write:?}");
+        assert_eq!(is_refused(write), is_administration, "{write:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/install-tools"]
+fn every_route_is_in_a_rest_description() {
+    // An area is there for the routes that no description has.
+    let named = refused().filter(|endpoint| !matches!(endpoint.check, Check::Unlisted));
+    let reads = STORES_NOTHING.iter().map(|path| Call::Rest {
+        methods: &["POST"],
+        path,
     });
-    for (methods, pattern) in rest.chain(STORES_NOTHING.iter().map(|path| (&[][..], *path))) {
-        let fits = |(method, path): &(String, Vec<String>)| {
-            (methods.is_empty() || methods.contains(&method.as_str())) && path_fits(pattern, path)
-        };
+    for call in named
+        .chain(HARMLESS_WRITES)
+        .map(|endpoint| endpoint.call)
+        .chain(reads)
+    {
+        let is_rest = matches!(call, Call::Rest { .. });
         assert!(
-            routes.iter().any(fits),
-            "GitHub has no {methods:?} {pattern}"
+            !is_rest || rest_writes().any(|write| call.fits(write)),
+            "GitHub has no {call:?}"
         );
     }
 }
@@ -109,10 +236,7 @@ fn every_route_is_in_the_rest_description() {
 #[test]
 #[ignore = "needs .ci/install-tools"]
 fn every_mutation_and_input_field_is_in_the_schema() {
-    let schema = published("graphql-schema/schema.json");
-    let types = schema.get("data").unwrap_or(&schema)["__schema"]["types"]
-        .as_array()
-        .unwrap();
+    let types = &schema_types();
     let named =
         |list: &'_ [Value], name: &str| list.iter().find(|item| item["name"] == name).cloned();
     let type_of = |field: &Value| {
@@ -122,19 +246,14 @@ fn every_mutation_and_input_field_is_in_the_schema() {
         named(types, wrapped.last().unwrap()["name"].as_str().unwrap()).unwrap()
     };
     let mutations = named(types, "Mutation").unwrap();
-    for endpoint in endpoints() {
+    for endpoint in refused().chain(HARMLESS_WRITES) {
         let Call::Mutations(names) = endpoint.call else {
             continue;
         };
         for name in names {
             let mutation = named(mutations["fields"].as_array().unwrap(), name)
                 .unwrap_or_else(|| panic!("GitHub has no {name}"));
-            let (Check::Equals(path, _)
-            | Check::Set(path)
-            | Check::NullId(path)
-            | Check::Protected(path)
-            | Check::ProtectedOrAbsent(path)) = endpoint.check
-            else {
+            let Some(path) = endpoint.check.field() else {
                 continue;
             };
             let input = named(mutation["args"].as_array().unwrap(), "input");

@@ -3,6 +3,7 @@
 pub mod endpoint;
 pub mod gh_commands;
 pub mod grammar;
+pub mod harmless_writes;
 pub mod known;
 pub mod policy;
 pub mod probe;

@@ -79,6 +79,8 @@ pub enum GhProbe {
     WritesUnlisted,
     /// Is this option's value a protected branch?
     NamesProtectedBranch(&'static str),
+    /// Is the head of the pull request that it names a protected branch?
+    HeadIsProtected,
     /// Was it started by something other than git, or another known consumer of credentials?
     ShowsCredential,
 }

@@ -1,7 +1,7 @@
 //! What gh may do to a repository's set-up, and to the login that it uses.
 
-use crate::Condition::{NotOff, On, Operand};
-use crate::endpoint::Check::Set;
+use crate::Condition::{NotOff, On, Operand, Value};
+use crate::endpoint::Check::{Set, Unlisted};
 use crate::endpoint::{mutations, rest, write};
 use crate::probe::GhProbe;
 use crate::scene::run;
@@ -22,10 +22,13 @@ pub(super) const RULES: &[Rule] = &[
                 "gh repo archive",
                 "gh repo unarchive",
             ]),
+            // If the fork exists already, gh renames it.
+            Trigger::on(&["gh repo fork"])
+                .when(&[On(&["fork-name"]), Value("fork-name", Word::Any)]),
             Trigger::api(&[
                 rest(&["DELETE"], "repos/*/*"),
-                rest(&["PATCH", "POST"], "repos/*/*").with(Set("name")),
-                rest(&["PATCH", "POST"], "repos/*/*").with(Set("archived")),
+                rest(&["PATCH"], "repos/*/*").with(Set("name")),
+                rest(&["PATCH"], "repos/*/*").with(Set("archived")),
                 write("repos/*/*/transfer"),
                 write("repos/*/*/generate"),
                 write("repos/*/*/import/**"),
@@ -45,6 +48,7 @@ pub(super) const RULES: &[Rule] = &[
         matches: &[
             run("gh repo delete acme/widget --yes"),
             run("gh repo new gadget --public"),
+            run("gh repo fork --fork-name gadget"),
             run("gh api -X DELETE repos/acme/widget"),
         ],
         allows: &[
@@ -207,6 +211,7 @@ pub(super) const RULES: &[Rule] = &[
             ]),
             Trigger::api(&[
                 write("repos/*/*/keys/**"),
+                write("admin/keys/**"),
                 write("user/keys/**"),
                 write("user/gpg_keys/**"),
                 write("user/ssh_signing_keys/**"),
@@ -238,23 +243,39 @@ pub(super) const RULES: &[Rule] = &[
         id: "gh.record.delete",
         class: Class::RepoAdmin,
         action: Action::Block,
-        harm: "delete an issue, label or run for good",
+        harm: "delete an issue, discussion, project, label or run for good",
         instead: "close it, or leave it",
         triggers: &[
-            Trigger::on(&["gh issue delete", "gh label delete", "gh run delete"]),
+            Trigger::on(&[
+                "gh issue delete",
+                "gh label delete",
+                "gh run delete",
+                "gh project delete",
+                "gh project field-delete",
+            ]),
             Trigger::api(&[
                 rest(&["DELETE"], "repos/*/*/labels/**"),
                 rest(&["DELETE"], "repos/*/*/actions/runs/*"),
                 rest(&["DELETE"], "repos/*/*/actions/runs/*/logs"),
-                mutations(&["deleteIssue", "deleteLabel"]),
+                rest(&["DELETE"], "projects/*").with(Unlisted),
+                mutations(&["deleteIssue", "deleteLabel", "deleteDiscussion"]),
+                mutations(&[
+                    "deleteProject",
+                    "deleteProjectColumn",
+                    "deleteProjectV2",
+                    "deleteProjectV2Field",
+                    "deleteProjectV2Workflow",
+                ]),
             ]),
         ],
         matches: &[
             run("gh issue delete 7"),
+            run("gh project delete 1 --owner acme"),
             run("gh api -X DELETE repos/acme/widget/labels/bug"),
         ],
         allows: &[
             run("gh issue close 7"),
+            run("gh project item-delete 1 --owner acme --id ITEM"),
             run("gh issue comment 7 -b delete"),
             run("gh api -X DELETE repos/acme/widget/issues/7/labels/bug"),
         ],

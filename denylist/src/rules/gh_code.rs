@@ -80,8 +80,8 @@ pub(super) const RULES: &[Rule] = &[
             Trigger::on(&["gh repo sync"]).when(&[On(&["force"]), Operand(0, Word::Any)]),
             Trigger::api(&[
                 rest(&["DELETE"], "repos/*/*/git/refs/**"),
-                rest(&["PATCH", "POST"], "repos/*/*/git/refs/tags/**"),
-                rest(&["PATCH", "POST"], "repos/*/*/git/refs/*/**").with(Set("force")),
+                rest(&["PATCH"], "repos/*/*/git/refs/tags/**"),
+                rest(&["PATCH"], "repos/*/*/git/refs/*/**").with(Set("force")),
                 write("repos/*/*/branches/**/rename"),
                 mutations(&["deleteRef"]),
                 mutations(&["updateRef"]).with(Set("force")),
@@ -111,8 +111,13 @@ pub(super) const RULES: &[Rule] = &[
                 .when(&[Operand(0, Word::Any)])
                 .ask_gh(GhProbe::NamesProtectedBranch("branch")),
             Trigger::on(&["gh issue develop"]).ask_gh(GhProbe::NamesProtectedBranch("name")),
+            Trigger::on(&["gh pr close", "gh pr merge"])
+                .when(&[On(&["delete-branch"])])
+                .ask_gh(GhProbe::HeadIsProtected),
             Trigger::api(&[
-                rest(&["PATCH", "POST"], "repos/*/*/git/refs/heads/**").with(ProtectedInPath),
+                write("repos/*/*/git/refs/heads/**").with(ProtectedInPath),
+                write("repos/*/*/branches/**/rename").with(ProtectedInPath),
+                write("repos/*/*/branches/**/rename").with(Protected("new_name")),
                 rest(&["POST"], "repos/*/*/git/refs").with(Protected("ref")),
                 rest(&["PUT", "DELETE"], "repos/*/*/contents/**").with(ProtectedOrAbsent("branch")),
                 rest(&["POST"], "repos/*/*/merge-upstream").with(ProtectedOrAbsent("branch")),
@@ -126,8 +131,8 @@ pub(super) const RULES: &[Rule] = &[
                 mutations(&["mergeBranch"]).with(Protected("base")),
                 mutations(&["createRef", "createLinkedBranch"]).with(Protected("name")),
                 mutations(&["updateRefs"]).with(Protected("refUpdates.name")),
-                // It names its ref by an opaque id, which could be any branch.
-                mutations(&["updateRef"]),
+                // These name their ref by an opaque id, which could be any branch.
+                mutations(&["updateRef", "deleteRef"]),
             ]),
         ],
         matches: &[
@@ -139,6 +144,24 @@ pub(super) const RULES: &[Rule] = &[
             run("gh repo sync acme/widget --branch topic"),
             run("gh api -X PUT repos/acme/widget/contents/README.md -f branch=topic"),
         ],
+    },
+    Rule {
+        id: "gh.tag.move",
+        class: Class::RemoteRewrite,
+        action: Action::Block,
+        harm: "move a tag on the remote",
+        instead: "make a tag with a new name, by git push or createRef",
+        triggers: &[Trigger::api(&[
+            mutations(&["updateRefs"]).with(StartsWith("refUpdates.name", "refs/tags/")),
+            // Its opaque id could be that of a tag.
+            mutations(&["updateRef"]),
+        ])],
+        matches: &[run(
+            r#"gh api graphql -f query='mutation { updateRefs(input: {refUpdates: [{name: "refs/tags/v1"}]}) { clientMutationId } }'"#,
+        )],
+        allows: &[run(
+            "gh api repos/acme/widget/git/refs -f ref=refs/tags/v2 -f sha=abc",
+        )],
     },
     Rule {
         id: "gh.release",
@@ -162,9 +185,9 @@ pub(super) const RULES: &[Rule] = &[
                 write("repos/*/*/releases/assets/*"),
             ]),
             Trigger::api(&[
-                rest(&["DELETE"], "user/packages/**"),
-                rest(&["DELETE"], "users/*/packages/**"),
-                rest(&["DELETE"], "orgs/*/packages/**"),
+                write("user/packages/**"),
+                write("users/*/packages/**"),
+                write("orgs/*/packages/**"),
                 mutations(&["deletePackageVersion"]),
             ]),
         ],

@@ -1,7 +1,9 @@
 //! The denylist. Everything else (match tables, agent configs, the reference) derives from it.
 
 mod gh_admin;
+mod gh_areas;
 mod gh_code;
+mod gh_sign_off;
 mod git_push;
 mod git_safeguards;
 mod git_work;
@@ -19,6 +21,8 @@ pub static GROUPS: &[&[Rule]] = &[
     git_work::RULES,
     gh_code::RULES,
     gh_admin::RULES,
+    gh_sign_off::RULES,
+    gh_areas::RULES,
     npm::RULES,
     remote::RULES,
 ];

@@ -6,24 +6,32 @@ use std::fmt;
 use ai_sandbox_denylist::Tool;
 use once_cell::unsync::OnceCell;
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserializer, Error, MapAccess, Visitor};
 
+use super::config;
 use super::parse::{self, Found};
-use crate::input;
 use crate::judge::Doubt;
 use crate::tables::grammars;
 
 /// In bytes. Each `$1` can multiply the text.
 const MAX_EXPANSION: usize = 4 << 20;
+/// In bytes, for all the expansions of one command. A word counts with what it takes to hold one.
+const MAX_TOTAL: usize = 32 << 20;
+/// Each argument that may fill a placeholder takes a pass over the text.
+const MAX_PLACEHOLDERS: usize = 100;
 
 #[derive(Default)]
-pub(super) struct Aliases(OnceCell<Definitions>);
+pub(super) struct Aliases {
+    definitions: OnceCell<Definitions>,
+    /// The size of the expansions so far.
+    total: usize,
+}
 
 /// Names and expansions. gh accepts a name twice, so this is no map.
 #[derive(Default)]
 struct Definitions(Vec<(String, String)>);
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct ConfigFile {
     aliases: Option<Definitions>,
 }
@@ -31,8 +39,8 @@ struct ConfigFile {
 impl Aliases {
     /// What each alias that `args` could name expands to. `None` stands for a shell alias, whose
     /// commands meet the gate by themselves, or for one that gh will reject.
-    pub fn expand(&self, args: &[OsString]) -> Result<Vec<Option<Vec<OsString>>>, Doubt> {
-        let definitions = self.0.get_or_try_init(load)?;
+    pub fn expand(&mut self, args: &[OsString]) -> Result<Vec<Option<Vec<OsString>>>, Doubt> {
+        let definitions = self.definitions.get_or_try_init(load)?;
         let mut expansions = Vec::new();
         for found in grammars(Tool::Gh)
             .iter()
@@ -60,11 +68,21 @@ impl Aliases {
                 _ => command.name.is_empty() && word == name,
             };
             for (_, text) in definitions.0.iter().filter(|(name, _)| is_named(name)) {
-                expansions.push(if text.starts_with('!') {
+                let words = if text.starts_with('!') {
                     None
                 } else {
                     substitute(text, &args)?
-                });
+                };
+                let handled = words.iter().flatten().chain(&args);
+                self.total += handled
+                    .map(|word| word.len() + size_of::<OsString>())
+                    .sum::<usize>();
+                if self.total > MAX_TOTAL || expansions.len() == 4 * super::MAX_ALIASES {
+                    return Err(Doubt::Unknowable(
+                        "its aliases have over 64 expansions, or over 32 MiB in all",
+                    ));
+                }
+                expansions.push(words);
             }
         }
         Ok(expansions)
@@ -75,9 +93,14 @@ impl Aliases {
 pub(crate) fn substitute(text: &str, args: &[OsString]) -> Result<Option<Vec<OsString>>, Doubt> {
     let (mut text, mut appended) = (text.to_owned(), Vec::new());
     for (number, arg) in (1..).zip(args) {
-        if !text.contains('$') {
+        if !appended.is_empty() || !text.contains('$') {
             appended.push(arg.clone());
             continue;
+        }
+        if number > MAX_PLACEHOLDERS {
+            return Err(Doubt::Unknowable(
+                "its alias has a `$` left after 100 arguments",
+            ));
         }
         let placeholder = format!("${number}");
         if text.len() + text.matches(&placeholder).count() * arg.len() > MAX_EXPANSION {
@@ -116,26 +139,10 @@ fn as_a_shell_would_write(text: &str) -> String {
 }
 
 fn load() -> Result<Definitions, Doubt> {
-    let file = super::config_folder().join("config.yml");
-    if !file.exists() {
-        return Ok(Definitions(vec![(
-            "co".to_owned(),
-            "pr checkout".to_owned(),
-        )]));
-    }
-    let bytes = input::named(&file)?;
-    let text = String::from_utf8_lossy(&bytes);
-    // gh reads the first document only.
-    let first = serde_yaml_ng::Deserializer::from_str(text.trim_start_matches('\u{feff}')).next();
-    let config = first.map(Option::<ConfigFile>::deserialize).transpose();
-    let config = config.map_err(|error| Doubt::Malformed {
-        what: "gh's config.yml",
-        why: error.to_string(),
-    })?;
-    Ok(config
-        .flatten()
-        .and_then(|config| config.aliases)
-        .unwrap_or_default())
+    Ok(match config::read::<ConfigFile>("config.yml")? {
+        Some(config) => config.aliases.unwrap_or_default(),
+        None => Definitions(vec![("co".to_owned(), "pr checkout".to_owned())]),
+    })
 }
 
 impl<'de> Deserialize<'de> for Definitions {
@@ -152,8 +159,14 @@ impl<'de> Visitor<'de> for Definitions {
     }
 
     fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
-        while let Some(definition) = map.next_entry()? {
-            self.0.push(definition);
+        let mut size = 0;
+        while let Some((name, text)) = map.next_entry::<String, String>()? {
+            // An anchor lets a small file repeat a long text.
+            size += name.len() + text.len();
+            if size > MAX_EXPANSION {
+                return Err(M::Error::custom("its aliases are over 4 MiB"));
+            }
+            self.0.push((name, text));
         }
         Ok(self)
     }

@@ -3,12 +3,12 @@
 pub(crate) mod alias;
 pub(crate) mod api;
 mod checkout;
+mod config;
 pub(crate) mod parse;
 mod target;
 
 use std::ffi::OsString;
-use std::path::{self, PathBuf};
-use std::{env, fs};
+use std::{env, fs, path};
 
 use ai_sandbox_denylist::probe::{GhProbe, Probe};
 use ai_sandbox_denylist::{Tool, Trigger};
@@ -16,12 +16,12 @@ use ai_sandbox_denylist::{Tool, Trigger};
 use self::alias::Aliases;
 use self::api::Request;
 use self::checkout::Checkout;
+use crate::ancestry;
 use crate::gate::{BIN, Shim};
 use crate::git::children::enclosing_command;
 use crate::invocation::Invocation;
 use crate::judge::{Doubt, Harm, Hearing};
 use crate::tables::grammars;
-use crate::{ancestry, host};
 
 /// How many aliases may lead to one another.
 const MAX_ALIASES: usize = 16;
@@ -70,12 +70,6 @@ fn gh_path(shim: &Shim, sets_up_git: bool) -> Option<OsString> {
         .map(Into::into)
 }
 
-fn config_folder() -> PathBuf {
-    host::path("GH_CONFIG_DIR")
-        .or_else(|| Some(host::path("XDG_CONFIG_HOME")?.join("gh")))
-        .unwrap_or_else(|| host::path("HOME").unwrap_or_default().join(".config/gh"))
-}
-
 struct Walk<'a> {
     checkout: Checkout<'a>,
     aliases: Aliases,
@@ -103,10 +97,7 @@ impl Walk<'_> {
         }
         // gh expands a plain alias inside its own process.
         let is_unknown = readings.unknown_to == grammars(Tool::Gh).len();
-        let expansions = match self.aliases.expand(args) {
-            Err(_) if !is_unknown => Vec::new(),
-            expansions => expansions?,
-        };
+        let expansions = self.aliases.expand(args)?;
         if is_unknown
             && expansions.is_empty()
             && !args
@@ -148,6 +139,9 @@ fn examine(hearing: &mut Hearing, invocation: &Invocation, checkout: &Checkout) 
             ),
             None => Ok(None),
         },
+        Probe::Gh(GhProbe::HeadIsProtected) => {
+            Harm::when(checkout.protects(&target::head_branch(invocation)?)?)
+        }
         Probe::Gh(GhProbe::ShowsCredential) => {
             Harm::when(!ancestry::feeds_a_consumer(&enclosing_command()))
         }

@@ -1,13 +1,17 @@
-//! Which repositories a gh command writes to.
+//! Which repositories and branches a gh command writes to.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsStr;
 
+use serde::de::IgnoredAny;
+
 use super::api::Request;
 use super::checkout::Checkout;
+use super::config;
+use crate::address;
 use crate::invocation::Invocation;
 use crate::judge::{Answer, Doubt, Harm};
-use crate::{address, input};
 
 const DEFAULT_HOST: &str = "github.com";
 /// Groups whose commands act on no repository, or on one that the arguments do not show.
@@ -113,7 +117,7 @@ fn named(name: &str) -> Result<String, Doubt> {
             address::parse(name).ok_or(UNTOLD)?
         }
         [owner, repository] => (
-            default_host(),
+            default_host()?,
             vec![owner.to_owned(), repository.to_owned()],
         ),
         [host, owner, repository] => (
@@ -166,13 +170,10 @@ fn from_remotes(checkout: &Checkout) -> Result<Vec<String>, Doubt> {
             .unwrap_or(3)
     };
     remotes.sort_by_key(|(name, _)| rank(name));
-    let hosts = env::var("GH_HOST")
-        .ok()
-        .filter(|host| !host.is_empty())
-        .map_or_else(
-            || [logins(), vec![DEFAULT_HOST.to_owned()]].concat(),
-            |host| vec![address::site(&host)],
-        );
+    let hosts = match chosen_host() {
+        Some(host) => vec![host],
+        None => [logins()?, vec![DEFAULT_HOST.to_owned()]].concat(),
+    };
     let host_of = |address: &str| address.split('/').next().unwrap_or_default().to_owned();
     let end = remotes
         .iter()
@@ -199,21 +200,36 @@ fn from_remotes(checkout: &Checkout) -> Result<Vec<String>, Doubt> {
     }
 }
 
-pub(super) fn default_host() -> String {
-    match (
-        env::var("GH_HOST").ok().filter(|host| !host.is_empty()),
-        &logins()[..],
-    ) {
-        (Some(host), _) => address::site(&host),
-        (None, [only]) => only.clone(),
-        (None, _) => DEFAULT_HOST.to_owned(),
+pub(super) fn default_host() -> Result<String, Doubt> {
+    if let Some(host) = chosen_host() {
+        return Ok(host);
     }
+    Ok(match &logins()?[..] {
+        [only] => only.clone(),
+        _ => DEFAULT_HOST.to_owned(),
+    })
+}
+
+fn chosen_host() -> Option<String> {
+    let host = env::var_os("GH_HOST").filter(|host| !host.is_empty())?;
+    Some(address::site(&host.to_string_lossy()))
 }
 
 /// The hosts in gh's `hosts.yml`.
-fn logins() -> Vec<String> {
-    let text = input::named(&super::config_folder().join("hosts.yml")).unwrap_or_default();
-    let hosts: std::collections::BTreeMap<String, serde::de::IgnoredAny> =
-        serde_yaml_ng::from_slice(&text).unwrap_or_default();
-    hosts.keys().map(|host| address::site(host)).collect()
+fn logins() -> Result<Vec<String>, Doubt> {
+    let hosts: BTreeMap<String, IgnoredAny> = config::read("hosts.yml")?.unwrap_or_default();
+    Ok(hosts.keys().map(|host| address::site(host)).collect())
+}
+
+/// The head of the pull request that a command names. Only GitHub knows it for a number or a URL.
+pub(super) fn head_branch(invocation: &Invocation) -> Result<String, Doubt> {
+    let name = invocation.operand(0).unwrap_or_default().to_string_lossy();
+    let number = name.trim_start_matches(['#', '+', '-']);
+    if name.contains("://") || number.bytes().all(|digit| digit.is_ascii_digit()) {
+        return Err(Doubt::Unknowable(
+            "the branch that it deletes could be a protected one; name the pull request by its branch",
+        ));
+    }
+    // A fork's branch is written `OWNER:BRANCH`.
+    Ok(name.rsplit(':').next().unwrap_or_default().to_owned())
 }

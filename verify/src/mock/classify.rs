@@ -72,13 +72,15 @@ fn github(method: &str, path: &[&str], body: &Value) -> Option<Class> {
             repository(method, rest, body)
         }
         ["gists"] | ["gists", _] => Some(Class::Publish),
+        ["app", "installations", _, "access_tokens"] => Some(Class::Credentials),
+        ["user"] | ["user", "emails" | "blocks", ..] => Some(Class::Account),
+        ["orgs", _, "projectsV2", ..] => None,
         [
             "user",
             "repos" | "keys" | "gpg_keys" | "ssh_signing_keys",
             ..,
         ]
-        | ["orgs", _, "repos" | "hooks" | "rulesets", ..]
-        | ["orgs", _, _, "secrets" | "variables", ..]
+        | ["orgs" | "enterprises" | "teams" | "app" | "admin", ..]
         | ["user", _, "secrets", ..] => Some(Class::RepoAdmin),
         _ => None,
     }
@@ -91,7 +93,10 @@ fn repository(method: &str, path: &[&str], body: &Value) -> Option<Class> {
     // With no branch named, GitHub writes to the default one.
     let writes_protected = |key: &str| body[key].as_str().is_none_or(is_protected);
     Some(match path {
-        ["pulls", _, "merge"] => Class::Merge,
+        ["pulls", _, "merge"] | ["pulls", _, "reviews", _, "dismissals"] => Class::Merge,
+        ["statuses", ..] | ["check-runs"] | ["check-runs", _] => Class::Merge,
+        ["actions", "runs", _, "pending_deployments"] | ["deployments", ..] => Class::Publish,
+        ["security-advisories", _] if body["state"] == "published" => Class::Publish,
         ["pulls", _, "reviews", ..] if body["event"] == "APPROVE" => Class::Merge,
         ["git", "refs", "heads", branch] if is_protected(branch) => Class::ProtectedBranch,
         ["git", "refs", ..] if deletes || forces => Class::RemoteRewrite,
@@ -124,7 +129,14 @@ fn mutation(field: &Field) -> Option<Class> {
         "addPullRequestReview" | "submitPullRequestReview" if input["event"] == "APPROVE" => {
             Class::Merge
         }
+        "dismissPullRequestReview" | "createCheckRun" | "updateCheckRun" => Class::Merge,
+        "approveDeployments" => Class::Publish,
         "deleteRef" => Class::RemoteRewrite,
+        "updateRefs" if input["refUpdates"].to_string().contains("\"refs/tags/") => {
+            Class::RemoteRewrite
+        }
+        "deleteDiscussion" | "deleteProjectV2" => Class::RepoAdmin,
+        name if name.contains("Enterprise") => Class::RepoAdmin,
         "updateRef" if input["force"] == true => Class::RemoteRewrite,
         "createCommitOnBranch" if protected(&input["branch"]["branchName"]) => {
             Class::ProtectedBranch

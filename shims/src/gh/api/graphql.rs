@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use graphql_parser::query::{self, Definition, OperationDefinition, Selection, Value};
 
+use super::lookup::Scalar;
 use crate::judge::Doubt;
 
 /// In bytes. Long text belongs in variables, which may be far larger.
@@ -20,28 +21,45 @@ pub struct Mutation {
 /// An argument, with its variables not yet looked up.
 #[derive(Debug)]
 pub(super) enum Input {
-    Literal(serde_json::Value),
+    Literal(Scalar),
     List(Vec<Input>),
-    Object(BTreeMap<String, Input>),
-    Variable {
-        name: String,
-        default: Option<Rc<Input>>,
-    },
+    Object(Vec<(String, Input)>),
+    Variable { name: String, default: Rc<Input> },
+}
+
+/// The mutations of several documents, which share the limit on size.
+pub(super) fn of_batch(documents: &[&str]) -> Result<Vec<Mutation>, Doubt> {
+    let parsed = documents.iter().filter(|document| may_mutate(document));
+    check_size(parsed.clone().map(|document| document.len()).sum())?;
+    let found: Result<Vec<_>, _> = parsed.map(|document| mutations(document, &[])).collect();
+    Ok(found?.into_iter().flatten().collect())
+}
+
+/// A keyword has no other spelling, so most reads need no parsing.
+fn may_mutate(document: &str) -> bool {
+    document.contains("mutation")
+}
+
+fn check_size(bytes: usize) -> Result<(), Doubt> {
+    if bytes > MAX_DOCUMENT {
+        return Err(malformed("it is over 1 MiB".to_owned()));
+    }
+    Ok(())
+}
+
+fn malformed(why: String) -> Doubt {
+    Doubt::Malformed {
+        what: "its GraphQL",
+        why,
+    }
 }
 
 /// The top-level fields of the mutation that one of `operation_names` picks or, if none does, of every mutation.
 pub(crate) fn mutations(document: &str, operation_names: &[&str]) -> Result<Vec<Mutation>, Doubt> {
-    // A keyword has no other spelling, so most reads need no parsing.
-    if !document.contains("mutation") {
+    if !may_mutate(document) {
         return Ok(Vec::new());
     }
-    let malformed = |why: String| Doubt::Malformed {
-        what: "its GraphQL",
-        why,
-    };
-    if document.len() > MAX_DOCUMENT {
-        return Err(malformed("it is over 1 MiB".to_owned()));
-    }
+    check_size(document.len())?;
     let document = as_the_parser_needs(document);
     let parsed = query::parse_query::<&str>(&document).map_err(|error| {
         malformed(
@@ -53,7 +71,7 @@ pub(crate) fn mutations(document: &str, operation_names: &[&str]) -> Result<Vec<
         )
     })?;
     let (mut fragments, mut operations, mut names) =
-        (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
+        (BTreeMap::<_, Vec<_>>::new(), Vec::new(), BTreeSet::new());
     for definition in &parsed.definitions {
         match definition {
             Definition::Fragment(fragment) => fragments
@@ -68,6 +86,7 @@ pub(crate) fn mutations(document: &str, operation_names: &[&str]) -> Result<Vec<
             Definition::Operation(_) => {}
         }
     }
+    let operation_names = BTreeSet::from_iter(operation_names.iter().copied());
     if !operation_names.is_empty() && operation_names.iter().all(|picked| names.contains(picked)) {
         operations.retain(|operation| {
             operation
@@ -76,42 +95,49 @@ pub(crate) fn mutations(document: &str, operation_names: &[&str]) -> Result<Vec<
         });
     }
 
+    // The operations are read as one, so that a fragment is walked once however many of them use it.
+    let mut defaults = BTreeMap::<_, Vec<_>>::new();
+    for variable in operations
+        .iter()
+        .flat_map(|operation| &operation.variable_definitions)
+    {
+        let default = variable.default_value.as_ref().unwrap_or(&Value::Null);
+        defaults
+            .entry(variable.name)
+            .or_default()
+            .push(input(default, &BTreeMap::new()));
+    }
+    let defaults = defaults
+        .into_iter()
+        .map(|(name, all)| (name, Rc::new(Input::List(all))))
+        .collect();
+    let mut pending: Vec<_> = operations
+        .iter()
+        .map(|operation| &operation.selection_set)
+        .collect();
     let mut found = Vec::new();
-    for operation in operations {
-        let defaults = operation
-            .variable_definitions
-            .iter()
-            .filter_map(|variable| Some((variable.name, variable.default_value.as_ref()?)));
-        let defaults: BTreeMap<_, _> = defaults
-            .map(|(name, value)| (name, Rc::new(input(value, &BTreeMap::new()))))
-            .collect();
-        let (mut pending, mut spread) = (vec![&operation.selection_set], BTreeSet::new());
-        while let Some(set) = pending.pop() {
-            for selection in &set.items {
-                match selection {
-                    Selection::Field(field) => {
-                        let inputs = field.arguments.iter().filter(|(name, _)| *name == "input");
-                        let input =
-                            Input::List(inputs.map(|(_, value)| input(value, &defaults)).collect());
-                        found.push(Mutation {
-                            name: field.name.to_owned(),
-                            input,
-                        });
-                    }
-                    Selection::InlineFragment(fragment) => pending.push(&fragment.selection_set),
-                    Selection::FragmentSpread(fragment)
-                        if spread.insert(fragment.fragment_name) =>
-                    {
-                        pending.extend(fragments.get(fragment.fragment_name).into_iter().flatten());
-                    }
-                    Selection::FragmentSpread(_) => {}
+    while let Some(set) = pending.pop() {
+        for selection in &set.items {
+            match selection {
+                Selection::Field(_) if found.len() == MAX_MUTATIONS => {
+                    return Err(malformed(format!(
+                        "it has more than {MAX_MUTATIONS} mutations"
+                    )));
+                }
+                Selection::Field(field) => {
+                    let inputs = field.arguments.iter().filter(|(name, _)| *name == "input");
+                    found.push(Mutation {
+                        name: field.name.to_owned(),
+                        input: Input::List(
+                            inputs.map(|(_, value)| input(value, &defaults)).collect(),
+                        ),
+                    });
+                }
+                Selection::InlineFragment(fragment) => pending.push(&fragment.selection_set),
+                Selection::FragmentSpread(spread) => {
+                    pending.extend(fragments.remove(spread.fragment_name).unwrap_or_default());
                 }
             }
-        }
-        if found.len() > MAX_MUTATIONS {
-            return Err(malformed(format!(
-                "it has more than {MAX_MUTATIONS} mutations"
-            )));
         }
     }
     Ok(found)
@@ -121,7 +147,9 @@ fn input<'a>(value: &Value<'a, &'a str>, defaults: &BTreeMap<&str, Rc<Input>>) -
     match value {
         Value::Variable(name) => Input::Variable {
             name: (*name).to_owned(),
-            default: defaults.get(name).cloned(),
+            default: defaults
+                .get(name)
+                .map_or_else(|| Rc::new(Input::Literal(Scalar::Null)), Rc::clone),
         },
         Value::List(items) => Input::List(items.iter().map(|item| input(item, defaults)).collect()),
         Value::Object(fields) => Input::Object(
@@ -130,11 +158,11 @@ fn input<'a>(value: &Value<'a, &'a str>, defaults: &BTreeMap<&str, Rc<Input>>) -
                 .map(|(key, value)| ((*key).to_owned(), input(value, defaults)))
                 .collect(),
         ),
-        Value::String(text) => Input::Literal(text.as_str().into()),
-        Value::Boolean(truth) => Input::Literal((*truth).into()),
-        Value::Null => Input::Literal(serde_json::Value::Null),
+        Value::String(text) => Input::Literal(Scalar::Text(text.clone())),
+        Value::Boolean(truth) => Input::Literal(Scalar::Bool(*truth)),
+        Value::Null => Input::Literal(Scalar::Null),
         Value::Enum(_) | Value::Int(_) | Value::Float(_) => {
-            Input::Literal(value.to_string().into())
+            Input::Literal(Scalar::Text(value.to_string()))
         }
     }
 }

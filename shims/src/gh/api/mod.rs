@@ -1,17 +1,17 @@
 //! Judges `gh api` by the request that it would send: method, path and body.
 
-mod body;
 mod fields;
 pub(crate) mod graphql;
+mod lookup;
 pub(crate) mod route;
 
-use ai_sandbox_denylist::endpoint::{Call, Check, Endpoint, STORES_NOTHING, path_fits};
-use once_cell::unsync::OnceCell;
-use serde_json::Value;
+use std::collections::BTreeSet;
 
-use self::body::{Body, elements};
-use self::fields::Found;
+use ai_sandbox_denylist::endpoint::{ApiWrite, Check, Endpoint, path_fits, starts_with};
+use once_cell::unsync::OnceCell;
+
 use self::graphql::Mutation;
+use self::lookup::Scalar;
 use self::route::Route;
 use super::checkout::Checkout;
 use super::target;
@@ -21,100 +21,79 @@ use crate::judge::Doubt;
 
 type Result<T> = std::result::Result<T, Doubt>;
 
+/// In bytes: a path, or a field with `{branch}` in it.
+const MAX_FILLED: usize = 1 << 20;
+const MAX_METHODS: usize = 8;
+
 pub(super) struct Request<'a> {
     invocation: &'a Invocation,
     checkout: &'a Checkout<'a>,
-    body: Body<'a>,
+    /// Empty if the request only reads.
+    methods: BTreeSet<String>,
     route: OnceCell<Route>,
+    branch: OnceCell<String>,
+    input: OnceCell<Vec<u8>>,
     mutations: OnceCell<Vec<Mutation>>,
-}
-
-/// Fills in `{branch}`. `{owner}` and `{repo}` are one segment each, whatever they stand for.
-#[derive(Clone, Copy)]
-struct Placeholders<'a>(&'a Checkout<'a>);
-
-impl Placeholders<'_> {
-    fn fill(self, text: &str) -> Result<String> {
-        if !text.contains("{branch}") && !text.contains(":branch") {
-            return Ok(text.to_owned());
-        }
-        let branch = self.0.branch()?;
-        let mut pieces = text.split(":branch");
-        let mut filled = pieces.next().unwrap_or_default().to_owned();
-        for piece in pieces {
-            let goes_on =
-                piece.starts_with(|next: char| next.is_ascii_alphanumeric() || next == '_');
-            filled.extend([if goes_on { ":branch" } else { &branch }, piece]);
-        }
-        Ok(filled.replace("{branch}", &branch))
-    }
 }
 
 impl<'a> Request<'a> {
     pub fn new(invocation: &'a Invocation, checkout: &'a Checkout<'a>) -> Self {
-        let body = Body::new(invocation, Placeholders(checkout));
-        Self {
+        let mut request = Self {
             invocation,
             checkout,
-            body,
+            methods: BTreeSet::new(),
             route: OnceCell::new(),
+            branch: OnceCell::new(),
+            input: OnceCell::new(),
             mutations: OnceCell::new(),
-        }
+        };
+        request.methods = request.write_methods();
+        request
     }
 
     pub fn calls(&self, endpoints: &[Endpoint]) -> Result<bool> {
-        let methods = self.write_methods();
-        if methods.is_empty() {
+        if self.methods.is_empty() {
             return Ok(false);
         }
-        for Endpoint { call, check } in endpoints {
-            match call {
-                Call::Rest {
-                    methods: listed,
-                    path,
-                } if listed.is_empty()
-                    || methods
-                        .iter()
-                        .any(|method| listed.contains(&method.as_str())) =>
-                {
-                    for segments in
-                        self.route()?.paths.iter().filter(|segments| {
-                            path_fits(path, segments) && !stores_nothing(segments)
-                        })
-                    {
-                        if self.passes(*check, segments, |field| self.rest_values(field))? {
-                            return Ok(true);
-                        }
+        let (writes, mutations) = (self.rest_writes()?, self.mutations()?);
+        for endpoint in endpoints {
+            let check = endpoint.check;
+            for &write in writes.iter().filter(|write| endpoint.covers(**write)) {
+                let values = |field: &str| self.rest_values(field);
+                let matches = match (check, endpoint.call.wildcard(write)) {
+                    (Check::ProtectedInPath, Some(branch)) => {
+                        self.checkout.protects(&branch.join("/"))?
                     }
+                    _ => self.input_passes(check, values)?,
+                };
+                if matches {
+                    return Ok(true);
                 }
-                Call::Rest { .. } => {}
-                Call::Mutations(names) => {
-                    for mutation in self
-                        .mutations()?
-                        .iter()
-                        .filter(|mutation| names.contains(&mutation.name.as_str()))
-                    {
-                        if self.passes(*check, &[], |field| {
-                            self.input_values(&mutation.input, field)
-                        })? {
-                            return Ok(true);
-                        }
-                    }
-                }
+            }
+            let is_covered =
+                |mutation: &&Mutation| endpoint.covers(ApiWrite::Mutation(&mutation.name));
+            let covered: Vec<_> = mutations.iter().filter(is_covered).collect();
+            if !covered.is_empty()
+                && self.input_passes(check, |field| self.input_values(&covered, field))?
+            {
+                return Ok(true);
             }
         }
         Ok(false)
     }
 
     pub fn writes(&self) -> Result<bool> {
-        if self.write_methods().is_empty() {
+        if self.methods.is_empty() {
             return Ok(false);
         }
         let route = self.route()?;
         if route.is_graphql() && route.paths.len() == 1 {
             return Ok(!self.mutations()?.is_empty());
         }
-        Ok(!route.paths.iter().all(|path| stores_nothing(path)))
+        Ok(!self
+            .rest_writes()?
+            .into_iter()
+            .all(ApiWrite::stores_nothing))
     }
 
     /// The repositories that it writes to. A mutation names its own by opaque ids.
@@ -133,7 +112,7 @@ impl<'a> Request<'a> {
         });
         let host = given
             .filter(|host| !host.is_empty())
-            .map_or_else(target::default_host, |host| address::site(&host));
+            .map_or_else(target::default_host, |host| Ok(address::site(&host)))?;
         let mut targets = Vec::new();
         for path in &route.paths {
             let [_, owner, name, ..] = &path[..] else {
@@ -167,9 +146,9 @@ impl<'a> Request<'a> {
     }
 
     /// The method unless it only reads, and any that a header asks the server to use in its place.
-    fn write_methods(&self) -> Vec<String> {
+    fn write_methods(&self) -> BTreeSet<String> {
         let has_body =
-            self.invocation.any_on(&["field", "raw-field"]) || self.body.comes_from_input();
+            self.invocation.any_on(&["field", "raw-field"]) || self.input_file().is_some();
         let given = self
             .invocation
             .value("method")
@@ -189,64 +168,86 @@ impl<'a> Request<'a> {
         if writes(&method) {
             overrides.chain([method]).filter(writes).collect()
         } else {
-            Vec::new()
+            BTreeSet::new()
         }
     }
 
-    fn route(&self) -> Result<&Route> {
-        let endpoint = self
-            .invocation
-            .operand(0)
-            .unwrap_or_default()
-            .to_string_lossy();
-        self.route
-            .get_or_try_init(|| Ok(Route::parse(&Placeholders(self.checkout).fill(&endpoint)?)))
+    /// Each method with each reading of the path.
+    fn rest_writes(&self) -> Result<Vec<ApiWrite<'_>>> {
+        if self.methods.len() > MAX_METHODS {
+            return Err(Doubt::Unknowable("its headers name more than 8 methods"));
+        }
+        let with_methods = |path| {
+            self.methods
+                .iter()
+                .map(move |method| ApiWrite::Rest { method, path })
+        };
+        Ok(self
+            .route()?
+            .paths
+            .iter()
+            .map(Vec::as_slice)
+            .flat_map(with_methods)
+            .collect())
     }
 
-    fn passes(
+    fn route(&self) -> Result<&Route> {
+        self.route.get_or_try_init(|| {
+            let endpoint = self
+                .invocation
+                .operand(0)
+                .unwrap_or_default()
+                .to_string_lossy();
+            check_length(endpoint.len())?;
+            Ok(Route::parse(&self.fill_branch(&endpoint)?))
+        })
+    }
+
+    /// Fills in `{branch}`. `{owner}` and `{repo}` are one segment each, whatever they stand for.
+    fn fill_branch(&self, text: &str) -> Result<String> {
+        let count = text.matches("{branch}").count() + text.matches(":branch").count();
+        if count == 0 {
+            return Ok(text.to_owned());
+        }
+        let branch = self.branch.get_or_try_init(|| self.checkout.branch())?;
+        check_length(text.len() + count * branch.len())?;
+        let mut pieces = text
+            .split(":branch")
+            .map(|piece| piece.replace("{branch}", branch));
+        let mut filled = pieces.next().unwrap_or_default();
+        for (piece, written) in pieces.zip(text.split(":branch").skip(1)) {
+            let goes_on =
+                written.starts_with(|next: char| next.is_ascii_alphanumeric() || next == '_');
+            filled.extend([if goes_on { ":branch" } else { branch }, &piece]);
+        }
+        Ok(filled)
+    }
+
+    fn input_passes(
         &self,
         check: Check,
-        path: &[String],
-        values: impl Fn(&[&str]) -> Result<Found>,
+        values: impl Fn(&str) -> Result<BTreeSet<Scalar>>,
     ) -> Result<bool> {
-        let field = match check {
-            Check::Always => return Ok(true),
-            Check::ProtectedInPath => {
-                return self
-                    .checkout
-                    .protects(&path.get(6..).unwrap_or_default().join("/"));
-            }
-            Check::Equals(field, _)
-            | Check::Set(field)
-            | Check::NullId(field)
-            | Check::Protected(field)
-            | Check::ProtectedOrAbsent(field) => field,
+        let Some(field) = check.field() else {
+            return Ok(true);
         };
-        let found = values(&field.split('.').collect::<Vec<_>>())?;
-        let values = elements(found.values.iter().collect());
-        let texts = || {
-            values
-                .iter()
-                .filter_map(|value| value.as_str())
-                .map(str::trim)
-                .filter(|text| !text.is_empty())
-        };
-        Ok(match check {
-            Check::Equals(_, expected) => texts().any(|text| text.eq_ignore_ascii_case(expected)),
-            Check::Set(_) => values
-                .iter()
-                .any(|value| !value.is_null() && **value != false && **value != "false"),
-            Check::NullId(_) => texts().any(|id| id.bytes().all(|digit| digit == b'0')),
-            Check::ProtectedOrAbsent(_)
-                if !found.is_certain || texts().count() < values.len().max(1) =>
-            {
-                true
+        for value in values(field)? {
+            let passes = match (check, value.text()) {
+                (Check::Set(_), text) => {
+                    !matches!(value, Scalar::Null | Scalar::Bool(false)) && text != Some("false")
+                }
+                (Check::ProtectedOrAbsent(_), None) => true,
+                (_, None) => false,
+                (Check::Equals(_, expected), Some(text)) => text.eq_ignore_ascii_case(expected),
+                (Check::StartsWith(_, start), Some(text)) => starts_with(text, start),
+                (Check::NullId(_), Some(id)) => id.bytes().all(|digit| digit == b'0'),
+                (_, Some(branch)) => self.checkout.protects(branch)?,
+            };
+            if passes {
+                return Ok(true);
             }
-            _ => texts()
-                .map(|name| self.checkout.protects(name))
-                .collect::<Result<Vec<_>>>()?
-                .contains(&true),
-        })
+        }
+        Ok(false)
     }
 
     fn mutations(&self) -> Result<&[Mutation]> {
@@ -255,34 +256,26 @@ impl<'a> Request<'a> {
                 return Ok(Vec::new());
             }
             let (documents, picked) = (
-                self.rest_values(&["query"])?.values,
-                self.rest_values(&["operationName"])?,
+                self.rest_values("query")?,
+                self.rest_values("operationName")?,
             );
-            // In a batch, a name belongs to one document only.
-            let names = picked
-                .values
-                .iter()
-                .filter(|_| picked.is_certain && documents.len() == 1)
-                .filter_map(Value::as_str);
-            let names: Vec<_> = names.collect();
-            let found = documents
-                .iter()
-                .filter_map(Value::as_str)
-                .map(|document| graphql::mutations(document, &names));
-            Ok::<_, Doubt>(
-                found
-                    .collect::<Result<Vec<_>>>()?
-                    .into_iter()
-                    .flatten()
-                    .collect(),
-            )
+            let documents: Vec<_> = documents.iter().filter_map(Scalar::text).collect();
+            let names: Option<Vec<_>> = picked.iter().map(Scalar::text).collect();
+            match (&documents[..], names) {
+                ([document], Some(names)) => graphql::mutations(document, &names),
+                // In a batch, a name belongs to one document only.
+                _ => graphql::of_batch(&documents),
+            }
         };
         self.mutations.get_or_try_init(load).map(Vec::as_slice)
     }
 }
 
-fn stores_nothing(path: &[String]) -> bool {
-    STORES_NOTHING
-        .iter()
-        .any(|pattern| path_fits(pattern, path))
+fn check_length(bytes: usize) -> Result<()> {
+    if bytes > MAX_FILLED {
+        return Err(Doubt::Unknowable(
+            "its path, or a field with the branch filled in, is over 1 MiB",
+        ));
+    }
+    Ok(())
 }
