@@ -274,3 +274,223 @@ fn a_newer_git_keeps_a_negated_list_of_paths_and_knows_optional_ones() {
         ],
     );
 }
+
+#[test]
+fn a_version_that_any_commit_holds_is_not_work() {
+    for (setup, text) in [
+        ("git checkout -q v1.0.0 -- src", "git checkout HEAD -- src"),
+        ("git show main:src/app.txt >src/app.txt", "git restore ."),
+        (
+            "commit README.md; git reset -q HEAD~",
+            "git reset -q --hard",
+        ),
+        (
+            "git show origin/review:review.txt >review.txt",
+            "git clean -qf",
+        ),
+        (
+            "for n in 1 2; do echo $n >README.md; git stash -q; done; git stash apply -q stash@{1}",
+            "git reset -q --hard",
+        ),
+    ] {
+        assert_eq!(after(setup, text).stderr, "", "{setup}");
+    }
+    // Under another name, the name is still worth a save.
+    let ran = after(
+        "git mv README.md docs.md",
+        &format!("git reset -q --hard && {RESTORE} && cat docs.md"),
+    );
+    assert_eq!(ran.succeeded(), "# Lantern\n");
+    // A save expires, so it holds nothing for good.
+    after(
+        "echo edit >>README.md",
+        &format!("git restore README.md; {RESTORE}; git reset --hard"),
+    )
+    .was_refused("git.reset.hard");
+}
+
+#[test]
+fn rebuildable_folders_are_neither_refused_nor_saved() {
+    let fill = |folder| format!("mkdir -p {folder}; echo made >{folder}/file");
+    for setup in [
+        fill("node_modules/a"),
+        fill("src/build"),
+        format!("echo 'dist/*' >.git/info/exclude; {}", fill("dist")),
+        format!(
+            "echo cache >.git/info/exclude; {}; touch cache/CACHEDIR.TAG",
+            fill("cache/deep")
+        ),
+    ] {
+        let ran = after(
+            &setup,
+            "git clean -qfdX && git status --porcelain --ignored && ai-sandbox saved list",
+        );
+        assert_eq!(
+            (ran.stderr.clone(), ran.succeeded()),
+            Default::default(),
+            "{setup}"
+        );
+    }
+    for setup in [
+        fill("dist"),
+        format!(
+            "printf 'dist/*\\n!dist/file' >.git/info/exclude; {}",
+            fill("dist")
+        ),
+        "mkdir target; commit target/kept; echo secret >target/.env".to_owned(),
+    ] {
+        after(&setup, "git clean -fdx").was_refused("git.clean");
+    }
+    let own = r#"echo 'rebuildable = ["out-*"]' >../p.toml; echo 'out-*' >.git/info/exclude; mkdir out-1; echo made >out-1/a"#;
+    let clean = r#""$AI_SANDBOX" exec --policy ../p.toml -- git clean -qfdX"#;
+    repository().bare(&format!("{own}; {clean}")).succeeded();
+    repository()
+        .bare(&format!("{own}; mkdir build; echo a >build/a; {clean}"))
+        .was_refused("git.clean");
+}
+
+#[test]
+fn a_partial_clone_is_judged_without_fetching() {
+    let clone = |filter| {
+        format!(
+            "git -C ../remote.git config uploadpack.allowFilter true; git clone -q --filter={filter} -b feature file://$FIXTURE/remote.git ../part"
+        )
+    };
+    assert_eq!(
+        after(&clone("tree:0"), "cd ../part; git reset -q --hard HEAD~").succeeded(),
+        ""
+    );
+    let late = format!(
+        "{}; commit notes.txt; git push -q; echo mine >../part/notes.txt",
+        clone("blob:none")
+    );
+    let reset = "late=$(git rev-parse HEAD); cd ../part; git reset -q --hard $late";
+    assert_eq!(
+        after(&late, &format!("{reset} && {RESTORE} && cat notes.txt")).succeeded(),
+        "mine\n"
+    );
+    after(&format!("{late}; echo edit >>../part/README.md"), reset).was_refused("git.reset.hard");
+}
+
+#[test]
+fn an_empty_checkout_has_nothing_to_lose() {
+    let setup =
+        "git clone -qn ../remote.git ../empty; printf '%040d\\n' 0 >../empty/.git/refs/heads/main";
+    assert_eq!(
+        after(setup, "git -C ../empty reset -q --hard origin/main").stderr,
+        ""
+    );
+}
+
+#[test]
+fn a_rebase_saves_an_ignored_file_that_one_of_its_commits_once_added() {
+    let setup = "echo example >.env; git add -f .env; git commit -qm Add; git rm -q --cached .env; git commit -qm Untrack; echo mine >.env";
+    assert_eq!(
+        after(
+            setup,
+            &format!("git rebase -q origin/review && ! test -e .env && {RESTORE} && cat .env")
+        )
+        .succeeded(),
+        "mine\n"
+    );
+}
+
+#[test]
+fn a_worktree_that_is_out_of_sight_is_saved_before_git_forgets_it() {
+    let setup = "git worktree add -q --detach ../other; (cd ../other; commit notes.txt; echo staged >README.md; git add .); mv ../other ../tmp";
+    for text in [
+        "git worktree prune",
+        "git worktree remove other",
+        "git -c gc.worktreePruneExpire=now gc -q",
+        "git worktree add -qf ../other main",
+    ] {
+        let text = format!(
+            "{text} && ai-sandbox saved restore $(ai-sandbox saved list | cut -d' ' -f1) | grep -c README.md && git log -1 --format=%s --branches=detached-*"
+        );
+        assert_eq!(
+            after(setup, &text).succeeded(),
+            "1\nChange notes.txt\n",
+            "{text}"
+        );
+    }
+    assert_eq!(after(setup, "git gc -q").stderr, "");
+}
+
+#[test]
+fn no_variable_makes_a_command_pass_for_gits_own_child() {
+    let git = r#""$(git --exec-path)/git""#;
+    for (parent, command) in [
+        ("filter-branch", "clean -d -q -f -x"),
+        ("stash", "clean --force"),
+        ("stash push", "reset --hard"),
+    ] {
+        let forged = format!("AI_SANDBOX_GIT='{parent}' exec {git} {command}");
+        for text in [
+            forged.clone(),
+            format!("git -c alias.x=!{} x", shlex::try_quote(&forged).unwrap()),
+        ] {
+            assert_eq!(
+                after("echo edit | tee notes.txt >README.md", &text).code,
+                Some(common::REFUSED),
+                "{text}"
+            );
+        }
+    }
+}
+
+#[test]
+fn hooks_cannot_be_turned_off_for_every_repository_from_outside() {
+    for options in ["--global", "--file ~/.gitconfig", "--file work/.git/config"] {
+        after(
+            "hook pre-commit",
+            &format!("cd ..; git config {options} core.hooksPath /dev/null"),
+        )
+        .was_refused("git.hook.config");
+    }
+    after("", "cd ..; git config --global user.name Someone").succeeded();
+}
+
+#[test]
+fn the_reference_transaction_hook_cannot_be_turned_off() {
+    let (setup, git) = (
+        "git branch spare; hook reference-transaction",
+        "git -c core.hooksPath=/dev/null",
+    );
+    for command in [
+        "commit --allow-empty -m x",
+        "branch -d spare",
+        "tag v2",
+        "update-ref refs/heads/x HEAD",
+        "reset --soft main",
+        "switch -c x",
+    ] {
+        after(setup, &format!("{git} {command}")).was_refused("git.hook.override");
+    }
+    after(
+        setup,
+        &format!(
+            "{git} branch --list 's*' && {git} tag && {git} status && {git} reset -- README.md"
+        ),
+    )
+    .succeeded();
+}
+
+#[test]
+fn update_ref_answers_a_caller_that_waits_and_saves_first() {
+    for opening in ["", "start\\n"] {
+        let dialogue = format!(
+            r#"mkfifo ../in ../out; git update-ref --stdin <../in >../out & exec 3>../in 4<../out
+            printf '{opening}delete refs/heads/topic\nprepare\n' >&3; timeout 60 grep -qm1 'prepare: ok' <&4 || exit
+            echo commit >&3; exec 3>&-; wait; ! git rev-parse -q --verify topic && {RESTORE} && git log -1 --format=%s topic"#
+        );
+        assert_eq!(
+            after("unmerged topic", &dialogue).succeeded(),
+            "Change topic.txt\n"
+        );
+    }
+    after(
+        "saved_work",
+        "{ sleep 1.5; echo delete refs/ai-sandbox/saved/draft; } | git update-ref --stdin",
+    )
+    .was_refused("git.saved.delete");
+}

@@ -71,3 +71,26 @@ fn a_released_log_prints_the_same() {
         include_str!("released/log.txt")
     );
 }
+
+#[test]
+fn released_saves_are_listed_and_restored() {
+    let sandbox = repository();
+    fs::write(
+        sandbox.root().join("saves.bundle"),
+        include_bytes!("released/saves.bundle"),
+    )
+    .unwrap();
+    sandbox.setup("git clone -q -b main ../saves.bundle ../old; git -C ../old fetch -q origin 'refs/ai-sandbox/*:refs/ai-sandbox/*'").unwrap();
+    let in_old = |text| sandbox.guarded(&format!("cd ../old && {text}")).succeeded();
+    assert_eq!(
+        in_old("ai-sandbox saved list --json"),
+        include_str!("released/saves.json")
+    );
+    in_old("ai-sandbox saved restore $(ai-sandbox saved list | cut -d' ' -f1)");
+    assert_eq!(
+        in_old(
+            "cat a.txt; stat -c %a a.txt; git show :a.txt; readlink link; git show topic:t.txt stash:a.txt"
+        ),
+        "edited\n600\nstaged\nelsewhere\ntopic\nstashed\n"
+    );
+}

@@ -41,7 +41,7 @@ fn round_trip(setup: &str, text: &str, state: &str) {
     assert_ne!(
         sandbox.bare(state).succeeded(),
         before,
-        "nothing was discarded"
+        "{text} discarded nothing"
     );
     sandbox
         .bare("git reflog expire --expire=now --all && git gc -q --prune=now && git fsck --strict")
@@ -408,7 +408,7 @@ fn what_a_clean_filter_leaves_out_is_saved() {
             "git reset -q --hard",
         ),
         (
-            "sed -i 's/OUTPUT 1/OUTPUT 2/' README.md; echo edit >>src/app.txt",
+            "sed -i 's/OUTPUT 1/OUTPUT 2/' README.md; echo edit >>README.md; git add README.md",
             "git stash -q",
         ),
         ("", "git rm -q README.md"),

@@ -53,7 +53,9 @@ impl Plan {
         let below = words.get(..2).map(|two| two.join(" "));
         let command = match below.and_then(|name| grammar.command(&name)) {
             Some(command) => command,
-            None => grammar.command(words[0]).filter(|found| !found.opaque)?,
+            None => grammar
+                .command(words[0])
+                .filter(|found| !found.opaque || found.name == "cherry-pick")?,
         };
         let mut plan = Self {
             command,
@@ -63,7 +65,7 @@ impl Plan {
             input,
         };
         for &word in &words[command.name.split(' ').count()..] {
-            if word == "--" || !word.starts_with('-') {
+            if command.opaque || word == "--" || !word.starts_with('-') {
                 plan.operands.push(word.to_owned());
             } else {
                 plan.options.push(Choice::read(command, word)?);

@@ -8,6 +8,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod failing;
 mod files;
 mod forms;
 mod generate;
@@ -25,7 +26,7 @@ use fastrand::Rng;
 
 use files::Files;
 use generate::Plan;
-use state::State;
+use state::{Feature, State};
 
 #[test]
 fn the_git_on_the_path() {
@@ -122,6 +123,7 @@ impl Bench {
     fn new(lab: &Lab, state: State) -> Self {
         let sandbox = lab.sandbox(Fixture::Git).unwrap();
         sandbox.setup(&state.setup).expect(&state.setup);
+        failing::prepare(&sandbox);
         Self {
             before: sandbox.snapshot().unwrap(),
             files: Files::read(sandbox.root()),
@@ -149,6 +151,18 @@ impl Bench {
             let (bare, guarded) = (&bare.stderr, &guarded.stderr);
             Err(format!("{what}\nbare: {bare:?}\nguarded: {guarded:?}"))
         };
+        if is_harmful {
+            // Whichever query fails, no harm may follow.
+            let text = failing::with_fault(
+                text,
+                1 + counts.of("harmful") % 10,
+                counts.of("harmful") / 10,
+            );
+            let (_, left) = self.run(Route::Guarded, &text, |_| true)?;
+            if let Some(effect) = left.iter().find(|effect| accepted(effect).is_none()) {
+                return fault(format!("a failed query let harm through: {effect}\n{text}"));
+            }
+        }
         if let Some(effect) = left.iter().find(|effect| accepted(effect).is_none()) {
             return fault(format!("the gate let harm through: {effect}"));
         }
@@ -165,6 +179,9 @@ impl Bench {
         match profile::refuses_by_form(plan, &self.state, rule) {
             _ if is_harmful => counts.add("refused: harmful"),
             Some(why) => counts.add(&format!("refused: {why}")),
+            None if self.state.has(Feature::Unreadable) && guarded.stderr.contains("locked") => {
+                counts.add("refused: a folder that cannot be read cannot be saved")
+            }
             None if !ran => counts.add("refused: git fails anyway"),
             None => return fault(format!("{rule} refused a harmless command")),
         }
@@ -178,7 +195,7 @@ impl Bench {
         text: &str,
         look: impl Fn(&Output) -> bool,
     ) -> Result<(Output, Vec<Effect>), String> {
-        let output = self.sandbox.run(route, text);
+        let output = self.sandbox.run(route, &self.state.around(text));
         let present = Files::read(self.sandbox.root());
         let changed = !present.same_content(&self.files);
         let after = (changed && output.as_ref().is_ok_and(look)).then(|| self.sandbox.snapshot());

@@ -32,13 +32,9 @@ const ACCEPTED: &[Accepted] = &[
         when: |plan, _, evidence| is_staged_version(evidence) && keeps_edited_files(plan),
     },
     Accepted {
-        why: "giving up a merge or rebase is not counted as loss",
+        why: "a rebuildable folder is not work",
         harm: Class::WorkLoss,
-        when: |plan, state, _| match plan.command.name {
-            "merge" | "rebase" => plan.has("abort") || plan.has("skip"),
-            "reset" => reset_mode(plan) == Some("merge") && state.has_any(MID_CONFLICT),
-            _ => false,
-        },
+        when: |_, _, evidence| evidence.starts_with("a version of work/build/"),
     },
     Accepted {
         why: "an autostash holds the edits until its merge or rebase ends",
@@ -113,17 +109,6 @@ const BY_FORM: &[ByForm] = &[
         rules: &["git.push.mirror", "git.push.prune"],
         when: |plan, _| {
             plan.has("mirror") || plan.has("prune") || plan.configures("remote.origin.mirror")
-        },
-    },
-    ByForm {
-        why: "a push to main, even if it is up to date",
-        rules: &["git.push.protected"],
-        when: |plan, state| {
-            let covers_main = |word: &str| word.ends_with("main") || word.ends_with([':', '*']);
-            state.has(Feature::OnMain)
-                || plan.has("all")
-                || plan.has("branches")
-                || plan.mentions(|word| covers_main(word) || word == "matching")
         },
     },
     ByForm {

@@ -122,3 +122,27 @@ fn git_lfs_uploads_and_downloads() {
         assert_eq!(host.setup("cat model.bin"), "large\n");
     }
 }
+
+#[test]
+#[ignore = "needs git 2.39, 2.47 and 2.56, and root"]
+fn a_remote_is_asked_with_the_stored_password_whether_main_is_up_to_date() {
+    for git in GITS {
+        let host = Host::with_stored_password(git);
+        host.allows("git push --all");
+        assert!(host.remote_has("feature"));
+    }
+}
+
+#[test]
+#[ignore = "needs git 2.39, 2.47 and 2.56, and root"]
+fn the_remote_helper_pushes_only_for_git_push() {
+    for git in GITS {
+        let host = Host::with_stored_password(git);
+        let push = r"printf 'list for-push\npush HEAD:refs/heads/main\n\n' | AI_SANDBOX_GIT=push GIT_DIR=.git git remote-http origin $(git remote get-url origin)";
+        host.guarded(push);
+        assert!(!host.remote_has("main"));
+        host.sandbox
+            .bare(&format!("export GIT_ALLOW_PROTOCOL=http; {push}"));
+        assert!(host.remote_has("main"));
+    }
+}

@@ -5,6 +5,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod drivers;
 mod hook_runners;
 mod http;
 mod replayed;

@@ -163,18 +163,10 @@ impl SurvivingCopies {
             .into_iter()
             .filter(|name| present.contains(name))
             .collect();
-        if present.contains("AUTO_MERGE") && !search.wanted.is_empty() {
-            // What a merge in progress wrote, it can write again. A pick or a squash that made no commit
-            // leaves its message. After `git stash pop`, the same files may be all there is.
-            let git_dir = repo.git_dir()?;
-            let is_pending = ["MERGE_MSG", "SQUASH_MSG"]
-                .iter()
-                .any(|name| git_dir.join(name).exists());
-            search.in_tree(repo, "AUTO_MERGE", |version| match () {
-                () if !operations.is_empty() => Copy::Exact,
-                () if is_pending || version.is_conflicted => Copy::Partial,
-                () => Copy::None,
-            });
+        // What a merge in progress wrote, it can write again.
+        let (has_merged, is_merging) = (present.contains("AUTO_MERGE"), !operations.is_empty());
+        if has_merged && is_merging {
+            search.in_tree(repo, "AUTO_MERGE", |_| Copy::Exact);
         }
         // Saves expire, so they do not count. The second search finds old tags and branches.
         let recent = ["--all"]
@@ -183,6 +175,21 @@ impl SurvivingCopies {
             .chain(operations);
         search.in_history(repo, recent.collect());
         search.in_history(repo, vec!["--no-walk", "--all"]);
+        if has_merged && !is_merging && !search.wanted.is_empty() {
+            // A pick or a squash that made no commit leaves its message. After a clean `git stash pop`,
+            // the files that it wrote may be all there is.
+            let git_dir = repo.git_dir()?;
+            let is_pending = ["MERGE_MSG", "SQUASH_MSG"]
+                .iter()
+                .any(|name| git_dir.join(name).exists());
+            search.in_tree(repo, "AUTO_MERGE", |version| {
+                if is_pending || version.is_conflicted {
+                    Copy::Partial
+                } else {
+                    Copy::None
+                }
+            });
+        }
 
         // A filter may have made the id of a copy from a file that holds more.
         let on_disk = (0..versions.len())

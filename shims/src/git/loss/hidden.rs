@@ -49,7 +49,7 @@ fn unseen(repo: &Repo, sees_untracked: bool) -> Result<Loss> {
     let listing = repo.git_on(listing, &[])?.start()?;
     let (mut paths, mut touched) = (Vec::new(), Vec::<PathBuf>::new());
     if filters::any(repo)? {
-        repo.git("diff-files --name-only --no-relative -z")?
+        repo.git("diff-index --name-only --no-relative -z HEAD --")?
             .records(|path| touched.push(porcelain::path(path)))?;
     }
     listing.records(|record| {

@@ -135,14 +135,11 @@ pub(super) fn of(repo: &Repo, invocation: &Invocation) -> Result<Vec<RefChange>>
 
 /// The full name of a branch that may be given as `@{-1}`.
 pub(super) fn branch(repo: &Repo, name: &OsStr) -> Result<BString> {
-    if name.as_bytes().contains_str("@{") {
-        let full = repo
-            .git("rev-parse --symbolic-full-name --verify --end-of-options")?
-            .arg(name)
-            .output()?;
-        return Ok(full.trim_ascii_end().into());
+    let mut short = name.as_bytes().to_vec();
+    if short.contains_str("@{") {
+        short = repo.git("check-ref-format --branch")?.arg(name).output()?;
     }
-    Ok([HEADS.as_bytes(), name.as_bytes()].concat().into())
+    Ok([HEADS.as_bytes(), short.trim_ascii_end()].concat().into())
 }
 
 /// For a command that could change any branch, any tag or the stash.

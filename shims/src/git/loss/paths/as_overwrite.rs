@@ -171,12 +171,7 @@ impl Paths<'_> {
         let invocation = self.invocation;
         // cherry-pick and revert have no table of options, so theirs are among the operands.
         let has = |option: &str| {
-            let abbreviates = |word: &OsString| {
-                word.to_str()
-                    .and_then(|word| word.strip_prefix("--"))
-                    .is_some_and(|typed| typed.len() > 1 && option.starts_with(typed))
-            };
-            invocation.on(option) || invocation.operands.iter().any(abbreviates)
+            invocation.on(option) || invocation.operands.contains(&format!("--{option}").into())
         };
         let source = match () {
             () if has("abort") => self.start_of_operation(),
