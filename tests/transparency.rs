@@ -139,7 +139,7 @@ fn a_command_that_no_rule_could_match_starts_no_process() {
         "rev-parse HEAD",
         "commit --dry-run --allow-empty -m x",
         "stash list",
-        "switch -q feature",
+        "add -A",
     ] {
         let calls = |ran: Ran| {
             ran.stdout

@@ -30,7 +30,7 @@ pub(super) fn are_ignored(repo: &Repo, root: &Path, paths: &[PathBuf]) -> Result
     // ignores none of them, so this stops at the last answer and does not wait for the status.
     let (mut answers, mut field) = (Vec::new(), 0);
     query.start()?.scan(0, |text| {
-        answers.extend((field % 4 == 2).then(|| !matches!(text, [] | [b'!', ..])));
+        answers.extend((field % 4 == 2).then_some(!matches!(text, [] | [b'!', ..])));
         field += 1;
         if answers.len() == paths.len() {
             ControlFlow::Break(())
