@@ -72,8 +72,8 @@ pub static KNOWN_TOOLS: &[KnownTool] = &[
 /// Any program called `git-NAME`.
 pub static GIT_EXTENSION: KnownTool = tool(&[]);
 
-/// What looks like a child of git's own where there is no `/proc` to confirm it.
-pub static UNCONFIRMED_GIT: KnownTool = KnownTool {
+/// A child of git's own that is judged all the same: one in a submodule, or any where there is no `/proc`.
+pub static GIT_STEP: KnownTool = KnownTool {
     skipped_hooks: &["pre-commit", "commit-msg"],
     ..tool(&[])
 };

@@ -4,6 +4,7 @@ use ai_sandbox_denylist::policy::{Mode, Policy};
 use ai_sandbox_denylist::{Action, Class};
 
 use crate::gate::BINARY;
+use crate::git::loss::MOVE_REPOSITORY;
 use crate::git::repo::Repo;
 use crate::judge::Call;
 use crate::log;
@@ -71,10 +72,14 @@ pub(crate) fn enforce(
             }
             Err(cause) => {
                 let reason = format!("{}, and that could not be saved: {cause}", finding.reason);
-                report(&Finding {
+                let mut refusal = Finding {
                     action: policy.refusal(),
                     ..finding.caused_by_fault(reason)
-                })?;
+                };
+                if matches!(cause, SaveError::NestedRepository(_)) {
+                    refusal.instead = MOVE_REPOSITORY.into();
+                }
+                report(&refusal)?;
             }
         }
     }

@@ -153,7 +153,7 @@ pub(super) const RULES: &[Rule] = &[
         id: "git.discard.ignored",
         class: Class::WorkLoss,
         action: Action::Save,
-        harm: "write over or remove ignored files as a side effect",
+        harm: "write over or remove, as a side effect, files that git does not check, such as ignored ones",
         instead: "move those files out of the way first",
         triggers: &[
             Trigger::on(&["git checkout"])
@@ -167,6 +167,9 @@ pub(super) const RULES: &[Rule] = &[
                 .ask_git(LosesIgnoredFiles),
             Trigger::on(&["git read-tree"])
                 .when(&[On(&["u"]), NotOn("reset"), FOR_REAL])
+                .ask_git(LosesIgnoredFiles),
+            Trigger::on(&["git am"])
+                .when(&[NotOn("abort"), NotOn("quit"), NotOn("show-current-patch")])
                 .ask_git(LosesIgnoredFiles),
             Trigger::on(&[
                 "git merge",

@@ -72,7 +72,8 @@ fn guess(repo: &Repo, name: &OsStr) -> Result<Option<String>> {
     // A git newer than the grammars may have the command after all, and asking would then run it.
     if repo
         .git("--list-cmds=main,others")?
-        .lines()?.contains(&name)
+        .lines()?
+        .contains(&name)
     {
         return Ok(None);
     }

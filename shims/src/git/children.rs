@@ -36,17 +36,22 @@ const DIRECT: &[Family] = &[
     (&["rebase", "cherry-pick", "revert"], &["commit -n"]),
     (&["cherry-pick", "revert"], &["reset --merge"]),
     (&["merge"], &["read-tree -v --reset"]),
-    (
-        &["submodule--helper update", "submodule--helper add"],
-        &["checkout -q -f", "checkout -f"],
-    ),
-    (
-        &["reset", "checkout", "switch", "restore", "read-tree"],
-        &["read-tree", "apply"],
-    ),
+    (&["reset", "checkout", "restore"], &["apply"]),
     // git hands a command that is a script to its dashed form, which would be judged a second time.
     (&["filter-branch"], &["filter-branch"]),
     (&["submodule update", "submodule deinit"], &["submodule"]),
+];
+
+/// Children that git starts in a submodule. They overwrite files that their parent never looked at.
+const IN_SUBMODULE: &[Family] = &[
+    (
+        &["submodule--helper update", "submodule--helper add"],
+        &["checkout -q", "checkout -f"],
+    ),
+    (
+        &["reset", "checkout", "switch", "restore", "read-tree"],
+        &["read-tree"],
+    ),
 ];
 
 /// Children of git's own shell scripts, by the script's name.
@@ -69,8 +74,9 @@ const HTTP_PUSH: &[&str] = &["send-pack --stateless-rpc", "http-push --helper-st
 pub(super) enum Origin {
     /// git, as part of a command that has been judged.
     Git,
-    /// It looks like that, but there is no `/proc` to confirm it.
-    UnconfirmedGit,
+    /// git, as a step that must finish but has not been judged: it is in a submodule, or there is no
+    /// `/proc` to confirm the parent.
+    GitStep,
     Other,
 }
 
@@ -108,7 +114,7 @@ pub(super) fn origin(argv0: &OsStr, shim: &Shim, line: &Line) -> Origin {
     let by_full_path =
         is_in_mirror(argv0.as_ref()) || (argv0 != "git" && is_in_mirror(&shim.entry));
     let commands = if by_full_path {
-        parents_in(DIRECT)
+        [parents_in(DIRECT), parents_in(IN_SUBMODULE)].concat()
     } else {
         Vec::new()
     };
@@ -123,7 +129,7 @@ pub(super) fn origin(argv0: &OsStr, shim: &Shim, line: &Line) -> Origin {
         return match () {
             // With this option it talks only on its own streams, and reaches no remote by itself.
             () if is_http_push && line.name == "send-pack" => Origin::Git,
-            () if commands.contains(&enclosing_command().as_str()) => Origin::UnconfirmedGit,
+            () if commands.contains(&enclosing_command().as_str()) => Origin::GitStep,
             () => Origin::Other,
         };
     };
@@ -139,10 +145,10 @@ pub(super) fn origin(argv0: &OsStr, shim: &Shim, line: &Line) -> Origin {
         || commands_run_by(&parent, shim)
             .iter()
             .any(|command| commands.contains(&command.as_str()));
-    if is_confirmed {
-        Origin::Git
-    } else {
-        Origin::Other
+    match () {
+        () if !is_confirmed => Origin::Other,
+        () if parents_in(IN_SUBMODULE).is_empty() => Origin::Git,
+        () => Origin::GitStep,
     }
 }
 

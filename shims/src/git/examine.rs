@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ai_sandbox_denylist::known::{FILTER_REPO, UNCONFIRMED_GIT};
+use ai_sandbox_denylist::known::{FILTER_REPO, GIT_STEP};
 use ai_sandbox_denylist::probe::{GitProbe, Probe};
 use ai_sandbox_denylist::{Class, find_rule};
 use once_cell::unsync::Lazy;
@@ -32,7 +32,7 @@ pub(super) fn examine(
     let paths = Paths::new(repo, policy, invocation);
     let refs = RefChanges::new(repo, invocation);
     let known_tool = Lazy::new(|| match origin {
-        Origin::UnconfirmedGit => Some(&UNCONFIRMED_GIT),
+        Origin::GitStep => Some(&GIT_STEP),
         _ => driver::find(call.shim?, call.args, &repo.directory()),
     });
     let skipped_hooks = || known_tool.map_or(&[][..], |tool| tool.skipped_hooks);
@@ -57,7 +57,7 @@ pub(super) fn examine(
         GitProbe::LosesSweptFiles => paths.swept(),
         GitProbe::LosesNamedFiles => paths.named(),
         GitProbe::LosesFiles => paths.any(),
-        GitProbe::LosesIgnoredFiles => paths.overwritten_ignored(),
+        GitProbe::LosesIgnoredFiles => paths.side_effects(),
         GitProbe::LosesHiddenEdits => loss::hidden_edits(repo, policy, invocation),
         GitProbe::LosesOtherWorktree => loss::removed_worktree(repo, policy, invocation),
         GitProbe::LosesMissingWorktree => loss::pruned_worktrees(repo, invocation),

@@ -8,7 +8,8 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
@@ -143,6 +144,15 @@ impl Query {
 
     pub fn records(self, each: impl FnMut(&[u8])) -> Result<()> {
         self.start()?.records(each)
+    }
+
+    /// The output as NUL-ended paths.
+    pub fn paths(self) -> Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        self.records(|path| {
+            paths.extend((!path.is_empty()).then(|| OsStr::from_bytes(path).into()))
+        })?;
+        Ok(paths)
     }
 }
 

@@ -9,6 +9,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::known::SAVED_WORK;
+use once_cell::unsync::OnceCell;
+use sha1::{Digest, Sha1};
+use sha2::Sha256;
 
 use super::{LostFile, filters};
 use crate::git::porcelain::{self, Blob};
@@ -343,16 +346,21 @@ impl Search<'_> {
 fn blob_ids(repo: &Repo, root: &Path, versions: &[Version]) -> Result<Vec<Option<String>>> {
     let (mut ids, mut unhashed, mut listing, mut budget) =
         (Vec::new(), Vec::new(), String::new(), MAX_HASHED);
+    let format = OnceCell::new();
     for Version { file, .. } in versions {
         let path = root.join(&file.path);
         ids.push(match (&file.staged, path.symlink_metadata()) {
             (Some(blob), _) => Some(blob.id.clone()),
             (None, Ok(found)) if found.is_symlink() => {
-                let target = fs::read_link(&path)?;
-                repo.git("hash-object --stdin")?
-                    .input(target.as_os_str().as_bytes())?
-                    .lines()?
-                    .pop()
+                let target = fs::read_link(&path)?.into_os_string().into_encoded_bytes();
+                let object = [format!("blob {}\0", target.len()).as_bytes(), &target].concat();
+                let format = format
+                    .get_or_try_init(|| repo.git("rev-parse --show-object-format")?.output())?;
+                match format.trim_ascii() {
+                    b"sha1" => Some(hex::encode(Sha1::digest(object))),
+                    b"sha256" => Some(hex::encode(Sha256::digest(object))),
+                    _ => None,
+                }
             }
             (None, Ok(found))
                 if found.is_file() && found.len() <= budget && File::open(&path).is_ok() =>

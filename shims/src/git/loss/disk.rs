@@ -60,3 +60,14 @@ pub(super) fn below(root: &Path, path: &Path) -> Vec<PathBuf> {
 pub(super) fn is_git_folder(path: &Path) -> bool {
     path.ends_with(".git")
 }
+
+pub(super) fn is_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_dir())
+}
+
+/// The files in a submodule's folder. A `.git` file only points to the repository, and holds no work.
+pub(super) fn in_submodule(root: &Path, path: &Path) -> Vec<PathBuf> {
+    let mut files = in_the_way(root, path);
+    files.retain(|file| !is_git_folder(file) || is_folder(&root.join(file)));
+    files
+}

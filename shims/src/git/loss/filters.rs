@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use crate::git::porcelain;
 use crate::git::repo::{Repo, Result};
 
-/// git-lfs keeps every byte, and its smudge filter may use the network.
-const LOSSLESS: &str = "lfs";
+/// These keep every byte. Comparing would have git-lfs use the network, and saving would store the
+/// plain text of what git-crypt encrypts.
+const LOSSLESS: [&str; 2] = ["lfs", "git-crypt"];
 /// In bytes. A larger file is saved and not compared.
 const MAX_COMPARED: u64 = 32 << 20;
 
@@ -20,7 +21,7 @@ pub(super) fn any(repo: &Repo) -> Result<bool> {
     Ok(config
         .each("filter", "clean")
         .chain(config.each("filter", "process"))
-        .any(|(name, _)| name != LOSSLESS))
+        .any(|(name, _)| !LOSSLESS.contains(&name)))
 }
 
 /// Those of `paths` that have such a filter.
@@ -40,8 +41,9 @@ pub(super) fn filtered<'p>(
         .output()?;
     let fields: Vec<_> = output.split(|&byte| byte == 0).collect();
     let filtered = fields.as_chunks().0.iter().filter(|[_, _, value]| {
-        !["unspecified", "unset", LOSSLESS]
+        !["unspecified", "unset"]
             .iter()
+            .chain(&LOSSLESS)
             .any(|none| none.as_bytes() == *value)
     });
     Ok(filtered

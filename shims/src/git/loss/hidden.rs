@@ -6,7 +6,7 @@ use ai_sandbox_denylist::policy::Policy;
 
 use super::copies::{SurvivingCopies, Version};
 use super::{Loss, disk, everything, filters};
-use crate::git::porcelain;
+use crate::git::porcelain::{self, GITLINK};
 use crate::git::repo::{Repo, Result};
 use crate::invocation::Invocation;
 use crate::judge::{Answer, Response};
@@ -15,8 +15,7 @@ use crate::judge::{Answer, Response};
 /// So does an autostash, and a merge that fails undoes itself in the same way.
 pub(crate) fn hidden_edits(repo: &Repo, policy: &Policy, invocation: &Invocation) -> Answer {
     let is_stash = invocation.command.starts_with("stash");
-    let sees_untracked = !is_stash || invocation.any_on(&["include-untracked", "all"]);
-    let loss = unseen(repo, sees_untracked)
+    let loss = unseen(repo, invocation)
         .or_else(|_| everything::uncommitted(repo, policy, &everything::whole_tree(), false))?;
     if loss.is_empty() {
         return Ok(None);
@@ -39,31 +38,59 @@ pub(crate) fn hidden_edits(repo: &Repo, policy: &Policy, invocation: &Invocation
     Ok(harm.map(|harm| harm.answered_by(response)))
 }
 
-fn unseen(repo: &Repo, sees_untracked: bool) -> Result<Loss> {
+fn unseen(repo: &Repo, invocation: &Invocation) -> Result<Loss> {
+    let takes_untracked = invocation.any_on(&["include-untracked", "all"]);
     // `K` marks an untracked file where a tracked one was, or the reverse.
-    let listing = if sees_untracked {
-        "ls-files -v -z --full-name --cached"
+    let killed = if invocation.command.starts_with("stash") && !takes_untracked {
+        " --killed"
     } else {
-        "ls-files -v -z --full-name --cached --killed"
+        ""
     };
-    let listing = repo.git_on(listing, &[])?.start()?;
-    let (mut paths, mut touched) = (Vec::new(), Vec::<PathBuf>::new());
+    let listing = repo
+        .git_on(
+            &format!("ls-files -v -s -z --full-name --cached{killed}"),
+            &[],
+        )?
+        .start()?;
+    let (mut paths, mut touched, mut submodules) = (Vec::new(), Vec::new(), Vec::new());
     if filters::any(repo)? {
-        repo.git("diff-index --name-only --no-relative -z HEAD --")?
-            .records(|path| touched.push(porcelain::path(path)))?;
-    }
-    listing.records(|record| {
-        if let [b'h' | b'K', b' ', path @ ..] = record {
-            paths.push(porcelain::path(path));
+        touched = repo
+            .git("diff-index --name-only --no-relative -z HEAD --")?
+            .paths()?;
+        if takes_untracked {
+            let ignored = if invocation.on("all") {
+                ""
+            } else {
+                " --exclude-standard"
+            };
+            touched.extend(
+                repo.git_on(&format!("ls-files --others -z --full-name{ignored}"), &[])?
+                    .paths()?,
+            );
         }
+    }
+    listing.records(|record| match record {
+        [b'K', b' ', path @ ..] => paths.push(porcelain::path(path)),
+        [b'H' | b'S', b' ', b'1', b'0' | b'2', ..] => {}
+        _ => match porcelain::fields(record, b'\t') {
+            Some(([_, GITLINK, _, _], path)) => submodules.push(path),
+            Some((["h", ..], path)) => paths.push(path),
+            _ => {}
+        },
     })?;
-    let Some(top) = (if paths.is_empty() && touched.is_empty() {
+    let Some(top) = (if paths.is_empty() && touched.is_empty() && submodules.is_empty() {
         None
     } else {
         repo.top()?
     }) else {
         return Ok(Loss::default());
     };
+    // A file in the place of a submodule.
+    paths.extend(
+        submodules
+            .into_iter()
+            .filter(|path| !disk::is_folder(&top.join(path))),
+    );
     paths.extend(filters::filtered(
         repo,
         top,

@@ -6,6 +6,7 @@
 mod branches;
 mod clean;
 pub(crate) mod copies;
+mod difference;
 pub(crate) mod disk;
 mod everything;
 mod filters;
@@ -33,6 +34,9 @@ pub(super) use self::worktrees::{pruned_worktrees, removed_worktree};
 use super::porcelain::Blob;
 use crate::judge::{Harm, Response};
 use crate::text::some_of;
+
+/// The advice where another repository would go, which no save can hold.
+pub(crate) const MOVE_REPOSITORY: &str = "move the nested repository out of that folder first";
 
 /// Work that exists nowhere else.
 #[derive(Clone, Debug, Default)]
@@ -133,8 +137,12 @@ impl Loss {
         } else {
             (verb, Response::AsRuled)
         };
+        let has_repository = self
+            .paths(is_incidental)
+            .any(|path| disk::is_git_folder(&path));
+        let advice = has_repository.then_some(MOVE_REPOSITORY).or(self.advice);
         let harm = Harm {
-            instead: self.advice.map(Into::into),
+            instead: advice.map(Into::into),
             response,
             ..Harm::would(format!("{verb} {}", some_of(&names)))
         };

@@ -3,10 +3,12 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::policy::Policy;
 
+use super::copies::Version;
 use super::overwrite::Overwrite;
-use super::{Loss, everything, revision};
+use super::{Loss, disk, everything, revision};
 use crate::git::porcelain::{self, GITLINK};
 use crate::git::repo::{Repo, Result};
 use crate::invocation::Invocation;
@@ -15,14 +17,27 @@ use crate::judge::Answer;
 pub(crate) fn submodules(repo: &Repo, policy: &Policy, invocation: &Invocation) -> Answer {
     let Some(top) = repo
         .top()?
-        .filter(|_| !invocation.any_on(&["merge", "rebase"]))
+        .filter(|_| invocation.on("checkout") || !invocation.any_on(&["merge", "rebase"]))
     else {
         return Ok(None);
     };
     let mut loss = Loss::default();
-    for (id, root) in checked_out(repo, top, &invocation.operands)? {
-        let submodule = repo.at(&root);
-        let overwrite = if invocation.command.ends_with("deinit") {
+    let removes = invocation.command.ends_with("deinit");
+    for (id, path) in listed(repo, &invocation.operands)? {
+        if !everything::is_checked_out(top, &path) {
+            let files = disk::in_submodule(top, &path)
+                .into_iter()
+                .filter(|_| removes);
+            loss.add(
+                top,
+                files
+                    .map(|path| Version::on_disk(path).incidental().file)
+                    .collect(),
+            );
+            continue;
+        }
+        let submodule = repo.at(&top.join(path));
+        let overwrite = if removes {
             Overwrite::removal()
         } else {
             // With `--remote`, the commit is one that has not been fetched yet.
@@ -42,32 +57,38 @@ pub(crate) fn submodules(repo: &Repo, policy: &Policy, invocation: &Invocation) 
     Ok(loss.into_harm("discard uncommitted work in", top))
 }
 
-/// The submodules that have a working tree, each with the commit that the index has for it.
-fn checked_out(repo: &Repo, top: &Path, pathspec: &[OsString]) -> Result<Vec<(String, PathBuf)>> {
+/// The submodules in the index, each with its commit.
+fn listed(repo: &Repo, pathspec: &[OsString]) -> Result<Vec<(String, PathBuf)>> {
     let mut found = Vec::new();
     repo.git_on("ls-files -s -z --full-name", pathspec)?
         .records(|record| {
-            let entry = porcelain::index_entry(record).filter(|(path, blob)| {
-                blob.mode == GITLINK && everything::is_checked_out(top, path)
-            });
-            found.extend(entry.map(|(path, blob)| (blob.id, top.join(path))));
+            let entry = porcelain::index_entry(record).filter(|(_, blob)| blob.mode == GITLINK);
+            found.extend(entry.map(|(path, blob)| (blob.id, path)));
         })?;
     Ok(found)
 }
 
 /// The first submodule of a worktree, at any depth, with commits that no remote has.
 pub(super) fn with_unpushed_commits(repo: &Repo, worktree: &Path) -> Result<Option<PathBuf>> {
-    let mut pending = checked_out(&repo.at(worktree), worktree, &[])?;
-    while let Some((_, root)) = pending.pop() {
-        let submodule = repo.at(&root);
-        if !submodule
-            .git("rev-list -n1 --all --not --remotes --tags")?
-            .output()?
-            .is_empty()
-        {
+    let below = |root: &Path| -> Result<Vec<_>> {
+        let paths = listed(&repo.at(root), &[])?
+            .into_iter()
+            .map(|(_, path)| path);
+        Ok(paths
+            .filter(|path| everything::is_checked_out(root, path))
+            .map(|path| root.join(path))
+            .collect())
+    };
+    // A commit that was fetched by its id has no ref, and is in FETCH_HEAD alone.
+    let query = format!(
+        "rev-list -n1 --ignore-missing --exclude={SAVED_WORK}* --all --not --remotes --tags FETCH_HEAD --"
+    );
+    let mut pending = below(worktree)?;
+    while let Some(root) = pending.pop() {
+        if !repo.at(&root).git(&query)?.output()?.is_empty() {
             return Ok(Some(root));
         }
-        pending.extend(checked_out(&submodule, &root, &[])?);
+        pending.extend(below(&root)?);
     }
     Ok(None)
 }

@@ -15,7 +15,7 @@ use crate::git::query::QueryError;
 use crate::git::recovery::cutoff;
 use crate::git::repo::{HEADS, Repo, Result};
 use crate::invocation::Invocation;
-use crate::judge::{Answer, Harm};
+use crate::judge::{Answer, Harm, Response};
 use crate::text::{some_of, word};
 
 /// `git worktree remove`. Without force git stops at a change that it can see, but config can hide any.
@@ -37,23 +37,54 @@ pub(crate) fn removed_worktree(repo: &Repo, policy: &Policy, invocation: &Invoca
     }
     let other = repo.at(&root);
     let mut loss = Overwrite::removal().loss(&other, policy)?;
-    loss.commits.extend(detached(repo, other.resolve("HEAD")?)?);
-    const BRANCH_FIRST: &str =
-        "put the commits on a branch first, with git switch -c in that worktree";
+    let detached = detached(repo, other.resolve("HEAD")?)?;
+    let is_detached = detached.is_some();
+    loss.commits.extend(
+        detached
+            .into_iter()
+            .chain(autostashes(repo, &other.git_dir()?)?),
+    );
     Ok(
         if loss.commits.is_empty() || loss.paths(false).next().is_some() {
             loss.into_harm(
                 "discard uncommitted work in",
                 root.parent().unwrap_or(&root),
             )
-        } else {
+        } else if is_detached {
+            let harm = Harm::would("drop commits that are on no branch".to_owned());
             Some(
-                Harm::would("drop commits that are on no branch".to_owned())
-                    .advising(BRANCH_FIRST)
-                    .losing(loss),
+                harm.advising(
+                    "put the commits on a branch first, with git switch -c in that worktree",
+                )
+                .losing(loss),
             )
+        } else {
+            let harm = Harm::would(
+                "drop the edits that an unfinished rebase or merge has stashed".to_owned(),
+            );
+            Some(harm.answered_by(Response::Save).losing(loss))
         },
     )
+}
+
+/// The edits that a rebase or a merge has put aside, in the worktree whose git folder this is.
+fn autostashes(repo: &Repo, folder: &Path) -> Result<Vec<LostCommit>> {
+    let name = folder.file_name().unwrap_or_default().as_bytes();
+    let mut ids =
+        Vec::from_iter(repo.resolve([b"worktrees/", name, b"/MERGE_AUTOSTASH"].concat())?);
+    for file in ["rebase-merge/autostash", "rebase-apply/autostash"].map(|name| folder.join(name)) {
+        if disk::may_exist(&file) {
+            ids.push(fs::read_to_string(file)?.trim().to_owned());
+        }
+    }
+    Ok(ids
+        .into_iter()
+        .map(|id| LostCommit {
+            id,
+            kind: CommitKind::Stash,
+            label: "autostash".into(),
+        })
+        .collect())
 }
 
 /// The commands that make git forget a worktree whose folder is missing. From inside a container, every
@@ -78,11 +109,8 @@ pub(crate) fn pruned_worktrees(repo: &Repo, invocation: &Invocation) -> Answer {
         {
             continue;
         }
-        let Some(head) =
-            repo.resolve([b"worktrees/", entry.file_name().as_bytes(), b"/HEAD"].concat())?
-        else {
-            continue;
-        };
+        let head =
+            repo.resolve([b"worktrees/", entry.file_name().as_bytes(), b"/HEAD"].concat())?;
         let (root, before) = (
             link.as_deref().and_then(Path::parent).unwrap_or(&folder),
             (loss.trees.len(), loss.commits.len()),
@@ -91,8 +119,15 @@ pub(crate) fn pruned_worktrees(repo: &Repo, invocation: &Invocation) -> Answer {
             without_reflogs: true,
             ..SurvivingCopies::default()
         };
-        loss.add(root, copies.lost(repo, root, staged(repo, &folder, &head)?));
-        loss.commits.extend(detached(repo, Some(head))?);
+        loss.add(
+            root,
+            copies.lost(repo, root, staged(repo, &folder, head.as_deref())?),
+        );
+        loss.commits.extend(
+            detached(repo, head)?
+                .into_iter()
+                .chain(autostashes(repo, &folder)?),
+        );
         names.extend((before != (loss.trees.len(), loss.commits.len())).then(|| entry.file_name()));
     }
     let effect = format!(
@@ -121,10 +156,14 @@ fn is_spared(repo: &Repo, invocation: &Invocation, folder: &Path) -> Result<bool
 }
 
 /// The versions that the index in a worktree's git folder has, and its HEAD lacks.
-fn staged(repo: &Repo, folder: &Path, head: &str) -> Result<Vec<Version>> {
+fn staged(repo: &Repo, folder: &Path, head: Option<&str>) -> Result<Vec<Version>> {
+    let head = match head {
+        Some(head) => head.to_owned(),
+        None => repo.git("hash-object -t tree --stdin")?.lines()?.concat(),
+    };
     let query = repo
         .git("diff-index --cached --raw -z --no-renames --diff-filter=AMT")?
-        .args([head, "--"]);
+        .args([&head, "--"]);
     let (mut versions, mut blob) = (Vec::new(), None);
     query
         .with(|command| command.env("GIT_INDEX_FILE", folder.join("index")))

@@ -63,7 +63,7 @@ pub(crate) struct Repo<'a> {
 impl<'a> Repo<'a> {
     pub fn new(shim: Option<&'a Shim>, globals: &[Global]) -> Self {
         let kept = globals.iter().filter(|global| {
-            !["-p", "--paginate", "--exec-path"]
+            !["-p", "--paginate", "--exec-path", "--super-prefix"]
                 .iter()
                 .any(|name| global.name == *name)
         });

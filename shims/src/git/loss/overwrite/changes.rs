@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::{Overwrite, Source};
+use crate::git::loss::difference::{self, Difference, Entry};
 use crate::git::loss::filters;
 use crate::git::loss::scope::Scope;
 use crate::git::porcelain::{self, Change, GITLINK};
@@ -17,8 +18,12 @@ pub(super) struct Changes {
     pub listed: Vec<Change>,
     /// The files that it has been told not to look at.
     pub hidden: Vec<PathBuf>,
+    /// The skip-worktree files that stay, unless a pathspec takes them from a source that differs.
+    skipped: BTreeSet<PathBuf>,
     /// The files that only the source has.
     pub arriving: Vec<PathBuf>,
+    /// The paths that become a submodule, or stop being one.
+    pub retyped: Vec<Difference>,
     /// The files that only the index has.
     pub leaving: BTreeSet<PathBuf>,
     /// Every untracked file, if the source cannot be read and so might have any of them.
@@ -66,9 +71,12 @@ impl Changes {
                     changes.submodules.extend(recurses.then_some(path))
                 }
                 Some((["h", ..], path)) => changes.hidden.push(path),
+                Some((["s" | "S", ..], path)) if overwrite.takes_skipped => {
+                    changes.hidden.push(path)
+                }
                 Some((["s" | "S", ..], path)) => changes
-                    .hidden
-                    .extend(overwrite.takes_skipped.then_some(path)),
+                    .skipped
+                    .extend((!overwrite.pathspec.is_empty()).then_some(path)),
                 Some((_, path)) => changes
                     .rewritten
                     .extend((has_filters && overwrite.removes).then_some(path)),
@@ -92,12 +100,7 @@ impl Changes {
                 .map(|change| change.path().to_owned()),
         );
 
-        let list = |words| {
-            let mut paths = Vec::new();
-            repo.git_on(words, &scope.pathspec)?
-                .records(|record| paths.push(porcelain::path(record)))?;
-            Ok::<_, QueryError>(paths)
-        };
+        let list = |words| repo.git_on(words, &scope.pathspec)?.paths();
         if has_filters {
             changes
                 .rewritten
@@ -122,9 +125,15 @@ impl Changes {
         };
         if !is_source_known {
             changes.perhaps_replaced = list("ls-files --others -z --full-name")?;
+            changes
+                .perhaps_replaced
+                .extend(changes.skipped.iter().cloned());
         }
 
         changes.listed.retain(|change| scope.holds(change.path()));
+        changes
+            .retyped
+            .retain(|difference| scope.holds(&difference.path));
         for paths in [
             &mut changes.hidden,
             &mut changes.arriving,
@@ -148,30 +157,26 @@ impl Changes {
         ];
         self.listed.is_empty()
             && self.resolved.is_empty()
+            && self.retyped.is_empty()
             && lists.iter().all(|paths| paths.is_empty())
     }
 
     /// Compares the index with a tree.
     fn compare(&mut self, repo: &Repo, scope: &Scope, tree: &str, has_filters: bool) -> Result<()> {
-        let query = repo.git_as_given(
-            "diff-index --cached --name-status -z --no-renames --ignore-submodules",
-        )?;
-        let mut kind = None;
-        query
-            .args([tree, "--"])
-            .args(&scope.pathspec)
-            .records(|record| match kind.take() {
-                None => kind = record.first().copied(),
-                Some(kind) => {
-                    let path = porcelain::path(record);
-                    self.rewritten
-                        .extend((has_filters && kind != b'D').then(|| path.clone()));
-                    match kind {
-                        b'D' => self.arriving.push(path),
-                        b'A' => _ = self.leaving.insert(path),
-                        _ => {}
-                    }
+        for difference in difference::from_index(repo, tree, &scope.pathspec)? {
+            let path = difference.path.clone();
+            if has_filters && difference.in_index == Entry::File {
+                self.rewritten.push(path.clone());
+            }
+            match (difference.in_tree, difference.in_index) {
+                (Entry::File, Entry::Absent) => self.arriving.push(path),
+                (Entry::File, Entry::Submodule) | (Entry::Submodule, Entry::Absent) => {
+                    self.retyped.push(difference)
                 }
-            })
+                (Entry::Absent, _) => _ = self.leaving.insert(path),
+                _ => self.hidden.extend(self.skipped.take(&path)),
+            }
+        }
+        Ok(())
     }
 }

@@ -206,6 +206,20 @@ impl Overwrite {
         let mut certain = untracked(in_the_way(&changes.arriving));
         let mut incidental = untracked(in_the_way(&changes.perhaps_replaced));
         incidental.retain(|path| !disk::is_git_folder(path));
+        let displaced = changes
+            .retyped
+            .iter()
+            .flat_map(|difference| difference.displaced(root));
+        // git takes the folder of a submodule that is not checked out for empty.
+        let unopened = changes
+            .submodules
+            .iter()
+            .filter(|path| self.removes && !everything::is_checked_out(root, path));
+        incidental.extend(untracked(
+            displaced
+                .chain(unopened.flat_map(|path| disk::in_submodule(root, path)))
+                .collect(),
+        ));
         incidental.extend(in_the_way(&Vec::from_iter(filters::filtered(
             repo,
             root,
@@ -266,8 +280,9 @@ impl Overwrite {
                     is_edited,
                 } => {
                     let is_new_mode = |mode: &str| head.mode != ABSENT && mode != head.mode;
-                    let loses_staged =
-                        (!self.keeps_index || is_redone) && index != head && index.mode != ABSENT;
+                    let loses_staged = (!self.keeps_index || is_redone)
+                        && index != head
+                        && ![ABSENT, GITLINK].contains(&index.mode.as_str());
                     if loses_staged {
                         versions.push(Version {
                             has_new_mode: is_new_mode(&index.mode),
@@ -321,9 +336,20 @@ impl Overwrite {
     }
 }
 
+/// Whether the change is of a submodule alone, with no file staged or on disk in its place.
 fn is_submodule(change: &Change) -> bool {
     match change {
-        Change::Tracked { index, head, .. } => index.mode == GITLINK || head.mode == GITLINK,
+        Change::Tracked {
+            index,
+            head,
+            disk_mode,
+            ..
+        } => {
+            let holds_no_file = |mode: &str| mode == GITLINK || mode == ABSENT;
+            (index.mode == GITLINK || head.mode == GITLINK)
+                && holds_no_file(&index.mode)
+                && holds_no_file(disk_mode)
+        }
         Change::Unmerged { is_submodule, .. } => *is_submodule,
         Change::Untracked { .. } => false,
     }

@@ -169,13 +169,9 @@ impl Paths<'_> {
     /// `--abort` goes back to where the operation began, and `--skip` to HEAD.
     fn abort(&self) -> Option<Overwrite> {
         let invocation = self.invocation;
-        // cherry-pick and revert have no table of options, so theirs are among the operands.
-        let has = |option: &str| {
-            invocation.on(option) || invocation.operands.contains(&format!("--{option}").into())
-        };
         let source = match () {
-            () if has("abort") => self.start_of_operation(),
-            () if has("skip") => Source::Head,
+            () if self.has("abort") => self.start_of_operation(),
+            () if self.has("skip") => Source::Head,
             () => return None,
         };
         Some(Overwrite {
@@ -183,6 +179,15 @@ impl Paths<'_> {
             keeps_edits: !matches!(invocation.command, "rebase" | "am"),
             ..Overwrite::default()
         })
+    }
+
+    /// Whether an option is given. cherry-pick and revert have no table of options, so theirs are among the operands.
+    pub(super) fn has(&self, option: &str) -> bool {
+        self.invocation.on(option)
+            || self
+                .invocation
+                .operands
+                .contains(&format!("--{option}").into())
     }
 
     fn start_of_operation(&self) -> Source {

@@ -1,8 +1,9 @@
 //! The commands that discard files, and how far each one reaches.
 
 mod as_overwrite;
-mod in_the_way;
 mod pathspec;
+mod side_effects;
+mod sparse;
 mod targets;
 
 use std::path::Path;
@@ -10,8 +11,9 @@ use std::path::Path;
 use ai_sandbox_denylist::policy::Policy;
 use once_cell::unsync::OnceCell;
 
+use super::overwrite::IN_SUBMODULE;
 use super::revision::Revision;
-use super::{Loss, clean};
+use super::{Loss, MOVE_REPOSITORY, clean};
 use crate::git::repo::Repo;
 use crate::invocation::Invocation;
 use crate::judge::{Answer, Doubt, Harm, Response};
@@ -60,8 +62,11 @@ impl<'a> Paths<'a> {
     }
 
     pub fn swept(&self) -> Answer {
+        // Naming each file is the rule's own advice, but no name reaches into another repository.
+        let is_needed =
+            |advice: &String| [IN_SUBMODULE, MOVE_REPOSITORY].contains(&advice.as_str());
         Ok(self.harm(Some(Reach::Swept))?.map(|harm| Harm {
-            instead: None,
+            instead: harm.instead.filter(is_needed),
             ..harm
         }))
     }

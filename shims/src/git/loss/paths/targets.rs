@@ -19,18 +19,14 @@ impl Paths<'_> {
             return Ok(Loss::default());
         };
         let destination = self.repo.directory().join(destination);
-        let is_folder = destination
-            .symlink_metadata()
-            .is_ok_and(|found| found.is_dir());
+        let is_folder = disk::is_folder(&destination);
         let targets = sources
             .iter()
             .map(|source| match Path::new(source).file_name() {
                 Some(name) if is_folder => normalise(&destination.join(name)),
                 _ => normalise(&destination),
             });
-        let is_file = |target: &PathBuf| {
-            disk::may_exist(target) && !target.symlink_metadata().is_ok_and(|found| found.is_dir())
-        };
+        let is_file = |target: &PathBuf| disk::may_exist(target) && !disk::is_folder(target);
         let pathspec: Vec<OsString> = targets.filter(is_file).map(Into::into).collect();
         if pathspec.is_empty() {
             return Ok(Loss::default());
