@@ -132,3 +132,82 @@ fn any_number_of_branches_may_be_protected() {
     push("feature").succeeded();
     push(":").was_refused("git.push.protected");
 }
+
+#[test]
+fn a_remote_that_hides_its_refs_from_a_fetch_is_not_empty() {
+    let hide = "config uploadpack.hideRefs refs/";
+    let sandbox = after(&format!("git -C ../remote.git {hide}; commit notes.txt"));
+    sandbox
+        .guarded("git push origin feature:main")
+        .was_refused("git.push.protected");
+    sandbox.guarded("git push -q origin main").succeeded();
+    after(&format!(
+        "{EMPTY_REMOTE}; git push -q empty feature; git -C ../empty.git {hide}"
+    ))
+    .guarded("git push empty main")
+    .was_refused("git.push.protected");
+}
+
+#[test]
+fn a_url_is_not_taken_for_the_remote_of_that_name() {
+    after(&format!(
+        "{EMPTY_REMOTE}; git clone -q --bare . empty; git remote add two empty; commit notes.txt"
+    ))
+    .guarded("git push two feature:main")
+    .was_refused("git.push.protected");
+}
+
+#[test]
+fn asking_changes_nothing_even_through_a_helper_that_ignores_a_dry_run() {
+    let sandbox = after(
+        r#"mkdir ../helpers; cat >../helpers/git-remote-careless <<END
+#!/bin/sh
+while read -r command rest; do case \$command in
+capabilities) printf 'push\noption\n\n';;
+option) echo ok;;
+list) printf '$(git rev-parse main) refs/heads/main\n\n';;
+push) echo "\$rest" >>../sent; printf 'ok %s\n\n' "\${rest#*:}"; read -r rest;;
+*) exit;;
+esac; done
+END
+chmod +x ../helpers/*; commit notes.txt"#,
+    );
+    let push = |refspec| {
+        sandbox.guarded(&format!(
+            "GIT_ALLOW_PROTOCOL=careless PATH=$PATH:$PWD/../helpers git push -q careless::x {refspec}"
+        ))
+    };
+    push("main").succeeded();
+    push("feature:main").was_refused("git.push.protected");
+    push("feature:master").was_refused("git.push.protected");
+    sandbox
+        .bare("! grep -s -e main -e master ../sent")
+        .succeeded();
+}
+
+#[test]
+fn a_default_branch_is_protected_without_its_tracking_ref() {
+    after("git push -q origin main:trunk; git remote set-head origin trunk; git update-ref -d refs/remotes/origin/trunk; commit notes.txt")
+        .guarded("git push origin feature:trunk")
+        .was_refused("git.push.protected");
+    after("git config remote.https://example.invalid/a.url ../remote.git")
+        .guarded("git push -q origin feature")
+        .succeeded();
+}
+
+#[test]
+fn a_lease_may_drop_what_the_branch_held_before_its_reflog_began() {
+    let amend = "git commit -q --amend --allow-empty -m Mine";
+    for (setup, place) in [
+        ("git push -q origin feature; git reflog expire --expire=now --all", "."),
+        (
+            "git clone -q --bare ../remote.git ../bare; cd ../bare; git config remote.origin.fetch '+refs/heads/*:refs/remotes/origin/*'
+            git fetch -q; git worktree add -q ../linked feature; cd ../linked",
+            "../linked",
+        ),
+    ] {
+        after(&format!("{setup}; {amend}"))
+            .guarded(&format!("git -C {place} push -q --force-with-lease origin feature"))
+            .succeeded();
+    }
+}

@@ -3,6 +3,8 @@
 //! A lease only checks that the remote's branch is where it was at the last fetch. So after a fetch it
 //! is satisfied by a colleague's commits, which nobody here has looked at.
 
+use std::collections::BTreeSet;
+
 use super::plan::{Destination, Update};
 use crate::git::repo::{HEADS, Repo, Result};
 use crate::invocation::Invocation;
@@ -81,21 +83,24 @@ pub(super) fn drops_only_held_commits(
             .map_or("HEAD".into(), |branch| branch.name.to_string()),
         source => source.to_owned(),
     };
-    let mut branches = Vec::new();
-    for name in [pushed, update.target.clone()] {
+    let mut held = vec![new.clone()];
+    let mut logs = Vec::new();
+    for name in BTreeSet::from([pushed, update.target.clone()]) {
         if name == "HEAD" || (name.starts_with(HEADS) && repo.find_ref(&name)?.is_some()) {
-            branches.push(name);
+            let values = repo
+                .git("rev-list --walk-reflogs")?
+                .args([&name, "--"])
+                .lines()?;
+            logs.push((name, values.len()));
+            held.extend(values);
         }
     }
-    let held = match branches[..] {
-        [] => Vec::new(),
-        _ => repo
-            .git("rev-list --walk-reflogs")?
-            .args(branches)
-            .arg("--")
-            .lines()?,
-    };
-    Ok(repo
-        .commits_only_in([old], held.iter().chain([new]))?
-        .is_empty())
+    if repo.commits_only_in([old], &held)?.is_empty() {
+        return Ok(true);
+    }
+    // The entry that brought the commits may have expired, or never have been written.
+    for (name, entries) in logs {
+        held.extend(repo.values_before_updates(&name, entries)?);
+    }
+    Ok(repo.commits_only_in([old], &held)?.is_empty())
 }

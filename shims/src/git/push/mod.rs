@@ -15,6 +15,7 @@ use bstr::ByteSlice;
 use once_cell::unsync::OnceCell;
 
 use self::plan::{Destination, Update};
+use self::remote::Receiver;
 use super::repo::{self, HEADS, Repo};
 use crate::address;
 use crate::invocation::Invocation;
@@ -137,7 +138,7 @@ impl<'a> Push<'a> {
                 .iter()
                 .filter(|update| protects(update))
                 .collect();
-            if let Some(update) = self.first_that_changes(destination, &updates)? {
+            if let Some(update) = self.one_that_changes(destination, &updates)? {
                 return Ok(Some(harm(
                     "write to the protected branch",
                     destination,
@@ -238,34 +239,36 @@ impl<'a> Push<'a> {
         })
     }
 
-    /// The first update that is not known to be up to date, unless the remote is known to be empty.
-    /// A tracking ref is no proof of either: it may be stale.
-    fn first_that_changes<'u>(
+    /// An update to refuse, unless all are known to be up to date or the remote is known to be empty.
+    /// A tracking ref is no proof of either, as it may be stale. It only chooses which one to name.
+    fn one_that_changes<'u>(
         &self,
         destination: &Destination,
         updates: &[&'u Update],
     ) -> Result<Option<&'u Update>, Doubt> {
-        let Some(&first) = updates.first() else {
+        if updates.is_empty() {
             return Ok(None);
-        };
-        let Some(there) = remote::refs(self.repo, self.invocation, destination) else {
-            return Ok(Some(first));
-        };
-        let sources = self.repo.resolve_all(
-            &updates
-                .iter()
-                .map(|update| &update.source)
-                .collect::<Vec<_>>(),
-        )?;
-        let changes = |(update, source): &(&&Update, Option<String>)| {
-            source.is_none()
-                || (!there.is_empty() && there.get(update.target.as_bytes()) != source.as_ref())
-        };
-        Ok(updates
-            .iter()
-            .zip(sources)
-            .find(changes)
-            .map(|(update, _)| *update))
+        }
+        let sources: Vec<_> = updates.iter().map(|update| &update.source).collect();
+        let ids = self.repo.resolve_all(&sources)?;
+        let mut wanted = Vec::new();
+        for (update, id) in updates.iter().zip(&ids) {
+            let Some(id) = id else {
+                return Ok(Some(update));
+            };
+            wanted.push((update.target.as_str(), id.as_str()));
+        }
+        if Receiver::of(self.repo, self.invocation, destination)
+            .is_some_and(|receiver| receiver.has_all(&wanted) || receiver.is_empty())
+        {
+            return Ok(None);
+        }
+        for (update, id) in updates.iter().zip(&ids) {
+            if lease::tracking_ref(self.repo, destination, update)? != *id {
+                return Ok(Some(update));
+            }
+        }
+        Ok(updates.first().copied())
     }
 
     /// A destination as the policy's `repositories` would name it.
@@ -315,11 +318,12 @@ fn harm(verb: &str, destination: &Destination, update: &Update) -> Harm {
 
 /// What `refs/remotes/REMOTE/HEAD` points to. For a remote without one, such as a URL, that of every remote.
 pub(crate) fn default_branches(repo: &Repo, remote: Option<&str>) -> repo::Result<Vec<String>> {
-    let defaults = repo.refs()?.iter().filter_map(|found| {
-        let folder = found.name.strip_suffix(b"HEAD")?;
+    let heads = repo.remote_heads()?;
+    let defaults = heads.iter().filter_map(|(name, target)| {
+        let folder = name.strip_suffix(b"HEAD")?;
         Some((
             folder.strip_prefix(b"refs/remotes/")?.strip_suffix(b"/")?,
-            found.target.strip_prefix(folder)?,
+            target.strip_prefix(folder)?,
         ))
     });
     let remote = remote.map(str::as_bytes);

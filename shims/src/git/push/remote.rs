@@ -1,51 +1,122 @@
-//! Asks a remote for its refs. This is the only time that a shim uses the network, and it does so only
-//! for a push that it would otherwise refuse.
+//! Asks a remote what a push would change. This is the only time that a shim uses the network, and it
+//! does so only for a push that it would otherwise refuse.
+//!
+//! Each question is a dry run of a push, since a fetch may be shown other refs. Its leases make git
+//! reject any change before sending it, so not even a remote helper that ignores `dry-run` does harm.
 
-use std::collections::HashMap;
 use std::env;
-use std::time::Duration;
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
 
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 
 use super::plan::Destination;
-use crate::git::repo::Repo;
+use crate::git::repo::{HEADS, Repo};
 use crate::invocation::Invocation;
 
+/// For all the questions together.
 const TIME_LIMIT: Duration = Duration::from_secs(20);
+/// git compares each refspec and each lease with every ref.
+const REFS_PER_QUESTION: usize = 200;
 
-/// The id of each of the remote's refs. `None` if it does not answer, or if the repository that would
-/// answer may be another than the one that is pushed to.
-pub(super) fn refs(
-    repo: &Repo,
-    invocation: &Invocation,
-    destination: &Destination,
-) -> Option<HashMap<BString, String>> {
-    let config = repo.config().ok()?;
-    let would_be_rewritten = config
-        .each("url", "insteadof")
-        .any(|(base, prefix)| destination.url.starts_with(prefix) && base != prefix);
-    if would_be_rewritten || has_own_receiver(repo, invocation, destination) {
-        return None;
+/// The receiving end of a push. Each answer is "no" if the remote does not give one.
+pub(super) struct Receiver<'a> {
+    repo: &'a Repo<'a>,
+    url: &'a str,
+    /// A name that no remote and no ref has.
+    unused: String,
+    deadline: Instant,
+}
+
+impl<'a> Receiver<'a> {
+    /// `None` if the repository that would answer may be another than the one that is pushed to.
+    pub fn of(
+        repo: &'a Repo<'a>,
+        invocation: &Invocation,
+        destination: &'a Destination,
+    ) -> Option<Self> {
+        let would_be_rewritten = repo
+            .config()
+            .ok()?
+            .each("url", "insteadof")
+            .any(|(base, prefix)| destination.url.starts_with(prefix) && base != prefix);
+        (!would_be_rewritten && !has_own_receiver(repo, invocation, destination)).then(|| Self {
+            repo,
+            url: &destination.url,
+            unused: format!("ai-sandbox-{:016x}", RandomState::new().hash_one(())),
+            deadline: Instant::now() + TIME_LIMIT,
+        })
     }
-    let query = repo
-        .git("ls-remote --refs --")
-        .ok()?
-        .arg(&destination.url)
-        .with(|command| {
-            match env::var_os("GIT_ALLOW_PROTOCOL") {
-                Some(allowed) => command.env("GIT_ALLOW_PROTOCOL", allowed),
-                None => command.env_remove("GIT_ALLOW_PROTOCOL"),
-            }
-            .env("GIT_TERMINAL_PROMPT", "0")
-            // Credential helpers and transports wait for each other's answers.
-            .env_remove("GIT_FLUSH")
-        });
-    let listing = query.start().ok()?.output_within(TIME_LIMIT).ok()?;
-    let entry = |line: &[u8]| {
-        line.split_once_str("\t")
-            .map(|(id, name)| (name.into(), id.to_str_lossy().into_owned()))
-    };
-    listing.lines().map(entry).collect()
+
+    /// Whether each of these refs already has the id that is given with it.
+    pub fn has_all(&self, refs: &[(&str, &str)]) -> bool {
+        refs.chunks(REFS_PER_QUESTION).all(|refs| {
+            let leases = refs
+                .iter()
+                .map(|(name, id)| format!("--force-with-lease={name}:{id}"));
+            let refspecs = refs.iter().map(|(name, id)| format!("{id}:{name}"));
+            self.flags(leases, refspecs) == Some(vec![b'='; refs.len()])
+        })
+    }
+
+    /// A prune against no local refs names every ref that the remote has. git fails with nothing to
+    /// push, so one ref that does not exist is deleted too.
+    pub fn is_empty(&self) -> bool {
+        let unused = &self.unused;
+        let options = ["--prune", "--force-with-lease"].map(String::from);
+        let refspecs = [
+            format!("refs/{unused}/*:refs/*"),
+            format!(":{HEADS}{unused}"),
+        ];
+        self.flags(options, refspecs)
+            .is_some_and(|flags| flags == b"-")
+    }
+
+    /// The status flag of each ref in a dry run. `None` if it fails, as when a ref is rejected.
+    fn flags(
+        &self,
+        options: impl IntoIterator<Item = String>,
+        refspecs: impl IntoIterator<Item = String>,
+    ) -> Option<Vec<u8>> {
+        // As an operand, the URL could be read as a remote's name. This remote has no tracking refs,
+        // so a lease without a value expects no ref.
+        let [url, push_url] =
+            ["url", "pushurl"].map(|key| format!("remote.{}.{key}={}", self.unused, self.url));
+        let settings = [
+            &url,
+            &push_url,
+            "push.negotiate=false",
+            "push.gpgSign=false",
+            "core.fsmonitor=false",
+            "core.hooksPath=/dev/null",
+        ];
+        let left = self.deadline.checked_duration_since(Instant::now())?;
+        let query = self
+            .repo
+            .git_with(
+                &settings,
+                "push --dry-run --porcelain --no-verify --no-follow-tags --recurse-submodules=no",
+            )
+            .ok()?
+            .args(options)
+            .args(["--", &self.unused])
+            .args(refspecs)
+            .with(|command| {
+                match env::var_os("GIT_ALLOW_PROTOCOL") {
+                    Some(allowed) => command.env("GIT_ALLOW_PROTOCOL", allowed),
+                    None => command.env_remove("GIT_ALLOW_PROTOCOL"),
+                }
+                .env("GIT_TERMINAL_PROMPT", "0")
+                // Credential helpers and transports wait for each other's answers.
+                .env_remove("GIT_FLUSH")
+            });
+        let report = query.start().ok()?.output_within(left).ok()?;
+        let flag = |line: &[u8]| match line {
+            [flag, b'\t', ..] => Some(*flag),
+            _ => None,
+        };
+        Some(report.lines().filter_map(flag).collect())
+    }
 }
 
 /// Whether a program of the user's choice takes the push, so that the URL does not say where it goes.

@@ -1,6 +1,7 @@
 //! A repository's refs, and the objects that names stand for.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
 
 use bstr::{BString, ByteSlice};
 
@@ -10,6 +11,7 @@ use crate::git::query::{QueryError, Running};
 
 pub(crate) const HEADS: &str = "refs/heads/";
 pub(crate) const TAGS: &str = "refs/tags/";
+const REMOTES: &str = "refs/remotes/";
 
 /// One ref. Its name is bytes, since git does not require UTF-8.
 #[derive(Clone, Debug)]
@@ -58,6 +60,63 @@ impl Repo<'_> {
     /// `None` if HEAD is detached, or its branch has no commit yet.
     pub fn current_branch(&self) -> Result<Option<&Ref>> {
         Ok(self.refs()?.iter().find(|found| found.is_checked_out))
+    }
+
+    /// Each symbolic `refs/remotes/REMOTE/HEAD` with its target, which need not exist.
+    pub fn remote_heads(&self) -> Result<Vec<(BString, BString)>> {
+        let is_head = |found: &&Ref| {
+            found.is_in(REMOTES) && found.name.ends_with(b"/HEAD") && !found.target.is_empty()
+        };
+        let config = self.config_before_refs()?;
+        let listed = self.refs()?.iter().filter(is_head);
+        let mut heads: Vec<_> = listed
+            .map(|found| (found.name.clone(), found.target.clone()))
+            .collect();
+        // No listing has a symbolic ref that dangles, so each has to be asked for by name.
+        let remotes = config
+            .each("remote", "url")
+            .chain(config.each("remote", "pushurl"));
+        let names: BTreeSet<_> = remotes
+            .map(|(remote, _)| format!("{REMOTES}{remote}/HEAD"))
+            .collect();
+        for name in names {
+            if self.find_ref(&name)?.is_some() {
+                continue;
+            }
+            match self.git("symbolic-ref --quiet")?.arg(&name).output() {
+                Ok(target) => heads.push((name.into(), target.trim_ascii_end().into())),
+                // git has no other way to say "not a symbolic ref".
+                Err(QueryError::Failed { status, said, .. })
+                    if status.code() == Some(1) && said.is_empty() => {}
+                // A remote may have a name, such as a URL, that no ref can have.
+                Err(_)
+                    if name.contains([':', ' ', '~', '^', '?', '*', '[', '\\'])
+                        || ["/.", "//", "..", ".lock/", "@{"]
+                            .iter()
+                            .any(|part| name.contains(part)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(heads)
+    }
+
+    /// Values that HEAD or a branch had before the updates in its reflog, which has `entries` of them.
+    /// A walk of the reflog gives only the values after. Any that cannot be read are left out.
+    pub fn values_before_updates(&self, name: &str, entries: usize) -> Result<Vec<String>> {
+        let folder = match name {
+            "HEAD" => self.git_dir()?,
+            _ => &self.common_dir()?,
+        };
+        let Ok(log) = fs::read(folder.join("logs").join(name)) else {
+            // In a reftable, only the oldest has a name. git fails if that entry made the ref.
+            let oldest = self.resolve(format!("{name}@{{{entries}}}"));
+            return Ok(oldest.into_iter().flatten().collect());
+        };
+        let ids = log.lines().filter_map(|line| line.split_once_str(" "));
+        Ok(ids
+            .filter(|(id, _)| id.len() >= 40 && id.iter().all(u8::is_ascii_hexdigit))
+            .map(|(id, _)| id.to_str_lossy().into_owned())
+            .collect())
     }
 
     /// The id of the object that each name stands for, or `None` if it is not in this repository.
