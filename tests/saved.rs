@@ -488,3 +488,36 @@ fn a_save_can_be_dropped_but_not_from_behind_a_gate() {
         .succeeded();
     assert!(!survives(&sandbox, "secret"));
 }
+
+#[test]
+fn a_tag_of_a_tag_comes_back_whole() {
+    round_trip(
+        "git tag -am a a $(git commit-tree -m Tagged HEAD^{tree}); git tag -am b b a; git tag -am c c b; git tag -d a b",
+        "git tag -d c",
+        "git rev-list --objects --tags",
+    );
+}
+
+#[test]
+fn folders_come_back_with_their_permissions() {
+    round_trip(
+        "mkdir -m 700 private; mkdir -m 750 private/keys; echo key >private/keys/one",
+        "git clean -qf private/keys/one && rmdir -p private/keys",
+        "find . -path './private*' -printf '%m %p\\n'",
+    );
+}
+
+#[test]
+fn a_restore_that_is_killed_leaves_no_partial_file() {
+    let sandbox = repository();
+    sandbox
+        .setup("mkdir out; head -c 20M /dev/zero >out/big; touch out/kept")
+        .unwrap();
+    let restore = discard(&sandbox, "git clean -qf out/big");
+    // The kill comes as soon as the restore has a file open in the folder.
+    sandbox.guarded(&format!(
+        "{restore} & for try in $(seq 2000); do ls -l /proc/$!/fd | grep -q /out/ && break; kill -0 $! || break; done; kill -9 $!; wait"
+    ));
+    let left = sandbox.bare("find out -type f ! -size 20480k").succeeded();
+    assert_eq!(left.trim(), "out/kept");
+}

@@ -21,7 +21,7 @@ pub(super) struct Manifest {
     pub is_own: bool,
     /// The command's own working tree, if the files were those of another inside it, such as a submodule.
     pub within: Option<PathBuf>,
-    /// git keeps only the executable bit.
+    /// Of the files and their folders. git keeps only a file's executable bit.
     pub permissions: BTreeMap<PathBuf, u32>,
     pub commits: Vec<LostCommit>,
 }

@@ -230,6 +230,14 @@ impl CommitKind {
     }
 }
 
+/// The id of the tag that an annotated tag with this text points to, if it points to one.
+fn inner_tag(text: &[u8]) -> Option<String> {
+    let mut lines = text.split(|&byte| byte == b'\n');
+    let id = lines.next()?.strip_prefix(b"object ")?;
+    (lines.next()? == b"type tag" && id.iter().all(u8::is_ascii_hexdigit))
+        .then(|| String::from_utf8_lossy(id).into_owned())
+}
+
 /// Says what was being done to which file.
 fn failed(doing: &'static str, path: &Path) -> impl FnOnce(io::Error) -> SaveError {
     let path = path.to_owned();

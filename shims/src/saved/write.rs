@@ -15,7 +15,7 @@ use rustix::fs::OFlags;
 
 use super::manifest::{self, Manifest};
 use super::objects::{CopyError, Files, Id, Kind, NewObjects};
-use super::{ON_DISK, SAVED, STAGED, SaveError, TAG_OBJECTS, failed};
+use super::{ON_DISK, SAVED, STAGED, SaveError, TAG_OBJECTS, failed, inner_tag};
 use crate::git::loss::{CommitKind, Loss, LostCommit, LostFiles};
 use crate::git::porcelain::SYMLINK;
 use crate::git::query::QueryError;
@@ -186,11 +186,24 @@ impl Writer<'_> {
                 .permissions
                 .insert(path.to_owned(), permissions);
         }
+        // A private folder may be all that keeps others from the file.
+        for folder in path.ancestors().skip(1) {
+            if folder.as_os_str().is_empty() || self.manifest.permissions.contains_key(folder) {
+                break;
+            }
+            if let Ok(found) = root.join(folder).symlink_metadata()
+                && found.is_dir()
+            {
+                self.manifest
+                    .permissions
+                    .insert(folder.to_owned(), found.permissions().mode() & 0o7777);
+            }
+        }
         Ok(())
     }
 
     /// Returns the commits that have to be the save's parents, which keeps them from being pruned.
-    /// An annotated tag cannot be a parent, so its text is kept as a file.
+    /// An annotated tag cannot be a parent, so its text is kept as a file, as is that of any tag it tags.
     fn add_commits(&mut self, commits: &[LostCommit]) -> Result<BTreeSet<String>, SaveError> {
         let peeled = self.repo.resolve_all(
             &commits
@@ -198,17 +211,19 @@ impl Writer<'_> {
                 .map(|commit| format!("{}^{{commit}}", commit.id))
                 .collect::<Vec<_>>(),
         )?;
-        let mut parents = BTreeSet::new();
+        let (mut parents, mut tags) = (BTreeSet::new(), BTreeSet::new());
         // A ref that leads to no commit holds nothing that could be put back.
         for (commit, parent) in commits
             .iter()
             .zip(peeled)
             .filter_map(|(commit, parent)| Some((commit, parent?)))
         {
-            if parent != commit.id {
-                let id =
-                    self.add_blob(&self.repo.git("cat-file tag")?.arg(&commit.id).output()?)?;
-                self.put(&Path::new(TAG_OBJECTS).join(&commit.id), REGULAR, id);
+            let mut next = (parent != commit.id).then(|| commit.id.clone());
+            while let Some(tag) = next.take().filter(|tag| tags.insert(tag.clone())) {
+                let text = self.repo.git("cat-file tag")?.arg(&tag).output()?;
+                let id = self.add_blob(&text)?;
+                self.put(&Path::new(TAG_OBJECTS).join(tag), REGULAR, id);
+                next = inner_tag(&text);
             }
             self.manifest.commits.push(commit.clone());
             parents.insert(parent);

@@ -11,30 +11,41 @@ use tempfile::TempPath;
 
 /// As git makes its objects.
 const READ_ONLY: u32 = 0o444;
+const RESTORING: &str = ".restore";
 const OPEN_FILES: &str = "/proc/self/fd";
 
 /// A file that is being written. It has no name, so nothing is left of it even after a kill.
-pub(super) struct Draft {
+pub(in crate::saved) struct Draft {
     pub file: File,
     /// Only where the file system has no nameless files, or there is no `/proc` to name one through.
     temporary_name: Option<TempPath>,
 }
 
 impl Draft {
+    /// The draft of an object.
     pub fn new_in(folder: &Path) -> io::Result<Self> {
+        // `git gc` removes stale files with this prefix.
+        Self::open(folder, READ_ONLY, "tmp_obj_")
+    }
+
+    /// The draft of a file in a working tree.
+    pub fn private_in(folder: &Path) -> io::Result<Self> {
+        Self::open(folder, 0o600, RESTORING)
+    }
+
+    fn open(folder: &Path, mode: u32, prefix: &str) -> io::Result<Self> {
         let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
         if Path::new(OPEN_FILES).is_dir()
-            && let Ok(file) = rustix::fs::open(folder, flags, Mode::from_raw_mode(READ_ONLY))
+            && let Ok(file) = rustix::fs::open(folder, flags, Mode::from_raw_mode(mode))
         {
             return Ok(Self {
                 file: file.into(),
                 temporary_name: None,
             });
         }
-        // `git gc` removes stale files with this prefix.
         let (file, name) = tempfile::Builder::new()
-            .prefix("tmp_obj_")
-            .permissions(Permissions::from_mode(READ_ONLY))
+            .prefix(prefix)
+            .permissions(Permissions::from_mode(mode))
             .tempfile_in(folder)?
             .into_parts();
         Ok(Self {
@@ -47,11 +58,7 @@ impl Draft {
     pub fn publish(self, path: &Path) -> io::Result<()> {
         let published = match self.temporary_name {
             Some(name) => name.persist_noclobber(path).map_err(|error| error.error),
-            None => {
-                let open_file = format!("{OPEN_FILES}/{}", self.file.as_raw_fd());
-                rustix::fs::linkat(CWD, open_file, CWD, path, AtFlags::SYMLINK_FOLLOW)
-                    .map_err(Into::into)
-            }
+            None => link(&self.file, path),
         };
         published.or_else(|error| {
             if error.kind() == io::ErrorKind::AlreadyExists {
@@ -61,4 +68,33 @@ impl Draft {
             }
         })
     }
+
+    /// Gives it its name, in the place of any file that has it.
+    pub fn replace(self, path: &Path) -> io::Result<()> {
+        let name = match self.temporary_name {
+            Some(name) => name,
+            None => match link(&self.file, path) {
+                // Only a rename replaces a file in one step, and that takes a name.
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                    tempfile::Builder::new()
+                        .prefix(RESTORING)
+                        .make_in(path.parent().unwrap_or(path), |name| link(&self.file, name))?
+                        .into_temp_path()
+                }
+                linked => return linked,
+            },
+        };
+        name.persist(path).map_err(|error| error.error)
+    }
+}
+
+fn link(file: &File, path: &Path) -> io::Result<()> {
+    let open_file = format!("{OPEN_FILES}/{}", file.as_raw_fd());
+    Ok(rustix::fs::linkat(
+        CWD,
+        open_file,
+        CWD,
+        path,
+        AtFlags::SYMLINK_FOLLOW,
+    )?)
 }

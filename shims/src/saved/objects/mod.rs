@@ -18,7 +18,7 @@ use flate2::write::ZlibEncoder;
 use sha1::{Digest, Sha1};
 use sha2::Sha256;
 
-use self::draft::Draft;
+pub(super) use self::draft::Draft;
 use self::pack::Pack;
 use crate::git::porcelain;
 use crate::git::query::QueryError;

@@ -42,14 +42,7 @@ impl<'a> Store<'a> {
                 ));
             }
         }
-        for file in &on_disk {
-            self.write_file(
-                &destination.root,
-                file,
-                manifest.permissions.get(&file.path).copied(),
-            )?;
-            say(format!("restored {}", word(&file.path)));
-        }
+        self.write_files(&destination.root, &on_disk, &manifest.permissions, &mut say)?;
         destination
             .owner
             .as_ref()

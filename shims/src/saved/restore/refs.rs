@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 
 use crate::git::loss::{CommitKind, LostCommit};
 use crate::git::repo::{HEADS, TAGS};
-use crate::saved::{Save, SaveError, Store, TAG_OBJECTS};
+use crate::saved::{Save, SaveError, Store, TAG_OBJECTS, inner_tag};
 use crate::text::{line, word};
 
 impl Store<'_> {
@@ -73,23 +73,34 @@ impl Store<'_> {
                     word(self.set_ref("branch --force --", HEADS, saved, commit)?)
                 )),
                 CommitKind::Tag => {
-                    if self.repo.resolve(id)?.is_none() {
-                        let text = self
-                            .repo
-                            .git("cat-file blob")?
-                            .arg(format!("{}:{TAG_OBJECTS}/{id}", saved.commit))
-                            .output()?;
-                        self.repo
-                            .git("hash-object -w -t tag --literally --stdin")?
-                            .input(&text)?
-                            .output()?;
-                    }
+                    self.write_tag_objects(saved, id)?;
                     say(format!(
                         "restored the tag {}",
                         word(self.set_ref("tag --no-sign --", TAGS, saved, commit)?)
                     ));
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Writes the annotated tag `id` if it has been pruned, and likewise each tag that it leads to.
+    fn write_tag_objects(&self, saved: &Save, id: &str) -> Result<(), SaveError> {
+        let (mut next, mut seen, mut texts) = (Some(id.to_owned()), HashSet::new(), Vec::new());
+        while let Some(id) = next.take().filter(|id| seen.insert(id.clone())) {
+            if self.repo.resolve(&id)?.is_none() {
+                let name = format!("{}:{TAG_OBJECTS}/{id}", saved.commit);
+                let text = self.repo.git("cat-file blob")?.arg(name).output()?;
+                next = inner_tag(&text);
+                texts.push(text);
+            }
+        }
+        // Innermost first, so that no tag is ever there without what it points to.
+        for text in texts.iter().rev() {
+            self.repo
+                .git("hash-object -w -t tag --literally --stdin")?
+                .input(text)?
+                .output()?;
         }
         Ok(())
     }
