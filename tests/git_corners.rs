@@ -284,6 +284,12 @@ fn a_version_that_any_commit_holds_is_not_work() {
             "commit README.md; git reset -q HEAD~",
             "git reset -q --hard",
         ),
+        // A reflog entry that is older than the last 5,000 commits.
+        (
+            "commit README.md; git reset -q HEAD~
+            seq 5001 | awk '{ print \"commit refs/heads/long\\ncommitter a <a@example.invalid> 4000000000 +0000\\ndata 0\" }' | git fast-import --quiet",
+            "git reset -q --hard",
+        ),
         (
             "git show origin/review:review.txt >review.txt",
             "git clean -qf",

@@ -23,7 +23,12 @@ const RM: Trigger = Trigger::on(&["git rm"]).when(&[FOR_REAL]);
 const CHECKOUT_INDEX: Trigger = Trigger::on(&["git checkout-index"]).when(&[FORCED, NotOn("temp")]);
 const CLEAN_FOR_REAL: Trigger =
     Trigger::on(&["git clean", "git sparse-checkout clean"]).when(&[FOR_REAL]);
-const DEINIT: &[&str] = &["git submodule deinit", "git submodule--helper deinit"];
+const SUBMODULES: &[&str] = &[
+    "git submodule update",
+    "git submodule deinit",
+    "git submodule--helper update",
+    "git submodule--helper deinit",
+];
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
@@ -142,7 +147,7 @@ pub(super) const RULES: &[Rule] = &[
             Trigger::on(&["git worktree remove"])
                 .when(&[NotOn("force")])
                 .ask_git(LosesOtherWorktree),
-            Trigger::on(DEINIT)
+            Trigger::on(SUBMODULES)
                 .when(&[NotOn("force")])
                 .ask_git(LosesSubmoduleWork),
         ],
@@ -270,14 +275,9 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Block,
         harm: "discard uncommitted work in a submodule",
         instead: "commit the work in the submodule, or run git stash -u there first",
-        triggers: &[Trigger::on(&[
-            "git submodule update",
-            "git submodule deinit",
-            "git submodule--helper update",
-            "git submodule--helper deinit",
-        ])
-        .when(&[FORCED])
-        .ask_git(LosesSubmoduleWork)],
+        triggers: &[Trigger::on(SUBMODULES)
+            .when(&[FORCED])
+            .ask_git(LosesSubmoduleWork)],
         matches: &[
             EDITED_SUBMODULE.run("git submodule update --force"),
             EDITED_SUBMODULE.run("git submodule deinit -f lib"),

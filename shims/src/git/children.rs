@@ -36,6 +36,10 @@ const DIRECT: &[Family] = &[
     (&["rebase", "cherry-pick", "revert"], &["commit -n"]),
     (&["cherry-pick", "revert"], &["reset --merge"]),
     (&["merge"], &["read-tree -v --reset"]),
+    (
+        &["submodule--helper update", "submodule--helper add"],
+        &["checkout -q -f", "checkout -f"],
+    ),
     (&["reset", "checkout", "restore"], &["apply"]),
     // git hands a command that is a script to its dashed form, which would be judged a second time.
     (&["filter-branch"], &["filter-branch"]),
@@ -43,16 +47,10 @@ const DIRECT: &[Family] = &[
 ];
 
 /// Children that git starts in a submodule. They overwrite files that their parent never looked at.
-const IN_SUBMODULE: &[Family] = &[
-    (
-        &["submodule--helper update", "submodule--helper add"],
-        &["checkout -q", "checkout -f"],
-    ),
-    (
-        &["reset", "checkout", "switch", "restore", "read-tree"],
-        &["read-tree"],
-    ),
-];
+const IN_SUBMODULE: &[Family] = &[(
+    &["reset", "checkout", "switch", "restore", "read-tree"],
+    &["read-tree"],
+)];
 
 /// Children of git's own shell scripts, by the script's name.
 const SCRIPTED: &[Family] = &[

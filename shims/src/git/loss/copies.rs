@@ -171,13 +171,14 @@ impl SurvivingCopies {
         if has_merged && is_merging {
             search.in_tree(repo, "AUTO_MERGE", |_| Copy::Exact);
         }
-        // Saves expire, so they do not count. The second search finds old tags and branches.
-        let recent = ["--all"]
+        // Saves expire, so they do not count. The second search finds old tags, branches and reflog entries.
+        let tips: Vec<_> = ["--all"]
             .into_iter()
             .chain((!self.without_reflogs).then_some("--reflog"))
-            .chain(operations);
-        search.in_history(repo, recent.collect());
-        search.in_history(repo, vec!["--no-walk", "--all"]);
+            .chain(operations)
+            .collect();
+        search.in_history(repo, tips.clone());
+        search.in_history(repo, [vec!["--no-walk"], tips].concat());
         if has_merged && !is_merging && !search.wanted.is_empty() {
             // A pick or a squash that made no commit leaves its message. After a clean `git stash pop`,
             // the files that it wrote may be all there is.

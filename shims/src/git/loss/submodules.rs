@@ -1,4 +1,4 @@
-//! What `git submodule update --force` and `git submodule deinit` would lose.
+//! What `git submodule update` and `git submodule deinit` would lose.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -15,19 +15,17 @@ use crate::invocation::Invocation;
 use crate::judge::Answer;
 
 pub(crate) fn submodules(repo: &Repo, policy: &Policy, invocation: &Invocation) -> Answer {
-    let Some(top) = repo
-        .top()?
-        .filter(|_| invocation.on("checkout") || !invocation.any_on(&["merge", "rebase"]))
-    else {
+    let Some(top) = repo.top()? else {
         return Ok(None);
     };
+    let forces = invocation.on("force")
+        && (invocation.on("checkout") || !invocation.any_on(&["merge", "rebase"]));
     let mut loss = Loss::default();
     let removes = invocation.command.ends_with("deinit");
     for (id, path) in listed(repo, &invocation.operands)? {
         if !everything::is_checked_out(top, &path) {
-            let files = disk::in_submodule(top, &path)
-                .into_iter()
-                .filter(|_| removes);
+            // The first checkout is always forced.
+            let files = disk::in_submodule(top, &path).into_iter();
             loss.add(
                 top,
                 files
@@ -39,6 +37,8 @@ pub(crate) fn submodules(repo: &Repo, policy: &Policy, invocation: &Invocation) 
         let submodule = repo.at(&top.join(path));
         let overwrite = if removes {
             Overwrite::removal()
+        } else if !forces {
+            continue;
         } else {
             // With `--remote`, the commit is one that has not been fetched yet.
             let commit = if invocation.on("remote") {
