@@ -42,7 +42,7 @@ pub(crate) fn removed_worktree(repo: &Repo, policy: &Policy, invocation: &Invoca
     loss.commits.extend(
         detached
             .into_iter()
-            .chain(autostashes(repo, &other.git_dir()?)?),
+            .chain(autostashes(repo, other.git_dir()?)?),
     );
     Ok(
         if loss.commits.is_empty() || loss.paths(false).next().is_some() {
