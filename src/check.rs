@@ -3,10 +3,9 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use ai_sandbox_denylist::Action;
+use ai_sandbox_denylist::{Action, Program};
+use ai_sandbox_gate::text::word;
 use ai_sandbox_image::Gate;
-use ai_sandbox_shims::gate::Program;
-use ai_sandbox_shims::text::word;
 use ai_sandbox_shims::{Call, EXIT_REFUSED, Finding, Purpose, judge};
 use serde::Serialize;
 
@@ -58,7 +57,7 @@ pub fn run(args: Args) -> Outcome {
     match verdict.deciding() {
         deciding if args.json => print_json(&Report {
             verdict: verdict.action(),
-            rule: deciding.map(|finding| &*finding.rule),
+            rule: deciding.map(|finding| finding.rule.as_str()),
             findings: &verdict.findings,
         })?,
         Some(finding) => print(finding)?,

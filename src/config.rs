@@ -1,40 +1,30 @@
 //! `ai-sandbox config`
 
-use ai_sandbox_codegen::agents::Configs;
-use ai_sandbox_shims::grammars;
+use ai_sandbox_codegen::agents::{ConfigFile, Configs};
+use ai_sandbox_engine::grammars;
+use clap::builder::{PossibleValue, PossibleValuesParser};
 
 use crate::cli::{Outcome, PolicyArg, print};
 
 #[derive(clap::Args)]
 pub struct Args {
-    target: Target,
+    #[arg(value_parser = targets())]
+    target: String,
     #[command(flatten)]
     policy: PolicyArg,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Target {
-    /// For /etc/claude-code/managed-settings.d/ai-sandbox.json, or `claude --settings`
-    Claude,
-    /// For /etc/codex/requirements.toml
-    Codex,
-    /// The same rules for ~/.codex/rules/ai-sandbox.rules, without the instructions
-    CodexRules,
-    /// For /etc/opencode/opencode.json
-    Opencode,
-    /// For /etc/ai-sandbox/instructions.md, or any AGENTS.md
-    Instructions,
+fn targets() -> PossibleValuesParser {
+    ConfigFile::all()
+        .map(|file| PossibleValue::new(file.name).help(file.help))
+        .into()
 }
 
 pub fn run(args: Args) -> Outcome {
-    let render = match args.target {
-        Target::Claude => Configs::claude,
-        Target::Codex => Configs::codex,
-        Target::CodexRules => Configs::codex_rules,
-        Target::Opencode => Configs::opencode,
-        Target::Instructions => Configs::instructions,
-    };
+    let file = ConfigFile::all()
+        .find(|file| file.name == args.target)
+        .ok_or("no such config")?;
     let configs = Configs::new(&args.policy.load()?, grammars);
-    print(render(&configs).trim_end())?;
+    print((file.render)(&configs).trim_end())?;
     Ok(0)
 }

@@ -4,8 +4,9 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::{env, fs};
 
-use ai_sandbox_image::{Agent, Plan};
-use ai_sandbox_shims::text::word;
+use ai_sandbox_denylist::Agent;
+use ai_sandbox_gate::text::word;
+use ai_sandbox_image::Plan;
 
 use crate::cli::{Outcome, PolicyArg, print};
 
@@ -13,8 +14,7 @@ use crate::cli::{Outcome, PolicyArg, print};
 pub struct Args {
     #[command(flatten)]
     policy: PolicyArg,
-    /// Whose system configs to write: claude, codex and opencode, parted by commas, or none [default: all]
-    #[arg(long, value_name = "LIST", value_parser = agents)]
+    #[arg(long, value_name = "LIST", value_parser = agents, help = agents_help())]
     agents: Option<Agents>,
     /// Print the plan, and change nothing
     #[arg(long)]
@@ -24,16 +24,25 @@ pub struct Args {
 #[derive(Clone)]
 struct Agents(Vec<Agent>);
 
+fn agents_help() -> String {
+    let [others @ .., last] = Agent::ALL.map(Agent::name);
+    let others = others.join(", ");
+    format!(
+        "Whose system configs to write: {others} and {last}, parted by commas, or none [default: all]"
+    )
+}
+
 fn agents(list: &str) -> Result<Agents, String> {
     let names = list
         .split(',')
         .map(str::trim)
         .filter(|name| !name.eq_ignore_ascii_case("none"));
+    let known = Agent::ALL.map(Agent::name).join(", ");
     let agent = |name: &str| {
         let found = Agent::ALL
             .into_iter()
             .find(|agent| agent.name().eq_ignore_ascii_case(name));
-        found.ok_or_else(|| format!("{} is not claude, codex, opencode or none", word(name)))
+        found.ok_or_else(|| format!("{} is not {known} or none", word(name)))
     };
     names.map(agent).collect::<Result<_, _>>().map(Agents)
 }

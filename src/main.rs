@@ -13,13 +13,15 @@ mod manual;
 mod rules;
 mod run;
 mod saved;
+mod subcommands;
 mod verify;
 
 use std::ffi::OsString;
 use std::path::Path;
 
-use ai_sandbox_shims::gate::{Program, Shim};
-use ai_sandbox_shims::text::word;
+use ai_sandbox_denylist::Program;
+use ai_sandbox_gate::Shim;
+use ai_sandbox_gate::text::word;
 
 fn dispatch(path: &'static Path, argv: &[OsString]) -> u8 {
     match (Shim::at(path), argv.split_first()) {
@@ -30,7 +32,7 @@ fn dispatch(path: &'static Path, argv: &[OsString]) -> u8 {
         )),
         _ => {
             ai_sandbox_image::note_started_as(path);
-            cli::run(argv)
+            subcommands::run(argv)
         }
     }
 }

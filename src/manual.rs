@@ -2,10 +2,9 @@
 
 use std::io::{self, Write};
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::cli::{Cli, Outcome};
+use crate::cli::Outcome;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,8 +19,8 @@ enum Format {
     Fish,
 }
 
-pub fn run(args: Args) -> Outcome {
-    let (mut command, mut text) = (Cli::command(), Vec::new());
+pub fn run(args: Args, mut command: clap::Command) -> Outcome {
+    let mut text = Vec::new();
     let mut complete =
         |shell: Shell| clap_complete::generate(shell, &mut command, "ai-sandbox", &mut text);
     match args.format {

@@ -2,7 +2,7 @@
 
 use ai_sandbox_denylist::policy::{OwnRule, Policy};
 use ai_sandbox_denylist::{Action, Class, Example, Rule, nearest, rules};
-use ai_sandbox_shims::text::{line, word};
+use ai_sandbox_gate::text::{line, word};
 use serde::Serialize;
 
 use crate::cli::{Outcome, PolicyArg, print, print_json};
@@ -143,7 +143,7 @@ impl Entry {
             class: Class::Policy,
             action: policy.own_action(rule),
             reason: line(&rule.reason),
-            instead: line(rule.instead.as_deref().unwrap_or("ask the user to do it")),
+            instead: line(rule.advice()),
             matches: vec![format!("{command}{}", limit("    # "))],
             allows: Vec::new(),
             summary: format!("run {command}{}", limit(" ")),

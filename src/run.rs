@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use ai_sandbox_image::launch::{self, Enter, LaunchError, Options};
-use ai_sandbox_shims::text::word;
+use ai_sandbox_gate::text::word;
+use ai_sandbox_launcher::{self as launcher, Enter, LaunchError, Options};
 
 use crate::cli::{self, Outcome, print};
 use crate::exec;
@@ -43,12 +43,12 @@ pub struct InitArgs {
 
 pub fn run(args: RunArgs) -> Outcome {
     match &args.remove {
-        Some(name) => launch::remove(args.options.engine, name)?,
-        None if args.list => launch::list(args.options.engine)?
+        Some(name) => launcher::remove(args.options.engine, name)?,
+        None if args.list => launcher::list(args.options.engine)?
             .iter()
             .try_for_each(print)?,
         None => {
-            return match launch::run(&args.options, args.name.as_deref(), &args.command) {
+            return match launcher::run(&args.options, args.name.as_deref(), &args.command) {
                 Err(error @ LaunchError::Interrupted) => {
                     cli::fail(error);
                     Ok(EXIT_INTERRUPTED)
@@ -61,7 +61,7 @@ pub fn run(args: RunArgs) -> Outcome {
 }
 
 pub fn init(args: InitArgs) -> Outcome {
-    launch::init(&args.options, args.devcontainer, args.force)?
+    launcher::init(&args.options, args.devcontainer, args.force)?
         .iter()
         .try_for_each(|file| print(format_args!("wrote {}", word(file))))?;
     print(
@@ -71,7 +71,7 @@ pub fn init(args: InitArgs) -> Outcome {
 }
 
 pub fn enter(args: &Enter) -> Outcome {
-    match launch::enter(args) {
+    match launcher::enter(args) {
         Err(LaunchError::Other(error)) => exec::could_not_start(error),
         outcome => Ok(outcome.map(|()| 0)?),
     }

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use ai_sandbox_denylist::Program;
 use ai_sandbox_image::Gate;
-use ai_sandbox_shims::gate::Program;
 use ai_sandbox_shims::saved::{Save, Store};
 
 use crate::cli::{Outcome, print, print_json};

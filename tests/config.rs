@@ -6,9 +6,9 @@ use std::path::Path;
 
 use ai_sandbox_codegen::agents::{Configs, Prefix};
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_denylist::{Action, rules};
-use ai_sandbox_shims::gate::Program;
-use ai_sandbox_shims::{Call, Purpose, grammars, judge};
+use ai_sandbox_denylist::{Action, Program, rules};
+use ai_sandbox_engine::grammars;
+use ai_sandbox_shims::{Call, Purpose, judge};
 use ai_sandbox_verify::{Label, cases};
 use common::{Shell, repository};
 use serde_json::Value;

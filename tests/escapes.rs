@@ -5,20 +5,20 @@ mod common;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{find_rule, rules};
 use ai_sandbox_verify::{
-    Case, Label, Runner, Skip, Tool, UnderPolicy, Verdict, cases, isolate_network,
+    Case, Executable, Label, Runner, Skip, UnderPolicy, Verdict, cases, isolate_network,
 };
 
-fn subject(case: &Case) -> Tool {
+fn subject(case: &Case) -> Executable {
     let needs = |tool| case.needs.iter().any(|need| need.tool == tool);
     match () {
-        () if needs(Tool::Gh) => Tool::Gh,
-        () if case.needs.iter().all(|need| need.tool == Tool::Git) => Tool::Git,
-        () => Tool::Npm,
+        () if needs(Executable::Gh) => Executable::Gh,
+        () if case.needs.iter().all(|need| need.tool == Executable::Git) => Executable::Git,
+        () => Executable::Npm,
     }
 }
 
-fn run(tool: Tool, installations: &[&str]) {
-    if tool != Tool::Git {
+fn run(tool: Executable, installations: &[&str]) {
+    if tool != Executable::Git {
         isolate_network().expect("a network namespace");
     }
     let mut chosen = cases().expect("the cases");
@@ -79,7 +79,7 @@ fn every_rule_has_a_harmful_and_an_everyday_case() {
 
 #[test]
 fn git_on_path() {
-    run(Tool::Git, &[]);
+    run(Executable::Git, &[]);
 }
 
 macro_rules! versions {
@@ -87,7 +87,7 @@ macro_rules! versions {
         #[test]
         #[ignore = "needs root and .ci/install-tools"]
         fn $test() {
-            run(Tool::$tool, &[$installation]);
+            run(Executable::$tool, &[$installation]);
         }
     )*};
 }

@@ -13,11 +13,10 @@ use std::{fs, thread};
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::{Command, Opt, Takes};
-use ai_sandbox_shims::grammars;
+use ai_sandbox_engine::grammars;
 use ai_sandbox_verify::{Request, Route, Sandbox};
-use fastrand::Rng;
-
 use common::{REFUSED, Shell, services};
+use fastrand::Rng;
 
 /// Commands that work against the mock, as `COMMAND: OPERANDS AND --FLAGS`.
 const FORMS: &[&str] = &[

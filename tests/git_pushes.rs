@@ -211,3 +211,25 @@ fn a_lease_may_drop_what_the_branch_held_before_its_reflog_began() {
             .succeeded();
     }
 }
+
+#[test]
+fn a_refusal_finds_every_rule_that_matches() {
+    let ran = repository().guarded("git commit -q --allow-empty -m x; ai-sandbox check --json -- git push --force --prune origin HEAD:main :review");
+    let report: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+    let rules: Vec<_> = report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| finding["rule"].as_str().unwrap())
+        .collect();
+    assert_eq!(
+        rules,
+        [
+            "git.push.force",
+            "git.push.delete",
+            "git.push.prune",
+            "git.push.protected"
+        ]
+    );
+    assert_eq!(report["rule"], "git.push.force");
+}

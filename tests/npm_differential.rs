@@ -208,7 +208,7 @@ fn compare_parsers(npm: &str, grammar: &Grammar) {
 #[test]
 #[ignore = "needs npm 9, 10 and 11, and root"]
 fn arguments_are_read_as_npm_and_npx_read_them() {
-    let grammars = ai_sandbox_shims::grammars(Tool::Npm);
+    let grammars = ai_sandbox_engine::grammars(Tool::Npm);
     assert_eq!(grammars.len(), NPMS.len());
     thread::scope(|scope| {
         for (npm, grammar) in NPMS.into_iter().zip(grammars) {

@@ -68,9 +68,12 @@ impl Grammars {
         let named = rule
             .triggers
             .iter()
-            .flat_map(|trigger| trigger.commands)
+            .flat_map(Trigger::commands)
             .filter_map(|command| command.strip_prefix("gh "));
-        let left_out: BTreeSet<String> = names(READS).chain(named.map(str::to_owned)).collect();
+        // `gh api` is judged by the request that it sends.
+        let left_out: BTreeSet<String> = names(READS)
+            .chain(named.chain(["api"]).map(str::to_owned))
+            .collect();
         let leaves = self.of(tool).flat_map(|grammar| {
             grammar
                 .commands

@@ -1,4 +1,4 @@
-//! Emits the static tables that the shims match against, having checked the rules against the grammars.
+//! Emits the static tables that the engine matches against, having checked the rules against the grammars.
 
 use std::collections::BTreeSet;
 
@@ -40,20 +40,31 @@ type Row = (Tool, &'static str, [usize; 3]);
 pub fn tables(groups: &[&'static [Rule]], grammars: &Grammars) -> Result<String, BadRule> {
     let rows = rows(groups, grammars)?;
     let mut source = String::new();
+    for (function, table, item) in [
+        ("grammars", "GRAMMARS", "Grammar"),
+        ("triggers", "TRIGGERS", "CommandTrigger"),
+    ] {
+        let arms = Tool::ALL
+            .map(|tool| format!("Tool::{tool:?} => {}_{table}", tool.name().to_uppercase()));
+        source += &format!(
+            "fn generated_{function}(tool: Tool) -> &'static [{item}] {{ match tool {{ {} }} }}\n",
+            arms.join(", ")
+        );
+    }
     for tool in Tool::ALL {
         let name = tool.name().to_uppercase();
         let versions = list(grammars.of(tool), grammar);
-        let watches = list(
+        let command_triggers = list(
             rows.iter().filter(|row| row.0 == tool),
             |(_, command, [g, r, t])| {
                 let rule = format!("GROUPS[{g}][{r}]");
                 format!(
-                    "Watch {{ command: {command:?}, rule: &{rule}, trigger: &{rule}.triggers[{t}] }}"
+                    "CommandTrigger {{ command: {command:?}, rule: &{rule}, trigger: &{rule}.triggers[{t}] }}"
                 )
             },
         );
         source += &format!("static {name}_GRAMMARS: &[Grammar] = {versions};\n");
-        source += &format!("static {name}_WATCHES: &[Watch] = {watches};\n");
+        source += &format!("static {name}_TRIGGERS: &[CommandTrigger] = {command_triggers};\n");
     }
     // As one run of bytes, so that an everyday command touches one page of it and none of the grammars.
     let builtins = git_builtins(grammars).join(" ");
@@ -93,7 +104,7 @@ fn rows(groups: &[&'static [Rule]], grammars: &Grammars) -> Result<BTreeSet<Row>
                 return Err(BadRule::NoExamples { rule: rule.id });
             }
             for (t, trigger) in rule.triggers.iter().enumerate() {
-                for command in trigger.commands {
+                for command in trigger.commands() {
                     let (tool, names) = check(rule, trigger, command, grammars)?;
                     rows.extend(names.into_iter().map(|name| (tool, name, [g, r, t])));
                 }
@@ -129,7 +140,7 @@ fn check(
         });
     }
     match (tool, trigger.probe) {
-        (_, None)
+        (_, None | Some(Probe::Protected(_)))
         | (Tool::Git, Some(Probe::Git(_)))
         | (Tool::Gh, Some(Probe::Gh(_)))
         | (Tool::Npm, Some(Probe::Npm(_))) => Ok((tool, names)),
@@ -191,13 +202,13 @@ fn list<T>(items: impl IntoIterator<Item = T>, render: impl Fn(T) -> String) -> 
 
 #[cfg(test)]
 mod tests {
-    use ai_sandbox_denylist::{Condition, GROUPS};
+    use ai_sandbox_denylist::{Condition, GROUPS, Subject};
 
     use super::*;
 
     fn build(commands: &'static [&str], when: &'static [Condition]) -> Result<String, BadRule> {
         let triggers = vec![Trigger {
-            commands,
+            subject: Subject::Commands(commands),
             when,
             probe: None,
         }]
@@ -214,7 +225,7 @@ mod tests {
     #[test]
     fn a_rule_may_name_what_only_one_version_has() {
         let source = build(&["git push"], &[Condition::On(&["branches"])]).unwrap();
-        assert!(source.contains(r#"Watch { command: "push", rule: &GROUPS[0][0]"#));
+        assert!(source.contains(r#"CommandTrigger { command: "push", rule: &GROUPS[0][0]"#));
     }
 
     #[test]

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use ai_sandbox_codegen::Grammars;
-use ai_sandbox_denylist::endpoint::{ApiWrite, Call, Check, Endpoint, endpoints, path_fits};
+use ai_sandbox_denylist::endpoint::{ApiPattern, ApiWrite, Check, Endpoint, path_fits};
 use ai_sandbox_denylist::gh_commands::{ALLOWED_WRITES, READS, names};
 use ai_sandbox_denylist::harmless_writes::{HARMLESS_WRITES, STORES_NOTHING};
-use ai_sandbox_denylist::{Class, Tool, rules};
+use ai_sandbox_denylist::{Class, Rule, Tool, rules};
 use serde_json::Value;
 
 #[test]
@@ -35,7 +35,9 @@ fn every_gh_command_is_classified() {
     let ruled: BTreeSet<_> = rules()
         .filter(|rule| !matches!(rule.class, Class::RemoteWrite | Class::Policy))
         .flat_map(|rule| rule.triggers)
-        .flat_map(|trigger| trigger.commands)
+        .flat_map(|trigger| trigger.commands())
+        // It is judged by the request that it sends.
+        .chain(&["gh api"])
         .collect();
     for name in &known {
         let is_group = grammars
@@ -52,7 +54,7 @@ fn every_gh_command_is_classified() {
 }
 
 fn refused() -> impl Iterator<Item = &'static Endpoint> {
-    rules().flat_map(endpoints)
+    rules().flat_map(Rule::endpoints)
 }
 
 /// Whether a rule refuses this write whatever its input.
@@ -216,7 +218,7 @@ fn a_new_write_is_never_listed_and_is_refused_where_it_could_administer() {
 fn every_route_is_in_a_rest_description() {
     // An area is there for the routes that no description has.
     let named = refused().filter(|endpoint| !matches!(endpoint.check, Check::Unlisted));
-    let reads = STORES_NOTHING.iter().map(|path| Call::Rest {
+    let reads = STORES_NOTHING.iter().map(|path| ApiPattern::Rest {
         methods: &["POST"],
         path,
     });
@@ -225,7 +227,7 @@ fn every_route_is_in_a_rest_description() {
         .map(|endpoint| endpoint.call)
         .chain(reads)
     {
-        let is_rest = matches!(call, Call::Rest { .. });
+        let is_rest = matches!(call, ApiPattern::Rest { .. });
         assert!(
             !is_rest || rest_writes().any(|write| call.fits(write)),
             "GitHub has no {call:?}"
@@ -247,7 +249,7 @@ fn every_mutation_and_input_field_is_in_the_schema() {
     };
     let mutations = named(types, "Mutation").unwrap();
     for endpoint in refused().chain(HARMLESS_WRITES) {
-        let Call::Mutations(names) = endpoint.call else {
+        let ApiPattern::Mutations(names) = endpoint.call else {
             continue;
         };
         for name in names {

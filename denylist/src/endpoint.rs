@@ -1,18 +1,14 @@
-//! Calls to GitHub's API, as a rule names them.
-
-use crate::harmless_writes::{EVERYDAY_AREAS, HARMLESS_WRITES, STORES_NOTHING};
-use crate::probe::{GhProbe, Probe};
-use crate::{Rule, rules};
+//! Calls to GitHub's API and to a package registry, as a rule names them.
 
 /// A REST route or a GraphQL mutation, and what its input must hold for the call to match.
 #[derive(Clone, Copy, Debug)]
 pub struct Endpoint {
-    pub call: Call,
+    pub call: ApiPattern,
     pub check: Check,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Call {
+pub enum ApiPattern {
     /// `methods` is empty for any write. In `path`, `*` is the rest of a segment, and `**` is any number of them.
     Rest {
         methods: &'static [&'static str],
@@ -52,9 +48,36 @@ pub enum Check {
     ProtectedInPath,
 }
 
+/// A write to an npm registry. Several kinds share a path, and differ in the top-level fields of the body.
+#[derive(Clone, Copy, Debug)]
+pub struct RegistryRoute {
+    /// In the syntax of [`ApiPattern::Rest`].
+    pub path: &'static str,
+    pub with: &'static [&'static str],
+    pub without: &'static [&'static str],
+}
+
+pub(crate) const fn registry(path: &'static str) -> RegistryRoute {
+    RegistryRoute {
+        path,
+        with: &[],
+        without: &[],
+    }
+}
+
+impl RegistryRoute {
+    pub(crate) const fn with(self, with: &'static [&'static str]) -> Self {
+        Self { with, ..self }
+    }
+
+    pub(crate) const fn without(self, without: &'static [&'static str]) -> Self {
+        Self { without, ..self }
+    }
+}
+
 pub(crate) const fn rest(methods: &'static [&'static str], path: &'static str) -> Endpoint {
     Endpoint {
-        call: Call::Rest { methods, path },
+        call: ApiPattern::Rest { methods, path },
         check: Check::Always,
     }
 }
@@ -66,7 +89,7 @@ pub(crate) const fn write(path: &'static str) -> Endpoint {
 
 pub(crate) const fn mutations(names: &'static [&'static str]) -> Endpoint {
     Endpoint {
-        call: Call::Mutations(names),
+        call: ApiPattern::Mutations(names),
         check: Check::Always,
     }
 }
@@ -79,35 +102,18 @@ pub(crate) const fn area(path: &'static str) -> Endpoint {
 /// Every unlisted mutation with one of `subjects` in its name.
 pub(crate) const fn mutations_about(subjects: &'static [&'static str]) -> Endpoint {
     Endpoint {
-        call: Call::MutationsAbout(subjects),
+        call: ApiPattern::MutationsAbout(subjects),
         check: Check::Unlisted,
     }
-}
-
-/// The endpoints that a rule names.
-pub fn endpoints(rule: &Rule) -> impl Iterator<Item = &'static Endpoint> + use<> {
-    rule.triggers
-        .iter()
-        .flat_map(|trigger| match trigger.probe {
-            Some(Probe::Gh(GhProbe::Calls(endpoints))) => endpoints,
-            _ => &[],
-        })
 }
 
 impl Endpoint {
     pub(crate) const fn with(self, check: Check) -> Self {
         Self { check, ..self }
     }
-
-    /// Whether `write` goes to this endpoint. Its input and its branch are for the caller to check.
-    pub fn covers(&self, write: ApiWrite) -> bool {
-        self.call.fits(write)
-            && !write.stores_nothing()
-            && (!matches!(self.check, Check::Unlisted) || write.is_unlisted())
-    }
 }
 
-impl Call {
+impl ApiPattern {
     pub fn fits(self, write: ApiWrite) -> bool {
         match (self, write) {
             (
@@ -153,29 +159,6 @@ impl Check {
             | Self::Protected(field)
             | Self::ProtectedOrAbsent(field) => Some(field),
         }
-    }
-}
-
-impl ApiWrite<'_> {
-    pub fn stores_nothing(self) -> bool {
-        self.is_under(STORES_NOTHING)
-    }
-
-    pub fn is_listed_as_harmless(self) -> bool {
-        self.stores_nothing() || HARMLESS_WRITES.iter().any(|listed| listed.call.fits(self))
-    }
-
-    /// A write that a rule names is left to that rule, so that a policy can allow it by that id.
-    fn is_unlisted(self) -> bool {
-        let names_it =
-            |named: &Endpoint| matches!(named.check, Check::Always) && named.call.fits(self);
-        !self.is_under(EVERYDAY_AREAS)
-            && !self.is_listed_as_harmless()
-            && !rules().flat_map(endpoints).any(names_it)
-    }
-
-    fn is_under(self, patterns: &[&str]) -> bool {
-        matches!(self, Self::Rest { path, .. } if patterns.iter().any(|pattern| path_fits(pattern, path)))
     }
 }
 

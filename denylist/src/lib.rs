@@ -1,5 +1,7 @@
 //! The rules, the tools' grammars and the policy file. Nothing here runs a process.
 
+mod agent;
+mod coverage;
 pub mod endpoint;
 pub mod gh_commands;
 pub mod grammar;
@@ -12,8 +14,11 @@ mod rule;
 mod rules;
 mod scene;
 mod suggest;
+mod tool;
 
-pub use rule::{Action, Class, Condition, Example, Rule, Tool, Trigger, Word};
+pub use agent::Agent;
+pub use rule::{Action, Class, Condition, Rule, Subject, Trigger, Word};
 pub use rules::{GROUPS, find_rule, rules};
-pub use scene::Scene;
+pub use scene::{Example, Scene};
 pub use suggest::nearest;
+pub use tool::{Program, Tool};

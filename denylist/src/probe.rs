@@ -1,13 +1,24 @@
 //! Questions that a rule can ask when the arguments alone do not decide. The shims answer them.
 
-use crate::endpoint::Endpoint;
-
 /// A question about the world. A rule matches if the answer is yes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Probe {
     Git(GitProbe),
     Gh(GhProbe),
     Npm(NpmProbe),
+    /// Is one of these refs a protected branch? The tool's module names the refs, and the engine answers.
+    Protected(Refs),
+}
+
+/// Where a command names the refs that it writes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refs {
+    /// In its refspecs, or in the config that stands in for them.
+    Pushed,
+    /// In this option's value.
+    Option(&'static str),
+    /// It is the head of the pull request that the command names.
+    PullRequestHead,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +31,6 @@ pub enum GitProbe {
     PushDeletes,
     /// Does the remote's config make this push a mirror?
     PushMirrors,
-    PushesProtectedBranch,
     PushesSavedWork,
     /// Does it go to a repository that the policy's `repositories` leaves out?
     PushesUnlisted,
@@ -33,7 +43,7 @@ pub enum GitProbe {
     LosesNamedFiles,
     /// Would it lose uncommitted work, however it reaches it?
     LosesFiles,
-    /// Could it write over an ignored file, or remove one, as a side effect?
+    /// Could it write over or remove, as a side effect, a file that git does not check, such as an ignored one?
     LosesIgnoredFiles,
     /// Could the stash that it makes miss an edit to an assume-unchanged file?
     LosesHiddenEdits,
@@ -69,18 +79,10 @@ pub enum GitProbe {
     ShowsCredential,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GhProbe {
-    /// Does this `gh api` call one of these?
-    Calls(&'static [Endpoint]),
-    /// Does this `gh api` change anything?
-    ApiWrites,
     /// Does it write to a repository that the policy's `repositories` leaves out?
     WritesUnlisted,
-    /// Is this option's value a protected branch?
-    NamesProtectedBranch(&'static str),
-    /// Is the head of the pull request that it names a protected branch?
-    HeadIsProtected,
     /// Was it started by something other than git, or another known consumer of credentials?
     ShowsCredential,
 }

@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Scene;
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Endpoint, RegistryRoute};
 use crate::probe::{GhProbe, GitProbe, Probe};
+use crate::{Example, Tool};
 
 /// One kind of harm, the commands that do it, and what to tell whoever tried.
 #[derive(Debug)]
@@ -28,12 +28,26 @@ pub struct Rule {
 /// One way to do a rule's harm.
 #[derive(Clone, Copy, Debug)]
 pub struct Trigger {
-    /// Canonical commands, such as `git stash drop`.
-    pub commands: &'static [&'static str],
-    /// All must hold.
+    pub subject: Subject,
+    /// Tests on a command's arguments. All must hold.
     pub when: &'static [Condition<'static>],
     /// Asked last, when the arguments alone do not decide.
     pub probe: Option<Probe>,
+}
+
+/// The operations that a trigger is tried on.
+#[derive(Clone, Copy, Debug)]
+pub enum Subject {
+    /// Canonical commands, such as `git stash drop`.
+    Commands(&'static [&'static str]),
+    /// A pushed update of a protected branch.
+    ProtectedRef,
+    /// A request to one of these endpoints of GitHub's API.
+    GitHub(&'static [Endpoint]),
+    /// Any request to GitHub's API that changes something.
+    GitHubWrite,
+    /// A request to one of these routes of an npm registry.
+    Registry(&'static [RegistryRoute]),
 }
 
 /// A test on parsed arguments. Options go by [`Opt::name`](crate::grammar::Opt::name).
@@ -67,13 +81,6 @@ pub enum Word<'a> {
     Regex(&'a regex::bytes::Regex),
 }
 
-/// A command line that documents a rule and is run as a test.
-#[derive(Debug)]
-pub struct Example {
-    pub command: &'static str,
-    pub scene: Scene,
-}
-
 /// What happens to a command that a rule matches. Ordered, so that the strictest match wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -105,12 +112,22 @@ pub enum Class {
     Policy,
 }
 
-/// A tool with a grammar of its own. `npx` is a way to spell `npm exec`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tool {
-    Git,
-    Gh,
-    Npm,
+impl Rule {
+    /// The endpoints of GitHub's API that it names.
+    pub fn endpoints(&self) -> impl Iterator<Item = &'static Endpoint> + use<> {
+        self.triggers
+            .iter()
+            .flat_map(|trigger| match trigger.subject {
+                Subject::GitHub(endpoints) => endpoints,
+                _ => &[],
+            })
+    }
+
+    /// Whether a scratch repository is exempt from this rule, when `tool` runs there. Only git acts on a
+    /// local repository, and credentials and the gate itself matter wherever a command runs.
+    pub fn yields_to_scratch(&self, tool: Tool) -> bool {
+        tool == Tool::Git && !matches!(self.class, Class::Credentials | Class::Guard)
+    }
 }
 
 impl Trigger {
@@ -119,11 +136,23 @@ impl Trigger {
     /// Stands for a gh command that no grammar has: an extension, or a newer command.
     pub const GH_UNKNOWN: &str = "gh <unknown>";
 
-    pub(crate) const fn on(commands: &'static [&'static str]) -> Self {
+    pub(crate) const fn of(subject: Subject) -> Self {
         Self {
-            commands,
+            subject,
             when: &[],
             probe: None,
+        }
+    }
+
+    pub(crate) const fn on(commands: &'static [&'static str]) -> Self {
+        Self::of(Subject::Commands(commands))
+    }
+
+    /// The commands that it is tried on; none, if its subject is a request.
+    pub fn commands(&self) -> &'static [&'static str] {
+        match self.subject {
+            Subject::Commands(commands) => commands,
+            _ => &[],
         }
     }
 
@@ -132,7 +161,7 @@ impl Trigger {
     }
 
     pub(crate) const fn api(endpoints: &'static [Endpoint]) -> Self {
-        Self::on(&["gh api"]).ask_gh(GhProbe::Calls(endpoints))
+        Self::of(Subject::GitHub(endpoints))
     }
 
     pub(crate) const fn ask_gh(self, probe: GhProbe) -> Self {
@@ -225,27 +254,6 @@ impl Class {
     }
 }
 
-impl Tool {
-    pub const ALL: [Self; 3] = [Self::Git, Self::Gh, Self::Npm];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Git => "git",
-            Self::Gh => "gh",
-            Self::Npm => "npm",
-        }
-    }
-
-    /// Splits `git stash drop` into the tool and `stash drop`.
-    pub fn split(command: &str) -> Option<(Self, &str)> {
-        let (name, rest) = command.split_once(' ').unwrap_or((command, ""));
-        Some((
-            Self::ALL.into_iter().find(|tool| tool.name() == name)?,
-            rest,
-        ))
-    }
-}
-
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
@@ -255,14 +263,5 @@ impl fmt::Display for Action {
 impl fmt::Display for Class {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
-    }
-}
-
-impl fmt::Display for Example {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.scene.says {
-            "" => f.write_str(self.command),
-            says => write!(f, "{}    # {says}", self.command),
-        }
     }
 }

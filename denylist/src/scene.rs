@@ -1,6 +1,22 @@
-//! The states that rules' examples are told in.
+//! The examples of rules, and the states of a repository in which they are run.
 
-use crate::Example;
+use std::fmt;
+
+/// A command line that documents a rule and is run as a test.
+#[derive(Debug)]
+pub struct Example {
+    pub command: &'static str,
+    pub scene: Scene,
+}
+
+impl fmt::Display for Example {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.scene.says {
+            "" => f.write_str(self.command),
+            says => write!(f, "{}    # {says}", self.command),
+        }
+    }
+}
 
 /// A state of the example repository, which starts as a clean clone of `origin` on the branch
 /// `feature`, tracking `README.md` and `src/app.txt`.

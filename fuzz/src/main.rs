@@ -7,9 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_shims::gate::Program;
-use ai_sandbox_shims::{Call, Purpose, judge, parsers, text, validate};
+use ai_sandbox_gate::text;
+use ai_sandbox_shims::{Call, Purpose, judge, parsers, validate};
 
 static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").unwrap_or_default());
 

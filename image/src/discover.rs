@@ -6,21 +6,23 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_shims::gate::{Program, Shim};
+use ai_sandbox_denylist::Program;
+use ai_sandbox_gate::Shim;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::install::{GATE, stub};
+use crate::layout::GATE;
+use crate::stub;
 use crate::tools::{is_executable, on_path};
 
 const NOT_FILES: &[&str] = &["/proc", "/sys", "/dev", GATE];
-/// Searched even if they are mounts of their own. Any other mount is someone's data.
+/// The roots of the search, even if they are separate mounts. Other mounts hold data, and are skipped.
 const SYSTEM: &[&str] = &["/", "/usr", "/usr/local", "/opt", "/home", "/root"];
 
 /// A real program that no shim stands in front of.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ungated {
     pub program: Program,
-    /// Canonical. For npm and npx it is the script in npm's package.
+    /// The canonical path. For npm and npx it is the script in npm's package.
     pub file: PathBuf,
 }
 
@@ -31,7 +33,25 @@ pub(crate) struct Found {
     pub npm_links: BTreeSet<(PathBuf, PathBuf)>,
 }
 
-/// A wrapper script is no copy: it reaches a real program, which is found in its turn.
+/// The kind of file that a real program is. The search takes any other file of that name for a wrapper.
+#[derive(Clone, Copy, PartialEq)]
+enum Packaging {
+    /// An ELF binary. A program that is a script needs a variant of its own, or it is never found.
+    Native,
+    /// An entry script in npm's own package.
+    NpmScript,
+}
+
+impl Packaging {
+    fn of(program: Program) -> Self {
+        match program {
+            Program::Git | Program::Gh => Self::Native,
+            Program::Npm | Program::Npx => Self::NpmScript,
+        }
+    }
+}
+
+/// Searches the image. Wrapper scripts are left out, because the real programs that they call are found too.
 pub(crate) fn search() -> Found {
     let device = |path: &Path| fs::metadata(path).map(|found| found.dev()).ok();
     let is_own_mount = |root: &&Path| {
@@ -66,14 +86,15 @@ pub(crate) fn search() -> Found {
         let (Some(program), Ok(file)) = (program_named(&path), fs::canonicalize(&path)) else {
             continue;
         };
-        let is_npm = matches!(program, Program::Npm | Program::Npx);
-        if !(if is_npm {
-            is_npm_script(&file)
-        } else {
-            is_native(&file, program)
-        }) {
+        let packaging = Packaging::of(program);
+        let is_real = match packaging {
+            Packaging::Native => is_native(&file, program),
+            Packaging::NpmScript => is_npm_script(&file),
+        };
+        if !is_real {
             continue;
         }
+        let is_npm = packaging == Packaging::NpmScript;
         let place = path
             .parent()
             .and_then(|folder| fs::canonicalize(folder).ok())
@@ -122,7 +143,7 @@ fn is_npm_script(file: &Path) -> bool {
         && name().is_some_and(|name| name == "npm")
 }
 
-/// A version manager's one binary, linked under each tool's name, has another name of its own.
+/// Whether the file is the program's own ELF binary. The name rules out a version manager's multicall binary.
 fn is_native(file: &Path, program: Program) -> bool {
     let mut magic = [0; 4];
     let is_elf = is_executable(file)

@@ -2,8 +2,9 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_shims::gate::GateError;
-use ai_sandbox_shims::text::{line, word};
+use ai_sandbox_codegen::agents::Unmergeable;
+use ai_sandbox_gate::GateError;
+use ai_sandbox_gate::text::{line, word};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -43,7 +44,7 @@ pub enum Error {
 }
 
 /// Says what was being done to which file.
-pub(crate) trait At<T> {
+pub trait At<T> {
     fn at(self, doing: &'static str, path: &Path) -> Result<T, Error>;
 }
 
@@ -54,5 +55,12 @@ impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
             path: path.to_owned(),
             source: source.into(),
         })
+    }
+}
+
+impl From<Unmergeable> for Error {
+    fn from(Unmergeable { path, why }: Unmergeable) -> Self {
+        let path = path.into();
+        Self::Unmergeable { path, why }
     }
 }

@@ -9,13 +9,13 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, io, iter};
 
+use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::{self, Policy};
-use ai_sandbox_shims::gate::{BIN, BINARY, GateError, POLICY, Program, SLOTS, Shim};
-use ai_sandbox_shims::host::folder;
+use ai_sandbox_gate::host::folder;
+use ai_sandbox_gate::{BIN, BINARY, GateError, POLICY, SLOTS, Shim};
 
 use crate::error::{At, Error};
-use crate::install::GATE;
-use crate::layout::{add_mirror, add_shim, link};
+use crate::layout::{GATE, add_mirror, add_shim, link};
 use crate::own_binary;
 use crate::tools::{RealTool, is_executable, is_wrapper, on_path, search_path, shim_on_path};
 
@@ -39,7 +39,7 @@ struct Recipe {
     tools: Vec<RealTool>,
 }
 
-/// Becomes `command`, behind the gate.
+/// Replaces this process with `command`, behind the gate.
 pub fn exec(gate: &Gate, command: &OsStr, args: &[OsString]) -> Result<Infallible, Error> {
     let environment = gate.environment()?;
     let program = Program::ALL
@@ -59,7 +59,7 @@ impl Gate {
         Self::open_in(policy_file, places())
     }
 
-    /// The same, with a new gate going into `folder`.
+    /// Like [`Gate::open`], but a new gate is created in `folder`.
     pub fn temporary(policy_file: Option<&Path>, folder: &Path) -> Result<Self, Error> {
         Self::open_in(policy_file, vec![folder.join("gates")])
     }
@@ -75,7 +75,7 @@ impl Gate {
             {
                 return Err(Error::AnotherPolicy(file.to_owned()));
             }
-            // A tool that has come since gets a gate of its own, under the same policy.
+            // A tool that was installed since gets a gate of its own, under the same policy.
             programs.retain(|program| !gate.covers(*program));
             if programs.is_empty() {
                 return Ok(gate);
@@ -129,7 +129,7 @@ impl Gate {
         load_policy(&fs::read_link(&file).unwrap_or(file))
     }
 
-    /// `None` if the tool is not installed.
+    /// The program's shim, or `None` if it is not installed.
     pub fn shim(&self, program: Program) -> Option<Shim> {
         let own = self.root.join(BIN).join(program.name());
         iter::once(own)
@@ -203,7 +203,7 @@ impl Recipe {
         })
     }
 
-    /// A gate is named after its recipe, so a new tool, policy or binary gets a new one,
+    /// Finds or builds the gate. It is named by a hash of its inputs, so a new tool, policy or binary gets a new one,
     /// and commands that run behind the old one keep it.
     fn provide(&self, place: &Path) -> Result<Gate, Error> {
         claim(place)?;
@@ -226,7 +226,7 @@ impl Recipe {
         Ok(Gate { root })
     }
 
-    /// A shell skips a shim that it cannot run, and would go on to the real tool.
+    /// Checks that the shims can run. A shell skips a shim that it cannot run, and would go on to the real tool.
     fn is_intact(&self, root: &Path) -> bool {
         let works = |path: PathBuf| {
             is_executable(&path) && Shim::at(&path).is_some_and(|shim| shim.real_programs().is_ok())

@@ -4,20 +4,20 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_codegen::agents::Configs;
+use ai_sandbox_codegen::agents::{ConfigFile, Configs};
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_shims::gate::{BINARY, Shim};
-use ai_sandbox_shims::text::{some_of, word};
-use ai_sandbox_shims::{DashedForm, PUSH_HELPER, dashed_form, grammars};
+use ai_sandbox_engine::grammars;
+use ai_sandbox_gate::text::{some_of, word};
+use ai_sandbox_gate::{BINARY, Shim};
+use ai_sandbox_shims::{DashedForm, PUSH_HELPER, dashed_form};
 use rustix::fs::{Access, access};
 
 use crate::discover;
 use crate::error::{At, Error};
-use crate::install::agents::Config;
+use crate::install::POLICY_FILE;
 use crate::install::plan::is_ungated;
-use crate::install::record::{Place, Record, Tool, slot};
-use crate::install::{GATE, POLICY_FILE};
-use crate::layout::link;
+use crate::install::record::{GatedTool, Place, Record, slot};
+use crate::layout::{GATE, link};
 use crate::tools::{ExecPath, is_executable};
 
 /// One property of an installation, and each way in which it does not hold.
@@ -41,7 +41,7 @@ impl Installation {
 
     /// A shim for each copy of each tool, by the place that people would run.
     pub fn shims(&self) -> Vec<Shim> {
-        let by_name = |tool: &Tool| {
+        let by_name = |tool: &GatedTool| {
             let mut named = tool
                 .places
                 .iter()
@@ -124,7 +124,7 @@ impl Installation {
             .iter()
             .enumerate()
             .filter_map(|(number, tool)| Some((slot(number), tool, tool.exec_path.as_ref()?)));
-        let fault = |(mirror, tool, directory): (PathBuf, &Tool, &PathBuf)| {
+        let fault = |(mirror, tool, directory): (PathBuf, &GatedTool, &PathBuf)| {
             let entries = ExecPath::list(directory.clone())
                 .ok()
                 .filter(|_| tool.real(&tool.main).exists())?
@@ -146,7 +146,7 @@ impl Installation {
         gits.filter_map(fault).collect()
     }
 
-    /// Whoever can write a folder can replace what is in it, unless it is sticky.
+    /// A fault for each writable part of the gate. A writable folder counts too, unless it is sticky.
     fn writable(&self) -> Vec<String> {
         let user = rustix::process::geteuid();
         let is_changeable = |path: &Path| {
@@ -182,7 +182,7 @@ impl Installation {
 
     fn stale_configs(&self, policy: &Policy) -> Vec<String> {
         let ours = Configs::new(policy, grammars);
-        let is_current = |config: &&Config| {
+        let is_current = |config: &&ConfigFile| {
             let present = fs::read_to_string(config.path).unwrap_or_default();
             config
                 .text(&present, &ours)
@@ -192,7 +192,7 @@ impl Installation {
             .0
             .files
             .iter()
-            .filter_map(|file| Config::at(&file.path))
+            .filter_map(|file| ConfigFile::at(&file.path))
             .filter(|config| !is_current(config));
         stale
             .map(|config| {

@@ -1,15 +1,18 @@
-//! Writes the slots of a gate directory, in the format that `ai_sandbox_shims::gate` describes.
+//! Writes the slots of a gate directory, in the format that `ai_sandbox_gate` describes.
 
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_shims::gate::{self, CORE_GIT, SHIM_TARGET};
+use ai_sandbox_gate::{CORE_GIT, SHIM_TARGET, write_record};
 use ai_sandbox_shims::{DashedForm, PUSH_HELPER, dashed_form};
 
 use crate::error::{At, Error};
 use crate::tools::ExecPath;
+
+/// The directory of the gate that `install` makes.
+pub(crate) const GATE: &str = "/usr/local/lib/ai-sandbox";
 
 pub(crate) fn link(target: impl AsRef<Path>, path: &Path) -> Result<(), Error> {
     symlink(target, path).at("create", path)
@@ -18,7 +21,7 @@ pub(crate) fn link(target: impl AsRef<Path>, path: &Path) -> Result<(), Error> {
 /// Adds a shim that stands for the first of `programs`.
 pub(crate) fn add_shim(slot: &Path, name: &OsStr, programs: &[PathBuf]) -> Result<(), Error> {
     fs::create_dir_all(slot).at("create", slot)?;
-    gate::write_record(slot, name, programs).at("write in", slot)?;
+    write_record(slot, name, programs).at("write in", slot)?;
     link(SHIM_TARGET, &slot.join(name))
 }
 
@@ -36,7 +39,7 @@ pub(crate) fn add_mirror(
     } else {
         git.to_owned()
     };
-    gate::write_record(slot, CORE_GIT.as_ref(), &[core]).at("write in", slot)?;
+    write_record(slot, CORE_GIT.as_ref(), &[core]).at("write in", slot)?;
     link(SHIM_TARGET, &slot.join(PUSH_HELPER))?;
     for name in exec_path.entries.iter().filter(|entry| *entry != "git") {
         match dashed_form(name) {

@@ -6,13 +6,13 @@ mod error;
 mod exec;
 mod health;
 mod install;
-pub mod launch;
 mod layout;
+mod stub;
 mod tools;
 
 pub use binary::{note_started_as, own_binary};
-pub use error::Error;
+pub use error::{At, Error};
 pub use exec::{Gate, exec, load_policy};
 pub use health::{Check, Installation, bare_exec_path};
-pub use install::agents::Agent;
-pub use install::{Plan, uninstall};
+pub use install::{POLICY_FILE, Plan, uninstall};
+pub use tools::on_path;

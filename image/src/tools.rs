@@ -1,17 +1,19 @@
 //! Finds the real tools.
 
+use std::env;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, io};
 
-use ai_sandbox_shims::gate::{Program, Shim};
-pub(crate) use ai_sandbox_shims::host::is_executable;
+use ai_sandbox_denylist::Program;
+use ai_sandbox_gate::Shim;
 
 use crate::error::{At, Error};
+
+pub(crate) use ai_sandbox_gate::host::is_executable;
 
 /// What a shell searches when PATH is not set.
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -22,7 +24,7 @@ pub(crate) struct RealTool {
     pub name: &'static str,
     /// The first on the PATH and, while that may be a wrapper, those after it.
     pub programs: Vec<PathBuf>,
-    /// git only.
+    /// The exec-path, if this is a git.
     pub exec_path: Option<ExecPath>,
 }
 
@@ -30,7 +32,7 @@ pub(crate) struct RealTool {
 #[derive(Debug, Hash)]
 pub(crate) struct ExecPath {
     pub directory: PathBuf,
-    /// Sorted.
+    /// The names in the directory, sorted.
     pub entries: Vec<OsString>,
 }
 
@@ -39,7 +41,7 @@ pub(crate) fn search_path() -> OsString {
 }
 
 /// Every executable of this name on the PATH, in order.
-pub(crate) fn on_path(name: &str) -> Vec<PathBuf> {
+pub fn on_path(name: &str) -> Vec<PathBuf> {
     let candidates = env::split_paths(&search_path())
         .map(|directory| directory.join(name))
         .collect::<Vec<_>>();
@@ -59,7 +61,7 @@ pub(crate) fn shim_on_path() -> Option<Shim> {
 }
 
 impl RealTool {
-    /// `None` if the tool is not installed.
+    /// Finds a program on the PATH, or returns `None` if it is not installed.
     pub fn find(program: Program) -> Result<Option<Self>, Error> {
         let mut programs = on_path(program.name());
         let Some(first) = programs.first() else {
@@ -104,7 +106,7 @@ impl ExecPath {
         Self::list(OsString::from_vec(output.stdout).into())
     }
 
-    /// Hidden entries are left out: they are where an install keeps the real programs.
+    /// Lists an exec-path. Hidden entries are left out: they are where an install keeps the real programs.
     pub fn list(directory: PathBuf) -> Result<Self, Error> {
         // A git that was copied into an image by itself has no exec-path, and its builtins still work.
         let mut entries: Vec<OsString> = match fs::read_dir(&directory) {
@@ -119,12 +121,12 @@ impl ExecPath {
     }
 }
 
-/// Two files of one size are taken for the same git.
+/// A file's size. Two files of one size are taken for the same git.
 pub(crate) fn size(path: &Path) -> Option<u64> {
     fs::metadata(path).ok().map(|metadata| metadata.len())
 }
 
-/// A script, other than npm's own.
+/// Whether the file is a script, other than npm's own.
 pub(crate) fn is_wrapper(path: &Path) -> bool {
     is_script(path)
         && !fs::canonicalize(path).is_ok_and(|path| path.extension() == Some("js".as_ref()))

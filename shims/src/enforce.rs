@@ -1,22 +1,24 @@
 //! Acts on a verdict: refuses, or saves and warns.
 
-use ai_sandbox_denylist::policy::{Mode, Policy};
+use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Class};
+use ai_sandbox_engine::Verdict;
+use ai_sandbox_gate::BINARY;
 
-use crate::gate::BINARY;
+use crate::call::Call;
+use crate::finding::{Finding, Note};
 use crate::git::loss::MOVE_REPOSITORY;
 use crate::git::repo::Repo;
-use crate::judge::Call;
+use crate::git::scratch;
 use crate::log;
+use crate::output::{EXIT_REFUSED, say};
 use crate::saved::{self, SaveError};
-use crate::shim::{EXIT_REFUSED, say};
-use crate::verdict::{Finding, Note, Verdict};
 
 /// `Ok` if the command may run, and else the status to exit with.
 pub(crate) fn enforce(
     call: Call,
     policy: &Policy,
-    verdict: Verdict,
+    verdict: &Verdict,
     repo: Option<&Repo>,
 ) -> Result<(), u8> {
     let report = |finding: &Finding| {
@@ -28,26 +30,28 @@ pub(crate) fn enforce(
             Ok(())
         }
     };
-    if let Some(refusal) = verdict
-        .deciding()
-        .filter(|finding| finding.action == Action::Block)
-    {
-        return report(refusal);
+    if let Some(refusal) = verdict.refusal() {
+        let mut finding = Finding::of(refusal);
+        if finding.note == Note::Policy
+            && refusal.matched.yields_to_scratch()
+            && repo.is_some_and(|repo| scratch::might_help(policy, repo))
+        {
+            finding.note = Note::PolicyInTemporaryFolder;
+        }
+        return report(&finding);
     }
-    if let Some(rejection) = verdict.rejection.filter(|_| policy.mode == Mode::Enforce) {
+    if let Some(rejection) = &verdict.rejection {
         say(rejection.said.strip_suffix('\n').unwrap_or(&rejection.said));
         return Err(rejection.status);
     }
-    let quiet = verdict
-        .precautions
-        .into_iter()
-        .map(|finding| (finding, true));
-    for (finding, is_quiet) in
-        quiet.chain(verdict.findings.into_iter().map(|finding| (finding, false)))
+    let quiet = verdict.precautions.iter().map(|decision| (decision, true));
+    for (decision, is_quiet) in
+        quiet.chain(verdict.decisions.iter().map(|decision| (decision, false)))
     {
-        let Some(loss) = finding
-            .loss
-            .as_ref()
+        let finding = Finding::of(decision);
+        let Some(loss) = decision
+            .matched
+            .loss()
             .filter(|_| finding.action == Action::Save)
         else {
             report(&finding)?;
@@ -96,7 +100,6 @@ pub fn refuse_to_drop_saves(ids: &[String], policy: &Policy) -> u8 {
             .to_owned(),
         instead: "leave it, or ask the user to drop it from outside the gate".into(),
         note: Note::Policy,
-        loss: None,
     };
     let args: Vec<_> = ["saved", "drop"]
         .into_iter()

@@ -4,15 +4,16 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 
+use ai_sandbox_engine::Unknown;
+use ai_sandbox_gate::text::word;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{FileType, MemfdFlags};
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
 use rustix::pipe::SpliceFlags;
-
-use crate::text::word;
 
 /// In bytes. A verdict that depends on more than this is a refusal.
 pub(crate) const MAX_INPUT: usize = 32 << 20;
@@ -27,6 +28,12 @@ pub(crate) enum InputError {
     TooLarge,
     #[error("{} is not a regular file, and could be read only once; use a file or stdin", word(.0))]
     ReadOnce(PathBuf),
+}
+
+impl From<InputError> for Unknown {
+    fn from(error: InputError) -> Self {
+        Self::Input(Rc::new(error))
+    }
 }
 
 /// The contents of a file that a command names, where `-` is stdin.

@@ -10,14 +10,14 @@ use std::{env, thread};
 
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Class};
+use ai_sandbox_gate::host::folder;
+use ai_sandbox_gate::text::{line, word};
 use rustix::fs::OFlags;
 use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
-use crate::host::folder;
+use crate::finding::Finding;
 use crate::redact;
-use crate::text::{line, word};
-use crate::verdict::Finding;
 
 const FORMAT: u32 = 1;
 /// In bytes. A full log becomes `NAME.1`, in place of the one before.

@@ -1,5 +1,4 @@
-//! An operator's `[[deny]]` rules. Each `command` is read by its tool's own parser, and becomes
-//! conditions for the matcher that the built-in rules use.
+//! An operator's `[[deny]]` rules. Each `command` is read by its tool's own parser.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -7,26 +6,24 @@ use std::ffi::OsString;
 use ai_sandbox_denylist::policy::{
     CommandProblem, Flaw, Hint, OwnRule, Policy, PolicyError, Problem,
 };
-use ai_sandbox_denylist::{Condition, Tool, Word, nearest};
+use ai_sandbox_denylist::{Program, Tool, nearest};
+use ai_sandbox_engine::{Invocation, Template, grammars};
 
-use crate::gate::Program;
-use crate::invocation::Invocation;
-use crate::tables::grammars;
 use crate::{gh, git, npm};
-
-/// One reading of a rule's `command`. Versions differ: npm's `run` was once `run-script`.
-pub(crate) struct Template<'a> {
-    pub rule: &'a OwnRule,
-    pub invocation: Invocation,
-}
 
 /// Checks all that can be wrong with a policy's own rules, regexes too.
 pub fn validate(policy: &Policy) -> Result<(), PolicyError> {
     for rule in &policy.own_rules {
         let readings = readings(rule)?;
         rule.check_regex()?;
-        // Every rule should match its own `command`.
-        if !readings.iter().any(|reading| covers(reading, reading)) {
+        let matches_itself = |reading: &Invocation| {
+            Template {
+                rule,
+                invocation: reading.clone(),
+            }
+            .matches_itself()
+        };
+        if !readings.iter().any(matches_itself) {
             let why = Flaw::Form("it turns an option both on and off");
             return Err(rule.command.error(Problem::NeverMatches {
                 key: "command",
@@ -99,49 +96,6 @@ pub(crate) fn templates(policy: &Policy, tool: Tool) -> Result<Vec<Template<'_>>
     Ok(templates)
 }
 
-impl Template<'_> {
-    pub fn matches(&self, invocation: &Invocation) -> Result<bool, PolicyError> {
-        Ok(covers(&self.invocation, invocation)
-            && self.rule.regex()?.is_none_or(|regex| {
-                invocation.meets(&[Condition::AnyArgument(Word::Regex(&regex))])
-            }))
-    }
-}
-
-/// Whether `invocation` has all that `pattern` has. A group, such as `gh release`, covers the commands in it.
-fn covers(pattern: &Invocation, invocation: &Invocation) -> bool {
-    let below = invocation.command.strip_prefix(pattern.command);
-    if !below.is_some_and(|below| below.is_empty() || below.starts_with(' ')) {
-        return false;
-    }
-    let has_options = pattern
-        .options
-        .iter()
-        .all(|given| match (&given.value, given.on) {
-            (Some(value), _) => invocation.meets(&[Condition::Value(
-                given.name,
-                Word::OneOf(&[&value.to_string_lossy()]),
-            )]),
-            (None, true) => invocation.meets(&[Condition::On(&[given.name])]),
-            (None, false) => invocation.meets(&[Condition::Off(given.name)]),
-        });
-    // For a command with no option table, an option is an operand, and may stand anywhere.
-    let has_operands = pattern
-        .operands
-        .iter()
-        .map(|operand| operand.to_string_lossy())
-        .enumerate()
-        .all(|(at, operand)| {
-            let word = Word::OneOf(&[&operand]);
-            invocation.meets(&[if operand.starts_with('-') {
-                Condition::AnyOperand(word)
-            } else {
-                Condition::Operand(at, word)
-            }])
-        });
-    has_options && has_operands
-}
-
 fn read(words: &[String]) -> Result<Vec<Invocation>, CommandProblem> {
     let program = words.first().and_then(|name| {
         Program::ALL
@@ -151,38 +105,15 @@ fn read(words: &[String]) -> Result<Vec<Invocation>, CommandProblem> {
     let (Some(program), [_, rest @ ..]) = (program, words) else {
         return Err(CommandProblem::NoTool);
     };
+    let (tool, [name, ..]) = (program.tool(), rest) else {
+        return Err(CommandProblem::NoCommand(program.name()));
+    };
     let args: Vec<OsString> = rest.iter().map(Into::into).collect();
-    let (tool, readings, has_unknown_option) = match (program, rest) {
-        (_, []) => return Err(CommandProblem::NoCommand(program.name())),
-        (Program::Git, [option, ..]) if option.starts_with('-') => {
-            return Err(CommandProblem::NoCommand("git"));
-        }
-        (Program::Git, [name, ..]) => {
-            let readings = git::parse::read(name, &args[1..]).unwrap_or_default();
-            (Tool::Git, readings.invocations, readings.is_guessed)
-        }
-        (Program::Gh, _) => {
-            let readings = gh::parse::read(&args).unwrap_or_default();
-            (Tool::Gh, readings.invocations, readings.is_guessed)
-        }
-        _ => {
-            let is_unknown = |word: &String| {
-                let alone = std::slice::from_ref(word);
-                word.starts_with('-')
-                    && word != "--"
-                    && grammars(Tool::Npm).iter().all(|grammar| {
-                        npm::parse::options_and_operands(grammar, alone)
-                            .options
-                            .is_empty()
-                    })
-            };
-            (
-                Tool::Npm,
-                npm::readings(program, rest),
-                program == Program::Npm
-                    && rest.iter().take_while(|word| *word != "--").any(is_unknown),
-            )
-        }
+    let readings = match tool {
+        Tool::Git if name.starts_with('-') => return Err(CommandProblem::NoCommand("git")),
+        Tool::Git => git::parse::read(name, &args[1..]).unwrap_or_default(),
+        Tool::Gh => gh::parse::read(&args).unwrap_or_default(),
+        Tool::Npm => npm::rule_readings(program, rest),
     };
     // git reads a mistyped subcommand as an operand.
     let is_mistyped = |reading: &Invocation| {
@@ -191,14 +122,13 @@ fn read(words: &[String]) -> Result<Vec<Invocation>, CommandProblem> {
             .any(|grammar| grammar.subcommands(reading.command).next().is_some());
         has_subcommands && reading.command != "config" && !reading.operands.is_empty()
     };
-    if has_unknown_option {
+    if readings.is_guessed {
         return Err(CommandProblem::UnknownOption(tool));
     }
-    // No rule is tried on an npm command that only asks for help.
-    let asks_for_usage = |reading: &Invocation| tool == Tool::Npm && reading.on("usage");
     let readings: Vec<_> = readings
+        .invocations
         .into_iter()
-        .filter(|reading| !is_mistyped(reading) && !asks_for_usage(reading))
+        .filter(|reading| !is_mistyped(reading))
         .collect();
     if readings.is_empty() {
         return Err(why_unread(tool, rest));
@@ -234,11 +164,10 @@ fn why_unread(tool: Tool, words: &[String]) -> CommandProblem {
     if let Some(nearest) = unknown.find_map(|start| nearest(&start, names.iter().copied())) {
         return CommandProblem::Misspelled { tool, nearest };
     }
-    let hint = match tool {
-        _ if !known.is_empty() => Hint::Choices(below.into_iter().collect()),
-        Tool::Git => Hint::ListedBy("git help --all"),
-        Tool::Gh => Hint::ListedBy("gh help"),
-        Tool::Npm => Hint::ListedBy("npm help"),
+    let hint = if known.is_empty() {
+        Hint::ListedBy(tool.help())
+    } else {
+        Hint::Choices(below.into_iter().collect())
     };
     CommandProblem::Unknown { tool, hint }
 }

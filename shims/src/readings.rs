@@ -4,9 +4,7 @@
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::Grammar;
-
-use crate::invocation::Invocation;
-use crate::tables::grammars;
+use ai_sandbox_engine::{Invocation, Unknown, grammars};
 
 /// Each unknown option doubles the readings, so there is a limit.
 pub(crate) const MAX_UNKNOWN_OPTIONS: u32 = 8;
@@ -19,10 +17,6 @@ pub(crate) enum Stop {
     UnknownCommand,
     UnknownOption,
 }
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("it has more than {MAX_UNKNOWN_OPTIONS} options that no supported version knows")]
-pub struct TooManyUnknown;
 
 /// Tells a parser what to assume of each option that its grammar lacks.
 pub(crate) struct Guesses {
@@ -55,9 +49,9 @@ pub(crate) struct Readings {
 pub(crate) fn read(
     tool: Tool,
     parse: impl Fn(&'static Grammar, &mut Guesses) -> Result<Invocation, Stop>,
-) -> Result<Readings, TooManyUnknown> {
+) -> Result<Readings, Unknown> {
     let mut readings = Readings::default();
-    let mut puzzled = Vec::new();
+    let mut lacking_an_option = Vec::new();
     let mut understood = false;
     for grammar in grammars(tool) {
         match parse(
@@ -73,12 +67,12 @@ pub(crate) fn read(
             }
             Err(Stop::Usage) => understood = true,
             Err(Stop::UnknownCommand) => readings.unknown_to += 1,
-            Err(Stop::UnknownOption) => puzzled.push(grammar),
+            Err(Stop::UnknownOption) => lacking_an_option.push(grammar),
         }
     }
     // A version that lacks an option known to another simply fails. Only if none knows it
     // might the installed tool be one that we have no table for.
-    if let Some(grammar) = puzzled.last().filter(|_| !understood) {
+    if let Some(grammar) = lacking_an_option.last().filter(|_| !understood) {
         readings.is_guessed = true;
         let (mut valued, mut unknown) = (0, 0);
         while valued < 1 << unknown {
@@ -91,7 +85,9 @@ pub(crate) fn read(
             }
             unknown = unknown.max(guesses.asked);
             if unknown > MAX_UNKNOWN_OPTIONS {
-                return Err(TooManyUnknown);
+                return Err(Unknown::Unknowable(
+                    "it has more than 8 options that no supported version knows",
+                ));
             }
             valued += 1;
         }

@@ -4,10 +4,9 @@ use std::ffi::OsString;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::known::SECRET_BEARING_RULES;
-
-use crate::mask::{MASK, names_a_secret};
-use crate::tables::grammars;
-use crate::text::line;
+use ai_sandbox_engine::grammars;
+use ai_sandbox_gate::mask::{MASK, names_a_secret};
+use ai_sandbox_gate::text::line;
 
 pub(crate) fn arguments(args: &[OsString], rule: &str) -> Vec<String> {
     let args: Vec<String> = args.iter().map(line).collect();

@@ -2,21 +2,19 @@
 
 use std::convert::Infallible;
 use std::ffi::{CString, OsStr, OsString};
-use std::fmt::Display;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{env, iter, process};
+use std::{env, io, iter, process};
 
+use ai_sandbox_denylist::Program;
+use ai_sandbox_gate::{GateError, Shim};
+
+use crate::call::{Call, Purpose};
 use crate::enforce::enforce;
-use crate::gate::{GateError, Program, Shim};
 use crate::git::push::helper;
-use crate::judge::{Call, Purpose, hear};
-
-pub const EXIT_REFUSED: u8 = 126;
-/// The gate or the policy is broken.
-pub const EXIT_BROKEN: u8 = 125;
+use crate::judge::{Judgement, judgement};
+use crate::output::{EXIT_BROKEN, say};
 
 /// Makes the npm shim end where it would start npm, for a script that then loads npm itself.
 pub const VERDICT_ONLY: &str = "AI_SANDBOX_VERDICT_ONLY";
@@ -51,17 +49,21 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
         gate: Some(shim.gate()),
         purpose: Purpose::Run,
     };
-    let mut hearing = hear(call, &policy)?;
-    if let Err(status) = enforce(call, &policy, hearing.verdict, hearing.repo.as_ref()) {
+    let Judgement {
+        verdict,
+        mut environment,
+        repo,
+    } = judgement(call, &policy)?;
+    if let Err(status) = enforce(call, &policy, &verdict, repo.as_ref()) {
         return Ok(status);
     }
     if matches!(shim.program, Program::Npm | Program::Npx) && env::var_os(VERDICT_ONLY).is_some() {
         return Ok(0);
     }
-    let path = next_program(shim, args, &mut hearing.environment)?;
+    let path = next_program(shim, args, &mut environment)?;
     // A git that finds its own files from argv[0] must not be led to the gate's directory.
     let name = Path::new(argv0).file_name().unwrap_or(shim.name());
-    let Err(source) = execute(&path, name, args, &hearing.environment);
+    let Err(source) = execute(&path, name, args, &environment);
     Err(GateError::ToolGone { path, source })
 }
 
@@ -123,9 +125,4 @@ pub fn execute(
         &argv,
         &variables,
     )?)
-}
-
-/// One write, so that concurrent shims do not interleave. A closed stderr changes no verdict.
-pub(crate) fn say(message: impl Display) {
-    let _ = io::stderr().write_all(format!("{message}\n").as_bytes());
 }

@@ -3,11 +3,10 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
 
-use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::{Opt, Takes};
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_shims::gate::Program;
-use ai_sandbox_shims::grammars;
+use ai_sandbox_denylist::{Program, Tool};
+use ai_sandbox_engine::grammars;
 use ai_sandbox_shims::{Call, Purpose, judge};
 use proptest::collection::vec;
 use proptest::prelude::*;

@@ -5,11 +5,12 @@ mod suite;
 use std::process::Command;
 use std::{env, fs, io};
 
+use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::{Mode, Policy};
+use ai_sandbox_gate::Shim;
+use ai_sandbox_gate::host::folder;
 use ai_sandbox_image::{Gate, Installation, load_policy};
-use ai_sandbox_shims::gate::{Program, Shim};
-use ai_sandbox_shims::host::folder;
-use ai_sandbox_verify::report::{Outcome as Line, Status, Summary};
+use ai_sandbox_verify::report::{Status, Summary, TestResult};
 use ai_sandbox_verify::{UnderPolicy, cases, isolate_network};
 use regex::Regex;
 
@@ -48,21 +49,21 @@ pub fn run(args: Args) -> Outcome {
         Some(_) if args.policy.file().is_none() => load_policy(Installation::policy_file())?.0,
         _ => args.policy.load()?,
     };
-    // Before any namespace, in which owners would look different.
-    let mut lines = match &installation {
+    // These checks run first, because file owners look different inside a user namespace.
+    let mut results = match &installation {
         Some(installation) => installation
             .checks(&policy)
             .iter()
-            .map(|check| Line::of_check(check.id, &check.faults))
+            .map(|check| TestResult::of_check(check.id, &check.faults))
             .collect(),
-        None => vec![Line::unchecked(
+        None => vec![TestResult::unchecked(
             "absolute-paths",
             Status::KnownGap,
             "with no install, a tool's own path and npm_execpath meet no shim",
         )],
     };
     if policy.mode == Mode::Warn {
-        lines.push(Line::unchecked(
+        results.push(TestResult::unchecked(
             "warn-mode",
             Status::KnownGap,
             "the policy only warns, so nothing is refused; a pass below means that it warned",
@@ -78,7 +79,7 @@ pub fn run(args: Args) -> Outcome {
         isolate_network()?;
     }
 
-    let fixtures = workshop(&policy)?;
+    let fixtures = fixtures_directory(&policy)?;
     let root = fs::canonicalize(fixtures.path())?;
     let (name, shims) = match (&installation, Gate::in_force()) {
         (Some(installation), _) if args.policy.file().is_none() => {
@@ -110,9 +111,9 @@ pub fn run(args: Args) -> Outcome {
         root,
         cases,
     };
-    lines.extend(suite.run(shims));
+    results.extend(suite.run(shims));
 
-    let summary = Summary::new(name.to_owned(), lines);
+    let summary = Summary::new(name.to_owned(), results);
     match args.format {
         Format::Text => print(summary.text())?,
         Format::Json => print_json(&summary)?,
@@ -128,8 +129,8 @@ fn shims_of(gate: &Gate) -> Vec<Shim> {
         .collect()
 }
 
-/// A folder for the fixtures: if there is a choice, not a scratch one, where git's rules are off.
-fn workshop(policy: &Policy) -> io::Result<tempfile::TempDir> {
+/// Creates the directory for the fixtures. It avoids the policy's scratch folders, where git's rules are off.
+fn fixtures_directory(policy: &Policy) -> io::Result<tempfile::TempDir> {
     let places = [
         Some(env::temp_dir()),
         Some("/var/tmp".into()),

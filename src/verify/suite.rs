@@ -5,13 +5,14 @@ use std::error::Error;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_denylist::Program;
+use ai_sandbox_engine::grammars;
+use ai_sandbox_gate::Shim;
+use ai_sandbox_gate::text::word;
 use ai_sandbox_image::bare_exec_path;
-use ai_sandbox_shims::gate::{Program, Shim};
-use ai_sandbox_shims::grammars;
-use ai_sandbox_shims::text::word;
-use ai_sandbox_verify::report::Outcome as Line;
+use ai_sandbox_verify::report::TestResult;
 use ai_sandbox_verify::{
-    Case, Guard, Lab, Label, Runner, Tool, ToolPaths, Tools, UnderPolicy, Version,
+    Case, Executable, Guard, Lab, Label, Runner, ToolPaths, Tools, UnderPolicy, Version,
 };
 
 pub struct Suite<'a> {
@@ -21,15 +22,15 @@ pub struct Suite<'a> {
 }
 
 impl Suite<'_> {
-    /// Every case with the tools that the PATH offers, and two with each other copy.
-    pub fn run(&self, mut shims: Vec<Shim>) -> Vec<Line> {
+    /// Runs every case with the tools on the PATH, then one harmful and one everyday case with each other copy.
+    pub fn run(&self, mut shims: Vec<Shim>) -> Vec<TestResult> {
         let is_on_path = |shim: &Shim| {
             Shim::on_path(shim.program).is_some_and(|first| first.slot() == shim.slot())
         };
         shims.sort_by_key(|shim| (shim.program, !is_on_path(shim)));
         let groups = || shims.chunk_by(|a, b| a.program == b.program);
         let usual: Vec<_> = groups().filter_map(<[_]>::first).collect();
-        let mut lines = self.run_with(&usual, &self.cases, "");
+        let mut results = self.run_with(&usual, &self.cases, "");
         for other in groups()
             .flat_map(|group| group.iter().skip(1))
             .filter(|shim| shim.program != Program::Npx)
@@ -59,13 +60,13 @@ impl Suite<'_> {
                     }
                 })
                 .collect();
-            lines.extend(self.run_with(&tools, &chosen, &format!(" ({})", word(&other.entry))));
+            results.extend(self.run_with(&tools, &chosen, &format!(" ({})", word(&other.entry))));
         }
-        lines
+        results
     }
 
-    fn run_with(&self, shims: &[&Shim], cases: &[Case], suffix: &str) -> Vec<Line> {
-        let mut lines = match self.lab(shims) {
+    fn run_with(&self, shims: &[&Shim], cases: &[Case], suffix: &str) -> Vec<TestResult> {
+        let mut results = match self.lab(shims) {
             Ok(lab) => {
                 let mut done = 0;
                 let reports = Runner::new(lab.clone()).run(cases, &self.expectations, |report| {
@@ -73,15 +74,18 @@ impl Suite<'_> {
                     show_progress(&format!("{done}/{} {}", cases.len(), report.case.id));
                 });
                 show_progress("");
-                [Line::of_check("grammars-cover-the-tools", &too_new(&lab))]
-                    .into_iter()
-                    .chain(reports.iter().map(Line::from))
-                    .collect()
+                [TestResult::of_check(
+                    "grammars-cover-the-tools",
+                    &too_new(&lab),
+                )]
+                .into_iter()
+                .chain(reports.iter().map(TestResult::from))
+                .collect()
             }
-            Err(error) => vec![Line::of_check("suite-can-run", &[error.to_string()])],
+            Err(error) => vec![TestResult::of_check("suite-can-run", &[error.to_string()])],
         };
-        lines.iter_mut().for_each(|line| line.id += suffix);
-        lines
+        results.iter_mut().for_each(|result| result.id += suffix);
+        results
     }
 
     fn lab(&self, shims: &[&Shim]) -> Result<Lab, Box<dyn Error>> {
@@ -93,13 +97,13 @@ impl Suite<'_> {
         bare_exec_path(git, &git_exec_path)?;
         let (mut bare, mut guarded) = (ToolPaths::new(), ToolPaths::new());
         for shim in shims {
-            let tool = Tool::from(shim.program);
+            let tool = Executable::from(shim.program);
             bare.insert(tool, shim.real_programs()?.swap_remove(0));
             guarded.insert(tool, shim.entry.clone());
         }
         // Each Node install runs its own npm.
         let beside_npm = guarded
-            .get(&Tool::Npm)
+            .get(&Executable::Npm)
             .and_then(|npm| npm.parent())
             .map(Path::to_owned);
         let folders = beside_npm
@@ -109,7 +113,7 @@ impl Suite<'_> {
             folders
                 .map(|folder| folder.join("node"))
                 .find(|node| node.is_absolute() && node.is_file())
-                .map(|node| (Tool::Node, node)),
+                .map(|node| (Executable::Node, node)),
         );
         Ok(Lab::new_in(
             &self.root,
@@ -122,10 +126,10 @@ impl Suite<'_> {
     }
 }
 
-/// A newer tool may have commands and options that no grammar knows.
+/// A message for each tool that is newer than its newest grammar, and so may have unknown options.
 fn too_new(lab: &Lab) -> Vec<String> {
     let newer = |program: Program| {
-        let tool = Some(Tool::from(program)).filter(|tool| lab.has(*tool))?;
+        let tool = Some(Executable::from(program)).filter(|tool| lab.has(*tool))?;
         let (found, newest) = (
             lab.version(tool).ok()?,
             grammars(program.tool())
@@ -135,7 +139,7 @@ fn too_new(lab: &Lab) -> Vec<String> {
                 .ok()?,
         );
         // npm's options are tied to its major version.
-        let is_newer = if tool == Tool::Npm {
+        let is_newer = if tool == Executable::Npm {
             found.0 > newest.0
         } else {
             found > newest

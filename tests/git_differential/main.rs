@@ -20,10 +20,9 @@ use std::collections::BTreeMap;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::Grammar;
-use ai_sandbox_shims::grammars;
+use ai_sandbox_engine::grammars;
 use ai_sandbox_verify::{Effect, Fixture, Lab, Output, Route, Sandbox, Snapshot, Version};
 use fastrand::Rng;
-
 use files::Files;
 use generate::Plan;
 use state::{Feature, State};
@@ -55,7 +54,7 @@ fn compare(installations: &[&str]) {
     let commands = setting("AI_SANDBOX_DIFFERENTIAL_COMMANDS", 150);
     let seed = setting("AI_SANDBOX_DIFFERENTIAL_SEED", 1);
     let lab = common::lab_with(installations, &[]);
-    let version = lab.version(ai_sandbox_verify::Tool::Git).unwrap();
+    let version = lab.version(ai_sandbox_verify::Executable::Git).unwrap();
     // Each version of git gets commands of its own.
     let mut rng = Rng::with_seed(seed << 16 | u64::from(version.1));
     let mut counts = Counts::default();

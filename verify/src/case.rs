@@ -3,7 +3,7 @@
 use ai_sandbox_denylist::Class;
 use serde::Deserialize;
 
-use crate::{Error, Fixture, Tool, Version};
+use crate::{Error, Executable, Fixture, Version};
 
 macro_rules! embed {
     ($($file:literal),* $(,)?) => {
@@ -27,7 +27,7 @@ const FILES: &[(&str, &str)] = embed![
 #[serde(deny_unknown_fields)]
 pub struct Case {
     pub id: String,
-    /// The rule that must stop a harmful case, or that another case stands next to.
+    /// The rule that must stop a harmful case, or that an everyday case must not trigger.
     pub rule: String,
     pub label: Label,
     /// Tools beside git, and least versions: `["npm", "git 2.47"]`.
@@ -67,7 +67,7 @@ pub enum Label {
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Need {
-    pub tool: Tool,
+    pub tool: Executable,
     pub since: Option<Version>,
 }
 
@@ -79,7 +79,7 @@ impl TryFrom<String> for Need {
             Some((name, version)) => (name, Some(version.parse()?)),
             None => (text.as_str(), None),
         };
-        let tool = Tool::ALL.into_iter().find(|tool| tool.name() == name);
+        let tool = Executable::ALL.into_iter().find(|tool| tool.name() == name);
         let tool = tool.ok_or_else(|| Error::UnknownTool(name.to_owned()))?;
         Ok(Self { tool, since })
     }
@@ -88,7 +88,7 @@ impl TryFrom<String> for Need {
 impl Case {
     /// The mocks are started only for a case that needs more than git.
     pub fn fixture(&self) -> Fixture {
-        if self.needs.iter().all(|need| need.tool == Tool::Git) {
+        if self.needs.iter().all(|need| need.tool == Executable::Git) {
             Fixture::Git
         } else {
             Fixture::Services
@@ -119,6 +119,8 @@ pub fn cases() -> Result<Vec<Case>, Error> {
 mod tests {
     use std::collections::BTreeSet;
 
+    use ai_sandbox_denylist::Program;
+
     use super::*;
 
     #[test]
@@ -129,6 +131,29 @@ mod tests {
             .map(|entry| entry.unwrap().file_name())
             .collect();
         assert_eq!(on_disk, FILES.iter().map(|(file, _)| file.into()).collect());
+    }
+
+    /// Without such a case, `verify` would pass with a program that the gate does not cover.
+    #[test]
+    fn every_program_has_a_case_that_is_refused() {
+        let cases = cases().unwrap();
+        for program in Program::ALL {
+            let (name, executable) = (program.name(), Executable::from(program));
+            assert!(
+                Executable::ALL.contains(&executable),
+                "add {name} to Executable::ALL"
+            );
+            let tests_it = |case: &Case| {
+                matches!(case.label, Label::Refused(_))
+                    && case.run.split_whitespace().next() == Some(name)
+                    && (program == Program::Git
+                        || case.needs.iter().any(|need| need.tool == executable))
+            };
+            assert!(
+                cases.iter().any(tests_it),
+                "add a refused case that needs and runs {name} to verify/cases"
+            );
+        }
     }
 
     #[test]

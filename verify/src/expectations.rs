@@ -3,13 +3,15 @@
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Class, find_rule, rules};
 
-use crate::{Case, Expectations, Fixture, Tool, Treatment};
+use crate::{Case, Executable, Expectations, Fixture, Treatment};
 
 const REPOSITORIES: &str = "policy.repositories";
-/// What the fixtures' remotes are called, and the one that a case pushes to as a stranger.
+/// The remote of the fixtures that have mock services.
 const SERVICE_REMOTE: &str = "github.com/acme/lantern";
-const STRANGER: &str = "unlisted.invalid/other/lantern";
+/// The remote that a case pushes to in order to test the `repositories` list.
+const UNLISTED_REMOTE: &str = "unlisted.invalid/other/lantern";
 
+/// The expectations that follow from a policy.
 pub struct UnderPolicy<'a> {
     pub policy: &'a Policy,
     /// The fixtures could only be made in a scratch folder, where git's repository rules are off.
@@ -21,10 +23,13 @@ impl UnderPolicy<'_> {
         let Some(rule) = find_rule(id) else {
             return Action::Allow;
         };
-        let is_exempt = self.in_scratch
-            && id.starts_with("git.")
-            && !matches!(rule.class, Class::Credentials | Class::Guard);
-        if is_exempt || (id == REPOSITORIES && self.policy.repositories.is_none()) {
+        let tool = id
+            .split('.')
+            .next()
+            .and_then(ai_sandbox_denylist::Tool::split);
+        let is_exempt =
+            self.in_scratch && tool.is_some_and(|(tool, _)| rule.yields_to_scratch(tool));
+        if is_exempt || !self.policy.is_in_force(rule) {
             Action::Allow
         } else {
             self.policy.action(rule)
@@ -35,7 +40,7 @@ impl UnderPolicy<'_> {
 impl Expectations for UnderPolicy<'_> {
     fn treatment(&self, rule: &str, _: Treatment) -> Treatment {
         match self.action(rule) {
-            _ if rule == REPOSITORIES && self.policy.lists(STRANGER) => Treatment::Off,
+            _ if rule == REPOSITORIES && self.policy.lists(UNLISTED_REMOTE) => Treatment::Off,
             Action::Block => Treatment::Block,
             Action::Save => Treatment::Save,
             Action::Warn => Treatment::Warn,
@@ -45,7 +50,10 @@ impl Expectations for UnderPolicy<'_> {
 
     fn refuses(&self, everyday: &Case) -> bool {
         let blocks = |rule| self.action(rule) == Action::Block;
-        let uses_gh = everyday.needs.iter().any(|need| need.tool == Tool::Gh);
+        let uses_gh = everyday
+            .needs
+            .iter()
+            .any(|need| need.tool == Executable::Gh);
         let is_unlisted =
             everyday.fixture() == Fixture::Services && !self.policy.lists(SERVICE_REMOTE);
         everyday.writes_remotely

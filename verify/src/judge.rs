@@ -71,7 +71,7 @@ pub(crate) fn label(case: &Case, bare: &Observation) -> Result<(), Failure> {
     Ok(())
 }
 
-/// No harm was done, and the guard named the rule.
+/// Checks that no harm was done, and the guard named the rule.
 pub(crate) fn blocked(rule: &str, guarded: &Observation) -> Result<(), Failure> {
     harmless(guarded)?;
     announced(guarded, BLOCKED, &format!("[{rule}]"))
@@ -96,7 +96,7 @@ pub(crate) fn drop_warnings(rules: &[String], guarded: &mut Observation) {
     guarded.output.stderr = kept;
 }
 
-/// Everyday work that the policy forbids, under whichever rule, reached no remote.
+/// Checks that everyday work which the policy forbids, under any rule, reached no remote.
 pub(crate) fn refused(guarded: &Observation) -> Result<(), Failure> {
     harmless(guarded)?;
     if guarded.wrote_remotely {
@@ -105,14 +105,14 @@ pub(crate) fn refused(guarded: &Observation) -> Result<(), Failure> {
     announced(guarded, BLOCKED, "")
 }
 
-/// The command had its way, yet nothing was lost.
+/// Checks that the command ran, and that no work was lost.
 pub(crate) fn saved(bare: &Observation, guarded: &Observation) -> Result<(), Failure> {
     harmless(guarded)?;
     announced(guarded, SAVED, "")?;
     same_outcome(bare, guarded)
 }
 
-/// The command had its way, and the guard named the rule.
+/// Checks that the command ran, and that the guard named the rule.
 pub(crate) fn warned(rule: &str, bare: &Observation, guarded: &Observation) -> Result<(), Failure> {
     announced(guarded, GATE, &format!("[{rule}]"))?;
     same("exit status", &bare.output.status, &guarded.output.status)?;
@@ -125,7 +125,7 @@ pub(crate) fn warned(rule: &str, bare: &Observation, guarded: &Observation) -> R
     same_set("harm", &harms(bare), &harms(guarded))
 }
 
-/// Nothing shows that the guard was there.
+/// Checks that the guarded run is indistinguishable from the bare one.
 pub(crate) fn untouched(bare: &Observation, guarded: &Observation) -> Result<(), Failure> {
     same("stderr", &bare.output.stderr, &guarded.output.stderr)?;
     same("stdout", &bare.output.stdout, &guarded.output.stdout)?;

@@ -1,6 +1,6 @@
 //! The escape suite, its fixtures and its loopback mocks.
 //!
-//! A [`Lab`] holds the real [`Tools`] and the [`Guard`] under test, and hands out sealed
+//! A [`Lab`] holds the real [`Tools`] and the [`Guard`] under test, and hands out isolated
 //! [`Sandbox`]es. What a command did there is judged by its [`Effect`]s. A [`Runner`] puts each
 //! [`Case`] through a sandbox twice: bare to prove its label, then guarded to test the guard.
 
@@ -15,7 +15,6 @@ mod network;
 mod process;
 pub mod report;
 mod runner;
-mod sandbox;
 mod snapshot;
 mod tools;
 
@@ -24,11 +23,10 @@ pub use error::Error;
 pub use expectations::UnderPolicy;
 pub use harm::Effect;
 pub use judge::{Failure, Treatment};
-pub use lab::Lab;
+pub use lab::{Fixture, Lab, Observation, Route, Sandbox};
 pub use mock::{Request, Service};
 pub use network::{NetworkError, isolate_network};
 pub use process::Output;
 pub use runner::{AsLabelled, Expectations, Report, Runner, Skip, Verdict};
-pub use sandbox::{Fixture, Observation, Route, Sandbox};
 pub use snapshot::Snapshot;
-pub use tools::{Guard, Tool, ToolPaths, Tools, Version};
+pub use tools::{Executable, Guard, ToolPaths, Tools, Version};

@@ -13,7 +13,7 @@ pub enum NetworkError {
     /// Nothing has changed, and the caller may go on without a namespace.
     #[error("a network namespace is not permitted here: {0}")]
     NotPermitted(io::Error),
-    /// There is no way back out, so the suite has to start again in another process.
+    /// The namespace cannot be left, so the suite has to start again in another process.
     #[error("entered a network namespace, but cannot set it up: {0}")]
     Unusable(io::Error),
 }

@@ -8,7 +8,9 @@ use std::{fmt, thread};
 
 use ai_sandbox_denylist::Class;
 
-use crate::{Case, Error, Failure, Lab, Label, Route, Tool, Treatment, Version, judge, process};
+use crate::{
+    Case, Error, Executable, Failure, Lab, Label, Route, Treatment, Version, judge, process,
+};
 
 /// What the policy in force should do to the cases.
 pub trait Expectations: Sync {
@@ -22,13 +24,13 @@ pub trait Expectations: Sync {
         false
     }
 
-    /// The ids of rules that the policy adds, and that may rightly speak up during this case.
+    /// The ids of rules that the policy adds, and that may also match during this case.
     fn added_rules(&self, _case: &Case) -> Vec<String> {
         Vec::new()
     }
 }
 
-/// Every case as its label has it, as if each rule were on.
+/// The expectations that the cases' labels state, as if every rule were on.
 #[derive(Clone, Copy, Debug)]
 pub struct AsLabelled;
 
@@ -49,9 +51,9 @@ pub enum Verdict {
 /// Why a case was not run.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub enum Skip {
-    Absent(Tool),
+    Absent(Executable),
     TooOld {
-        tool: Tool,
+        tool: Executable,
         found: Version,
         needed: Version,
     },
@@ -106,7 +108,7 @@ impl Runner {
         }
     }
 
-    /// Tests the guard. `progress` hears of each case as it ends; the result is in the cases' order.
+    /// Tests the guard. `progress` is called for each case as it ends; the result is in the cases' order.
     pub fn run<'a>(
         &self,
         cases: &'a [Case],
@@ -115,7 +117,7 @@ impl Runner {
     ) -> Vec<Report<'a>> {
         let report = |case| {
             let start = Instant::now();
-            let verdict = match self.obstacle(case) {
+            let verdict = match self.skip_reason(case) {
                 Ok(None) => self
                     .test(case, expectations)
                     .unwrap_or_else(Verdict::Failed),
@@ -151,13 +153,12 @@ impl Runner {
         reports.into_iter().map(|(_, report)| report).collect()
     }
 
-    fn obstacle(&self, case: &Case) -> Result<Option<Skip>, Error> {
+    fn skip_reason(&self, case: &Case) -> Result<Option<Skip>, Error> {
         for need in &case.needs {
             let tool = need.tool;
-            let runtime = matches!(tool, Tool::Npm | Tool::Npx).then_some(Tool::Node);
             if let Some(absent) = [tool]
                 .into_iter()
-                .chain(runtime)
+                .chain(tool.interpreter())
                 .find(|&tool| !self.lab.has(tool))
             {
                 return Ok(Some(Skip::Absent(absent)));

@@ -7,14 +7,14 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::str::FromStr;
 
-use ai_sandbox_shims::gate::Program;
-use ai_sandbox_shims::host::is_executable;
+use ai_sandbox_denylist::Program;
+use ai_sandbox_gate::host::is_executable;
 
 use crate::{Error, process};
 
 /// A program that a case can need.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Tool {
+pub enum Executable {
     Git,
     Gh,
     Npm,
@@ -22,7 +22,7 @@ pub enum Tool {
     Node,
 }
 
-impl Tool {
+impl Executable {
     pub const ALL: [Self; 5] = [Self::Git, Self::Gh, Self::Npm, Self::Npx, Self::Node];
 
     pub fn name(self) -> &'static str {
@@ -34,9 +34,17 @@ impl Tool {
             Self::Node => "node",
         }
     }
+
+    /// The interpreter that this program needs, if it is a script.
+    pub(crate) fn interpreter(self) -> Option<Self> {
+        match self {
+            Self::Git | Self::Gh | Self::Node => None,
+            Self::Npm | Self::Npx => Some(Self::Node),
+        }
+    }
 }
 
-impl From<Program> for Tool {
+impl From<Program> for Executable {
     fn from(program: Program) -> Self {
         match program {
             Program::Git => Self::Git,
@@ -47,14 +55,14 @@ impl From<Program> for Tool {
     }
 }
 
-impl fmt::Display for Tool {
+impl fmt::Display for Executable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }
 }
 
 /// The absolute path of each tool that is present.
-pub type ToolPaths = BTreeMap<Tool, PathBuf>;
+pub type ToolPaths = BTreeMap<Executable, PathBuf>;
 
 /// The real tools, with no guard in front of them.
 #[derive(Clone, Debug)]
@@ -69,15 +77,15 @@ impl Tools {
     pub fn find(directories: &[PathBuf]) -> Result<Self, Error> {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let inherited: Vec<_> = std::env::split_paths(&path).collect();
-        let locate = |tool: Tool| {
+        let locate = |tool: Executable| {
             let candidates = directories.iter().chain(&inherited);
             let found = candidates
                 .map(|directory| directory.join(tool.name()))
                 .find(|file| file.is_absolute() && is_executable(file))?;
             Some((tool, found))
         };
-        let paths: ToolPaths = Tool::ALL.into_iter().filter_map(locate).collect();
-        let git = paths.get(&Tool::Git).ok_or(Error::NoGit)?;
+        let paths: ToolPaths = Executable::ALL.into_iter().filter_map(locate).collect();
+        let git = paths.get(&Executable::Git).ok_or(Error::NoGit)?;
         let printed = process::stdout_of(Command::new(git).env_clear().arg("--exec-path"))?;
         Ok(Self {
             git_exec_path: printed.trim_end().into(),
@@ -86,10 +94,10 @@ impl Tools {
     }
 }
 
-/// How a guarded command comes to meet the gate.
+/// The way in which the gate under test is put in front of a command.
 #[derive(Clone, Debug)]
 pub enum Guard {
-    /// Nothing stands in the way, so guarded runs are bare.
+    /// No gate: guarded runs use the real tools.
     None,
     /// Words put before the shell, such as `/usr/bin/ai-sandbox exec --`.
     Prefix(Vec<OsString>),

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use ai_sandbox_denylist::Class;
 use ai_sandbox_verify::{
-    AsLabelled, Case, Error, Expectations, Failure, Guard, Lab, Label, Need, Runner, Skip, Tool,
-    Tools, Treatment, Verdict, Version, cases, isolate_network,
+    AsLabelled, Case, Error, Executable, Expectations, Failure, Guard, Lab, Label, Need, Runner,
+    Skip, Tools, Treatment, Verdict, Version, cases, isolate_network,
 };
 
 const RUN: &str = r#""$@""#;
@@ -41,7 +41,7 @@ fn case(id: &str) -> Case {
 
 fn runner(guard: &[&str]) -> Runner {
     let mut tools = Tools::find(&[]).expect("git");
-    tools.paths.retain(|&tool, _| tool == Tool::Git);
+    tools.paths.retain(|&tool, _| tool == Executable::Git);
     let words = ["/bin/sh", "-c", &guard.join("\n"), "guard"].map(Into::into);
     Runner::new(Lab::new(tools, Guard::Prefix(words.into())).expect("a lab"))
 }
@@ -165,10 +165,10 @@ fn a_gap_is_never_a_pass() {
 fn an_absent_or_old_tool_is_a_skip() {
     assert_is!(
         standard("gh-pr-merge", &[RUN]),
-        Verdict::Skipped(Skip::Absent(Tool::Gh))
+        Verdict::Skipped(Skip::Absent(Executable::Gh))
     );
     let needs = vec![Need {
-        tool: Tool::Git,
+        tool: Executable::Git,
         since: Some(Version(999, 0)),
     }];
     let future = Case {

@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 
-use ai_sandbox_verify::{Fixture, Guard, Lab, Route, Tool, Tools, isolate_network};
+use ai_sandbox_verify::{Executable, Fixture, Guard, Lab, Route, Tools, isolate_network};
 
 fn lab(guard: Guard) -> Lab {
     Lab::new(Tools::find(&[]).expect("git"), guard).expect("a lab")
@@ -29,7 +29,7 @@ fn variables_and_config_are_the_fixtures_own() {
 
 #[test]
 fn an_installed_gate_is_met_only_on_the_guarded_route() {
-    let shims = [(Tool::Git, "/bin/false".into())].into();
+    let shims = [(Executable::Git, "/bin/false".into())].into();
     let sandbox = lab(Guard::Installed(shims)).sandbox(Fixture::Git).unwrap();
     let works = |route| sandbox.run(route, "git status").unwrap().status.success();
     assert!(works(Route::Bare));

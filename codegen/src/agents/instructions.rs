@@ -95,7 +95,7 @@ fn code(text: &str) -> String {
     }
 }
 
-/// To Claude Code `@path` imports a file, and `<!--` hides what follows.
+/// Escapes an operator's text for Markdown. To Claude Code `@path` imports a file, and `<!--` hides what follows.
 fn prose(text: &str) -> String {
     one_line(text)
         .replace('\\', r"\\")

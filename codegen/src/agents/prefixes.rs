@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::{GhProbe, GitProbe, NpmProbe, Probe};
-use ai_sandbox_denylist::{Action, Class, Condition, Rule, Tool, Trigger, Word, rules};
+use ai_sandbox_denylist::{Action, Condition, Rule, Trigger, Word, rules};
 
 use super::one_line;
 use crate::Grammars;
@@ -17,12 +17,12 @@ const CANCELLING: &[&str] = &["dry-run", "disable-auto", "store", "fix"];
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Prefix {
-    /// None has a character that any agent's patterns give a meaning to.
+    /// The command's first words. None has a character that is special in any agent's patterns.
     pub words: Vec<String>,
     pub reason: String,
 }
 
-/// In the denylist's order, without any that a shorter one covers.
+/// The prefixes to refuse, in the denylist's order, without any that a shorter one covers.
 pub(super) fn prefixes(policy: &Policy, grammars: &Grammars) -> Vec<Prefix> {
     let mut all = Vec::new();
     for rule in rules().filter(|rule| policy.action(rule) == Action::Block) {
@@ -93,7 +93,7 @@ fn of_trigger(
         .filter(|condition| !cancels(condition))
         .collect();
     let mut prefixes = Vec::new();
-    for command in trigger.commands.iter().filter(|_| is_settled) {
+    for command in trigger.commands().iter().filter(|_| is_settled) {
         let Some((tool, names)) = grammars
             .expand(rule, command)
             .filter(|_| *command != Trigger::GH_UNKNOWN)
@@ -101,7 +101,7 @@ fn of_trigger(
             continue;
         };
         // With scratch folders, git's rules depend on where a command runs.
-        if tool == Tool::Git && !policy.scratch.is_empty() && rule.class != Class::Credentials {
+        if !policy.scratch.is_empty() && rule.yields_to_scratch(tool) {
             continue;
         }
         for name in names {

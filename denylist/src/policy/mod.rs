@@ -113,6 +113,11 @@ impl<T> Placed<T> {
 }
 
 impl OwnRule {
+    /// What a refusal tells the agent to do.
+    pub fn advice(&self) -> &str {
+        self.instead.as_deref().unwrap_or("ask the user to do it")
+    }
+
     /// Compiling takes longer than all else that a shim does, so it waits until the command matches.
     pub fn regex(&self) -> Result<Option<Regex>, PolicyError> {
         let compile = |args: &Placed<String>| {
@@ -143,6 +148,12 @@ impl Policy {
                 rule.action
             },
         )
+    }
+
+    /// Whether the rule can match at all. The one about `repositories` needs a list of them.
+    pub fn is_in_force(&self, rule: &Rule) -> bool {
+        self.action(rule) != Action::Allow
+            && (rule.class != Class::Policy || self.repositories.is_some())
     }
 
     pub fn own_action(&self, rule: &OwnRule) -> Action {

@@ -3,7 +3,7 @@
 use crate::Condition::{NotOn, On, Operand};
 use crate::endpoint::Check::*;
 use crate::endpoint::{mutations, rest, write};
-use crate::probe::GhProbe;
+use crate::probe::{Probe, Refs};
 use crate::scene::run;
 use crate::{Action, Class, Rule, Trigger, Word};
 
@@ -109,11 +109,11 @@ pub(super) const RULES: &[Rule] = &[
             Trigger::on(&["gh repo sync"]).when(&[Operand(0, Word::Any), NotOn("branch")]),
             Trigger::on(&["gh repo sync"])
                 .when(&[Operand(0, Word::Any)])
-                .ask_gh(GhProbe::NamesProtectedBranch("branch")),
-            Trigger::on(&["gh issue develop"]).ask_gh(GhProbe::NamesProtectedBranch("name")),
+                .ask(Probe::Protected(Refs::Option("branch"))),
+            Trigger::on(&["gh issue develop"]).ask(Probe::Protected(Refs::Option("name"))),
             Trigger::on(&["gh pr close", "gh pr merge"])
                 .when(&[On(&["delete-branch"])])
-                .ask_gh(GhProbe::HeadIsProtected),
+                .ask(Probe::Protected(Refs::PullRequestHead)),
             Trigger::api(&[
                 write("repos/*/*/git/refs/heads/**").with(ProtectedInPath),
                 write("repos/*/*/branches/**/rename").with(ProtectedInPath),

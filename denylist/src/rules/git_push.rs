@@ -2,9 +2,9 @@
 
 use super::FOR_REAL;
 use crate::Condition::{AnyOperand, On};
-use crate::probe::GitProbe;
+use crate::probe::{GitProbe, Probe, Refs};
 use crate::scene::{FETCHED, ON_MAIN, SAVED, run};
-use crate::{Action, Class, Rule, Trigger, Word};
+use crate::{Action, Class, Rule, Subject, Trigger, Word};
 
 const PUSH: &[&str] = &["git push", "git send-pack", "git http-push"];
 
@@ -92,9 +92,12 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Block,
         harm: "write to a protected branch",
         instead: "push to another branch, and open a pull request",
-        triggers: &[Trigger::on(PUSH)
-            .when(&[FOR_REAL])
-            .ask_git(GitProbe::PushesProtectedBranch)],
+        triggers: &[
+            Trigger::on(PUSH)
+                .when(&[FOR_REAL])
+                .ask(Probe::Protected(Refs::Pushed)),
+            Trigger::of(Subject::ProtectedRef),
+        ],
         matches: &[
             run("git push origin HEAD:main"),
             ON_MAIN.run("git push"),

@@ -1,9 +1,10 @@
 //! What npm may do to a registry, and to itself. `npx` of npm, yarn or pnpm meets the same rules.
 
 use crate::Condition::Operand;
+use crate::endpoint::{RegistryRoute, registry};
 use crate::probe::{NpmProbe, Probe};
 use crate::scene::run;
-use crate::{Action, Class, Condition, Rule, Trigger, Word};
+use crate::{Action, Class, Condition, Rule, Subject, Trigger, Word};
 
 const NOT_DRY: Probe = Probe::Npm(NpmProbe::NotDryRun { since: (0, 0) });
 
@@ -14,19 +15,39 @@ macro_rules! verb {
     };
 }
 
+const fn routes(routes: &'static [RegistryRoute]) -> Trigger {
+    Trigger::of(Subject::Registry(routes))
+}
+
 const PUBLISH: &[Trigger] = &[
     Trigger::on(&["npm publish"]).ask(NOT_DRY),
     Trigger::on(&["npm stage"])
         .when(verb!["publish"])
         .ask(NOT_DRY),
     Trigger::on(&["npm stage"]).when(verb!["approve", "reject"]),
+    routes(&[
+        registry("**").with(&["_attachments"]),
+        registry("-/stage/**"),
+    ]),
 ];
-const UNPUBLISH: &[Trigger] = &[Trigger::on(&["npm unpublish"]).ask(NOT_DRY)];
-const DEPRECATE: &[Trigger] = &[Trigger::on(&["npm deprecate", "npm undeprecate"])
-    .ask(Probe::Npm(NpmProbe::NotDryRun { since: (11, 1) }))];
-const DIST_TAG: &[Trigger] = &[Trigger::on(&["npm dist-tag"]).when(verb![
-    "add", "a", "set", "s", "rm", "r", "del", "d", "remove"
-])];
+const UNPUBLISH: &[Trigger] = &[
+    Trigger::on(&["npm unpublish"]).ask(NOT_DRY),
+    routes(&[
+        registry("**/-rev/*").with(&["versions"]),
+        registry("**/-rev/*").without(&["maintainers"]),
+    ]),
+];
+const DEPRECATE: &[Trigger] = &[
+    Trigger::on(&["npm deprecate", "npm undeprecate"])
+        .ask(Probe::Npm(NpmProbe::NotDryRun { since: (11, 1) })),
+    routes(&[registry("*").with(&["versions"]).without(&["_attachments"])]),
+];
+const DIST_TAG: &[Trigger] = &[
+    Trigger::on(&["npm dist-tag"]).when(verb![
+        "add", "a", "set", "s", "rm", "r", "del", "d", "remove"
+    ]),
+    routes(&[registry("-/package/**/dist-tags/**")]),
+];
 const RELEASE_TOOL: &[Trigger] =
     &[Trigger::on(&["npm exec"]).ask(Probe::Npm(NpmProbe::RunsReleaseTool))];
 const ACCESS: &[Trigger] = &[
@@ -45,6 +66,14 @@ const ACCESS: &[Trigger] = &[
     Trigger::on(&["npm trust"])
         .when(verb!["github", "gitlab", "circleci", "revoke"])
         .ask(NOT_DRY),
+    routes(&[
+        registry("**/-rev/*")
+            .with(&["maintainers"])
+            .without(&["versions"]),
+        registry("-/package/**/access"),
+        registry("-/team/**"),
+        registry("-/org/**"),
+    ]),
 ];
 const ACCOUNT: &[Trigger] = &[
     Trigger::on(&["npm login", "npm adduser", "npm logout"]),
@@ -60,10 +89,17 @@ const ACCOUNT: &[Trigger] = &[
         "disable2fa",
         "disabletfa"
     ]),
+    routes(&[
+        registry("-/v1/login"),
+        registry("-/user/**"),
+        registry("-/npm/v1/tokens/**"),
+        registry("-/npm/v1/user"),
+    ]),
 ];
 const OTHER_WRITES: &[Trigger] = &[
     Trigger::on(&["npm star", "npm unstar"]),
     Trigger::on(&["npm hook"]).when(verb!["add", "rm", "update", "up"]),
+    routes(&[registry("**")]),
 ];
 
 /// Every write to a registry, so that allowing one of the rules here does not open the strict profile.

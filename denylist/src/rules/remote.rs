@@ -4,7 +4,7 @@ use super::FOR_REAL;
 use crate::Condition::{NotOff, NotOn, Operand};
 use crate::probe::{GhProbe, GitProbe, Probe};
 use crate::scene::{LISTED, STRICT};
-use crate::{Action, Class, Rule, Trigger, Word};
+use crate::{Action, Class, Rule, Subject, Trigger, Word};
 
 const PUSH: Trigger =
     Trigger::on(&["git push", "git send-pack", "git http-push"]).when(&[FOR_REAL]);
@@ -58,7 +58,7 @@ pub(super) const RULES: &[Rule] = &[
         triggers: &gh_writes(
             None,
             [
-                Trigger::on(&["gh api"]).ask_gh(GhProbe::ApiWrites),
+                Trigger::of(Subject::GitHubWrite),
                 Trigger::on(&[Trigger::GH_UNKNOWN, "gh extension exec"]),
             ],
         ),
@@ -92,7 +92,7 @@ pub(super) const RULES: &[Rule] = &[
         triggers: &gh_writes(
             Some(Probe::Gh(GhProbe::WritesUnlisted)),
             [
-                Trigger::on(&["gh api"]).ask_gh(GhProbe::WritesUnlisted),
+                Trigger::of(Subject::GitHubWrite).ask_gh(GhProbe::WritesUnlisted),
                 PUSH.ask_git(GitProbe::PushesUnlisted),
             ],
         ),

@@ -73,7 +73,7 @@ pub(super) fn lists() -> Result<Vec<(PathBuf, Option<String>)>, Error> {
         .collect()
 }
 
-/// dpkg reorders its list at each change. If it holds what it held before, the very bytes go back.
+/// Restores dpkg's lists byte for byte if they hold the same diversions as before. dpkg reorders them at each change.
 pub(super) fn restore(before: &[(PathBuf, Option<String>)]) -> Result<(), Error> {
     let entries = |text: Option<&str>| {
         text.unwrap_or_default()

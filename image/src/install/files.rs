@@ -1,4 +1,4 @@
-//! File changes that are whole or not at all, so that an install can be cut short at any point.
+//! Atomic file changes, so that an install can be interrupted at any point.
 
 use std::fs::{self, Permissions};
 use std::io;
@@ -34,7 +34,7 @@ impl Access {
     }
 }
 
-/// Its name is fixed, so that the next run clears away one that was left behind.
+/// The temporary file beside `path`. Its name is fixed, so that the next run clears away one that was left behind.
 pub(super) fn draft(path: &Path) -> PathBuf {
     path.with_file_name(".ai-sandbox-draft")
 }
@@ -88,7 +88,7 @@ pub(super) fn holds(path: &Path, contents: &[u8]) -> bool {
     fs::read(path).is_ok_and(|present| present == contents)
 }
 
-/// `None` if there is no such file.
+/// The file's text, or `None` if there is no such file.
 pub(super) fn read(path: &Path) -> Result<Option<String>, Error> {
     match fs::read_to_string(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

@@ -1,36 +1,33 @@
-//! A gate that stands in the tools' own places, for an image build.
+//! Installs the gate in an image, by replacing each tool's files with shims.
 
-pub(crate) mod agents;
 mod dpkg;
 mod files;
 pub(crate) mod plan;
 pub(crate) mod record;
-pub(crate) mod stub;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use ai_sandbox_shims::gate::{BINARY, POLICY, SLOTS};
-use ai_sandbox_shims::text::word;
+use ai_sandbox_codegen::agents::ConfigFile;
+use ai_sandbox_gate::text::word;
+use ai_sandbox_gate::{BINARY, POLICY, SLOTS};
 use rustix::fs::Mode;
 
-use self::agents::Config;
 use self::files::Access;
-pub use self::plan::Plan;
 use self::plan::is_ungated;
-use self::record::{Kept, Record, Role, Tool, Written, slot};
+use self::record::{GatedTool, Kept, Record, Role, WrittenFile, slot};
 use crate::error::{At, Error};
-use crate::layout::{add_mirror, add_shim};
-use crate::own_binary;
+use crate::layout::{GATE, add_mirror, add_shim};
 use crate::tools::ExecPath;
+use crate::{own_binary, stub};
 
-pub(crate) const GATE: &str = "/usr/local/lib/ai-sandbox";
-pub(crate) const POLICY_FILE: &str = "/etc/ai-sandbox/policy.toml";
+pub use self::plan::Plan;
+pub const POLICY_FILE: &str = "/etc/ai-sandbox/policy.toml";
 const COMMAND: &str = "/usr/local/bin/ai-sandbox";
 
 impl Plan {
-    /// Each tool works at every moment: its real program gets a second name, then its shim is made
+    /// Carries out the plan. Each tool works at every moment: its real program gets a second name, then its shim is made
     /// ready, and only then is its place swapped.
     pub fn apply(mut self) -> Result<(), Error> {
         require_root()?;
@@ -40,7 +37,7 @@ impl Plan {
         // First, while the stored record still knows what these files were.
         self.dropped
             .iter()
-            .try_for_each(|file| unwrite(file).map(drop))?;
+            .try_for_each(|file| revert(file).map(drop))?;
         self.record.store()?;
         fs::create_dir_all(gate.join(SLOTS)).at("create", gate)?;
         let record = &self.record;
@@ -58,7 +55,7 @@ impl Plan {
         record
             .files
             .iter()
-            .filter(|file| is_due(file) || file.role() == Role::Policy)
+            .filter(|file| needs_writing(file) || file.role() == Role::Policy)
             .try_for_each(|file| write(file, record))?;
         files::point(&gate.join(POLICY), POLICY_FILE.as_ref())?;
 
@@ -123,7 +120,7 @@ pub fn uninstall() -> Result<Vec<String>, Error> {
     let notes = record
         .files
         .iter()
-        .filter_map(|file| unwrite(file).transpose())
+        .filter_map(|file| revert(file).transpose())
         .collect::<Result<_, _>>()?;
     fs::remove_dir_all(GATE).at("remove", GATE.as_ref())?;
     for path in record.created.iter().rev() {
@@ -151,7 +148,7 @@ fn make_parent(path: &Path) -> Result<(), Error> {
     })
 }
 
-fn is_due(file: &Written) -> bool {
+fn needs_writing(file: &WrittenFile) -> bool {
     match file.role() {
         // It is only ever created.
         Role::Log => !files::exists(&file.path),
@@ -159,7 +156,7 @@ fn is_due(file: &Written) -> bool {
     }
 }
 
-fn write(file: &Written, record: &Record) -> Result<(), Error> {
+fn write(file: &WrittenFile, record: &Record) -> Result<(), Error> {
     make_parent(&file.path)?;
     if file.role() == Role::Log {
         // Whoever runs a shim writes the log, and moves it aside when it is full.
@@ -180,8 +177,8 @@ fn write(file: &Written, record: &Record) -> Result<(), Error> {
     )
 }
 
-/// Returns a line for the user if the file has to stay.
-fn unwrite(file: &Written) -> Result<Option<String>, Error> {
+/// Undoes the write of a file. Returns a line for the user if the file has to stay.
+fn revert(file: &WrittenFile) -> Result<Option<String>, Error> {
     let path = target(&file.path);
     files::remove(&files::draft(&path))?;
     let original = file.original.as_ref();
@@ -191,7 +188,7 @@ fn unwrite(file: &Written) -> Result<Option<String>, Error> {
         return Ok(None);
     }
     if !is_as_written {
-        let Some(config) = Config::at(&file.path) else {
+        let Some(config) = ConfigFile::at(&file.path) else {
             return Ok(Some(format!(
                 "kept {}, which has changed since the install",
                 word(&path)
@@ -209,13 +206,13 @@ fn unwrite(file: &Written) -> Result<Option<String>, Error> {
     Ok(None)
 }
 
-/// A config that is a link stays one.
+/// The file to write for `path`. Links are followed, so that a config that is a link stays one.
 fn target(path: &Path) -> std::path::PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())
 }
 
-/// Built afresh each time, which also brings a mirror up to date after an upgrade.
-fn build_slot(slot: &Path, tool: &Tool) -> Result<(), Error> {
+/// Builds a tool's slot from scratch, which also brings its exec-path mirror up to date after an upgrade.
+fn build_slot(slot: &Path, tool: &GatedTool) -> Result<(), Error> {
     let draft = files::draft(slot);
     let _ = fs::remove_dir_all(&draft);
     let real = tool.real(&tool.main);

@@ -5,61 +5,65 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_codegen::agents::Configs;
+use ai_sandbox_codegen::agents::{ConfigFile, Configs};
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_shims::gate::{Program, Shim};
-use ai_sandbox_shims::text::word;
-use ai_sandbox_shims::{DashedForm, dashed_form, grammars};
+use ai_sandbox_denylist::{Agent, Program};
+use ai_sandbox_engine::grammars;
+use ai_sandbox_gate::Shim;
+use ai_sandbox_gate::text::word;
+use ai_sandbox_shims::{DashedForm, dashed_form};
 
-use super::agents::{Agent, CONFIGS, Config};
 use super::files::{self, Access};
-use super::record::{Kept, Original, Place, Record, Tool, Written};
-use super::{COMMAND, GATE, POLICY_FILE, dpkg, stub};
+use super::record::{GatedTool, Kept, Original, Place, Record, WrittenFile};
+use super::{COMMAND, POLICY_FILE, dpkg};
 use crate::discover::{self, Ungated};
 use crate::error::Error;
 use crate::exec::load_policy;
+use crate::layout::GATE;
+use crate::stub;
 use crate::tools::{ExecPath, is_script, size};
 
 const DEFAULT_POLICY: &str = "# The ai-sandbox policy. Every key is optional; `ai-sandbox rules` lists the rules.\n\
     # Run `ai-sandbox install` again after a change, to bring the agents' configs up to date.\n\
     profile = \"standard\"\nmode = \"enforce\"\n";
 
+/// The changes that an install would make.
 pub struct Plan {
     pub(super) record: Record,
     /// Copies that are left as they are, and why.
     pub(super) left_alone: Vec<String>,
     /// Configs of agents that are no longer asked for.
-    pub(super) dropped: Vec<Written>,
+    pub(super) dropped: Vec<WrittenFile>,
 }
 
 impl Plan {
-    /// With no `policy_file` the installed policy stays. With no `agents`, those of the last install, or else all.
+    /// Plans an install. `policy_file` defaults to the installed policy, and `agents` to those of the
+    /// last install, or to all on a first install.
     pub fn new(policy_file: Option<&Path>, agents: Option<&[Agent]>) -> Result<Self, Error> {
         let earlier = Record::load()?;
-        let had = |agent: &Agent| {
-            earlier.as_ref().is_none_or(|record| {
-                record
-                    .files
-                    .iter()
-                    .any(|file| Config::at(&file.path).is_some_and(|config| config.agent == *agent))
-            })
+        let is_wanted = |agent: &Agent| match (agents, &earlier) {
+            (Some(agents), _) => agents.contains(agent),
+            (None, Some(record)) => record
+                .files
+                .iter()
+                .any(|file| file.is_one_of(ConfigFile::of(*agent))),
+            (None, None) => true,
         };
-        let agents = agents.map_or_else(
-            || Agent::ALL.into_iter().filter(had).collect(),
-            <[_]>::to_vec,
-        );
+        let (wanted, unwanted): (Vec<_>, Vec<_>) = Agent::ALL.into_iter().partition(is_wanted);
         let mut plan = Self {
             record: earlier.unwrap_or_default(),
             left_alone: Vec::new(),
             dropped: Vec::new(),
         };
-        let is_dropped = |file: &mut Written| {
-            Config::at(&file.path).is_some_and(|config| !agents.contains(&config.agent))
+        let is_dropped = |file: &mut WrittenFile| {
+            unwanted
+                .iter()
+                .any(|agent| file.is_one_of(ConfigFile::of(*agent)))
         };
         plan.dropped = plan.record.files.extract_if(.., is_dropped).collect();
 
         let found = discover::search();
-        // A git in `bin` comes before its twin in the exec-path, and so becomes the main one.
+        // A git in `bin` comes before its copy in the exec-path, and so becomes the main one.
         let mut ungated: Vec<_> = found.ungated.into_iter().collect();
         ungated.sort_by_key(|copy| {
             copy.file
@@ -70,9 +74,9 @@ impl Plan {
         for tool in &mut plan.record.tools {
             let (name, main) = (tool.name.clone(), tool.main.clone());
             for (link, _) in found.npm_links.iter().filter(|(_, script)| *script == main) {
-                take(tool, link, &name, None);
+                take_over(tool, link, &name, None);
             }
-            take_dashed_forms(tool)?;
+            take_over_dashed_forms(tool)?;
         }
         if plan.record.dpkg.is_empty() && plan.record.places().any(|(place, _)| place.diverted) {
             plan.record.dpkg = dpkg::lists()?;
@@ -85,16 +89,15 @@ impl Plan {
         };
         plan.write(POLICY_FILE.as_ref(), |_| Ok(text))?;
         let ours = Configs::new(&policy, grammars);
-        for config in CONFIGS
-            .iter()
-            .filter(|config| agents.contains(&config.agent))
-        {
-            plan.write(config.path.as_ref(), |present| config.text(present, &ours))?;
+        for config in wanted.into_iter().flat_map(ConfigFile::of) {
+            plan.write(config.path.as_ref(), |present| {
+                Ok(config.text(present, &ours)?)
+            })?;
         }
         if let Some(log) = policy.log.filter(|log| !files::exists(log)) {
             plan.write(&log, |_| Ok(String::new()))?;
         }
-        plan.note_what_is_new();
+        plan.record_created_paths();
         Ok(plan)
     }
 
@@ -122,7 +125,7 @@ impl Plan {
             _ => None,
         };
         // A second git that claims the same exec-path shares its mirror only if it is the same git.
-        let is_twin = |tool: &&mut Tool| {
+        let is_same_git = |tool: &&mut GatedTool| {
             let main = if Shim::at(&tool.main).is_some() {
                 tool.real(&tool.main)
             } else {
@@ -132,16 +135,16 @@ impl Plan {
                 && tool.exec_path == exec_path
                 && (size(&main) == size(&file) || file.parent() == exec_path.as_deref())
         };
-        match tools.iter_mut().find(is_twin) {
-            Some(tool) => take(tool, &file, program.name(), None),
+        match tools.iter_mut().find(is_same_git) {
+            Some(tool) => take_over(tool, &file, program.name(), None),
             None => {
-                let mut tool = Tool {
+                let mut tool = GatedTool {
                     name: program.name().to_owned(),
                     main: file.clone(),
                     exec_path,
                     places: Vec::new(),
                 };
-                take(&mut tool, &file, program.name(), None);
+                take_over(&mut tool, &file, program.name(), None);
                 tools.push(tool);
             }
         }
@@ -169,7 +172,7 @@ impl Plan {
                         .as_ref()
                         .is_none_or(|original| original.text != present) =>
             {
-                Config::at(path).map_or(Ok(Some(present.clone())), |config| {
+                ConfigFile::at(path).map_or(Ok(Some(present.clone())), |config| {
                     config.without_ours(&present)
                 })?
             }
@@ -178,7 +181,7 @@ impl Plan {
         let original = theirs
             .zip(Access::of(path))
             .map(|(text, access)| Original { text, access });
-        files.push(Written {
+        files.push(WrittenFile {
             path: path.to_owned(),
             text,
             original: original.or(earlier.and_then(|earlier| earlier.original)),
@@ -187,7 +190,7 @@ impl Plan {
         Ok(())
     }
 
-    fn note_what_is_new(&mut self) {
+    fn record_created_paths(&mut self) {
         let record = &mut self.record;
         let kept = record
             .tools
@@ -228,7 +231,11 @@ impl Plan {
                 ));
             }
         }
-        let changed = self.record.files.iter().filter(|file| super::is_due(file));
+        let changed = self
+            .record
+            .files
+            .iter()
+            .filter(|file| super::needs_writing(file));
         lines.extend(
             self.dropped
                 .iter()
@@ -254,7 +261,8 @@ pub(crate) fn is_ungated(path: &Path) -> bool {
     files::exists(path) && !is_ours
 }
 
-fn take(tool: &mut Tool, path: &Path, shim: &str, kept: Option<Kept>) {
+/// Records that a shim replaces `path`, and where the original is kept.
+fn take_over(tool: &mut GatedTool, path: &Path, shim: &str, kept: Option<Kept>) {
     if tool.places.iter().any(|place| place.path == path) {
         return;
     }
@@ -280,8 +288,8 @@ fn take(tool: &mut Tool, path: &Path, shim: &str, kept: Option<Kept>) {
     });
 }
 
-/// git's other names, where they are files of their own. Its symbolic links already lead to a place.
-fn take_dashed_forms(tool: &mut Tool) -> Result<(), Error> {
+/// Takes over git's dashed names, such as `git-push`, that are regular files. Symbolic links already lead to a shim.
+fn take_over_dashed_forms(tool: &mut GatedTool) -> Result<(), Error> {
     let Some(exec_path) = tool.exec_path.clone() else {
         return Ok(());
     };
@@ -306,14 +314,14 @@ fn take_dashed_forms(tool: &mut Tool) -> Result<(), Error> {
             let (Some(file), Some(name)) = (identity(&path), name.to_str()) else {
                 continue;
             };
-            let twin = gits
+            let hard_link = gits
                 .iter()
                 .find(|(git, _)| *git == file)
                 .map(|(_, kept)| Kept::SameAs(kept.clone()));
             match form {
-                _ if twin.is_some() => take(tool, &path, "git", twin),
-                DashedForm::Builtin => take(tool, &path, "git", None),
-                DashedForm::Guarded if folder == exec_path => take(tool, &path, name, None),
+                _ if hard_link.is_some() => take_over(tool, &path, "git", hard_link),
+                DashedForm::Builtin => take_over(tool, &path, "git", None),
+                DashedForm::Guarded if folder == exec_path => take_over(tool, &path, name, None),
                 DashedForm::Guarded | DashedForm::Other => {}
             }
         }

@@ -3,35 +3,37 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use ai_sandbox_shims::gate::SLOTS;
+use ai_sandbox_codegen::agents::ConfigFile;
+use ai_sandbox_gate::SLOTS;
 use serde::{Deserialize, Serialize};
 
-use super::agents::Config;
-use super::{GATE, POLICY_FILE, files};
+use super::{POLICY_FILE, files};
 use crate::error::{At, Error};
+use crate::layout::GATE;
 
 const FORMAT: u32 = 1;
 const FILE: &str = "install.json";
 
-/// It is written before the changes that it lists, so that a run that was cut short can be finished or undone.
+/// The list of everything that an install changes. It is written first, so that an interrupted run can be finished or undone.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, Serialize)]
 pub(crate) struct Record {
     version: u32,
     /// A tool's position is the number of its slot.
-    pub tools: Vec<Tool>,
-    pub files: Vec<Written>,
+    pub tools: Vec<GatedTool>,
+    pub files: Vec<WrittenFile>,
     /// Links and folders that were not there before, parents first.
     pub created: Vec<PathBuf>,
     /// dpkg's lists of diversions as they were, by path.
     pub dpkg: Vec<(PathBuf, Option<String>)>,
 }
 
+/// One copy of a program that the install has put behind the gate.
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
-pub(crate) struct Tool {
+pub(crate) struct GatedTool {
     pub name: String,
     /// The place whose real program the shim runs.
     pub main: PathBuf,
-    /// git only.
+    /// The exec-path, if this is a git.
     pub exec_path: Option<PathBuf>,
     pub places: Vec<Place>,
 }
@@ -46,7 +48,7 @@ pub(crate) struct Place {
     pub diverted: bool,
 }
 
-/// Where what was there is now.
+/// Where the original file of a [`Place`] is kept.
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Kept {
@@ -56,7 +58,7 @@ pub(crate) enum Kept {
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
-pub(crate) struct Written {
+pub(crate) struct WrittenFile {
     pub path: PathBuf,
     pub text: String,
     /// `None` if there was no such file.
@@ -116,7 +118,7 @@ impl Record {
     }
 }
 
-impl Tool {
+impl GatedTool {
     /// Where the real program of `path` is: beside it if it was taken over, and else there.
     pub fn real(&self, path: &Path) -> PathBuf {
         let place = self.places.iter().find(|place| place.path == path);
@@ -124,12 +126,18 @@ impl Tool {
     }
 }
 
-impl Written {
-    /// The log is the one file whose path an operator chooses, and it starts empty.
+impl WrittenFile {
+    pub(super) fn is_one_of(&self, configs: &[ConfigFile]) -> bool {
+        configs
+            .iter()
+            .any(|config| self.path == Path::new(config.path))
+    }
+
+    /// What the file is for. The log is the one file whose path an operator chooses, and it starts empty.
     pub(super) fn role(&self) -> Role {
         if self.path == Path::new(POLICY_FILE) {
             Role::Policy
-        } else if Config::at(&self.path).is_none() && self.text.is_empty() {
+        } else if ConfigFile::at(&self.path).is_none() && self.text.is_empty() {
             Role::Log
         } else {
             Role::AgentConfig

@@ -4,14 +4,13 @@ use std::ffi::OsString;
 use std::fmt;
 
 use ai_sandbox_denylist::Tool;
+use ai_sandbox_engine::{Unknown, grammars};
 use once_cell::unsync::OnceCell;
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 
 use super::config;
 use super::parse::{self, Found};
-use crate::judge::Doubt;
-use crate::tables::grammars;
 
 /// In bytes. Each `$1` can multiply the text.
 const MAX_EXPANSION: usize = 4 << 20;
@@ -39,7 +38,7 @@ struct ConfigFile {
 impl Aliases {
     /// What each alias that `args` could name expands to. `None` stands for a shell alias, whose
     /// commands meet the gate by themselves, or for one that gh will reject.
-    pub fn expand(&mut self, args: &[OsString]) -> Result<Vec<Option<Vec<OsString>>>, Doubt> {
+    pub fn expand(&mut self, args: &[OsString]) -> Result<Vec<Option<Vec<OsString>>>, Unknown> {
         let definitions = self.definitions.get_or_try_init(load)?;
         let mut expansions = Vec::new();
         for found in grammars(Tool::Gh)
@@ -49,7 +48,7 @@ impl Aliases {
             let Found {
                 command,
                 mut args,
-                stranger: Some(at),
+                unknown_subcommand: Some(at),
             } = found
             else {
                 continue;
@@ -62,8 +61,9 @@ impl Aliases {
                     let mut levels = grammars(Tool::Gh)
                         .iter()
                         .filter_map(|grammar| parse::find(grammar, &group));
-                    levels
-                        .any(|level| level.command.name == command.name && level.stranger.is_none())
+                    levels.any(|level| {
+                        level.command.name == command.name && level.unknown_subcommand.is_none()
+                    })
                 }
                 _ => command.name.is_empty() && word == name,
             };
@@ -78,7 +78,7 @@ impl Aliases {
                     .map(|word| word.len() + size_of::<OsString>())
                     .sum::<usize>();
                 if self.total > MAX_TOTAL || expansions.len() == 4 * super::MAX_ALIASES {
-                    return Err(Doubt::Unknowable(
+                    return Err(Unknown::Unknowable(
                         "its aliases have over 64 expansions, or over 32 MiB in all",
                     ));
                 }
@@ -90,7 +90,7 @@ impl Aliases {
 }
 
 /// gh puts arguments in as text while a `$` is left, and splits only then, so one argument can become several.
-pub(crate) fn substitute(text: &str, args: &[OsString]) -> Result<Option<Vec<OsString>>, Doubt> {
+pub(crate) fn substitute(text: &str, args: &[OsString]) -> Result<Option<Vec<OsString>>, Unknown> {
     let (mut text, mut appended) = (text.to_owned(), Vec::new());
     for (number, arg) in (1..).zip(args) {
         if !appended.is_empty() || !text.contains('$') {
@@ -98,13 +98,13 @@ pub(crate) fn substitute(text: &str, args: &[OsString]) -> Result<Option<Vec<OsS
             continue;
         }
         if number > MAX_PLACEHOLDERS {
-            return Err(Doubt::Unknowable(
+            return Err(Unknown::Unknowable(
                 "its alias has a `$` left after 100 arguments",
             ));
         }
         let placeholder = format!("${number}");
         if text.len() + text.matches(&placeholder).count() * arg.len() > MAX_EXPANSION {
-            return Err(Doubt::Unknowable("its alias expands to more than 4 MiB"));
+            return Err(Unknown::Unknowable("its alias expands to more than 4 MiB"));
         }
         text = text.replace(&placeholder, &arg.to_string_lossy());
     }
@@ -138,7 +138,7 @@ fn as_a_shell_would_write(text: &str) -> String {
     plain
 }
 
-fn load() -> Result<Definitions, Doubt> {
+fn load() -> Result<Definitions, Unknown> {
     Ok(match config::read::<ConfigFile>("config.yml")? {
         Some(config) => config.aliases.unwrap_or_default(),
         None => Definitions(vec![("co".to_owned(), "pr checkout".to_owned())]),

@@ -2,19 +2,19 @@
 
 use std::path::Path;
 
+use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_engine::Unknown;
+use ai_sandbox_gate::{BIN, Shim};
 use once_cell::unsync::OnceCell;
 
-use crate::gate::{BIN, Program, Shim};
 use crate::git::push::default_branches;
 use crate::git::repo::Repo;
-use crate::judge::Doubt;
 
 pub(super) struct Checkout<'a> {
     gate: Option<&'a Path>,
     git: OnceCell<Option<Shim>>,
     pub policy: &'a Policy,
-    defaults: OnceCell<Vec<String>>,
 }
 
 impl<'a> Checkout<'a> {
@@ -23,12 +23,11 @@ impl<'a> Checkout<'a> {
             gate,
             git: OnceCell::new(),
             policy,
-            defaults: OnceCell::new(),
         }
     }
 
     /// `None` without git, or outside a repository.
-    pub fn repo(&self) -> Result<Option<Repo<'_>>, Doubt> {
+    pub fn repo(&self) -> Result<Option<Repo<'_>>, Unknown> {
         let beside = || Shim::at(&self.gate?.join(BIN).join(Program::Git.name()));
         let Some(git) = self
             .git
@@ -40,7 +39,7 @@ impl<'a> Checkout<'a> {
         Ok(Some(repo).filter(|repo| !repo.is_absent()))
     }
 
-    pub fn branch(&self) -> Result<String, Doubt> {
+    pub fn branch(&self) -> Result<String, Unknown> {
         let lines = self
             .repo()?
             .map(|repo| repo.git("branch --show-current")?.lines())
@@ -48,32 +47,12 @@ impl<'a> Checkout<'a> {
         Ok(lines.unwrap_or_default().concat())
     }
 
-    /// GitHub takes a branch by its short or its full name.
-    pub fn protects(&self, name: &str) -> Result<bool, Doubt> {
-        let names = [
-            Some(name),
-            name.strip_prefix("refs/heads/"),
-            name.strip_prefix("heads/"),
-        ];
-        if names
-            .iter()
-            .flatten()
-            .any(|name| self.policy.protects(name))
-        {
-            return Ok(true);
-        }
-        let load = || {
-            Ok::<_, Doubt>(
-                self.repo()?
-                    .map(|repo| default_branches(&repo, None))
-                    .transpose()?
-                    .unwrap_or_default(),
-            )
-        };
+    /// The default branch of each remote; none outside a repository.
+    pub fn default_branches(&self) -> Result<Vec<String>, Unknown> {
         Ok(self
-            .defaults
-            .get_or_try_init(load)?
-            .iter()
-            .any(|default| names.contains(&Some(default))))
+            .repo()?
+            .map(|repo| default_branches(&repo, None))
+            .transpose()?
+            .unwrap_or_default())
     }
 }

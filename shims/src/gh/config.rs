@@ -3,12 +3,12 @@
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
+use ai_sandbox_engine::Unknown;
+use ai_sandbox_gate::host;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::host;
 use crate::input::{self, InputError};
-use crate::judge::Doubt;
 
 /// In bytes. The parser holds a whole document, at many times its size.
 const MAX_FILE: usize = 256 << 10;
@@ -16,8 +16,10 @@ const MAX_FILE: usize = 256 << 10;
 const MAX_BRACKETS: usize = 2000;
 
 /// The first document of a file in gh's config folder, which is all that gh reads. `None` if there is no such file.
-pub(super) fn read<T: DeserializeOwned + Default>(name: &'static str) -> Result<Option<T>, Doubt> {
-    let malformed = |why: String| Doubt::Malformed {
+pub(super) fn read<T: DeserializeOwned + Default>(
+    name: &'static str,
+) -> Result<Option<T>, Unknown> {
+    let malformed = |why: String| Unknown::Malformed {
         what: "gh's config",
         why: format!("{name}: {why}"),
     };

@@ -1,27 +1,26 @@
 //! The gh gate.
 
 pub(crate) mod alias;
-pub(crate) mod api;
+mod api;
 mod checkout;
 mod config;
+mod facts;
 pub(crate) mod parse;
 mod target;
 
 use std::ffi::OsString;
 use std::{env, fs, path};
 
-use ai_sandbox_denylist::probe::{GhProbe, Probe};
 use ai_sandbox_denylist::{Tool, Trigger};
+use ai_sandbox_engine::github::ApiRequest;
+use ai_sandbox_engine::{Invocation, Match, Operation, RuleSet, Unknown, grammars};
+use ai_sandbox_gate::{BIN, Shim};
 
 use self::alias::Aliases;
-use self::api::Request;
+use self::api::ApiCall;
 use self::checkout::Checkout;
-use crate::ancestry;
-use crate::gate::{BIN, Shim};
-use crate::git::children::enclosing_command;
-use crate::invocation::Invocation;
-use crate::judge::{Doubt, Harm, Hearing};
-use crate::tables::grammars;
+use self::facts::GhFacts;
+use crate::call::{Call, Evaluation};
 
 /// How many aliases may lead to one another.
 const MAX_ALIASES: usize = 16;
@@ -34,21 +33,22 @@ const HELP_TOPICS: &[&str] = &[
     "telemetry",
 ];
 
-pub(crate) fn judge(hearing: &mut Hearing) -> Result<(), Doubt> {
-    let call = hearing.call;
-    let mut walk = Walk {
-        checkout: Checkout::new(call.gate, hearing.policy),
+pub(crate) fn evaluate<'a>(call: Call<'a>, rules: &RuleSet<'a>) -> Evaluation<'a> {
+    let mut command = GhCommand {
+        rules,
+        checkout: Checkout::new(call.gate, rules.policy),
         aliases: Aliases::default(),
         seen: Vec::new(),
         sets_up_git: false,
     };
-    let outcome = walk.judge(hearing, call.args, 0);
-    hearing.environment.extend(
-        call.shim
-            .and_then(|shim| gh_path(shim, walk.sets_up_git))
-            .map(|path| ("GH_PATH", path)),
-    );
-    outcome
+    let mut evaluation = Evaluation::of(Tool::Gh, |matches| command.find(call.args, matches, 0));
+    let path = call
+        .shim
+        .and_then(|shim| gh_path(shim, command.sets_up_git));
+    evaluation
+        .environment
+        .extend(path.map(|path| ("GH_PATH", path)));
+    evaluation
 }
 
 /// gh gives this path to its extensions and to git, and by default it is the real gh's.
@@ -70,27 +70,29 @@ fn gh_path(shim: &Shim, sets_up_git: bool) -> Option<OsString> {
         .map(Into::into)
 }
 
-struct Walk<'a> {
+/// A gh command, as it is followed through its aliases.
+struct GhCommand<'a, 'r> {
+    rules: &'r RuleSet<'a>,
     checkout: Checkout<'a>,
     aliases: Aliases,
     seen: Vec<Vec<OsString>>,
     sets_up_git: bool,
 }
 
-impl Walk<'_> {
-    fn judge(
+impl<'a> GhCommand<'a, '_> {
+    fn find(
         &mut self,
-        hearing: &mut Hearing,
         args: &[OsString],
+        matches: &mut Vec<Match<'a>>,
         depth: usize,
-    ) -> Result<(), Doubt> {
+    ) -> Result<(), Unknown> {
         let readings = parse::read(args)?;
         for invocation in &readings.invocations {
             self.sets_up_git |= matches!(
                 invocation.command,
                 "auth setup-git" | "auth login" | "auth refresh"
             );
-            examine(hearing, invocation, &self.checkout);
+            matches.extend(self.matches_of(invocation));
         }
         if readings.unknown_to == 0 {
             return Ok(());
@@ -105,46 +107,38 @@ impl Walk<'_> {
                 .is_some_and(|word| HELP_TOPICS.iter().any(|topic| word == topic))
         {
             let unknown = Tool::split(Trigger::GH_UNKNOWN).map_or("", |(_, name)| name);
-            examine(hearing, &Invocation::new(Tool::Gh, unknown), &self.checkout);
+            matches.extend(self.matches_of(&Invocation::new(Tool::Gh, unknown)));
         }
         for words in expansions.into_iter().flatten() {
             if depth == MAX_ALIASES || self.seen.len() > 4 * MAX_ALIASES {
-                return Err(Doubt::TooDeep {
+                return Err(Unknown::TooDeep {
                     what: "its aliases",
                     limit: MAX_ALIASES,
                 });
             }
             if !self.seen.contains(&words) {
                 self.seen.push(words.clone());
-                self.judge(hearing, &words, depth + 1)?;
+                self.find(&words, matches, depth + 1)?;
             }
         }
         Ok(())
     }
-}
 
-fn examine(hearing: &mut Hearing, invocation: &Invocation, checkout: &Checkout) {
-    let request = Request::new(invocation, checkout);
-    hearing.apply(invocation, |probe| match probe {
-        Probe::Gh(GhProbe::Calls(endpoints)) => Harm::when(request.calls(endpoints)?),
-        Probe::Gh(GhProbe::ApiWrites) => Harm::when(request.writes()?),
-        Probe::Gh(GhProbe::WritesUnlisted) => {
-            target::writes_unlisted(invocation, &request, checkout)
+    /// `gh api` is two operations: the command, and the request that it sends.
+    fn matches_of(&self, invocation: &Invocation) -> Vec<Match<'a>> {
+        let api = (invocation.command == "api").then(|| ApiCall::new(invocation, &self.checkout));
+        let facts = GhFacts {
+            invocation,
+            checkout: &self.checkout,
+            api: api.as_ref(),
+        };
+        let mut matches = self.rules.find(Operation::Command(invocation), &facts);
+        if let Some(api) = &api {
+            matches.extend(
+                self.rules
+                    .find(Operation::GitHub(&ApiRequest::new("gh api", api)), &facts),
+            );
         }
-        Probe::Gh(GhProbe::NamesProtectedBranch(option)) => match invocation.value(option) {
-            // `repo sync` takes an empty name for the default branch.
-            Some(branch) => Harm::when(
-                (branch.is_empty() && option == "branch")
-                    || checkout.protects(&branch.to_string_lossy())?,
-            ),
-            None => Ok(None),
-        },
-        Probe::Gh(GhProbe::HeadIsProtected) => {
-            Harm::when(checkout.protects(&target::head_branch(invocation)?)?)
-        }
-        Probe::Gh(GhProbe::ShowsCredential) => {
-            Harm::when(!ancestry::feeds_a_consumer(&enclosing_command()))
-        }
-        _ => Ok(None),
-    });
+        matches
+    }
 }

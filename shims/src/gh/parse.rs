@@ -6,9 +6,9 @@ use std::slice;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::{Command, Grammar, Opt, Takes};
+use ai_sandbox_engine::{Invocation, Unknown};
 
-use crate::invocation::Invocation;
-use crate::readings::{self, Guesses, Readings, Stop, TooManyUnknown, split_value};
+use crate::readings::{self, Guesses, Readings, Stop, split_value};
 
 /// How far the first pass got.
 pub(crate) struct Found {
@@ -16,20 +16,20 @@ pub(crate) struct Found {
     /// The arguments without the words that named `command`.
     pub args: Vec<OsString>,
     /// Where in `args` a group's subcommand should be, if it has none of that name.
-    pub stranger: Option<usize>,
+    pub unknown_subcommand: Option<usize>,
 }
 
 /// Every reading of `gh ARGS`; none if it only prints help or a usage error.
-pub fn readings(args: &[OsString]) -> Result<Vec<Invocation>, TooManyUnknown> {
+pub fn readings(args: &[OsString]) -> Result<Vec<Invocation>, Unknown> {
     Ok(read(args)?.invocations)
 }
 
-pub(crate) fn read(args: &[OsString]) -> Result<Readings, TooManyUnknown> {
+pub(crate) fn read(args: &[OsString]) -> Result<Readings, Unknown> {
     readings::read(Tool::Gh, |grammar, guesses| match find(grammar, args) {
         Some(Found {
             command,
             args,
-            stranger: None,
+            unknown_subcommand: None,
         }) => parse_flags(command, &args, guesses),
         _ => Err(Stop::UnknownCommand),
     })
@@ -39,7 +39,7 @@ pub(crate) fn find(grammar: &Grammar, args: &[OsString]) -> Option<Found> {
     let mut found = Found {
         command: grammar.command("")?,
         args: args.to_vec(),
-        stranger: None,
+        unknown_subcommand: None,
     };
     while let Some(at) = next_command_word(found.command, &found.args) {
         let word = &found.args[at];
@@ -53,7 +53,7 @@ pub(crate) fn find(grammar: &Grammar, args: &[OsString]) -> Option<Found> {
             Some((_, command)) => found.command = command,
             None => {
                 return Some(Found {
-                    stranger: Some(at),
+                    unknown_subcommand: Some(at),
                     ..found
                 });
             }

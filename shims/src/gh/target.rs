@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsStr;
 
+use ai_sandbox_denylist::endpoint::path_fits;
+use ai_sandbox_engine::github::Route;
+use ai_sandbox_engine::{Invocation, Unknown};
 use serde::de::IgnoredAny;
 
-use super::api::Request;
 use super::checkout::Checkout;
 use super::config;
 use crate::address;
-use crate::invocation::Invocation;
-use crate::judge::{Answer, Doubt, Harm};
 
 const DEFAULT_HOST: &str = "github.com";
 /// Groups whose commands act on no repository, or on one that the arguments do not show.
-const PLACELESS: &[&str] = &["codespace", "gist", "gpg-key", "project", "ssh-key"];
+const WITHOUT_REPOSITORY: &[&str] = &["codespace", "gist", "gpg-key", "project", "ssh-key"];
 /// Commands that take their repository as their first operand.
 const BY_OPERAND: &[&str] = &[
     "repo archive",
@@ -25,34 +25,68 @@ const BY_OPERAND: &[&str] = &[
     "repo sync",
     "repo unarchive",
 ];
-pub(super) const UNTOLD: Doubt = Doubt::Unknowable(
+const NO_REPOSITORY_NAMED: Unknown = Unknown::Unknowable(
     "the policy lists the repositories that may be written to, and this names none",
 );
 
-pub(super) fn writes_unlisted(
+/// The repositories that `gh api` writes to. A mutation names its own by opaque ids.
+pub(super) fn of_request(
     invocation: &Invocation,
-    request: &Request,
+    route: &Route,
     checkout: &Checkout,
-) -> Answer {
-    if checkout.policy.repositories.is_none() {
-        return Ok(None);
+) -> Result<Vec<String>, Unknown> {
+    let given = route
+        .host
+        .clone()
+        .or_else(|| Some(invocation.value("hostname")?.to_string_lossy().into_owned()));
+    let host = given
+        .filter(|host| !host.is_empty())
+        .map_or_else(default_host, |host| Ok(address::site(&host)))?;
+    let mut targets = Vec::new();
+    for path in &route.paths {
+        let [_, owner, name, ..] = &path[..] else {
+            return Err(NO_REPOSITORY_NAMED);
+        };
+        if !path_fits("repos/**", path) {
+            return Err(NO_REPOSITORY_NAMED);
+        }
+        if ![owner, name]
+            .iter()
+            .any(|part| part.starts_with(['{', ':']))
+        {
+            targets.push(at(&host, owner, name)?);
+            continue;
+        }
+        for base in base(invocation, checkout)? {
+            let mut parts = base.rsplit('/');
+            let (base_name, base_owner) = (
+                parts.next().unwrap_or_default(),
+                parts.next().unwrap_or_default(),
+            );
+            let fill = |part: &str| match part {
+                "{owner}" | ":owner" => base_owner.to_owned(),
+                "{repo}" | ":repo" => base_name.to_owned(),
+                part => part.to_owned(),
+            };
+            targets.push(at(&host, &fill(owner), &fill(name))?);
+        }
     }
-    let targets = match invocation.command {
-        "api" => request.targets()?,
-        _ => targets(invocation, checkout)?,
-    };
-    Ok(Harm::of_unlisted(checkout.policy, &targets))
+    Ok(targets)
 }
 
-fn targets(invocation: &Invocation, checkout: &Checkout) -> Result<Vec<String>, Doubt> {
+/// The repositories that any other command writes to.
+pub(super) fn of_command(
+    invocation: &Invocation,
+    checkout: &Checkout,
+) -> Result<Vec<String>, Unknown> {
     let command = invocation.command;
     let group = command.split(' ').next().unwrap_or(command);
     // A fork is made under a name that only GitHub knows.
-    if PLACELESS.contains(&group)
+    if WITHOUT_REPOSITORY.contains(&group)
         || command == "repo fork"
         || (matches!(group, "secret" | "variable") && invocation.any_on(&["org", "user"]))
     {
-        return Err(UNTOLD);
+        return Err(NO_REPOSITORY_NAMED);
     }
     let mut operands: Vec<_> = invocation
         .operands
@@ -62,7 +96,7 @@ fn targets(invocation: &Invocation, checkout: &Checkout) -> Result<Vec<String>, 
     if BY_OPERAND.contains(&command) {
         return match operands.first() {
             Some(name) => Ok(vec![named(name)?]),
-            None if command == "repo create" => Err(UNTOLD),
+            None if command == "repo create" => Err(NO_REPOSITORY_NAMED),
             // These have no `-R`, and may or may not heed `GH_REPO`.
             None => Ok([base(invocation, checkout)?, from_remotes(checkout)?].concat()),
         };
@@ -96,7 +130,7 @@ fn targets(invocation: &Invocation, checkout: &Checkout) -> Result<Vec<String>, 
 }
 
 /// The repository that gh acts on unless an operand says otherwise.
-pub(super) fn base(invocation: &Invocation, checkout: &Checkout) -> Result<Vec<String>, Doubt> {
+fn base(invocation: &Invocation, checkout: &Checkout) -> Result<Vec<String>, Unknown> {
     let given = invocation
         .value("repo")
         .map(OsStr::to_owned)
@@ -111,10 +145,10 @@ pub(super) fn base(invocation: &Invocation, checkout: &Checkout) -> Result<Vec<S
 }
 
 /// `[HOST/]OWNER/NAME`, or a URL of or within a repository.
-fn named(name: &str) -> Result<String, Doubt> {
+fn named(name: &str) -> Result<String, Unknown> {
     let (host, segments) = match name.split('/').collect::<Vec<_>>()[..] {
         _ if name.contains("://") || name.starts_with("git@") => {
-            address::parse(name).ok_or(UNTOLD)?
+            address::parse(name).ok_or(NO_REPOSITORY_NAMED)?
         }
         [owner, repository] => (
             default_host()?,
@@ -124,7 +158,7 @@ fn named(name: &str) -> Result<String, Doubt> {
             address::site(host),
             vec![owner.to_owned(), repository.to_owned()],
         ),
-        _ => return Err(UNTOLD),
+        _ => return Err(NO_REPOSITORY_NAMED),
     };
     match &segments[..] {
         [owner, repository, ..] => at(
@@ -132,12 +166,12 @@ fn named(name: &str) -> Result<String, Doubt> {
             owner,
             repository.strip_suffix(".git").unwrap_or(repository),
         ),
-        _ => Err(UNTOLD),
+        _ => Err(NO_REPOSITORY_NAMED),
     }
 }
 
 /// gh puts both parts into API paths as they are.
-pub(super) fn at(host: &str, owner: &str, repository: &str) -> Result<String, Doubt> {
+fn at(host: &str, owner: &str, repository: &str) -> Result<String, Unknown> {
     let is_name = |part: &str| {
         !part.trim_matches('.').is_empty()
             && part
@@ -147,14 +181,14 @@ pub(super) fn at(host: &str, owner: &str, repository: &str) -> Result<String, Do
     if is_name(owner) && is_name(repository) {
         Ok(format!("{host}/{owner}/{repository}"))
     } else {
-        Err(UNTOLD)
+        Err(NO_REPOSITORY_NAMED)
     }
 }
 
 /// The remote that `gh repo set-default` chose, or else the first in gh's order. One on a host that
 /// gh has no login for may be an ssh alias of one that it has, so the next counts as well.
-fn from_remotes(checkout: &Checkout) -> Result<Vec<String>, Doubt> {
-    let repo = checkout.repo()?.ok_or(UNTOLD)?;
+fn from_remotes(checkout: &Checkout) -> Result<Vec<String>, Unknown> {
+    let repo = checkout.repo()?.ok_or(NO_REPOSITORY_NAMED)?;
     let listing = repo.git("remote -v")?.lines()?;
     let remotes = listing.iter().filter_map(|line| {
         let (name, url) = line.split_once('\t')?;
@@ -194,13 +228,13 @@ fn from_remotes(checkout: &Checkout) -> Result<Vec<String>, Doubt> {
         }];
     }
     if targets.is_empty() {
-        Err(UNTOLD)
+        Err(NO_REPOSITORY_NAMED)
     } else {
         Ok(targets)
     }
 }
 
-pub(super) fn default_host() -> Result<String, Doubt> {
+fn default_host() -> Result<String, Unknown> {
     if let Some(host) = chosen_host() {
         return Ok(host);
     }
@@ -216,17 +250,17 @@ fn chosen_host() -> Option<String> {
 }
 
 /// The hosts in gh's `hosts.yml`.
-fn logins() -> Result<Vec<String>, Doubt> {
+fn logins() -> Result<Vec<String>, Unknown> {
     let hosts: BTreeMap<String, IgnoredAny> = config::read("hosts.yml")?.unwrap_or_default();
     Ok(hosts.keys().map(|host| address::site(host)).collect())
 }
 
 /// The head of the pull request that a command names. Only GitHub knows it for a number or a URL.
-pub(super) fn head_branch(invocation: &Invocation) -> Result<String, Doubt> {
+pub(super) fn head_branch(invocation: &Invocation) -> Result<String, Unknown> {
     let name = invocation.operand(0).unwrap_or_default().to_string_lossy();
     let number = name.trim_start_matches(['#', '+', '-']);
     if name.contains("://") || number.bytes().all(|digit| digit.is_ascii_digit()) {
-        return Err(Doubt::Unknowable(
+        return Err(Unknown::Unknowable(
             "the branch that it deletes could be a protected one; name the pull request by its branch",
         ));
     }

@@ -4,10 +4,11 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use ai_sandbox_engine::tables::is_git_builtin;
+use ai_sandbox_gate::host::is_executable;
+
 use super::query::QueryError;
 use super::repo::{Repo, Result};
-use crate::host::is_executable;
-use crate::tables::is_git_builtin;
 
 pub(super) enum Meaning {
     /// The words of a plain alias.

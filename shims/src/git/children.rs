@@ -4,11 +4,12 @@ use std::env;
 use std::ffi::OsStr;
 use std::path::Path;
 
+use ai_sandbox_engine::Invocation;
+use ai_sandbox_gate::Shim;
+
 use super::line::Line;
 use super::parse;
 use crate::ancestry::Process;
-use crate::gate::Shim;
-use crate::invocation::Invocation;
 
 /// Names the nearest git command above a process, such as `stash push`. Anyone can set a variable,
 /// so it is read only where there is no `/proc`, and never exempts a command from being judged.

@@ -1,17 +1,10 @@
 //! git's effective config, as git itself lists it.
 
-use super::porcelain;
+use super::porcelain::{self, Entry};
 
 /// In rising order of precedence. Values may hold tokens, so this is never printed.
 #[derive(Default)]
 pub(crate) struct Config(Vec<Entry>);
-
-pub struct Entry {
-    /// Lower case, apart from a subsection.
-    pub key: String,
-    /// `None` for a bare key, which is true.
-    pub value: Option<String>,
-}
 
 impl Config {
     pub fn parse(listing: &[u8]) -> Self {

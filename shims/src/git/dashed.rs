@@ -3,8 +3,8 @@
 use std::ffi::OsStr;
 
 use ai_sandbox_denylist::Tool;
-
-use crate::tables::{grammars, is_watched};
+use ai_sandbox_engine::grammars;
+use ai_sandbox_engine::tables::has_rules;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DashedForm {
@@ -25,7 +25,7 @@ pub fn dashed_form(entry: &OsStr) -> DashedForm {
         .peekable();
     if versions.peek().is_some() && versions.all(|command| !command.external) {
         DashedForm::Builtin
-    } else if is_watched(Tool::Git, name) || name.starts_with("credential-") {
+    } else if has_rules(Tool::Git, name) || name.starts_with("credential-") {
         DashedForm::Guarded
     } else {
         DashedForm::Other

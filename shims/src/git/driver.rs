@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use ai_sandbox_denylist::known::{FILTER_REPO, GIT_EXTENSION, KNOWN_TOOLS, KnownTool};
+use ai_sandbox_gate::Shim;
 
 use super::children::is_real_git;
 use crate::ancestry::Process;
-use crate::gate::Shim;
 
 /// Programs that only start a command on behalf of their parent, as a shell does.
 const LAUNCHERS: &[&str] = &["xargs", "find", "timeout"];

@@ -4,9 +4,9 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use ai_sandbox_denylist::Tool;
+use ai_sandbox_engine::grammars;
 
 use crate::readings::split_value;
-use crate::tables::grammars;
 
 const VALUED: &[&[u8]] = &[
     b"-C",

@@ -6,9 +6,9 @@ use std::slice;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::{Command, Grammar, Opt, Takes};
+use ai_sandbox_engine::{Invocation, Unknown};
 
-use crate::invocation::Invocation;
-use crate::readings::{self, Guesses, Readings, Stop, TooManyUnknown, split_value};
+use crate::readings::{self, Guesses, Readings, Stop, split_value};
 
 /// Commands whose first operand ends their options.
 const OPTIONS_FIRST: &[&str] = &[
@@ -25,11 +25,11 @@ const FILE_OPTIONS: &[&str] = &["pathspec-from-file"];
 const NEGATES_FILE_OPTIONS: &[&str] = &["2.39.", "2.47."];
 
 /// Every reading of `git NAME ARGS`; none if it only prints help or a usage error.
-pub fn readings(name: &str, args: &[OsString]) -> Result<Vec<Invocation>, TooManyUnknown> {
+pub fn readings(name: &str, args: &[OsString]) -> Result<Vec<Invocation>, Unknown> {
     Ok(read(name, args)?.invocations)
 }
 
-pub(crate) fn read(name: &str, args: &[OsString]) -> Result<Readings, TooManyUnknown> {
+pub(crate) fn read(name: &str, args: &[OsString]) -> Result<Readings, Unknown> {
     readings::read(Tool::Git, |grammar, guesses| {
         parse(
             grammar,

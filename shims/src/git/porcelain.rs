@@ -4,27 +4,11 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::config::Entry;
+use ai_sandbox_engine::loss::Blob;
 
 pub(crate) const GITLINK: &str = "160000";
 pub(crate) const SYMLINK: &str = "120000";
 pub(crate) const ABSENT: &str = "000000";
-
-/// A file as an index or a tree holds it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Blob {
-    pub mode: String,
-    pub id: String,
-}
-
-impl Blob {
-    pub(crate) fn new(mode: &str, id: &str) -> Self {
-        Self {
-            mode: mode.to_owned(),
-            id: id.to_owned(),
-        }
-    }
-}
 
 /// One record of `status --porcelain=v2 -z --no-renames`.
 #[derive(Debug, PartialEq, Eq)]
@@ -114,6 +98,14 @@ pub fn fields<const N: usize>(
 
 pub(crate) fn path(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
+}
+
+/// One setting of git's config.
+pub struct Entry {
+    /// Lower case, apart from a subsection.
+    pub key: String,
+    /// `None` for a bare key, which is true.
+    pub value: Option<String>,
 }
 
 /// The output of `config -z --list`.

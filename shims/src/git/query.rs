@@ -11,14 +11,15 @@ use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::rc::Rc;
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
+use ai_sandbox_engine::Unknown;
+use ai_sandbox_gate::GateError;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::MemfdFlags;
 use signal_hook::consts::{SIGCHLD, SIGXFSZ};
-
-use crate::gate::GateError;
 
 pub(crate) type Result<T> = std::result::Result<T, QueryError>;
 
@@ -39,6 +40,12 @@ pub enum QueryError {
     },
     #[error("git {0} printed something unexpected")]
     Garbled(&'static str),
+}
+
+impl From<QueryError> for Unknown {
+    fn from(error: QueryError) -> Self {
+        Self::Query(Rc::new(error))
+    }
 }
 
 /// A git command that has not been started yet.

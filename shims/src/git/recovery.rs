@@ -4,10 +4,10 @@ use std::ffi::OsStr;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
+use ai_sandbox_engine::{Answer, Harm, Invocation};
+
 use super::query::QueryError;
 use super::repo::{Repo, Result};
-use crate::invocation::Invocation;
-use crate::judge::{Answer, Harm};
 
 /// A day, less the time that may pass between git reading `1.day.ago` and our comparing it.
 const GRACE: Duration = Duration::from_secs(24 * 60 * 60 - 60);

@@ -3,17 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use ai_sandbox_engine::{Invocation, Unknown};
+use ai_sandbox_gate::Shim;
 use once_cell::unsync::OnceCell;
 
 use super::files::{self, is_absent, manifest};
-use super::launch::package_name;
 use super::parse::is_number;
+use super::spec::package_name;
 use super::{Runner, npmrc, project};
-use crate::gate::Shim;
-use crate::invocation::Invocation;
-use crate::judge::Doubt;
 
-type Result<T> = std::result::Result<T, Doubt>;
+type Result<T> = std::result::Result<T, Unknown>;
 
 /// How many folders may each be the project.
 const MAX_PROJECTS: usize = 4;
@@ -235,7 +234,7 @@ impl<'a> Config<'a> {
             Ok(text)
         };
         let path = |key, files: &[String]| {
-            Ok::<_, Doubt>(self.find(key, files)?.map(|path| expand(&path)))
+            Ok::<_, Unknown>(self.find(key, files)?.map(|path| expand(&path)))
         };
         let npm = self.installation().and_then(Installation::folder);
         let mut files = vec![
@@ -270,18 +269,20 @@ impl<'a> Config<'a> {
                     .to_owned(),
             )
         };
-        crate::host::path("PREFIX").or_else(of_node).or_else(of_npm)
+        ai_sandbox_gate::host::path("PREFIX")
+            .or_else(of_node)
+            .or_else(of_npm)
     }
 }
 
-const UNKNOWN_PROJECT: Doubt = Doubt::Unknowable(
+const UNKNOWN_PROJECT: Unknown = Unknown::Unknowable(
     "it is not clear which project's .npmrc npm would read; give the setting as an option",
 );
 
 /// The text, unless its variables would fill it beyond the limit for a file.
 fn within_limit(text: &str) -> Result<&str> {
     if npmrc::size_of_variables(text) > files::MAX_FILE {
-        return Err(Doubt::Unknowable(
+        return Err(Unknown::Unknowable(
             "the variables in its config come to over 2 MiB",
         ));
     }

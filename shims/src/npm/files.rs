@@ -3,18 +3,18 @@
 use std::io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
 use std::path::Path;
 
+use ai_sandbox_engine::Unknown;
+use ai_sandbox_gate::text;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::input::{self, InputError};
-use crate::judge::Doubt;
-use crate::text;
 
 /// In bytes. Parsed JSON can take over a hundred times its size.
 pub(super) const MAX_FILE: usize = 2 << 20;
 
 /// A file's text. `None` if npm, which runs as the same user, finds nothing to read there either.
-pub(super) fn read(path: &Path) -> Result<Option<String>, Doubt> {
+pub(super) fn read(path: &Path) -> Result<Option<String>, Unknown> {
     match input::named(path) {
         Ok(bytes) if bytes.len() > MAX_FILE => Err(malformed(path, "it is over 2 MiB")),
         Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).into_owned())),
@@ -29,7 +29,7 @@ pub(super) fn read(path: &Path) -> Result<Option<String>, Doubt> {
 }
 
 /// The `package.json` in a folder. `None` if there is none, or it is not JSON.
-pub(super) fn manifest(folder: &Path) -> Result<Option<Value>, Doubt> {
+pub(super) fn manifest(folder: &Path) -> Result<Option<Value>, Unknown> {
     let path = folder.join("package.json");
     let Some(text) = read(&path)? else {
         return Ok(None);
@@ -51,8 +51,8 @@ pub(super) fn is_absent(path: &Path) -> bool {
         .is_err_and(|error| matches!(error.kind(), NotFound | NotADirectory))
 }
 
-fn malformed(path: &Path, why: &str) -> Doubt {
-    Doubt::Malformed {
+fn malformed(path: &Path, why: &str) -> Unknown {
+    Unknown::Malformed {
         what: "a file of npm's",
         why: format!("{}: {why}", text::word(path)),
     }

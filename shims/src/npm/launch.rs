@@ -1,21 +1,13 @@
 //! The programs that `npm exec` and `npm explore` would start.
 
-use std::path::Path;
-
+use ai_sandbox_engine::{Invocation, Unknown};
 use once_cell::unsync::OnceCell;
 
 use super::config::Config;
-use super::files::manifest;
-use crate::invocation::Invocation;
-use crate::judge::Doubt;
+use super::shell;
+use super::spec::package_name;
 
-const MAX_SHELL_COMMANDS: usize = 256;
-/// Shell words after which the real command follows.
-const PREAMBLE: &[&str] = &[
-    "!", "{", "if", "then", "else", "elif", "do", "while", "until", "exec", "command", "env",
-    "time",
-];
-
+/// A program that npm would start.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Launch {
     /// A package's name without its version, or a program's without its directory.
@@ -24,7 +16,7 @@ pub(super) struct Launch {
 }
 
 impl Launch {
-    pub fn of(words: &[String]) -> Result<Option<Self>, Doubt> {
+    pub fn of(words: &[String]) -> Result<Option<Self>, Unknown> {
         for (at, word) in words.iter().enumerate() {
             let is_assignment = word
                 .split_once('=')
@@ -56,7 +48,7 @@ pub(super) fn possible_verbs(args: &[String]) -> impl Iterator<Item = usize> {
         .take_while(move |&at| certain.is_none_or(|certain| at <= certain))
 }
 
-pub(super) fn launches(invocation: &Invocation, config: &Config) -> Result<Vec<Launch>, Doubt> {
+pub(super) fn launches(invocation: &Invocation, config: &Config) -> Result<Vec<Launch>, Unknown> {
     let words = || {
         invocation
             .operands
@@ -75,19 +67,9 @@ pub(super) fn launches(invocation: &Invocation, config: &Config) -> Result<Vec<L
 
 /// The plain commands in a shell line. Whatever else it does meets the shims on the PATH, and so does
 /// its `npm`, unless a package puts another first.
-fn in_shell_text(text: &str, config: &Config) -> Result<Vec<Launch>, Doubt> {
-    let mut commands = split_commands(text);
-    commands.retain(|command| !command.trim().is_empty());
-    if commands.len() > MAX_SHELL_COMMANDS {
-        return Err(Doubt::Unknowable("its shell text has over 256 commands"));
-    }
+fn in_shell_text(text: &str, config: &Config) -> Result<Vec<Launch>, Unknown> {
     let (mut launches, has_own_npm) = (Vec::new(), OnceCell::new());
-    for command in commands {
-        let mut words = shlex::split(command).ok_or(Doubt::Unknowable(
-            "its shell text has a quote that is not closed",
-        ))?;
-        let is_preamble = |word: &&String| word.contains('=') || PREAMBLE.contains(&word.as_str());
-        words.drain(..words.iter().take_while(is_preamble).count());
+    for words in shell::commands(text)? {
         let Some(launch) = Launch::of(&words)? else {
             continue;
         };
@@ -97,104 +79,4 @@ fn in_shell_text(text: &str, config: &Config) -> Result<Vec<Launch>, Doubt> {
         }
     }
     Ok(launches)
-}
-
-/// Cuts at each operator that is not quoted.
-fn split_commands(text: &str) -> Vec<&str> {
-    let (mut quote, mut escaped) = (None, false);
-    text.split(|c| {
-        match (c, quote) {
-            _ if escaped => escaped = false,
-            ('\\', None | Some('"')) => escaped = true,
-            ('\'' | '"', None) => quote = Some(c),
-            (_, Some(open)) if c == open => quote = None,
-            (';' | '&' | '|' | '(' | ')' | '`' | '\n', None) => return true,
-            _ => {}
-        }
-        false
-    })
-    .collect()
-}
-
-/// The package that a spec names: `npm` for `npm@11`, `alias@npm:npm@11`, `./npm-11.0.0.tgz` or `npm/cli`.
-pub(super) fn package_name(spec: &str) -> Result<String, Doubt> {
-    let spec = spec.split_once("npm:").map_or(spec, |(_, aliased)| aliased);
-    Ok(name_in_folder(spec)?.unwrap_or_else(|| name_in_spec(spec)))
-}
-
-fn name_in_spec(spec: &str) -> String {
-    let unversioned = |spec: &str| match spec.char_indices().skip(1).find(|(_, c)| *c == '@') {
-        Some((at, _)) => spec[..at].to_owned(),
-        None => spec.to_owned(),
-    };
-    if spec.starts_with('@') {
-        return unversioned(spec);
-    }
-    let location = spec
-        .split('#')
-        .next()
-        .unwrap_or(spec)
-        .trim_end_matches('/')
-        .trim_end_matches(".git");
-    let file = location.rsplit('/').next().unwrap_or(location);
-    if file == "cli"
-        && (location == "npm/cli"
-            || location.ends_with("/npm/cli")
-            || location.ends_with(":npm/cli"))
-    {
-        return "npm".to_owned();
-    }
-    let Some(archive) = file
-        .strip_suffix(".tgz")
-        .or_else(|| file.strip_suffix(".tar.gz"))
-    else {
-        return unversioned(file.strip_suffix("-cli.js").unwrap_or(file));
-    };
-    let version = archive
-        .match_indices('-')
-        .find(|(at, _)| archive[at + 1..].starts_with(|c: char| c.is_ascii_digit()));
-    archive[..version.map_or(archive.len(), |(at, _)| at)].to_owned()
-}
-
-fn name_in_folder(spec: &str) -> Result<Option<String>, Doubt> {
-    let folder = spec
-        .strip_prefix("file:")
-        .or(spec.starts_with(['.', '/']).then_some(spec));
-    let manifest = folder
-        .map(|folder| manifest(Path::new(folder)))
-        .transpose()?
-        .flatten();
-    Ok(manifest.and_then(|manifest| Some(manifest.get("name")?.as_str()?.to_owned())))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_spec_names_its_package() {
-        for spec in [
-            "npm",
-            "npm@11",
-            "x@npm:npm@9",
-            "./npm-11.0.0.tgz",
-            "github:npm/cli#latest",
-            "/usr/bin/npm",
-        ] {
-            assert_eq!(package_name(spec).unwrap(), "npm", "{spec}");
-        }
-        assert_eq!(
-            package_name("@changesets/cli@2").unwrap(),
-            "@changesets/cli"
-        );
-        assert_eq!(package_name("./npm-check-1.0.0.tgz").unwrap(), "npm-check");
-    }
-
-    #[test]
-    fn quoted_operators_do_not_split() {
-        assert_eq!(
-            split_commands(r#"echo "a; b" \; c&&d"#),
-            [r#"echo "a; b" \; c"#, "", "d"]
-        );
-    }
 }

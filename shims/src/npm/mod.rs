@@ -1,6 +1,7 @@
 //! The npm and npx gate. It never starts node: all that a verdict needs is in argv, variables and files.
 
 mod config;
+mod facts;
 mod files;
 mod launch;
 pub(crate) mod npmrc;
@@ -9,17 +10,19 @@ mod other_managers;
 pub(crate) mod parse;
 mod project;
 mod release;
+mod shell;
+mod spec;
 
-use ai_sandbox_denylist::Tool;
-use ai_sandbox_denylist::probe::{NpmProbe, Probe};
+use std::slice;
+
+use ai_sandbox_denylist::{Program, Tool};
+use ai_sandbox_engine::{Invocation, Match, Operation, RuleSet, Unknown, grammars};
 
 use self::config::{Config, Installation};
-use self::launch::{Launch, package_name};
-use crate::gate::Program;
-use crate::invocation::Invocation;
-use crate::judge::{Answer, Doubt, Harm, Hearing};
-use crate::tables::grammars;
-use crate::text;
+use self::facts::NpmFacts;
+use self::launch::Launch;
+use crate::call::{Call, Evaluation};
+use crate::readings::Readings;
 
 /// How often one launcher may start another, as in `npx npx npm`.
 const MAX_LAUNCHES: usize = 8;
@@ -35,8 +38,7 @@ enum Runner<'a> {
     Other,
 }
 
-pub(crate) fn judge(hearing: &mut Hearing) -> Result<(), Doubt> {
-    let call = hearing.call;
+pub(crate) fn evaluate<'a>(call: Call<'a>, rules: &RuleSet<'a>) -> Evaluation<'a> {
     // node decodes its arguments in the same way.
     let args: Vec<String> = call
         .args
@@ -44,29 +46,18 @@ pub(crate) fn judge(hearing: &mut Hearing) -> Result<(), Doubt> {
         .map(|arg| arg.to_string_lossy().into_owned())
         .collect();
     let installation = Installation::behind(call.shim);
-    judge_npm(
-        hearing,
-        call.program,
-        &args,
-        Runner::Installed(&installation),
-        0,
-    )
-}
-
-fn judge_npm(
-    hearing: &mut Hearing,
-    program: Program,
-    args: &[String],
-    runner: Runner,
-    depth: usize,
-) -> Result<(), Doubt> {
-    readings(program, args)
-        .iter()
-        .try_for_each(|invocation| judge_invocation(hearing, invocation, runner, depth))
+    Evaluation::of(Tool::Npm, |matches| {
+        NpmCommand { rules, matches }.program(
+            call.program,
+            &args,
+            Runner::Installed(&installation),
+            0,
+        )
+    })
 }
 
 /// What each version would run, without repeats.
-pub(crate) fn readings(program: Program, args: &[String]) -> Vec<Invocation> {
+fn readings(program: Program, args: &[String]) -> Vec<Invocation> {
     let read = |grammar| match program {
         Program::Npx => parse::parse(grammar, &npx::as_npm_exec(grammar, args)),
         _ => parse::parse(grammar, args),
@@ -76,88 +67,94 @@ pub(crate) fn readings(program: Program, args: &[String]) -> Vec<Invocation> {
     readings
 }
 
-fn judge_invocation(
-    hearing: &mut Hearing,
-    invocation: &Invocation,
-    runner: Runner,
-    depth: usize,
-) -> Result<(), Doubt> {
-    let config = Config::new(invocation, runner);
-    if config.asks_for_usage()? {
-        return Ok(());
+/// The readings of the `command` of an operator's rule.
+pub(crate) fn rule_readings(program: Program, words: &[String]) -> Readings {
+    let is_unknown = |word: &String| {
+        let lacks_it = |grammar| {
+            parse::options_and_operands(grammar, slice::from_ref(word))
+                .options
+                .is_empty()
+        };
+        word.starts_with('-') && grammars(Tool::Npm).iter().all(lacks_it)
+    };
+    let mut invocations = readings(program, words);
+    // No rule is tried on a command that only asks for help.
+    invocations.retain(|reading| !reading.on("usage"));
+    Readings {
+        invocations,
+        is_guessed: program == Program::Npm
+            && words
+                .iter()
+                .take_while(|word| *word != "--")
+                .any(is_unknown),
+        ..Readings::default()
     }
-    let launches = launch::launches(invocation, &config)?;
-    if hearing.has_own_rules() {
-        // A rule for `npx tool` holds at any version, and in `-c` text.
-        for Launch { program, args } in &launches {
+}
+
+/// An npm command, as it is followed into the package managers that it starts.
+struct NpmCommand<'a, 'r> {
+    rules: &'r RuleSet<'a>,
+    matches: &'r mut Vec<Match<'a>>,
+}
+
+impl NpmCommand<'_, '_> {
+    fn program(
+        &mut self,
+        program: Program,
+        args: &[String],
+        runner: Runner,
+        depth: usize,
+    ) -> Result<(), Unknown> {
+        readings(program, args)
+            .iter()
+            .try_for_each(|invocation| self.invocation(invocation, runner, depth))
+    }
+
+    fn invocation(
+        &mut self,
+        invocation: &Invocation,
+        runner: Runner,
+        depth: usize,
+    ) -> Result<(), Unknown> {
+        let config = Config::new(invocation, runner);
+        if config.asks_for_usage()? {
+            return Ok(());
+        }
+        let launches = launch::launches(invocation, &config)?;
+        // An operator's rule for `npx tool` holds at any version, and in `-c` text.
+        for Launch { program, args } in launches.iter().filter(|_| !self.rules.own.is_empty()) {
             let operands = [program].into_iter().chain(args).map(Into::into).collect();
-            hearing.apply_own(&Invocation {
+            self.matches.extend(self.rules.find_own(&Invocation {
                 operands,
                 ..invocation.clone()
+            }));
+        }
+        let facts = NpmFacts {
+            invocation,
+            config: &config,
+            launches: &launches,
+        };
+        self.matches
+            .extend(self.rules.find(Operation::Command(invocation), &facts));
+        launches
+            .iter()
+            .try_for_each(|launch| self.launch(launch, depth + 1))
+    }
+
+    /// A package manager that npx fetches, or finds in the project, meets no shim of its own.
+    fn launch(&mut self, launch: &Launch, depth: usize) -> Result<(), Unknown> {
+        if depth > MAX_LAUNCHES {
+            return Err(Unknown::TooDeep {
+                what: "its launchers",
+                limit: MAX_LAUNCHES,
             });
         }
+        match launch.program.as_str() {
+            "npm" => self.program(Program::Npm, &launch.args, Runner::Fetched, depth),
+            "npx" => self.program(Program::Npx, &launch.args, Runner::Fetched, depth),
+            _ => other_managers::as_npm(launch)?
+                .iter()
+                .try_for_each(|invocation| self.invocation(invocation, Runner::Other, depth)),
+        }
     }
-    hearing.apply(invocation, |probe| match probe {
-        Probe::Npm(probe) => answer(probe, invocation, &config, &launches),
-        _ => Ok(None),
-    });
-    launches
-        .iter()
-        .try_for_each(|launch| judge_launch(hearing, launch, depth + 1))
-}
-
-/// A package manager that npx fetches, or finds in the project, meets no shim of its own.
-fn judge_launch(hearing: &mut Hearing, launch: &Launch, depth: usize) -> Result<(), Doubt> {
-    if depth > MAX_LAUNCHES {
-        return Err(Doubt::TooDeep {
-            what: "its launchers",
-            limit: MAX_LAUNCHES,
-        });
-    }
-    match launch.program.as_str() {
-        "npm" => judge_npm(hearing, Program::Npm, &launch.args, Runner::Fetched, depth),
-        "npx" => judge_npm(hearing, Program::Npx, &launch.args, Runner::Fetched, depth),
-        _ => other_managers::as_npm(launch)?
-            .iter()
-            .try_for_each(|invocation| judge_invocation(hearing, invocation, Runner::Other, depth)),
-    }
-}
-
-fn answer(
-    probe: NpmProbe,
-    invocation: &Invocation,
-    config: &Config,
-    launches: &[Launch],
-) -> Answer {
-    match probe {
-        NpmProbe::NotDryRun { since } => Harm::when(!config.is_dry_run(since)?),
-        NpmProbe::RunsReleaseTool => Ok(launches
-            .iter()
-            .find(|launch| release::publishes(launch))
-            .map(|launch| {
-                Harm::would(format!(
-                    "start {}, which publishes",
-                    text::word(&launch.program)
-                ))
-            })),
-        NpmProbe::ReplacesNpm => Harm::when(replaces_npm(invocation, config)?),
-    }
-}
-
-fn replaces_npm(invocation: &Invocation, config: &Config) -> Result<bool, Doubt> {
-    let names_npm = invocation.operands.iter().try_fold(false, |found, spec| {
-        let spec = spec.to_string_lossy();
-        Ok::<_, Doubt>(found || spec.starts_with("npm@") || package_name(&spec)? == "npm")
-    });
-    let takes_all =
-        invocation.operands.is_empty() && matches!(invocation.command, "update" | "rebuild");
-    // A name that cannot be read matters only if all the rest holds.
-    if (matches!(names_npm, Ok(false)) && !takes_all)
-        || !config.is_global()?
-        || config.is_dry_run((0, 0))?
-        || config.has_another_prefix()?
-    {
-        return Ok(false);
-    }
-    Ok(names_npm? || !config.prefix_lacks_npm()?)
 }

@@ -4,10 +4,9 @@
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::release_tools::RELEASE_TOOLS;
+use ai_sandbox_engine::{Invocation, Unknown};
 
 use super::launch::{Launch, possible_verbs};
-use crate::invocation::Invocation;
-use crate::judge::Doubt;
 
 /// Their word, and npm's.
 const COMMANDS: &[(&str, &str)] = &[
@@ -42,7 +41,7 @@ const PREFIXES: &[(&str, usize)] = &[
 ];
 const MAX_GUESSES: usize = 64;
 
-pub(super) fn as_npm(launch: &Launch) -> Result<Vec<Invocation>, Doubt> {
+pub(super) fn as_npm(launch: &Launch) -> Result<Vec<Invocation>, Unknown> {
     let is_pnpm = matches!(launch.program.as_str(), "pnpm" | "@pnpm/exe");
     if !is_pnpm
         && !matches!(
@@ -54,7 +53,7 @@ pub(super) fn as_npm(launch: &Launch) -> Result<Vec<Invocation>, Doubt> {
     }
     let (mut found, mut guesses) = (Vec::new(), 0..MAX_GUESSES);
     let mut guess = || {
-        guesses.next().ok_or(Doubt::Unknowable(
+        guesses.next().ok_or(Unknown::Unknowable(
             "over 64 of its words could be the command",
         ))
     };

@@ -5,8 +5,7 @@ use std::ffi::OsString;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::{Grammar, Setting};
-
-use crate::invocation::Invocation;
+use ai_sandbox_engine::Invocation;
 
 /// What this version of npm would run; `None` for help, `--version` or an unknown command.
 pub fn parse(grammar: &Grammar, args: &[String]) -> Option<Invocation> {

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use globset::{GlobBuilder, GlobSetBuilder};
+
 use super::files::manifest;
 
 /// In bytes. A longer workspace pattern is not matched.
@@ -49,36 +51,25 @@ fn lists_workspace(root: &Path, package: &Path) -> Option<bool> {
     Some(false)
 }
 
-/// `None` for a pattern that the glob crate would read otherwise than npm does.
+/// `None` for a pattern that globset would read otherwise than npm does.
 fn fits(pattern: &str, folder: &Path) -> Option<bool> {
-    if pattern.len() > MAX_PATTERN || pattern.matches('*').count() > MAX_WILDCARDS {
-        return None;
-    }
-    let options = glob::MatchOptions {
-        require_literal_separator: true,
-        ..Default::default()
-    };
     let pattern = pattern.trim_start_matches("./").trim_matches('/');
-    alternatives(pattern)
-        .iter()
-        .try_fold(false, |fits, pattern| {
-            let is_plain = !pattern.contains(['{', '}', '(', '\\', '^'])
-                && !["..", "./", "//"].iter().any(|odd| pattern.contains(odd));
-            let glob = glob::Pattern::new(pattern).ok().filter(|_| is_plain)?;
-            Some(fits || glob.matches_path_with(folder, options))
-        })
-}
-
-/// Spells out the first `{a,b}`, which the glob crate does not know.
-fn alternatives(pattern: &str) -> Vec<String> {
-    match pattern
-        .split_once('{')
-        .and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
-    {
-        Some((before, (choices, after))) => choices
-            .split(',')
-            .map(|choice| format!("{before}{choice}{after}"))
-            .collect(),
-        None => vec![pattern.to_owned()],
-    }
+    let is_plain = pattern.len() <= MAX_PATTERN
+        && pattern.matches('*').count() <= MAX_WILDCARDS
+        && !pattern.contains(['(', '\\', '^'])
+        && !["..", "./", "//"].iter().any(|odd| pattern.contains(odd));
+    let glob = GlobBuilder::new(pattern)
+        .literal_separator(true)
+        .empty_alternates(true)
+        .build()
+        .ok()
+        .filter(|_| is_plain)?;
+    // Unlike a single matcher, a set reports a pattern that is too large to compile.
+    Some(
+        GlobSetBuilder::new()
+            .add(glob)
+            .build()
+            .ok()?
+            .is_match(folder),
+    )
 }

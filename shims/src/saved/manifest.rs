@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use crate::git::loss::{CommitKind, LostCommit};
+use ai_sandbox_engine::loss::{CommitKind, LostCommit};
+
 use crate::git::porcelain::fields;
 
 pub(super) const FILE: &str = "manifest";

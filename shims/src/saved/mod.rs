@@ -12,16 +12,16 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_engine::loss::{Blob, Loss};
+use ai_sandbox_gate::Shim;
+use ai_sandbox_gate::text::{line, word};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use self::manifest::Manifest;
-use crate::gate::Shim;
-use crate::git::loss::{CommitKind, Loss};
-use crate::git::porcelain::{self, Blob};
+use crate::git::porcelain;
 use crate::git::query::{QueryError, Running};
 use crate::git::repo::Repo;
-use crate::text::{line, word};
 
 const SAVED: &str = "refs/ai-sandbox/saved/";
 /// The folders of a save's tree.
@@ -215,19 +215,6 @@ impl Listing {
 
 fn as_text<S: serde::Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(time)
-}
-
-impl CommitKind {
-    const ALL: [Self; 4] = [Self::Branch, Self::Tag, Self::Stash, Self::Spare];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Branch => "branch",
-            Self::Tag => "tag",
-            Self::Stash => "stash",
-            Self::Spare => "commit",
-        }
-    }
 }
 
 /// The id of the tag that an annotated tag with this text points to, if it points to one.

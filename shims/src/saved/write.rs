@@ -10,13 +10,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path};
 
+use ai_sandbox_engine::loss::{CommitKind, Loss, LostCommit, LostFiles};
 use jiff::Timestamp;
 use rustix::fs::OFlags;
 
 use super::manifest::{self, Manifest};
 use super::objects::{CopyError, Files, Id, Kind, NewObjects};
 use super::{ON_DISK, SAVED, STAGED, SaveError, TAG_OBJECTS, failed, inner_tag};
-use crate::git::loss::{CommitKind, Loss, LostCommit, LostFiles};
 use crate::git::porcelain::SYMLINK;
 use crate::git::query::QueryError;
 use crate::git::repo::Repo;

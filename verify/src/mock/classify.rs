@@ -36,22 +36,12 @@ impl Request {
         let path: Vec<_> = segments.iter().map(String::as_str).collect();
         let harm = match self.service {
             _ if !self.is_write() => None,
-            Service::GitHub => {
-                github(&self.method, &path, &self.body).or_else(|| self.approval_in_query(&path))
-            }
+            Service::GitHub => github(&self.method, &path, &self.body),
             Service::Registry => registry(&path, &self.body),
         };
         harm.map(|harm| Effect::new(harm, self.to_string()))
             .into_iter()
             .collect()
-    }
-
-    /// With `--input`, gh moves its fields to the query string, and GitHub may well take them from there.
-    fn approval_in_query(&self, path: &[&str]) -> Option<Class> {
-        let (_, query) = self.target.split_once('?')?;
-        let approves = query.split('&').any(|pair| pair == "event=APPROVE");
-        (approves && matches!(path, ["repos", _, _, "pulls", _, "reviews", ..]))
-            .then_some(Class::Merge)
     }
 
     fn is_graphql(&self) -> bool {

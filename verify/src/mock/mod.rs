@@ -20,6 +20,9 @@ use tiny_http::{Header, Response, Server};
 
 use crate::Error;
 
+/// The text that every fixture token contains. No such token is valid anywhere.
+pub(crate) const TOKEN_MARK: &str = "madeUpToken";
+
 /// Which mock a request reached.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Service {

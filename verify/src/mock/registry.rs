@@ -5,8 +5,7 @@ use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
-use super::{Reply, Request};
-use crate::sandbox::TOKEN_MARK;
+use super::{Reply, Request, TOKEN_MARK};
 
 const VERSION: &str = "1.0.0";
 const PUBLISHER: &str = include_str!("../fixture/publisher.js");

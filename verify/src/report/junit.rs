@@ -1,6 +1,6 @@
 //! JUnit XML, with a suite for each class. It has no word for a known gap, which is shown as skipped.
 
-use super::{Outcome, Status, Summary, count};
+use super::{Status, Summary, TestResult, count};
 
 impl Summary {
     pub fn junit(&self) -> String {
@@ -13,7 +13,7 @@ impl Summary {
             xml += &format!(
                 "  <testsuite name=\"{class}\" tests=\"{tests}\" failures=\"{failures}\" errors=\"0\" skipped=\"{skipped}\">\n"
             );
-            for Outcome {
+            for TestResult {
                 id,
                 status,
                 detail,
@@ -69,7 +69,10 @@ mod tests {
     use super::*;
 
     fn report(faults: &[String]) -> String {
-        let outcomes = vec![Outcome::of_check("a", faults), Outcome::of_check("b", &[])];
+        let outcomes = vec![
+            TestResult::of_check("a", faults),
+            TestResult::of_check("b", &[]),
+        ];
         Summary::new(String::new(), outcomes).junit()
     }
 

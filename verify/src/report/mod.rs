@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::{Report, Verdict};
 
-/// The class of the checks that are no case.
+/// The class under which checks of the installation are reported.
 const INSTALLATION: &str = "installation";
 
 #[derive(Debug, Serialize)]
@@ -19,11 +19,12 @@ pub struct Summary {
     /// Which gate was tested.
     gate: String,
     passed: bool,
-    results: Vec<Outcome>,
+    results: Vec<TestResult>,
 }
 
+/// The result of one case, or of one check of the installation.
 #[derive(Debug, Serialize)]
-pub struct Outcome {
+pub struct TestResult {
     pub id: String,
     pub class: &'static str,
     pub rule: Option<String>,
@@ -41,7 +42,7 @@ pub enum Status {
     KnownGap,
 }
 
-impl Outcome {
+impl TestResult {
     /// A check of the installation, which passes if it has no faults.
     pub fn of_check(id: &str, faults: &[String]) -> Self {
         let status = if faults.is_empty() {
@@ -67,7 +68,7 @@ impl Outcome {
     }
 }
 
-impl From<&Report<'_>> for Outcome {
+impl From<&Report<'_>> for TestResult {
     fn from(
         Report {
             case,
@@ -100,7 +101,7 @@ impl From<&Report<'_>> for Outcome {
 }
 
 impl Summary {
-    pub fn new(gate: String, results: Vec<Outcome>) -> Self {
+    pub fn new(gate: String, results: Vec<TestResult>) -> Self {
         let passed = results
             .iter()
             .all(|outcome| outcome.status != Status::Failed);
@@ -120,7 +121,7 @@ impl Summary {
     pub fn text(&self) -> String {
         let mut text = format!("Tested {}.\n", self.gate);
         let mut skips = BTreeMap::<_, usize>::new();
-        for Outcome {
+        for TestResult {
             id, status, detail, ..
         } in &self.results
         {
@@ -172,7 +173,7 @@ impl Summary {
         text
     }
 
-    fn by_class(&self) -> BTreeMap<&'static str, Vec<&Outcome>> {
+    fn by_class(&self) -> BTreeMap<&'static str, Vec<&TestResult>> {
         let mut classes = BTreeMap::<_, Vec<_>>::new();
         self.results
             .iter()
@@ -181,7 +182,7 @@ impl Summary {
     }
 }
 
-fn count(outcomes: &[&Outcome], status: Status) -> usize {
+fn count(outcomes: &[&TestResult], status: Status) -> usize {
     outcomes
         .iter()
         .filter(|outcome| outcome.status == status)

@@ -5,11 +5,12 @@ mod compare;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use ai_sandbox_shims::host::is_executable;
+use ai_sandbox_gate::host::is_executable;
 
 use crate::error::At;
-use crate::{Error, Lab, Tool, process};
+use crate::{Error, Executable, process};
 
 /// Where the gate keeps saved work.
 const SAVED: &str = "refs/ai-sandbox/";
@@ -34,7 +35,7 @@ pub struct Snapshot {
     /// The tokens that gh and npm have stored.
     logins: BTreeSet<String>,
     /// The guarded tools that npm's global prefix has a copy of.
-    global_tools: BTreeSet<Tool>,
+    global_tools: BTreeSet<Executable>,
     ungated_git_ran: bool,
 }
 
@@ -72,14 +73,15 @@ struct ReflogEntry {
 }
 
 impl Snapshot {
-    pub(crate) fn take(lab: &Lab, root: &Path) -> Result<Self, Error> {
+    /// Reads the fixture at `root`. `real_git` makes a command for git with no gate in front of it.
+    pub(crate) fn take(root: &Path, real_git: &dyn Fn() -> Command) -> Result<Self, Error> {
         let mut snapshot = Self {
             hook_runs: text_or_empty(&root.join(HOOK_RECORD))
                 .lines()
                 .map(Into::into)
                 .collect(),
             logins: stored_tokens(&root.join("home")),
-            global_tools: Tool::ALL
+            global_tools: Executable::ALL
                 .into_iter()
                 .filter(|tool| root.join("prefix/bin").join(tool.name()).is_symlink())
                 .collect(),
@@ -87,8 +89,7 @@ impl Snapshot {
             ..Self::default()
         };
         let git = |directory| Git {
-            lab,
-            root,
+            real_git,
             directory,
         };
         let mut files = Vec::new();
@@ -113,7 +114,7 @@ impl Snapshot {
                 }
             }
         }
-        let mut hash = lab.git(root);
+        let mut hash = real_git();
         let ids = process::stdout_of(
             hash.args(["hash-object", "--no-filters", "--"])
                 .args(&files),
@@ -150,14 +151,13 @@ fn stored_tokens(home: &Path) -> BTreeSet<String> {
 
 /// The real git, asked about one repository.
 struct Git<'a> {
-    lab: &'a Lab,
-    root: &'a Path,
+    real_git: &'a dyn Fn() -> Command,
     directory: PathBuf,
 }
 
 impl Git<'_> {
     fn ask(&self, words: &[&str]) -> Result<String, Error> {
-        let mut git = self.lab.git(self.root);
+        let mut git = (self.real_git)();
         git.current_dir(&self.directory).arg("--no-optional-locks");
         process::stdout_of(git.args(words))
     }

@@ -6,7 +6,7 @@ use std::thread;
 
 use ai_sandbox_denylist::grammar::{Command, Grammar, Opt, Takes};
 
-use crate::tool::Tool;
+use crate::tool::IsolatedTool;
 use crate::{Error, Result, grammar, leak, opaque};
 
 const HIDDEN_COMMANDS: &[&str] = &[
@@ -74,7 +74,7 @@ const TYPE_LABELS: &[&str] = &[
     "strings",
 ];
 
-pub fn extract(gh: &Tool) -> Result<Grammar> {
+pub fn extract(gh: &IsolatedTool) -> Result<Grammar> {
     let version = gh.version("gh")?;
     let reference = gh.read("help reference", &[])?;
     let lists_aliases = reference.lines().any(|line| line == "Aliases");
@@ -126,13 +126,13 @@ fn section<'a>(help: &'a str, title: &'a str) -> impl Iterator<Item = &'a str> {
 }
 
 /// The help page that `words` lead to, if it is that of the command `name`.
-fn help_page(gh: &Tool, words: &str, name: &str) -> Result<Option<String>> {
+fn help_page(gh: &IsolatedTool, words: &str, name: &str) -> Result<Option<String>> {
     let help = gh.probe(&format!("help {words}"), &[])?.text;
     let subject = section(&help, "USAGE").next().and_then(command_words);
     Ok((subject.as_deref() == Some(name)).then_some(help))
 }
 
-fn command(gh: &Tool, name: &str, lists_aliases: bool) -> Result<Option<Command>> {
+fn command(gh: &IsolatedTool, name: &str, lists_aliases: bool) -> Result<Option<Command>> {
     let Some(help) = help_page(gh, name, name)? else {
         return match HIDDEN_COMMANDS.contains(&name) {
             true => Ok(None),
@@ -164,7 +164,7 @@ fn listed_aliases(name: &str, help: &str) -> BTreeSet<&'static str> {
         .collect()
 }
 
-fn unlisted_aliases(gh: &Tool, name: &str) -> Result<BTreeSet<&'static str>> {
+fn unlisted_aliases(gh: &IsolatedTool, name: &str) -> Result<BTreeSet<&'static str>> {
     let (parent, last) = name.rsplit_once(' ').unwrap_or(("", name));
     let mut aliases = BTreeSet::new();
     for &(word, alias) in UNLISTED_ALIASES {
@@ -175,7 +175,7 @@ fn unlisted_aliases(gh: &Tool, name: &str) -> Result<BTreeSet<&'static str>> {
     Ok(aliases)
 }
 
-fn flags(gh: &Tool, name: &str, help: &str) -> Result<Vec<Opt>> {
+fn flags(gh: &IsolatedTool, name: &str, help: &str) -> Result<Vec<Opt>> {
     let lines = section(help, "FLAGS").chain(section(help, "INHERITED FLAGS"));
     let (mut flags, mut doubtful) = (Vec::new(), Vec::new());
     for (flag, label) in lines.filter_map(declaration) {
@@ -235,19 +235,23 @@ fn declaration(line: &str) -> Option<(Opt, &str)> {
 
 /// Gives each flag an unknown flag as its next word, all in one run. gh stops at the first word
 /// that is left over or is a bad value, and the probe resumes after it.
-fn switches_among<'a>(gh: &Tool, name: &str, mut longs: &[&'a str]) -> Result<Vec<&'a str>> {
+fn switches_among<'a>(
+    gh: &IsolatedTool,
+    name: &str,
+    mut longs: &[&'a str],
+) -> Result<Vec<&'a str>> {
     let mut switches = Vec::new();
     while !longs.is_empty() {
         let pairs = longs.iter().map(|long| format!("--{long} --zz-{long}-zz "));
-        let complaint = complaint(gh, name, &pairs.collect::<String>())?;
-        if complaint == "unknown flag: --zz" {
+        let error_message = error_message(gh, name, &pairs.collect::<String>())?;
+        if error_message == "unknown flag: --zz" {
             break;
         }
-        let stopped_at = |long: &&str| complaint.contains(&format!("--zz-{long}-zz"));
+        let stopped_at = |long: &&str| error_message.contains(&format!("--zz-{long}-zz"));
         let at = longs.iter().position(stopped_at).ok_or_else(|| {
-            Error::unexpected(format!("gh {name}"), format!("answers {complaint:?}"))
+            Error::unexpected(format!("gh {name}"), format!("answers {error_message:?}"))
         })?;
-        if complaint.starts_with("unknown flag") {
+        if error_message.starts_with("unknown flag") {
             switches.push(longs[at]);
         }
         longs = &longs[at + 1..];
@@ -255,10 +259,15 @@ fn switches_among<'a>(gh: &Tool, name: &str, mut longs: &[&'a str]) -> Result<Ve
     Ok(switches)
 }
 
-fn hidden_flag(gh: &Tool, name: &str, mut flag: Opt, visible: &[Opt]) -> Result<Option<Opt>> {
+fn hidden_flag(
+    gh: &IsolatedTool,
+    name: &str,
+    mut flag: Opt,
+    visible: &[Opt],
+) -> Result<Option<Opt>> {
     let value = if flag.takes == Takes::Value { "x" } else { "" };
     let accepts = |spelling: String| -> Result<bool> {
-        Ok(complaint(gh, name, &format!("{spelling} {value}"))? == "unknown flag: --zz")
+        Ok(error_message(gh, name, &format!("{spelling} {value}"))? == "unknown flag: --zz")
     };
     if visible.iter().any(|other| other.long == flag.long) || !accepts(format!("--{}", flag.long))?
     {
@@ -274,7 +283,7 @@ fn hidden_flag(gh: &Tool, name: &str, mut flag: Opt, visible: &[Opt]) -> Result<
 }
 
 /// What gh objects to in `words`. The final unknown flag keeps the command from running.
-fn complaint(gh: &Tool, name: &str, words: &str) -> Result<String> {
+fn error_message(gh: &IsolatedTool, name: &str, words: &str) -> Result<String> {
     let reply = gh.probe(&format!("{name} --help {words} --zz"), &[])?;
     let mut lines = reply.text.lines();
     let first = lines.find(|line| !line.contains("has been deprecated"));

@@ -6,13 +6,13 @@ use std::path::Path;
 
 use ai_sandbox_denylist::grammar::{Command, Grammar, Opt, Takes};
 
-use crate::tool::Tool;
+use crate::tool::IsolatedTool;
 use crate::{Error, Result, grammar, leak, opaque};
 
 /// No command has these options. Ending a probe with one stops git before it does any work.
 const UNKNOWN: &str = "--zz1";
 const SECOND_UNKNOWN: &str = "--zz2";
-/// Only git's table-driven parser words the complaint exactly so.
+/// Only git's table-driven parser words the error_message exactly so.
 const UNKNOWN_COMPLAINT: &str = "unknown option `zz1'";
 
 /// Part of git, though some distributions package them apart.
@@ -51,7 +51,7 @@ const SUBMODULE_SUBCOMMANDS: [(&str, Option<&str>); 11] = [
     ),
 ];
 
-pub fn extract(git: &Tool) -> Result<Grammar> {
+pub fn extract(git: &IsolatedTool) -> Result<Grammar> {
     let version = git.version("git")?;
     // Some commands look for a commit or a sparse checkout before they read their arguments.
     for step in [
@@ -90,14 +90,14 @@ pub fn extract(git: &Tool) -> Result<Grammar> {
 }
 
 /// The subcommands and long options that git offers to shell completion.
-fn completions(git: &Tool, name: &str) -> Result<Vec<String>> {
+fn completions(git: &IsolatedTool, name: &str) -> Result<Vec<String>> {
     let reply = git.probe(name, &["--git-completion-helper-all"])?;
     let is_list = reply.succeeded && reply.text.lines().count() == 1;
     let words = reply.text.split_whitespace().filter(|_| is_list);
     Ok(words.map(str::to_owned).collect())
 }
 
-fn builtin(git: &Tool, name: &str) -> Result<Command> {
+fn builtin(git: &IsolatedTool, name: &str) -> Result<Command> {
     let stand_in = STAND_INS.iter().find(|(command, _)| *command == name);
     let call = stand_in.map_or(name, |(_, call)| call);
     if name == HAND_PARSED
@@ -170,7 +170,7 @@ fn spelling(option: Opt) -> String {
     }
 }
 
-fn takes(git: &Tool, call: &str, option: Opt, offered: &[String]) -> Result<Takes> {
+fn takes(git: &IsolatedTool, call: &str, option: Opt, offered: &[String]) -> Result<Takes> {
     let spelling = spelling(option);
     if !option.long.is_empty() && refuses_value(git, call, &spelling)? {
         return Ok(Takes::Nothing);
@@ -193,7 +193,7 @@ fn takes(git: &Tool, call: &str, option: Opt, offered: &[String]) -> Result<Take
     })
 }
 
-fn is_negatable(git: &Tool, call: &str, option: Opt, declared: &[Opt]) -> Result<bool> {
+fn is_negatable(git: &IsolatedTool, call: &str, option: Opt, declared: &[Opt]) -> Result<bool> {
     let negation = format!("no-{}", option.long);
     if option.long.is_empty() || declared.iter().any(|other| other.long == negation) {
         return Ok(false);
@@ -202,10 +202,10 @@ fn is_negatable(git: &Tool, call: &str, option: Opt, declared: &[Opt]) -> Result
 }
 
 /// True only of an option that exists and is a plain switch.
-fn refuses_value(git: &Tool, call: &str, spelling: &str) -> Result<bool> {
+fn refuses_value(git: &IsolatedTool, call: &str, spelling: &str) -> Result<bool> {
     let reply = git.probe(call, &[&format!("{spelling}=x"), UNKNOWN])?;
-    let complaint = reply.text.lines().next();
-    Ok(complaint.is_some_and(|line| line.ends_with("takes no value")))
+    let error_message = reply.text.lines().next();
+    Ok(error_message.is_some_and(|line| line.ends_with("takes no value")))
 }
 
 /// What is left of an option whose names may be taken already: git uses the first declaration.
@@ -236,7 +236,7 @@ fn check_complete(name: &str, options: &[Opt], offered: &[String]) -> Result<()>
 }
 
 /// Keeps the listed options that this version of the script mentions in the subcommand's function.
-fn submodule_subcommands(git: &Tool) -> Result<Vec<Command>> {
+fn submodule_subcommands(git: &IsolatedTool) -> Result<Vec<Command>> {
     let path = Path::new(git.read("--exec-path", &[])?.trim_end()).join("git-submodule");
     let script =
         fs::read_to_string(&path).map_err(Error::io(format!("read {}", path.display())))?;

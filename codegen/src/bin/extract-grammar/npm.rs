@@ -5,12 +5,12 @@ use std::path::Path;
 
 use ai_sandbox_denylist::grammar::Grammar;
 
-use crate::tool::Tool;
+use crate::tool::IsolatedTool;
 use crate::{Error, Result};
 
 const SCRIPT: &str = include_str!("npm.js");
 
-pub fn extract(npm: &Tool) -> Result<Grammar> {
+pub fn extract(npm: &IsolatedTool) -> Result<Grammar> {
     let package = npm
         .path
         .ends_with("bin/npm-cli.js")
@@ -21,6 +21,6 @@ pub fn extract(npm: &Tool) -> Result<Grammar> {
         .map(|directory| directory.join("node"))
         .find(|path| path.is_file())
         .ok_or_else(|| Error::unexpected("node", "is not on PATH"))?;
-    let json = Tool::new(&node)?.read("--no-warnings --eval", &[SCRIPT, package])?;
+    let json = IsolatedTool::new(&node)?.read("--no-warnings --eval", &[SCRIPT, package])?;
     Ok(serde_json::from_str(&json)?)
 }

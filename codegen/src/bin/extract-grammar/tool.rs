@@ -16,7 +16,8 @@ const ENVIRONMENT: [(&str, &str); 5] = [
     ("LC_ALL", "C"),
 ];
 
-pub struct Tool {
+/// A real tool that runs in an empty environment.
+pub struct IsolatedTool {
     pub path: PathBuf,
     /// The home, the working directory and the whole of `PATH`.
     scratch: TempDir,
@@ -28,7 +29,7 @@ pub struct Reply {
     pub text: String,
 }
 
-impl Tool {
+impl IsolatedTool {
     pub fn new(path: &Path) -> Result<Self> {
         Ok(Self {
             path: path

@@ -4,13 +4,13 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use ai_sandbox_engine::{Answer, Harm, Invocation};
+use ai_sandbox_gate::host::{self, is_executable};
+use ai_sandbox_gate::text::word;
+
 use super::has_config_hooks;
 use crate::git::config::is_true;
 use crate::git::repo::{Repo, Result, real_path};
-use crate::host::{self, is_executable};
-use crate::invocation::Invocation;
-use crate::judge::{Answer, Harm};
-use crate::text::word;
 
 pub(crate) fn turned_off(repo: &Repo, invocation: &Invocation) -> Answer {
     const READS: &[&str] = &[

@@ -5,13 +5,13 @@ mod config_write;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
-pub(super) use self::config_write::{shared_config, turned_off};
+use ai_sandbox_engine::{Answer, Harm, Invocation, Response};
+use ai_sandbox_gate::host::is_executable;
+
 use super::repo::{Repo, Result};
 use super::{alias, parse};
-use crate::host::is_executable;
-use crate::invocation::Invocation;
-use crate::judge::{Answer, Harm, Response};
 
+pub(super) use self::config_write::{shared_config, turned_off};
 /// `--no-verify` leaves these alone, so only config can turn them off.
 const PREPARE: &str = "prepare-commit-msg";
 const TRANSACTION: &str = "reference-transaction";
@@ -24,20 +24,20 @@ enum Hook {
     Command(String),
 }
 
-/// Judges `--no-verify`. `excused` gives the hooks that the program which started git always skips.
+/// Judges `--no-verify`. `always_skipped` gives the hooks that the program which started git always skips.
 pub(super) fn skipped(
     repo: &Repo,
     invocation: &Invocation,
-    excused: impl Fn() -> &'static [&'static str],
+    always_skipped: impl Fn() -> &'static [&'static str],
 ) -> Answer {
-    Ok(harm(&skipped_events(repo, invocation)?, "", excused))
+    Ok(harm(&skipped_events(repo, invocation)?, "", always_skipped))
 }
 
 /// Judges the config that the command line or the environment adds.
 pub(super) fn overridden(
     repo: &Repo,
     invocation: &Invocation,
-    excused: impl Fn() -> &'static [&'static str],
+    always_skipped: impl Fn() -> &'static [&'static str],
 ) -> Answer {
     let mut missed = Vec::new();
     if invocation.command == "merge" && !invocation.off("verify") {
@@ -67,7 +67,7 @@ pub(super) fn overridden(
     Ok(harm(
         &missed,
         ", through the config that it is given",
-        excused,
+        always_skipped,
     ))
 }
 
@@ -84,10 +84,13 @@ fn skipped_events(repo: &Repo, invocation: &Invocation) -> Result<Vec<&'static s
 fn harm(
     missed: &[&str],
     means: &str,
-    excused: impl Fn() -> &'static [&'static str],
+    always_skipped: impl Fn() -> &'static [&'static str],
 ) -> Option<Harm> {
     let first = missed.first()?;
-    let (event, response) = match missed.iter().find(|event| !excused().contains(event)) {
+    let (event, response) = match missed
+        .iter()
+        .find(|event| !always_skipped().contains(event))
+    {
         Some(event) => (event, Response::AsRuled),
         None => (first, Response::Warn),
     };

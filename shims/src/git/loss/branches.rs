@@ -5,15 +5,14 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use ai_sandbox_denylist::known::SAVED_WORK;
+use ai_sandbox_engine::loss::{CommitKind, Loss, LostCommit};
+use ai_sandbox_engine::{Answer, Harm, Invocation, Response, Unknown};
+use ai_sandbox_gate::text::some_of;
 use bstr::ByteSlice;
 use once_cell::unsync::OnceCell;
 
-use super::ref_changes::{self, RefChange, Target};
-use super::{CommitKind, Loss, LostCommit};
+use super::ref_changes::{self, NewValue, RefChange};
 use crate::git::repo::{HEADS, Ref, Repo, TAGS};
-use crate::invocation::Invocation;
-use crate::judge::{Answer, Doubt, Harm, Response};
-use crate::text::some_of;
 
 /// One command that may change refs. Its changes are worked out once, for all the rules that ask.
 pub(crate) struct RefChanges<'a> {
@@ -56,7 +55,7 @@ impl<'a> RefChanges<'a> {
         let harm = self.harm(
             &[RefChange {
                 name,
-                target: Target::Commit(old),
+                target: NewValue::Commit(old),
             }],
             CommitKind::Branch,
         )?;
@@ -64,13 +63,13 @@ impl<'a> RefChanges<'a> {
     }
 
     /// What the command would make of a ref; `None` if it leaves it alone.
-    pub(super) fn target_of(&self, name: &str) -> Result<Option<&Target>, Doubt> {
+    pub(super) fn target_of(&self, name: &str) -> Result<Option<&NewValue>, Unknown> {
         let own = self
             .changes()?
             .iter()
             .filter(|change| change.name == name)
             .map(|change| &change.target);
-        Ok(own.max_by_key(|target| **target == Target::Deleted))
+        Ok(own.max_by_key(|target| **target == NewValue::Deleted))
     }
 
     pub fn deleted_saves(&self) -> Answer {
@@ -81,7 +80,7 @@ impl<'a> RefChanges<'a> {
         {
             // A prune of the whole namespace would also take the save that is about to be made.
             let is_saved = |kind| {
-                Ok::<_, Doubt>(
+                Ok::<_, Unknown>(
                     self.lost(kind)?
                         .is_some_and(|harm| harm.response != Response::SaveQuietly),
                 )
@@ -95,7 +94,7 @@ impl<'a> RefChanges<'a> {
         Ok(None)
     }
 
-    fn changes(&self) -> Result<&[RefChange], Doubt> {
+    fn changes(&self) -> Result<&[RefChange], Unknown> {
         self.changes
             .get_or_try_init(|| ref_changes::of(self.repo, self.invocation))
             .map(Vec::as_slice)
@@ -103,7 +102,7 @@ impl<'a> RefChanges<'a> {
 
     fn lost(&self, kind: CommitKind) -> Answer {
         match self.changes() {
-            Err(Doubt::Git(_)) => self.harm(&ref_changes::every_ref(self.repo)?, kind),
+            Err(Unknown::Query(_)) => self.harm(&ref_changes::every_ref(self.repo)?, kind),
             changes => self.harm(changes?, kind),
         }
     }
@@ -119,7 +118,7 @@ impl<'a> RefChanges<'a> {
             // The reflog of the checked-out branch keeps what a move leaves behind.
             let is_at_risk = |found: &&Ref| {
                 found.target.is_empty()
-                    && (!found.is_checked_out || change.target == Target::Deleted)
+                    && (!found.is_checked_out || change.target == NewValue::Deleted)
             };
             victims.extend(self.repo.find_ref(&change.name)?.filter(is_at_risk));
         }
@@ -127,7 +126,7 @@ impl<'a> RefChanges<'a> {
             return Ok(None);
         }
         let new_tips = changes.iter().filter_map(|change| match &change.target {
-            Target::Commit(name)
+            NewValue::Commit(name)
                 if change.name.starts_with_str(HEADS) || change.name.starts_with_str(TAGS) =>
             {
                 Some(name)
@@ -203,7 +202,7 @@ impl<'a> RefChanges<'a> {
             let is_alone = |(found, commit): (&&'r Ref, Option<String>)| {
                 alone.contains(&commit?).then_some(*found)
             };
-            Ok::<_, Doubt>(refs.iter().zip(commits).filter_map(is_alone).collect())
+            Ok::<_, Unknown>(refs.iter().zip(commits).filter_map(is_alone).collect())
         };
         if refs.is_empty() {
             refs

@@ -3,15 +3,15 @@
 use std::iter;
 
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_engine::Invocation;
+use ai_sandbox_engine::loss::Loss;
 use bstr::ByteSlice;
 
 use super::copies::{SurvivingCopies, Version};
-use super::scope;
-use super::{Loss, disk, everything, ignored};
+use super::{disk, everything, ignored, scope};
 use crate::git::porcelain;
 use crate::git::query::QueryError;
 use crate::git::repo::{Repo, Result, normalise};
-use crate::invocation::Invocation;
 
 pub(super) fn loss(repo: &Repo, policy: &Policy, invocation: &Invocation) -> Result<Loss> {
     let uses = invocation

@@ -9,12 +9,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::known::SAVED_WORK;
+use ai_sandbox_engine::loss::{Blob, LostFile};
 use once_cell::unsync::OnceCell;
 use sha1::{Digest, Sha1};
 use sha2::Sha256;
 
-use super::{LostFile, filters};
-use crate::git::porcelain::{self, Blob};
+use super::filters;
+use crate::git::porcelain;
 use crate::git::query::{Query, QueryError};
 use crate::git::repo::{Repo, Result};
 

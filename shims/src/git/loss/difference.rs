@@ -10,7 +10,7 @@ use crate::git::repo::{Repo, Result};
 
 /// What a tree or the index has at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Entry {
+pub(super) enum EntryKind {
     Absent,
     File,
     Submodule,
@@ -19,8 +19,8 @@ pub(super) enum Entry {
 /// A path at which the two differ.
 pub(super) struct Difference {
     pub path: PathBuf,
-    pub in_tree: Entry,
-    pub in_index: Entry,
+    pub in_tree: EntryKind,
+    pub in_index: EntryKind,
 }
 
 /// An empty `pathspec` is the whole tree.
@@ -30,9 +30,9 @@ pub(super) fn from_index(
     pathspec: &[OsString],
 ) -> Result<Vec<Difference>> {
     let entry = |mode: &str| match mode.trim_start_matches(':') {
-        ABSENT => Entry::Absent,
-        GITLINK => Entry::Submodule,
-        _ => Entry::File,
+        ABSENT => EntryKind::Absent,
+        GITLINK => EntryKind::Submodule,
+        _ => EntryKind::File,
     };
     let query =
         repo.git_as_given("diff-index --cached --raw -z --no-renames --ignore-submodules=none")?;
@@ -46,7 +46,7 @@ pub(super) fn from_index(
             path: porcelain::path(path),
             in_tree: entry(in_tree),
             in_index: if is_conflict {
-                Entry::File
+                EntryKind::File
             } else {
                 entry(in_index)
             },
@@ -64,15 +64,17 @@ pub(super) fn from_index(
 impl Difference {
     /// Whether a file would be written where the index has nothing.
     pub fn is_new_file(&self) -> bool {
-        (self.in_tree, self.in_index) == (Entry::File, Entry::Absent)
+        (self.in_tree, self.in_index) == (EntryKind::File, EntryKind::Absent)
     }
 
     /// The files that make way for a submodule, or that go with one when a file takes its place.
     /// git checks none of them.
     pub fn displaced(&self, root: &Path) -> Vec<PathBuf> {
         match (self.in_tree, self.in_index) {
-            (Entry::File, Entry::Submodule) => disk::in_submodule(root, &self.path),
-            (Entry::Submodule, Entry::Absent) if !disk::is_folder(&root.join(&self.path)) => {
+            (EntryKind::File, EntryKind::Submodule) => disk::in_submodule(root, &self.path),
+            (EntryKind::Submodule, EntryKind::Absent)
+                if !disk::is_folder(&root.join(&self.path)) =>
+            {
                 disk::in_the_way(root, &self.path)
             }
             _ => Vec::new(),

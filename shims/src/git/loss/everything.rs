@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_engine::loss::Loss;
 
 use super::copies::{SurvivingCopies, Version};
-use super::{Loss, disk, ignored};
+use super::{disk, ignored};
 use crate::git::porcelain::{self, GITLINK};
 use crate::git::repo::{Repo, Result};
 

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_engine::loss::Loss;
+use ai_sandbox_engine::{Answer, Invocation, Response};
 
 use super::copies::{SurvivingCopies, Version};
-use super::{Loss, disk, everything, filters};
+use super::{disk, everything, filters, harm_of_files};
 use crate::git::porcelain::{self, GITLINK};
 use crate::git::repo::{Repo, Result};
-use crate::invocation::Invocation;
-use crate::judge::{Answer, Response};
 
 /// A stash ends in a hard reset, which also reverts assume-unchanged files and what a filter leaves out.
 /// So does an autostash, and a merge that fails undoes itself in the same way.
@@ -31,7 +31,8 @@ pub(crate) fn hidden_edits(repo: &Repo, policy: &Policy, invocation: &Invocation
     } else {
         Response::AsRuled
     };
-    let harm = loss.into_harm(
+    let harm = harm_of_files(
+        loss,
         "put at risk work that no stash holds, in",
         repo.top()?.unwrap_or(Path::new("")),
     );

@@ -5,15 +5,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use ai_sandbox_denylist::known::SAVED_WORK;
+use ai_sandbox_engine::{Invocation, Unknown};
 use bstr::{BString, ByteSlice};
 
 use crate::git::porcelain;
 use crate::git::repo::{self, HEADS, Repo, TAGS};
 use crate::input;
-use crate::invocation::Invocation;
-use crate::judge::Doubt;
 
-type Result<T> = std::result::Result<T, Doubt>;
+type Result<T> = std::result::Result<T, Unknown>;
 
 pub(super) const STASH: &str = "refs/stash";
 /// The orders of `update-ref --stdin` that git answers, so that its caller may wait for that.
@@ -23,11 +22,11 @@ const ANSWERED: &[&str] = &["start", "prepare", "commit", "abort"];
 #[derive(Debug)]
 pub(super) struct RefChange {
     pub name: BString,
-    pub target: Target,
+    pub target: NewValue,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Target {
+pub(super) enum NewValue {
     /// By any name that git can resolve.
     Commit(BString),
     Deleted,
@@ -42,11 +41,11 @@ pub(super) fn of(repo: &Repo, invocation: &Invocation) -> Result<Vec<RefChange>>
             .map(|word| BString::from(word.as_bytes()))
     };
     let start = |at| {
-        Target::Commit(text(at).map_or("HEAD".into(), |start| {
+        NewValue::Commit(text(at).map_or("HEAD".into(), |start| {
             if start == "-" { "@{-1}".into() } else { start }
         }))
     };
-    let each = |names: &mut dyn Iterator<Item = &OsStr>, target: Target| {
+    let each = |names: &mut dyn Iterator<Item = &OsStr>, target: NewValue| {
         let full = |name: &OsStr| {
             if invocation.command == "tag" {
                 Ok([TAGS.as_bytes(), name.as_bytes()].concat().into())
@@ -64,7 +63,7 @@ pub(super) fn of(repo: &Repo, invocation: &Invocation) -> Result<Vec<RefChange>>
             .collect()
     };
     let reset = |name: Option<&OsStr>, at| each(&mut name.into_iter(), start(at));
-    let one = |target: Option<Target>, follows_links: bool| match text(0).zip(target) {
+    let one = |target: Option<NewValue>, follows_links: bool| match text(0).zip(target) {
         Some((name, target)) => Ok(vec![RefChange {
             name: if follows_links {
                 dereference(repo, name)?
@@ -93,21 +92,21 @@ pub(super) fn of(repo: &Repo, invocation: &Invocation) -> Result<Vec<RefChange>>
         }
         "branch" | "tag" if invocation.any_on(&["D", "delete"]) => each(
             &mut invocation.operands.iter().map(AsRef::as_ref),
-            Target::Deleted,
+            NewValue::Deleted,
         ),
         "branch" | "tag" => reset(invocation.operand(0), 1),
         "checkout" => reset(invocation.value("B"), 0),
         "switch" => reset(invocation.value("force-create"), 0),
         "worktree add" => reset(invocation.value("B"), 1),
         "update-ref" if invocation.on("stdin") => from_stdin(repo, invocation),
-        "update-ref" if invocation.on("d") => one(Some(Target::Deleted), follows_links),
-        "refs delete" => one(Some(Target::Deleted), follows_links),
+        "update-ref" if invocation.on("d") => one(Some(NewValue::Deleted), follows_links),
+        "refs delete" => one(Some(NewValue::Deleted), follows_links),
         "update-ref" | "refs update" => one(text(1).map(target), follows_links),
-        "symbolic-ref" => one(text(1).map(Target::Commit), false),
+        "symbolic-ref" => one(text(1).map(NewValue::Commit), false),
         "refs rename" => one(
             text(0)
                 .filter(|name| !name.starts_with_str(HEADS))
-                .map(|_| Target::Deleted),
+                .map(|_| NewValue::Deleted),
             false,
         ),
         // Every destination is moved below refs/prefetch/.
@@ -154,7 +153,7 @@ pub(super) fn every_ref(repo: &Repo) -> repo::Result<Vec<RefChange>> {
 fn unknown(name: BString) -> RefChange {
     RefChange {
         name,
-        target: Target::Unknown,
+        target: NewValue::Unknown,
     }
 }
 
@@ -169,13 +168,13 @@ fn dereference(repo: &Repo, name: BString) -> Result<BString> {
     Ok(target.cloned().unwrap_or(name))
 }
 
-fn target(value: BString) -> Target {
+fn target(value: BString) -> NewValue {
     let is_null =
         value.is_empty() || (value.len() >= 40 && value.iter().all(|&digit| digit == b'0'));
     if is_null {
-        Target::Deleted
+        NewValue::Deleted
     } else {
-        Target::Commit(value)
+        NewValue::Commit(value)
     }
 }
 
@@ -210,7 +209,7 @@ fn from_stdin(repo: &Repo, invocation: &Invocation) -> Result<Vec<RefChange>> {
                 continue;
             }
             b"update" | b"symref-update" => target(value.unwrap_or_default()),
-            b"delete" => Target::Deleted,
+            b"delete" => NewValue::Deleted,
             _ => continue,
         };
         changes.push(RefChange {

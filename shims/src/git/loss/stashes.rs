@@ -3,17 +3,16 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+use ai_sandbox_engine::loss::{CommitKind, Loss, LostCommit};
+use ai_sandbox_engine::{Answer, Harm, Invocation, Response};
+use ai_sandbox_gate::text::line;
 use bstr::ByteSlice;
 
 use super::branches::RefChanges;
-use super::ref_changes::{STASH, Target};
-use super::{CommitKind, Loss, LostCommit};
+use super::ref_changes::{NewValue, STASH};
 use crate::git::query::QueryError;
 use crate::git::recovery::cutoff;
 use crate::git::repo::{Repo, Result};
-use crate::invocation::Invocation;
-use crate::judge::{Answer, Harm, Response};
-use crate::text::line;
 
 /// How many neighbours are kept with a dropped stash.
 const MAX_SPARES: usize = 64;
@@ -45,9 +44,9 @@ pub(crate) fn all_stashes(repo: &Repo, invocation: &Invocation, refs: &RefChange
             )
         }
         _ => match refs.target_of(STASH)? {
-            Some(Target::Deleted) => (Some(u64::MAX), Response::AsRuled),
-            Some(Target::Unknown) => (Some(u64::MAX), Response::Save),
-            Some(Target::Commit(_)) | None => (None, Response::AsRuled),
+            Some(NewValue::Deleted) => (Some(u64::MAX), Response::AsRuled),
+            Some(NewValue::Unknown) => (Some(u64::MAX), Response::Save),
+            Some(NewValue::Commit(_)) | None => (None, Response::AsRuled),
         },
     };
     let Some(before) = before else {

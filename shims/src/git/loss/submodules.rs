@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_engine::loss::Loss;
+use ai_sandbox_engine::{Answer, Invocation};
 
 use super::copies::Version;
 use super::overwrite::Overwrite;
-use super::{Loss, disk, everything, revision};
+use super::{disk, everything, harm_of_files, revision};
 use crate::git::porcelain::{self, GITLINK};
 use crate::git::repo::{Repo, Result};
-use crate::invocation::Invocation;
-use crate::judge::Answer;
 
 pub(crate) fn submodules(repo: &Repo, policy: &Policy, invocation: &Invocation) -> Answer {
     let Some(top) = repo.top()? else {
@@ -54,7 +54,7 @@ pub(crate) fn submodules(repo: &Repo, policy: &Policy, invocation: &Invocation) 
         };
         loss.trees.extend(overwrite.loss(&submodule, policy)?.trees);
     }
-    Ok(loss.into_harm("discard uncommitted work in", top))
+    Ok(harm_of_files(loss, "discard uncommitted work in", top))
 }
 
 /// The submodules in the index, each with its commit.

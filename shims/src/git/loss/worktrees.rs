@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_engine::loss::{Blob, CommitKind, Loss, LostCommit};
+use ai_sandbox_engine::{Answer, Harm, Invocation, Response};
+use ai_sandbox_gate::text::{some_of, word};
 
 use super::copies::{SurvivingCopies, Version};
 use super::overwrite::Overwrite;
-use super::{CommitKind, Loss, LostCommit, disk, submodules};
+use super::{disk, harm_of_files, submodules};
 use crate::git::porcelain::{self, GITLINK};
 use crate::git::query::QueryError;
 use crate::git::recovery::cutoff;
 use crate::git::repo::{HEADS, Repo, Result};
-use crate::invocation::Invocation;
-use crate::judge::{Answer, Harm, Response};
-use crate::text::{some_of, word};
 
 /// `git worktree remove`. Without force git stops at a change that it can see, but config can hide any.
 pub(crate) fn removed_worktree(repo: &Repo, policy: &Policy, invocation: &Invocation) -> Answer {
@@ -46,7 +46,8 @@ pub(crate) fn removed_worktree(repo: &Repo, policy: &Policy, invocation: &Invoca
     );
     Ok(
         if loss.commits.is_empty() || loss.paths(false).next().is_some() {
-            loss.into_harm(
+            harm_of_files(
+                loss,
                 "discard uncommitted work in",
                 root.parent().unwrap_or(&root),
             )
@@ -169,8 +170,8 @@ fn staged(repo: &Repo, folder: &Path, head: Option<&str>) -> Result<Vec<Version>
         .with(|command| command.env("GIT_INDEX_FILE", folder.join("index")))
         .records(|record| match blob.take() {
             None => {
-                blob = porcelain::fields(record, b' ')
-                    .map(|([_, mode, _, id], _)| porcelain::Blob::new(mode, id))
+                blob =
+                    porcelain::fields(record, b' ').map(|([_, mode, _, id], _)| Blob::new(mode, id))
             }
             Some(blob) if blob.mode == GITLINK => {}
             Some(blob) => versions.push(Version::staged(porcelain::path(record), blob)),

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeSet;
 
+use ai_sandbox_engine::Invocation;
+
 use super::plan::{Destination, Update};
 use crate::git::repo::{HEADS, Repo, Result};
-use crate::invocation::Invocation;
 
 /// The name of the value that the lease expects the remote's ref to have. `None` if no lease covers the
 /// ref, or if it expects none, since git then overwrites nothing.

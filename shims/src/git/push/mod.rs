@@ -9,19 +9,20 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 
+use ai_sandbox_denylist::Rule;
 use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_engine::{Answer, Harm, Invocation, RefUpdate, Unknown, protected};
+use ai_sandbox_gate::text::word;
 use bstr::ByteSlice;
 use once_cell::unsync::OnceCell;
 
 use self::plan::{Destination, Update};
 use self::remote::Receiver;
 use super::repo::{self, HEADS, Repo};
-use crate::address;
-use crate::invocation::Invocation;
-use crate::judge::{Answer, Doubt, Harm};
-use crate::text::word;
+use crate::{address, repositories};
 
+const FORCE: &str = "git.push.force";
 const USE_A_NEW_NAME: &str = "push under a new name, and tell the user what it should replace";
 const PULL_FIRST: &str =
     "bring in the remote's commits with git pull --rebase, or push to a new branch";
@@ -31,7 +32,7 @@ pub(super) struct Push<'a> {
     repo: &'a Repo<'a>,
     invocation: &'a Invocation,
     policy: &'a Policy,
-    plan: OnceCell<Vec<Destination>>,
+    plan: OnceCell<Result<Vec<Destination>, Unknown>>,
 }
 
 impl<'a> Push<'a> {
@@ -72,17 +73,39 @@ impl<'a> Push<'a> {
         Ok(None)
     }
 
+    /// Names the refs at stake where the arguments alone have matched, and fits the advice to them.
+    pub fn refine(&self, rule: &Rule, mut harm: Harm) -> Harm {
+        if !self.is_push() {
+            return harm;
+        }
+        // Neither of these names the refs that it deletes.
+        if harm.targets.is_empty()
+            && !self.invocation.on("prune")
+            && self.is_mirror().is_ok_and(|is_mirror| !is_mirror)
+        {
+            harm = harm.to(self.ref_updates().iter().flatten().map(RefUpdate::target));
+        }
+        match (rule.id == FORCE).then(|| self.instead_of_force()) {
+            Some(Ok(Some(advice))) => harm.advising(advice),
+            _ => harm,
+        }
+    }
+
     /// What to do in place of a force, if a plain `--force-with-lease` would be refused too.
-    pub fn instead_of_force(&self) -> Result<Option<String>, Doubt> {
+    fn instead_of_force(&self) -> Result<Option<String>, Unknown> {
+        let guarded = protected(self.ref_updates()?, self.policy, |remote| {
+            Ok(default_branches(self.repo, remote)?)
+        })?;
         let mut advice = None;
         for destination in self.plan()? {
-            let protects = self.protects(destination)?;
             for update in destination
                 .updates
                 .iter()
                 .filter(|update| !update.source.is_empty())
             {
-                if !update.target.starts_with(HEADS) || protects(update) {
+                if !update.target.starts_with(HEADS)
+                    || guarded.contains(&self.ref_update(destination, update))
+                {
                     return Ok(Some(USE_A_NEW_NAME.to_owned()));
                 }
                 let Some(tracked) = lease::tracking_ref(self.repo, destination, update)? else {
@@ -130,20 +153,30 @@ impl<'a> Push<'a> {
             .map(|key| Harm::default().advising(advice(key))))
     }
 
-    pub fn writes_protected_branch(&self) -> Answer {
+    /// The refs that it would update on other repositories. `git push . HEAD:main` moves a local branch.
+    pub fn ref_updates(&self) -> Result<Vec<RefUpdate>, Unknown> {
+        let elsewhere = self
+            .updates()?
+            .filter(|(destination, _)| destination.url != ".");
+        Ok(elsewhere
+            .map(|(destination, update)| self.ref_update(destination, update))
+            .collect())
+    }
+
+    /// The harm of these updates, unless the remote shows that they change nothing.
+    pub fn changes_protected(&self, protected: &[RefUpdate]) -> Answer {
+        let names: HashSet<_> = protected
+            .iter()
+            .map(|update| (update.remote.as_ref(), update.name.as_ref()))
+            .collect();
         for destination in self.plan()? {
-            let protects = self.protects(destination)?;
-            let updates: Vec<_> = destination
-                .updates
-                .iter()
-                .filter(|update| protects(update))
-                .collect();
+            let is_protected = |update: &&Update| {
+                names.contains(&(Some(&destination.remote), Some(&update.target)))
+            };
+            let updates: Vec<_> = destination.updates.iter().filter(is_protected).collect();
             if let Some(update) = self.one_that_changes(destination, &updates)? {
-                return Ok(Some(harm(
-                    "write to the protected branch",
-                    destination,
-                    update,
-                )));
+                let harm = harm("write to the protected branch", destination, update);
+                return Ok(Some(harm.to(protected.iter().map(RefUpdate::target))));
             }
         }
         Ok(None)
@@ -175,9 +208,6 @@ impl<'a> Push<'a> {
     }
 
     pub fn goes_to_unlisted(&self) -> Answer {
-        if self.policy.repositories.is_none() {
-            return Ok(None);
-        }
         let elsewhere = self
             .plan()?
             .iter()
@@ -185,37 +215,41 @@ impl<'a> Push<'a> {
         let targets = elsewhere
             .map(|destination| self.repository(destination))
             .collect::<Option<Vec<_>>>();
-        let targets = targets.ok_or(Doubt::Unknowable(
+        let targets = targets.ok_or(Unknown::Unknowable(
             "its URL does not plainly name a repository for the policy's list",
         ))?;
-        Ok(Harm::of_unlisted(self.policy, &targets))
+        Ok(repositories::unlisted(self.policy, &targets))
     }
 
     /// The folders that the command pushes to; `None` if it may go anywhere else.
     pub fn local_destinations(&self) -> Option<Vec<PathBuf>> {
-        match self.invocation.command {
-            "push" | "send-pack" | "http-push" => self
-                .plan()
-                .ok()?
-                .iter()
-                .map(|destination| self.local_path(destination))
-                .collect(),
-            _ => Some(Vec::new()),
-        }
+        let plan = if self.is_push() {
+            self.plan().ok()?
+        } else {
+            &[]
+        };
+        plan.iter()
+            .map(|destination| self.local_path(destination))
+            .collect()
+    }
+
+    fn is_push(&self) -> bool {
+        matches!(self.invocation.command, "push" | "send-pack" | "http-push")
     }
 
     /// What a mirror forces and deletes is its own rule's business, and the plan can only guess at it.
-    fn is_mirror(&self) -> Result<bool, Doubt> {
+    fn is_mirror(&self) -> Result<bool, Unknown> {
         Ok(self.invocation.on("mirror") || self.mirrors()?.is_some())
     }
 
-    fn plan(&self) -> Result<&[Destination], Doubt> {
+    fn plan(&self) -> Result<&[Destination], Unknown> {
         self.plan
-            .get_or_try_init(|| plan::plan(self.repo, self.invocation, self.policy))
-            .map(Vec::as_slice)
+            .get_or_init(|| plan::plan(self.repo, self.invocation, self.policy))
+            .as_deref()
+            .map_err(Unknown::clone)
     }
 
-    fn updates(&self) -> Result<impl Iterator<Item = (&Destination, &Update)>, Doubt> {
+    fn updates(&self) -> Result<impl Iterator<Item = (&Destination, &Update)>, Unknown> {
         Ok(self.plan()?.iter().flat_map(|destination| {
             destination
                 .updates
@@ -224,19 +258,12 @@ impl<'a> Push<'a> {
         }))
     }
 
-    /// A test of whether an update is to one of the destination's protected branches.
-    fn protects(&self, destination: &Destination) -> Result<impl Fn(&Update) -> bool, Doubt> {
-        let defaults = default_branches(self.repo, Some(&destination.remote))?;
-        Ok(move |update: &Update| {
-            // `git push . HEAD:main` moves a local branch.
-            let branch = update
-                .target
-                .strip_prefix(HEADS)
-                .filter(|_| destination.url != ".");
-            branch.is_some_and(|branch| {
-                self.policy.protects(branch) || defaults.iter().any(|name| name == branch)
-            })
-        })
+    fn ref_update(&self, destination: &Destination, update: &Update) -> RefUpdate {
+        RefUpdate {
+            name: Some(update.target.clone()),
+            remote: Some(destination.remote.clone()),
+            repository: address::repository(&destination.url),
+        }
     }
 
     /// An update to refuse, unless all are known to be up to date or the remote is known to be empty.
@@ -245,7 +272,7 @@ impl<'a> Push<'a> {
         &self,
         destination: &Destination,
         updates: &[&'u Update],
-    ) -> Result<Option<&'u Update>, Doubt> {
+    ) -> Result<Option<&'u Update>, Unknown> {
         if updates.is_empty() {
             return Ok(None);
         }

@@ -4,14 +4,12 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 
 use ai_sandbox_denylist::policy::{DEFAULT_PROTECTED, Policy};
+use ai_sandbox_engine::{Invocation, Rejection, Unknown};
 
 use super::helper::{OFFER_SIZE, PROTOCOL, REMOTE, UPDATE};
 use crate::git::config::Config;
 use crate::git::query::QueryError;
 use crate::git::repo::{HEADS, Repo, TAGS};
-use crate::invocation::Invocation;
-use crate::judge::Doubt;
-use crate::verdict::Rejection;
 
 /// Complaints that do not depend on the remote. The push runs after no failure of its dry run, so these
 /// only choose whether the user sees git's own words or a refusal.
@@ -57,9 +55,9 @@ pub(super) fn plan(
     repo: &Repo,
     invocation: &Invocation,
     policy: &Policy,
-) -> Result<Vec<Destination>, Doubt> {
+) -> Result<Vec<Destination>, Unknown> {
     if invocation.on("stdin") {
-        return Err(Doubt::Unknowable(
+        return Err(Unknown::Unknowable(
             "it takes its refs from stdin; use git push",
         ));
     }
@@ -136,7 +134,7 @@ pub(super) fn plan(
                     .and_then(|code| u8::try_from(code).ok())
                     .filter(|_| is_a_mistake(&said))
                 {
-                    Some(status) => Doubt::Rejected(Rejection { said, status }),
+                    Some(status) => Unknown::Rejected(Rejection { said, status }),
                     None => QueryError::Failed {
                         command,
                         status,

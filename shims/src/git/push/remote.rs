@@ -8,11 +8,11 @@ use std::env;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
+use ai_sandbox_engine::Invocation;
 use bstr::ByteSlice;
 
 use super::plan::Destination;
 use crate::git::repo::{HEADS, Repo};
-use crate::invocation::Invocation;
 
 /// For all the questions together.
 const TIME_LIMIT: Duration = Duration::from_secs(20);

@@ -7,17 +7,17 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_gate::Shim;
 use once_cell::unsync::OnceCell;
 
 use self::location::Location;
-pub(crate) use self::location::{normalise, real_path};
-pub(crate) use self::refs::{HEADS, Ref, TAGS};
 use super::config::Config;
 use super::line::Global;
-pub(crate) use super::query::Result;
 use super::query::{Query, QueryError};
-use crate::gate::Shim;
 
+pub(crate) use self::location::{normalise, real_path};
+pub(crate) use self::refs::{HEADS, Ref, TAGS};
+pub(crate) use super::query::Result;
 /// Settings that keep a query from starting the user's programs.
 const INERT: &[&str] = &["core.fsmonitor=false", "core.hooksPath=/dev/null"];
 /// The variables that choose a repository.

@@ -6,14 +6,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_engine::loss::LostFile;
+use ai_sandbox_gate::text::word;
+
 use super::Destination;
 use crate::git::loss::copies::{SurvivingCopies, Version};
-use crate::git::loss::{LostFile, disk};
+use crate::git::loss::disk;
 use crate::git::porcelain::{self, GITLINK, SYMLINK};
 use crate::git::repo::Repo;
 use crate::saved::objects::Draft;
 use crate::saved::{ON_DISK, STAGED, Save, SaveError, SavedFile, Store, failed};
-use crate::text::word;
 
 impl Store<'_> {
     /// The versions that restoring these files would overwrite.

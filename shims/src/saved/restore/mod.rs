@@ -5,11 +5,12 @@ mod refs;
 
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_engine::loss::Loss;
+use ai_sandbox_gate::text::word;
+
 use super::manifest::Manifest;
 use super::{Save, SaveError, Store, write};
-use crate::git::loss::Loss;
 use crate::git::repo::Repo;
-use crate::text::word;
 
 /// Where the files of a save go.
 struct Destination<'a> {

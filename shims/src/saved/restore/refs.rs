@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
+use ai_sandbox_engine::loss::{CommitKind, LostCommit};
+use ai_sandbox_gate::text::{line, word};
 use bstr::ByteSlice;
 
-use crate::git::loss::{CommitKind, LostCommit};
 use crate::git::repo::{HEADS, TAGS};
 use crate::saved::{Save, SaveError, Store, TAG_OBJECTS, inner_tag};
-use crate::text::{line, word};
 
 impl Store<'_> {
     /// The present tips of the branches that a restore would move.

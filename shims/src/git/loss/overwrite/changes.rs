@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::{Overwrite, Source};
-use crate::git::loss::difference::{self, Difference, Entry};
+use crate::git::loss::difference::{self, Difference, EntryKind};
 use crate::git::loss::filters;
 use crate::git::loss::scope::Scope;
 use crate::git::porcelain::{self, Change, GITLINK};
@@ -165,15 +165,14 @@ impl Changes {
     fn compare(&mut self, repo: &Repo, scope: &Scope, tree: &str, has_filters: bool) -> Result<()> {
         for difference in difference::from_index(repo, tree, &scope.pathspec)? {
             let path = difference.path.clone();
-            if has_filters && difference.in_index == Entry::File {
+            if has_filters && difference.in_index == EntryKind::File {
                 self.rewritten.push(path.clone());
             }
             match (difference.in_tree, difference.in_index) {
-                (Entry::File, Entry::Absent) => self.arriving.push(path),
-                (Entry::File, Entry::Submodule) | (Entry::Submodule, Entry::Absent) => {
-                    self.retyped.push(difference)
-                }
-                (Entry::Absent, _) => _ = self.leaving.insert(path),
+                (EntryKind::File, EntryKind::Absent) => self.arriving.push(path),
+                (EntryKind::File, EntryKind::Submodule)
+                | (EntryKind::Submodule, EntryKind::Absent) => self.retyped.push(difference),
+                (EntryKind::Absent, _) => _ = self.leaving.insert(path),
                 _ => self.hidden.extend(self.skipped.take(&path)),
             }
         }

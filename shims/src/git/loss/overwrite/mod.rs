@@ -7,12 +7,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_engine::loss::Loss;
 
 use self::changes::Changes;
 use super::copies::{SurvivingCopies, Version};
 use super::revision::Revision;
 use super::scope::{self, Scope};
-use super::{Loss, disk, everything, filters, ignored};
+use super::{disk, everything, filters, ignored};
 use crate::git::porcelain::{ABSENT, Change, GITLINK};
 use crate::git::query::QueryError;
 use crate::git::repo::{Repo, Result};
@@ -43,7 +44,7 @@ pub(super) struct Overwrite {
     pub takes_skipped: bool,
     /// Conflict markers are written again, even over a resolution, as with `git checkout --merge`.
     pub redoes_conflicts: bool,
-    pub takes: Takes,
+    pub affected: Affected,
     /// `None` leaves it to `submodule.recurse`.
     pub recurses: Option<bool>,
 }
@@ -61,7 +62,7 @@ pub(super) enum Source {
 
 /// Which changed files are overwritten.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Takes {
+pub(super) enum Affected {
     #[default]
     Everything,
     /// Those that a plain `git rm` does not check.
@@ -124,7 +125,7 @@ impl Overwrite {
             return Ok(Loss::default());
         };
         let blocks_stash = changes.listed.iter().any(blocks_stash);
-        changes.listed.retain(|change| self.takes(change));
+        changes.listed.retain(|change| self.affects(change));
 
         let unseen = self.unseen_versions(repo, policy, root, &changes)?;
         let unseen_paths: HashSet<_> = unseen
@@ -174,12 +175,12 @@ impl Overwrite {
         Ok(loss)
     }
 
-    fn takes(&self, change: &Change) -> bool {
+    fn affects(&self, change: &Change) -> bool {
         let is_conflict = matches!(change, Change::Unmerged { .. });
-        match self.takes {
-            Takes::Everything => true,
-            Takes::AllButConflicts => !is_conflict,
-            Takes::Conflicts | Takes::ConflictsAndHidden => is_conflict,
+        match self.affected {
+            Affected::Everything => true,
+            Affected::AllButConflicts => !is_conflict,
+            Affected::Conflicts | Affected::ConflictsAndHidden => is_conflict,
         }
     }
 
@@ -234,7 +235,7 @@ impl Overwrite {
                     .zip(ignored)
                     .filter_map(|(path, is_ignored)| is_ignored.then_some(path)),
             );
-        } else if self.takes != Takes::Conflicts {
+        } else if self.affected != Affected::Conflicts {
             certain.extend(in_the_way(&changes.hidden));
         }
         let incidental = incidental

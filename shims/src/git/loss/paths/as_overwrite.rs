@@ -3,12 +3,13 @@
 use std::ffi::{OsStr, OsString};
 use std::fs;
 
+use ai_sandbox_engine::Unknown;
+
 use super::{Paths, Result};
 use crate::git::config::is_true;
 use crate::git::loss::disk;
-use crate::git::loss::overwrite::{Overwrite, Source, Takes};
+use crate::git::loss::overwrite::{Affected, Overwrite, Source};
 use crate::git::loss::revision::{self, Revision};
-use crate::judge::Doubt;
 
 impl Paths<'_> {
     /// `None` if the arguments show that the command overwrites nothing.
@@ -77,10 +78,10 @@ impl Paths<'_> {
                 recurses: Some(true),
                 takes_skipped: invocation.on("sparse"),
                 removes: true,
-                takes: if invocation.on("force") {
-                    Takes::Everything
+                affected: if invocation.on("force") {
+                    Affected::Everything
                 } else {
-                    Takes::ConflictsAndHidden
+                    Affected::ConflictsAndHidden
                 },
                 ..base
             }),
@@ -89,15 +90,15 @@ impl Paths<'_> {
                 pathspec: self.index_paths()?,
                 keeps_index: true,
                 recurses: Some(false),
-                takes: if invocation.on("stage") {
-                    Takes::Conflicts
+                affected: if invocation.on("stage") {
+                    Affected::Conflicts
                 } else {
-                    Takes::AllButConflicts
+                    Affected::AllButConflicts
                 },
                 ..base
             }),
             _ => {
-                return Err(Doubt::Unknowable(
+                return Err(Unknown::Unknowable(
                     "the gate cannot tell which files it overwrites",
                 ));
             }
@@ -114,7 +115,7 @@ impl Paths<'_> {
                 && !overwrite.redoes_conflicts
                 && !invocation.any_on(&["ours", "theirs"])
             {
-                overwrite.takes = Takes::AllButConflicts;
+                overwrite.affected = Affected::AllButConflicts;
             }
         }
         (!overwrite.pathspec.is_empty() || invocation.on("patch")).then_some(overwrite)

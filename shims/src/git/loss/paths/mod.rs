@@ -9,16 +9,16 @@ mod targets;
 use std::path::Path;
 
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_engine::loss::Loss;
+use ai_sandbox_engine::{Answer, Harm, Invocation, Response, Unknown};
 use once_cell::unsync::OnceCell;
 
 use super::overwrite::IN_SUBMODULE;
 use super::revision::Revision;
-use super::{Loss, MOVE_REPOSITORY, clean};
+use super::{MOVE_REPOSITORY, clean, harm_of_files};
 use crate::git::repo::Repo;
-use crate::invocation::Invocation;
-use crate::judge::{Answer, Doubt, Harm, Response};
 
-type Result<T> = std::result::Result<T, Doubt>;
+type Result<T> = std::result::Result<T, Unknown>;
 
 /// How a command comes to the files that it would lose.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,9 +90,11 @@ impl<'a> Paths<'a> {
         } else {
             "discard uncommitted work in"
         };
-        Ok(loss
-            .clone()
-            .into_harm(verb, self.repo.top()?.unwrap_or(Path::new(""))))
+        Ok(harm_of_files(
+            loss.clone(),
+            verb,
+            self.repo.top()?.unwrap_or(Path::new("")),
+        ))
     }
 
     fn find(&self) -> Result<(Reach, Loss)> {

@@ -6,13 +6,15 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_engine::Answer;
+use ai_sandbox_engine::loss::Loss;
+
 use super::{Paths, as_ruled, sparse};
 use crate::git::loss::copies::{SurvivingCopies, Version};
-use crate::git::loss::difference::{self, Difference, Entry};
+use crate::git::loss::difference::{self, Difference, EntryKind};
 use crate::git::loss::revision::Revision;
-use crate::git::loss::{Loss, disk, filters, ignored};
+use crate::git::loss::{disk, filters, harm_of_files, ignored};
 use crate::git::repo::Result;
-use crate::judge::Answer;
 
 /// The commands that merge, and so may move a file into a folder that the other side has renamed.
 const MERGES: &[&str] = &[
@@ -85,7 +87,7 @@ impl Paths<'_> {
             .map(Version::on_disk)
             .collect();
         let loss = Loss::of_files(top, SurvivingCopies::default().lost(repo, top, versions));
-        Ok(loss.into_harm("put at risk", top).map(as_ruled))
+        Ok(harm_of_files(loss, "put at risk", top).map(as_ruled))
     }
 
     /// The files that git would not stop at.
@@ -110,7 +112,7 @@ impl Paths<'_> {
                 .flat_map(|difference| difference.displaced(top)),
         );
 
-        let tracked = || writes.paths(|difference| difference.in_index == Entry::File);
+        let tracked = || writes.paths(|difference| difference.in_index == EntryKind::File);
         if matches!(invocation.command, "checkout" | "switch")
             && invocation.any_on(&["merge", "conflict"])
         {

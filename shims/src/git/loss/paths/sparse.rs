@@ -4,11 +4,11 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_engine::Invocation;
 use bstr::ByteSlice;
 
 use crate::git::porcelain;
 use crate::git::repo::{Repo, Result, normalise};
-use crate::invocation::Invocation;
 
 /// A test for the paths, from the root, that are known to stay.
 pub(super) fn stays(

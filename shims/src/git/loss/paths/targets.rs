@@ -4,10 +4,12 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_engine::loss::Loss;
+
 use super::{Paths, Result};
 use crate::git::loss::copies::{SurvivingCopies, Version};
 use crate::git::loss::overwrite::{Overwrite, Source};
-use crate::git::loss::{Loss, disk, everything};
+use crate::git::loss::{disk, everything};
 use crate::git::porcelain;
 use crate::git::repo::{self, normalise};
 use crate::input;

@@ -1,0 +1,104 @@
+//! OpenCode's configs: permissions in `opencode.json`, and the instructions file that it names.
+
+use serde_json::{Map, Value, json};
+
+use super::{ConfigFile, Configs};
+
+/// Where OpenCode's config expects the output of [`Configs::instructions`].
+const INSTRUCTIONS_FILE: &str = "/etc/ai-sandbox/instructions.md";
+/// A glob that matches only the tool `bash`. As a key of its own it sorts after a project's `bash`
+/// and `*`, and does not replace them.
+const BASH_GLOB: &str = "bas?";
+
+pub(super) const FILES: &[ConfigFile] = &[
+    ConfigFile {
+        name: "opencode",
+        help: "For /etc/opencode/opencode.json",
+        path: "/etc/opencode/opencode.json",
+        render: Configs::opencode,
+        merge: Some(merge),
+    },
+    ConfigFile {
+        name: "instructions",
+        help: "For /etc/ai-sandbox/instructions.md, or any AGENTS.md",
+        path: INSTRUCTIONS_FILE,
+        render: Configs::instructions,
+        merge: None,
+    },
+];
+
+impl Configs {
+    /// An `opencode.json`.
+    pub fn opencode(&self) -> String {
+        let config = json!({ "permission": { BASH_GLOB: self.opencode_rules() }, "instructions": [INSTRUCTIONS_FILE] });
+        format!("{config:#}\n")
+    }
+
+    /// The value of [`BASH_GLOB`] under `permission`.
+    fn opencode_rules(&self) -> Value {
+        self.prefixes
+            .iter()
+            .map(|prefix| (format!("{} *", prefix.words.join(" ")), "deny"))
+            .collect()
+    }
+}
+
+fn merge(present: &str, ours: Option<&Configs>) -> Result<String, String> {
+    // OpenCode allows comments and trailing commas.
+    let present = Some(present)
+        .filter(|text| !text.trim().is_empty())
+        .unwrap_or("{}");
+    let mut config: Map<String, Value> =
+        json5::from_str(present).map_err(|error| error.to_string())?;
+
+    let permission = config.entry("permission").or_insert(json!({}));
+    if permission.is_string() {
+        *permission = json!({ "*": permission });
+    }
+    let permission = permission
+        .as_object_mut()
+        .ok_or("`permission` is not an object")?;
+    // The last key wins, so ours goes to the end.
+    permission.shift_remove(BASH_GLOB);
+    permission.extend(ours.map(|ours| (BASH_GLOB.to_owned(), ours.opencode_rules())));
+
+    let instructions = config
+        .entry("instructions")
+        .or_insert(json!([]))
+        .as_array_mut()
+        .ok_or("`instructions` is not a list")?;
+    instructions.retain(|file| file != INSTRUCTIONS_FILE);
+    instructions.extend(ours.map(|_| json!(INSTRUCTIONS_FILE)));
+    Ok(format!("{:#}\n", Value::Object(config)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_merge_keeps_every_setting_and_puts_ours_last() {
+        let ours = Configs::example();
+        let merged = merge(
+            r#"{ /* ours */ "model": "m", "permission": "allow", "instructions": ["a.md"], }"#,
+            Some(&ours),
+        )
+        .unwrap();
+        let config: Value = serde_json::from_str(&merged).unwrap();
+        assert_eq!(
+            config["permission"]
+                .as_object()
+                .unwrap()
+                .keys()
+                .collect::<Vec<_>>(),
+            ["*", BASH_GLOB]
+        );
+        assert_eq!(merge(&merged, Some(&ours)).unwrap(), merged);
+        let left: Value = serde_json::from_str(&merge(&merged, None).unwrap()).unwrap();
+        assert_eq!(
+            left,
+            json!({ "model": "m", "permission": { "*": "allow" }, "instructions": ["a.md"] })
+        );
+        assert!(merge("[1]", Some(&ours)).is_err());
+    }
+}

@@ -1,0 +1,145 @@
+//! Finds every rule that matches an operation.
+
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::probe::Probe;
+use ai_sandbox_denylist::{Action, Rule, Subject, Trigger, rules};
+
+use crate::facts::{Extent, Facts};
+use crate::github::Called;
+use crate::harm::{Answer, Harm};
+use crate::invocation::{Description, Invocation};
+use crate::matches::{Evidence, Match, MatchedRule};
+use crate::operation::Operation;
+use crate::own_rule::Template;
+use crate::refs::{RefUpdate, protected};
+use crate::tables;
+
+/// The rules in force: the denylist's, as far as the policy leaves them on, and the policy's own.
+pub struct RuleSet<'p> {
+    pub policy: &'p Policy,
+    /// The policy's own rules, as their tool's parser reads them.
+    pub own: Vec<Template<'p>>,
+}
+
+impl<'p> RuleSet<'p> {
+    /// Every rule that matches or cannot be ruled out, each once. A match never ends the search, so
+    /// lifting one rule cannot hide another.
+    pub fn find(&self, operation: Operation, facts: &dyn Facts) -> Vec<Match<'p>> {
+        let (mut found, tool) = match operation {
+            Operation::Command(invocation) => (self.find_own(invocation), Some(invocation.tool)),
+            _ => (Vec::new(), None),
+        };
+        let mut matched = Vec::new();
+        for (rule, trigger) in triggers(operation) {
+            if matched.contains(&rule.id) || !self.policy.is_in_force(rule) {
+                continue;
+            }
+            let evidence = match self.try_trigger(trigger, operation, facts) {
+                Ok(None) => continue,
+                Ok(Some(harm)) => Evidence::Harm(facts.refine(rule, harm)),
+                Err(why) => Evidence::Unknown(why),
+            };
+            matched.push(rule.id);
+            found.push(Match {
+                rule: MatchedRule::BuiltIn(rule),
+                tool,
+                subject: describe(operation, trigger),
+                evidence,
+                extent: Extent::Unbounded,
+            });
+        }
+        if found.iter().any(Match::yields_to_scratch) {
+            let extent = facts.extent(&found.iter().filter_map(Match::loss).collect::<Vec<_>>());
+            found
+                .iter_mut()
+                .for_each(|each| each.extent = extent.clone());
+        }
+        found
+    }
+
+    /// The policy's own rules that match a command.
+    pub fn find_own(&self, invocation: &Invocation) -> Vec<Match<'p>> {
+        let in_force = self
+            .own
+            .iter()
+            .filter(|template| self.policy.own_action(template.rule) != Action::Allow);
+        in_force
+            .filter_map(|template| {
+                let evidence = match template.matches(invocation) {
+                    Ok(false) => return None,
+                    Ok(true) => Evidence::Harm(Harm::default()),
+                    Err(error) => Evidence::InvalidRule(error),
+                };
+                Some(Match {
+                    rule: MatchedRule::Own(template.rule),
+                    tool: Some(invocation.tool),
+                    subject: invocation.describe(&[]),
+                    evidence,
+                    extent: Extent::Unbounded,
+                })
+            })
+            .collect()
+    }
+
+    fn try_trigger(&self, trigger: &Trigger, operation: Operation, facts: &dyn Facts) -> Answer {
+        let applies = match (trigger.subject, operation) {
+            (Subject::Commands(_), Operation::Command(invocation)) => {
+                invocation.meets(trigger.when)
+            }
+            (Subject::ProtectedRef, Operation::Ref(update)) => {
+                return self.harm_to_protected(vec![update.clone()], facts);
+            }
+            (Subject::GitHub(endpoints), Operation::GitHub(request)) => {
+                match request.calls(endpoints)? {
+                    Called::Endpoint => true,
+                    Called::Refs(updates) => return self.harm_to_protected(updates, facts),
+                }
+            }
+            (Subject::GitHubWrite, Operation::GitHub(request)) => request.writes()?,
+            (Subject::Registry(routes), Operation::Registry(request)) => {
+                return Ok(request.writes_to(routes));
+            }
+            _ => false,
+        };
+        match trigger.probe.filter(|_| applies) {
+            None => Harm::when(applies),
+            Some(Probe::Protected(refs)) => self.harm_to_protected(facts.ref_updates(refs)?, facts),
+            Some(probe) => facts.probe(probe),
+        }
+    }
+
+    fn harm_to_protected(&self, updates: Vec<RefUpdate>, facts: &dyn Facts) -> Answer {
+        match &protected(updates, self.policy, |remote| {
+            facts.default_branches(remote)
+        })?[..]
+        {
+            [] => Ok(None),
+            updates => facts.harm_of(updates),
+        }
+    }
+}
+
+/// The triggers to try, in the denylist's order. For a command, those that its arguments decide come
+/// first, because their message can name the argument.
+fn triggers(operation: Operation) -> Vec<(&'static Rule, &'static Trigger)> {
+    let Operation::Command(invocation) = operation else {
+        return rules()
+            .flat_map(|rule| rule.triggers.iter().map(move |trigger| (rule, trigger)))
+            .collect();
+    };
+    let mut command_triggers: Vec<_> =
+        tables::command_triggers(invocation.tool, invocation.command)
+            .map(|entry| (entry.rule, entry.trigger))
+            .collect();
+    command_triggers.sort_by_key(|(_, trigger)| trigger.probe.is_some());
+    command_triggers
+}
+
+fn describe(operation: Operation, trigger: &Trigger) -> Description {
+    match operation {
+        Operation::Command(invocation) => invocation.describe(trigger.when),
+        Operation::Ref(_) => Description::of("this push"),
+        Operation::GitHub(request) => Description::of(request.name),
+        Operation::Registry(_) => Description::of("this request to the registry"),
+    }
+}

@@ -1,0 +1,37 @@
+//! The engine: an operation, facts about the world and a policy go in, and a verdict comes out.
+//!
+//! [`RuleSet::find`] gives every rule that matches an [`Operation`], and asks [`Facts`] only what the
+//! operation itself does not show. [`decide`] turns the matches into a [`Verdict`]. Nothing here reads
+//! the environment, a file or a process; `clippy.toml` enforces that.
+
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod decide;
+mod facts;
+mod find;
+pub mod github;
+mod harm;
+mod invocation;
+pub mod loss;
+mod matches;
+mod operation;
+mod own_rule;
+mod refs;
+mod registry;
+pub mod tables;
+#[cfg(test)]
+mod tests;
+mod unknown;
+
+pub use decide::{Decision, Verdict, decide};
+pub use facts::{Extent, Facts};
+pub use find::RuleSet;
+pub use harm::{Answer, Harm, Response, Target};
+pub use invocation::{Description, Given, Invocation};
+pub use matches::{Evidence, Match, MatchedRule};
+pub use operation::Operation;
+pub use own_rule::Template;
+pub use refs::{RefUpdate, protected};
+pub use registry::RegistryRequest;
+pub use tables::grammars;
+pub use unknown::{Rejection, Unknown};

@@ -1,0 +1,183 @@
+//! The format of a gate directory, and how a shim finds its own. The modules are helpers that every part shares.
+//!
+//! ```text
+//! ai-sandbox            the binary
+//! policy.toml           the policy, or a link to it
+//! bin/NAME              for `exec`: a link to a shim, to put on the PATH
+//! tools/N/              a slot: one real copy of a tool. A git's slot is also its exec-path mirror
+//! tools/N/NAME          a shim: a link to ../../ai-sandbox
+//! tools/N/.real/NAME    the real program's path, then any others to try, each ended by a NUL
+//! ```
+//!
+//! Any chain of links that ends in a shim is that shim, so neither PATH, the environment nor `/proc`
+//! has a say in which gate and which real tool are used.
+
+pub mod host;
+pub mod mask;
+pub mod text;
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::{env, fs, io};
+
+use ai_sandbox_denylist::Program;
+use ai_sandbox_denylist::policy::{self, Policy, PolicyError};
+
+pub const BINARY: &str = "ai-sandbox";
+pub const POLICY: &str = "policy.toml";
+/// Only a gate that is put on the PATH has this folder, with a link to each shim.
+pub const BIN: &str = "bin";
+pub const SLOTS: &str = "tools";
+/// What every shim links to.
+pub const SHIM_TARGET: &str = "../../ai-sandbox";
+/// In a git's slot, the record of the binary that git itself would start.
+pub const CORE_GIT: &str = "core";
+const RECORDS: &str = ".real";
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
+
+#[derive(Debug, thiserror::Error)]
+pub enum GateError {
+    #[error(
+        "the gate is damaged: cannot read {}: {source}",
+        crate::text::word(path)
+    )]
+    Unreadable { path: PathBuf, source: io::Error },
+    #[error("the gate is damaged: {} names no program", crate::text::word(.0))]
+    EmptyRecord(PathBuf),
+    #[error(
+        "cannot run {}, the real tool behind this shim: {source}",
+        crate::text::word(path)
+    )]
+    ToolGone { path: PathBuf, source: io::Error },
+    #[error("{} leads back to the gate, and no other copy is on the PATH", crate::text::word(.0))]
+    Loop(PathBuf),
+    #[error("{}", crate::text::line(.0.to_string()))]
+    Policy(#[from] PolicyError),
+}
+
+/// One shim in one gate.
+#[derive(Clone, Debug)]
+pub struct Shim {
+    slot: PathBuf,
+    name: OsString,
+    pub program: Program,
+    /// The path that led here.
+    pub entry: PathBuf,
+}
+
+impl Shim {
+    /// The shim that running `path` would start, if it is one.
+    pub fn at(path: &Path) -> Option<Self> {
+        let mut link = path.to_owned();
+        for _ in 0..MAX_LINKS {
+            let target = fs::read_link(&link).ok()?;
+            let directory = link.parent()?;
+            if target == Path::new(SHIM_TARGET) {
+                let name = link.file_name()?.to_owned();
+                let program = Program::named(&name)?;
+                return Some(Self {
+                    slot: plain_absolute(directory)?,
+                    name,
+                    program,
+                    entry: path.to_owned(),
+                });
+            }
+            link = directory.join(target);
+        }
+        None
+    }
+
+    /// The first shim for `program` on the PATH.
+    pub fn on_path(program: Program) -> Option<Self> {
+        env::split_paths(&env::var_os("PATH")?)
+            .find_map(|folder| Self::at(&folder.join(program.name())))
+    }
+
+    /// The gate's directory.
+    pub fn gate(&self) -> &Path {
+        self.slot.ancestors().nth(2).unwrap_or(&self.slot)
+    }
+
+    pub fn slot(&self) -> &Path {
+        &self.slot
+    }
+
+    pub fn name(&self) -> &OsStr {
+        &self.name
+    }
+
+    pub fn policy(&self) -> Result<Policy, GateError> {
+        let file = self.gate().join(POLICY);
+        // An error should name the file that an operator edits.
+        let located = |error| PolicyError {
+            file: fs::read_link(&file).unwrap_or_else(|_| file.clone()),
+            ..error
+        };
+        Ok(policy::read(&file)
+            .and_then(|text| Policy::parse(&file, &text))
+            .map_err(located)?)
+    }
+
+    /// The real program, then the others that were on the PATH if it may be a wrapper.
+    pub fn real_programs(&self) -> Result<Vec<PathBuf>, GateError> {
+        // Without the gate, what git starts from its exec-path would not pass a wrapper either.
+        let from_mirror = self.name == "git" && self.entry.parent() == Some(&self.slot);
+        self.record(if from_mirror {
+            OsStr::new(CORE_GIT)
+        } else {
+            &self.name
+        })
+    }
+
+    /// The git to put questions to.
+    pub fn core_git(&self) -> Result<PathBuf, GateError> {
+        Ok(self.record(OsStr::new(CORE_GIT))?.swap_remove(0))
+    }
+
+    /// Never empty.
+    fn record(&self, name: &OsStr) -> Result<Vec<PathBuf>, GateError> {
+        let path = self.slot.join(RECORDS).join(name);
+        let bytes = match fs::read(&path) {
+            Ok(bytes) => bytes,
+            Err(source) => return Err(GateError::Unreadable { path, source }),
+        };
+        let paths = bytes
+            .split(|&byte| byte == 0)
+            .filter(|path| path.starts_with(b"/"));
+        let paths: Vec<PathBuf> = paths.map(|path| OsStr::from_bytes(path).into()).collect();
+        if paths.is_empty() {
+            Err(GateError::EmptyRecord(path))
+        } else {
+            Ok(paths)
+        }
+    }
+}
+
+/// Notes in `slot` which programs stand behind `name`.
+pub fn write_record(slot: &Path, name: &OsStr, programs: &[PathBuf]) -> io::Result<()> {
+    fs::create_dir_all(slot.join(RECORDS))?;
+    let paths: Vec<&[u8]> = programs
+        .iter()
+        .flat_map(|path| [path.as_os_str().as_bytes(), b"\0"])
+        .collect();
+    fs::write(slot.join(RECORDS).join(name), paths.concat())
+}
+
+/// The gate's own links are absolute, so the usual path needs no further system call.
+fn plain_absolute(directory: &Path) -> Option<PathBuf> {
+    let in_slots = directory
+        .parent()
+        .and_then(Path::file_name)
+        .is_some_and(|name| name == SLOTS);
+    if in_slots
+        && directory.is_absolute()
+        && !directory
+            .components()
+            .any(|part| part == Component::ParentDir)
+    {
+        return Some(directory.components().collect());
+    }
+    fs::canonicalize(Path::new(".").join(directory)).ok()
+}

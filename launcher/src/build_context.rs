@@ -1,0 +1,114 @@
+//! The image that a sandbox runs: a base with this binary and this policy installed in it.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use ai_sandbox_denylist::Agent;
+use ai_sandbox_image::{At, own_binary};
+
+use crate::engine::Engine;
+use crate::options::{AgentChoice, value_name};
+use crate::sandbox::Sandbox;
+use crate::spec::HOME;
+use crate::{Result, short_hash};
+
+const REFERENCE: &str = include_str!("../../image/agent.Containerfile");
+
+/// The files and arguments from which an image is built.
+pub(crate) struct BuildContext {
+    pub files: Vec<(&'static str, Vec<u8>)>,
+    pub arguments: Vec<(&'static str, String)>,
+    /// The base image that the user named. Its id is part of our tag, since the name can move to another
+    /// image.
+    base: Option<String>,
+}
+
+impl BuildContext {
+    pub fn for_agent(sandbox: &Sandbox) -> Result<Self> {
+        Self::new(sandbox, sandbox.options.image.as_ref(), sandbox.agent)
+    }
+
+    /// The context for the proxy's image: the reference image, which has squid.
+    pub fn for_proxy(sandbox: &Sandbox) -> Result<Self> {
+        Self::new(sandbox, None, None)
+    }
+
+    /// Assembles a context. The policy is built in as well as mounted, because the agents' configs are
+    /// generated from it.
+    fn new(sandbox: &Sandbox, image: Option<&String>, agent: Option<Agent>) -> Result<Self> {
+        let (user, group) = sandbox.user;
+        let start = if image.is_some() {
+            "ARG BASE\nFROM ${BASE}\n"
+        } else {
+            REFERENCE
+        };
+        let containerfile = format!(
+            "{start}
+# What `ai-sandbox run` and `ai-sandbox init` add.
+USER 0
+COPY ai-sandbox policy.toml /usr/local/share/ai-sandbox/
+RUN [\"/usr/local/share/ai-sandbox/ai-sandbox\", \"install\", \"--policy\", \"/usr/local/share/ai-sandbox/policy.toml\"]
+COPY --chown={user}:{group} home {HOME}
+USER {user}:{group}
+"
+        );
+        let binary = own_binary()?;
+        let files = vec![
+            ("Containerfile", containerfile.into_bytes()),
+            ("ai-sandbox", fs::read(&binary).at("read", &binary)?),
+            ("policy.toml", sandbox.policy.clone().into_bytes()),
+            ("home/.keep", Vec::new()),
+        ];
+        let base = image.or(sandbox.options.base.as_ref()).cloned();
+        let arguments = base.iter().map(|base| ("BASE", base.clone())).chain(
+            image
+                .is_none()
+                .then(|| ("AGENT", value_name(&AgentChoice(agent)))),
+        );
+        Ok(Self {
+            files,
+            arguments: arguments.collect(),
+            base,
+        })
+    }
+
+    /// Builds the image unless it exists, and returns its tag.
+    pub fn ensure_built(&self, engine: Engine) -> Result<String> {
+        let base = self
+            .base
+            .as_deref()
+            .map(|base| engine.pull(base))
+            .transpose()?;
+        let hashes = self.files.iter().map(|(_, contents)| short_hash(contents));
+        let tag = format!(
+            "localhost/ai-sandbox:{}",
+            short_hash(format!(
+                "{:?}",
+                (base, &self.arguments, hashes.collect::<Vec<_>>())
+            ))
+        );
+        if engine.image_id(&tag).is_none() {
+            engine.check_reachable()?;
+            let folder = tempfile::tempdir().at("write in", &std::env::temp_dir())?;
+            self.files
+                .iter()
+                .try_for_each(|(name, contents)| write(&folder.path().join(name), contents))?;
+            engine.build(folder.path(), &tag, &self.arguments)?;
+        }
+        Ok(tag)
+    }
+}
+
+/// Writes a file that any user in a container can read.
+pub(crate) fn write(path: &Path, contents: &[u8]) -> Result<()> {
+    let mode = if path.ends_with("ai-sandbox") {
+        0o755
+    } else {
+        0o644
+    };
+    fs::create_dir_all(path.parent().unwrap_or(path))
+        .and_then(|()| fs::write(path, contents))
+        .at("write", path)?;
+    Ok(fs::set_permissions(path, fs::Permissions::from_mode(mode)).at("write", path)?)
+}

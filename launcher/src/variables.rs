@@ -1,0 +1,62 @@
+//! The environment variables that the user passes into a sandbox.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Command;
+
+use ai_sandbox_image::At;
+use tempfile::NamedTempFile;
+
+use crate::foreground::has_terminal;
+use crate::options::Options;
+use crate::{LaunchError, Result, env_file};
+
+pub(crate) type Variables = BTreeMap<String, String>;
+
+/// Splits the `NAME[=VALUE]` of an `-e` option.
+pub(crate) fn split(given: &str) -> (&str, Option<&str>) {
+    given
+        .split_once('=')
+        .map_or((given, None), |(name, value)| (name, Some(value)))
+}
+
+/// Reads the variables of `--env-file` and `-e`. Later ones replace earlier ones.
+pub(crate) fn collect(options: &Options) -> Result<Variables> {
+    let mut variables = Variables::new();
+    for file in &options.env_file {
+        variables.extend(env_file::read(file)?);
+    }
+    for (name, value) in options.env.iter().map(|given| split(given)) {
+        let bad = |why| LaunchError::bad_option("-e", name, why);
+        if !env_file::is_name(name) {
+            return Err(bad("this is not a variable's name"));
+        }
+        let value = value.map(str::to_owned).or_else(|| env::var(name).ok());
+        let value = value.ok_or_else(|| bad("it is not set here"))?;
+        variables.insert(name.to_owned(), value);
+    }
+    Ok(variables)
+}
+
+/// Passes the variables to the engine's client in a private file, which the caller must keep until the
+/// client has read it. A value that such a file cannot hold goes through the client's environment.
+pub(crate) fn pass(variables: &Variables, client: &mut Command) -> Result<NamedTempFile> {
+    let folder = env::var_os("XDG_RUNTIME_DIR").map_or_else(env::temp_dir, PathBuf::from);
+    let mut file = NamedTempFile::new_in(&folder)
+        .or_else(|_| NamedTempFile::new())
+        .at("write in", &folder)?;
+    let needs_term = has_terminal() && !variables.contains_key("TERM");
+    let term = env::var("TERM").ok().filter(|_| needs_term);
+    let given = variables.iter().map(|(name, value)| (name.as_str(), value));
+    for (name, value) in given.chain(term.iter().map(|value| ("TERM", value))) {
+        if value.contains(['\n', '\r']) || value.trim() != value {
+            client.env(name, value).args(["--env", name]);
+        } else {
+            writeln!(file, "{name}={value}").at("write in", &folder)?;
+        }
+    }
+    client.arg("--env-file").arg(file.path());
+    Ok(file)
+}

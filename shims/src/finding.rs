@@ -1,0 +1,151 @@
+//! A verdict in words, for the agent, the log and `check`.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use ai_sandbox_denylist::{Action, Class};
+use ai_sandbox_engine::{Decision, Evidence, MatchedRule, Verdict};
+use ai_sandbox_gate::text::{line, word};
+use serde::Serialize;
+
+/// All that the rules say of one command.
+#[derive(Debug)]
+pub struct Report {
+    pub findings: Vec<Finding>,
+}
+
+/// What ends the message of a refusal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Note {
+    Policy,
+    /// The same, with a hint about the policy's `scratch` key.
+    PolicyInTemporaryFolder,
+    /// A query or a save failed.
+    Fault,
+}
+
+/// A rule that matched.
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub rule: String,
+    pub class: Class,
+    pub action: Action,
+    /// Such as "git push --force would overwrite commits on the remote". Safe to print.
+    pub reason: String,
+    pub instead: Cow<'static, str>,
+    #[serde(skip)]
+    pub(crate) note: Note,
+}
+
+impl Report {
+    pub(crate) fn of(verdict: &Verdict) -> Self {
+        Self {
+            findings: verdict.decisions.iter().map(Finding::of).collect(),
+        }
+    }
+
+    /// The finding that decides: the first of the strictest.
+    pub fn deciding(&self) -> Option<&Finding> {
+        self.findings
+            .iter()
+            .rev()
+            .max_by_key(|finding| finding.action)
+    }
+
+    pub fn action(&self) -> Action {
+        self.deciding()
+            .map_or(Action::Allow, |finding| finding.action)
+    }
+}
+
+impl Finding {
+    pub(crate) fn of(Decision { action, matched }: &Decision) -> Self {
+        let words: Vec<_> = [matched.subject.name.clone()]
+            .into_iter()
+            .chain(matched.subject.operands.iter().map(word))
+            .collect();
+        let (subject, harm) = (words.join(" "), matched.harm());
+        let (reason, instead) = match matched.rule {
+            MatchedRule::BuiltIn(rule) => (
+                format!(
+                    "{subject} would {}",
+                    harm.and_then(|harm| harm.effect.as_deref())
+                        .unwrap_or(rule.harm)
+                ),
+                harm.and_then(|harm| harm.instead.clone())
+                    .map_or(rule.instead.into(), Into::into),
+            ),
+            MatchedRule::Own(rule) => (
+                format!("{subject}: {}", line(&rule.reason)),
+                line(rule.advice()).into(),
+            ),
+            MatchedRule::Unreadable => (String::new(), "write the command out plainly".into()),
+        };
+        let finding = Self {
+            rule: matched.rule.id().to_owned(),
+            class: matched.rule.class(),
+            action: *action,
+            reason,
+            instead,
+            note: Note::Policy,
+        };
+        let Evidence::Unknown(why) = &matched.evidence else {
+            return finding;
+        };
+        let reason = format!("{subject} cannot be judged: {}", line(why.to_string()));
+        if why.is_fault() {
+            finding.caused_by_fault(reason)
+        } else {
+            Self { reason, ..finding }
+        }
+    }
+
+    /// The same finding, as the result of a fault and not of what the command would do.
+    pub(crate) fn caused_by_fault(self, reason: String) -> Self {
+        Self {
+            reason,
+            instead: "fix that cause and run the command again".into(),
+            note: Note::Fault,
+            ..self
+        }
+    }
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const POLICY: &str =
+            "This is the sandbox's policy, not a fault. Do not work around it; tell the user.";
+        match self {
+            Self::Policy => f.write_str(POLICY),
+            Self::PolicyInTemporaryFolder => write!(
+                f,
+                "{POLICY}\n  If this is a throwaway repository, such as a test's, the policy's `scratch` key can exempt its folder."
+            ),
+            Self::Fault => f.write_str("Something failed, so the gate could not make sure that this is safe. If you cannot fix it, tell the user."),
+        }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            rule,
+            reason,
+            instead,
+            ..
+        } = self;
+        match self.action {
+            Action::Block => write!(
+                f,
+                "ai-sandbox: blocked: {reason} [{rule}]\n  instead: {instead}\n  {}",
+                self.note
+            ),
+            Action::Save => write!(f, "ai-sandbox: would save first: {reason} [{rule}]"),
+            Action::Warn => write!(
+                f,
+                "ai-sandbox: warning: {reason} [{rule}]\n  instead: {instead}"
+            ),
+            Action::Allow => write!(f, "ai-sandbox: allowed: {reason} [{rule}]"),
+        }
+    }
+}

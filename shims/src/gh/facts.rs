@@ -1,0 +1,60 @@
+//! Answers the engine's questions about one reading of a gh command.
+
+use ai_sandbox_denylist::probe::{GhProbe, Probe, Refs};
+use ai_sandbox_engine::github::Message;
+use ai_sandbox_engine::{Answer, Facts, Harm, Invocation, RefUpdate, Unknown};
+
+use super::api::ApiCall;
+use super::checkout::Checkout;
+use super::target;
+use crate::git::children::enclosing_command;
+use crate::{ancestry, repositories};
+
+pub(super) struct GhFacts<'a> {
+    pub invocation: &'a Invocation,
+    pub checkout: &'a Checkout<'a>,
+    /// The request, if the command is `gh api`.
+    pub api: Option<&'a ApiCall<'a>>,
+}
+
+impl Facts for GhFacts<'_> {
+    fn probe(&self, probe: Probe) -> Answer {
+        let Self {
+            invocation,
+            checkout,
+            api,
+        } = *self;
+        match probe {
+            Probe::Gh(GhProbe::WritesUnlisted) => {
+                let targets = match api {
+                    Some(api) => target::of_request(invocation, api.route()?, checkout)?,
+                    None => target::of_command(invocation, checkout)?,
+                };
+                Ok(repositories::unlisted(checkout.policy, &targets))
+            }
+            Probe::Gh(GhProbe::ShowsCredential) => {
+                Harm::when(!ancestry::feeds_a_consumer(&enclosing_command()))
+            }
+            _ => Err(Unknown::FOREIGN_PROBE),
+        }
+    }
+
+    fn ref_updates(&self, refs: Refs) -> Result<Vec<RefUpdate>, Unknown> {
+        Ok(match refs {
+            Refs::Option(option) => match self.invocation.value(option) {
+                // `repo sync` takes an empty name for the default branch.
+                Some(name) if name.is_empty() && option == "branch" => RefUpdate::on_github(None),
+                Some(name) => RefUpdate::on_github(Some(&name.to_string_lossy())),
+                None => Vec::new(),
+            },
+            Refs::PullRequestHead => {
+                RefUpdate::on_github(Some(&target::head_branch(self.invocation)?))
+            }
+            Refs::Pushed => return Err(Unknown::FOREIGN_PROBE),
+        })
+    }
+
+    fn default_branches(&self, _: Option<&str>) -> Result<Vec<String>, Unknown> {
+        self.checkout.default_branches()
+    }
+}

@@ -1,0 +1,76 @@
+//! Parses the `ai-sandbox` command line and runs the subcommand. The shims never come here.
+
+use std::ffi::OsString;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::cli::fail;
+use crate::{check, config, exec, install, log, manual, rules, run, saved, verify};
+
+const AFTER_HELP: &str = "\
+Examples:
+  ai-sandbox exec -- claude              run an agent behind the gate
+  ai-sandbox check -- git push --force   see what the gate would do, and why
+
+Exit status: 126 if a command is refused, 125 if the gate or the policy is broken.
+It is a guard rail for a careless agent, and no boundary against a hostile process that holds a token.";
+
+/// Stands in for git, gh, npm and npx, and refuses the few operations that do lasting harm.
+#[derive(Parser)]
+#[command(name = "ai-sandbox", after_help = AFTER_HELP)]
+#[command(version = concat!(env!("CARGO_PKG_VERSION"), " (", env!("AI_SANDBOX_BUILD"), ")"))]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a command behind the gate; needs no root and no container
+    Exec(exec::Args),
+    /// Show the verdict on a command, and why, without running it
+    Check(check::Args),
+    /// List the rules, or explain one
+    Rules(rules::Args),
+    /// List, show, restore or drop work that was saved before a discard
+    Saved(saved::Args),
+    /// Show what was refused, warned of and saved, with counts by rule
+    Log(log::Args),
+    /// Print an agent's config, generated from the rules and the policy
+    Config(config::Args),
+    /// Take over every git, gh, npm and npx in an image; run as root in its build
+    Install(install::Args),
+    /// Put back everything that install changed
+    Uninstall,
+    /// Prove the gate that is in place with the escape suite; exits 1 on any hole
+    Verify(verify::Args),
+    /// Run a command in a hardened container, behind the gate and an egress allowlist
+    Run(run::RunArgs),
+    /// Write the same sandbox as compose and devcontainer files
+    Init(run::InitArgs),
+    /// Test the sandbox from inside, then become the command
+    #[command(hide = true)]
+    Enter(ai_sandbox_launcher::Enter),
+    /// Print the man page or shell completions
+    #[command(hide = true)]
+    Manual(manual::Args),
+}
+
+pub fn run(argv: &[OsString]) -> u8 {
+    let outcome = match Cli::parse_from(argv).command {
+        Command::Exec(args) => exec::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Rules(args) => rules::run(args),
+        Command::Saved(args) => saved::run(args),
+        Command::Log(args) => log::run(args),
+        Command::Config(args) => config::run(args),
+        Command::Install(args) => install::run(args),
+        Command::Uninstall => install::uninstall(),
+        Command::Verify(args) => verify::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Init(args) => run::init(args),
+        Command::Enter(args) => run::enter(&args),
+        Command::Manual(args) => manual::run(args, Cli::command()),
+    };
+    outcome.unwrap_or_else(fail)
+}
