@@ -6,7 +6,7 @@ use std::path::Path;
 
 use ai_sandbox_codegen::agents::{Configs, Prefix};
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_denylist::{Action, Program, rules};
+use ai_sandbox_denylist::{Action, Agent, Program, rules};
 use ai_sandbox_engine::grammars;
 use ai_sandbox_shims::{Call, Purpose, judge};
 use ai_sandbox_verify::{Label, cases};
@@ -186,5 +186,19 @@ fn the_output_is_the_same_each_time() {
                 .succeeded()
         };
         assert!(print() == print() && print().contains("merge"), "{target}");
+    }
+}
+
+#[test]
+fn the_image_files_name_every_agent() {
+    for file in [
+        "image/agent.Containerfile",
+        "image/feature/install.sh",
+        "image/feature/devcontainer-feature.json",
+    ] {
+        let text = std::fs::read_to_string(file).unwrap();
+        for agent in Agent::ALL {
+            assert!(text.contains(agent.name()), "{file} lacks {agent:?}");
+        }
     }
 }
