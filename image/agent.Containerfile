@@ -1,4 +1,4 @@
-# The reference image: an agent and its tools behind the gate, and squid for the proxy of `ai-sandbox run`.
+# The reference image: an agent and its tools behind the gate.
 # The build context holds the binary, `ai-sandbox`. BASE is any Debian image with node and npm.
 #
 #   docker build -f agent.Containerfile --build-arg AGENT=claude -t ai-sandbox-agent .
@@ -8,7 +8,7 @@ USER 0:0
 
 # Each step leaves alone what the base already has, so a full base builds with no network.
 RUN set -eu; missing=; \
-    for tool in git gh squid; do command -v "$tool" >/dev/null || missing="$missing $tool"; done; \
+    for tool in git gh; do command -v "$tool" >/dev/null || missing="$missing $tool"; done; \
     [ -s /etc/ssl/certs/ca-certificates.crt ] || missing="$missing ca-certificates"; \
     if [ -n "$missing" ]; then \
       apt-get update; \

@@ -3,10 +3,11 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use ai_sandbox_audit::Finding;
 use ai_sandbox_denylist::{Action, Program};
 use ai_sandbox_gate::text::word;
 use ai_sandbox_image::Gate;
-use ai_sandbox_shims::{Call, EXIT_REFUSED, Finding, Purpose, judge};
+use ai_sandbox_shims::{Call, EXIT_REFUSED, Purpose, judge};
 use serde::Serialize;
 
 use crate::cli::{Outcome, PolicyArg, print, print_json};

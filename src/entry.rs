@@ -35,3 +35,17 @@ fn started_as() -> &'static Path {
     let path = unsafe { CStr::from_ptr(address) };
     Path::new(OsStr::from_bytes(path.to_bytes()))
 }
+
+/// Makes name look-ups use only the hosts file and DNS. For any other source in the image's `nsswitch.conf`, a
+/// static glibc would load that image's library, which may be of another version.
+pub fn use_built_in_resolver() {
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, sources: *const c_char) -> c_int;
+        }
+        // SAFETY: glibc's <nss.h> declares this signature, both arguments are static C strings, and no other
+        // thread has started yet.
+        unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
+    }
+}

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::io::{self, BufWriter, Write};
 
+use ai_sandbox_audit::log::{self, Entry};
 use ai_sandbox_gate::text::{line, word};
-use ai_sandbox_shims::log::{self, Entry};
 use rustix::fs::{Access, access};
 
 use crate::cli::{Outcome, PolicyArg};

@@ -7,6 +7,7 @@ mod cli;
 mod config;
 mod entry;
 mod exec;
+mod gateway;
 mod install;
 mod log;
 mod manual;

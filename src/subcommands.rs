@@ -1,11 +1,12 @@
 //! Parses the `ai-sandbox` command line and runs the subcommand. The shims never come here.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::cli::fail;
-use crate::{check, config, exec, install, log, manual, rules, run, saved, verify};
+use crate::{check, config, exec, gateway, install, log, manual, rules, run, saved, verify};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -13,7 +14,7 @@ Examples:
   ai-sandbox check -- git push --force   see what the gate would do, and why
 
 Exit status: 126 if a command is refused, 125 if the gate or the policy is broken.
-It is a guard rail for a careless agent, and no boundary against a hostile process that holds a token.";
+The shims are a guard rail for a careless agent. Only the gateway, which keeps the token, is a boundary.";
 
 /// Stands in for git, gh, npm and npx, and refuses the few operations that do lasting harm.
 #[derive(Parser)]
@@ -48,6 +49,11 @@ enum Command {
     Run(run::RunArgs),
     /// Write the same sandbox as compose and devcontainer files
     Init(run::InitArgs),
+    /// Run a proxy that keeps the secrets and the allowlist, and judges pushes and API calls
+    Gateway(gateway::Args),
+    /// Hand the secrets on stdin to a gateway that waits for them
+    #[command(hide = true)]
+    ReceiveSecrets { file: PathBuf },
     /// Test the sandbox from inside, then become the command
     #[command(hide = true)]
     Enter(ai_sandbox_launcher::Enter),
@@ -69,6 +75,8 @@ pub fn run(argv: &[OsString]) -> u8 {
         Command::Verify(args) => verify::run(args),
         Command::Run(args) => run::run(args),
         Command::Init(args) => run::init(args),
+        Command::Gateway(args) => gateway::run(args),
+        Command::ReceiveSecrets { file } => gateway::receive(&file),
         Command::Enter(args) => run::enter(&args),
         Command::Manual(args) => manual::run(args, Cli::command()),
     };

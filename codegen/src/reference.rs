@@ -34,6 +34,12 @@ fn section(rule: &Rule) -> String {
         Action::Warn => "Warns of",
         Action::Allow => "Under the strict profile, refuses",
     };
+    if rule.is_wire_only() {
+        return format!(
+            "\n### `{id}`\n\n{does} a request that would {harm}. Instead: {instead}. \
+             Only [the gateway](gateway.md) applies this rule.\n"
+        );
+    }
     let (matches, allows) = (examples(rule.matches), examples(rule.allows));
     format!(
         "\n### `{id}`\n\n{does} a command that would {harm}. Instead: {instead}.\n\n\

@@ -100,7 +100,7 @@ fn rows(groups: &[&'static [Rule]], grammars: &Grammars) -> Result<BTreeSet<Row>
             if !ids.insert(rule.id) {
                 return Err(BadRule::Duplicate { rule: rule.id });
             }
-            if rule.matches.is_empty() || rule.allows.is_empty() {
+            if !rule.is_wire_only() && (rule.matches.is_empty() || rule.allows.is_empty()) {
                 return Err(BadRule::NoExamples { rule: rule.id });
             }
             for (t, trigger) in rule.triggers.iter().enumerate() {

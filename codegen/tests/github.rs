@@ -227,7 +227,7 @@ fn every_route_is_in_a_rest_description() {
         .map(|endpoint| endpoint.call)
         .chain(reads)
     {
-        let is_rest = matches!(call, ApiPattern::Rest { .. });
+        let is_rest = matches!(call, ApiPattern::Rest { path, .. } if path != "graphql");
         assert!(
             !is_rest || rest_writes().any(|write| call.fits(write)),
             "GitHub has no {call:?}"

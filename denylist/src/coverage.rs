@@ -22,6 +22,15 @@ impl ApiWrite<'_> {
         self.stores_nothing() || HARMLESS_WRITES.iter().any(|listed| listed.call.fits(self))
     }
 
+    /// Whether it is listed as harmless, or some rule speaks of it.
+    pub fn is_known(self) -> bool {
+        self.is_under(&["graphql"])
+            || self.is_listed_as_harmless()
+            || rules()
+                .flat_map(Rule::endpoints)
+                .any(|named| named.covers(self))
+    }
+
     /// A write that a rule names is left to that rule, so that a policy can allow it by that id.
     fn is_unlisted(self) -> bool {
         let names_it =

@@ -36,16 +36,25 @@ pub enum Check {
     Unlisted,
     Equals(&'static str, &'static str),
     StartsWith(&'static str, &'static str),
+    Contains(&'static str, &'static str),
     /// The field is there, and is not false or null.
     Set(&'static str),
     /// The field is an object id of zeros, which deletes a ref.
     NullId(&'static str),
     /// The field names a protected branch.
     Protected(&'static str),
-    /// The same, or it is absent, which means the default branch or one given by an opaque id.
+    /// The same, or it is absent, which means the default branch.
     ProtectedOrAbsent(&'static str),
     /// What `**` stands for in the path is a protected branch.
     ProtectedInPath,
+    /// The field is the id of a protected branch, or of a ref whose name cannot be had.
+    ProtectedById(&'static str),
+    /// The field is the id of a ref that is known to have this prefix.
+    ResolvesUnder(&'static str, &'static str),
+    /// The same, or of a ref whose name cannot be had.
+    MayResolveUnder(&'static str, &'static str),
+    /// The head of the pull request that the call names is known to be a protected branch.
+    ProtectedHead,
 }
 
 /// A write to an npm registry. Several kinds share a path, and differ in the top-level fields of the body.
@@ -151,9 +160,13 @@ impl Check {
     /// The field of the input that this tests.
     pub fn field(self) -> Option<&'static str> {
         match self {
-            Self::Always | Self::Unlisted | Self::ProtectedInPath => None,
+            Self::Always | Self::Unlisted | Self::ProtectedInPath | Self::ProtectedHead => None,
             Self::Equals(field, _)
             | Self::StartsWith(field, _)
+            | Self::Contains(field, _)
+            | Self::ResolvesUnder(field, _)
+            | Self::MayResolveUnder(field, _)
+            | Self::ProtectedById(field)
             | Self::Set(field)
             | Self::NullId(field)
             | Self::Protected(field)

@@ -1,4 +1,4 @@
-//! Questions that a rule can ask when the arguments alone do not decide. The shims answer them.
+//! Questions that a rule can ask when the arguments alone do not decide. The shims and the gateway answer them.
 
 /// A question about the world. A rule matches if the answer is yes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -6,6 +6,7 @@ pub enum Probe {
     Git(GitProbe),
     Gh(GhProbe),
     Npm(NpmProbe),
+    Wire(WireProbe),
     /// Is one of these refs a protected branch? The tool's module names the refs, and the engine answers.
     Protected(Refs),
 }
@@ -95,4 +96,13 @@ pub enum NpmProbe {
     RunsReleaseTool,
     /// Does it replace or remove the global npm?
     ReplacesNpm,
+}
+
+/// A question about a push that only the gateway can answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WireProbe {
+    /// Would it drop commits that this sandbox did not bring to the remote?
+    DropsOthersCommits,
+    /// Does a push option ask the forge to merge, or to change the repository's settings?
+    InstructsForge,
 }

@@ -40,14 +40,21 @@ pub struct Trigger {
 pub enum Subject {
     /// Canonical commands, such as `git stash drop`.
     Commands(&'static [&'static str]),
-    /// A pushed update of a protected branch.
-    ProtectedRef,
+    /// One update in a push, as the gateway sees it.
+    Ref,
     /// A request to one of these endpoints of GitHub's API.
     GitHub(&'static [Endpoint]),
     /// Any request to GitHub's API that changes something.
     GitHubWrite,
     /// A request to one of these routes of an npm registry.
     Registry(&'static [RegistryRoute]),
+    /// A write to a package registry that no other rule refuses by default.
+    OtherRegistryWrite,
+    /// A write to a host that is neither GitHub nor a registry.
+    Service {
+        routes: &'static [Endpoint],
+        except: &'static [Endpoint],
+    },
 }
 
 /// A test on parsed arguments. Options go by [`Opt::name`](crate::grammar::Opt::name).
@@ -123,6 +130,14 @@ impl Rule {
             })
     }
 
+    /// Whether only the gateway can meet it, since no command's arguments show it.
+    pub fn is_wire_only(&self) -> bool {
+        !self
+            .triggers
+            .iter()
+            .any(|trigger| matches!(trigger.subject, Subject::Commands(_) | Subject::GitHub(_)))
+    }
+
     /// Whether a scratch repository is exempt from this rule, when `tool` runs there. Only git acts on a
     /// local repository, and credentials and the gate itself matter wherever a command runs.
     pub fn yields_to_scratch(&self, tool: Tool) -> bool {
@@ -162,6 +177,11 @@ impl Trigger {
 
     pub(crate) const fn api(endpoints: &'static [Endpoint]) -> Self {
         Self::of(Subject::GitHub(endpoints))
+    }
+
+    /// Asks about each update in a push that reaches the gateway.
+    pub(crate) const fn on_ref(probe: Probe) -> Self {
+        Self::of(Subject::Ref).ask(probe)
     }
 
     pub(crate) const fn ask_gh(self, probe: GhProbe) -> Self {

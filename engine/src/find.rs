@@ -86,9 +86,7 @@ impl<'p> RuleSet<'p> {
             (Subject::Commands(_), Operation::Command(invocation)) => {
                 invocation.meets(trigger.when)
             }
-            (Subject::ProtectedRef, Operation::Ref(update)) => {
-                return self.harm_to_protected(vec![update.clone()], facts);
-            }
+            (Subject::Ref, Operation::Ref(_)) => true,
             (Subject::GitHub(endpoints), Operation::GitHub(request)) => {
                 match request.calls(endpoints)? {
                     Called::Endpoint => true,
@@ -98,6 +96,12 @@ impl<'p> RuleSet<'p> {
             (Subject::GitHubWrite, Operation::GitHub(request)) => request.writes()?,
             (Subject::Registry(routes), Operation::Registry(request)) => {
                 return Ok(request.writes_to(routes));
+            }
+            (Subject::OtherRegistryWrite, Operation::Registry(request)) => {
+                return Ok(request.writes_elsewhere());
+            }
+            (Subject::Service { routes, except }, Operation::Service(request)) => {
+                request.writes_to(routes, except)
             }
             _ => false,
         };
@@ -141,5 +145,6 @@ fn describe(operation: Operation, trigger: &Trigger) -> Description {
         Operation::Ref(_) => Description::of("this push"),
         Operation::GitHub(request) => Description::of(request.name),
         Operation::Registry(_) => Description::of("this request to the registry"),
+        Operation::Service(_) => Description::of("this request"),
     }
 }

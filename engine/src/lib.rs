@@ -16,8 +16,10 @@ pub mod loss;
 mod matches;
 mod operation;
 mod own_rule;
+pub mod path;
 mod refs;
 mod registry;
+mod service;
 pub mod tables;
 #[cfg(test)]
 mod tests;
@@ -33,5 +35,6 @@ pub use operation::Operation;
 pub use own_rule::Template;
 pub use refs::{RefUpdate, protected};
 pub use registry::RegistryRequest;
+pub use service::ServiceRequest;
 pub use tables::grammars;
 pub use unknown::{Rejection, Unknown};

@@ -42,9 +42,17 @@ impl Match<'_> {
     /// The match for a command of `tool` whose arguments cannot be read.
     pub fn unreadable(tool: Tool, why: Unknown) -> Self {
         Self {
-            rule: MatchedRule::Unreadable,
             tool: Some(tool),
-            subject: Description::of(format!("this {} command", tool.name())),
+            ..Self::unreadable_request(format!("this {} command", tool.name()), why)
+        }
+    }
+
+    /// The match for a request that cannot be read. `subject` is what messages call it.
+    pub fn unreadable_request(subject: impl Into<String>, why: Unknown) -> Self {
+        Self {
+            rule: MatchedRule::Unreadable,
+            tool: None,
+            subject: Description::of(subject),
             evidence: Evidence::Unknown(why),
             extent: Extent::Unbounded,
         }

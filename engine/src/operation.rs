@@ -4,6 +4,7 @@ use crate::github::ApiRequest;
 use crate::invocation::Invocation;
 use crate::refs::RefUpdate;
 use crate::registry::RegistryRequest;
+use crate::service::ServiceRequest;
 
 /// Something that an agent does, with its spelling taken out.
 #[derive(Clone, Copy)]
@@ -13,4 +14,5 @@ pub enum Operation<'a> {
     Ref(&'a RefUpdate),
     GitHub(&'a ApiRequest<'a>),
     Registry(&'a RegistryRequest),
+    Service(&'a ServiceRequest),
 }

@@ -1,13 +1,18 @@
-//! Requests to an npm registry.
+//! Requests to a package registry.
 
 use ai_sandbox_denylist::endpoint::{RegistryRoute, path_fits};
+use ai_sandbox_denylist::{Action, Subject, rules};
 
 use crate::harm::{Harm, Target};
 
 /// `npm audit` and `npm install` ask for advisories with a POST.
-const AUDITS: &str = "-/npm/v1/security/**";
+const AUDITS: [&str; 3] = [
+    "-/npm/v1/security/advisories/bulk",
+    "-/npm/v1/security/audits",
+    "-/npm/v1/security/audits/quick",
+];
 
-/// A request to an npm registry.
+/// A request to a package registry.
 #[derive(Clone, Debug)]
 pub struct RegistryRequest {
     pub method: String,
@@ -18,27 +23,50 @@ pub struct RegistryRequest {
 }
 
 impl RegistryRequest {
+    /// Whether it can change anything. That does not depend on `fields`.
+    pub fn writes(&self) -> bool {
+        let is_audit =
+            self.method == "POST" && AUDITS.iter().any(|audit| path_fits(audit, &self.path));
+        !is_audit && !["GET", "HEAD", "OPTIONS"].contains(&self.method.as_str())
+    }
+
     /// The harm, if this is a write to one of `routes`.
     pub(crate) fn writes_to(&self, routes: &[RegistryRoute]) -> Option<Harm> {
-        let writes =
-            !["GET", "HEAD"].contains(&self.method.as_str()) && !path_fits(AUDITS, &self.path);
+        self.harm_if(self.fits(routes))
+    }
+
+    /// The harm, if this is a write that is not left to a rule of its own.
+    pub(crate) fn writes_elsewhere(&self) -> Option<Harm> {
+        let mut triggers = rules()
+            .filter(|rule| rule.action == Action::Block)
+            .flat_map(|rule| rule.triggers);
+        self.harm_if(!triggers.any(
+            |trigger| matches!(trigger.subject, Subject::Registry(routes) if self.fits(routes)),
+        ))
+    }
+
+    fn fits(&self, routes: &[RegistryRoute]) -> bool {
         let has = |name: &&str| self.fields.iter().any(|field| field == name);
-        let fits = |route: &RegistryRoute| {
+        routes.iter().any(|route| {
             path_fits(route.path, &self.path)
                 && route.with.iter().all(has)
                 && !route.without.iter().any(has)
-        };
+        })
+    }
+
+    fn harm_if(&self, fits: bool) -> Option<Harm> {
         let target = self.package().map(|name| Target {
             package: Some(name),
             ..Target::default()
         });
-        (writes && routes.iter().any(fits)).then(|| Harm::default().to(target))
+        (fits && self.writes()).then(|| Harm::default().to(target))
     }
 
     fn package(&self) -> Option<String> {
         let path: Vec<_> = self.path.iter().map(String::as_str).collect();
         match path.strip_prefix(&["-", "package"]).unwrap_or(&path) {
-            [] | ["-", ..] => None,
+            [] | ["-", ..] | ["api", "v1", "crates", "new"] | ["legacy"] => None,
+            ["api", "v1", "crates", name, ..] => Some((*name).to_owned()),
             [scope, name, ..] if scope.starts_with('@') && !scope.contains('/') => {
                 Some(format!("{scope}/{name}"))
             }

@@ -305,7 +305,19 @@ fn a_registry_request_meets_the_rule_of_the_command_that_sends_it() {
             Some(("npm.dist-tag", Some("b"))),
         ),
         ("POST", "- v1 login", "", Some(("npm.account", None))),
-        ("PUT", "b", "users", None),
+        ("PUT", "b", "users", Some(("registry.write", Some("b")))),
+        (
+            "DELETE",
+            "api v1 crates b 1.0.0 yank",
+            "",
+            Some(("registry.write", Some("b"))),
+        ),
+        (
+            "PUT",
+            "- npm v1 security audits",
+            "",
+            Some(("registry.write", None)),
+        ),
         (
             "POST",
             "- npm v1 security advisories bulk",

@@ -36,6 +36,10 @@ impl Unknown {
     /// The answer to another tool's probe. The build rejects a rule that would ask one.
     pub const FOREIGN_PROBE: Self = Self::Unknowable("a rule asks about another tool");
 
+    pub const NO_REPOSITORY_NAMED: Self = Self::Unknowable(
+        "the policy lists the repositories that may be written to, and this names none",
+    );
+
     /// Whether something went wrong that can be put right. Such a refusal is not a matter of policy.
     pub fn is_fault(&self) -> bool {
         matches!(

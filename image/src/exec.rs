@@ -39,9 +39,14 @@ struct Recipe {
     tools: Vec<RealTool>,
 }
 
-/// Replaces this process with `command`, behind the gate.
-pub fn exec(gate: &Gate, command: &OsStr, args: &[OsString]) -> Result<Infallible, Error> {
-    let environment = gate.environment()?;
+/// Replaces this process with `command`, behind the gate, and with these variables set too.
+pub fn exec(
+    gate: &Gate,
+    command: &OsStr,
+    args: &[OsString],
+    mut environment: Vec<(&str, OsString)>,
+) -> Result<Infallible, Error> {
+    environment.extend(gate.environment()?);
     let program = Program::ALL
         .into_iter()
         .find(|program| command == program.name());

@@ -23,7 +23,6 @@ pub(crate) fn agent(
     let mut options = vec!["--workdir".to_owned(), (*working_dir).to_owned()];
     options.extend(container(engine, common));
     options.extend(labels.iter().map(|label| format!("--label={label}")));
-    options.extend(engine.user_namespace().map(|ns| format!("--userns={ns}")));
     options.extend(runtime.iter().map(|name| format!("--runtime={name}")));
     options.extend(["--network", network].map(str::to_owned));
     options.extend(dns.iter().flat_map(|dns| ["--dns", dns].map(str::to_owned)));
@@ -54,10 +53,11 @@ pub(crate) fn container(engine: Engine, container: &Container) -> Vec<String> {
         format!("--cpus={cpus}"),
         format!("--pids-limit={pids}"),
     ]);
+    options.extend(engine.user_namespace().map(|ns| format!("--userns={ns}")));
     // By default, podman passes the host's proxy variables in.
     options.extend(engine.is_podman().then(|| "--http-proxy=false".to_owned()));
     options.extend(mounts.iter().map(mount));
-    let variable = |(name, value): &(_, _)| format!("--env={name}={value}");
+    let variable = |(name, value)| format!("--env={name}={value}");
     options.extend(environment.iter().map(variable));
     options.extend(sysctls.iter().map(|setting| format!("--sysctl={setting}")));
     options.extend(extra_hosts.iter().map(|host| format!("--add-host={host}")));

@@ -4,10 +4,10 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use ai_sandbox_denylist::Agent;
 use ai_sandbox_image::{At, own_binary};
 
 use crate::engine::Engine;
+use crate::gateway::{CLIENT, STATE};
 use crate::options::{AgentChoice, value_name};
 use crate::sandbox::Sandbox;
 use crate::spec::HOME;
@@ -25,18 +25,10 @@ pub(crate) struct BuildContext {
 }
 
 impl BuildContext {
-    pub fn for_agent(sandbox: &Sandbox) -> Result<Self> {
-        Self::new(sandbox, sandbox.options.image.as_ref(), sandbox.agent)
-    }
-
-    /// The context for the proxy's image: the reference image, which has squid.
-    pub fn for_proxy(sandbox: &Sandbox) -> Result<Self> {
-        Self::new(sandbox, None, None)
-    }
-
     /// Assembles a context. The policy is built in as well as mounted, because the agents' configs are
     /// generated from it.
-    fn new(sandbox: &Sandbox, image: Option<&String>, agent: Option<Agent>) -> Result<Self> {
+    pub fn new(sandbox: &Sandbox) -> Result<Self> {
+        let (image, agent) = (sandbox.options.image.as_ref(), sandbox.agent);
         let (user, group) = sandbox.user;
         let start = if image.is_some() {
             "ARG BASE\nFROM ${BASE}\n"
@@ -50,6 +42,9 @@ USER 0
 COPY ai-sandbox policy.toml /usr/local/share/ai-sandbox/
 RUN [\"/usr/local/share/ai-sandbox/ai-sandbox\", \"install\", \"--policy\", \"/usr/local/share/ai-sandbox/policy.toml\"]
 COPY --chown={user}:{group} home {HOME}
+COPY --chown={user}:{group} home {STATE}
+COPY --chown={user}:{group} home {CLIENT}
+COPY profile.sh /etc/profile.d/ai-sandbox-gateway.sh
 USER {user}:{group}
 "
         );
@@ -58,6 +53,7 @@ USER {user}:{group}
             ("Containerfile", containerfile.into_bytes()),
             ("ai-sandbox", fs::read(&binary).at("read", &binary)?),
             ("policy.toml", sandbox.policy.clone().into_bytes()),
+            ("profile.sh", include_bytes!("profile.sh").to_vec()),
             ("home/.keep", Vec::new()),
         ];
         let base = image.or(sandbox.options.base.as_ref()).cloned();

@@ -68,11 +68,28 @@ impl Engine {
     }
 
     pub(crate) fn run_command(self, action: &str, command: &mut Command) -> Result<String> {
-        let output = command
-            .stdin(Stdio::null())
-            .process_group(0)
-            .output()
-            .map_err(|error| self.error(action, error.to_string()))?;
+        self.run_with_input(action, command, &[])
+    }
+
+    /// The client has to read all of `input` before it prints much.
+    pub(crate) fn run_with_input(
+        self,
+        action: &str,
+        command: &mut Command,
+        input: &[u8],
+    ) -> Result<String> {
+        let mut run = || {
+            let mut child = command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .process_group(0)
+                .spawn()?;
+            // If the client has ended early, its own message says more.
+            let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input));
+            child.wait_with_output()
+        };
+        let output = run().map_err(|error| self.error(action, error.to_string()))?;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
         if output.status.success() {
             Ok(text(&output.stdout))

@@ -7,11 +7,18 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, fs, io, thread};
 
+use ai_sandbox_gate::host;
+use ai_sandbox_gateway::SELF_TEST_HOST;
+use ai_sandbox_gateway::access::Variables;
+use ai_sandbox_gateway::state::{self, CERTIFICATES, ENVIRONMENT, TRUST_VARIABLES};
+use ai_sandbox_image::{At, Gate};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 
-use crate::spec::{ALL_CERTIFICATES, EXTRA_CERTIFICATES, NETWORK};
-use crate::{LaunchError, Result, squid};
-use ai_sandbox_image::At;
+use crate::gateway::PORT;
+use crate::spec::{ALL_CERTIFICATES, EXTRA_CERTIFICATES, GATEWAY, NETWORK};
+use crate::{LaunchError, Result};
 
 const PROXY_START: Duration = Duration::from_secs(15);
 const BUNDLES: &[&str] = &[
@@ -58,29 +65,75 @@ pub fn enter(
     pid_file
         .iter()
         .try_for_each(|file| fs::write(file, std::process::id().to_string()).at("write", file))?;
-    self_test().map_err(LaunchError::SelfTest)?;
-    if let Some(extra) = fs::read(EXTRA_CERTIFICATES)
-        .ok()
-        .filter(|_| !Path::new(ALL_CERTIFICATES).exists())
-    {
-        let usual = BUNDLES
-            .iter()
-            .find_map(|bundle| fs::read(bundle).ok())
-            .unwrap_or_default();
-        fs::write(ALL_CERTIFICATES, [usual, extra].join(&b'\n'))
-            .at("write", ALL_CERTIFICATES.as_ref())?;
-    }
+    // A compose file that has Squid as its proxy does not set this.
+    let client = host::path(GATEWAY);
+    let variables = client
+        .as_deref()
+        .map(gateway_variables)
+        .transpose()?
+        .unwrap_or_default();
+    self_test(&variables).map_err(LaunchError::SelfTest)?;
+    write_bundle(client.as_deref())?;
     let Some((program, args)) = command.split_first() else {
         loop {
             thread::park();
         }
     };
-    let Err(error) = ai_sandbox_image::exec(&ai_sandbox_image::Gate::open(None)?, program, args);
+    let variables = variables
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.into()));
+    let Err(error) = ai_sandbox_image::exec(&Gate::open(None)?, program, args, variables.collect());
     Err(error.into())
 }
 
+/// Waits until the gateway has written its clients' variables. Those about trust are left out, since the
+/// container's own name a bundle that has the image's certificates too.
+fn gateway_variables(client: &Path) -> Result<Variables> {
+    let text = retry(|| fs::read_to_string(client.join(ENVIRONMENT)));
+    let text = text.map_err(|_| {
+        LaunchError::SelfTest("the gateway has not started; see its container's log".to_owned())
+    })?;
+    let pairs = text.lines().filter_map(|line| line.split_once('='));
+    Ok(pairs
+        .filter(|(name, _)| !TRUST_VARIABLES.contains(name))
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect())
+}
+
+/// Joins the image's certificates, the extra ones and the gateway's, if the container's variables ask for that.
+fn write_bundle(client: Option<&Path>) -> Result<()> {
+    if env::var_os("SSL_CERT_FILE").is_none_or(|file| file != ALL_CERTIFICATES) {
+        return Ok(());
+    }
+    let usual = BUNDLES.iter().find_map(|bundle| fs::read(bundle).ok());
+    let others = [
+        Some(EXTRA_CERTIFICATES.into()),
+        client.map(|client| client.join(CERTIFICATES)),
+    ];
+    let parts = Vec::from_iter(
+        usual
+            .into_iter()
+            .chain(others.into_iter().filter_map(|file| fs::read(file?).ok())),
+    );
+    Ok(
+        state::replace(ALL_CERTIFICATES.as_ref(), &parts.join(&b'\n'), 0o644)
+            .at("write", ALL_CERTIFICATES.as_ref())?,
+    )
+}
+
+/// Repeats a step for as long as the proxy may take to start.
+fn retry<T>(step: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    let start = Instant::now();
+    loop {
+        match step() {
+            Err(_) if start.elapsed() < PROXY_START => thread::sleep(Duration::from_millis(20)),
+            outcome => return outcome,
+        }
+    }
+}
+
 /// Checks the sandbox's privileges, routes and proxy. It reads /proc, and connects only to the proxy.
-fn self_test() -> Result<(), String> {
+fn self_test(variables: &Variables) -> Result<(), String> {
     let read = |path: &str| {
         fs::read_to_string(path).map_err(|error| format!("cannot read {path}: {error}"))
     };
@@ -105,7 +158,12 @@ fn self_test() -> Result<(), String> {
         &read("/proc/net/ipv6_route").unwrap_or_default(),
         proxy,
     )?;
-    proxy.map_or(Ok(()), check_proxy)
+    let login = variables
+        .get("HTTPS_PROXY")
+        .and_then(|url| url.strip_prefix("http://")?.split_once('@'));
+    proxy.map_or(Ok(()), |proxy| {
+        check_proxy(proxy, login.map_or("", |(login, _)| login))
+    })
 }
 
 /// Checks that the only route is the direct one to the proxy's subnet.
@@ -143,35 +201,25 @@ fn check_routes(v4: &str, v6: &str, proxy: Option<Ipv4Addr>) -> Result<(), Strin
     }
 }
 
-fn check_proxy(proxy: Ipv4Addr) -> Result<(), String> {
+fn check_proxy(proxy: Ipv4Addr, login: &str) -> Result<(), String> {
     let request = || -> io::Result<String> {
-        let mut stream =
-            TcpStream::connect_timeout(&(proxy, squid::PORT).into(), Duration::from_secs(2))?;
+        let mut stream = TcpStream::connect_timeout(&(proxy, PORT).into(), Duration::from_secs(2))?;
         stream.set_read_timeout(Some(PROXY_START))?;
         write!(
             stream,
-            "CONNECT {0}:443 HTTP/1.1\r\nHost: {0}:443\r\n\r\n",
-            squid::SELF_TEST_HOST
+            "CONNECT {0}:443 HTTP/1.1\r\nHost: {0}:443\r\nProxy-Authorization: Basic {1}\r\n\r\n",
+            SELF_TEST_HOST,
+            STANDARD.encode(login)
         )?;
         BufReader::new(stream)
             .lines()
             .next()
             .unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into()))
     };
-    let start = Instant::now();
-    loop {
-        match request() {
-            Ok(answer) if answer.split(' ').nth(1) == Some("403") => return Ok(()),
-            Ok(_) => {
-                return Err(
-                    "the proxy does not refuse a name that is not on the allowlist".to_owned(),
-                );
-            }
-            Err(error) if start.elapsed() > PROXY_START => {
-                return Err(format!("the proxy does not answer: {error}"));
-            }
-            Err(_) => thread::sleep(Duration::from_millis(50)),
-        }
+    match retry(request) {
+        Ok(answer) if answer.split(' ').nth(1) == Some("403") => Ok(()),
+        Ok(_) => Err("the proxy does not refuse a name that is not on the allowlist".to_owned()),
+        Err(error) => Err(format!("the proxy does not answer: {error}")),
     }
 }
 

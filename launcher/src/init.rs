@@ -24,11 +24,11 @@ pub fn init(options: &Options, has_devcontainer: bool, force: bool) -> Result<Ve
         sandbox.protect(&sandbox.workspace.join(folder))?;
     }
     let (context, subnet) = (
-        BuildContext::for_agent(&sandbox)?,
+        BuildContext::new(&sandbox)?,
         Subnet::from_seed(&sandbox.project()),
     );
 
-    let mut texts = sandbox.files(subnet);
+    let mut texts = sandbox.files();
     texts.extend([
         ("compose.yaml", compose::file(&sandbox, &context, subnet)?),
         (".gitignore", IGNORED.to_owned()),

@@ -8,16 +8,17 @@ mod engine;
 mod enter;
 mod env_file;
 mod foreground;
-mod hosts;
+mod gateway;
 mod init;
 mod instance;
 mod mount;
 mod network;
 mod options;
+mod registries;
+mod report;
 mod run;
 mod sandbox;
 mod spec;
-mod squid;
 mod variables;
 
 use std::path::PathBuf;
@@ -66,6 +67,8 @@ pub enum LaunchError {
     SelfTest(String),
     #[error("interrupted; nothing is left running")]
     Interrupted,
+    #[error(transparent)]
+    Access(#[from] ai_sandbox_gateway::Error),
     #[error(transparent)]
     Other(#[from] ai_sandbox_image::Error),
 }

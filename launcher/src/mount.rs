@@ -31,6 +31,15 @@ impl Mount {
         })
     }
 
+    pub fn volume(name: String, target: &str) -> Self {
+        Self {
+            source: name,
+            is_volume: true,
+            target: target.to_owned(),
+            is_read_only: false,
+        }
+    }
+
     /// Parses the value of `-v`. It splits from the right, so that the source may have colons.
     pub fn parse(text: &str) -> Result<Self> {
         let bad = |why| LaunchError::bad_option("-v", text, why);
@@ -51,10 +60,8 @@ impl Mount {
                 .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) =>
             {
                 Ok(Self {
-                    source: source.to_owned(),
-                    is_volume: true,
-                    target: target.to_owned(),
                     is_read_only,
+                    ..Self::volume(source.to_owned(), target)
                 })
             }
             _ => Err(bad("its source does not exist")),

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use ai_sandbox_denylist::Agent;
+use ai_sandbox_gateway::access::Access;
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
@@ -20,8 +21,8 @@ pub struct Options {
     /// The Debian-based image with Node that the reference image starts from
     #[arg(long, value_name = "IMAGE", conflicts_with = "image")]
     pub base: Option<String>,
-    /// An image with squid, for the proxy [default: the sandbox's own if it has squid]
-    #[arg(long, value_name = "IMAGE")]
+    /// Has no effect: the gateway runs from the sandbox's own image
+    #[arg(long, value_name = "IMAGE", hide = true)]
     pub proxy_image: Option<String>,
     /// The agent to put in the reference image, and whose hosts to allow [default: the command, if it is one]
     #[arg(long, value_enum)]
@@ -32,26 +33,11 @@ pub struct Options {
 
     #[arg(long, value_enum, default_value_t = Network::Allowlist, help_heading = "Network")]
     pub network: Network,
-    /// Allow a host on ports 80 and 443, or on the port given; `*` stands for part of a name
-    #[arg(
-        long,
-        value_name = "HOST[:PORT]",
-        value_delimiter = ',',
-        help_heading = "Network"
-    )]
-    pub allow_host: Vec<String>,
-    /// Allow the hosts of an agent, or of GitHub
-    #[arg(long, value_enum, value_delimiter = ',', help_heading = "Network")]
-    pub preset: Vec<Preset>,
+    #[command(flatten)]
+    pub access: Access,
     /// Allow the package registries that your own npm, pip and cargo config names
     #[arg(long, help_heading = "Network")]
     pub allow_registries: bool,
-    /// Tell the proxy the address of a name that DNS does not know
-    #[arg(long, value_name = "NAME:IP", help_heading = "Network")]
-    pub add_host: Vec<String>,
-    /// Also trust the certificates in this PEM file
-    #[arg(long, value_name = "FILE", help_heading = "Network")]
-    pub ca_cert: Vec<PathBuf>,
 
     /// Also mount a path or a named volume
     #[arg(
@@ -61,7 +47,7 @@ pub struct Options {
         help_heading = "Container"
     )]
     pub volume: Vec<String>,
-    /// Pass a variable in; give a secret by name alone, so that it is in no command line
+    /// Pass a variable in, where the agent can read it; for a token, use --secret
     #[arg(
         short = 'e',
         long,
@@ -98,7 +84,7 @@ pub struct Options {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Network {
     None,
-    /// No way out but a proxy that allows by host name
+    /// No way out but the gateway, which allows by host name
     Allowlist,
     /// The host's own network, with no limits
     Host,
@@ -107,13 +93,6 @@ pub enum Network {
 /// The value of `--agent`: an agent, or `none`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AgentChoice(pub Option<Agent>);
-
-/// A set of hosts with a name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Preset {
-    Agent(Agent),
-    GitHub,
-}
 
 impl ValueEnum for AgentChoice {
     fn value_variants<'a>() -> &'a [Self] {
@@ -130,26 +109,6 @@ impl ValueEnum for AgentChoice {
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
         Some(self.0.map_or("none", Agent::name).into())
-    }
-}
-
-impl ValueEnum for Preset {
-    fn value_variants<'a>() -> &'a [Self] {
-        static ALL: LazyLock<Vec<Preset>> = LazyLock::new(|| {
-            Agent::ALL
-                .map(Preset::Agent)
-                .into_iter()
-                .chain([Preset::GitHub])
-                .collect()
-        });
-        &ALL
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(match self {
-            Self::Agent(agent) => agent.name().into(),
-            Self::GitHub => "github".into(),
-        })
     }
 }
 

@@ -2,19 +2,17 @@
 
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
 use std::path::Path;
-
-use ai_sandbox_gate::text::word;
-use ai_sandbox_shims::log;
 
 use crate::engine::Engine;
 use crate::foreground::{SignalGuard, has_terminal};
+use crate::gateway::recommend_secrets;
 use crate::instance::{Instance, NAME_LABEL, WORKSPACE_LABEL, label_format, state};
 use crate::options::Options;
+use crate::report::report;
 use crate::sandbox::Sandbox;
 use crate::spec::ENTRYPOINT;
-use crate::{LaunchError, Result, squid, variables};
+use crate::{LaunchError, Result, variables};
 
 /// Runs a command in a sandbox and returns its exit status. With a `name` the sandbox persists, and a later
 /// call with that name enters it.
@@ -24,6 +22,9 @@ pub fn run(options: &Options, name: Option<&str>, command: &[OsString]) -> Resul
         options,
         command.first().and_then(|program| program.to_str()),
     )?;
+    if sandbox.has_proxy() {
+        recommend_secrets(&sandbox.variables);
+    }
     let token = format!("{:012x}", RandomState::new().hash_one(0) >> 16);
     match name {
         Some(name) => run_in_persistent(engine, &sandbox, validate_name(name)?, &token, command),
@@ -51,7 +52,7 @@ fn run_once(engine: Engine, sandbox: &Sandbox, name: String, command: &[OsString
         return Err(engine.error("start the sandbox", "see its output above".to_owned()));
     }
     if sandbox.has_proxy() {
-        report_denials(&instance.proxy_log());
+        report(&instance.proxy_log());
     }
     Ok(status)
 }
@@ -82,9 +83,9 @@ fn run_in_persistent(
             instance.create(sandbox, None, &mut signals)?;
         }
     }
-    // A reboot stops a persistent sandbox. Starting the proxy fails harmlessly if there is none.
+    // A reboot stops a persistent sandbox.
     let (agent, mut client) = (instance.agent(), engine.command());
-    let _ = engine.run("", ["start", &instance.proxy()]);
+    signals.check(instance.start_gateway(sandbox))?;
     signals.check(engine.run("start the sandbox", ["start", &agent]))?;
     if !instance.is_persistent {
         signals.check(instance.self_test())?;
@@ -105,7 +106,7 @@ fn run_in_persistent(
             .run("", [&["exec"][..], &enter, &[&option]].concat())
             .is_ok()
     });
-    report_denials(instance.proxy_log().get(earlier..).unwrap_or_default());
+    report(instance.proxy_log().get(earlier..).unwrap_or_default());
     status
 }
 
@@ -148,20 +149,4 @@ fn validate_name(name: &str) -> Result<&str> {
     is_valid.then_some(name).ok_or_else(|| {
         LaunchError::bad_option("the name", name, "use up to 40 letters, digits, _ and -")
     })
-}
-
-fn report_denials(proxy_log: &str) {
-    for (host, count) in squid::denials(proxy_log) {
-        let times = if count == 1 {
-            "once".to_owned()
-        } else {
-            format!("{count} times")
-        };
-        let reason = format!("the proxy refused {} {times}", word(host));
-        let _ = writeln!(
-            io::stderr(),
-            "ai-sandbox: {reason}; --allow-host would let it through"
-        );
-        log::record_denied_host(host, reason);
-    }
 }

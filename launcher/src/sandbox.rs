@@ -1,18 +1,18 @@
 //! The inputs of a sandbox: the options, checked against the workspace and the files that they name.
 
-use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use ai_sandbox_denylist::Agent;
+use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_image::{At, load_policy};
 use toml_edit::{Array, Decor, Document, DocumentMut, Key, value};
 
-use crate::hosts::{self, Host};
+use crate::gateway::Gateway;
 use crate::mount::Mount;
-use crate::options::{Network, Options, Preset};
-use crate::variables::{self, Variables};
+use crate::options::{Network, Options};
+use crate::variables;
 use crate::{LaunchError, Result, short_hash};
 
 pub(crate) const WORKSPACE: &str = "/workspace";
@@ -28,10 +28,8 @@ pub(crate) struct Sandbox<'a> {
     pub agent: Option<Agent>,
     pub policy: String,
     pub variables: Variables,
-    pub hosts: BTreeSet<Host>,
+    pub gateway: Gateway,
     pub mounts: Vec<Mount>,
-    /// The extra certificates as PEM text, or empty if none were given.
-    pub certificates: String,
 }
 
 impl<'a> Sandbox<'a> {
@@ -57,13 +55,8 @@ impl<'a> Sandbox<'a> {
             .into_iter()
             .find(|agent| Some(agent.name()) == program);
         let agent = options.agent.map_or(named, |choice| choice.0);
-        let variables = variables::collect(options)?;
-        let hosts = hosts::allowed(options, agent.map(Preset::Agent), &variables)?;
-        let certificates = options
-            .ca_cert
-            .iter()
-            .map(|file| certificate(file))
-            .collect::<Result<_>>()?;
+        let mut variables = variables::collect(options)?;
+        let gateway = Gateway::new(options, agent, &mut variables)?;
 
         let mut mounts = vec![Mount::bind(&workspace, WORKSPACE, false)?];
         for text in &options.volume {
@@ -83,9 +76,8 @@ impl<'a> Sandbox<'a> {
             agent,
             policy: policy(options)?,
             variables,
-            hosts,
+            gateway,
             mounts,
-            certificates,
             workspace,
         };
         let generated = [CONFIG_FOLDER, DEVCONTAINER].map(|folder| sandbox.workspace.join(folder));
@@ -93,7 +85,7 @@ impl<'a> Sandbox<'a> {
             .env_file
             .iter()
             .chain(&options.policy)
-            .chain(&options.ca_cert);
+            .chain(&options.access.ca_cert);
         for path in generated
             .iter()
             .chain(given)
@@ -158,16 +150,4 @@ fn policy(options: &Options) -> Result<String> {
     }
     // The user's text is appended, since toml_edit would rewrite its line endings.
     Ok(format!("{defaults}{text}"))
-}
-
-fn certificate(file: &Path) -> Result<String> {
-    let text = String::from_utf8_lossy(&fs::read(file).at("read", file)?).into_owned();
-    let why = match () {
-        () if text.contains("PRIVATE KEY") => {
-            "it holds a private key, which the agent would be able to read"
-        }
-        () if !text.contains("-----BEGIN CERTIFICATE-----") => "it is not a PEM certificate",
-        () => return Ok(text + "\n"),
-    };
-    Err(LaunchError::bad_option("--ca-cert", file.display(), why))
 }

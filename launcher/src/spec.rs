@@ -1,15 +1,18 @@
 //! The description of a sandbox's containers, from which the engine's arguments and the compose file are
 //! rendered.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::thread;
+
+use ai_sandbox_gateway::state::{PROXY_VARIABLES, TRUST_VARIABLES};
+use ai_sandbox_image::POLICY_FILE;
 
 use crate::mount::Mount;
 use crate::network::Subnet;
 use crate::options::{Network, value_name};
 use crate::sandbox::{Sandbox, WORKSPACE};
-use crate::{Result, squid};
-use ai_sandbox_image::POLICY_FILE;
+use crate::{Result, gateway};
 
 /// The agent's home folder. No base image has this path, so its volume starts out owned by the agent.
 pub(crate) const HOME: &str = "/home/sandbox";
@@ -19,9 +22,11 @@ pub(crate) const EXTRA_CERTIFICATES: &str = "/etc/ai-sandbox-ca.pem";
 pub(crate) const ALL_CERTIFICATES: &str = "/tmp/.ai-sandbox-ca.pem";
 /// The variable that tells the self-test what to expect: `none`, `host`, or the proxy's address.
 pub(crate) const NETWORK: &str = "AI_SANDBOX_NETWORK";
+/// The variable that names the folder in which the gateway tells clients their settings.
+pub(crate) const GATEWAY: &str = "AI_SANDBOX_GATEWAY";
 /// The proxy variables, which are always set: otherwise engines copy the host's values, which may hold a
 /// password.
-const PROXY_VARIABLES: &str = "HTTP_PROXY HTTPS_PROXY FTP_PROXY ALL_PROXY NO_PROXY \
+const COPIED_VARIABLES: &str = "HTTP_PROXY HTTPS_PROXY FTP_PROXY ALL_PROXY NO_PROXY \
     http_proxy https_proxy ftp_proxy all_proxy no_proxy";
 
 /// The hardening of every container: the engine's option, compose's key, and the value that both
@@ -47,7 +52,7 @@ pub(crate) struct Container {
     pub args: Vec<String>,
     pub mounts: Vec<Mount>,
     /// Variables that hold no secret, and so may appear in arguments and files.
-    pub environment: Vec<(&'static str, String)>,
+    pub environment: BTreeMap<String, String>,
     pub sysctls: Vec<&'static str>,
     pub extra_hosts: Vec<String>,
     pub memory: String,
@@ -55,7 +60,7 @@ pub(crate) struct Container {
     pub pids: u32,
 }
 
-/// The agent's container, with the settings that the proxy's does not have.
+/// The agent's container, with the settings that the gateway's does not have.
 pub(crate) struct AgentContainer {
     pub container: Container,
     pub working_dir: &'static str,
@@ -65,57 +70,82 @@ pub(crate) struct AgentContainer {
     pub dns: Option<&'static str>,
 }
 
+/// Where the gateway keeps its folder, and who owns that.
+pub(crate) struct Storage {
+    pub state: Mount,
+    pub client: Mount,
+    pub user: (u32, u32),
+}
+
 impl Sandbox<'_> {
     /// The files that the containers mount, by name.
-    pub fn files(&self, subnet: Subnet) -> Vec<(&'static str, String)> {
+    pub fn files(&self) -> Vec<(&'static str, String)> {
+        let certificates = &self.gateway.allowlist.certificates;
         let mut files = vec![("policy.toml", self.policy.clone())];
-        files.extend(
-            self.has_proxy()
-                .then(|| ("squid.conf", squid::config(subnet.proxy(), &self.hosts))),
-        );
-        files
-            .extend((!self.certificates.is_empty()).then(|| ("ca.pem", self.certificates.clone())));
+        files.extend((!certificates.is_empty()).then(|| ("ca.pem", certificates.clone())));
         files
     }
 
+    /// The mounts of the [`files`](Self::files), which are in `folder`.
+    fn file_mounts(&self, folder: &Path) -> Result<Vec<Mount>> {
+        let mount =
+            |((name, _), target): ((&str, _), _)| Mount::bind(&folder.join(name), target, true);
+        self.files()
+            .into_iter()
+            .zip([POLICY_FILE, EXTRA_CERTIFICATES])
+            .map(mount)
+            .collect()
+    }
+
     /// Describes the agent's container. `folder` holds the [`files`](Self::files).
-    pub fn agent_container(&self, folder: &Path, subnet: Subnet) -> Result<AgentContainer> {
+    pub fn agent_container(
+        &self,
+        folder: &Path,
+        subnet: Subnet,
+        storage: &Storage,
+    ) -> Result<AgentContainer> {
         let mut mounts = self.mounts.clone();
         mounts.sort_by(|a, b| a.target.cmp(&b.target));
-        mounts.push(Mount {
-            source: format!("{}-home", self.project()),
-            is_volume: true,
-            target: HOME.to_owned(),
-            is_read_only: false,
-        });
-        mounts.push(Mount::bind(&folder.join("policy.toml"), POLICY_FILE, true)?);
-        let mut environment = vec![("HOME", HOME.to_owned())];
-        if !self.certificates.is_empty() {
-            mounts.push(Mount::bind(
-                &folder.join("ca.pem"),
-                EXTRA_CERTIFICATES,
-                true,
-            )?);
-            let bundles = [
-                "SSL_CERT_FILE",
-                "CURL_CA_BUNDLE",
-                "GIT_SSL_CAINFO",
-                "REQUESTS_CA_BUNDLE",
-            ];
-            environment.extend(bundles.map(|name| (name, ALL_CERTIFICATES.to_owned())));
-            environment.push(("NODE_EXTRA_CA_CERTS", EXTRA_CERTIFICATES.to_owned()));
+        mounts.push(Mount::volume(format!("{}-home", self.project()), HOME));
+        mounts.extend(self.file_mounts(folder)?);
+        let mut environment = BTreeMap::new();
+        let mut set =
+            |name: &str, value: &str| _ = environment.insert(name.to_owned(), value.to_owned());
+        // Later settings replace these.
+        COPIED_VARIABLES
+            .split(' ')
+            .filter(|name| !self.variables.contains_key(*name))
+            .for_each(|name| set(name, ""));
+        set("HOME", HOME);
+        if !self.gateway.allowlist.certificates.is_empty()
+            || (self.has_proxy() && self.gateway.intercepts())
+        {
+            TRUST_VARIABLES
+                .iter()
+                .for_each(|name| set(name, ALL_CERTIFICATES));
         }
         let mut sysctls = Vec::new();
         if self.has_proxy() {
-            let url = format!("http://{}:{}", subnet.proxy(), squid::PORT);
-            environment.extend(
-                ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"]
-                    .map(|name| (name, url.clone())),
-            );
-            environment.extend(
-                ["NO_PROXY", "no_proxy"].map(|name| (name, "localhost,127.0.0.1".to_owned())),
-            );
-            environment.push(("NODE_USE_ENV_PROXY", "1".to_owned()));
+            // `enter` adds the password, which only the gateway knows.
+            let url = format!("http://{}:{}", subnet.proxy(), gateway::PORT);
+            PROXY_VARIABLES.iter().for_each(|name| set(name, &url));
+            ["NO_PROXY", "no_proxy"]
+                .iter()
+                .for_each(|name| set(name, "localhost,127.0.0.1"));
+            set(GATEWAY, gateway::CLIENT);
+            self.gateway
+                .allowlist
+                .secrets
+                .iter()
+                .for_each(|secret| set(&secret.name, &secret.placeholder()));
+            self.gateway
+                .github_host
+                .iter()
+                .for_each(|host| set("GH_HOST", host));
+            mounts.push(Mount {
+                is_read_only: true,
+                ..storage.client.clone()
+            });
             // Even an internal network has link-local IPv6, by which the host could be reached.
             sysctls.extend(
                 Path::new("/proc/sys/net/ipv6")
@@ -123,15 +153,9 @@ impl Sandbox<'_> {
                     .then_some("net.ipv6.conf.all.disable_ipv6=1"),
             );
         }
-        for name in PROXY_VARIABLES.split(' ') {
-            if !self.variables.contains_key(name) && environment.iter().all(|(set, _)| *set != name)
-            {
-                environment.push((name, String::new()));
-            }
-        }
         let network_mode = (!self.has_proxy()).then(|| value_name(&self.options.network));
         let proxy_address = subnet.proxy().to_string();
-        environment.push((NETWORK, network_mode.clone().unwrap_or(proxy_address)));
+        set(NETWORK, network_mode.as_ref().unwrap_or(&proxy_address));
         let container = Container {
             user: format!("{}:{}", self.user.0, self.user.1),
             entrypoint: ENTRYPOINT,
@@ -140,7 +164,7 @@ impl Sandbox<'_> {
             environment,
             sysctls,
             extra_hosts: if self.options.network == Network::Host {
-                self.options.add_host.clone()
+                self.options.access.add_host.clone()
             } else {
                 Vec::new()
             },
@@ -162,25 +186,40 @@ impl Sandbox<'_> {
         })
     }
 
-    pub fn proxy_container(&self, folder: &Path) -> Result<Container> {
+    /// Describes the gateway's container, apart from how it gets its secrets.
+    pub fn gateway_container(
+        &self,
+        folder: &Path,
+        subnet: Subnet,
+        storage: &Storage,
+    ) -> Result<Container> {
+        let mut args = vec![
+            "gateway".to_owned(),
+            format!("--listen={}:{}", subnet.proxy(), gateway::PORT),
+            format!("--state={}", gateway::STATE),
+            format!("--policy={POLICY_FILE}"),
+        ];
+        args.extend(
+            (!self.gateway.allowlist.certificates.is_empty())
+                .then(|| format!("--ca-cert={EXTRA_CERTIFICATES}")),
+        );
+        args.extend(self.gateway.arguments());
         Ok(Container {
-            user: "65534:65534".to_owned(),
-            entrypoint: "squid",
-            args: ["-N", "-d", "0", "-f", squid::CONFIG]
-                .map(str::to_owned)
-                .into(),
-            mounts: vec![Mount::bind(
-                &folder.join("squid.conf"),
-                squid::CONFIG,
-                true,
-            )?],
-            environment: Vec::new(),
-            // The proxy is on both networks, and must not route between them.
+            user: format!("{}:{}", storage.user.0, storage.user.1),
+            entrypoint: ENTRYPOINT,
+            args,
+            mounts: [
+                self.file_mounts(folder)?,
+                vec![storage.state.clone(), storage.client.clone()],
+            ]
+            .concat(),
+            environment: BTreeMap::new(),
+            // It is on both networks, and must not route between them.
             sysctls: vec!["net.ipv4.ip_forward=0"],
-            extra_hosts: self.options.add_host.clone(),
-            memory: "256m".to_owned(),
+            extra_hosts: Vec::new(),
+            memory: "512m".to_owned(),
             cpus: 1.0,
-            pids: 64,
+            pids: 512,
         })
     }
 }

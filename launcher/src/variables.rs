@@ -1,19 +1,17 @@
 //! The environment variables that the user passes into a sandbox.
 
-use std::collections::BTreeMap;
 use std::env;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 
+use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_image::At;
 use tempfile::NamedTempFile;
 
 use crate::foreground::has_terminal;
 use crate::options::Options;
 use crate::{LaunchError, Result, env_file};
-
-pub(crate) type Variables = BTreeMap<String, String>;
 
 /// Splits the `NAME[=VALUE]` of an `-e` option.
 pub(crate) fn split(given: &str) -> (&str, Option<&str>) {

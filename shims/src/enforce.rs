@@ -1,17 +1,22 @@
 //! Acts on a verdict: refuses, or saves and warns.
 
+use std::env;
+use std::ffi::{OsStr, OsString};
+
+use ai_sandbox_audit::log::{self, Entry};
+use ai_sandbox_audit::{Finding, Note};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_engine::Verdict;
 use ai_sandbox_gate::BINARY;
+use ai_sandbox_gate::text::line;
 
 use crate::call::Call;
-use crate::finding::{Finding, Note};
 use crate::git::loss::MOVE_REPOSITORY;
 use crate::git::repo::Repo;
 use crate::git::scratch;
-use crate::log;
 use crate::output::{EXIT_REFUSED, say};
+use crate::redact;
 use crate::saved::{self, SaveError};
 
 /// `Ok` if the command may run, and else the status to exit with.
@@ -23,7 +28,7 @@ pub(crate) fn enforce(
 ) -> Result<(), u8> {
     let report = |finding: &Finding| {
         say(finding);
-        log::record(call.argv0, call.args, policy, finding, Vec::new());
+        record(call.argv0, call.args, policy, finding, Vec::new());
         if finding.action == Action::Block {
             Err(EXIT_REFUSED)
         } else {
@@ -72,7 +77,7 @@ pub(crate) fn enforce(
                     finding.rule,
                     ids.join(" ")
                 ));
-                log::record(call.argv0, call.args, policy, &finding, ids);
+                record(call.argv0, call.args, policy, &finding, ids);
             }
             Err(cause) => {
                 let reason = format!("{}, and that could not be saved: {cause}", finding.reason);
@@ -107,6 +112,20 @@ pub fn refuse_to_drop_saves(ids: &[String], policy: &Policy) -> u8 {
         .map(Into::into)
         .collect();
     say(&finding);
-    log::record(BINARY.as_ref(), &args, policy, &finding, Vec::new());
+    record(BINARY.as_ref(), &args, policy, &finding, Vec::new());
     EXIT_REFUSED
+}
+
+fn record(
+    program: &OsStr,
+    args: &[OsString],
+    policy: &Policy,
+    finding: &Finding,
+    saved: Vec<String>,
+) {
+    let argv = redact::command_line(program, args, &finding.rule);
+    let entry = Entry::new(finding, argv, line(env::current_dir().unwrap_or_default()));
+    if let Some(path) = log::location(policy) {
+        Entry { saved, ..entry }.append_to(&path);
+    }
 }

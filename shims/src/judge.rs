@@ -2,12 +2,12 @@
 
 use std::ffi::OsString;
 
+use ai_sandbox_audit::Report;
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::policy::{Policy, PolicyError};
 use ai_sandbox_engine::{RuleSet, Verdict, decide};
 
 use crate::call::Call;
-use crate::finding::Report;
 use crate::git::repo::Repo;
 use crate::{gh, git, npm, own_rules};
 

@@ -1,6 +1,7 @@
 //! A command line as the log may hold it. `mask` hides what looks like a secret; this also hides what stands where one would.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::known::SECRET_BEARING_RULES;
@@ -8,7 +9,21 @@ use ai_sandbox_engine::grammars;
 use ai_sandbox_gate::mask::{MASK, names_a_secret};
 use ai_sandbox_gate::text::line;
 
-pub(crate) fn arguments(args: &[OsString], rule: &str) -> Vec<String> {
+const MAX_ARGUMENTS: usize = 64;
+
+/// The program's name and its first arguments, for an entry about `rule`.
+pub(crate) fn command_line(program: &OsStr, args: &[OsString], rule: &str) -> Vec<String> {
+    let (kept, left_out) = args.split_at(args.len().min(MAX_ARGUMENTS));
+    let program = line(Path::new(program).file_name().unwrap_or_default());
+    let more = (!left_out.is_empty()).then(|| format!("({} more)", left_out.len()));
+    [program]
+        .into_iter()
+        .chain(arguments(kept, rule))
+        .chain(more)
+        .collect()
+}
+
+fn arguments(args: &[OsString], rule: &str) -> Vec<String> {
     let args: Vec<String> = args.iter().map(line).collect();
     let bears_secrets = SECRET_BEARING_RULES.contains(&rule)
         || args

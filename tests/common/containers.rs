@@ -82,10 +82,10 @@ impl Podman {
         command
     }
 
-    /// The name of a Debian image with git, gh, node, npm, squid, curl, ip and strace, and no gate.
+    /// The name of a Debian image with git, git-lfs, gh, node, npm, squid, curl, ip and strace, and no gate.
     /// git's package is at `/var/cache/git.deb`.
     pub fn debian(&self) -> String {
-        let archive = tools_folder().join("debian-image/rootfs.tar");
+        let archive = tools_folder().join("debian-base/rootfs.tar");
         let made = fs::metadata(&archive).expect("run .ci/install-tools");
         let name = format!("localhost/debian:{}", made.mtime());
         let turn = File::create(store().join("import.lock")).unwrap();

@@ -204,8 +204,7 @@ fn the_agent_image_has_its_user_on_any_base() {
         &[&format!("BASE={}", base.name), "AGENT=none"],
     );
     for image in [podman.agent_image(), renamed] {
-        let who =
-            r#"touch file ~/file; test -x /usr/sbin/squid; echo "$(id -un) $(id -u) $HOME $PWD""#;
+        let who = r#"touch file ~/file; echo "$(id -un) $(id -u) $HOME $PWD""#;
         assert_eq!(
             image.run(&[], &["sh", "-ec", who]).succeeded(),
             "agent 1000 /home/agent /workspace\n"

@@ -105,7 +105,7 @@ fn the_compose_file_gives_the_same_sandbox() {
         },
     );
     let log = Ran::of(&mut compose.command(&["logs", "proxy"])).succeeded();
-    assert!(log.contains("denied other.test:443"), "{log}");
+    assert!(log.contains(r#"["other.test:443"]"#), "{log}");
 }
 
 #[test]

@@ -192,7 +192,8 @@ fn a_failed_self_test_keeps_the_command_from_starting() {
     let drop_option = |option| {
         format!(r#"for word; do shift; [ "$word" = {option} ] || set -- "$@" "$word"; done"#)
     };
-    let open_proxy = r#"[ "$1" = start ] && sed -i 's/^http_access deny/http_access allow/' ~/.local/state/ai-sandbox/sandboxes/*/squid.conf"#;
+    let open_proxy =
+        r#"case "$*" in create*--listen=*) set -- "$@" '--allow-host=*.invalid' ;; esac"#;
     let _hosts = Hosts::start();
     let kept = format!("--name={}", unique_name());
     for (fault, options, cause) in [

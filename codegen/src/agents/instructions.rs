@@ -22,8 +22,9 @@ pub(super) fn instructions(policy: &Policy) -> String {
         }
     };
     // The one rule of the policy class means nothing without its list, which follows.
-    for rule in rules().filter(|rule| policy.action(rule) == refusal && rule.class != Class::Policy)
-    {
+    for rule in rules().filter(|rule| {
+        policy.action(rule) == refusal && rule.class != Class::Policy && !rule.is_wire_only()
+    }) {
         let example = rule
             .matches
             .first()
@@ -55,7 +56,7 @@ pub(super) fn instructions(policy: &Policy) -> String {
             }
         );
     }
-    if rules().any(|rule| policy.action(rule) == Action::Save) {
+    if rules().any(|rule| policy.action(rule) == Action::Save && !rule.is_wire_only()) {
         text += "Discarding a named file, stash or branch saves it first; see `ai-sandbox saved list`.\n";
     }
     for rule in policy

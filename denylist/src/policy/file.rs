@@ -14,7 +14,7 @@ use toml::de::{DeString, DeTable, DeValue};
 use super::{
     Flaw, Hint, Mode, OwnRule, Placed, Policy, PolicyError, Problem, Profile, deny, pattern,
 };
-use crate::{Action, Class, nearest, rules};
+use crate::{Action, Class, find_rule, nearest, rules};
 
 /// In bytes.
 pub(super) const MAX_SIZE: usize = 256 * 1024;
@@ -186,7 +186,9 @@ impl Source {
                 "action",
                 Action::ALL.map(|action| (action.name(), action)),
             )?;
-            if action == Action::Save && class != Class::WorkLoss {
+            let saves = class == Class::WorkLoss
+                || find_rule(&name).is_some_and(|rule| rule.action == Action::Save);
+            if action == Action::Save && !saves {
                 return Err(self.error(value.span(), Problem::NothingToSave(name)));
             }
             if policy.actions.contains_key(&name) {

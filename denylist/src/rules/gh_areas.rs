@@ -1,5 +1,6 @@
 //! The areas of GitHub's API in which a write is refused unless it is listed as harmless.
 
+use crate::endpoint::Check::Contains;
 use crate::endpoint::{area, mutations, mutations_about, rest, write};
 use crate::scene::run;
 use crate::{Action, Class, Rule, Trigger};
@@ -27,6 +28,8 @@ pub(super) const RULES: &[Rule] = &[
             write("enterprises/*/actions/runners/remove-token"),
             write("enterprises/*/actions/runners/generate-jitconfig"),
             mutations(&["regenerateEnterpriseIdentityProviderRecoveryCodes"]),
+            // An alias can give this field any name, so it cannot be taken out of the reply.
+            write("graphql").with(Contains("query", "tempCloneToken")),
         ])],
         matches: &[run("gh api -X POST app/installations/1/access_tokens")],
         allows: &[run("gh api app/installations")],

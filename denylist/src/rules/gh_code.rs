@@ -127,12 +127,14 @@ pub(super) const RULES: &[Rule] = &[
                     "repos/*/*/code-scanning/alerts/*/autofix/commits",
                 )
                 .with(ProtectedOrAbsent("target_ref")),
-                mutations(&["createCommitOnBranch"]).with(ProtectedOrAbsent("branch.branchName")),
+                mutations(&["createCommitOnBranch"]).with(Protected("branch.branchName")),
+                mutations(&["createCommitOnBranch"]).with(ProtectedById("branch.id")),
                 mutations(&["mergeBranch"]).with(Protected("base")),
                 mutations(&["createRef", "createLinkedBranch"]).with(Protected("name")),
                 mutations(&["updateRefs"]).with(Protected("refUpdates.name")),
-                // These name their ref by an opaque id, which could be any branch.
-                mutations(&["updateRef", "deleteRef"]),
+                mutations(&["updateRef", "deleteRef"]).with(ProtectedById("refId")),
+                write("repos/*/*/pulls/*/update-branch").with(ProtectedHead),
+                mutations(&["updatePullRequestBranch"]).with(ProtectedHead),
             ]),
         ],
         matches: &[
@@ -153,8 +155,7 @@ pub(super) const RULES: &[Rule] = &[
         instead: "make a tag with a new name, by git push or createRef",
         triggers: &[Trigger::api(&[
             mutations(&["updateRefs"]).with(StartsWith("refUpdates.name", "refs/tags/")),
-            // Its opaque id could be that of a tag.
-            mutations(&["updateRef"]),
+            mutations(&["updateRef"]).with(MayResolveUnder("refId", "refs/tags/")),
         ])],
         matches: &[run(
             r#"gh api graphql -f query='mutation { updateRefs(input: {refUpdates: [{name: "refs/tags/v1"}]}) { clientMutationId } }'"#,

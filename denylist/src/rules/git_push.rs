@@ -2,9 +2,9 @@
 
 use super::FOR_REAL;
 use crate::Condition::{AnyOperand, On};
-use crate::probe::{GitProbe, Probe, Refs};
+use crate::probe::{GitProbe, Probe, Refs, WireProbe};
 use crate::scene::{FETCHED, ON_MAIN, SAVED, run};
-use crate::{Action, Class, Rule, Subject, Trigger, Word};
+use crate::{Action, Class, Rule, Trigger, Word};
 
 const PUSH: &[&str] = &["git push", "git send-pack", "git http-push"];
 
@@ -21,6 +21,7 @@ pub(super) const RULES: &[Rule] = &[
             Trigger::on(PUSH)
                 .when(&[FOR_REAL])
                 .ask_git(GitProbe::PushForces),
+            Trigger::on_ref(Probe::Git(GitProbe::PushForces)),
         ],
         matches: &[
             run("git push --force"),
@@ -39,6 +40,16 @@ pub(super) const RULES: &[Rule] = &[
         ],
     },
     Rule {
+        id: "git.push.rewrite",
+        class: Class::RemoteRewrite,
+        action: Action::Save,
+        harm: "drop commits that this sandbox did not bring to the remote",
+        instead: "add commits on top of the remote's branch, or push to a new branch",
+        triggers: &[Trigger::on_ref(Probe::Wire(WireProbe::DropsOthersCommits))],
+        matches: &[],
+        allows: &[],
+    },
+    Rule {
         id: "git.push.delete",
         class: Class::RemoteRewrite,
         action: Action::Block,
@@ -51,6 +62,7 @@ pub(super) const RULES: &[Rule] = &[
             Trigger::on(PUSH)
                 .when(&[FOR_REAL])
                 .ask_git(GitProbe::PushDeletes),
+            Trigger::on_ref(Probe::Git(GitProbe::PushDeletes)),
         ],
         matches: &[
             run("git push origin --delete feature"),
@@ -96,7 +108,7 @@ pub(super) const RULES: &[Rule] = &[
             Trigger::on(PUSH)
                 .when(&[FOR_REAL])
                 .ask(Probe::Protected(Refs::Pushed)),
-            Trigger::of(Subject::ProtectedRef),
+            Trigger::on_ref(Probe::Protected(Refs::Pushed)),
         ],
         matches: &[
             run("git push origin HEAD:main"),
@@ -115,9 +127,12 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Block,
         harm: "publish saved work, which can hold files that were never meant to be committed",
         instead: "push branches and tags by name",
-        triggers: &[Trigger::on(PUSH)
-            .when(&[FOR_REAL])
-            .ask_git(GitProbe::PushesSavedWork)],
+        triggers: &[
+            Trigger::on(PUSH)
+                .when(&[FOR_REAL])
+                .ask_git(GitProbe::PushesSavedWork),
+            Trigger::on_ref(Probe::Git(GitProbe::PushesSavedWork)),
+        ],
         matches: &[SAVED.run("git push origin 'refs/*:refs/backup/*'")],
         allows: &[SAVED.run("git push origin feature")],
     },

@@ -3,7 +3,11 @@
 use super::FOR_REAL;
 use super::git_work::REF_PLUMBING;
 use crate::Condition::{AnyOperand, NotOn, Off, Operand};
+use crate::endpoint::Check::{ResolvesUnder, StartsWith};
+use crate::endpoint::{mutations, write};
+use crate::known::SAVED_WORK;
 use crate::probe::GitProbe::*;
+use crate::probe::Probe;
 use crate::scene::{HOOKED, SAVED, run};
 use crate::{Action, Class, Rule, Trigger, Word};
 
@@ -91,6 +95,12 @@ pub(super) const RULES: &[Rule] = &[
             Trigger::on(&["git fetch"])
                 .when(&[FOR_REAL])
                 .ask_git(DeletesSavedWork),
+            Trigger::on_ref(Probe::Git(DeletesSavedWork)),
+            Trigger::api(&[
+                write("repos/*/*/git/refs/ai-sandbox/**"),
+                mutations(&["updateRefs"]).with(StartsWith("refUpdates.name", SAVED_WORK)),
+                mutations(&["updateRef", "deleteRef"]).with(ResolvesUnder("refId", SAVED_WORK)),
+            ]),
         ],
         matches: &[
             SAVED.run("git update-ref -d refs/ai-sandbox/saved/1"),

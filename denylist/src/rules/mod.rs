@@ -9,6 +9,7 @@ mod git_safeguards;
 mod git_work;
 mod npm;
 mod remote;
+mod services;
 
 use crate::{Condition, Rule};
 
@@ -24,6 +25,7 @@ pub static GROUPS: &[&[Rule]] = &[
     gh_sign_off::RULES,
     gh_areas::RULES,
     npm::RULES,
+    services::RULES,
     remote::RULES,
 ];
 

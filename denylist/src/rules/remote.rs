@@ -1,6 +1,9 @@
 //! Every write to a remote. These rules do nothing until the policy asks for them.
 
+use constcat::concat_slices;
+
 use super::FOR_REAL;
+use super::services::FORGE_APIS;
 use crate::Condition::{NotOff, NotOn, Operand};
 use crate::probe::{GhProbe, GitProbe, Probe};
 use crate::scene::{LISTED, STRICT};
@@ -9,9 +12,13 @@ use crate::{Action, Class, Rule, Subject, Trigger, Word};
 const PUSH: Trigger =
     Trigger::on(&["git push", "git send-pack", "git http-push"]).when(&[FOR_REAL]);
 
-/// The gh commands that write, each with `probe`, and then `last`.
-const fn gh_writes(probe: Option<Probe>, last: [Trigger; 2]) -> [Trigger; 7] {
-    let [api, other] = last;
+const UNLISTED_PUSHES: &[Trigger] = &[
+    PUSH.ask_git(GitProbe::PushesUnlisted),
+    Trigger::on_ref(Probe::Git(GitProbe::PushesUnlisted)),
+];
+
+/// The gh commands and the requests that write to a forge, each with `probe`.
+const fn gh_writes(probe: Option<Probe>) -> [Trigger; 7] {
     [
         Trigger {
             probe,
@@ -33,8 +40,17 @@ const fn gh_writes(probe: Option<Probe>, last: [Trigger; 2]) -> [Trigger; 7] {
             probe,
             ..Trigger::on(&["gh repo sync"]).when(&[Operand(0, Word::Any)])
         },
-        api,
-        other,
+        Trigger {
+            probe,
+            ..Trigger::of(Subject::GitHubWrite)
+        },
+        Trigger {
+            probe,
+            ..Trigger::of(Subject::Service {
+                routes: FORGE_APIS,
+                except: &[],
+            })
+        },
     ]
 }
 
@@ -45,7 +61,7 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Allow,
         harm: "write to a remote",
         instead: "commit your work, and ask the user to push it",
-        triggers: &[PUSH],
+        triggers: &[PUSH, Trigger::of(Subject::Ref)],
         matches: &[STRICT.run("git push")],
         allows: &[STRICT.run("git push --dry-run"), STRICT.run("git fetch")],
     },
@@ -55,13 +71,7 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Allow,
         harm: "write to GitHub, as far as the gate knows",
         instead: "give the user the text, and let them send it",
-        triggers: &gh_writes(
-            None,
-            [
-                Trigger::of(Subject::GitHubWrite),
-                Trigger::on(&[Trigger::GH_UNKNOWN, "gh extension exec"]),
-            ],
-        ),
+        triggers: concat_slices!([Trigger]: &gh_writes(None), &[Trigger::on(&[Trigger::GH_UNKNOWN, "gh extension exec"])]),
         matches: &[
             STRICT.run("gh pr comment 7 -b done"),
             STRICT.run("gh api repos/acme/widget/issues -f title=x"),
@@ -89,13 +99,7 @@ pub(super) const RULES: &[Rule] = &[
         action: Action::Block,
         harm: "write outside the repositories that the policy lists",
         instead: "write only to a listed repository, and name it with -R or in the API path",
-        triggers: &gh_writes(
-            Some(Probe::Gh(GhProbe::WritesUnlisted)),
-            [
-                Trigger::of(Subject::GitHubWrite).ask_gh(GhProbe::WritesUnlisted),
-                PUSH.ask_git(GitProbe::PushesUnlisted),
-            ],
-        ),
+        triggers: concat_slices!([Trigger]: &gh_writes(Some(Probe::Gh(GhProbe::WritesUnlisted))), UNLISTED_PUSHES),
         matches: &[
             LISTED.run("git push git@github.com:other/widget.git HEAD"),
             LISTED.run("gh issue comment https://github.com/other/widget/issues/7 -b hello"),

@@ -18,6 +18,14 @@ const TOO_MUCH: &str = "the fields that decide have over 100,000 values, or over
 /// The keys that lead to a field. A list adds none: wherever there is one, any element counts.
 pub type Keys = Vec<String>;
 
+/// The keys of a form field's name. `a[b][]` stands for the elements of `b` in `a`.
+pub fn keys_of(name: &str) -> Keys {
+    let keys = name.split('[').map(|key| key.trim_end_matches(']'));
+    keys.filter(|key| !key.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
+
 /// A field's value, as far as a rule looks at it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scalar {
@@ -41,6 +49,8 @@ impl Scalar {
 /// The fields that are wanted, and the values found for each so far.
 pub struct Lookup {
     pub(super) values: BTreeMap<Keys, BTreeSet<Scalar>>,
+    /// Whether every one of GraphQL's variables is wanted too.
+    wants_variables: bool,
     count: usize,
     bytes: usize,
 }
@@ -53,9 +63,21 @@ impl Lookup {
             .collect();
         Self {
             values,
+            wants_variables: false,
             count: 0,
             bytes: 0,
         }
+    }
+
+    pub(super) fn of_variables() -> Self {
+        Self {
+            wants_variables: true,
+            ..Self::of([])
+        }
+    }
+
+    fn is_wanted_variable(&self, keys: &[String]) -> bool {
+        self.wants_variables && keys.first().is_some_and(|first| first == "variables")
     }
 
     /// Takes the value at `keys`, which is computed only if it is wanted.
@@ -106,14 +128,21 @@ impl Lookup {
     fn leads_to_a_field(&self, keys: &[String]) -> bool {
         let from = (Included(keys), Unbounded);
         let next = self.values.range::<[String], _>(from).next();
-        next.is_some_and(|(wanted, _)| wanted.starts_with(keys))
+        self.is_wanted_variable(keys) || next.is_some_and(|(wanted, _)| wanted.starts_with(keys))
     }
 
     fn keep(&mut self, keys: &[String], value: Scalar) -> Result<()> {
-        let length = match &value {
+        let mut length = match &value {
             Scalar::Text(text) => text.len(),
             _ => 0,
         };
+        if self.is_wanted_variable(keys) {
+            length += keys
+                .iter()
+                .map(|key| size_of::<String>() + key.len())
+                .sum::<usize>();
+            self.values.entry(keys.to_vec()).or_default();
+        }
         if let Some(values) = self.values.get_mut(keys) {
             values.insert(value);
         }

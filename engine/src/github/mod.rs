@@ -3,6 +3,7 @@
 pub mod graphql;
 mod lookup;
 mod route;
+mod targets;
 mod values;
 
 use std::cell::OnceCell;
@@ -11,8 +12,9 @@ use std::collections::BTreeSet;
 use ai_sandbox_denylist::endpoint::{ApiWrite, Check, Endpoint, starts_with};
 
 use self::graphql::Mutation;
-pub use self::lookup::{Keys, Lookup, Scalar};
-pub use self::route::Route;
+pub use self::lookup::{Lookup, Scalar, keys_of};
+pub use self::route::{BY_NUMBER, Route};
+pub use self::targets::Subjects;
 use crate::refs::RefUpdate;
 use crate::unknown::Unknown;
 
@@ -29,6 +31,24 @@ pub trait Message {
     fn read_body(&self, lookup: &mut Lookup) -> Result<()>;
     /// Offers the fields of the query string to `lookup`.
     fn read_query(&self, lookup: &mut Lookup) -> Result<()>;
+
+    /// The full name of the ref with this node id. `None` if there is no way to ask GitHub.
+    fn ref_name(&self, _id: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// The head of a pull request. `None` if there is no way to ask GitHub.
+    fn head_of(&self, _pull_request: PullRequest) -> Result<Option<RefUpdate>> {
+        Ok(None)
+    }
+}
+
+/// How a request names a pull request.
+#[derive(Clone, Copy)]
+pub enum PullRequest<'a> {
+    /// By the segments `repos/OWNER/NAME/pulls/NUMBER`.
+    Path(&'a [String]),
+    Id(&'a str),
 }
 
 /// A REST call or a GraphQL request.
@@ -84,6 +104,9 @@ impl<'a> ApiRequest<'a> {
                         .map(|write| endpoint.call.wildcard(**write).map(|name| name.join("/")));
                     updates.extend(names.flat_map(|name| RefUpdate::on_github(name.as_deref())));
                 }
+                None if matches!(endpoint.check, Check::ProtectedHead) => {
+                    updates.extend(self.heads(&writes, &mutations)?);
+                }
                 None => return Ok(Called::Endpoint),
             }
             for value in values {
@@ -94,6 +117,23 @@ impl<'a> ApiRequest<'a> {
                     }
                     (Check::Equals(_, expected), Some(text)) => text.eq_ignore_ascii_case(expected),
                     (Check::StartsWith(_, start), Some(text)) => starts_with(text, start),
+                    (Check::Contains(_, part), Some(text)) => text.contains(part),
+                    (Check::ResolvesUnder(_, start), Some(id)) => self
+                        .message
+                        .ref_name(id)?
+                        .is_some_and(|name| name.starts_with(start)),
+                    (Check::MayResolveUnder(_, start), Some(id)) => self
+                        .message
+                        .ref_name(id)?
+                        .is_none_or(|name| name.starts_with(start)),
+                    (Check::ProtectedById(_), Some(id)) => {
+                        let name = self.message.ref_name(id)?;
+                        updates.push(RefUpdate {
+                            name,
+                            ..RefUpdate::default()
+                        });
+                        false
+                    }
                     (Check::NullId(_), Some(id)) => id.bytes().all(|digit| digit == b'0'),
                     (Check::ProtectedOrAbsent(_), name) | (Check::Protected(_), name @ Some(_)) => {
                         updates.extend(RefUpdate::on_github(name));
@@ -109,8 +149,26 @@ impl<'a> ApiRequest<'a> {
         Ok(Called::Refs(updates))
     }
 
+    /// The heads of the pull requests that these calls name.
+    fn heads(&self, writes: &[&ApiWrite], mutations: &[&Mutation]) -> Result<Vec<RefUpdate>> {
+        let ids = self.input_values(mutations, "pullRequestId")?;
+        let by_path = writes.iter().filter_map(|write| match write {
+            ApiWrite::Rest { path, .. } => path.get(..5).map(PullRequest::Path),
+            ApiWrite::Mutation(_) => None,
+        });
+        let named = by_path.chain(ids.iter().filter_map(Scalar::text).map(PullRequest::Id));
+        named
+            .filter_map(|named| self.message.head_of(named).transpose())
+            .collect()
+    }
+
+    /// Whether every reading of it is a route that the denylist knows.
+    pub fn is_known(&self) -> Result<bool> {
+        Ok(self.rest_writes()?.into_iter().all(ApiWrite::is_known))
+    }
+
     /// Whether it changes anything.
-    pub(crate) fn writes(&self) -> Result<bool> {
+    pub fn writes(&self) -> Result<bool> {
         if self.message.write_methods().is_empty() {
             return Ok(false);
         }

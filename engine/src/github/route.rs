@@ -1,12 +1,12 @@
-//! Reduces the many ways to write an API path to the segments that a server could route by.
+//! The host, path and query of a request to GitHub's API.
 
-use percent_encoding::percent_decode_str;
+use crate::path::{decode, readings};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Route {
     /// Only if the path is a full URL.
     pub host: Option<String>,
-    /// With `.` and `..` resolved and, if that differs, as written: gh sends them on unchanged.
+    /// Each of its [`readings`].
     pub paths: Vec<Vec<String>>,
     pub query: Vec<(String, String)>,
 }
@@ -25,20 +25,7 @@ impl Route {
             None => (None, endpoint),
         };
         let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let written: Vec<String> = decode(path)
-            .split('/')
-            .filter(|segment| !segment.is_empty())
-            .map(str::to_owned)
-            .collect();
-        let mut resolved = Vec::new();
-        for segment in &written {
-            match segment.as_str() {
-                "." => {}
-                ".." => _ = resolved.pop(),
-                _ => resolved.push(segment.clone()),
-            }
-        }
-        let mut paths = vec![canonical(resolved), canonical(written)];
+        let mut paths: Vec<_> = readings(path).into_iter().map(canonical).collect();
         paths.dedup();
         let pairs = query
             .split(['&', ';'])
@@ -49,15 +36,11 @@ impl Route {
         Self { host, paths, query }
     }
 
-    pub(super) fn is_graphql(&self) -> bool {
+    pub fn is_graphql(&self) -> bool {
         self.paths
             .iter()
             .any(|path| matches!(&path[..], [only] if only.eq_ignore_ascii_case("graphql")))
     }
-}
-
-fn decode(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
 /// Drops an Enterprise server's prefix, and spells a repository or organisation given by number like any other.
@@ -92,7 +75,7 @@ fn canonical(mut path: Vec<String>) -> Vec<String> {
 }
 
 /// Stands for the owner of a repository that is given by number.
-const BY_NUMBER: &str = "#";
+pub const BY_NUMBER: &str = "#";
 
 #[cfg(test)]
 mod tests {

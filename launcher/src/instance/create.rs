@@ -10,7 +10,7 @@ use crate::sandbox::Sandbox;
 use crate::{Result, arguments, variables};
 
 impl Instance {
-    /// Creates everything and starts the proxy. With no `command`, the agent's container will idle.
+    /// Creates everything and starts the gateway. With no `command`, the agent's container will idle.
     pub fn create(
         &self,
         sandbox: &Sandbox,
@@ -18,22 +18,27 @@ impl Instance {
         signals: &mut SignalGuard,
     ) -> Result<()> {
         let (engine, folder) = (self.engine, self.folder());
-        let image =
-            BuildContext::for_agent(sandbox).and_then(|context| context.ensure_built(engine));
+        // A secret that is missing should stop this before the image is built.
+        sandbox
+            .gateway
+            .values(&sandbox.gateway.needs(), &sandbox.variables)?;
+        let image = BuildContext::new(sandbox).and_then(|context| context.ensure_built(engine));
         let image = signals.check(image)?;
         let subnet = if sandbox.has_proxy() {
             signals.check(self.create_networks())?
         } else {
             Subnet::from_seed("")
         };
-        for (name, text) in sandbox.files(subnet) {
+        for (name, text) in sandbox.files() {
             build_context::write(&folder.join(name), text.as_bytes())?;
         }
+        let storage = self.storage()?;
         if sandbox.has_proxy() {
-            signals.check(self.start_proxy(sandbox, &image, subnet))?;
+            signals.check(self.create_gateway(sandbox, &image, subnet, &storage))?;
+            signals.check(self.start_gateway(sandbox))?;
         }
 
-        let agent = sandbox.agent_container(&folder, subnet)?;
+        let agent = sandbox.agent_container(&folder, subnet, &storage)?;
         engine.check_mounts(&agent.container.mounts)?;
         let labels = [
             format!("{NAME_LABEL}={}", self.name),
@@ -69,30 +74,5 @@ impl Instance {
         };
         // Another network may already have the addresses.
         attempt(0).or_else(|_| attempt(1)).or_else(|_| attempt(2))
-    }
-
-    fn start_proxy(&self, sandbox: &Sandbox, agent_image: &str, subnet: Subnet) -> Result<()> {
-        let (engine, proxy, [inside, outside]) = (self.engine, self.proxy(), self.networks());
-        let has_squid = || {
-            let mut client = engine.command();
-            client.args(["run", "--rm", "--network=none", "--cap-drop=ALL"]);
-            client.args(["--entrypoint=squid", agent_image, "-v"]);
-            engine.run_command("", &mut client).is_ok()
-        };
-        let image = match &sandbox.options.proxy_image {
-            Some(image) => engine.pull(image)?,
-            None if sandbox.options.image.is_none() || has_squid() => agent_image.to_owned(),
-            None => BuildContext::for_proxy(sandbox)?.ensure_built(engine)?,
-        };
-        let container = sandbox.proxy_container(&self.folder())?;
-        let mut client = engine.command();
-        client.args(["create", "--name", &proxy]);
-        client.args(["--network", &outside, "--stop-timeout=0"]);
-        client.args(arguments::container(engine, &container));
-        engine.run_command("create the proxy", client.arg(image).args(&container.args))?;
-        let address = subnet.proxy().to_string();
-        let connect = ["network", "connect", "--ip", &address, &inside, &proxy];
-        engine.run("connect the proxy", connect)?;
-        engine.run("start the proxy", ["start", &proxy]).map(drop)
     }
 }

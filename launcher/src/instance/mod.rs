@@ -1,6 +1,7 @@
 //! A sandbox as it exists in the engine: its containers, its networks and the files that they mount.
 
 mod create;
+mod gateway;
 pub(crate) mod state;
 
 use std::fs;

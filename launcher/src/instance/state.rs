@@ -4,8 +4,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use ai_sandbox_audit::log;
 use ai_sandbox_image::At;
-use ai_sandbox_shims::log;
 
 use crate::Result;
 

@@ -1,5 +1,6 @@
 //! Answers the engine's questions about one reading of a gh command.
 
+use ai_sandbox_audit::unlisted;
 use ai_sandbox_denylist::probe::{GhProbe, Probe, Refs};
 use ai_sandbox_engine::github::Message;
 use ai_sandbox_engine::{Answer, Facts, Harm, Invocation, RefUpdate, Unknown};
@@ -7,8 +8,8 @@ use ai_sandbox_engine::{Answer, Facts, Harm, Invocation, RefUpdate, Unknown};
 use super::api::ApiCall;
 use super::checkout::Checkout;
 use super::target;
+use crate::ancestry;
 use crate::git::children::enclosing_command;
-use crate::{ancestry, repositories};
 
 pub(super) struct GhFacts<'a> {
     pub invocation: &'a Invocation,
@@ -30,7 +31,7 @@ impl Facts for GhFacts<'_> {
                     Some(api) => target::of_request(invocation, api.route()?, checkout)?,
                     None => target::of_command(invocation, checkout)?,
                 };
-                Ok(repositories::unlisted(checkout.policy, &targets))
+                Ok(unlisted(checkout.policy, &targets))
             }
             Probe::Gh(GhProbe::ShowsCredential) => {
                 Harm::when(!ancestry::feeds_a_consumer(&enclosing_command()))

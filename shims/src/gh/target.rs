@@ -25,9 +25,6 @@ const BY_OPERAND: &[&str] = &[
     "repo sync",
     "repo unarchive",
 ];
-const NO_REPOSITORY_NAMED: Unknown = Unknown::Unknowable(
-    "the policy lists the repositories that may be written to, and this names none",
-);
 
 /// The repositories that `gh api` writes to. A mutation names its own by opaque ids.
 pub(super) fn of_request(
@@ -45,10 +42,10 @@ pub(super) fn of_request(
     let mut targets = Vec::new();
     for path in &route.paths {
         let [_, owner, name, ..] = &path[..] else {
-            return Err(NO_REPOSITORY_NAMED);
+            return Err(Unknown::NO_REPOSITORY_NAMED);
         };
         if !path_fits("repos/**", path) {
-            return Err(NO_REPOSITORY_NAMED);
+            return Err(Unknown::NO_REPOSITORY_NAMED);
         }
         if ![owner, name]
             .iter()
@@ -86,7 +83,7 @@ pub(super) fn of_command(
         || command == "repo fork"
         || (matches!(group, "secret" | "variable") && invocation.any_on(&["org", "user"]))
     {
-        return Err(NO_REPOSITORY_NAMED);
+        return Err(Unknown::NO_REPOSITORY_NAMED);
     }
     let mut operands: Vec<_> = invocation
         .operands
@@ -96,7 +93,7 @@ pub(super) fn of_command(
     if BY_OPERAND.contains(&command) {
         return match operands.first() {
             Some(name) => Ok(vec![named(name)?]),
-            None if command == "repo create" => Err(NO_REPOSITORY_NAMED),
+            None if command == "repo create" => Err(Unknown::NO_REPOSITORY_NAMED),
             // These have no `-R`, and may or may not heed `GH_REPO`.
             None => Ok([base(invocation, checkout)?, from_remotes(checkout)?].concat()),
         };
@@ -148,7 +145,7 @@ fn base(invocation: &Invocation, checkout: &Checkout) -> Result<Vec<String>, Unk
 fn named(name: &str) -> Result<String, Unknown> {
     let (host, segments) = match name.split('/').collect::<Vec<_>>()[..] {
         _ if name.contains("://") || name.starts_with("git@") => {
-            address::parse(name).ok_or(NO_REPOSITORY_NAMED)?
+            address::parse(name).ok_or(Unknown::NO_REPOSITORY_NAMED)?
         }
         [owner, repository] => (
             default_host()?,
@@ -158,7 +155,7 @@ fn named(name: &str) -> Result<String, Unknown> {
             address::site(host),
             vec![owner.to_owned(), repository.to_owned()],
         ),
-        _ => return Err(NO_REPOSITORY_NAMED),
+        _ => return Err(Unknown::NO_REPOSITORY_NAMED),
     };
     match &segments[..] {
         [owner, repository, ..] => at(
@@ -166,7 +163,7 @@ fn named(name: &str) -> Result<String, Unknown> {
             owner,
             repository.strip_suffix(".git").unwrap_or(repository),
         ),
-        _ => Err(NO_REPOSITORY_NAMED),
+        _ => Err(Unknown::NO_REPOSITORY_NAMED),
     }
 }
 
@@ -181,14 +178,14 @@ fn at(host: &str, owner: &str, repository: &str) -> Result<String, Unknown> {
     if is_name(owner) && is_name(repository) {
         Ok(format!("{host}/{owner}/{repository}"))
     } else {
-        Err(NO_REPOSITORY_NAMED)
+        Err(Unknown::NO_REPOSITORY_NAMED)
     }
 }
 
 /// The remote that `gh repo set-default` chose, or else the first in gh's order. One on a host that
 /// gh has no login for may be an ssh alias of one that it has, so the next counts as well.
 fn from_remotes(checkout: &Checkout) -> Result<Vec<String>, Unknown> {
-    let repo = checkout.repo()?.ok_or(NO_REPOSITORY_NAMED)?;
+    let repo = checkout.repo()?.ok_or(Unknown::NO_REPOSITORY_NAMED)?;
     let listing = repo.git("remote -v")?.lines()?;
     let remotes = listing.iter().filter_map(|line| {
         let (name, url) = line.split_once('\t')?;
@@ -228,7 +225,7 @@ fn from_remotes(checkout: &Checkout) -> Result<Vec<String>, Unknown> {
         }];
     }
     if targets.is_empty() {
-        Err(NO_REPOSITORY_NAMED)
+        Err(Unknown::NO_REPOSITORY_NAMED)
     } else {
         Ok(targets)
     }

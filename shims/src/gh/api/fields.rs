@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ai_sandbox_engine::github::{Keys, Lookup, Scalar};
+use ai_sandbox_engine::github::{Lookup, Scalar, keys_of};
 
 use super::{ApiCall, Result};
 use crate::input;
@@ -48,12 +48,4 @@ impl ApiCall<'_> {
             _ => Scalar::Text(self.fill_branch(text)?),
         })
     }
-}
-
-/// `a[b][]` stands for the elements of `b` in `a`.
-pub(super) fn keys_of(name: &str) -> Keys {
-    let keys = name.split('[').map(|key| key.trim_end_matches(']'));
-    keys.filter(|key| !key.is_empty())
-        .map(str::to_owned)
-        .collect()
 }

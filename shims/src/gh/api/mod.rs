@@ -6,10 +6,9 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use ai_sandbox_engine::github::{Lookup, Message, Route, Scalar};
+use ai_sandbox_engine::github::{Lookup, Message, Route, Scalar, keys_of};
 use ai_sandbox_engine::{Invocation, Unknown};
 
-use self::fields::keys_of;
 use super::checkout::Checkout;
 use crate::input;
 

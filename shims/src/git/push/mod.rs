@@ -9,6 +9,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 
+use ai_sandbox_audit::unlisted;
 use ai_sandbox_denylist::Rule;
 use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::policy::Policy;
@@ -20,7 +21,7 @@ use once_cell::unsync::OnceCell;
 use self::plan::{Destination, Update};
 use self::remote::Receiver;
 use super::repo::{self, HEADS, Repo};
-use crate::{address, repositories};
+use crate::address;
 
 const FORCE: &str = "git.push.force";
 const USE_A_NEW_NAME: &str = "push under a new name, and tell the user what it should replace";
@@ -218,7 +219,7 @@ impl<'a> Push<'a> {
         let targets = targets.ok_or(Unknown::Unknowable(
             "its URL does not plainly name a repository for the policy's list",
         ))?;
-        Ok(repositories::unlisted(self.policy, &targets))
+        Ok(unlisted(self.policy, &targets))
     }
 
     /// The folders that the command pushes to; `None` if it may go anywhere else.

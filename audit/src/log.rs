@@ -1,28 +1,25 @@
 //! A line of JSON for each refusal, warning and save. `docs/log.md` describes the format.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_gate::host::folder;
-use ai_sandbox_gate::text::{line, word};
+use ai_sandbox_gate::text::word;
 use rustix::fs::OFlags;
 use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
 use crate::finding::Finding;
-use crate::redact;
 
 const FORMAT: u32 = 1;
 /// In bytes. A full log becomes `NAME.1`, in place of the one before.
 const MAX_SIZE: u64 = 5 << 20;
-const MAX_ARGUMENTS: usize = 64;
 const MAX_TEXT: usize = 1024;
 /// In bytes. A longer line is no entry of ours, and is skipped without being held in memory.
 const MAX_LINE: u64 = 1 << 20;
@@ -117,78 +114,28 @@ fn next_line(reader: &mut impl BufRead, text: &mut Vec<u8>) -> io::Result<bool> 
     Ok(length > 0)
 }
 
-/// A log that cannot be written changes no verdict, so this cannot fail.
-pub(crate) fn record(
-    program: &OsStr,
-    args: &[OsString],
-    policy: &Policy,
-    finding: &Finding,
-    saved: Vec<String>,
-) {
-    let Finding {
-        action,
-        rule,
-        class,
-        reason,
-        ..
-    } = finding;
-    Entry {
-        saved,
-        ..Entry::new(
-            *action,
-            rule,
-            *class,
-            reason.clone(),
-            masked_argv(program, args, finding),
-        )
-    }
-    .add_to(policy);
-}
-
-/// Notes a host that a sandbox's proxy refused.
-pub fn record_denied_host(host: &str, reason: String) {
-    Entry::new(
-        Action::Block,
-        "network.denied",
-        Class::Policy,
-        reason,
-        vec![shortened(line(host))],
-    )
-    .add_to(&Policy::default());
-}
-
 impl Entry {
-    fn new(action: Action, rule: &str, class: Class, reason: String, argv: Vec<String>) -> Self {
+    /// `argv` and `directory` say what was tried, and where. They must be masked and escaped already.
+    pub fn new(finding: &Finding, argv: Vec<String>, directory: String) -> Self {
         Self {
             version: FORMAT,
             time: format!("{:.3}", jiff::Timestamp::now()),
-            action: action.to_string(),
-            rule: rule.to_owned(),
-            class: class.to_string(),
-            reason: shortened(reason),
-            argv,
-            directory: shortened(line(env::current_dir().unwrap_or_default())),
+            action: finding.action.to_string(),
+            rule: finding.rule.clone(),
+            class: finding.class.to_string(),
+            reason: shortened(finding.reason.clone()),
+            argv: argv.into_iter().map(shortened).collect(),
+            directory: shortened(directory),
             saved: Vec::new(),
         }
     }
 
-    fn add_to(&self, policy: &Policy) {
-        if let (Some(path), Ok(json)) = (location(policy), serde_json::to_string(self)) {
-            let _ = append(&path, json + "\n");
+    /// A log that cannot be written changes no verdict, so this cannot fail.
+    pub fn append_to(&self, path: &Path) {
+        if let Ok(json) = serde_json::to_string(self) {
+            let _ = append(path, json + "\n");
         }
     }
-}
-
-fn masked_argv(program: &OsStr, args: &[OsString], finding: &Finding) -> Vec<String> {
-    let (kept, left_out) = args.split_at(args.len().min(MAX_ARGUMENTS));
-    let program = line(Path::new(program).file_name().unwrap_or_default());
-    let more = (!left_out.is_empty()).then(|| format!("({} more)", left_out.len()));
-    [program]
-        .into_iter()
-        .chain(redact::arguments(kept, &finding.rule))
-        .chain(more)
-        .map(shortened)
-        .collect()
 }
 
 fn shortened(mut text: String) -> String {

@@ -5,7 +5,7 @@ use ai_sandbox_engine::{Harm, Target};
 use ai_sandbox_gate::text::word;
 
 /// The harm of a write to `repositories`, if the policy leaves one of them out.
-pub(crate) fn unlisted(policy: &Policy, repositories: &[String]) -> Option<Harm> {
+pub fn unlisted(policy: &Policy, repositories: &[String]) -> Option<Harm> {
     let unlisted: Vec<_> = repositories
         .iter()
         .filter(|name| !policy.lists(name))

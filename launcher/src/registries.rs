@@ -3,8 +3,7 @@
 use std::{env, fs};
 
 use ai_sandbox_gate::host;
-
-use super::Host;
+use ai_sandbox_gateway::access::Host;
 
 /// Returns the registries in the user's own config. Files in the workspace are ignored, since the agent can
 /// edit them.

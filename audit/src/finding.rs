@@ -16,7 +16,7 @@ pub struct Report {
 
 /// What ends the message of a refusal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Note {
+pub enum Note {
     Policy,
     /// The same, with a hint about the policy's `scratch` key.
     PolicyInTemporaryFolder,
@@ -34,11 +34,11 @@ pub struct Finding {
     pub reason: String,
     pub instead: Cow<'static, str>,
     #[serde(skip)]
-    pub(crate) note: Note,
+    pub note: Note,
 }
 
 impl Report {
-    pub(crate) fn of(verdict: &Verdict) -> Self {
+    pub fn of(verdict: &Verdict) -> Self {
         Self {
             findings: verdict.decisions.iter().map(Finding::of).collect(),
         }
@@ -59,7 +59,7 @@ impl Report {
 }
 
 impl Finding {
-    pub(crate) fn of(Decision { action, matched }: &Decision) -> Self {
+    pub fn of(Decision { action, matched }: &Decision) -> Self {
         let words: Vec<_> = [matched.subject.name.clone()]
             .into_iter()
             .chain(matched.subject.operands.iter().map(word))
@@ -101,7 +101,7 @@ impl Finding {
     }
 
     /// The same finding, as the result of a fault and not of what the command would do.
-    pub(crate) fn caused_by_fault(self, reason: String) -> Self {
+    pub fn caused_by_fault(self, reason: String) -> Self {
         Self {
             reason,
             instead: "fix that cause and run the command again".into(),

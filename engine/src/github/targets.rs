@@ -1,0 +1,85 @@
+//! Finds what a GraphQL mutation acts on, which it mostly names by opaque node ids.
+
+use std::collections::BTreeSet;
+
+use super::graphql::Input;
+use super::lookup::{Lookup, Scalar};
+use super::{ApiRequest, Result};
+
+/// The input fields whose ids name something that the mutation only refers to.
+const REFERENCES: &[&str] = &[
+    "actorIds",
+    "assigneeIds",
+    "botIds",
+    "categoryId",
+    "clientMutationId",
+    "duplicateIssueId",
+    "fieldId",
+    "headRepositoryId",
+    "issueTypeId",
+    "labelIds",
+    "milestoneId",
+    "projectIds",
+    "projectV2Ids",
+    "teamIds",
+    "userIds",
+];
+
+/// What one mutation acts on.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Subjects {
+    pub ids: BTreeSet<String>,
+    /// Each is `OWNER/NAME`.
+    pub repositories: BTreeSet<String>,
+}
+
+impl ApiRequest<'_> {
+    /// The subjects of each mutation.
+    pub fn subjects(&self) -> Result<Vec<Subjects>> {
+        let mut variables = Lookup::of_variables();
+        self.message.read_body(&mut variables)?;
+        self.message.read_query(&mut variables)?;
+        let subjects_of = |input| {
+            let mut subjects = Subjects::default();
+            subjects.collect("input", input, &variables);
+            subjects
+        };
+        Ok(self
+            .mutations()?
+            .iter()
+            .map(|mutation| subjects_of(&mutation.input))
+            .collect())
+    }
+}
+
+impl Subjects {
+    fn collect(&mut self, field: &str, input: &Input, variables: &Lookup) {
+        match input {
+            Input::Literal(value) => self.add(field, value),
+            Input::List(items) => items
+                .iter()
+                .for_each(|item| self.collect(field, item, variables)),
+            Input::Object(fields) => fields
+                .iter()
+                .for_each(|(field, value)| self.collect(field, value, variables)),
+            Input::Variable { name, default } => {
+                let root = vec!["variables".to_owned(), name.clone()];
+                let given = variables.values.range(root.clone()..);
+                for (keys, values) in given.take_while(|(keys, _)| keys.starts_with(&root)) {
+                    let field = keys[root.len()..].last().map_or(field, String::as_str);
+                    values.iter().for_each(|value| self.add(field, value));
+                }
+                self.collect(field, default, variables);
+            }
+        }
+    }
+
+    fn add(&mut self, field: &str, value: &Scalar) {
+        let is_id = field == "id" || field.ends_with("Id") || field.ends_with("Ids");
+        if field == "repositoryNameWithOwner" {
+            self.repositories.extend(value.text().map(str::to_owned));
+        } else if is_id && !REFERENCES.contains(&field) {
+            self.ids.extend(value.text().map(str::to_owned));
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What a sandbox may reach, and with which secrets. `gateway`, `run` and `init` share these options.
+
+mod host;
+mod providers;
+mod secret;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+pub use self::host::Host;
+pub use self::providers::{Preset, implied_hosts};
+pub(crate) use self::secret::PLACEHOLDER;
+pub use self::secret::{Purpose, SecretName, is_placeholder};
+use crate::Error;
+
+/// Environment variables, by name.
+pub type Variables = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Network", about = None, long_about = None)]
+pub struct Access {
+    /// Keep the value of this variable in the gateway, which adds it to requests to these hosts
+    #[arg(long, value_name = "NAME[=HOST,...]")]
+    pub secret: Vec<String>,
+    /// Allow a package registry, for reading only
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    pub registry: Vec<String>,
+    /// Allow a host on ports 80 and 443, or on the port given; `*` stands for part of a name
+    #[arg(long, value_name = "HOST[:PORT]", value_delimiter = ',')]
+    pub allow_host: Vec<String>,
+    /// Allow the hosts of an agent, or of GitHub
+    #[arg(long, value_enum, value_delimiter = ',')]
+    pub preset: Vec<Preset>,
+    /// Give the address of a name, which may then be a private one
+    #[arg(long, value_name = "NAME:IP")]
+    pub add_host: Vec<String>,
+    /// Also trust the certificates in this PEM file
+    #[arg(long, value_name = "FILE")]
+    pub ca_cert: Vec<PathBuf>,
+    /// Go out through this proxy, except to the hosts in NO_PROXY [variable: AI_SANDBOX_UPSTREAM_PROXY]
+    #[arg(long, value_name = "URL")]
+    pub upstream_proxy: Option<String>,
+}
+
+/// The same options, checked.
+#[derive(Debug)]
+pub struct Allowlist {
+    pub secrets: Vec<SecretName>,
+    pub registries: BTreeSet<Host>,
+    /// The hosts that are allowed besides those.
+    pub hosts: BTreeSet<Host>,
+    pub addresses: BTreeMap<String, IpAddr>,
+    /// The extra certificates as PEM text.
+    pub certificates: String,
+}
+
+impl Access {
+    /// `variables` can name the hosts of a known secret, as `GH_HOST` does.
+    pub fn check(&self, variables: &Variables) -> Result<Allowlist, Error> {
+        let secrets = self
+            .secret
+            .iter()
+            .map(|text| SecretName::parse(text, variables));
+        let secrets = secrets.collect::<Result<Vec<_>, _>>()?;
+        let is_for_github =
+            |secret: &SecretName| secret.hosts.iter().any(|host| host.pattern == "github.com");
+        let presets = self
+            .preset
+            .iter()
+            .copied()
+            .chain(secrets.iter().any(is_for_github).then_some(Preset::GitHub));
+        let mut hosts = Host::parse_all("--allow-host", &self.allow_host)?;
+        hosts.extend(presets.flat_map(Preset::hosts));
+        Ok(Allowlist {
+            registries: Host::parse_all("--registry", &self.registry)?,
+            hosts,
+            secrets,
+            addresses: self
+                .add_host
+                .iter()
+                .map(|text| address(text))
+                .collect::<Result<_, _>>()?,
+            certificates: self
+                .ca_cert
+                .iter()
+                .map(certificate)
+                .collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+fn address(text: &str) -> Result<(String, IpAddr), Error> {
+    let parts = text.split_once([':', '=']).and_then(|(name, address)| {
+        Some((
+            Host::parse(name)?.pattern,
+            address.trim_matches(['[', ']']).parse().ok()?,
+        ))
+    });
+    parts.ok_or_else(|| {
+        Error::bad_option(
+            "--add-host",
+            text,
+            "expected a name and an address, such as git.example.com:10.0.0.5",
+        )
+    })
+}
+
+fn certificate(file: &PathBuf) -> Result<String, Error> {
+    let bytes = fs::read(file).map_err(Error::file("read", file))?;
+    let text = String::from_utf8_lossy(&bytes);
+    let text = text.trim_start_matches('\u{feff}');
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();
+    let why = match found {
+        _ if text.contains("PRIVATE KEY") => {
+            "it holds a private key, which the agent would be able to read"
+        }
+        Ok(found) if !found.is_empty() => return Ok(found.iter().map(as_pem).collect()),
+        _ => "it is not a PEM certificate",
+    };
+    Err(Error::bad_option("--ca-cert", file.display(), why))
+}
+
+pub(crate) fn as_pem(certificate: &CertificateDer) -> String {
+    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    pem::encode_config(&pem::Pem::new("CERTIFICATE", certificate.to_vec()), config)
+}

@@ -1,0 +1,151 @@
+//! The name of a secret, and the hosts that it is for. Its value is not here.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::providers::{PROVIDERS, host_of_key};
+use super::{Host, Variables};
+use crate::Error;
+
+/// What every placeholder starts with.
+pub(crate) const PLACEHOLDER: &str = "ai-sandbox-placeholder-";
+
+const GITHUB_TOKENS: &[&str] = &["GH_TOKEN", "GITHUB_TOKEN"];
+const ENTERPRISE_TOKENS: &[&str] = &["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"];
+const REGISTRY_TOKENS: &[&str] = &[
+    "CARGO_REGISTRY_TOKEN",
+    "NODE_AUTH_TOKEN",
+    "NPM_TOKEN",
+    "TWINE_PASSWORD",
+    "UV_PUBLISH_TOKEN",
+    "YARN_NPM_AUTH_TOKEN",
+];
+
+/// One `--secret`.
+#[derive(Clone, Debug)]
+pub struct SecretName {
+    pub name: String,
+    pub hosts: BTreeSet<Host>,
+}
+
+/// What a well-known variable holds a token for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    GitHub,
+    Registry,
+    Model,
+}
+
+impl Purpose {
+    pub fn of(name: &str) -> Option<Self> {
+        match () {
+            () if GITHUB_TOKENS.contains(&name) || ENTERPRISE_TOKENS.contains(&name) => {
+                Some(Self::GitHub)
+            }
+            () if REGISTRY_TOKENS.contains(&name) => Some(Self::Registry),
+            () => PROVIDERS
+                .iter()
+                .any(|(key, _)| *key == name)
+                .then_some(Self::Model),
+        }
+    }
+}
+
+impl SecretName {
+    pub(super) fn parse(text: &str, variables: &Variables) -> Result<Self, Error> {
+        let (name, given) = text
+            .split_once('=')
+            .map_or((text, None), |(name, hosts)| (name, Some(hosts)));
+        // What follows the name is never shown, since it may be the secret itself.
+        let bad = |why| Error::bad_option("--secret", name, why);
+        if name.is_empty()
+            || name.starts_with(|c: char| c.is_ascii_digit())
+            || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        {
+            return Err(bad("this is not a variable's name"));
+        }
+        let names = given
+            .map(str::to_owned)
+            .or_else(|| usual_host(name, variables))
+            .ok_or_else(|| {
+                bad(if ENTERPRISE_TOKENS.contains(&name) {
+                    "set GH_HOST, or give its host as NAME=HOST"
+                } else {
+                    "give the hosts that it is for, as NAME=HOST"
+                })
+            })?;
+        let mut hosts = Host::parse_all("--secret", names.split(','))
+            .ok()
+            .filter(|hosts| hosts.iter().all(|host| host.domain().contains('.') || host.port.is_some()))
+            .ok_or_else(|| bad("after = come hosts such as api.example.com; the value is taken from the variable"))?;
+        for host in hosts.clone() {
+            let is_cloud = host.pattern == "github.com"
+                || (host.pattern.ends_with(".ghe.com") && host.pattern.matches('.').count() == 2);
+            hosts.extend(
+                ["api", "uploads"]
+                    .iter()
+                    .filter(|_| is_cloud)
+                    .map(|prefix| Host {
+                        pattern: format!("{prefix}.{}", host.pattern),
+                        ..host
+                    }),
+            );
+        }
+        Ok(Self {
+            name: name.to_owned(),
+            hosts,
+        })
+    }
+
+    /// What clients hold in place of the value. Its ending keeps it from being the start of another.
+    pub fn placeholder(&self) -> String {
+        format!("{PLACEHOLDER}{}-0", self.name)
+    }
+
+    /// Takes the value from `variables`.
+    pub fn value<'a>(&self, variables: &'a Variables) -> Result<&'a str, Error> {
+        let value = variables.get(&self.name).map_or("", |value| value.trim());
+        let why = match value.len() {
+            0 => "that variable is not set here",
+            1..6 => "its value is too short to be a token",
+            4097.. => "its value is over 4,096 bytes",
+            _ if !value
+                .bytes()
+                .all(|byte| byte.is_ascii_graphic() || byte == b' ') =>
+            {
+                "its value has a line break, or another character that cannot go in a header"
+            }
+            _ => return Ok(value),
+        };
+        Err(Error::bad_option("--secret", &self.name, why))
+    }
+}
+
+/// As `--secret` takes it.
+impl fmt::Display for SecretName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hosts: Vec<_> = self.hosts.iter().map(Host::to_string).collect();
+        write!(f, "{}={}", self.name, hosts.join(","))
+    }
+}
+
+pub fn is_placeholder(value: &str) -> bool {
+    value.starts_with(PLACEHOLDER)
+}
+
+/// gh takes `GH_TOKEN` for github.com and for a host under ghe.com, and the enterprise token for any other.
+fn usual_host(name: &str, variables: &Variables) -> Option<String> {
+    let chosen = variables
+        .get("GH_HOST")
+        .filter(|host| !host.is_empty())
+        .cloned();
+    if GITHUB_TOKENS.contains(&name) {
+        chosen
+            .filter(|host| host.ends_with(".ghe.com"))
+            .or(Some("github.com".to_owned()))
+    } else if ENTERPRISE_TOKENS.contains(&name) {
+        chosen
+    } else {
+        host_of_key(name, variables)
+    }
+}

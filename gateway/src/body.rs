@@ -1,0 +1,162 @@
+//! Bodies, which stream, and a reader that holds the start of one until there is a verdict.
+
+use std::io::{self, BufRead, Read};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
+use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+
+use crate::limits;
+
+pub(crate) type Body = UnsyncBoxBody<Bytes, io::Error>;
+
+pub(crate) fn full(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into())
+        .map_err(|never| match never {})
+        .boxed_unsync()
+}
+
+pub(crate) fn incoming(body: Incoming) -> Body {
+    body.map_err(io::Error::other).boxed_unsync()
+}
+
+pub(crate) fn streamed(chunks: impl Stream<Item = io::Result<Bytes>> + Send + 'static) -> Body {
+    StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync()
+}
+
+/// Reads a body to its end. A client that is cut off while it sends may never read the answer.
+pub(crate) async fn drain(mut body: Body) {
+    while let Ok(Some(Ok(_))) = timeout(limits::BODY_PAUSE, body.frame()).await {}
+}
+
+/// A blocking reader of a body. It keeps what it has read, so the body can still be sent on whole.
+pub(crate) struct Held {
+    rest: Body,
+    has_ended: bool,
+    kept: Kept,
+    position: usize,
+    /// The bytes that it may keep.
+    limit: usize,
+    /// The bytes that all readers together may still keep.
+    budget: Arc<Semaphore>,
+}
+
+/// Bytes in memory, with their share of the budget.
+#[derive(Default)]
+struct Kept(Vec<u8>, Vec<OwnedSemaphorePermit>);
+
+impl AsRef<[u8]> for Kept {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Held {
+    pub fn new(body: Body, limit: usize, budget: Arc<Semaphore>) -> Self {
+        Self {
+            rest: body,
+            has_ended: false,
+            kept: Kept::default(),
+            position: 0,
+            limit,
+            budget,
+        }
+    }
+
+    pub fn whole(&mut self) -> io::Result<&[u8]> {
+        let announced = hyper::body::Body::size_hint(&self.rest).lower();
+        self.check_size(usize::try_from(announced).unwrap_or(usize::MAX))?;
+        while !self.has_ended {
+            self.fetch()?;
+        }
+        Ok(&self.kept.0)
+    }
+
+    /// The body from its start.
+    pub fn into_body(self) -> Body {
+        if self.kept.0.is_empty() && !self.has_ended {
+            return self.rest;
+        }
+        let start = Bytes::from_owner(self.kept);
+        if self.has_ended {
+            return full(start);
+        }
+        streamed(stream::iter([Ok(start)]).chain(self.rest.into_data_stream()))
+    }
+
+    fn check_size(&self, more: usize) -> io::Result<()> {
+        if self.kept.0.len().saturating_add(more) > self.limit {
+            let why = format!(
+                "more than {} MiB of it would have to be read",
+                self.limit >> 20
+            );
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
+        }
+        Ok(())
+    }
+
+    /// Keeps the next chunk, even if it is one too many.
+    fn fetch(&mut self) -> io::Result<()> {
+        self.check_size(0)?;
+        let next = Handle::current()
+            .block_on(async { timeout(limits::BODY_PAUSE, self.rest.frame()).await });
+        let stalled = || {
+            io::Error::new(
+                io::ErrorKind::TimedOut,
+                format!("it stopped for {} seconds", limits::BODY_PAUSE.as_secs()),
+            )
+        };
+        let frame = match next.map_err(|_| stalled())?.transpose() {
+            Ok(Some(frame)) => frame,
+            Ok(None) => {
+                self.has_ended = true;
+                return Ok(());
+            }
+            // A body that has failed must not look complete to whoever reads on.
+            Err(error) => {
+                self.rest = streamed(stream::repeat_with(|| {
+                    Err(io::ErrorKind::UnexpectedEof.into())
+                }));
+                return Err(error);
+            }
+        };
+        let chunk = frame.into_data().unwrap_or_default();
+        self.kept.0.extend_from_slice(&chunk);
+        if self.kept.0.len() > limits::SMALL_BODY {
+            let share = Arc::clone(&self.budget)
+                .try_acquire_many_owned(chunk.len().try_into().unwrap_or(u32::MAX));
+            let share = share.map_err(|_| {
+                io::Error::other("the gateway holds too many large requests at once; try again")
+            });
+            self.kept.1.push(share?);
+        }
+        Ok(())
+    }
+}
+
+impl BufRead for Held {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        while self.position == self.kept.0.len() && !self.has_ended {
+            self.fetch()?;
+        }
+        Ok(&self.kept.0[self.position..])
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.position = (self.position + count).min(self.kept.0.len());
+    }
+}
+
+impl Read for Held {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+}

@@ -1,0 +1,85 @@
+//! Puts a site's secret into a request's headers.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use hyper::HeaderMap;
+use hyper::header::{AUTHORIZATION, COOKIE, HeaderValue};
+
+use crate::access::PLACEHOLDER;
+use crate::site::{Kind, Secret, Site};
+
+/// Forges take a token as the password of any user. This is the one that a GitHub app needs.
+const GIT_USER: &str = "x-access-token";
+/// The headers in which the model providers take a key. In another, it could be stored or sent back.
+const KEY_HEADERS: &[&str] = &["authorization", "api-key", "x-api-key", "x-goog-api-key"];
+
+/// `is_git` says that the request is one of git's or git-lfs's, which hold no placeholder.
+pub(crate) fn add(site: &Site, headers: &mut HeaderMap, is_git: bool) {
+    let Some(first) = site.secrets().first() else {
+        return;
+    };
+    let sent = headers.get(AUTHORIZATION).and_then(text);
+    let named = site.secrets().iter().find(|secret| {
+        sent.as_ref()
+            .is_some_and(|sent| sent.contains(&secret.name.placeholder()))
+    });
+    let Secret { value, .. } = &**named.unwrap_or(first);
+    // Whatever the client sent is dropped, so that another account's token cannot make the host a way out.
+    if site.is_github() || (named.is_none() && (is_git || site.kind == Kind::Registry)) {
+        let login = if is_git {
+            basic(&format!("{GIT_USER}:{value}"))
+        } else {
+            format!("Bearer {value}")
+        };
+        headers.remove(COOKIE);
+        headers.remove(AUTHORIZATION);
+        headers.extend(sensitive(&login).map(|login| (AUTHORIZATION, login)));
+        return;
+    }
+    for (name, header) in headers.iter_mut() {
+        let may_hold_it = match site.kind {
+            Kind::Registry => name == AUTHORIZATION,
+            Kind::Model => KEY_HEADERS.contains(&name.as_str()),
+            _ => true,
+        };
+        let Some(sent) = text(header).filter(|sent| may_hold_it && sent.contains(PLACEHOLDER))
+        else {
+            continue;
+        };
+        let filled = site.secrets().iter().fold(sent, |text, secret| {
+            text.replace(&secret.name.placeholder(), &secret.value)
+        });
+        if let Some(filled) = sensitive(&if basic_login(header).is_some() {
+            basic(&filled)
+        } else {
+            filled
+        }) {
+            *header = filled;
+        }
+    }
+}
+
+/// A header's text or, for Basic authentication, the `user:password` in it.
+fn text(header: &HeaderValue) -> Option<String> {
+    basic_login(header).or_else(|| Some(header.to_str().ok()?.to_owned()))
+}
+
+/// The `user:password` of Basic authentication.
+pub(crate) fn basic_login(header: &HeaderValue) -> Option<String> {
+    let (_, encoded) = header
+        .to_str()
+        .ok()?
+        .split_once(' ')
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+    String::from_utf8(STANDARD.decode(encoded.trim()).ok()?).ok()
+}
+
+fn basic(login: &str) -> String {
+    format!("Basic {}", STANDARD.encode(login))
+}
+
+fn sensitive(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_str(text).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}

@@ -1,0 +1,243 @@
+//! Sends an allowed request on with the site's secret, and takes every secret out of the reply.
+
+use std::error::Error;
+use std::io;
+use std::sync::Arc;
+
+use ai_sandbox_audit::{Finding, Note};
+use ai_sandbox_denylist::{Action, Class};
+use ai_sandbox_gate::text::line;
+use async_compression::tokio::bufread::GzipDecoder;
+use futures_util::{StreamExt, stream};
+use http_body_util::BodyExt;
+use hyper::body::Body as _;
+use hyper::header::{self, HeaderValue};
+use hyper::upgrade::OnUpgrade;
+use hyper::{HeaderMap, Method, Request, Response, StatusCode, Version};
+use tokio_util::io::{ReaderStream, StreamReader};
+
+use crate::body::{self, Body};
+use crate::context::Gateway;
+use crate::net::DialError;
+use crate::reply::Dialect;
+use crate::scrub::{Patterns, Scrubber};
+use crate::site::{Destination, Kind, Site};
+use crate::{credentials, websocket};
+
+/// The headers that are about one connection, and so are not passed on.
+const HOP_BY_HOP: &[&str] = &[
+    "connection",
+    "expect",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+/// The headers by which a server could be made to see another request than the one that was judged.
+const OVERRIDES: &[&str] = &[
+    "forwarded",
+    "x-forwarded-host",
+    "x-http-method",
+    "x-http-method-override",
+    "x-method-override",
+    "x-original-url",
+    "x-rewrite-url",
+];
+
+/// Why a host gave no reply.
+#[derive(Debug, thiserror::Error)]
+#[error("{destination} cannot be reached: {cause}")]
+pub(crate) struct Unreachable {
+    destination: Destination,
+    cause: String,
+    /// Whether the gateway refused its address.
+    is_private: bool,
+}
+
+impl Unreachable {
+    pub fn new(destination: &Destination, error: &(dyn Error + 'static)) -> Self {
+        let innermost = std::iter::successors(Some(error), |&error| {
+            error.source().filter(|_| !error.is::<DialError>())
+        })
+        .last()
+        .unwrap_or(error);
+        Self {
+            destination: destination.clone(),
+            cause: line(innermost.to_string()),
+            is_private: matches!(innermost.downcast_ref(), Some(DialError::NotPublic(_))),
+        }
+    }
+
+    pub fn reply(&self, gateway: &Gateway, dialect: Dialect) -> Response<Body> {
+        if !self.is_private {
+            return dialect.reply(
+                StatusCode::BAD_GATEWAY,
+                &format!("ai-sandbox: error: {self}"),
+            );
+        }
+        let finding = Finding {
+            rule: "network.private".to_owned(),
+            class: Class::Policy,
+            action: Action::Block,
+            reason: self.to_string(),
+            instead: "ask the user to give its address with --add-host".into(),
+            note: Note::Policy,
+        };
+        gateway.record(&finding, &[self.destination.to_string()], Vec::new());
+        dialect.reply(StatusCode::FORBIDDEN, &finding.to_string())
+    }
+}
+
+/// `is_git` says that the request is one of git's or git-lfs's.
+pub(crate) async fn send(
+    gateway: &Gateway,
+    site: &Site,
+    mut request: Request<Body>,
+    is_git: bool,
+) -> Result<Response<Body>, Unreachable> {
+    let failed = |error: &(dyn Error + 'static)| Unreachable::new(&site.destination, error);
+    let upgrade = take_websocket(site, &mut request);
+    let path = request
+        .uri()
+        .path_and_query()
+        .map_or("/", |path| path.as_str());
+    *request.uri_mut() = site.url(path).parse().map_err(|error| failed(&error))?;
+    *request.version_mut() = Version::HTTP_11;
+    prepare(gateway, site, request.headers_mut(), upgrade.is_some());
+    credentials::add(site, request.headers_mut(), is_git);
+
+    let mut response = gateway
+        .client
+        .request(request)
+        .await
+        .map_err(|error| failed(&error))?
+        .map(body::incoming);
+    remove_hop_by_hop(response.headers_mut());
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        let client =
+            upgrade.ok_or_else(|| failed(&io::Error::other("it switched protocols unasked")))?;
+        let scrubber = Scrubber::new(Arc::clone(&gateway.patterns));
+        tokio::spawn(websocket::relay(
+            client,
+            hyper::upgrade::on(&mut response),
+            scrubber,
+        ));
+        ask_for_websocket(response.headers_mut());
+    }
+    if site.secrets().is_empty() {
+        return Ok(response);
+    }
+    scrub(response, &gateway.patterns).map_err(|error| failed(&error))
+}
+
+/// The client's side of a WebSocket, if it asks for one from a host whose requests need no reading.
+fn take_websocket(site: &Site, request: &mut Request<Body>) -> Option<OnUpgrade> {
+    let asks = request
+        .headers()
+        .get(header::UPGRADE)
+        .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"));
+    let may = matches!(site.kind, Kind::Model | Kind::Other | Kind::Unguarded)
+        && request.method() == Method::GET;
+    request.extensions_mut().remove().filter(|_| asks && may)
+}
+
+fn prepare(gateway: &Gateway, site: &Site, headers: &mut HeaderMap, is_websocket: bool) {
+    remove_hop_by_hop(headers);
+    headers.remove(header::HOST);
+    headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
+    if is_websocket {
+        ask_for_websocket(headers);
+    }
+    if site.kind != Kind::Unguarded {
+        OVERRIDES.iter().for_each(|name| _ = headers.remove(*name));
+    }
+    // A reply has to be read to be masked. gzip is worth undoing only for JSON that is large and arrives at once.
+    if !site.secrets().is_empty() {
+        let takes_gzip = headers
+            .get(header::ACCEPT_ENCODING)
+            .and_then(|list| list.to_str().ok())
+            .is_some_and(|list| list.contains("gzip"));
+        let is_worth_it = matches!(site.kind, Kind::Registry | Kind::GitHubApi)
+            && !headers.contains_key(header::RANGE);
+        headers.insert(
+            header::ACCEPT_ENCODING,
+            HeaderValue::from_static(if takes_gzip && is_worth_it {
+                "gzip"
+            } else {
+                "identity"
+            }),
+        );
+    }
+    let proxy = (!site.is_tls)
+        .then(|| gateway.dialer.proxy_for(&site.destination))
+        .flatten();
+    headers.extend(
+        proxy.and_then(|proxy| Some((header::PROXY_AUTHORIZATION, proxy.basic_auth()?.clone()))),
+    );
+}
+
+fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    if headers.contains_key(header::TRANSFER_ENCODING) {
+        headers.remove(header::CONTENT_LENGTH);
+    }
+    HOP_BY_HOP.iter().for_each(|name| _ = headers.remove(*name));
+}
+
+fn ask_for_websocket(headers: &mut HeaderMap) {
+    headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+    headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+}
+
+fn scrub(response: Response<Body>, patterns: &Arc<Patterns>) -> io::Result<Response<Body>> {
+    let (mut head, mut body) = response.into_parts();
+    // This drops the server's own reason phrase.
+    head.extensions.clear();
+    // A session that the secret opened would be as good as the secret.
+    head.headers.remove(header::SET_COOKIE);
+    for value in head.headers.values_mut() {
+        let mut bytes = value.as_bytes().to_vec();
+        patterns.mask(&mut bytes);
+        if bytes != value.as_bytes() {
+            *value = HeaderValue::from_bytes(&bytes).map_err(io::Error::other)?;
+        }
+    }
+    if body.is_end_stream() {
+        return Ok(Response::from_parts(head, body));
+    }
+    let encodings: Vec<_> = head
+        .headers
+        .get_all(header::CONTENT_ENCODING)
+        .iter()
+        .map(|name| name.as_bytes().to_ascii_lowercase())
+        .collect();
+    match &encodings[..] {
+        [] => {}
+        [name] if name == b"identity" => {}
+        [name] if name == b"gzip" => {
+            head.headers.remove(header::CONTENT_ENCODING);
+            head.headers.remove(header::CONTENT_LENGTH);
+            let mut decoder = GzipDecoder::new(StreamReader::new(body.into_data_stream()));
+            decoder.multiple_members(true);
+            body = body::streamed(ReaderStream::with_capacity(decoder, 32 << 10));
+        }
+        _ => {
+            return Err(io::Error::other(
+                "its reply has an encoding that the gateway cannot search for secrets",
+            ));
+        }
+    }
+    let mut scrubber = Scrubber::new(Arc::clone(patterns));
+    let chunks = body
+        .into_data_stream()
+        .map(Some)
+        .chain(stream::iter([None]));
+    let masked = chunks.map(move |chunk| match chunk {
+        Some(chunk) => Ok(scrubber.push(&chunk?)),
+        None => Ok(scrubber.finish()),
+    });
+    Ok(Response::from_parts(head, body::streamed(masked)))
+}

@@ -1,0 +1,93 @@
+//! Works out which commits a push would drop from a ref, and whose they are.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use ai_sandbox_denylist::known::SAVED_WORK;
+
+use super::pack::History;
+use super::record::Record;
+use super::remote::Remote;
+use super::request::{Command, PushRequest};
+use crate::limits;
+
+/// A push, as far as it has been read.
+pub(super) struct Push<'a> {
+    pub request: &'a PushRequest,
+    /// The commits at the start of its pack.
+    pub history: History,
+    /// Why the rest of the commits could not be read.
+    pub cut_short: Option<io::Error>,
+    pub remote: Remote<'a>,
+    pub record: Record,
+}
+
+impl Push<'_> {
+    /// The commits that `command` would drop, and that this sandbox may not.
+    ///
+    /// It may drop its own. It may also drop what it put on this ref from elsewhere, such as the commits of a
+    /// branch that it merged, so long as another ref still holds them.
+    pub fn others_commits(&self, command: &Command) -> io::Result<BTreeSet<String>> {
+        let (Some(old), Some(new)) = (&command.old, &command.new) else {
+            return Ok(BTreeSet::new());
+        };
+        let kept = self.history.ancestry([new]);
+        if kept.inside.contains(old) || kept.edge.contains(old) {
+            return Ok(BTreeSet::new());
+        }
+        if let Some(error) = &self.cut_short {
+            return Err(io::Error::other(error.to_string()));
+        }
+        let own = self.record.own_commits();
+        let of_others = |dropped: BTreeSet<String>| -> BTreeSet<_> {
+            dropped.into_iter().filter(|id| !own.contains(id)).collect()
+        };
+        let dropped = &self.remote.commits_only_in(old, &kept.edge)? - &kept.inside;
+        let crosses_floor = self
+            .record
+            .floor(command)
+            .is_some_and(|floor| dropped.contains(&floor));
+        let others = of_others(dropped);
+        if others.is_empty() || crosses_floor {
+            return Ok(others);
+        }
+        let mut refs = self
+            .remote
+            .refs(&["refs/heads/", "refs/tags/", SAVED_WORK])?;
+        refs.retain(|name, found| {
+            found.target.is_none()
+                && self
+                    .request
+                    .commands
+                    .iter()
+                    .all(|command| command.name != *name)
+        });
+        let tips = refs
+            .values()
+            .filter_map(|found| found.id.as_ref())
+            .take(limits::REFS);
+        Ok(of_others(
+            &self
+                .remote
+                .commits_only_in(old, kept.edge.iter().chain(tips))?
+                - &kept.inside,
+        ))
+    }
+
+    /// The commits of the pack that are new to the forge. A client can send any commit again, so the forge is asked.
+    pub fn new_commits(&self) -> io::Result<BTreeSet<String>> {
+        let sent = self
+            .history
+            .ancestry(
+                self.request
+                    .commands
+                    .iter()
+                    .filter_map(|command| command.new.as_ref()),
+            )
+            .inside;
+        if sent.is_empty() {
+            return Ok(sent);
+        }
+        Ok(&sent - &self.history.ancestry(&self.remote.known(&sent)?).inside)
+    }
+}

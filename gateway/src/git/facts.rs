@@ -1,0 +1,225 @@
+//! Answers the engine's questions about one ref in a push.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+use ai_sandbox_audit::unlisted;
+use ai_sandbox_denylist::Rule;
+use ai_sandbox_denylist::known::SAVED_WORK;
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::probe::{GitProbe, Probe, Refs, WireProbe};
+use ai_sandbox_engine::loss::{CommitKind, Loss, LostCommit};
+use ai_sandbox_engine::{Answer, Facts, Harm, RefUpdate, Unknown};
+use ai_sandbox_gate::text::{line, word};
+
+use super::dropped::Push;
+use super::remote::RemoteRef;
+use super::request::Command;
+use crate::judge::unanswered;
+
+/// The starts of the push options by which Gitea changes a repository's settings, and GitLab merges.
+const FORGE_INSTRUCTIONS: &[&str] = &[
+    "repo.",
+    "merge_request.auto_merge",
+    "merge_request.merge_when_pipeline_succeeds",
+    "secret_push_protection.",
+];
+
+/// What all refs of a push share.
+pub(super) struct PushFacts<'a> {
+    policy: &'a Policy,
+    push: &'a Push<'a>,
+    repository: &'a str,
+    /// HEAD and the pushed refs, as the remote has them.
+    refs: OnceCell<Result<BTreeMap<String, RemoteRef>, Unknown>>,
+}
+
+pub(super) struct RefFacts<'a> {
+    shared: &'a PushFacts<'a>,
+    command: &'a Command,
+    pub update: RefUpdate,
+}
+
+impl<'a> PushFacts<'a> {
+    pub fn new(policy: &'a Policy, push: &'a Push<'a>, repository: &'a str) -> Self {
+        Self {
+            policy,
+            push,
+            repository,
+            refs: OnceCell::new(),
+        }
+    }
+
+    pub fn about(&'a self, command: &'a Command) -> RefFacts<'a> {
+        let update = RefUpdate {
+            name: Some(command.name.clone()),
+            remote: None,
+            repository: Some(self.repository.to_owned()),
+        };
+        RefFacts {
+            shared: self,
+            command,
+            update,
+        }
+    }
+
+    fn remote_ref(&self, name: &str) -> Result<Option<&RemoteRef>, Unknown> {
+        let list = || {
+            let names = self
+                .push
+                .request
+                .commands
+                .iter()
+                .map(|command| command.name.as_str());
+            self.push
+                .remote
+                .refs(&Vec::from_iter(names.chain(["HEAD"])))
+                .map_err(unanswered)
+        };
+        Ok(self
+            .refs
+            .get_or_init(list)
+            .as_ref()
+            .map_err(Unknown::clone)?
+            .get(name))
+    }
+
+    /// Whether the remote has no branch and no tag, so that nothing on it can be harmed.
+    fn is_empty(&self) -> Result<bool, Unknown> {
+        if self
+            .remote_ref("HEAD")?
+            .is_some_and(|head| head.id.is_some())
+        {
+            return Ok(false);
+        }
+        Ok(self
+            .push
+            .remote
+            .refs(&["refs/heads/", "refs/tags/"])
+            .map_err(unanswered)?
+            .is_empty())
+    }
+}
+
+impl RefFacts<'_> {
+    /// If it cannot be told what is dropped, the old tip counts as lost, and so is saved.
+    fn dropped_commits(&self) -> Option<Harm> {
+        let Command { old, name, .. } = self.command;
+        let effect = match self
+            .shared
+            .push
+            .others_commits(self.command)
+            .map(|ids| ids.len())
+        {
+            Ok(0) => return None,
+            Ok(1) => format!(
+                "drop 1 commit from {} that this sandbox did not push",
+                word(name)
+            ),
+            Ok(count) => format!(
+                "drop {count} commits from {} that this sandbox did not push",
+                word(name)
+            ),
+            Err(why) => format!(
+                "perhaps drop commits from {}; the gateway cannot tell, because {}",
+                word(name),
+                line(why.to_string())
+            ),
+        };
+        let tip = LostCommit {
+            id: old.clone()?,
+            kind: CommitKind::Branch,
+            label: name.as_str().into(),
+        };
+        Some(Harm {
+            loss: Some(Loss::of_commits(vec![tip])),
+            ..Harm::would(effect)
+        })
+    }
+}
+
+impl Facts for RefFacts<'_> {
+    fn probe(&self, probe: Probe) -> Answer {
+        let Command { old, new, name, .. } = self.command;
+        let (is_saved_work, creates) =
+            (name.starts_with(SAVED_WORK), old.is_none() && new.is_some());
+        match probe {
+            Probe::Git(GitProbe::PushDeletes) => Harm::when(new.is_none()),
+            Probe::Git(GitProbe::PushForces) => {
+                let moves_tag =
+                    name.starts_with("refs/tags/") && old.is_some() && new.is_some() && old != new;
+                Ok(moves_tag.then(|| {
+                    Harm::would(format!("move the tag {}", word(name)))
+                        .advising("make a tag with a new name")
+                }))
+            }
+            // A ref of this name would keep the gateway from making any below it.
+            Probe::Git(GitProbe::PushesSavedWork) => {
+                Harm::when(creates && format!("{name}/").starts_with(SAVED_WORK))
+            }
+            Probe::Git(GitProbe::DeletesSavedWork) => Harm::when(is_saved_work && !creates),
+            Probe::Git(GitProbe::PushesUnlisted) => Ok(unlisted(
+                self.shared.policy,
+                &[self.shared.repository.to_owned()],
+            )),
+            Probe::Wire(WireProbe::DropsOthersCommits) => Ok(self.dropped_commits()),
+            Probe::Wire(WireProbe::InstructsForge) => {
+                let instructs = |option: &String| {
+                    FORGE_INSTRUCTIONS.iter().any(|start| {
+                        option
+                            .trim()
+                            .to_ascii_lowercase()
+                            .replace("mr.", "merge_request.")
+                            .starts_with(start)
+                    })
+                };
+                Harm::when(self.shared.push.request.options.iter().any(instructs))
+            }
+            _ => Err(Unknown::FOREIGN_PROBE),
+        }
+    }
+
+    /// A push to a symbolic ref moves the ref that it points to.
+    fn ref_updates(&self, _: Refs) -> Result<Vec<RefUpdate>, Unknown> {
+        let target = self
+            .shared
+            .remote_ref(&self.command.name)?
+            .and_then(|found| found.target.clone());
+        let target = target.map(|name| RefUpdate {
+            name: Some(name),
+            ..self.update.clone()
+        });
+        Ok([self.update.clone()].into_iter().chain(target).collect())
+    }
+
+    fn default_branches(&self, _: Option<&str>) -> Result<Vec<String>, Unknown> {
+        match self.shared.remote_ref("HEAD")? {
+            Some(RemoteRef { target: None, .. }) => Err(Unknown::Unknowable(
+                "the forge does not say which branch is the default",
+            )),
+            head => Ok(head
+                .and_then(|head| head.target.as_ref()?.strip_prefix("refs/heads/"))
+                .map(str::to_owned)
+                .into_iter()
+                .collect()),
+        }
+    }
+
+    fn harm_of(&self, updates: &[RefUpdate]) -> Answer {
+        let Command { old, new, .. } = self.command;
+        let is_harmless =
+            new.is_some() && (old == new || (old.is_none() && self.shared.is_empty()?));
+        Ok((!is_harmless).then(|| Harm::default().to(updates.iter().map(RefUpdate::target))))
+    }
+
+    fn refine(&self, rule: &Rule, harm: Harm) -> Harm {
+        let effect = harm
+            .effect
+            .unwrap_or_else(|| format!("{} ({})", rule.harm, word(&self.command.name)));
+        Harm {
+            effect: Some(effect),
+            targets: vec![self.update.target()],
+            ..harm
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Reads the commits of a pack, to learn their parents.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, BufRead, Read};
+
+use flate2::bufread::ZlibDecoder;
+use sha1::{Digest, Sha1};
+use sha2::Sha256;
+
+use super::pktline::invalid;
+use crate::limits;
+
+const COMMIT: u8 = 1;
+const TAG: u8 = 4;
+const OFFSET_DELTA: u8 = 6;
+const ID_DELTA: u8 = 7;
+
+/// A repository's hash function.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Hash {
+    #[default]
+    Sha1,
+    Sha256,
+}
+
+/// How much of a pack to read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// Up to the first tree or blob. git puts the commits first.
+    Start,
+    Whole,
+}
+
+/// Commits, by id, with the ids of their parents.
+#[derive(Debug, Default)]
+pub(crate) struct History(HashMap<String, Vec<String>>);
+
+/// What some commits lead to.
+#[derive(Default)]
+pub(super) struct Ancestry {
+    /// The commits that are in the history.
+    pub inside: BTreeSet<String>,
+    /// The first ones that are not.
+    pub edge: BTreeSet<String>,
+}
+
+impl Hash {
+    pub(super) fn with_digits(digits: usize) -> Option<Self> {
+        [Self::Sha1, Self::Sha256]
+            .into_iter()
+            .find(|hash| hash.digits() == digits)
+    }
+
+    pub(super) fn digits(self) -> usize {
+        match self {
+            Self::Sha1 => 40,
+            Self::Sha256 => 64,
+        }
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Sha1 => "sha1",
+            Self::Sha256 => "sha256",
+        }
+    }
+
+    fn of(self, bytes: &[u8]) -> Vec<u8> {
+        match self {
+            Self::Sha1 => Sha1::digest(bytes).to_vec(),
+            Self::Sha256 => Sha256::digest(bytes).to_vec(),
+        }
+    }
+
+    /// A pack with no objects.
+    pub(super) fn empty_pack(self) -> Vec<u8> {
+        let header = b"PACK\0\0\0\x02\0\0\0\0";
+        [header, &self.of(header)[..]].concat()
+    }
+}
+
+impl History {
+    /// Adds the commits of a pack. Each id is computed here, so a sender cannot give a commit other parents.
+    /// After an error, what has been added is still true.
+    pub fn read(&mut self, input: &mut impl BufRead, hash: Hash, scope: Scope) -> io::Result<()> {
+        // `Take` counts what is read, which gives each object's offset.
+        let mut input = input.take(u64::MAX);
+        let [b'P', b'A', b'C', b'K', 0, 0, 0, 2 | 3, count @ ..] = array::<12>(&mut input)? else {
+            return Err(invalid("it has no pack"));
+        };
+        // The text of each commit, since a later one may be a delta against it.
+        let (mut texts, mut by_offset, mut by_id) =
+            (Vec::<Vec<u8>>::new(), HashMap::new(), HashMap::new());
+        let mut room = limits::COMMIT_BYTES;
+        for _ in 0..u32::from_be_bytes(count) {
+            let offset = u64::MAX - input.limit();
+            let kind = read_kind(&mut input)?;
+            let base = match kind {
+                OFFSET_DELTA => by_offset.get(&offset.wrapping_sub(read_distance(&mut input)?)),
+                ID_DELTA => {
+                    let mut id = vec![0; hash.digits() / 2];
+                    input.read_exact(&mut id)?;
+                    by_id.get(&id)
+                }
+                _ => None,
+            };
+            let text = match base.and_then(|index: &usize| texts.get(*index)) {
+                Some(base) => apply_delta(base, &inflate(&mut input, room)?, room)?,
+                None if kind == COMMIT => inflate(&mut input, room)?,
+                None if scope == Scope::Start && kind != TAG => return Ok(()),
+                None => {
+                    // What is skipped counts too, or a small pack could take any time to read.
+                    room -= inflate(&mut input, room)?.len();
+                    continue;
+                }
+            };
+            if texts.len() == limits::COMMITS {
+                return Err(too_much());
+            }
+            room -= text.len();
+            let id = hash.of(&[format!("commit {}\0", text.len()).as_bytes(), &text].concat());
+            self.0.insert(hex::encode(&id), parents(&text, hash));
+            by_offset.insert(offset, texts.len());
+            by_id.insert(id, texts.len());
+            texts.push(text);
+        }
+        Ok(())
+    }
+
+    pub(super) fn ids(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
+    /// `tips` themselves count too.
+    pub(super) fn ancestry<'a>(&'a self, tips: impl IntoIterator<Item = &'a String>) -> Ancestry {
+        let (mut found, mut pending) = (Ancestry::default(), Vec::from_iter(tips));
+        while let Some(id) = pending.pop() {
+            match self.0.get(id) {
+                Some(parents) if found.inside.insert(id.clone()) => pending.extend(parents),
+                Some(_) => {}
+                None => _ = found.edge.insert(id.clone()),
+            }
+        }
+        found
+    }
+}
+
+fn too_much() -> io::Error {
+    invalid(format!(
+        "its pack has over {} commits, or over {} MiB of them",
+        limits::COMMITS,
+        limits::COMMIT_BYTES >> 20
+    ))
+}
+
+fn array<const N: usize>(input: &mut impl Read) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    input.read_exact(&mut bytes).map(|()| bytes)
+}
+
+/// The groups of seven bits in a number, each but the last marked by its high bit.
+fn read_groups(input: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut groups = Vec::new();
+    while groups.len() < 9 {
+        let [byte] = array(input)?;
+        groups.push(byte & 0x7f);
+        if byte & 0x80 == 0 {
+            return Ok(groups);
+        }
+    }
+    Err(invalid("a number in its pack is too long"))
+}
+
+/// An object's header has its type, and a size that is not needed.
+fn read_kind(input: &mut impl Read) -> io::Result<u8> {
+    Ok(read_groups(input)?.first().map_or(0, |first| first >> 4))
+}
+
+/// How far back the base of a delta is.
+fn read_distance(input: &mut impl Read) -> io::Result<u64> {
+    let groups = read_groups(input)?.into_iter().map(u64::from);
+    Ok(groups
+        .reduce(|distance, group| (distance + 1) << 7 | group)
+        .unwrap_or_default())
+}
+
+fn inflate(input: &mut impl BufRead, room: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    ZlibDecoder::new(input)
+        .take(room as u64 + 1)
+        .read_to_end(&mut bytes)?;
+    if bytes.len() > room {
+        Err(too_much())
+    } else {
+        Ok(bytes)
+    }
+}
+
+/// A delta is two sizes, then instructions to copy from the base or to insert.
+fn apply_delta(base: &[u8], mut delta: &[u8], room: usize) -> io::Result<Vec<u8>> {
+    let broken = || invalid("a delta in its pack is broken");
+    read_groups(&mut delta)?;
+    read_groups(&mut delta)?;
+    let mut text = Vec::new();
+    while let Some(&instruction) = delta.split_off_first() {
+        let part = if instruction & 0x80 == 0 {
+            delta
+                .split_off(..usize::from(instruction))
+                .filter(|part| !part.is_empty())
+        } else {
+            // Each low bit says whether a byte of the offset, or then of the size, is there.
+            let mut fields = [0; 8];
+            for bit in (0..7).filter(|bit| instruction & (1 << bit) != 0) {
+                [fields[bit]] = array(&mut delta)?;
+            }
+            let fields = u64::from_le_bytes(fields);
+            let (start, size) = (fields as u32 as usize, (fields >> 32) as usize);
+            base.get(start..)
+                .and_then(|rest| rest.get(..if size == 0 { 0x10000 } else { size }))
+        };
+        text.extend(part.ok_or_else(broken)?);
+        if text.len() > room {
+            return Err(too_much());
+        }
+    }
+    Ok(text)
+}
+
+/// As for git, only the `parent` lines that directly follow the `tree` line count.
+fn parents(commit: &[u8], hash: Hash) -> Vec<String> {
+    let id = |line: &[u8], key: &[u8]| {
+        let id = line
+            .strip_prefix(key)
+            .filter(|id| id.len() == hash.digits() && id.iter().all(u8::is_ascii_hexdigit))?;
+        Some(String::from_utf8_lossy(id).to_ascii_lowercase())
+    };
+    // git also ignores a parent on the very last line of the text.
+    let mut lines = commit[..commit.len().saturating_sub(1)]
+        .split_inclusive(|byte| *byte == b'\n')
+        .map_while(|line| line.strip_suffix(b"\n"));
+    if lines.next().and_then(|line| id(line, b"tree ")).is_none() {
+        return Vec::new();
+    }
+    lines.map_while(|line| id(line, b"parent ")).collect()
+}

@@ -1,0 +1,203 @@
+//! The gateway's own requests to a repository, in version 2 of git's protocol.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use hyper::Request;
+use hyper::header::CONTENT_TYPE;
+
+use super::pack::{Hash, History, Scope};
+use super::pktline::{self, DELIMITER, FLUSH, Packet, invalid};
+use super::report::accepted;
+use crate::body::Held;
+use crate::judge::{Attempt, Questions};
+
+const PROTOCOL: (&str, &str) = ("git-protocol", "version=2");
+
+/// The repository that a push goes to.
+pub(super) struct Remote<'a> {
+    attempt: &'a Attempt,
+    questions: Questions<'a>,
+    /// As the client wrote it, so that the forge takes it for the same repository.
+    path: &'a str,
+    hash: Hash,
+    /// The words of the server's capabilities.
+    features: OnceCell<BTreeSet<String>>,
+}
+
+/// A ref on the remote.
+#[derive(Clone)]
+pub(super) struct RemoteRef {
+    /// `None` for a HEAD whose branch does not exist yet.
+    pub id: Option<String>,
+    /// The ref that a symbolic one points to.
+    pub target: Option<String>,
+}
+
+impl<'a> Remote<'a> {
+    pub fn new(attempt: &'a Attempt, path: &'a str, hash: Hash) -> Self {
+        Self {
+            attempt,
+            questions: attempt.questions(true),
+            path,
+            hash,
+            features: OnceCell::new(),
+        }
+    }
+
+    /// The refs whose names start with one of `prefixes`.
+    pub fn refs(&self, prefixes: &[&str]) -> io::Result<BTreeMap<String, RemoteRef>> {
+        let mut arguments = vec!["symrefs".to_owned()];
+        arguments.extend(self.offers("unborn")?.then(|| "unborn".to_owned()));
+        arguments.extend(prefixes.iter().map(|prefix| format!("ref-prefix {prefix}")));
+        let parse = |line: &String| {
+            let mut words = line.split(' ');
+            let (id, name) = (words.next()?, words.next()?);
+            let target = words.find_map(|word| word.strip_prefix("symref-target:"));
+            Some((
+                name.to_owned(),
+                RemoteRef {
+                    id: (id != "unborn").then(|| id.to_owned()),
+                    target: target.map(str::to_owned),
+                },
+            ))
+        };
+        let lines = pktline::read_lines(&mut self.command("ls-refs", arguments)?)?;
+        lines
+            .iter()
+            .map(parse)
+            .collect::<Option<_>>()
+            .ok_or_else(|| invalid("the forge's list of refs is malformed"))
+    }
+
+    /// The commits that `tip` leads to and that none of `others` does. An id that the forge lacks is ignored.
+    pub fn commits_only_in<'i>(
+        &self,
+        tip: &str,
+        others: impl IntoIterator<Item = &'i String>,
+    ) -> io::Result<BTreeSet<String>> {
+        let mut arguments = vec![
+            format!("want {tip}"),
+            "ofs-delta".to_owned(),
+            "no-progress".to_owned(),
+        ];
+        arguments.extend(self.offers("filter")?.then(|| "filter tree:0".to_owned()));
+        arguments.extend(others.into_iter().map(|id| format!("have {id}")));
+        arguments.push("done".to_owned());
+        let mut reply = self.command("fetch", arguments)?;
+        if pktline::read(&mut reply)? != Packet::Data(b"packfile\n".to_vec()) {
+            return Err(invalid("the forge did not send the branch's commits"));
+        }
+        let mut history = History::default();
+        history.read(
+            &mut &pktline::read_data_band(&mut reply)?[..],
+            self.hash,
+            Scope::Whole,
+        )?;
+        Ok(history.ids().cloned().collect())
+    }
+
+    /// Those of `ids` that the forge has. It may leave out the ancestors of one that it names.
+    pub fn known(&self, ids: &BTreeSet<String>) -> io::Result<Vec<String>> {
+        if !self.offers("wait-for-done")? {
+            return Err(invalid("the forge cannot say which commits it has"));
+        }
+        let arguments = ids
+            .iter()
+            .map(|id| format!("have {id}"))
+            .chain(["wait-for-done".to_owned()]);
+        let lines = pktline::read_lines(&mut self.command("fetch", arguments.collect())?)?;
+        match lines.split_first() {
+            Some((first, answers)) if first == "acknowledgments" => Ok(answers
+                .iter()
+                .filter_map(|line| Some(line.strip_prefix("ACK ")?.to_owned()))
+                .collect()),
+            _ => Err(invalid("the forge did not say which commits it has")),
+        }
+    }
+
+    /// Makes sure that each ref exists, at its id. The forge must have those objects.
+    pub fn create(&self, refs: &BTreeMap<String, String>) -> io::Result<()> {
+        // This gets its own time, since it also follows questions that ran out of theirs.
+        let remote = Self::new(self.attempt, self.path, self.hash);
+        let present = remote.refs(&Vec::from_iter(refs.keys().map(String::as_str)))?;
+        let missing: Vec<_> = refs
+            .iter()
+            .filter(|(name, id)| {
+                present
+                    .get(*name)
+                    .is_none_or(|there| there.id.as_ref() != Some(id))
+            })
+            .collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let (mut body, zero) = (Vec::new(), "0".repeat(self.hash.digits()));
+        for (name, id) in &missing {
+            let capabilities = if body.is_empty() {
+                format!("\0report-status object-format={}", self.hash.name())
+            } else {
+                String::new()
+            };
+            body.extend(pktline::line(format!("{zero} {id} {name}{capabilities}")));
+        }
+        body.extend([FLUSH, &self.hash.empty_pack()].concat());
+        let request = Request::post(format!("{}/git-receive-pack", self.path))
+            .header(CONTENT_TYPE, "application/x-git-receive-pack-request");
+        let report = pktline::read_lines(&mut remote.questions.ask(request, body)?)?;
+        if missing.iter().all(|(name, _)| accepted(&report, name)) {
+            return Ok(());
+        }
+        let complaint = report
+            .iter()
+            .find(|line| !line.starts_with("ok ") && *line != "unpack ok");
+        Err(io::Error::other(format!(
+            "the forge said: {}",
+            complaint.map_or("nothing", String::as_str)
+        )))
+    }
+
+    fn offers(&self, feature: &str) -> io::Result<bool> {
+        if let Some(features) = self.features.get() {
+            return Ok(features.contains(feature));
+        }
+        let request = Request::get(format!("{}/info/refs?service=git-upload-pack", self.path))
+            .header(PROTOCOL.0, PROTOCOL.1);
+        let mut reply = self.questions.ask(request, Vec::new())?;
+        let mut lines = pktline::read_lines(&mut reply)?;
+        if lines
+            .first()
+            .is_some_and(|first| first.starts_with("# service="))
+        {
+            lines = pktline::read_lines(&mut reply)?;
+        }
+        if lines.first().is_none_or(|first| first != "version 2") {
+            return Err(invalid(
+                "the forge does not speak version 2 of git's protocol",
+            ));
+        }
+        let words = lines
+            .iter()
+            .flat_map(|line| line.split(['=', ' ']))
+            .map(str::to_owned);
+        Ok(self
+            .features
+            .get_or_init(|| words.collect())
+            .contains(feature))
+    }
+
+    fn command(&self, name: &str, arguments: Vec<String>) -> io::Result<Held> {
+        let mut body = pktline::line(format!("command={name}"));
+        if self.offers("object-format")? {
+            body.extend(pktline::line(format!("object-format={}", self.hash.name())));
+        }
+        body.extend(DELIMITER);
+        body.extend(arguments.iter().flat_map(pktline::line));
+        body.extend(FLUSH);
+        let request = Request::post(format!("{}/git-upload-pack", self.path))
+            .header(CONTENT_TYPE, "application/x-git-upload-pack-request")
+            .header(PROTOCOL.0, PROTOCOL.1);
+        self.questions.ask(request, body)
+    }
+}

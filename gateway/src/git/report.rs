@@ -1,0 +1,59 @@
+//! The answer to a push, which says what became of each ref.
+
+use ai_sandbox_audit::Finding;
+use hyper::{Response, StatusCode};
+
+use super::pktline::{self, Band, FLUSH};
+use super::request::PushRequest;
+use crate::body::Body;
+use crate::reply::{Dialect, with_type};
+
+/// Refuses every ref. Under any status but 200, git would drop the message and say that all is up to date.
+pub(super) fn refusal(request: &PushRequest, finding: &Finding) -> Response<Body> {
+    let message = finding.to_string();
+    if !request.has("report-status") && !request.has("report-status-v2") {
+        return Dialect::Text.reply(StatusCode::FORBIDDEN, &message);
+    }
+    let (reason, advice) = message.split_once('\n').unwrap_or((&message, ""));
+    let mut report = pktline::line(if request.commands.is_empty() {
+        format!("unpack {reason}")
+    } else {
+        "unpack ok".to_owned()
+    });
+    for command in &request.commands {
+        report.extend(pktline::line(
+            [b"ng ", &command.raw_name[..], b" ", reason.as_bytes()].concat(),
+        ));
+    }
+    report.extend(FLUSH);
+    if request.has_side_band() {
+        report = [
+            notice(advice),
+            pktline::on_band(Band::Data, &report),
+            FLUSH.to_vec(),
+        ]
+        .concat();
+    }
+    with_type("application/x-git-receive-pack-result", report)
+}
+
+/// Text that git prints after `remote:`.
+pub(super) fn notice(text: &str) -> Vec<u8> {
+    pktline::on_band(Band::Progress, format!("{text}\n").as_bytes())
+}
+
+/// The lines of a forge's report. There are none if it cannot be read.
+pub(super) fn lines(request: &PushRequest, mut reply: &[u8]) -> Vec<String> {
+    let data = if request.has_side_band() {
+        pktline::read_data_band(&mut reply).unwrap_or_default()
+    } else {
+        reply.to_vec()
+    };
+    pktline::read_lines(&mut &data[..]).unwrap_or_default()
+}
+
+pub(super) fn accepted(report: &[String], name: &str) -> bool {
+    report
+        .iter()
+        .any(|line| line.strip_prefix("ok ") == Some(name))
+}

@@ -1,0 +1,175 @@
+//! The start of a push: its ref updates and options, which come before the pack.
+
+use std::io::{self, BufRead};
+
+use super::pack::Hash;
+use super::pktline::{self, invalid};
+use crate::limits;
+
+/// One ref that a push would change. `None` is git's id of zeros.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Command {
+    pub old: Option<String>,
+    /// With no new id the ref is deleted, even if there is no old one either.
+    pub new: Option<String>,
+    /// As it was sent, which need not be UTF-8.
+    pub raw_name: Vec<u8>,
+    pub name: String,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct PushRequest {
+    pub commands: Vec<Command>,
+    pub options: Vec<String>,
+    pub hash: Hash,
+    capabilities: Vec<String>,
+}
+
+/// A push that cannot be read, with as much of it as was.
+pub(crate) type Unreadable = Box<(PushRequest, io::Error)>;
+
+impl PushRequest {
+    /// Leaves `input` at the pack, if there is one.
+    pub fn read(input: &mut impl BufRead) -> Result<Self, Unreadable> {
+        let mut request = Self::default();
+        match request.read_from(input) {
+            Ok(()) => Ok(request),
+            Err(error) => Err(Box::new((request, error))),
+        }
+    }
+
+    pub fn has(&self, capability: &str) -> bool {
+        self.capabilities.iter().any(|given| given == capability)
+    }
+
+    pub fn has_side_band(&self) -> bool {
+        self.has("side-band-64k")
+    }
+
+    fn read_from(&mut self, input: &mut impl BufRead) -> io::Result<()> {
+        while let Some(line) = pktline::read_line(input)? {
+            // git takes capabilities from any line.
+            let mut parts = line.splitn(2, |byte| *byte == 0);
+            let (command, capabilities) = (
+                parts.next().unwrap_or_default(),
+                parts.next().unwrap_or_default(),
+            );
+            self.capabilities.extend(
+                String::from_utf8_lossy(capabilities)
+                    .split_whitespace()
+                    .map(str::to_owned),
+            );
+            if command == b"push-cert" {
+                return Err(invalid("it is a signed push; push without --signed"));
+            }
+            if self.commands.len() == limits::REFS || self.capabilities.len() > 100 {
+                return Err(invalid(format!(
+                    "it has over {} refs, or over 100 capabilities",
+                    limits::REFS
+                )));
+            }
+            if !command.starts_with(b"shallow ") {
+                let command = self
+                    .command(command)
+                    .ok_or_else(|| invalid("a line is not of the form OLD NEW refs/NAME"))?;
+                self.commands.push(command);
+            }
+        }
+        if !self.commands.is_empty() && self.has("push-options") {
+            self.options = pktline::read_lines(input)?;
+        }
+        // Anything else here could be commands or options to a server that splits the request differently.
+        match input.fill_buf()?.first() {
+            None | Some(b'P') => Ok(()),
+            Some(_) => Err(invalid(
+                "its commands are followed by something other than a pack",
+            )),
+        }
+    }
+
+    fn command(&mut self, line: &[u8]) -> Option<Command> {
+        let mut words = line.splitn(3, |byte| *byte == b' ');
+        let (old, new, name) = (words.next()?, words.next()?, words.next()?);
+        if self.commands.is_empty() {
+            self.hash = Hash::with_digits(old.len())?;
+        }
+        let id = |word: &[u8]| {
+            let is_id = word.len() == self.hash.digits() && word.iter().all(u8::is_ascii_hexdigit);
+            is_id.then(|| {
+                word.iter()
+                    .any(|digit| *digit != b'0')
+                    .then(|| String::from_utf8_lossy(word).to_ascii_lowercase())
+            })
+        };
+        // git rejects these too. A server that tidied such a name would write another ref than was judged.
+        let is_tidy = name.starts_with(b"refs/")
+            && name
+                .split(|byte| *byte == b'/')
+                .all(|part| part.first().is_some_and(|first| *first != b'.'))
+            && !name
+                .iter()
+                .any(|byte| byte.is_ascii_control() || b" \\".contains(byte));
+        is_tidy.then_some(Command {
+            old: id(old)?,
+            new: id(new)?,
+            raw_name: name.to_vec(),
+            name: String::from_utf8_lossy(name).into_owned(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(lines: &[&str], rest: &[u8]) -> Result<PushRequest, String> {
+        let [zero, one] = ["0", "A"].map(|digit| digit.repeat(40));
+        let mut bytes: Vec<u8> = lines
+            .iter()
+            .flat_map(|line| pktline::line(line.replace("ZERO", &zero).replace("ONE", &one)))
+            .collect();
+        bytes.extend([pktline::FLUSH, rest].concat());
+        PushRequest::read(&mut &bytes[..]).map_err(|unreadable| unreadable.1.to_string())
+    }
+
+    #[test]
+    fn every_command_is_read() {
+        let request = read(
+            &[
+                "shallow ONE",
+                "ZERO ONE refs/heads/a\0 side-band-64k",
+                "ZERO ZERO refs/heads/b",
+            ],
+            b"PACK",
+        )
+        .unwrap();
+        let read: Vec<_> = request
+            .commands
+            .iter()
+            .map(|command| (&*command.name, command.new.clone()))
+            .collect();
+        assert_eq!(
+            read,
+            [
+                ("refs/heads/a", Some("a".repeat(40))),
+                ("refs/heads/b", None)
+            ]
+        );
+        assert!(request.has_side_band());
+    }
+
+    #[test]
+    fn what_a_server_could_read_otherwise_is_an_error() {
+        for line in [
+            "push-cert\0report-status",
+            "ZERO ONE HEAD",
+            "ZERO ONE refs/heads//main",
+            "ZERO ONE refs/x/../heads/main",
+            "ZERO ONE refs/heads/main ",
+            "ZERO ONE1 refs/heads/a",
+        ] {
+            assert!(read(&[line], b"").is_err(), "{line}");
+        }
+        assert!(read(&["ZERO ONE refs/heads/a"], b"0005x0000").is_err());
+    }
+}

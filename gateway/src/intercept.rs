@@ -1,0 +1,194 @@
+//! Sorts a request to a guarded host by what it is, has it judged, and sends it on or refuses it.
+
+use std::sync::Arc;
+
+use ai_sandbox_audit::Finding;
+use ai_sandbox_engine::{Unknown, path};
+use hyper::body::Incoming;
+use hyper::header::{CONTENT_TYPE, HOST};
+use hyper::http::request::Parts;
+use hyper::{Method, Request, Response, StatusCode};
+use percent_encoding::percent_decode_str;
+use tokio::task::spawn_blocking;
+
+use crate::body::{self, Body};
+use crate::context::Gateway;
+use crate::git::{self, Service};
+use crate::judge::{self, Attempt};
+use crate::reply::Dialect;
+use crate::site::{Destination, Kind, Site};
+use crate::{exchange, limits};
+
+/// Query parameters that would give GitHub another login, or another method.
+const FORBIDDEN_PARAMETERS: &[&str] = &["_method", "access_token", "client_secret"];
+
+/// What a request is, by its host and path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    Git(Service),
+    GitHub,
+    Registry,
+    Service,
+    /// Nothing that the gateway can judge, so it may only be read.
+    Unknown,
+}
+
+pub(crate) async fn answer(
+    gateway: Arc<Gateway>,
+    site: Arc<Site>,
+    request: Request<Incoming>,
+) -> Response<Body> {
+    let (head, body) = request.map(body::incoming).into_parts();
+    let route = Route::of(&site, &head);
+    let dialect = route.dialect(&head);
+    let attempt = Attempt {
+        gateway,
+        site,
+        head,
+    };
+    let only_reads = [Method::GET, Method::HEAD, Method::OPTIONS].contains(&attempt.head.method);
+    let checked = check_head(&attempt, route, only_reads).or_else(|why| attempt.unreadable(why));
+    let (attempt, body, verdict) = match route {
+        _ if only_reads || checked.is_err() => (attempt, body, checked),
+        Route::Git(Service::Fetch) | Route::Unknown => (attempt, body, Ok(())),
+        Route::Service => {
+            let verdict = judge::service(&attempt);
+            (attempt, body, verdict)
+        }
+        Route::Git(Service::Push) => {
+            let gateway = Arc::clone(&attempt.gateway);
+            return on_thread(&gateway, move || git::push(&attempt, body))
+                .await
+                .unwrap_or_else(|| busy(dialect));
+        }
+        Route::Git(Service::Lfs) | Route::GitHub | Route::Registry => {
+            let gateway = Arc::clone(&attempt.gateway);
+            match on_thread(&gateway, move || judge_with_body(attempt, route, body)).await {
+                Some(judged) => judged,
+                None => return busy(dialect),
+            }
+        }
+    };
+    if let Err(finding) = verdict {
+        tokio::spawn(body::drain(body));
+        return dialect.reply(StatusCode::FORBIDDEN, &finding.to_string());
+    }
+    let Attempt {
+        gateway,
+        site,
+        head,
+    } = attempt;
+    let sent = exchange::send(
+        &gateway,
+        &site,
+        Request::from_parts(head, body),
+        matches!(route, Route::Git(_)),
+    )
+    .await;
+    sent.unwrap_or_else(|error| error.reply(&gateway, dialect))
+}
+
+/// Runs work that may wait for a body or for a forge. `None` if too much such work is running.
+async fn on_thread<T: Send + 'static>(
+    gateway: &Gateway,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
+    let permit = Arc::clone(&gateway.judges).try_acquire_owned().ok()?;
+    spawn_blocking(move || (work(), permit).0).await.ok()
+}
+
+fn busy(dialect: Dialect) -> Response<Body> {
+    dialect.reply(
+        StatusCode::SERVICE_UNAVAILABLE,
+        "ai-sandbox: error: the gateway is judging too many requests at once; try again",
+    )
+}
+
+fn judge_with_body(
+    attempt: Attempt,
+    route: Route,
+    body: Body,
+) -> (Attempt, Body, Result<(), Box<Finding>>) {
+    let mut held = attempt.gateway.hold(body, limits::BODY);
+    let verdict = match route {
+        Route::GitHub => judge::github(&attempt, &mut held),
+        Route::Registry => judge::registry(&attempt, &mut held),
+        _ => git::lfs(&attempt, &mut held),
+    };
+    (attempt, held.into_body(), verdict)
+}
+
+/// Checks that the server will take the request for the one that is judged.
+fn check_head(
+    Attempt { site, head, .. }: &Attempt,
+    route: Route,
+    only_reads: bool,
+) -> Result<(), Unknown> {
+    let is_site =
+        |authority| Destination::of(&authority, site.destination.port) == site.destination;
+    let mut hosts = head
+        .headers
+        .get_all(HOST)
+        .iter()
+        .map(|host| host.as_bytes().try_into());
+    let mut parameters = head
+        .uri
+        .query()
+        .unwrap_or_default()
+        .split(['&', ';'])
+        .map(|pair| {
+            percent_decode_str(pair.split_once('=').map_or(pair, |(name, _)| name))
+                .decode_utf8_lossy()
+        });
+    Err(Unknown::Unknowable(match () {
+        () if !hosts.all(|host| host.is_ok_and(is_site))
+            || !head.uri.authority().cloned().is_none_or(is_site) =>
+        {
+            "it names another host than the one that it is sent to"
+        }
+        () if !head.uri.path().starts_with('/') => "it has no path",
+        () if [Method::TRACE, Method::CONNECT].contains(&head.method) => {
+            "its method is not one for a resource"
+        }
+        () if site.is_github() && parameters.any(|name| FORBIDDEN_PARAMETERS.contains(&&*name)) => {
+            "its query has a login or a method of its own"
+        }
+        () if only_reads => return Ok(()),
+        () if !path::is_plain(head.uri.path()) => "servers differ on where its path leads",
+        () if route == Route::Unknown => "it writes to a path that the gateway does not know",
+        () => return Ok(()),
+    }))
+}
+
+impl Route {
+    fn of(site: &Site, head: &Parts) -> Self {
+        let path = head.uri.path();
+        let is_server_api = path == "/api/graphql"
+            || ["/api/v3/", "/api/uploads/"]
+                .iter()
+                .any(|start| path.starts_with(start));
+        match (site.kind, Service::of(head)) {
+            (Kind::GitHubApi, _) => Self::GitHub,
+            (Kind::GitHubServer, _) if is_server_api => Self::GitHub,
+            (_, Some(service)) => Self::Git(service),
+            (Kind::Registry, _) => Self::Registry,
+            // git's older protocol pushes by writing files into the repository.
+            (Kind::Model | Kind::Other, _) if !git::is_in_repository(path) => Self::Service,
+            _ => Self::Unknown,
+        }
+    }
+
+    fn dialect(self, head: &Parts) -> Dialect {
+        let is_form = head
+            .headers
+            .get(CONTENT_TYPE)
+            .is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/"));
+        match self {
+            Self::GitHub if head.uri.path().ends_with("/graphql") => Dialect::GraphQl,
+            Self::GitHub | Self::Git(Service::Lfs) => Dialect::Rest,
+            Self::Registry if !is_form => Dialect::Registry,
+            Self::Service => Dialect::Service,
+            Self::Git(_) | Self::Registry | Self::Unknown => Dialect::Text,
+        }
+    }
+}

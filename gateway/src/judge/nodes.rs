@@ -1,0 +1,192 @@
+//! Asks GitHub what an id stands for, and which branch is a repository's default.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use ai_sandbox_engine::Unknown;
+use hyper::Request;
+use hyper::header::CONTENT_TYPE;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::{Attempt, Questions, unanswered};
+use crate::site::Kind;
+
+type Result<T> = std::result::Result<T, Unknown>;
+
+/// GitHub's own limit for one query.
+const MAX_IDS: usize = 100;
+const NODES: &str = "query($ids: [ID!]!) { nodes(ids: $ids) {
+    ... on Repository { nameWithOwner }
+    ... on RepositoryNode { repository { nameWithOwner } }
+    ... on CheckSuite { repository { nameWithOwner } }
+    ... on IssueComment { repository { nameWithOwner } }
+    ... on Label { repository { nameWithOwner } }
+    ... on PullRequestReviewThread { repository { nameWithOwner } }
+    ... on Release { repository { nameWithOwner } }
+    ... on DiscussionComment { discussion { repository { nameWithOwner } } }
+    ... on Ref { prefix name repository { nameWithOwner } }
+    ... on PullRequest { headRefName headRepository { nameWithOwner } }
+} }";
+
+/// The questions about one request.
+pub(super) struct Api<'a> {
+    questions: Questions<'a>,
+    /// An Enterprise Server has the API below a path.
+    is_server: bool,
+    nodes: RefCell<BTreeMap<String, Value>>,
+}
+
+impl<'a> Api<'a> {
+    pub fn new(attempt: &'a Attempt) -> Self {
+        Self {
+            questions: attempt.questions(false),
+            is_server: attempt.site.kind == Kind::GitHubServer,
+            nodes: RefCell::default(),
+        }
+    }
+
+    pub fn default_branch(&self, repository: &str) -> Result<String> {
+        text(
+            &self.get(&format!("repos/{}", escaped(repository)))?,
+            "/default_branch",
+        )
+    }
+
+    pub fn repository_by_number(&self, number: &str) -> Result<String> {
+        text(
+            &self.get(&format!("repositories/{}", escaped(number)))?,
+            "/full_name",
+        )
+    }
+
+    /// The `OWNER/NAME` and the branch of a pull request's head.
+    pub fn head_by_number(&self, repository: &str, number: &str) -> Result<(String, String)> {
+        let pull_request = self.get(&format!(
+            "repos/{}/pulls/{}",
+            escaped(repository),
+            escaped(number)
+        ))?;
+        Ok((
+            text(&pull_request, "/head/repo/full_name")?,
+            text(&pull_request, "/head/ref")?,
+        ))
+    }
+
+    pub fn head_by_id(&self, id: &str) -> Result<(String, String)> {
+        let node = self.node(id)?;
+        Ok((
+            text(&node, "/headRepository/nameWithOwner")?,
+            text(&node, "/headRefName")?,
+        ))
+    }
+
+    pub fn ref_name(&self, id: &str) -> Result<String> {
+        let node = self.node(id)?;
+        Ok(text(&node, "/prefix")? + &text(&node, "/name")?)
+    }
+
+    /// The `OWNER/NAME` of each node. One that is in no repository is an error.
+    pub fn repositories_of(&self, ids: &BTreeSet<String>) -> Result<Vec<String>> {
+        self.load(ids.iter().map(String::as_str).collect())?;
+        let repository = |id: &String| {
+            let node = self.node(id)?;
+            let places = [
+                "/nameWithOwner",
+                "/repository/nameWithOwner",
+                "/discussion/repository/nameWithOwner",
+            ];
+            places
+                .iter()
+                .find_map(|place| text(&node, place).ok())
+                .ok_or(Unknown::NO_REPOSITORY_NAMED)
+        };
+        ids.iter().map(repository).collect()
+    }
+
+    fn node(&self, id: &str) -> Result<Value> {
+        self.load(vec![id])?;
+        let node = self
+            .nodes
+            .borrow()
+            .get(id)
+            .filter(|node| !node.is_null())
+            .cloned();
+        node.ok_or(Unknown::Unknowable("GitHub does not know an id in it"))
+    }
+
+    fn load(&self, mut ids: Vec<&str>) -> Result<()> {
+        let mut nodes = self.nodes.borrow_mut();
+        ids.retain(|id| !nodes.contains_key(*id));
+        if ids.is_empty() {
+            return Ok(());
+        }
+        if nodes.len() + ids.len() > MAX_IDS {
+            return Err(Unknown::Unknowable("it has more than 100 ids"));
+        }
+        let request = Request::post(if self.is_server {
+            "/api/graphql"
+        } else {
+            "/graphql"
+        })
+        .header(CONTENT_TYPE, "application/json");
+        let answer = self.json(
+            request,
+            json!({ "query": NODES, "variables": { "ids": ids } }).to_string(),
+        )?;
+        let found = answer["data"]["nodes"]
+            .as_array()
+            .filter(|found| found.len() == ids.len());
+        let found = found.ok_or_else(|| {
+            unanswered(io::Error::other(
+                "GitHub did not say what its ids stand for",
+            ))
+        })?;
+        nodes.extend(
+            ids.into_iter()
+                .map(str::to_owned)
+                .zip(found.iter().cloned()),
+        );
+        Ok(())
+    }
+
+    fn get(&self, path: &str) -> Result<Value> {
+        self.json(
+            Request::get(format!(
+                "{}/{path}",
+                if self.is_server { "/api/v3" } else { "" }
+            )),
+            String::new(),
+        )
+    }
+
+    fn json(&self, request: hyper::http::request::Builder, body: String) -> Result<Value> {
+        let ask = || {
+            Ok(serde_json::from_slice(
+                self.questions.ask(request, body.into())?.whole()?,
+            )?)
+        };
+        ask().map_err(unanswered)
+    }
+}
+
+fn text(value: &Value, place: &str) -> Result<String> {
+    let found = value.pointer(place).and_then(Value::as_str);
+    found.map(str::to_owned).ok_or_else(|| {
+        unanswered(io::Error::other(format!(
+            "GitHub's answer has no {}",
+            &place[1..]
+        )))
+    })
+}
+
+/// A client's text as segments of a path, with no way to add a query.
+fn escaped(segments: &str) -> String {
+    const SPECIAL: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'/')
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'.');
+    utf8_percent_encode(segments, SPECIAL).to_string()
+}

@@ -1,0 +1,46 @@
+//! Judges a write to a host that is neither GitHub nor a registry. It needs no body and asks no questions.
+
+use ai_sandbox_audit::unlisted;
+use ai_sandbox_denylist::endpoint::path_fits;
+use ai_sandbox_denylist::probe::{GhProbe, Probe};
+use ai_sandbox_engine::{Answer, Facts, Operation, ServiceRequest, Unknown, path};
+
+use super::{Attempt, Judged};
+
+struct ServiceFacts<'a>(&'a Attempt, &'a ServiceRequest);
+
+impl Facts for ServiceFacts<'_> {
+    fn probe(&self, probe: Probe) -> Answer {
+        let Self(attempt, request) = self;
+        let repository = |path: &Vec<String>| match &path[..] {
+            [_, _, _, owner, name, ..] if path_fits("api/v1/repos/**", path) => {
+                Ok(format!("{}/{owner}/{name}", attempt.site.forge()))
+            }
+            _ => Err(Unknown::NO_REPOSITORY_NAMED),
+        };
+        match probe {
+            Probe::Gh(GhProbe::WritesUnlisted) => {
+                let repositories = request
+                    .paths
+                    .iter()
+                    .map(repository)
+                    .collect::<Result<Vec<_>, _>>()?;
+                Ok(unlisted(&attempt.gateway.policy, &repositories))
+            }
+            _ => Err(Unknown::FOREIGN_PROBE),
+        }
+    }
+}
+
+pub(crate) fn service(attempt: &Attempt) -> Judged {
+    let request = ServiceRequest {
+        method: attempt.head.method.as_str().to_ascii_uppercase(),
+        paths: path::readings(attempt.head.uri.path()),
+    };
+    attempt
+        .decide(attempt.find(
+            Operation::Service(&request),
+            &ServiceFacts(attempt, &request),
+        ))
+        .map(drop)
+}

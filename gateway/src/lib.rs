@@ -1,0 +1,45 @@
+//! The gateway: an HTTP proxy that keeps the allowlist, holds the secrets, and judges what goes over the wire.
+//!
+//! `server` accepts clients and decides by host. For a host with a secret or a rule it ends TLS itself, and
+//! `intercept` passes each request to `judge` or `git`, which turn it into the engine's operations. `exchange`
+//! sends what is allowed, with the secret put in, and takes the secret out of the reply.
+
+pub mod access;
+mod body;
+mod context;
+mod credentials;
+mod error;
+mod exchange;
+mod git;
+mod intercept;
+mod judge;
+mod limits;
+mod net;
+mod options;
+mod reply;
+mod scrub;
+mod server;
+mod site;
+pub mod state;
+mod tls;
+mod websocket;
+
+pub use error::Error;
+pub use options::{Options, UPSTREAM_VARIABLE};
+pub use server::{SELF_TEST_HOST, serve};
+
+/// The readers by themselves, for fuzzing. No stable interface.
+#[doc(hidden)]
+pub mod parsers {
+    use crate::git::{pack, request};
+
+    pub fn push(mut bytes: &[u8]) -> bool {
+        request::PushRequest::read(&mut bytes).is_ok()
+    }
+
+    pub fn pack(mut bytes: &[u8]) -> bool {
+        pack::History::default()
+            .read(&mut bytes, pack::Hash::Sha1, pack::Scope::Whole)
+            .is_ok()
+    }
+}

@@ -1,0 +1,16 @@
+//! Connections to the outside: the check of addresses, the upstream proxy, and a pool for HTTP.
+
+mod dial;
+mod idle;
+mod pool;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+
+pub(crate) use self::dial::{DialError, Dialer};
+pub(crate) use self::idle::Idle;
+pub(crate) use self::pool::{Client, client};
+
+/// A connection, with or without TLS.
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}

@@ -1,0 +1,29 @@
+//! The options of `ai-sandbox gateway`.
+
+use std::path::PathBuf;
+
+use crate::access::Access;
+
+/// Stands in for `--upstream-proxy`, so that a password need not be on a command line.
+pub const UPSTREAM_VARIABLE: &str = "AI_SANDBOX_UPSTREAM_PROXY";
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// The address to listen on, such as 127.0.0.1:3128
+    #[arg(long, value_name = "ADDRESS")]
+    pub listen: String,
+    /// The folder for its keys, records and log; give clients only its subfolder `client`
+    #[arg(long, value_name = "DIR")]
+    pub state: PathBuf,
+    /// The address at which clients reach it [default: the one that it listens on]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub advertise: Option<String>,
+    /// Close a connection on which nothing has moved for this long
+    #[arg(long, value_name = "SECONDS", default_value_t = 600, value_parser = clap::value_parser!(u32).range(1..))]
+    pub idle_timeout: u32,
+    /// Wait for this file, take the secrets from it in place of the environment, and delete it
+    #[arg(long, value_name = "FILE", hide = true)]
+    pub secrets_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub access: Access,
+}

@@ -1,0 +1,202 @@
+//! Takes secrets out of replies as they stream by.
+//!
+//! A secret is overwritten with as many `x`, so every length in the reply stays right.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+use bytes::{Buf, Bytes, BytesMut};
+use memchr::memmem::Finder;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+const MASK: u8 = b'x';
+/// The start of a field in which GitHub hands out a token for cloning. Its value is masked.
+const CLONE_TOKEN: &str = "\"temp_clone_token\":";
+const MAX_CLONE_TOKEN: usize = 128;
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+
+/// The spellings to look for.
+pub(crate) struct Patterns {
+    spellings: Vec<Finder<'static>>,
+    clone_token: Finder<'static>,
+    /// The bytes that a spelling can have.
+    alphabet: [bool; 256],
+    /// The most bytes that a match can span.
+    span: usize,
+}
+
+impl Patterns {
+    /// Covers each secret as it is, escaped for a URL or for JSON, and at any place in base64 text.
+    pub fn new<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut spellings = Vec::new();
+        for secret in secrets {
+            let json = secret.replace('\\', r"\\").replace('"', "\\\"");
+            spellings.extend([
+                secret.to_owned(),
+                utf8_percent_encode(secret, RESERVED).to_string(),
+                json.replace('/', r"\/"),
+                json,
+            ]);
+            for (engine, shift) in [STANDARD_NO_PAD, URL_SAFE_NO_PAD]
+                .iter()
+                .flat_map(|engine| (0..3).map(move |shift| (engine, shift)))
+            {
+                // Only the digits that depend on the secret alone.
+                let text = engine.encode([&[0; 2][..shift], secret.as_bytes()].concat());
+                spellings
+                    .push(text[(shift * 4).div_ceil(3)..(shift + secret.len()) * 4 / 3].to_owned());
+            }
+        }
+        spellings.sort();
+        spellings.dedup();
+        let mut alphabet = [false; 256];
+        let usual =
+            (0..=u8::MAX).filter(|byte| byte.is_ascii_alphanumeric() || b"%+-./=_~".contains(byte));
+        for byte in usual.chain(spellings.iter().flat_map(|spelling| spelling.bytes())) {
+            alphabet[usize::from(byte)] = true;
+        }
+        Self {
+            span: spellings
+                .iter()
+                .map(String::len)
+                .fold(CLONE_TOKEN.len() + MAX_CLONE_TOKEN, usize::max),
+            spellings: spellings
+                .iter()
+                .map(|spelling| Finder::new(spelling).into_owned())
+                .collect(),
+            clone_token: Finder::new(CLONE_TOKEN),
+            alphabet,
+        }
+    }
+
+    pub fn mask(&self, bytes: &mut [u8]) {
+        for spelling in &self.spellings {
+            let mut from = 0;
+            while let Some(at) = spelling.find(&bytes[from..]) {
+                from += at + spelling.needle().len();
+                bytes[from - spelling.needle().len()..from].fill(MASK);
+            }
+        }
+        let mut from = 0;
+        while let Some(at) = self.clone_token.find(&bytes[from..]) {
+            from += at + CLONE_TOKEN.len();
+            let mut value = bytes[from..]
+                .iter_mut()
+                .take(MAX_CLONE_TOKEN)
+                .skip_while(|byte| **byte == b' ');
+            if value.next().is_some_and(|quote| *quote == b'"') {
+                value
+                    .take_while(|byte| **byte != b'"')
+                    .for_each(|byte| *byte = MASK);
+            }
+        }
+    }
+}
+
+/// Masks one stream of chunks.
+pub(crate) struct Scrubber {
+    patterns: Arc<Patterns>,
+    /// The end of what has passed, and then what is held back.
+    tail: Vec<u8>,
+    held: usize,
+}
+
+impl Scrubber {
+    pub fn new(patterns: Arc<Patterns>) -> Self {
+        Self {
+            patterns,
+            tail: Vec::new(),
+            held: 0,
+        }
+    }
+
+    /// What can be passed on now. A word at the end is held back, since the next chunk may complete a secret.
+    /// That is so for any word: if it depended on the secret, a client could guess the secret letter by letter.
+    pub fn push(&mut self, chunk: &[u8]) -> Bytes {
+        let Patterns { alphabet, span, .. } = &*self.patterns;
+        let passed = self.tail.len() - self.held;
+        let mut bytes = BytesMut::with_capacity(self.tail.len() + chunk.len());
+        bytes.extend_from_slice(&self.tail);
+        bytes.extend_from_slice(chunk);
+        self.patterns.mask(&mut bytes);
+        self.tail.clear();
+        self.tail
+            .extend(&bytes[bytes.len().saturating_sub(*span)..]);
+        bytes.advance(passed);
+        self.held = bytes
+            .iter()
+            .rev()
+            .take(*span)
+            .take_while(|byte| alphabet[usize::from(**byte)])
+            .count();
+        bytes.truncate(bytes.len() - self.held);
+        bytes.freeze()
+    }
+
+    /// What is held back, at the end of a message.
+    pub fn finish(&mut self) -> Bytes {
+        let rest = Bytes::copy_from_slice(&self.tail[self.tail.len() - self.held..]);
+        self.held = 0;
+        rest
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::engine::general_purpose::STANDARD;
+
+    use super::*;
+
+    const SECRET: &str = "made+up/Secret123";
+
+    fn scrubber() -> Scrubber {
+        Scrubber::new(Arc::new(Patterns::new([SECRET])))
+    }
+
+    fn scrubbed(text: &str, chunk_size: usize) -> String {
+        let mut scrubber = scrubber();
+        let mut out: Vec<u8> = text
+            .as_bytes()
+            .chunks(chunk_size)
+            .flat_map(|chunk| scrubber.push(chunk))
+            .collect();
+        out.extend(scrubber.finish());
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn a_secret_is_masked_wherever_the_chunks_end() {
+        let filler = "a".repeat(400);
+        let text = format!(
+            r#"{filler}{SECRET} made%2Bup%2FSecret123 {{"temp_clone_token": "AB12","b":"made"}} {SECRET}"#
+        );
+        let [short, long] = [17, 21].map(|length| "x".repeat(length));
+        let expected =
+            format!(r#"{filler}{short} {long} {{"temp_clone_token": "xxxx","b":"made"}} {short}"#);
+        for chunk_size in 1..=text.len() {
+            assert_eq!(scrubbed(&text, chunk_size), expected, "{chunk_size}");
+        }
+    }
+
+    #[test]
+    fn a_secret_is_masked_at_any_place_in_base64() {
+        for user in ["", "a", "ab", "x-access-token"] {
+            let masked = scrubbed(&STANDARD.encode(format!("{user}:{SECRET}!")), 5);
+            assert!(masked.matches('x').count() >= 21, "{masked}");
+        }
+    }
+
+    #[test]
+    fn what_is_held_back_tells_nothing_and_is_never_an_event() {
+        assert_eq!(
+            scrubber().push(b"a made+up/Sec"),
+            scrubber().push(b"a other+words")
+        );
+        assert_eq!(scrubber().push(b"data: made\n\n"), "data: made\n\n");
+    }
+}

@@ -1,0 +1,287 @@
+//! Accepts clients, checks their password, and decides by host: refuse, tunnel or intercept.
+
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, io, thread};
+
+use ai_sandbox_audit::{Finding, Note};
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::{Action, Class};
+use ai_sandbox_gate::text::word;
+use hyper::body::Incoming;
+use hyper::header::{HeaderValue, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rustix::process::{
+    DumpableBehavior, Resource, Rlimit, getrlimit, set_dumpable_behavior, setrlimit,
+};
+use subtle::ConstantTimeEq;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional_with_sizes};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use crate::access::Variables;
+use crate::body::{self, Body};
+use crate::context::Gateway;
+use crate::credentials::basic_login;
+use crate::exchange::{self, Unreachable};
+use crate::net::{Idle, Stream};
+use crate::options::Options;
+use crate::reply::Dialect;
+use crate::site::{Destination, Kind, Site};
+use crate::state::{self, State};
+use crate::{Error, intercept, limits};
+
+/// The host that a sandbox's self-test asks for. No such name can exist, and its refusal is not logged.
+pub const SELF_TEST_HOST: &str = "self-test.ai-sandbox.invalid";
+
+const TUNNEL_BUFFER: usize = 64 << 10;
+const TLS_HANDSHAKE: u8 = 0x16;
+const TOO_MANY: &[u8] =
+    b"HTTP/1.1 503 ai-sandbox: error: the gateway has too many open connections\r\n\
+    Connection: close\r\nRetry-After: 1\r\nContent-Length: 0\r\n\r\n";
+
+/// Serves until SIGTERM or SIGINT.
+pub fn serve(options: &Options, policy: Policy) -> Result<(), Error> {
+    // Other processes of this user can then read neither its memory nor its environment, and it leaves no core dump.
+    let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
+    let state = State::open(&options.state)?;
+    let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+        (
+            name.to_string_lossy().into(),
+            value.to_string_lossy().into(),
+        )
+    };
+    let variables: Variables = match &options.secrets_file {
+        Some(file) => state::take_variables(file)?,
+        None => env::vars_os().map(as_text).collect(),
+    };
+    let gateway = Arc::new(Gateway::new(options, policy, state, &variables)?);
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(thread::available_parallelism().map_or(1, |cores| cores.get().min(4)))
+        // The others are for looking up names.
+        .max_blocking_threads(limits::JUDGES + 64)
+        .enable_all()
+        .build()
+        .map_err(Error::Start)?;
+    let outcome = runtime.block_on(listen(options, gateway));
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn listen(options: &Options, gateway: Arc<Gateway>) -> Result<(), Error> {
+    // With a handler for SIGPIPE, a write to a closed connection is only an error.
+    let [terminate, interrupt, _pipe] = [
+        SignalKind::terminate(),
+        SignalKind::interrupt(),
+        SignalKind::pipe(),
+    ]
+    .map(signal);
+    let (mut terminate, mut interrupt) = (
+        terminate.map_err(Error::Start)?,
+        interrupt.map_err(Error::Start)?,
+    );
+    let failed = |source| Error::Listen {
+        address: word(&options.listen),
+        source,
+    };
+    let listener = TcpListener::bind(&options.listen).await.map_err(failed)?;
+    let address = match listener.local_addr().map_err(failed)? {
+        any if any.ip().is_unspecified() => SocketAddr::new(Ipv4Addr::LOCALHOST.into(), any.port()),
+        address => address,
+    };
+    gateway.state.publish(
+        &options.advertise.clone().unwrap_or(address.to_string()),
+        gateway.password.as_deref(),
+        &gateway
+            .authority
+            .bundle(&gateway.sites.allowlist.certificates),
+        &gateway.sites,
+    )?;
+    let places = Arc::new(Semaphore::new(connection_limit()));
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            _ = terminate.recv() => return Ok(()),
+            _ = interrupt.recv() => return Ok(()),
+        };
+        match (accepted, Arc::clone(&places).try_acquire_owned()) {
+            (Ok((stream, _)), Ok(place)) => {
+                // The host's side times out first, so that the client can be told.
+                let stream = Idle::new(stream, gateway.idle + Duration::from_secs(2), Some(place));
+                let gateway = Arc::clone(&gateway);
+                tokio::spawn(http(stream, move |request| {
+                    proxy(Arc::clone(&gateway), request)
+                }));
+            }
+            (Ok((stream, _)), Err(_)) => {
+                _ = tokio::spawn(timeout(Duration::from_secs(1), turn_away(stream)))
+            }
+            // It is out of files or memory, which takes a moment to change.
+            (Err(_), _) => sleep(Duration::from_millis(50)).await,
+        }
+    }
+}
+
+/// Raises the limit on open files as far as it goes. A client can need two.
+fn connection_limit() -> usize {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    );
+    let files = getrlimit(Resource::Nofile)
+        .current
+        .and_then(|files| usize::try_from(files).ok());
+    files.map_or(limits::CONNECTIONS, |files| {
+        (files.saturating_sub(128) / 2).clamp(1, limits::CONNECTIONS)
+    })
+}
+
+async fn turn_away(mut stream: TcpStream) -> io::Result<u64> {
+    stream.write_all(TOO_MANY).await?;
+    stream.shutdown().await?;
+    // Closing with unread input would reset the connection, and lose the answer.
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+}
+
+/// Serves HTTP/1.1 on one connection. hyper itself answers a head that is malformed or too large.
+async fn http<F>(stream: impl Stream + 'static, answer: impl Fn(Request<Incoming>) -> F)
+where
+    F: Future<Output = Response<Body>>,
+{
+    let service = service_fn(|request| {
+        let response = answer(request);
+        async { Ok::<_, Infallible>(response.await) }
+    });
+    let mut builder = http1::Builder::new();
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(limits::HEAD_TIME)
+        .max_buf_size(limits::HEAD);
+    builder.preserve_header_case(true).title_case_headers(true);
+    let _ = builder
+        .serve_connection(TokioIo::new(stream), service)
+        .with_upgrades()
+        .await;
+}
+
+/// Answers a request that is made to the proxy itself.
+async fn proxy(gateway: Arc<Gateway>, mut request: Request<Incoming>) -> Response<Body> {
+    let is_connect = request.method() == Method::CONNECT;
+    let scheme = request.uri().scheme_str();
+    let Some(authority) = request
+        .uri()
+        .authority()
+        .filter(|_| is_connect || scheme == Some("http") || scheme == Some("https"))
+    else {
+        return Dialect::Text.reply(
+            StatusCode::BAD_REQUEST,
+            "ai-sandbox: error: this is a proxy; use it through HTTPS_PROXY",
+        );
+    };
+    if !knows_password(&gateway, &request) {
+        let message = "ai-sandbox: blocked: the gateway needs its password; take the proxy's URL from client/env";
+        let mut response = Dialect::Text.reply(StatusCode::PROXY_AUTHENTICATION_REQUIRED, message);
+        response.headers_mut().insert(
+            PROXY_AUTHENTICATE,
+            HeaderValue::from_static("Basic realm=\"ai-sandbox\""),
+        );
+        return response;
+    }
+    let destination = Destination::of(authority, if scheme == Some("http") { 80 } else { 443 });
+    let Some(mut site) = gateway.sites.find(&destination) else {
+        return refuse_host(&gateway, &destination);
+    };
+    // Some clients, such as axios, leave TLS to the proxy.
+    site.is_tls = scheme == Some("https");
+    match (is_connect, site.kind) {
+        (false, Kind::Unguarded) => {
+            let sent = exchange::send(&gateway, &site, request.map(body::incoming), false).await;
+            return sent.unwrap_or_else(|error| error.reply(&gateway, Dialect::Text));
+        }
+        (false, _) => return intercept::answer(gateway, Arc::new(site), request).await,
+        (true, Kind::Unguarded) => match gateway.dialer.open(&destination, false).await {
+            Ok(host) => _ = tokio::spawn(tunnel(hyper::upgrade::on(&mut request), host)),
+            Err(error) => {
+                return Unreachable::new(&destination, &error).reply(&gateway, Dialect::Text);
+            }
+        },
+        (true, _) => _ = tokio::spawn(pose_as(gateway, site, hyper::upgrade::on(&mut request))),
+    }
+    Response::new(body::full(""))
+}
+
+fn knows_password(gateway: &Gateway, request: &Request<Incoming>) -> bool {
+    gateway.password.as_ref().is_none_or(|password| {
+        let login = request
+            .headers()
+            .get(PROXY_AUTHORIZATION)
+            .and_then(basic_login)
+            .unwrap_or_default();
+        login
+            .split_once(':')
+            .is_some_and(|(_, given)| given.as_bytes().ct_eq(password.as_bytes()).into())
+    })
+}
+
+/// The name is never looked up, since a query could carry data out.
+fn refuse_host(gateway: &Gateway, destination: &Destination) -> Response<Body> {
+    let Destination { name, port } = destination;
+    let finding = Finding {
+        rule: "network.denied".to_owned(),
+        class: Class::Policy,
+        action: Action::Block,
+        reason: format!("{} is not on the allowlist for port {port}", word(name)),
+        instead: "work without it, or ask the user to allow it".into(),
+        note: Note::Policy,
+    };
+    if name != SELF_TEST_HOST {
+        gateway.record(&finding, &[destination.to_string()], Vec::new());
+    }
+    Dialect::Text.reply(StatusCode::FORBIDDEN, &finding.to_string())
+}
+
+async fn tunnel(client: OnUpgrade, mut host: Box<dyn Stream>) -> io::Result<(u64, u64)> {
+    let mut client = TokioIo::new(client.await.map_err(io::Error::other)?);
+    copy_bidirectional_with_sizes(&mut client, &mut host, TUNNEL_BUFFER, TUNNEL_BUFFER).await
+}
+
+/// Serves a tunnel in the host's place. Its requests are judged with or without TLS.
+async fn pose_as(gateway: Arc<Gateway>, mut site: Site, client: OnUpgrade) -> io::Result<()> {
+    let open = async {
+        let mut client =
+            BufReader::with_capacity(1, TokioIo::new(client.await.map_err(io::Error::other)?));
+        site.is_tls = client.fill_buf().await? == [TLS_HANDSHAKE];
+        if !site.is_tls {
+            return Ok(Box::new(client) as Box<dyn Stream>);
+        }
+        let name = &site.destination.name;
+        let config = gateway.authority.server(name).map_err(io::Error::other)?;
+        let client = TlsAcceptor::from(config).accept(client).await?;
+        match client.get_ref().1.server_name() {
+            Some(asked) if asked.trim_end_matches('.') != name => {
+                Err(io::Error::other("TLS names another host"))
+            }
+            _ => Ok(Box::new(client)),
+        }
+    };
+    let stream = timeout(limits::HEAD_TIME, open).await??;
+    let site = Arc::new(site);
+    http(stream, |request| {
+        intercept::answer(Arc::clone(&gateway), Arc::clone(&site), request)
+    })
+    .await;
+    Ok(())
+}

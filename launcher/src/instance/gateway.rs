@@ -1,0 +1,108 @@
+//! Creates and starts a sandbox's gateway, and hands it the secrets.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
+
+use ai_sandbox_gateway::state::CLIENT;
+use ai_sandbox_image::At;
+use rustix::process::{getegid, geteuid};
+
+use super::Instance;
+use crate::mount::Mount;
+use crate::network::Subnet;
+use crate::sandbox::Sandbox;
+use crate::spec::{ENTRYPOINT, Storage};
+use crate::{Result, arguments, build_context, gateway};
+
+const NOBODY: u32 = 65534;
+/// The file that lists the variables that the gateway waits for at each start.
+const NEEDS: &str = "needs";
+
+impl Instance {
+    /// Makes the gateway's folder. It belongs to whoever runs this, so that they can read the log, but not to root.
+    pub(super) fn storage(&self) -> Result<Storage> {
+        let state = self.folder().join("gateway");
+        let client = state.join(CLIENT);
+        let user = if geteuid().is_root() {
+            (NOBODY, NOBODY)
+        } else {
+            (geteuid().as_raw(), getegid().as_raw())
+        };
+        for (folder, mode) in [(&state, 0o700), (&client, 0o755)] {
+            fs::create_dir_all(folder)
+                .and_then(|()| fs::set_permissions(folder, Permissions::from_mode(mode)))
+                .and_then(|()| chown(folder, Some(user.0), Some(user.1)))
+                .at("create", folder)?;
+        }
+        Ok(Storage {
+            state: Mount::bind(&state, gateway::STATE, false)?,
+            client: Mount::bind(&client, gateway::CLIENT, false)?,
+            user,
+        })
+    }
+
+    pub(super) fn create_gateway(
+        &self,
+        sandbox: &Sandbox,
+        image: &str,
+        subnet: Subnet,
+        storage: &Storage,
+    ) -> Result<()> {
+        let (engine, proxy, [inside, outside]) = (self.engine, self.proxy(), self.networks());
+        let mut container = sandbox.gateway_container(&self.folder(), subnet, storage)?;
+        let needs = sandbox.gateway.needs();
+        if !needs.is_empty() {
+            build_context::write(&self.folder().join(NEEDS), needs.join("\n").as_bytes())?;
+            container
+                .args
+                .push(format!("--secrets-file={}", gateway::SECRETS_FILE));
+        }
+        let mut client = engine.command();
+        client.args(["create", "--name", &proxy]);
+        client.args(["--network", &outside, "--stop-timeout=0"]);
+        client.args(arguments::container(engine, &container));
+        engine.run_command(
+            "create the gateway",
+            client.arg(image).args(&container.args),
+        )?;
+        let address = subnet.proxy().to_string();
+        engine
+            .run(
+                "connect the gateway",
+                ["network", "connect", "--ip", &address, &inside, &proxy],
+            )
+            .map(drop)
+    }
+
+    /// Starts the gateway, if there is one and it is not running.
+    pub fn start_gateway(&self, sandbox: &Sandbox) -> Result<()> {
+        let (engine, proxy) = (self.engine, self.proxy());
+        if engine
+            .inspect(&proxy, "{{.State.Running}}")
+            .is_none_or(|is_running| is_running == "true")
+        {
+            return Ok(());
+        }
+        let needs = fs::read_to_string(self.folder().join(NEEDS)).unwrap_or_default();
+        let needs: Vec<_> = needs.lines().map(str::to_owned).collect();
+        let values = sandbox.gateway.values(&needs, &sandbox.variables)?;
+        engine.run("start the gateway", ["start", &proxy])?;
+        if !needs.is_empty() {
+            let args = [
+                "exec",
+                "--interactive",
+                &proxy,
+                ENTRYPOINT,
+                "receive-secrets",
+                gateway::SECRETS_FILE,
+            ];
+            let json = serde_json::json!(values).to_string();
+            engine.run_with_input(
+                "give the gateway its secrets",
+                engine.command().args(args),
+                json.as_bytes(),
+            )?;
+        }
+        Ok(())
+    }
+}
