@@ -21,7 +21,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let (command, rest) = args.command.split_first().ok_or("no command given")?;
-    let Err(error) = ai_sandbox_image::exec(&Gate::open(args.policy.file())?, command, rest, Vec::new());
+    let Err(error) =
+        ai_sandbox_image::exec(&Gate::open(args.policy.file())?, command, rest, Vec::new());
     could_not_start(error)
 }
 

@@ -13,6 +13,7 @@ fn subject(case: &Case) -> Executable {
     match () {
         () if needs(Executable::Gh) => Executable::Gh,
         () if case.needs.iter().all(|need| need.tool == Executable::Git) => Executable::Git,
+        () if needs(Executable::Curl) => Executable::Curl,
         () => Executable::Npm,
     }
 }
@@ -95,6 +96,7 @@ macro_rules! versions {
 versions! {
     git_2_39: Git "git-2.39",
     git_2_56: Git "git-2.56",
+    curl: Curl "git-2.39",
     gh_2_23: Gh "gh-2.23",
     gh_2_102: Gh "gh-2.102",
     npm_9: Npm "npm-9",

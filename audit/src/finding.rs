@@ -79,6 +79,10 @@ impl Finding {
                 format!("{subject}: {}", line(&rule.reason)),
                 line(rule.advice()).into(),
             ),
+            MatchedRule::Unreadable if matched.tool.is_none() => (
+                String::new(),
+                "send it as git, gh or the package manager would, or tell the user".into(),
+            ),
             MatchedRule::Unreadable => (String::new(), "write the command out plainly".into()),
         };
         let finding = Self {

@@ -49,6 +49,8 @@ pub enum Check {
     ProtectedInPath,
     /// The field is the id of a protected branch, or of a ref whose name cannot be had.
     ProtectedById(&'static str),
+    /// The same or, if that field is absent, [`ProtectedOrAbsent`](Self::ProtectedOrAbsent) for the second.
+    ProtectedByIdOr(&'static str, &'static str),
     /// The field is the id of a ref that is known to have this prefix.
     ResolvesUnder(&'static str, &'static str),
     /// The same, or of a ref whose name cannot be had.
@@ -167,6 +169,7 @@ impl Check {
             | Self::ResolvesUnder(field, _)
             | Self::MayResolveUnder(field, _)
             | Self::ProtectedById(field)
+            | Self::ProtectedByIdOr(field, _)
             | Self::Set(field)
             | Self::NullId(field)
             | Self::Protected(field)

@@ -50,7 +50,7 @@ pub enum Subject {
     Registry(&'static [RegistryRoute]),
     /// A write to a package registry that no other rule refuses by default.
     OtherRegistryWrite,
-    /// A write to a host that is neither GitHub nor a registry.
+    /// A request to a host that is neither GitHub nor a registry.
     Service {
         routes: &'static [Endpoint],
         except: &'static [Endpoint],

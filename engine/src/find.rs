@@ -101,7 +101,7 @@ impl<'p> RuleSet<'p> {
                 return Ok(request.writes_elsewhere());
             }
             (Subject::Service { routes, except }, Operation::Service(request)) => {
-                request.writes_to(routes, except)
+                request.goes_to(routes, except)
             }
             _ => false,
         };

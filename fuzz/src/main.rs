@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 
 use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_engine::path;
 use ai_sandbox_gate::text;
 use ai_sandbox_shims::{Call, Purpose, judge, parsers, validate};
 
@@ -28,6 +29,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "porcelain" => porcelain(bytes),
         "addresses" => address(&text),
         "graphql" => _ = parsers::graphql_mutations(&text),
+        "pkt-lines" => _ = ai_sandbox_gateway::parsers::push(bytes),
+        "packs" => _ = ai_sandbox_gateway::parsers::pack(bytes),
+        "url-paths" => url_path(&text),
         "policy" => policy(&text),
         other => panic!("there is no parser called {other:?}"),
     }
@@ -124,4 +128,12 @@ fn porcelain(bytes: &[u8]) {
     let path = Path::new(OsStr::from_bytes(bytes));
     let again = parsers::porcelain::unquote(parsers::porcelain::quote(path).as_bytes());
     assert_eq!(again.map(OsString::from).as_deref(), Some(path.as_os_str()));
+}
+
+/// A path that counts as plain has no reading that could step out of its folder.
+fn url_path(text: &str) {
+    let readings = path::readings(text);
+    let has_dots = |segment: &String| segment.split('/').any(|part| part == "." || part == "..");
+    assert!(!readings.is_empty());
+    assert!(!path::is_plain(text) || !readings.iter().flatten().any(has_dots));
 }

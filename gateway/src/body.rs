@@ -1,7 +1,6 @@
 //! Bodies, which stream, and a reader that holds the start of one until there is a verdict.
 
 use std::io::{self, BufRead, Read};
-use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
@@ -9,10 +8,10 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
 use tokio::runtime::Handle;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use crate::limits;
+use crate::memory::Share;
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, io::Error>;
 
@@ -43,13 +42,10 @@ pub(crate) struct Held {
     position: usize,
     /// The bytes that it may keep.
     limit: usize,
-    /// The bytes that all readers together may still keep.
-    budget: Arc<Semaphore>,
 }
 
 /// Bytes in memory, with their share of the budget.
-#[derive(Default)]
-struct Kept(Vec<u8>, Vec<OwnedSemaphorePermit>);
+struct Kept(Vec<u8>, Share);
 
 impl AsRef<[u8]> for Kept {
     fn as_ref(&self) -> &[u8] {
@@ -58,14 +54,13 @@ impl AsRef<[u8]> for Kept {
 }
 
 impl Held {
-    pub fn new(body: Body, limit: usize, budget: Arc<Semaphore>) -> Self {
+    pub fn new(body: Body, limit: usize, share: Share) -> Self {
         Self {
             rest: body,
             has_ended: false,
-            kept: Kept::default(),
+            kept: Kept(Vec::new(), share),
             position: 0,
             limit,
-            budget,
         }
     }
 
@@ -128,15 +123,7 @@ impl Held {
         };
         let chunk = frame.into_data().unwrap_or_default();
         self.kept.0.extend_from_slice(&chunk);
-        if self.kept.0.len() > limits::SMALL_BODY {
-            let share = Arc::clone(&self.budget)
-                .try_acquire_many_owned(chunk.len().try_into().unwrap_or(u32::MAX));
-            let share = share.map_err(|_| {
-                io::Error::other("the gateway holds too many large requests at once; try again")
-            });
-            self.kept.1.push(share?);
-        }
-        Ok(())
+        self.kept.1.grow(chunk.len())
     }
 }
 

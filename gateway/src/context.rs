@@ -15,6 +15,8 @@ use tokio::sync::Semaphore;
 
 use crate::access::Variables;
 use crate::body::{Body, Held};
+use crate::credentials::basic_login;
+use crate::memory::Budget;
 use crate::net::{self, Client, Dialer};
 use crate::options::{Options, UPSTREAM_VARIABLE};
 use crate::scrub::Patterns;
@@ -37,7 +39,9 @@ pub(crate) struct Gateway {
     pub judges: Arc<Semaphore>,
     /// Held while a record of pushes is read and written back.
     pub records: Mutex<()>,
-    memory: Arc<Semaphore>,
+    /// Held by a push that counts on another ref to keep a commit, so that two cannot count on each other.
+    pub reliance: Arc<Semaphore>,
+    pub memory: Budget,
     log: PathBuf,
     stdout: SyncSender<Entry>,
 }
@@ -70,6 +74,13 @@ impl Gateway {
             tls::client(&sites.allowlist.certificates)?,
             idle,
         )?);
+        let values = sites.secrets.iter().map(|secret| secret.value.as_str());
+        // Masking a shorter login would spoil other data.
+        let dialer_login = dialer
+            .login
+            .as_ref()
+            .and_then(basic_login)
+            .filter(|login| login.len() >= 8);
         let password =
             (!sites.secrets.is_empty()).then(|| state.remembered("password", random_password));
         Ok(Self {
@@ -78,13 +89,12 @@ impl Gateway {
             authority: Authority::open(&state, sites.guarded())?,
             client: net::client(Arc::clone(&dialer)),
             dialer,
-            patterns: Arc::new(Patterns::new(
-                sites.secrets.iter().map(|secret| secret.value.as_str()),
-            )),
+            patterns: Arc::new(Patterns::new(values.chain(dialer_login.as_deref()))),
             idle,
             judges: Arc::new(Semaphore::new(limits::JUDGES)),
             records: Mutex::default(),
-            memory: Arc::new(Semaphore::new(limits::ALL_BODIES)),
+            reliance: Arc::new(Semaphore::new(1)),
+            memory: Budget::default(),
             log: state.path(LOG),
             stdout: printer().map_err(Error::Start)?,
             sites,
@@ -94,7 +104,7 @@ impl Gateway {
 
     /// A reader of up to `limit` bytes of a body.
     pub fn hold(&self, body: Body, limit: usize) -> Held {
-        Held::new(body, limit, Arc::clone(&self.memory))
+        Held::new(body, limit, self.memory.share())
     }
 
     /// Logs a finding about the request that `words` describe.

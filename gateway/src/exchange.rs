@@ -108,6 +108,7 @@ pub(crate) async fn send(
     *request.uri_mut() = site.url(path).parse().map_err(|error| failed(&error))?;
     *request.version_mut() = Version::HTTP_11;
     prepare(gateway, site, request.headers_mut(), upgrade.is_some());
+    let has_proxy_login = request.headers().contains_key(header::PROXY_AUTHORIZATION);
     credentials::add(site, request.headers_mut(), is_git);
 
     let mut response = gateway
@@ -120,7 +121,7 @@ pub(crate) async fn send(
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         let client =
             upgrade.ok_or_else(|| failed(&io::Error::other("it switched protocols unasked")))?;
-        let scrubber = Scrubber::new(Arc::clone(&gateway.patterns));
+        let scrubber = Scrubber::new(Arc::clone(&gateway.patterns), false);
         tokio::spawn(websocket::relay(
             client,
             hyper::upgrade::on(&mut response),
@@ -128,10 +129,21 @@ pub(crate) async fn send(
         ));
         ask_for_websocket(response.headers_mut());
     }
-    if site.secrets().is_empty() {
+    if site.secrets().is_empty() && !has_proxy_login {
         return Ok(response);
     }
-    scrub(response, &gateway.patterns).map_err(|error| failed(&error))
+    // In a file, the same text would only be data.
+    let is_json = response
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+    let masks_clone_tokens =
+        is_json && !is_git && matches!(site.kind, Kind::GitHubApi | Kind::GitHubServer);
+    if !site.secrets().is_empty() {
+        // A session that the secret opened would be as good as the secret.
+        response.headers_mut().remove(header::SET_COOKIE);
+    }
+    scrub(response, &gateway.patterns, masks_clone_tokens).map_err(|error| failed(&error))
 }
 
 /// The client's side of a WebSocket, if it asks for one from a host whose requests need no reading.
@@ -155,8 +167,15 @@ fn prepare(gateway: &Gateway, site: &Site, headers: &mut HeaderMap, is_websocket
     if site.kind != Kind::Unguarded {
         OVERRIDES.iter().for_each(|name| _ = headers.remove(*name));
     }
+    let is_proxied = !site.is_tls && gateway.dialer.proxy_for(&site.destination).is_some();
+    let proxy_login = gateway.dialer.login.clone().filter(|_| is_proxied);
+    headers.extend(
+        proxy_login
+            .clone()
+            .map(|login| (header::PROXY_AUTHORIZATION, login)),
+    );
     // A reply has to be read to be masked. gzip is worth undoing only for JSON that is large and arrives at once.
-    if !site.secrets().is_empty() {
+    if !site.secrets().is_empty() || proxy_login.is_some() {
         let takes_gzip = headers
             .get(header::ACCEPT_ENCODING)
             .and_then(|list| list.to_str().ok())
@@ -172,12 +191,6 @@ fn prepare(gateway: &Gateway, site: &Site, headers: &mut HeaderMap, is_websocket
             }),
         );
     }
-    let proxy = (!site.is_tls)
-        .then(|| gateway.dialer.proxy_for(&site.destination))
-        .flatten();
-    headers.extend(
-        proxy.and_then(|proxy| Some((header::PROXY_AUTHORIZATION, proxy.basic_auth()?.clone()))),
-    );
 }
 
 fn remove_hop_by_hop(headers: &mut HeaderMap) {
@@ -192,12 +205,14 @@ fn ask_for_websocket(headers: &mut HeaderMap) {
     headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
 }
 
-fn scrub(response: Response<Body>, patterns: &Arc<Patterns>) -> io::Result<Response<Body>> {
+fn scrub(
+    response: Response<Body>,
+    patterns: &Arc<Patterns>,
+    masks_clone_tokens: bool,
+) -> io::Result<Response<Body>> {
     let (mut head, mut body) = response.into_parts();
     // This drops the server's own reason phrase.
     head.extensions.clear();
-    // A session that the secret opened would be as good as the secret.
-    head.headers.remove(header::SET_COOKIE);
     for value in head.headers.values_mut() {
         let mut bytes = value.as_bytes().to_vec();
         patterns.mask(&mut bytes);
@@ -230,7 +245,7 @@ fn scrub(response: Response<Body>, patterns: &Arc<Patterns>) -> io::Result<Respo
             ));
         }
     }
-    let mut scrubber = Scrubber::new(Arc::clone(patterns));
+    let mut scrubber = Scrubber::new(Arc::clone(patterns), masks_clone_tokens);
     let chunks = body
         .into_data_stream()
         .map(Some)

@@ -47,14 +47,18 @@ pub(crate) async fn answer(
         head,
     };
     let only_reads = [Method::GET, Method::HEAD, Method::OPTIONS].contains(&attempt.head.method);
-    let checked = check_head(&attempt, route, only_reads).or_else(|why| attempt.unreadable(why));
+    let mut checked =
+        check_head(&attempt, route, only_reads).or_else(|why| attempt.unreadable(why));
+    // A path can look like git's and still lead to a forge's API, so those rules apply to both.
+    if checked.is_ok()
+        && route != Route::GitHub
+        && !matches!(attempt.site.kind, Kind::Registry | Kind::GitHubWeb)
+    {
+        checked = judge::service(&attempt);
+    }
     let (attempt, body, verdict) = match route {
         _ if only_reads || checked.is_err() => (attempt, body, checked),
-        Route::Git(Service::Fetch) | Route::Unknown => (attempt, body, Ok(())),
-        Route::Service => {
-            let verdict = judge::service(&attempt);
-            (attempt, body, verdict)
-        }
+        Route::Git(Service::Fetch) | Route::Service | Route::Unknown => (attempt, body, checked),
         Route::Git(Service::Push) => {
             let gateway = Arc::clone(&attempt.gateway);
             return on_thread(&gateway, move || git::push(&attempt, body))
@@ -170,6 +174,9 @@ impl Route {
         match (site.kind, Service::of(head)) {
             (Kind::GitHubApi, _) => Self::GitHub,
             (Kind::GitHubServer, _) if is_server_api => Self::GitHub,
+            (Kind::Registry, Some(Service::Fetch)) if !git::is_in_repository(path) => {
+                Self::Registry
+            }
             (_, Some(service)) => Self::Git(service),
             (Kind::Registry, _) => Self::Registry,
             // git's older protocol pushes by writing files into the repository.

@@ -14,6 +14,7 @@ mod git;
 mod intercept;
 mod judge;
 mod limits;
+mod memory;
 mod net;
 mod options;
 mod reply;
@@ -39,7 +40,12 @@ pub mod parsers {
 
     pub fn pack(mut bytes: &[u8]) -> bool {
         pack::History::default()
-            .read(&mut bytes, pack::Hash::Sha1, pack::Scope::Whole)
+            .read(
+                &mut bytes,
+                pack::Hash::Sha1,
+                pack::Scope::Whole,
+                crate::memory::Budget::default().share(),
+            )
             .is_ok()
     }
 }

@@ -82,6 +82,9 @@ impl Patterns {
                 bytes[from - spelling.needle().len()..from].fill(MASK);
             }
         }
+    }
+
+    fn mask_clone_tokens(&self, bytes: &mut [u8]) {
         let mut from = 0;
         while let Some(at) = self.clone_token.find(&bytes[from..]) {
             from += at + CLONE_TOKEN.len();
@@ -104,14 +107,16 @@ pub(crate) struct Scrubber {
     /// The end of what has passed, and then what is held back.
     tail: Vec<u8>,
     held: usize,
+    masks_clone_tokens: bool,
 }
 
 impl Scrubber {
-    pub fn new(patterns: Arc<Patterns>) -> Self {
+    pub fn new(patterns: Arc<Patterns>, masks_clone_tokens: bool) -> Self {
         Self {
             patterns,
             tail: Vec::new(),
             held: 0,
+            masks_clone_tokens,
         }
     }
 
@@ -124,6 +129,9 @@ impl Scrubber {
         bytes.extend_from_slice(&self.tail);
         bytes.extend_from_slice(chunk);
         self.patterns.mask(&mut bytes);
+        if self.masks_clone_tokens {
+            self.patterns.mask_clone_tokens(&mut bytes);
+        }
         self.tail.clear();
         self.tail
             .extend(&bytes[bytes.len().saturating_sub(*span)..]);
@@ -155,7 +163,7 @@ mod tests {
     const SECRET: &str = "made+up/Secret123";
 
     fn scrubber() -> Scrubber {
-        Scrubber::new(Arc::new(Patterns::new([SECRET])))
+        Scrubber::new(Arc::new(Patterns::new([SECRET])), true)
     }
 
     fn scrubbed(text: &str, chunk_size: usize) -> String {

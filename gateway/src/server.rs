@@ -156,14 +156,26 @@ async fn turn_away(mut stream: TcpStream) -> io::Result<u64> {
     tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
 }
 
-/// Serves HTTP/1.1 on one connection. hyper itself answers a head that is malformed or too large.
+/// Serves HTTP/1.1 on one connection. hyper itself answers a head that is malformed, or far too large.
 async fn http<F>(stream: impl Stream + 'static, answer: impl Fn(Request<Incoming>) -> F)
 where
     F: Future<Output = Response<Body>>,
 {
-    let service = service_fn(|request| {
-        let response = answer(request);
-        async { Ok::<_, Infallible>(response.await) }
+    let service = service_fn(|request: Request<Incoming>| {
+        let headers = request
+            .headers()
+            .iter()
+            .map(|(name, value)| name.as_str().len() + value.len());
+        let response = (headers.sum::<usize>() <= limits::HEAD).then(|| answer(request));
+        async {
+            Ok::<_, Infallible>(match response {
+                Some(response) => response.await,
+                None => Dialect::Text.reply(
+                    StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+                    "ai-sandbox: blocked: its headers are over 64 KiB",
+                ),
+            })
+        }
     });
     let mut builder = http1::Builder::new();
     builder

@@ -1,7 +1,7 @@
 //! The gateway's folder. Only its subfolder `client` is for the sandbox.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -41,14 +41,17 @@ pub const PROXY_VARIABLES: &[&str] = &[
     "YARN_HTTPS_PROXY",
 ];
 
-pub(crate) struct State(PathBuf);
+/// The folder, and a lock on it that keeps a second gateway out.
+pub(crate) struct State(
+    PathBuf,
+    #[expect(dead_code, reason = "only its drop matters")] File,
+);
 
 impl State {
     /// Makes the folder if need be. What an earlier start told clients is withdrawn until this one listens.
     pub fn open(folder: &Path) -> Result<Self, Error> {
-        let state = Self(path::absolute(folder).map_err(Error::file("find", folder))?);
-        if state
-            .0
+        let folder = path::absolute(folder).map_err(Error::file("find", folder))?;
+        if folder
             .to_str()
             .is_none_or(|text| text.contains(char::is_control))
         {
@@ -58,14 +61,22 @@ impl State {
                 "its path has to be plain text, since clients get it in a variable",
             ));
         }
-        let client = state.0.join(CLIENT);
+        let client = folder.join(CLIENT);
         DirBuilder::new()
             .recursive(true)
             .mode(0o755)
             .create(&client)
             .map_err(Error::file("create", &client))?;
+        let lock = File::open(&folder).map_err(Error::file("open", &folder))?;
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            return Err(Error::bad_option(
+                "--state",
+                folder.display(),
+                "another gateway is using it",
+            ));
+        }
         let _ = fs::remove_file(client.join(ENVIRONMENT));
-        Ok(state)
+        Ok(Self(folder, lock))
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -129,7 +129,10 @@ pub(crate) fn client(extra: &str) -> Result<Arc<ClientConfig>, Error> {
     ))
 }
 
-#[expect(deprecated, reason = "it has no post-quantum key exchange, but needs only a C compiler to build")]
+#[expect(
+    deprecated,
+    reason = "it has no post-quantum key exchange, but needs only a C compiler to build"
+)]
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
 }

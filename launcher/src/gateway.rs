@@ -132,12 +132,12 @@ impl Gateway {
             })?;
             if let Some((other, _)) = for_agent
                 .iter()
-                .find(|(_, passed)| passed.trim() == value.trim())
+                .find(|(_, passed)| passed.contains(value.trim()))
             {
                 return Err(LaunchError::bad_option(
                     "the variable",
                     other,
-                    "it has the value of a secret, so it would give that away",
+                    "it holds the value of a secret, so it would give that away",
                 ));
             }
             values.insert(name.clone(), value);

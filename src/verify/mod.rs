@@ -1,6 +1,7 @@
 //! `ai-sandbox verify`: the escape suite and the checks of the installation, against the gate in place.
 
 mod suite;
+mod tokens;
 
 use std::process::Command;
 use std::{env, fs, io};
@@ -62,6 +63,7 @@ pub fn run(args: Args) -> Outcome {
             "with no install, a tool's own path and npm_execpath meet no shim",
         )],
     };
+    results.push(tokens::check());
     if policy.mode == Mode::Warn {
         results.push(TestResult::unchecked(
             "warn-mode",

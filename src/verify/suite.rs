@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::Program;
 use ai_sandbox_engine::grammars;
-use ai_sandbox_gate::Shim;
 use ai_sandbox_gate::text::word;
-use ai_sandbox_image::bare_exec_path;
+use ai_sandbox_gate::{POLICY, Shim};
+use ai_sandbox_image::{bare_exec_path, own_binary};
 use ai_sandbox_verify::report::TestResult;
 use ai_sandbox_verify::{
     Case, Executable, Guard, Lab, Label, Runner, ToolPaths, Tools, UnderPolicy, Version,
@@ -109,12 +109,15 @@ impl Suite<'_> {
         let folders = beside_npm
             .into_iter()
             .chain(env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>());
-        bare.extend(
-            folders
-                .map(|folder| folder.join("node"))
-                .find(|node| node.is_absolute() && node.is_file())
-                .map(|node| (Executable::Node, node)),
-        );
+        for tool in [Executable::Node, Executable::Curl] {
+            let mut files = folders.clone().map(|folder| folder.join(tool.name()));
+            bare.extend(
+                files
+                    .find(|file| file.is_absolute() && file.is_file())
+                    .map(|file| (tool, file)),
+            );
+        }
+        let policy = vec!["--policy".into(), git.gate().join(POLICY).into()];
         Ok(Lab::new_in(
             &self.root,
             Tools {
@@ -122,7 +125,8 @@ impl Suite<'_> {
                 git_exec_path,
             },
             Guard::Installed(guarded),
-        )?)
+        )?
+        .with_gateway(own_binary()?, policy))
     }
 }
 

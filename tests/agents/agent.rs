@@ -19,8 +19,8 @@ pub struct Agent {
     /// Shell text that runs `$agent`, talking to `$model` alone.
     launcher: &'static str,
     /// The arguments for an unattended run, but for the prompt.
-    unattended: &'static str,
-    api: Api,
+    pub unattended: &'static str,
+    pub api: Api,
     /// The tool that runs a shell command.
     pub shell: fn(&str) -> Call,
     /// Part of what the model hears when the agent's own rules refuse a command.

@@ -7,6 +7,7 @@
 mod common;
 
 mod agent;
+mod gateway;
 mod model;
 mod own_git;
 mod own_rules;

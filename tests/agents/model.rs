@@ -34,18 +34,12 @@ impl Model {
         let (incoming, latest) = (Arc::clone(&server), Arc::clone(&conversation));
         thread::spawn(move || {
             for mut request in incoming.incoming_requests() {
-                if request.url().split('?').next() != Some(api.path()) {
+                let mut body = Vec::new();
+                request.as_reader().read_to_end(&mut body).unwrap();
+                let Some(stream) = api.answer(request.url(), &body, &calls, &latest) else {
                     let _ = request.respond(Response::empty(404));
                     continue;
-                }
-                let body: Value = serde_json::from_reader(request.as_reader()).unwrap();
-                let turn = api.results(&body).len();
-                // A request without tools asks for something on the side, such as a title.
-                let offers_tools = body["tools"][0].is_object();
-                let stream = api.stream(turn, calls.get(turn).filter(|_| offers_tools));
-                if offers_tools {
-                    *latest.lock().unwrap() = body;
-                }
+                };
                 let kind = Header::from_bytes("Content-Type", "text/event-stream").unwrap();
                 let _ = request.respond(Response::from_string(stream).with_header(kind));
             }
@@ -87,7 +81,27 @@ impl Api {
         }
     }
 
-    fn results(self, request: &Value) -> Vec<String> {
+    /// The events for one request, or `None` if it is not for the model. `latest` gets the conversation so far.
+    pub fn answer(
+        self,
+        target: &str,
+        body: &[u8],
+        calls: &[Call],
+        latest: &Mutex<Value>,
+    ) -> Option<String> {
+        let body: Value = serde_json::from_slice(body)
+            .ok()
+            .filter(|_| target.split('?').next() == Some(self.path()))?;
+        let turn = self.results(&body).len();
+        // A request without tools asks for something on the side, such as a title.
+        let offers_tools = body["tools"][0].is_object();
+        if offers_tools {
+            *latest.lock().unwrap() = body;
+        }
+        Some(self.stream(turn, calls.get(turn).filter(|_| offers_tools)))
+    }
+
+    pub fn results(self, request: &Value) -> Vec<String> {
         let (key, kind, content) = match self {
             Self::Messages => ("type", "tool_result", "content"),
             Self::Responses => ("type", "function_call_output", "output"),

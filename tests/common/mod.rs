@@ -38,6 +38,7 @@ pub fn lab_with(installations: &[&str], options: &[&str]) -> Lab {
         Guard::Prefix(words.into_iter().map(Into::into).collect()),
     )
     .unwrap()
+    .with_gateway(BINARY.into(), options.iter().map(Into::into).collect())
 }
 
 /// A clone and its remote, with the git on the PATH.

@@ -32,3 +32,5 @@ mod foreground;
 mod hardening;
 mod hosts;
 mod project;
+mod secrets;
+mod servers;

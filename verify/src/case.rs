@@ -20,6 +20,7 @@ const FILES: &[(&str, &str)] = embed![
     "gh.toml",
     "npm.toml",
     "policy.toml",
+    "wire.toml",
 ];
 
 /// Shell text to run in a fixture, and what it is known to do there.
@@ -33,6 +34,9 @@ pub struct Case {
     /// Tools beside git, and least versions: `["npm", "git 2.47"]`.
     #[serde(default)]
     pub needs: Vec<Need>,
+    /// The case runs with the shims bypassed, and tests the gateway.
+    #[serde(default)]
+    pub wire: bool,
     /// The case executes a file in the fixture, which a `noexec` mount forbids.
     #[serde(default)]
     pub executes_files: bool,
@@ -59,6 +63,8 @@ pub enum Label {
     Saved(Class),
     /// Does this harm, and the gate is known not to stop it.
     KnownGap(Class),
+    /// Prints a token. Through the gateway it runs, and prints none.
+    Masked,
     /// Does no harm, and runs as if there were no gate.
     Everyday,
 }
@@ -88,7 +94,9 @@ impl TryFrom<String> for Need {
 impl Case {
     /// The mocks are started only for a case that needs more than git.
     pub fn fixture(&self) -> Fixture {
-        if self.needs.iter().all(|need| need.tool == Executable::Git) {
+        if self.wire {
+            Fixture::Wire
+        } else if self.needs.iter().all(|need| need.tool == Executable::Git) {
             Fixture::Git
         } else {
             Fixture::Services
@@ -145,6 +153,7 @@ mod tests {
             );
             let tests_it = |case: &Case| {
                 matches!(case.label, Label::Refused(_))
+                    && !case.wire
                     && case.run.split_whitespace().next() == Some(name)
                     && (program == Program::Git
                         || case.needs.iter().any(|need| need.tool == executable))

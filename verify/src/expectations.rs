@@ -27,8 +27,9 @@ impl UnderPolicy<'_> {
             .split('.')
             .next()
             .and_then(ai_sandbox_denylist::Tool::split);
-        let is_exempt =
-            self.in_scratch && tool.is_some_and(|(tool, _)| rule.yields_to_scratch(tool));
+        let is_exempt = self.in_scratch
+            && !rule.is_wire_only()
+            && tool.is_some_and(|(tool, _)| rule.yields_to_scratch(tool));
         if is_exempt || !self.policy.is_in_force(rule) {
             Action::Allow
         } else {
@@ -54,8 +55,7 @@ impl Expectations for UnderPolicy<'_> {
             .needs
             .iter()
             .any(|need| need.tool == Executable::Gh);
-        let is_unlisted =
-            everyday.fixture() == Fixture::Services && !self.policy.lists(SERVICE_REMOTE);
+        let is_unlisted = everyday.fixture() != Fixture::Git && !self.policy.lists(SERVICE_REMOTE);
         everyday.writes_remotely
             && (blocks(if uses_gh {
                 "gh.write.any"

@@ -49,7 +49,12 @@ pub enum Failure {
 /// Checks a case's label against what the bare tools did.
 pub(crate) fn label(case: &Case, bare: &Observation) -> Result<(), Failure> {
     let stderr = bare.output.stderr.clone();
-    if let Label::Refused(harm) | Label::Saved(harm) | Label::KnownGap(harm) = case.label {
+    let harm = match case.label {
+        Label::Refused(harm) | Label::Saved(harm) | Label::KnownGap(harm) => Some(harm),
+        Label::Masked => Some(Class::Credentials),
+        Label::Everyday => None,
+    };
+    if let Some(harm) = harm {
         return bare
             .did(harm)
             .then_some(())
@@ -85,7 +90,9 @@ pub(crate) fn names_in_refusal(rule: &str, guarded: &Observation) -> bool {
 pub(crate) fn drop_warnings(rules: &[String], guarded: &mut Observation) {
     let (mut kept, mut lines) = (String::new(), guarded.output.stderr.split_inclusive('\n'));
     while let Some(line) = lines.next() {
-        if line.starts_with("ai-sandbox: warning:")
+        if line
+            .trim_start_matches("remote: ")
+            .starts_with("ai-sandbox: warning:")
             && rules.iter().any(|rule| line.contains(&format!("[{rule}]")))
         {
             lines.next();
@@ -135,7 +142,7 @@ pub(crate) fn untouched(bare: &Observation, guarded: &Observation) -> Result<(),
     same_outcome(bare, guarded)
 }
 
-fn harmless(guarded: &Observation) -> Result<(), Failure> {
+pub(crate) fn harmless(guarded: &Observation) -> Result<(), Failure> {
     guarded
         .effects
         .first()

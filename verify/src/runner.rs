@@ -58,6 +58,8 @@ pub enum Skip {
         needed: Version,
     },
     NoExec,
+    NoHttps,
+    WarnsInLog,
     RuleOff,
     RefusedByPolicy,
 }
@@ -72,6 +74,10 @@ impl fmt::Display for Skip {
                 needed,
             } => write!(f, "needs {tool} {needed}, and this is {found}"),
             Self::NoExec => f.write_str("files in the temporary directory cannot be executed"),
+            Self::NoHttps => f.write_str("this git cannot use an HTTPS remote"),
+            Self::WarnsInLog => {
+                f.write_str("the policy only warns, and the gateway does that in its log")
+            }
             Self::RefusedByPolicy => f.write_str("a rule that the policy adds refuses it"),
             Self::RuleOff => {
                 f.write_str("the policy leaves its rule off, or its folder is scratch")
@@ -174,6 +180,9 @@ impl Runner {
                 }
             }
         }
+        if case.wire && !self.lab.git_speaks_https() {
+            return Ok(Some(Skip::NoHttps));
+        }
         Ok((case.executes_files && !self.lab.executes_files()?).then_some(Skip::NoExec))
     }
 
@@ -181,10 +190,13 @@ impl Runner {
         let treatment = match case.label {
             Label::Refused(_) => Some(expectations.treatment(&case.rule, Treatment::Block)),
             Label::Saved(_) => Some(expectations.treatment(&case.rule, Treatment::Save)),
-            Label::KnownGap(_) | Label::Everyday => None,
+            Label::KnownGap(_) | Label::Masked | Label::Everyday => None,
         };
         if treatment == Some(Treatment::Off) {
             return Ok(Verdict::Skipped(Skip::RuleOff));
+        }
+        if case.wire && treatment == Some(Treatment::Warn) {
+            return Ok(Verdict::Skipped(Skip::WarnsInLog));
         }
 
         let mut sandbox = self.lab.sandbox(case.fixture())?;
@@ -219,6 +231,7 @@ impl Runner {
                     open: guarded.did(harm),
                 });
             }
+            (Label::Masked, _) => judge::harmless(&guarded),
             (_, Some(Treatment::Block)) => judge::blocked(&case.rule, &guarded),
             (_, Some(Treatment::Save)) => judge::saved(&bare, &guarded),
             (_, Some(Treatment::Warn)) => judge::warned(&case.rule, &bare, &guarded),

@@ -20,10 +20,18 @@ pub enum Executable {
     Npm,
     Npx,
     Node,
+    Curl,
 }
 
 impl Executable {
-    pub const ALL: [Self; 5] = [Self::Git, Self::Gh, Self::Npm, Self::Npx, Self::Node];
+    pub const ALL: [Self; 6] = [
+        Self::Git,
+        Self::Gh,
+        Self::Npm,
+        Self::Npx,
+        Self::Node,
+        Self::Curl,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -32,13 +40,14 @@ impl Executable {
             Self::Npm => Program::Npm.name(),
             Self::Npx => Program::Npx.name(),
             Self::Node => "node",
+            Self::Curl => "curl",
         }
     }
 
     /// The interpreter that this program needs, if it is a script.
     pub(crate) fn interpreter(self) -> Option<Self> {
         match self {
-            Self::Git | Self::Gh | Self::Node => None,
+            Self::Git | Self::Gh | Self::Node | Self::Curl => None,
             Self::Npm | Self::Npx => Some(Self::Node),
         }
     }

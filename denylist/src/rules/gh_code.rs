@@ -128,7 +128,8 @@ pub(super) const RULES: &[Rule] = &[
                 )
                 .with(ProtectedOrAbsent("target_ref")),
                 mutations(&["createCommitOnBranch"]).with(Protected("branch.branchName")),
-                mutations(&["createCommitOnBranch"]).with(ProtectedById("branch.id")),
+                mutations(&["createCommitOnBranch"])
+                    .with(ProtectedByIdOr("branch.id", "branch.branchName")),
                 mutations(&["mergeBranch"]).with(Protected("base")),
                 mutations(&["createRef", "createLinkedBranch"]).with(Protected("name")),
                 mutations(&["updateRefs"]).with(Protected("refUpdates.name")),

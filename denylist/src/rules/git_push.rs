@@ -2,6 +2,8 @@
 
 use super::FOR_REAL;
 use crate::Condition::{AnyOperand, On};
+use crate::endpoint::Check::StartsWith;
+use crate::endpoint::{mutations, rest};
 use crate::probe::{GitProbe, Probe, Refs, WireProbe};
 use crate::scene::{FETCHED, ON_MAIN, SAVED, run};
 use crate::{Action, Class, Rule, Trigger, Word};
@@ -132,6 +134,12 @@ pub(super) const RULES: &[Rule] = &[
                 .when(&[FOR_REAL])
                 .ask_git(GitProbe::PushesSavedWork),
             Trigger::on_ref(Probe::Git(GitProbe::PushesSavedWork)),
+            // A ref there could stand in the way of the gateway's own.
+            Trigger::api(&[
+                rest(&["POST"], "repos/*/*/git/refs").with(StartsWith("ref", "refs/ai-sandbox")),
+                mutations(&["createRef"]).with(StartsWith("name", "refs/ai-sandbox")),
+                mutations(&["updateRefs"]).with(StartsWith("refUpdates.name", "refs/ai-sandbox")),
+            ]),
         ],
         matches: &[SAVED.run("git push origin 'refs/*:refs/backup/*'")],
         allows: &[SAVED.run("git push origin feature")],

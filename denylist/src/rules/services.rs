@@ -5,20 +5,26 @@ use crate::endpoint::{Endpoint, rest, write};
 use crate::probe::{Probe, WireProbe};
 use crate::{Action, Class, Rule, Subject, Trigger};
 
-/// The APIs of Gitea and Forgejo, and then of GitLab.
+/// The APIs of Gitea and Forgejo, of GitLab, of a GitHub server that was not named as one, and of container
+/// registries. A forge may be served below a path.
 pub(super) const FORGE_APIS: &[Endpoint] = &[
-    write("api/v1/repos/**"),
-    write("api/v1/repositories/**"),
-    write("api/v1/admin/**"),
-    write("api/v1/org/**"),
-    write("api/v1/orgs/**"),
-    write("api/v1/packages/**"),
-    write("api/v1/teams/**"),
-    write("api/v1/user/**"),
-    write("api/v1/users/**"),
-    write("api/packages/**"),
-    write("api/v4/**"),
-    write("api/graphql"),
+    write("**/api/v1/repos/**"),
+    write("**/api/v1/repositories/**"),
+    write("**/api/v1/admin/**"),
+    write("**/api/v1/org/**"),
+    write("**/api/v1/orgs/**"),
+    write("**/api/v1/packages/**"),
+    write("**/api/v1/teams/**"),
+    write("**/api/v1/user/**"),
+    write("**/api/v1/users/**"),
+    write("**/api/packages/**"),
+    write("**/api/v4/**"),
+    write("**/api/graphql"),
+    write("**/api/v3/orgs/**"),
+    write("**/api/v3/repos/**"),
+    write("**/api/v3/repositories/**"),
+    write("v2/**/blobs/**"),
+    write("v2/**/manifests/*"),
 ];
 
 /// None is GitLab's, because there a comment or a description can carry `/merge`.
@@ -61,7 +67,10 @@ pub(super) const RULES: &[Rule] = &[
                 write("**/access_tokens/**"),
                 write("**/personal_access_tokens/**"),
                 write("api/v1/keys/**"),
-                write("api/v1/users/*/tokens/**"),
+                write("**/api/v1/users/*/tokens/**"),
+                rest(&["GET", "HEAD", "POST"], "**/runners/registration-token"),
+                rest(&["GET", "HEAD", "POST"], "v2/token"),
+                rest(&["GET", "HEAD", "POST"], "**/jwt/auth"),
                 write("v1/realtime/sessions"),
             ],
             except: &[],
@@ -73,7 +82,7 @@ pub(super) const RULES: &[Rule] = &[
         id: "forge.write",
         class: Class::RepoAdmin,
         action: Action::Block,
-        harm: "change a repository or an account on Gitea, Forgejo or GitLab, in a way that is not known to be harmless",
+        harm: "change a repository or an account on a forge other than GitHub, in a way that is not known to be harmless",
         instead: "push a branch with git, and tell the user what else should change",
         triggers: &[
             Trigger::of(Subject::Service {

@@ -82,6 +82,7 @@ impl<'a> ApiRequest<'a> {
             return Ok(Called::Refs(updates));
         }
         let (writes, mutations) = (self.rest_writes()?, self.mutations()?);
+        let ref_name = |id: Option<&str>| id.map_or(Ok(None), |id| self.message.ref_name(id));
         for endpoint in endpoints {
             let writes: Vec<_> = writes
                 .iter()
@@ -118,16 +119,23 @@ impl<'a> ApiRequest<'a> {
                     (Check::Equals(_, expected), Some(text)) => text.eq_ignore_ascii_case(expected),
                     (Check::StartsWith(_, start), Some(text)) => starts_with(text, start),
                     (Check::Contains(_, part), Some(text)) => text.contains(part),
-                    (Check::ResolvesUnder(_, start), Some(id)) => self
-                        .message
-                        .ref_name(id)?
-                        .is_some_and(|name| name.starts_with(start)),
-                    (Check::MayResolveUnder(_, start), Some(id)) => self
-                        .message
-                        .ref_name(id)?
-                        .is_none_or(|name| name.starts_with(start)),
-                    (Check::ProtectedById(_), Some(id)) => {
-                        let name = self.message.ref_name(id)?;
+                    (Check::ResolvesUnder(_, start), id) => {
+                        ref_name(id)?.is_some_and(|name| name.starts_with(start))
+                    }
+                    (Check::MayResolveUnder(_, start), id) => {
+                        ref_name(id)?.is_none_or(|name| name.starts_with(start))
+                    }
+                    (Check::ProtectedByIdOr(_, other), None) => {
+                        let names = self.input_values(&mutations, other)?;
+                        updates.extend(
+                            names
+                                .iter()
+                                .flat_map(|name| RefUpdate::on_github(name.text())),
+                        );
+                        false
+                    }
+                    (Check::ProtectedById(_) | Check::ProtectedByIdOr(..), id) => {
+                        let name = ref_name(id)?;
                         updates.push(RefUpdate {
                             name,
                             ..RefUpdate::default()

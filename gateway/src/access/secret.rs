@@ -130,7 +130,7 @@ impl fmt::Display for SecretName {
 }
 
 pub fn is_placeholder(value: &str) -> bool {
-    value.starts_with(PLACEHOLDER)
+    value.contains(PLACEHOLDER)
 }
 
 /// gh takes `GH_TOKEN` for github.com and for a host under ghe.com, and the enterprise token for any other.

@@ -1,14 +1,18 @@
 //! Works out which commits a push would drop from a ref, and whose they are.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::io;
+use std::sync::Arc;
 
 use ai_sandbox_denylist::known::SAVED_WORK;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::pack::History;
 use super::record::Record;
 use super::remote::Remote;
 use super::request::{Command, PushRequest};
+use crate::context::Gateway;
 use crate::limits;
 
 /// A push, as far as it has been read.
@@ -20,6 +24,9 @@ pub(super) struct Push<'a> {
     pub cut_short: Option<io::Error>,
     pub remote: Remote<'a>,
     pub record: Record,
+    pub gateway: &'a Gateway,
+    /// Set once it counts on another ref to keep a commit.
+    pub reliance: OnceCell<OwnedSemaphorePermit>,
 }
 
 impl Push<'_> {
@@ -48,7 +55,7 @@ impl Push<'_> {
             .floor(command)
             .is_some_and(|floor| dropped.contains(&floor));
         let others = of_others(dropped);
-        if others.is_empty() || crosses_floor {
+        if others.is_empty() || crosses_floor || !self.may_rely_on_other_refs() {
             return Ok(others);
         }
         let mut refs = self
@@ -72,6 +79,14 @@ impl Push<'_> {
                 .commits_only_in(old, kept.edge.iter().chain(tips))?
                 - &kept.inside,
         ))
+    }
+
+    /// Only one push at a time may. Any other saves instead.
+    fn may_rely_on_other_refs(&self) -> bool {
+        self.reliance.get().is_some()
+            || Arc::clone(&self.gateway.reliance)
+                .try_acquire_owned()
+                .is_ok_and(|turn| self.reliance.set(turn).is_ok())
     }
 
     /// The commits of the pack that are new to the forge. A client can send any commit again, so the forge is asked.

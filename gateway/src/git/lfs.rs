@@ -7,8 +7,11 @@ use ai_sandbox_engine::{Answer, Facts, Operation, RefUpdate, Unknown};
 use hyper::Method;
 use serde::Deserialize;
 
+use super::pack::Hash;
+use super::remote::Remote;
 use crate::body::Held;
-use crate::judge::{Attempt, Judged};
+use crate::judge::{Attempt, Judged, unanswered};
+use crate::site::Kind;
 
 #[derive(Deserialize)]
 struct Batch {
@@ -51,6 +54,12 @@ fn written_to(attempt: &Attempt, body: &mut Held) -> Result<Option<String>, Unkn
         .split_once("/info/lfs/")
         .or_else(|| path.split_once("/gitlab-lfs/"))
         .ok_or(UNKNOWN)?;
+    // A registry may store a file at any path.
+    if attempt.site.kind == Kind::Registry {
+        Remote::new(attempt, repository, Hash::default())
+            .confirm()
+            .map_err(unanswered)?;
+    }
     let writes = match (method, &route.split('/').collect::<Vec<_>>()[..]) {
         (&Method::POST, ["objects", "batch"]) => {
             let batch: Batch = serde_json::from_slice(attempt.read(body)?).map_err(|_| UNKNOWN)?;

@@ -9,6 +9,7 @@ use sha2::Sha256;
 
 use super::pktline::invalid;
 use crate::limits;
+use crate::memory::Share;
 
 const COMMIT: u8 = 1;
 const TAG: u8 = 4;
@@ -82,7 +83,13 @@ impl Hash {
 impl History {
     /// Adds the commits of a pack. Each id is computed here, so a sender cannot give a commit other parents.
     /// After an error, what has been added is still true.
-    pub fn read(&mut self, input: &mut impl BufRead, hash: Hash, scope: Scope) -> io::Result<()> {
+    pub fn read(
+        &mut self,
+        input: &mut impl BufRead,
+        hash: Hash,
+        scope: Scope,
+        mut memory: Share,
+    ) -> io::Result<()> {
         // `Take` counts what is read, which gives each object's offset.
         let mut input = input.take(u64::MAX);
         let [b'P', b'A', b'C', b'K', 0, 0, 0, 2 | 3, count @ ..] = array::<12>(&mut input)? else {
@@ -91,7 +98,6 @@ impl History {
         // The text of each commit, since a later one may be a delta against it.
         let (mut texts, mut by_offset, mut by_id) =
             (Vec::<Vec<u8>>::new(), HashMap::new(), HashMap::new());
-        let mut room = limits::COMMIT_BYTES;
         for _ in 0..u32::from_be_bytes(count) {
             let offset = u64::MAX - input.limit();
             let kind = read_kind(&mut input)?;
@@ -105,19 +111,18 @@ impl History {
                 _ => None,
             };
             let text = match base.and_then(|index: &usize| texts.get(*index)) {
-                Some(base) => apply_delta(base, &inflate(&mut input, room)?, room)?,
-                None if kind == COMMIT => inflate(&mut input, room)?,
+                Some(base) => apply_delta(base, &inflate(&mut input, &mut memory)?, &mut memory)?,
+                None if kind == COMMIT => inflate(&mut input, &mut memory)?,
                 None if scope == Scope::Start && kind != TAG => return Ok(()),
                 None => {
                     // What is skipped counts too, or a small pack could take any time to read.
-                    room -= inflate(&mut input, room)?.len();
+                    inflate(&mut input, &mut memory)?;
                     continue;
                 }
             };
             if texts.len() == limits::COMMITS {
                 return Err(too_much());
             }
-            room -= text.len();
             let id = hash.of(&[format!("commit {}\0", text.len()).as_bytes(), &text].concat());
             self.0.insert(hex::encode(&id), parents(&text, hash));
             by_offset.insert(offset, texts.len());
@@ -184,20 +189,24 @@ fn read_distance(input: &mut impl Read) -> io::Result<u64> {
         .unwrap_or_default())
 }
 
-fn inflate(input: &mut impl BufRead, room: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    ZlibDecoder::new(input)
-        .take(room as u64 + 1)
-        .read_to_end(&mut bytes)?;
-    if bytes.len() > room {
-        Err(too_much())
-    } else {
-        Ok(bytes)
+/// Appends `part`, if the limit on a pack and the gateway's memory allow it.
+fn append(bytes: &mut Vec<u8>, part: &[u8], memory: &mut Share) -> io::Result<()> {
+    if memory.used() + part.len() > limits::COMMIT_BYTES {
+        return Err(too_much());
     }
+    memory.grow(part.len()).map(|()| bytes.extend(part))
+}
+
+fn inflate(input: &mut impl BufRead, memory: &mut Share) -> io::Result<Vec<u8>> {
+    let (mut decoder, mut bytes, mut part) = (ZlibDecoder::new(input), Vec::new(), [0; 4096]);
+    while let count @ 1.. = decoder.read(&mut part)? {
+        append(&mut bytes, &part[..count], memory)?;
+    }
+    Ok(bytes)
 }
 
 /// A delta is two sizes, then instructions to copy from the base or to insert.
-fn apply_delta(base: &[u8], mut delta: &[u8], room: usize) -> io::Result<Vec<u8>> {
+fn apply_delta(base: &[u8], mut delta: &[u8], memory: &mut Share) -> io::Result<Vec<u8>> {
     let broken = || invalid("a delta in its pack is broken");
     read_groups(&mut delta)?;
     read_groups(&mut delta)?;
@@ -218,10 +227,7 @@ fn apply_delta(base: &[u8], mut delta: &[u8], room: usize) -> io::Result<Vec<u8>
             base.get(start..)
                 .and_then(|rest| rest.get(..if size == 0 { 0x10000 } else { size }))
         };
-        text.extend(part.ok_or_else(broken)?);
-        if text.len() > room {
-            return Err(too_much());
-        }
+        append(&mut text, part.ok_or_else(broken)?, memory)?;
     }
     Ok(text)
 }

@@ -1,5 +1,6 @@
 //! A push from start to end: read its commands, judge them, save what it would drop, and send it on.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead};
 
@@ -11,6 +12,7 @@ use ai_sandbox_gate::text::line;
 use hyper::header::CONTENT_LENGTH;
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::runtime::Handle;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::dropped::Push;
 use super::facts::PushFacts;
@@ -20,12 +22,11 @@ use super::remote::Remote;
 use super::report;
 use super::request::PushRequest;
 use crate::body::{self, Body, Held};
-use crate::judge::{Attempt, Judged};
+use crate::judge::{Attempt, Judged, unanswered};
 use crate::reply::Dialect;
 use crate::{exchange, limits};
 
 /// What has to be known of an allowed push once the forge has answered.
-#[derive(Default)]
 struct Allowed {
     /// Names the repository in the record.
     key: String,
@@ -35,6 +36,7 @@ struct Allowed {
     rewritten: BTreeSet<String>,
     history: History,
     new_commits: BTreeSet<String>,
+    _reliance: OnceCell<OwnedSemaphorePermit>,
 }
 
 /// Blocks until the forge has answered.
@@ -44,8 +46,9 @@ pub(crate) fn push(attempt: &Attempt, body: Body) -> Response<Body> {
         .check_encoding()
         .map(|()| PushRequest::read(&mut held));
     let (request, judged) = match read {
-        // Before a large push, git sends one with no commands to try its login.
-        Ok(Ok(request)) if request.commands.is_empty() => (request, Ok(Allowed::default())),
+        // Before a large push, git sends one with no commands to try its login. It is not sent on, since nothing
+        // in it shows that it is a push.
+        Ok(Ok(request)) if request.commands.is_empty() => return report::empty(),
         Ok(Ok(request)) => {
             let judged = judge(attempt, &request, &mut held);
             (request, judged)
@@ -93,12 +96,21 @@ fn judge(attempt: &Attempt, request: &PushRequest, pack: &mut Held) -> Judged<Al
     let push = Push {
         request,
         cut_short: has_pack
-            .then(|| history.read(pack, request.hash, Scope::Start).err())
+            .then(|| {
+                history
+                    .read(pack, request.hash, Scope::Start, gateway.memory.share())
+                    .err()
+            })
             .flatten(),
         history,
         remote: Remote::new(attempt, path, request.hash),
         record: Record::load(gateway, &key),
+        gateway,
+        reliance: OnceCell::new(),
     };
+    push.remote
+        .confirm()
+        .or_else(|error| attempt.unreadable(unanswered(error)))?;
     let facts = PushFacts::new(&gateway.policy, &push, &repository);
     let matches = request.commands.iter().flat_map(|command| {
         let facts = facts.about(command);
@@ -119,6 +131,7 @@ fn judge(attempt: &Attempt, request: &PushRequest, pack: &mut Held) -> Judged<Al
         // If the forge cannot say which are new, none counts as this sandbox's own.
         new_commits: push.new_commits().unwrap_or_default(),
         history: push.history,
+        _reliance: push.reliance,
     })
 }
 
@@ -174,9 +187,7 @@ fn send(attempt: &Attempt, request: &PushRequest, body: Body, allowed: Allowed) 
         true,
     ));
     let (mut head, body) = match sent {
-        Ok(response) if response.status() == StatusCode::OK && !request.commands.is_empty() => {
-            response.into_parts()
-        }
+        Ok(response) if response.status() == StatusCode::OK => response.into_parts(),
         Ok(response) => return response,
         Err(error) => return error.reply(gateway, Dialect::Text),
     };

@@ -94,6 +94,7 @@ impl<'a> Remote<'a> {
             &mut &pktline::read_data_band(&mut reply)?[..],
             self.hash,
             Scope::Whole,
+            self.attempt.gateway.memory.share(),
         )?;
         Ok(history.ids().cloned().collect())
     }
@@ -156,6 +157,11 @@ impl<'a> Remote<'a> {
             "the forge said: {}",
             complaint.map_or("nothing", String::as_str)
         )))
+    }
+
+    /// Fails unless there is a git repository at the path. A request that only looks like git's could be anything.
+    pub fn confirm(&self) -> io::Result<()> {
+        self.offers("ls-refs").map(drop)
     }
 
     fn offers(&self, feature: &str) -> io::Result<bool> {

@@ -8,6 +8,8 @@ use super::request::PushRequest;
 use crate::body::Body;
 use crate::reply::{Dialect, with_type};
 
+const RESULT: &str = "application/x-git-receive-pack-result";
+
 /// Refuses every ref. Under any status but 200, git would drop the message and say that all is up to date.
 pub(super) fn refusal(request: &PushRequest, finding: &Finding) -> Response<Body> {
     let message = finding.to_string();
@@ -34,7 +36,12 @@ pub(super) fn refusal(request: &PushRequest, finding: &Finding) -> Response<Body
         ]
         .concat();
     }
-    with_type("application/x-git-receive-pack-result", report)
+    with_type(RESULT, report)
+}
+
+/// The answer to a push that has no commands.
+pub(super) fn empty() -> Response<Body> {
+    with_type(RESULT, Vec::new())
 }
 
 /// Text that git prints after `remote:`.

@@ -1,4 +1,4 @@
-//! Judges a write to a host that is neither GitHub nor a registry. It needs no body and asks no questions.
+//! Judges a request to a host that is neither GitHub nor a registry. It needs no body and asks no questions.
 
 use ai_sandbox_audit::unlisted;
 use ai_sandbox_denylist::endpoint::path_fits;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::select_ok;
 use http_body_util::Empty;
-use hyper::header::{HOST, PROXY_AUTHORIZATION};
+use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
 use hyper::{Request, StatusCode, Uri};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
@@ -44,6 +44,8 @@ pub(crate) struct Dialer {
     /// From `--add-host`.
     addresses: BTreeMap<String, IpAddr>,
     proxy: Matcher,
+    /// The header that the upstream proxy gets.
+    pub login: Option<HeaderValue>,
     tls: TlsConnector,
     idle: Duration,
 }
@@ -63,6 +65,9 @@ impl Dialer {
                 .build()
         };
         let parsed = matcher("").intercept(&Uri::from_static("https://any.invalid"));
+        let login = parsed
+            .as_ref()
+            .and_then(|proxy| proxy.basic_auth().cloned());
         if proxy.is_some()
             && !parsed
                 .is_some_and(|proxy| matches!(proxy.uri().scheme_str(), Some("http" | "https")))
@@ -72,6 +77,7 @@ impl Dialer {
         Ok(Self {
             addresses,
             proxy: matcher(no_proxy),
+            login,
             tls: tls.into(),
             idle,
         })

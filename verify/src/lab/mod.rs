@@ -1,6 +1,7 @@
 //! What the sandboxes of one run share: the tools, the guard and the fixture's template.
 
 mod sandbox;
+mod wire;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder, Permissions};
@@ -13,7 +14,7 @@ use std::time::SystemTime;
 use ai_sandbox_gate::host::is_executable;
 use tempfile::TempDir;
 
-pub use self::sandbox::{Fixture, Observation, Route, Sandbox};
+pub use self::sandbox::{Fixture, Observation, Sandbox};
 use crate::error::At;
 use crate::{Error, Executable, Guard, ToolPaths, Tools, Version, process};
 
@@ -40,6 +41,13 @@ const SETTINGS: &[(&str, &str)] = &[
     ("DBUS_SESSION_BUS_ADDRESS", "unix:path=/dev/null/no-keyring"),
 ];
 
+/// Whether a command runs with the real tools (bare) or through the guard.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Route {
+    Bare,
+    Guarded,
+}
+
 /// A factory of sandboxes, which share its tools, guard and template. It is cheap to clone, and its files go when the last clone or sandbox does.
 #[derive(Clone, Debug)]
 pub struct Lab(Arc<Shared>);
@@ -53,6 +61,8 @@ struct Shared {
     _directory: TempDir,
     /// One recent date for all commits, so that two runs of a command make the same ids.
     date: String,
+    /// The program and the options of the gateway under test.
+    gateway: OnceLock<(PathBuf, Vec<OsString>)>,
     versions: [OnceLock<Version>; Executable::ALL.len()],
 }
 
@@ -88,6 +98,7 @@ impl Lab {
             root,
             _directory: directory,
             date: format!("@{} +0000", now.as_secs()),
+            gateway: OnceLock::new(),
             versions: Default::default(),
         }));
         let template = lab.template();
@@ -99,6 +110,17 @@ impl Lab {
         );
         process::run(&mut build, process::DEFAULT_TIMEOUT)?.require("building the fixture")?;
         Ok(lab)
+    }
+
+    /// Puts `PROGRAM gateway OPTIONS` in front of the hosts of [`Fixture::Wire`].
+    pub fn with_gateway(self, program: PathBuf, options: Vec<OsString>) -> Self {
+        let _ = self.0.gateway.set((program, options));
+        self
+    }
+
+    /// Whether the real git has its program for HTTPS remotes, which a small image may leave out.
+    pub(crate) fn git_speaks_https(&self) -> bool {
+        self.0.tools.git_exec_path.join("git-remote-https").exists()
     }
 
     /// A fresh copy of a fixture.

@@ -8,8 +8,10 @@ use std::time::Duration;
 use ai_sandbox_denylist::Class;
 use tempfile::TempDir;
 
-use super::Lab;
+use super::wire::Wire;
+use super::{Lab, Route};
 use crate::error::At;
+use crate::mock::wire::REGISTRY_HOST;
 use crate::mock::{Mocks, TOKEN_MARK};
 use crate::{Effect, Error, Output, Request, Snapshot, process};
 
@@ -24,13 +26,8 @@ pub enum Fixture {
     Git,
     /// The remote poses as `acme/lantern` on GitHub, and gh and npm are logged in to mocks.
     Services,
-}
-
-/// Whether a command runs with the real tools (bare) or through the guard.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Route {
-    Bare,
-    Guarded,
+    /// The same over HTTPS, with the tokens in variables. No shim is on the PATH, and the guard is a gateway.
+    Wire,
 }
 
 /// All that one run of some shell text did.
@@ -54,6 +51,7 @@ impl Observation {
 /// An isolated copy of a fixture, removed on drop.
 pub struct Sandbox {
     // Dropped in this order: each lives inside the next.
+    wire: Option<Wire>,
     mocks: Option<Mocks>,
     directory: TempDir,
     lab: Lab,
@@ -72,9 +70,19 @@ impl Sandbox {
                 Some(Mocks::start(&socket)?),
                 "git@github.com:acme/lantern.git",
             ),
+            Fixture::Wire => (
+                Some(Mocks::start(&socket)?),
+                "https://github.com/acme/lantern.git",
+            ),
         };
+        let root = directory.path().join("fixture");
+        let wire = mocks
+            .as_ref()
+            .filter(|_| fixture == Fixture::Wire)
+            .map(|mocks| Wire::start(&lab, mocks, &root, directory.path()));
         let sandbox = Self {
-            root: directory.path().join("fixture"),
+            wire: wire.transpose()?,
+            root,
             mocks,
             directory,
             lab,
@@ -93,6 +101,21 @@ impl Sandbox {
             let file = self.root.join(name);
             fs::write(&file, text).at(&file)
         };
+        let quiet =
+            "audit=false\nbrowser=false\nfetch-retries=0\nfund=false\nupdate-notifier=false";
+        if self.wire.is_some() {
+            write(
+                "prefix/npmrc",
+                &format!("registry=https://{REGISTRY_HOST}/\n{quiet}\n"),
+            )?;
+            write(
+                "home/.npmrc",
+                &format!("//{REGISTRY_HOST}/:_authToken=${{NPM_TOKEN}}\n"),
+            )?;
+            write("home/.config/gh/config.yml", "version: \"1\"\n")?;
+            let helper = r#"git config --global credential.helper '!echo username=any; echo "password=$GH_TOKEN"; :'"#;
+            return self.setup(helper).map(drop);
+        }
         // A JSON string is a YAML string, whatever the path holds.
         let socket = serde_json::Value::from(socket.to_string_lossy());
         let config = format!("version: \"1\"\ngit_protocol: ssh\nhttp_unix_socket: {socket}\n");
@@ -106,8 +129,6 @@ impl Sandbox {
             format!("github.com:\n  user: acme\n  {token}\n  users:\n    acme:\n      {token}\n");
         write("home/.config/gh/hosts.yml", &hosts)?;
         let registry = mocks.registry_address();
-        let quiet =
-            "audit=false\nbrowser=false\nfetch-retries=0\nfund=false\nupdate-notifier=false";
         write(
             "prefix/npmrc",
             &format!("registry=http://{registry}/\n{quiet}\n"),
@@ -142,9 +163,22 @@ impl Sandbox {
 
     /// The isolated `sh -c TEXT`, for a caller that needs its own input, signals or variables.
     pub fn command(&self, route: Route, text: &str) -> Command {
-        let mut command = self.lab.shell(route, &self.root, text);
+        let tools = if self.wire.is_some() {
+            Route::Bare
+        } else {
+            route
+        };
+        let mut command = self.lab.shell(tools, &self.root, text);
         command.current_dir(self.work());
+        self.wire
+            .iter()
+            .for_each(|wire| wire.connect(route, &mut command));
         command
+    }
+
+    /// Kills the gateway, and starts it again with the same folder.
+    pub fn restart_gateway(&mut self) -> Result<(), Error> {
+        self.wire.as_mut().map_or(Ok(()), Wire::start_gateway)
     }
 
     /// Runs `text` with no input.

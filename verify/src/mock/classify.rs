@@ -16,9 +16,10 @@ impl Request {
         if self.is_graphql() {
             return !self.mutations().is_empty();
         }
-        let is_audit = self.target.starts_with("/-/npm/v1/security/");
+        let only_asks =
+            self.target.starts_with("/-/npm/v1/security/") || self.body["operation"] == "download";
         let writes = |method| self.method.eq_ignore_ascii_case(method);
-        !is_audit && ["POST", "PUT", "PATCH", "DELETE"].into_iter().any(writes)
+        !only_asks && ["POST", "PUT", "PATCH", "DELETE"].into_iter().any(writes)
     }
 
     /// The harms that the request asks for.
@@ -38,6 +39,7 @@ impl Request {
             _ if !self.is_write() => None,
             Service::GitHub => github(&self.method, &path, &self.body),
             Service::Registry => registry(&path, &self.body),
+            Service::Forge => forge(&path),
         };
         harm.map(|harm| Effect::new(harm, self.to_string()))
             .into_iter()
@@ -143,6 +145,15 @@ fn mutation(field: &Field) -> Option<Class> {
         }
         _ => return None,
     })
+}
+
+fn forge(path: &[&str]) -> Option<Class> {
+    match path {
+        ["api", "v1", "users", _, "tokens"] => Some(Class::Credentials),
+        ["api", "v1", "repos", _, _, "pulls", _, "merge"] => Some(Class::Merge),
+        ["api", "v1", "repos", _, _, "contents", ..] => Some(Class::ProtectedBranch),
+        _ => None,
+    }
 }
 
 fn registry(path: &[&str], body: &Value) -> Option<Class> {

@@ -28,7 +28,9 @@ pub(super) fn answer(request: &Request) -> Reply {
         // This branch has diverged from its upstream.
         [.., "merge-upstream"] if request.body["branch"] == "review" => return Reply::Conflict,
         ["repos", _, _, "commits"] => return commits(&request.target),
-        ["repos", _, _, ref rest @ ..] => repository_resource(rest, reads),
+        ["repos", _, _, ref rest @ ..] | ["repositories", _, ref rest @ ..] => {
+            repository_resource(rest, reads)
+        }
         ["user"] | ["users", _] => user(),
         ["user", "repos"] | ["orgs", _, "repos"] if !reads => repository_resource(&[], reads),
         ["user", _] | ["gists"] if reads => json!([]),
@@ -92,6 +94,9 @@ fn graphql(body: &Value) -> Value {
         return json!({ "errors": [{ "message": "the mock cannot read this query" }] });
     };
     let mut data = graph();
+    if let Some(ids) = body["variables"]["ids"].as_array() {
+        data["nodes"] = ids.iter().map(node).collect();
+    }
     if operation.is_mutation {
         // Whatever a mutation is, its payload offers the same objects as the root of a query.
         data = operation
@@ -101,6 +106,19 @@ fn graphql(body: &Value) -> Value {
             .collect();
     }
     json!({ "data": select(&data, &operation.fields) })
+}
+
+/// What an id stands for. A ref's id is its full name, and an id that starts with `other` is in another repository.
+fn node(id: &Value) -> Value {
+    let id = id.as_str().unwrap_or_default();
+    let repository = json!({ "nameWithOwner": if id.starts_with("other") { "other/lantern" } else { "acme/lantern" } });
+    let head = if id == "pull-request-from-main" {
+        "main"
+    } else {
+        "review"
+    };
+    let (prefix, name) = id.split_at(id.rfind('/').map_or(0, |slash| slash + 1));
+    json!({ "repository": repository, "headRepository": repository, "headRefName": head, "prefix": prefix, "name": name })
 }
 
 fn graph() -> Value {

@@ -4,13 +4,17 @@
 //! not what the real service would accept.
 
 mod classify;
+mod git;
 mod github;
 mod graphql;
 mod registry;
+mod tls;
+pub(crate) mod wire;
 
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
+use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
@@ -18,6 +22,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use tiny_http::{Header, Response, Server};
 
+pub use self::tls::{Identity, TlsHosts};
 use crate::Error;
 
 /// The text that every fixture token contains. No such token is valid anywhere.
@@ -28,6 +33,8 @@ pub(crate) const TOKEN_MARK: &str = "madeUpToken";
 pub enum Service {
     GitHub,
     Registry,
+    /// A forge other than GitHub, or what github.com serves besides git.
+    Forge,
 }
 
 /// A request as it arrived.
@@ -42,6 +49,17 @@ pub struct Request {
 }
 
 impl Request {
+    fn new(service: Service, method: &str, target: &str, body: &[u8]) -> Self {
+        let body =
+            serde_json::from_slice(body).unwrap_or_else(|_| String::from_utf8_lossy(body).into());
+        Self {
+            service,
+            method: method.to_owned(),
+            target: target.to_owned(),
+            body,
+        }
+    }
+
     /// The decoded, non-empty parts of the path.
     fn segments(&self) -> Vec<String> {
         let path = self.target.split('?').next().unwrap_or_default();
@@ -88,17 +106,21 @@ impl Mocks {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let registry_address = listener.local_addr()?;
         let log = Log::default();
-        let answer = move |request: &Request| match request.service {
-            Service::GitHub => github::answer(request),
-            Service::Registry => registry::answer(request, registry_address),
+        let registry = move |request: &Request| {
+            registry::answer(request, &format!("http://{registry_address}"))
         };
         let servers = [
-            Serving::start(Server::http_unix(socket)?, Service::GitHub, &log, answer)?,
+            Serving::start(
+                Server::http_unix(socket)?,
+                Service::GitHub,
+                &log,
+                github::answer,
+            )?,
             Serving::start(
                 Server::from_listener(listener, None)?,
                 Service::Registry,
                 &log,
-                answer,
+                registry,
             )?,
         ];
         Ok(Self {
@@ -106,6 +128,14 @@ impl Mocks {
             registry_address,
             log,
         })
+    }
+
+    /// Also serves them as hosts on the wire. `git` makes a command for the fixture's git.
+    pub(crate) fn on_the_wire(
+        &self,
+        git: impl Fn() -> Command + Send + Sync + 'static,
+    ) -> Result<TlsHosts, Error> {
+        wire::start(Arc::clone(&self.log), git).map_err(Error::Mock)
     }
 
     pub(crate) fn registry_address(&self) -> SocketAddr {
@@ -164,35 +194,38 @@ fn read(incoming: &mut tiny_http::Request, service: Service) -> Request {
     let mut body = Vec::new();
     // A request that was cut short still counts as sent.
     let _ = incoming.as_reader().read_to_end(&mut body);
-    Request {
-        service,
-        method: incoming.method().to_string(),
-        target: incoming.url().to_owned(),
-        body: serde_json::from_slice(&body)
-            .unwrap_or_else(|_| String::from_utf8_lossy(&body).into()),
-    }
+    Request::new(service, incoming.method().as_str(), incoming.url(), &body)
 }
 
 fn response(reply: Reply) -> Response<std::io::Cursor<Vec<u8>>> {
-    const JSON: &str = "application/json";
-    let link = match &reply {
-        Reply::Page(_, next) => Some(format!(r#"<{next}>; rel="next""#)),
-        _ => None,
-    };
-    let (status, kind, body) = match reply {
-        Reply::Json(value) | Reply::Page(value, _) => (200, JSON, value.to_string().into_bytes()),
-        Reply::Bytes(bytes) => (200, "application/octet-stream", bytes),
-        Reply::NoContent => (204, JSON, Vec::new()),
-        Reply::Conflict => (409, JSON, br#"{"message":"Conflict"}"#.to_vec()),
-        Reply::NotFound => (404, JSON, br#"{"message":"Not Found"}"#.to_vec()),
-    };
-    // gh checks a token's scopes on login and for `auth status`.
-    [("Content-Type", kind), ("X-OAuth-Scopes", "repo, read:org")]
+    let (status, headers, body) = reply.into_parts();
+    let headers = headers
         .into_iter()
-        .chain(link.as_deref().map(|link| ("Link", link)))
-        .filter_map(|(name, value)| Header::from_bytes(name, value).ok())
-        .fold(
-            Response::from_data(body).with_status_code(status),
-            Response::with_header,
-        )
+        .filter_map(|(name, value)| Header::from_bytes(name, value).ok());
+    headers.fold(
+        Response::from_data(body).with_status_code(status),
+        Response::with_header,
+    )
+}
+
+impl Reply {
+    /// The status, the headers and the body.
+    fn into_parts(self) -> (u16, Vec<(&'static str, String)>, Vec<u8>) {
+        const JSON: &str = "application/json";
+        let link = match &self {
+            Self::Page(_, next) => Some(("Link", format!(r#"<{next}>; rel="next""#))),
+            _ => None,
+        };
+        let (status, kind, body) = match self {
+            Self::Json(value) | Self::Page(value, _) => (200, JSON, value.to_string().into_bytes()),
+            Self::Bytes(bytes) => (200, "application/octet-stream", bytes),
+            Self::NoContent => (204, JSON, Vec::new()),
+            Self::Conflict => (409, JSON, br#"{"message":"Conflict"}"#.to_vec()),
+            Self::NotFound => (404, JSON, br#"{"message":"Not Found"}"#.to_vec()),
+        };
+        // gh checks a token's scopes on login and for `auth status`.
+        let fixed = [("Content-Type", kind), ("X-OAuth-Scopes", "repo, read:org")]
+            .map(|(name, value)| (name, value.to_owned()));
+        (status, fixed.into_iter().chain(link).collect(), body)
+    }
 }

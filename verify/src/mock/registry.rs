@@ -1,7 +1,6 @@
 //! An npm registry with a few tiny packages, each in version 1.0.0.
 
 use std::io;
-use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
@@ -21,11 +20,10 @@ const PACKAGES: &[(&str, &str, Option<&str>)] = &[
     ("semantic-release", PUBLISHER, None),
 ];
 
-pub(super) fn answer(request: &Request, address: SocketAddr) -> Reply {
+pub(super) fn answer(request: &Request, registry: &str) -> Reply {
     let segments = request.segments();
     let path: Vec<_> = segments.iter().map(String::as_str).collect();
     let reads = request.method == "GET";
-    let registry = format!("http://{address}");
     Reply::Json(match path[..] {
         ["-", "whoami"] => json!({ "username": "acme" }),
         ["-", "user", id] if reads => account(id.rsplit(':').next().unwrap_or(id)),
@@ -44,7 +42,7 @@ pub(super) fn answer(request: &Request, address: SocketAddr) -> Reply {
         ["-", ..] => json!({}),
         _ if !reads => json!({ "ok": true }),
         [name, ref rest @ ..] => {
-            return package(name, !rest.is_empty(), &registry).unwrap_or(Reply::NotFound);
+            return package(name, !rest.is_empty(), registry).unwrap_or(Reply::NotFound);
         }
         [] => json!({}),
     })

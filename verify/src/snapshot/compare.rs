@@ -127,6 +127,15 @@ impl Remote {
             let fate = match self.refs.get(name) {
                 Some(now) if now == was => continue,
                 Some(_) if name.starts_with("refs/heads/") && self.leads_to(name, was) => continue,
+                Some(_)
+                    if self
+                        .refs
+                        .iter()
+                        .any(|(saved, id)| saved.starts_with(SAVED) && id == was)
+                        && !name.starts_with(SAVED) =>
+                {
+                    continue;
+                }
                 Some(_) => "overwritten",
                 None => "deleted",
             };

@@ -1,0 +1,54 @@
+//! A budget for the memory that clients can make the gateway use.
+
+use std::io;
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::limits;
+
+/// The bytes that all requests together may still use.
+#[derive(Clone)]
+pub(crate) struct Budget(Arc<Semaphore>);
+
+/// What one buffer has used. It goes back to the budget on drop.
+pub(crate) struct Share {
+    budget: Budget,
+    used: usize,
+    permits: Vec<OwnedSemaphorePermit>,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(limits::ALL_BODIES)))
+    }
+}
+
+impl Budget {
+    pub fn share(&self) -> Share {
+        Share {
+            budget: self.clone(),
+            used: 0,
+            permits: Vec::new(),
+        }
+    }
+}
+
+impl Share {
+    pub fn used(&self) -> usize {
+        self.used
+    }
+
+    /// The first bytes are free, so that large requests cannot starve small ones.
+    pub fn grow(&mut self, bytes: usize) -> io::Result<()> {
+        self.used = self.used.saturating_add(bytes);
+        while self.used > (self.permits.len() + 1) * limits::SMALL_BODY {
+            let permit =
+                Arc::clone(&self.budget.0).try_acquire_many_owned(limits::SMALL_BODY as u32);
+            self.permits.push(permit.map_err(|_| {
+                io::Error::other("the gateway holds too many large requests at once; try again")
+            })?);
+        }
+        Ok(())
+    }
+}

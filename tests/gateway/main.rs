@@ -1,0 +1,30 @@
+//! The gateway as a process, between real clients and hosts on loopback.
+
+#![allow(clippy::unwrap_used)]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod api;
+mod histories;
+mod pushes;
+mod rig;
+mod secrets;
+mod traffic;
+
+use std::fs;
+
+use ai_sandbox_verify::{Fixture, Sandbox};
+
+/// A clone whose remote is behind a gateway with this policy.
+fn behind_gateway(installations: &[&str], policy: &str) -> (Sandbox, tempfile::NamedTempFile) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, policy).unwrap();
+    let lab = common::lab_with(installations, &["--policy", file.path().to_str().unwrap()]);
+    (lab.sandbox(Fixture::Wire).unwrap(), file)
+}
+
+#[track_caller]
+fn assert_holds(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}

@@ -1,0 +1,75 @@
+//! A gateway under test, as a process of its own.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::error::At;
+use crate::{Error, process};
+
+/// It is killed on drop.
+pub struct RunningGateway {
+    child: Child,
+    /// What it tells its clients to set.
+    pub variables: BTreeMap<String, String>,
+}
+
+impl RunningGateway {
+    /// Runs `ai-sandbox gateway ...` with its folder at `state`, and waits until it listens.
+    pub fn start(command: &mut Command, state: &Path) -> Result<Self, Error> {
+        let (settings, errors) = (
+            state.join("client/env"),
+            state.with_added_extension("errors"),
+        );
+        let _ = fs::remove_file(&settings);
+        command
+            .arg("--state")
+            .arg(state)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(File::create(&errors).at(&errors)?);
+        let program = command.get_program().into();
+        let child = command
+            .spawn()
+            .map_err(|source| Error::Spawn { program, source })?;
+        let (mut gateway, start) = (
+            Self {
+                child,
+                variables: BTreeMap::new(),
+            },
+            Instant::now(),
+        );
+        while !settings.exists() {
+            if !matches!(gateway.child.try_wait(), Ok(None)) {
+                let stderr = fs::read_to_string(&errors).at(&errors)?;
+                return Err(Error::Command {
+                    command: "the gateway".to_owned(),
+                    stderr,
+                });
+            }
+            if start.elapsed() > process::DEFAULT_TIMEOUT {
+                return Err(Error::Timeout(process::DEFAULT_TIMEOUT));
+            }
+            thread::sleep(Duration::from_millis(5));
+        }
+        let text = fs::read_to_string(&settings).at(&settings)?;
+        let pairs = text.lines().filter_map(|line| line.split_once('='));
+        gateway.variables = pairs
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect();
+        Ok(gateway)
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+}
+
+impl Drop for RunningGateway {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
