@@ -155,3 +155,30 @@ fn init_overwrites_nothing_unasked() {
         "theirs"
     );
 }
+
+/// `released/init/` is what `init` of release 0.1.0 wrote for [`ALLOWLIST`]. Only the binary beside it is new.
+#[test]
+#[ignore = "needs root, podman and docker-compose"]
+fn a_released_compose_file_with_squid_still_works() {
+    let project = Project::new(Engine::Docker);
+    let (hosts, folder) = (hosts_in_reach(&project), project.folder.join(".ai-sandbox"));
+    Ran::of(
+        Command::new("cp")
+            .args(["-r", "tests/released/init"])
+            .arg(&folder),
+    )
+    .succeeded();
+    fs::copy(crate::common::BINARY, folder.join("ai-sandbox")).unwrap();
+    project
+        .podman(&["tag", &project.image, "localhost/released-base"])
+        .succeeded();
+    let compose = Compose(&project);
+    Ran::of(&mut compose.command(&["run", "--rm", "--build", "agent", "true"])).succeeded();
+    assert_only_allowed_names_get_out(
+        &hosts,
+        &mut compose.command(&["run", "--rm", "agent"]),
+        || {
+            Ran::of(&mut compose.command(&["kill", "proxy"])).succeeded();
+        },
+    );
+}
