@@ -1,12 +1,13 @@
 //! `ai-sandbox check`
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 use std::path::Path;
 
 use ai_sandbox_audit::Finding;
 use ai_sandbox_denylist::{Action, Program};
 use ai_sandbox_gate::text::word;
-use ai_sandbox_image::Gate;
+use ai_sandbox_image::{Gate, on_path};
 use ai_sandbox_shims::{Call, EXIT_REFUSED, Purpose, judge};
 use serde::Serialize;
 
@@ -44,6 +45,16 @@ pub fn run(args: Args) -> Outcome {
         .file_name()
         .and_then(Program::named)
         .ok_or_else(|| NotATool(word(argv0)))?;
+    let first = on_path(program.name()).into_iter().next();
+    if let Some(file) = first.filter(|file| Gate::in_force().is_some_and(|gate| !gate.guards(file)))
+    {
+        let name = program.name();
+        writeln!(
+            io::stderr(),
+            "ai-sandbox: warning: {name} on this PATH is {}, which is not gated, so this verdict would not be applied",
+            word(file)
+        )?;
+    }
     let gate = Gate::open(None)?;
     let shim = gate.shim(program);
     let call = Call {

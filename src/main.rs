@@ -2,6 +2,7 @@
 
 #![no_main]
 
+mod approve;
 mod check;
 mod cli;
 mod config;
@@ -14,6 +15,7 @@ mod manual;
 mod rules;
 mod run;
 mod saved;
+mod status;
 mod subcommands;
 mod verify;
 

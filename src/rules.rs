@@ -1,5 +1,6 @@
 //! `ai-sandbox rules`
 
+use ai_sandbox_audit::{describe_exception, today};
 use ai_sandbox_denylist::policy::{OwnRule, Policy};
 use ai_sandbox_denylist::{Action, Class, Example, Rule, nearest, rules};
 use ai_sandbox_gate::text::{line, word};
@@ -31,6 +32,8 @@ struct Entry {
     instead: String,
     matches: Vec<String>,
     allows: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    exceptions: Vec<String>,
     /// Completes "a match would ...".
     #[serde(skip)]
     summary: String,
@@ -99,6 +102,11 @@ fn table(mut entries: Vec<Entry>) -> String {
             entry.class.name(),
             entry.action.name(),
             entry.summary.as_str(),
+        ) + &String::from_iter(
+            entry
+                .exceptions
+                .iter()
+                .map(|exception| format!("\n    except for {exception}")),
         )
     });
     [row("RULE", "CLASS", "ACTION", "A MATCH WOULD")]
@@ -108,13 +116,38 @@ fn table(mut entries: Vec<Entry>) -> String {
         .join("\n")
 }
 
+fn shown(action: Action, asks: bool) -> Action {
+    if asks && action == Action::Block {
+        Action::Ask
+    } else {
+        action
+    }
+}
+
+fn exceptions(policy: &Policy, id: &str, class: Class) -> Vec<String> {
+    let about = policy
+        .exceptions
+        .iter()
+        .filter(|exception| exception.is_about(id, class));
+    about
+        .map(|exception| {
+            if exception.holds_on(today()) {
+                describe_exception(exception)
+            } else {
+                format!("expired: {}", describe_exception(exception))
+            }
+        })
+        .collect()
+}
+
 impl Entry {
     fn built_in(rule: &Rule, policy: &Policy) -> Self {
         let lines = |examples: &[Example]| examples.iter().map(Example::to_string).collect();
         Self {
             id: rule.id.to_owned(),
             class: rule.class,
-            action: policy.action(rule),
+            action: shown(policy.action(rule), policy.asks(rule.id, rule.class)),
+            exceptions: exceptions(policy, rule.id, rule.class),
             reason: format!("It would {}.", rule.harm),
             instead: rule.instead.to_owned(),
             matches: lines(rule.matches),
@@ -141,7 +174,11 @@ impl Entry {
         Self {
             id: rule.id.clone(),
             class: Class::Policy,
-            action: policy.own_action(rule),
+            action: shown(
+                policy.own_action(rule),
+                policy.asks(&rule.id, Class::Policy),
+            ),
+            exceptions: exceptions(policy, &rule.id, Class::Policy),
             reason: line(&rule.reason),
             instead: line(rule.advice()),
             matches: vec![format!("{command}{}", limit("    # "))],
@@ -160,7 +197,11 @@ impl Entry {
         } = self;
         let instead = self.instead.trim_end_matches('.');
         let mut text = format!("{id} ({class}): {action}\n{reason}\nInstead: {instead}.");
-        for (heading, examples) in [("Matches", &self.matches), ("Does not match", &self.allows)] {
+        for (heading, examples) in [
+            ("Exceptions", &self.exceptions),
+            ("Matches", &self.matches),
+            ("Does not match", &self.allows),
+        ] {
             if !examples.is_empty() {
                 text += &format!("\n\n{heading}:\n  {}", examples.join("\n  "));
             }

@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
-use ai_sandbox_denylist::Program;
+use ai_sandbox_audit::Finding;
+use ai_sandbox_denylist::{Action, Class, Program};
 use ai_sandbox_image::Gate;
+use ai_sandbox_shims::refuse_behind_gate;
 use ai_sandbox_shims::saved::{Save, Store};
 
 use crate::cli::{Outcome, print, print_json};
@@ -41,7 +43,21 @@ enum Command {
 
 pub fn run(args: Args) -> Outcome {
     if let (Command::Drop { ids }, Some(gate)) = (&args.command, Gate::in_force()) {
-        return Ok(ai_sandbox_shims::refuse_to_drop_saves(ids, &gate.policy()?));
+        let reason =
+            "ai-sandbox saved drop would delete work that was saved before a discard".to_owned();
+        let instead = "leave it, or ask the user to drop it from outside the gate";
+        let finding = Finding::new(
+            "git.saved.delete",
+            Class::RecoveryLoss,
+            Action::Block,
+            reason,
+            instead,
+        );
+        let words: Vec<_> = ["saved", "drop"]
+            .into_iter()
+            .chain(ids.iter().map(String::as_str))
+            .collect();
+        return Ok(refuse_behind_gate(&finding, &words, &gate.policy()?));
     }
     let git = Gate::open(None)?
         .shim(Program::Git)

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::cli::fail;
-use crate::{check, config, exec, gateway, install, log, manual, rules, run, saved, verify};
+use crate::{
+    approve, check, config, exec, gateway, install, log, manual, rules, run, saved, status, verify,
+};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -37,6 +39,10 @@ enum Command {
     Saved(saved::Args),
     /// Show what was refused, warned of and saved, with counts by rule
     Log(log::Args),
+    /// Allow one retry of a refused operation, or list what is waiting
+    Approve(approve::Args),
+    /// Show whether each tool on this PATH is gated; exits 1 if one is not
+    Status,
     /// Print an agent's config, generated from the rules and the policy
     Config(config::Args),
     /// Take over every git, gh, npm and npx in an image; run as root in its build
@@ -69,6 +75,8 @@ pub fn run(argv: &[OsString]) -> u8 {
         Command::Rules(args) => rules::run(args),
         Command::Saved(args) => saved::run(args),
         Command::Log(args) => log::run(args),
+        Command::Approve(args) => approve::run(args),
+        Command::Status => status::run(),
         Command::Config(args) => config::run(args),
         Command::Install(args) => install::run(args),
         Command::Uninstall => install::uninstall(),

@@ -207,3 +207,71 @@ fn the_engine_names_no_module_that_reaches_the_system() {
         }
     }
 }
+
+/// The names in a mangled symbol, such as `_ZN4core3fmt5write17h*`.
+fn segments(mut symbol: &str) -> Vec<&str> {
+    let mut names = Vec::new();
+    while let Some((digits, rest)) = symbol
+        .find(|c: char| !c.is_ascii_digit())
+        .map(|end| symbol.split_at(end))
+        && let Some((name, rest)) = digits
+            .parse()
+            .ok()
+            .and_then(|length| rest.split_at_checked(length))
+    {
+        names.push(name);
+        symbol = rest;
+    }
+    names
+}
+
+/// A function that has moved or been renamed drops out of the start-up order, and costs each shim a page fault.
+#[test]
+fn the_start_up_order_names_only_items_that_exist() {
+    let symbols = include_str!("../src/startup.ld")
+        .lines()
+        .filter_map(|line| Some(segments(line.split_once("._ZN")?.1)));
+    let mut checked = 0;
+    for symbol in symbols {
+        let Some((name, items)) = symbol
+            .split_first()
+            .and_then(|(first, items)| Some((first.strip_prefix("ai_sandbox_")?, items)))
+        else {
+            continue;
+        };
+        let (mut folder, mut file) = (
+            Path::new(name).join("src"),
+            Path::new(name).join("src/lib.rs"),
+        );
+        // A name with `$` is the compiler's, and the generated tables are in no file.
+        for item in items
+            .iter()
+            .take_while(|item| !item.contains('$') && **item != "tables")
+        {
+            let module = [
+                folder.join(format!("{item}.rs")),
+                folder.join(item).join("mod.rs"),
+            ]
+            .into_iter()
+            .find(|file| file.exists());
+            let is_named = || {
+                fs::read_to_string(&file).is_ok_and(|text| {
+                    text.split(|c: char| !c.is_alphanumeric() && c != '_')
+                        .any(|word| word == *item)
+                })
+            };
+            assert!(
+                module.is_some() || is_named(),
+                "src/startup.ld is stale, since {symbol:?} is gone: run scripts/order-startup"
+            );
+            (folder, file) = module.map_or((folder.clone(), file.clone()), |module| {
+                (folder.join(item), module)
+            });
+        }
+        checked += 1;
+    }
+    assert!(
+        checked > 20,
+        "src/startup.ld has lost its symbols: run scripts/order-startup"
+    );
+}

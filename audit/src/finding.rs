@@ -3,10 +3,13 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use ai_sandbox_denylist::{Action, Class};
-use ai_sandbox_engine::{Decision, Evidence, MatchedRule, Verdict};
+use ai_sandbox_denylist::policy::Exception;
+use ai_sandbox_denylist::{Action, Class, Target};
+use ai_sandbox_engine::{Decision, Evidence, Leave, MatchedRule, Verdict};
 use ai_sandbox_gate::text::{line, word};
 use serde::Serialize;
+
+use crate::targets::Refusal;
 
 /// All that the rules say of one command.
 #[derive(Debug)]
@@ -33,6 +36,17 @@ pub struct Finding {
     /// Such as "git push --force would overwrite commits on the remote". Safe to print.
     pub reason: String,
     pub instead: Cow<'static, str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<Target>,
+    /// The exceptions that lift the rule, in words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub exceptions: Vec<String>,
+    /// The other rules that refuse the same operation.
+    #[serde(skip)]
+    pub also: Vec<Refusal>,
+    /// The id of the request for approval that a refusal has made, or that has been granted.
+    #[serde(skip)]
+    pub request: Option<String>,
     #[serde(skip)]
     pub note: Note,
 }
@@ -59,7 +73,46 @@ impl Report {
 }
 
 impl Finding {
-    pub fn of(Decision { action, matched }: &Decision) -> Self {
+    /// A finding that is not about a rule of the denylist.
+    pub fn new(
+        rule: &str,
+        class: Class,
+        action: Action,
+        reason: String,
+        instead: &'static str,
+    ) -> Self {
+        Self {
+            rule: rule.to_owned(),
+            class,
+            action,
+            reason,
+            instead: instead.into(),
+            targets: Vec::new(),
+            exceptions: Vec::new(),
+            also: Vec::new(),
+            request: None,
+            note: Note::Policy,
+        }
+    }
+
+    /// The verdict's first refusal, if it has one. `request` waits for approval.
+    pub fn refusing(verdict: &Verdict, request: Option<String>) -> Option<Self> {
+        let mut refusals = Refusal::all_of(verdict).into_iter();
+        Some(Self {
+            targets: refusals.next()?.targets,
+            also: refusals.collect(),
+            request,
+            ..Self::of(verdict.refusals().next()?)
+        })
+    }
+
+    pub fn of(
+        Decision {
+            action,
+            matched,
+            leave,
+        }: &Decision,
+    ) -> Self {
         let words: Vec<_> = [matched.subject.name.clone()]
             .into_iter()
             .chain(matched.subject.operands.iter().map(word))
@@ -85,14 +138,21 @@ impl Finding {
             ),
             MatchedRule::Unreadable => (String::new(), "write the command out plainly".into()),
         };
-        let finding = Self {
-            rule: matched.rule.id().to_owned(),
-            class: matched.rule.class(),
-            action: *action,
-            reason,
+        let mut finding = Self {
             instead,
-            note: Note::Policy,
+            targets: matched.targets().to_vec(),
+            ..Self::new(matched.rule.id(), matched.rule.class(), *action, reason, "")
         };
+        match leave {
+            Some(Leave::Exceptions(used)) => {
+                finding.exceptions = used
+                    .iter()
+                    .map(|exception| describe_exception(exception))
+                    .collect()
+            }
+            Some(Leave::Approval(id)) => finding.request = Some(id.clone()),
+            None => {}
+        }
         let Evidence::Unknown(why) = &matched.evidence else {
             return finding;
         };
@@ -139,17 +199,46 @@ impl fmt::Display for Finding {
             ..
         } = self;
         match self.action {
-            Action::Block => write!(
-                f,
-                "ai-sandbox: blocked: {reason} [{rule}]\n  instead: {instead}\n  {}",
-                self.note
-            ),
+            Action::Block | Action::Ask => {
+                write!(
+                    f,
+                    "ai-sandbox: blocked: {reason} [{rule}]\n  instead: {instead}\n  {}",
+                    self.note
+                )?;
+                self.request.iter().try_for_each(|id| write!(f, "\n  To allow it once, the user can run this outside the sandbox: ai-sandbox approve {id}"))
+            }
             Action::Save => write!(f, "ai-sandbox: would save first: {reason} [{rule}]"),
             Action::Warn => write!(
                 f,
                 "ai-sandbox: warning: {reason} [{rule}]\n  instead: {instead}"
             ),
-            Action::Allow => write!(f, "ai-sandbox: allowed: {reason} [{rule}]"),
-        }
+            Action::Allow => {
+                write!(f, "ai-sandbox: allowed: {reason} [{rule}]")?;
+                self.request
+                    .iter()
+                    .try_for_each(|id| write!(f, "\n  by approval {id}"))
+            }
+        }?;
+        self.exceptions
+            .iter()
+            .try_for_each(|exception| write!(f, "\n  by the exception for {exception}"))
     }
+}
+
+/// Such as `ref 'agent/*', until 2027-03-01: Agents clean up their own branches.`
+pub fn describe_exception(exception: &Exception) -> String {
+    let limits: Vec<_> = exception
+        .patterns()
+        .map(|(key, pattern)| format!("{key} {}", word(pattern)))
+        .collect();
+    let until = exception
+        .until
+        .map(|day| format!(", until {day}"))
+        .unwrap_or_default();
+    let reason = exception
+        .reason
+        .as_ref()
+        .map(|reason| format!(": {}", line(reason)))
+        .unwrap_or_default();
+    format!("{}{until}{reason}", limits.join(" and "))
 }

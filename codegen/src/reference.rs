@@ -29,7 +29,7 @@ fn section(rule: &Rule) -> String {
         id, harm, instead, ..
     } = rule;
     let does = match rule.action {
-        Action::Block => "Refuses",
+        Action::Block | Action::Ask => "Refuses",
         Action::Save => "Saves the work, then runs",
         Action::Warn => "Warns of",
         Action::Allow => "Under the strict profile, refuses",

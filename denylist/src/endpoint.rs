@@ -47,6 +47,10 @@ pub enum Check {
     ProtectedOrAbsent(&'static str),
     /// What `**` stands for in the path is a protected branch.
     ProtectedInPath,
+    /// The same, for a protected tag.
+    ProtectedTagInPath,
+    /// The field is the short name of a protected tag.
+    ProtectedTag(&'static str),
     /// The field is the id of a protected branch, or of a ref whose name cannot be had.
     ProtectedById(&'static str),
     /// The same or, if that field is absent, [`ProtectedOrAbsent`](Self::ProtectedOrAbsent) for the second.
@@ -162,7 +166,11 @@ impl Check {
     /// The field of the input that this tests.
     pub fn field(self) -> Option<&'static str> {
         match self {
-            Self::Always | Self::Unlisted | Self::ProtectedInPath | Self::ProtectedHead => None,
+            Self::Always
+            | Self::Unlisted
+            | Self::ProtectedInPath
+            | Self::ProtectedTagInPath
+            | Self::ProtectedHead => None,
             Self::Equals(field, _)
             | Self::StartsWith(field, _)
             | Self::Contains(field, _)
@@ -173,6 +181,7 @@ impl Check {
             | Self::Set(field)
             | Self::NullId(field)
             | Self::Protected(field)
+            | Self::ProtectedTag(field)
             | Self::ProtectedOrAbsent(field) => Some(field),
         }
     }

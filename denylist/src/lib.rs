@@ -14,6 +14,7 @@ mod rule;
 mod rules;
 mod scene;
 mod suggest;
+mod target;
 mod tool;
 
 pub use agent::Agent;
@@ -21,4 +22,5 @@ pub use rule::{Action, Class, Condition, Rule, Subject, Trigger, Word};
 pub use rules::{GROUPS, find_rule, rules};
 pub use scene::{Example, Scene};
 pub use suggest::nearest;
+pub use target::Target;
 pub use tool::{Program, Tool};

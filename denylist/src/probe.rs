@@ -7,7 +7,7 @@ pub enum Probe {
     Gh(GhProbe),
     Npm(NpmProbe),
     Wire(WireProbe),
-    /// Is one of these refs a protected branch? The tool's module names the refs, and the engine answers.
+    /// Is one of these refs protected? The tool's module names the refs, and the engine answers.
     Protected(Refs),
 }
 
@@ -18,6 +18,8 @@ pub enum Refs {
     Pushed,
     /// In this option's value.
     Option(&'static str),
+    /// Its first operand is a tag.
+    Tag,
     /// It is the head of the pull request that the command names.
     PullRequestHead,
 }

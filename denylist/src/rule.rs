@@ -96,6 +96,8 @@ pub enum Action {
     Warn,
     /// Save the work that would be lost, then run.
     Save,
+    /// Only a setting: it blocks, but the agents' configs leave it to the gate, which can ask a person.
+    Ask,
     Block,
 }
 
@@ -226,13 +228,14 @@ impl Word<'_> {
 }
 
 impl Action {
-    pub const ALL: [Self; 4] = [Self::Block, Self::Save, Self::Warn, Self::Allow];
+    pub const ALL: [Self; 5] = [Self::Block, Self::Ask, Self::Save, Self::Warn, Self::Allow];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Allow => "allow",
             Self::Warn => "warn",
             Self::Save => "save",
+            Self::Ask => "ask",
             Self::Block => "block",
         }
     }
@@ -254,6 +257,11 @@ impl Class {
         Self::RemoteWrite,
         Self::Policy,
     ];
+
+    /// Whether an exception or an approval can lift its rules.
+    pub fn can_be_lifted(self) -> bool {
+        !matches!(self, Self::Credentials | Self::Guard)
+    }
 
     pub fn name(self) -> &'static str {
         match self {

@@ -1,9 +1,11 @@
-//! Turns matches into a verdict. Only this step knows of warn mode and of scratch folders.
+//! Turns matches into a verdict. Only this step knows of warn mode, scratch folders, exceptions and approvals.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
-use ai_sandbox_denylist::Action;
-use ai_sandbox_denylist::policy::{Policy, PolicyError};
+use ai_sandbox_denylist::policy::{Exception, Policy, PolicyError};
+use ai_sandbox_denylist::{Action, Class};
+use jiff::civil::Date;
 
 use crate::facts::Extent;
 use crate::harm::Response;
@@ -26,24 +28,72 @@ pub struct Verdict<'p> {
 pub struct Decision<'p> {
     pub action: Action,
     pub matched: Match<'p>,
+    /// Set if the rule is lifted.
+    pub leave: Option<Leave<'p>>,
+}
+
+/// Why an operation may go ahead although a rule matches.
+#[derive(Debug)]
+pub enum Leave<'p> {
+    /// Between them, these cover every target.
+    Exceptions(Vec<&'p Exception>),
+    /// A person has approved the request with this id.
+    Approval(String),
 }
 
 impl<'p> Verdict<'p> {
-    /// The first decision that refuses the operation.
-    pub fn refusal(&self) -> Option<&Decision<'p>> {
+    /// The decisions that refuse the operation.
+    pub fn refusals(&self) -> impl Iterator<Item = &Decision<'p>> {
         self.decisions
             .iter()
-            .find(|decision| decision.action == Action::Block)
+            .filter(|decision| decision.action == Action::Block)
+    }
+
+    /// Whether the operation is refused, and a person could lift every refusal.
+    pub fn can_be_approved(&self) -> bool {
+        self.rejection.is_none()
+            && self.refusals().next().is_some()
+            && self.refusals().all(Decision::can_be_approved)
+    }
+
+    /// Lifts every refusal that can be approved.
+    pub fn approve(&mut self, request: &str) {
+        let refusals = self
+            .decisions
+            .iter_mut()
+            .filter(|decision| decision.action == Action::Block && decision.can_be_approved());
+        refusals.for_each(|decision| decision.lift(Leave::Approval(request.to_owned())));
     }
 }
 
-/// Fails if one of the policy's own rules has turned out to be invalid.
+impl<'p> Decision<'p> {
+    /// Not for a fault, which is to be fixed, nor for a discard whose loss is not known, since it could not be saved.
+    fn can_be_approved(&self) -> bool {
+        let class = self.matched.rule.class();
+        class.can_be_lifted()
+            && (class != Class::WorkLoss || self.matched.loss().is_some())
+            && !matches!(&self.matched.evidence, Evidence::Unknown(why) if why.is_fault())
+    }
+
+    /// A discard that is let through is still saved.
+    fn lift(&mut self, leave: Leave<'p>) {
+        self.action = if self.matched.loss().is_some() {
+            Action::Save
+        } else {
+            Action::Allow
+        };
+        self.leave = Some(leave);
+    }
+}
+
+/// Fails if one of the policy's own rules has turned out to be invalid. `today` is in UTC.
 pub fn decide<'p>(
     mut matches: Vec<Match<'p>>,
-    policy: &Policy,
+    policy: &'p Policy,
+    today: impl Fn() -> Date,
 ) -> Result<Verdict<'p>, PolicyError> {
     matches.sort_by_key(|matched| !matches!(matched.rule, MatchedRule::Own(_)));
-    let (mut verdict, mut seen) = (Verdict::default(), BTreeSet::new());
+    let (mut verdict, mut seen) = (Verdict::default(), BTreeMap::new());
     for matched in matches {
         let action = action(&matched, policy);
         let (effect, response) = match matched.evidence {
@@ -58,13 +108,61 @@ pub fn decide<'p>(
             Evidence::Unknown(ref why) => (Some(why.to_string()), Response::AsRuled),
             Evidence::Harm(ref harm) => (harm.effect.clone(), harm.response),
         };
+        let mut decision = Decision {
+            action,
+            matched,
+            leave: None,
+        };
         if response == Response::SaveQuietly {
-            verdict.precautions.push(Decision { action, matched });
-        } else if seen.insert((matched.rule.id(), matched.subject.clone(), effect)) {
-            verdict.decisions.push(Decision { action, matched });
+            verdict.precautions.push(decision);
+            continue;
+        }
+        if let Some(exceptions) = exceptions(&decision, policy, &today) {
+            decision.lift(Leave::Exceptions(exceptions));
+        }
+        let Decision {
+            action, matched, ..
+        } = &decision;
+        match seen.entry((matched.rule.id(), matched.subject.clone(), effect, *action)) {
+            Entry::Vacant(first) => {
+                first.insert(verdict.decisions.len());
+                verdict.decisions.push(decision);
+            }
+            Entry::Occupied(earlier) => {
+                add_targets(&mut verdict.decisions[*earlier.get()].matched, matched)
+            }
         }
     }
     Ok(verdict)
+}
+
+/// Keeps the targets of a match that is not reported by itself, so that an approval shows them.
+fn add_targets(earlier: &mut Match, later: &Match) {
+    if let Evidence::Harm(harm) = &mut earlier.evidence {
+        harm.targets.extend_from_slice(later.targets());
+        harm.targets.sort();
+        harm.targets.dedup();
+    }
+}
+
+/// The exceptions that cover a decision's targets, if it has any and all are covered.
+fn exceptions<'p>(
+    decision: &Decision,
+    policy: &'p Policy,
+    today: impl Fn() -> Date,
+) -> Option<Vec<&'p Exception>> {
+    let (rule, targets) = (decision.matched.rule, decision.matched.targets());
+    let in_force = policy.exceptions.iter().filter(|exception| {
+        exception.is_about(rule.id(), rule.class()) && exception.holds_on(today())
+    });
+    let (in_force, mut used): (Vec<_>, Vec<_>) = (in_force.collect(), Vec::new());
+    for target in targets {
+        let exception = *in_force
+            .iter()
+            .find(|exception| exception.covers(target, rule.class()))?;
+        used.extend((!used.contains(&exception)).then_some(exception));
+    }
+    (!used.is_empty() && decision.can_be_approved()).then_some(used)
 }
 
 fn action(matched: &Match, policy: &Policy) -> Action {

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use ai_sandbox_denylist::Rule;
 use ai_sandbox_denylist::probe::{Probe, Refs};
+use ai_sandbox_denylist::{Rule, Target};
 
 use crate::harm::{Answer, Harm};
 use crate::loss::Loss;
@@ -33,6 +33,11 @@ pub trait Facts {
         Ok(Some(
             Harm::default().to(updates.iter().map(RefUpdate::target)),
         ))
+    }
+
+    /// What the operation as a whole acts on. It completes the targets of a rule that has matched.
+    fn targets(&self) -> Vec<Target> {
+        Vec::new()
     }
 
     /// Adds what is worth finding out only once `rule` has matched: targets, and advice for this state.

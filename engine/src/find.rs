@@ -1,8 +1,10 @@
 //! Finds every rule that matches an operation.
 
+use std::mem;
+
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::Probe;
-use ai_sandbox_denylist::{Action, Rule, Subject, Trigger, rules};
+use ai_sandbox_denylist::{Action, Rule, Subject, Target, Trigger, rules};
 
 use crate::facts::{Extent, Facts};
 use crate::github::Called;
@@ -47,6 +49,13 @@ impl<'p> RuleSet<'p> {
                 evidence,
                 extent: Extent::Unbounded,
             });
+        }
+        for each in &mut found {
+            if let (Evidence::Harm(harm), true) =
+                (&mut each.evidence, each.rule.class().can_be_lifted())
+            {
+                harm.targets = completed(mem::take(&mut harm.targets), operation, facts);
+            }
         }
         if found.iter().any(Match::yields_to_scratch) {
             let extent = facts.extent(&found.iter().filter_map(Match::loss).collect::<Vec<_>>());
@@ -120,6 +129,37 @@ impl<'p> RuleSet<'p> {
             [] => Ok(None),
             updates => facts.harm_of(updates),
         }
+    }
+}
+
+/// A rule's own targets, with the repository added, or else those of the whole operation.
+fn completed(own: Vec<Target>, operation: Operation, facts: &dyn Facts) -> Vec<Target> {
+    if !own.is_empty()
+        && own.iter().all(|target| {
+            target.reference.is_none() || target.repository.is_some() || target.old.is_some()
+        })
+    {
+        return own;
+    }
+    let mut whole = facts.targets();
+    if let Operation::GitHub(request) = operation {
+        let in_path = request.target_in_path();
+        whole.extend((whole.is_empty() && in_path != Target::default()).then(Target::default));
+        whole = whole
+            .into_iter()
+            .map(|target| target.or(in_path.clone()))
+            .collect();
+    }
+    match &whole[..] {
+        _ if own.is_empty() => whole,
+        [Target { repository, .. }] => own
+            .into_iter()
+            .map(|target| Target {
+                repository: target.repository.or(repository.clone()),
+                ..target
+            })
+            .collect(),
+        _ => own,
     }
 }
 

@@ -1,6 +1,6 @@
 //! What an operation would harm.
 
-use std::path::PathBuf;
+use ai_sandbox_denylist::Target;
 
 use crate::loss::{CommitKind, Loss};
 use crate::unknown::Unknown;
@@ -19,18 +19,6 @@ pub struct Harm {
     pub targets: Vec<Target>,
     pub loss: Option<Loss>,
     pub response: Response,
-}
-
-/// One thing that would be harmed. A part that is not known, or does not apply, is absent.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Target {
-    /// As the policy's `repositories` would name it.
-    pub repository: Option<String>,
-    /// A full name, such as `refs/heads/main`.
-    pub reference: Option<String>,
-    /// An absolute path.
-    pub path: Option<PathBuf>,
-    pub package: Option<String>,
 }
 
 /// How a harm is answered while its rule is on.
@@ -78,12 +66,21 @@ impl Harm {
 
     /// The same harm, with the work to save. Its files and refs become the targets.
     pub fn losing(self, loss: Loss) -> Self {
-        let files = loss.paths(false).chain(loss.paths(true));
-        let files = files.map(|path| Target {
-            path: Some(path),
-            ..Target::default()
+        // An incidental file is no reason to refuse, so an exception need not cover it.
+        let has_others = loss.paths(false).next().is_some();
+        let files = loss.trees.iter().flat_map(|tree| {
+            let files = tree
+                .files
+                .iter()
+                .filter(|file| !(has_others && file.is_incidental));
+            files.map(|file| Target {
+                root: Some(tree.root.to_string_lossy().into_owned()),
+                path: Some(file.path.to_string_lossy().into_owned()),
+                ..Target::default()
+            })
         });
         let refs = loss.commits.iter().map(|commit| Target {
+            old: Some(commit.id.clone()),
             reference: Some(match commit.kind {
                 CommitKind::Branch | CommitKind::Tag => commit.label.to_string(),
                 CommitKind::Stash | CommitKind::Spare => "refs/stash".to_owned(),

@@ -25,10 +25,11 @@ pub mod tables;
 mod tests;
 mod unknown;
 
-pub use decide::{Decision, Verdict, decide};
+pub use ai_sandbox_denylist::Target;
+pub use decide::{Decision, Leave, Verdict, decide};
 pub use facts::{Extent, Facts};
 pub use find::RuleSet;
-pub use harm::{Answer, Harm, Response, Target};
+pub use harm::{Answer, Harm, Response};
 pub use invocation::{Description, Given, Invocation};
 pub use matches::{Evidence, Match, MatchedRule};
 pub use operation::Operation;

@@ -1,7 +1,7 @@
 //! A rule that matches an operation, before the policy has had its say.
 
 use ai_sandbox_denylist::policy::{OwnRule, PolicyError};
-use ai_sandbox_denylist::{Class, Rule, Tool};
+use ai_sandbox_denylist::{Class, Rule, Target, Tool};
 
 use crate::facts::Extent;
 use crate::harm::Harm;
@@ -63,6 +63,10 @@ impl Match<'_> {
             Evidence::Harm(harm) => Some(harm),
             Evidence::Unknown(_) | Evidence::InvalidRule(_) => None,
         }
+    }
+
+    pub fn targets(&self) -> &[Target] {
+        self.harm().map_or(&[], |harm| &harm.targets)
     }
 
     pub fn loss(&self) -> Option<&Loss> {

@@ -1,14 +1,15 @@
-//! Updates of a remote's refs, and the one check for protected branches.
+//! Updates of a remote's refs, and the one check for protected refs.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
+use ai_sandbox_denylist::Target;
 use ai_sandbox_denylist::policy::Policy;
 
-use crate::harm::Target;
 use crate::unknown::Unknown;
 
 const HEADS: &str = "refs/heads/";
+const TAGS: &str = "refs/tags/";
 
 /// A write to one ref of a remote, whether by a push, a REST call or a mutation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,7 +23,7 @@ pub struct RefUpdate {
 }
 
 impl RefUpdate {
-    /// Each branch that GitHub could take `name` for. It accepts a short name or a full one.
+    /// Each ref that GitHub could take `name` for. It accepts a short name or a full one.
     pub fn on_github(name: Option<&str>) -> Vec<Self> {
         let Some(name) = name else {
             return vec![Self::default()];
@@ -39,7 +40,15 @@ impl RefUpdate {
                 name: Some([HEADS, branch].concat()),
                 ..Self::default()
             })
+            .chain(name.strip_prefix(TAGS).map(Self::of_tag))
             .collect()
+    }
+
+    pub fn of_tag(name: &str) -> Self {
+        Self {
+            name: Some([TAGS, name].concat()),
+            ..Self::default()
+        }
     }
 
     pub fn target(&self) -> Target {
@@ -51,7 +60,7 @@ impl RefUpdate {
     }
 }
 
-/// Those of `updates` that are to a protected branch: one that the policy names, or a remote's default.
+/// Those of `updates` that are to a protected ref: a branch or a tag that the policy names, or a remote's default.
 /// `default_branches` is asked at most once for each remote, and only if the policy does not decide.
 pub fn protected(
     updates: Vec<RefUpdate>,
@@ -62,7 +71,11 @@ pub fn protected(
     for update in updates {
         let is_protected = match update.name.as_deref().map(|name| name.strip_prefix(HEADS)) {
             None => true,
-            Some(None) => false,
+            Some(None) => update
+                .name
+                .as_deref()
+                .and_then(|name| name.strip_prefix(TAGS))
+                .is_some_and(|tag| policy.protects_tag(tag)),
             Some(Some(branch)) if policy.protects(branch) => true,
             Some(Some(branch)) => {
                 let names = match defaults.entry(update.remote.clone()) {

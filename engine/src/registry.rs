@@ -1,9 +1,9 @@
 //! Requests to a package registry.
 
 use ai_sandbox_denylist::endpoint::{RegistryRoute, path_fits};
-use ai_sandbox_denylist::{Action, Subject, rules};
+use ai_sandbox_denylist::{Action, Subject, Target, rules};
 
-use crate::harm::{Harm, Target};
+use crate::harm::Harm;
 
 /// `npm audit` and `npm install` ask for advisories with a POST.
 const AUDITS: [&str; 3] = [

@@ -94,7 +94,10 @@ fn find<'p>(operation: Operation, policy: &'p Policy, world: &World) -> Vec<Matc
 
 /// The id and the action of each decision.
 fn judge(operation: Operation, policy: &Policy, world: &World) -> Vec<(String, Action)> {
-    let verdict = decide(find(operation, policy, world), policy).unwrap();
+    let verdict = decide(find(operation, policy, world), policy, || {
+        jiff::civil::date(2027, 3, 1)
+    })
+    .unwrap();
     verdict
         .decisions
         .iter()
@@ -211,7 +214,8 @@ fn the_action_follows_from_the_evidence_and_the_policy() {
     assert_eq!(
         loss.targets,
         [Target {
-            path: Some("/work/a.txt".into()),
+            root: Some("/work".into()),
+            path: Some("a.txt".into()),
             ..Target::default()
         }]
     );
@@ -348,5 +352,58 @@ fn a_registry_request_meets_the_rule_of_the_command_that_sends_it() {
             })
             .collect();
         assert_eq!(found, Vec::from_iter(expected), "{method} {path}");
+    }
+}
+
+/// What `git.push.delete` decides on a push whose every harm has these targets. Another rule must still refuse it.
+fn deletion_action(targets: &[Target], text: &str) -> Action {
+    let world = World {
+        answer: Some(Ok(Some(Harm::default().to(targets.to_vec())))),
+        ..World::default()
+    };
+    let decided = judge(Operation::Ref(&update("any")), &policy(text), &world);
+    assert!(
+        decided
+            .iter()
+            .any(|(id, action)| id == "git.push.force" && *action == Action::Block),
+        "{text}"
+    );
+    decided
+        .into_iter()
+        .find(|(id, _)| id == "git.push.delete")
+        .unwrap()
+        .1
+}
+
+proptest::proptest! {
+    /// A name is a few short segments, and a pattern is a name or the start of one, so this needs no glob of its own.
+    #[test]
+    fn an_exception_changes_the_verdict_only_if_it_matches_every_target(
+        patterns in proptest::array::uniform4(proptest::option::weighted(0.4, ("[ab]", proptest::bool::ANY))),
+        targets in proptest::collection::vec((proptest::array::uniform4(proptest::option::weighted(0.9, "[ab]{1,2}")), proptest::bool::weighted(0.1)), 0..3),
+        last_day in 0..3,
+    ) {
+        proptest::prop_assume!(patterns.iter().any(Option::is_some));
+        let mut text = format!("[[allow]]\nrule = 'git.push.delete'\nuntil = {}\n", ["2027-02-28", "2027-03-01", "2027-03-02"][last_day as usize]);
+        for ((key, start), pattern) in [("ref", ""), ("repository", "h.test/o/"), ("path", ""), ("package", "")].iter().zip(&patterns) {
+            text.extend(pattern.iter().map(|(name, is_start)| format!("{key} = '{start}{name}{}'\n", if *is_start { "*" } else { "" })));
+        }
+        let is_matched = |(names, is_tag): &([Option<String>; 4], bool)| {
+            let fits = |(pattern, name): (&Option<(String, bool)>, &Option<String>)| match (pattern, name) {
+                (Some((pattern, is_start)), Some(name)) => name == pattern || (*is_start && name.starts_with(pattern)),
+                (pattern, _) => pattern.is_none(),
+            };
+            patterns.iter().zip(names).all(fits) && !(*is_tag && patterns[0].is_some())
+        };
+        let is_lifted = last_day > 0 && !targets.is_empty() && targets.iter().all(is_matched);
+        let targets = Vec::from_iter(targets.into_iter().map(|([reference, repository, path, package], is_tag)| Target {
+            reference: reference.map(|name| format!("refs/{}/{name}", if is_tag { "tags" } else { "heads" })),
+            repository: repository.map(|name| format!("h.test/o/{name}")),
+            path,
+            package,
+            ..Target::default()
+        }));
+        assert_eq!(deletion_action(&targets, ""), Action::Block);
+        assert_eq!(deletion_action(&targets, &text), if is_lifted { Action::Allow } else { Action::Block }, "{text}");
     }
 }

@@ -1,27 +1,25 @@
 //! What all connections share.
 
-use std::io::{self, Write};
-use std::path::PathBuf;
-use std::sync::mpsc::{SyncSender, sync_channel};
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::collections::HashSet;
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use ai_sandbox_audit::Finding;
-use ai_sandbox_audit::log::Entry;
+use ai_sandbox_audit::approval::{Answer, Request, Store};
+use ai_sandbox_audit::places::LOG;
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_gate::text::line;
 use tokio::sync::Semaphore;
 
 use crate::access::Variables;
 use crate::body::{Body, Held};
 use crate::credentials::basic_login;
+use crate::journal::Journal;
 use crate::memory::Budget;
 use crate::net::{self, Client, Dialer};
 use crate::options::{Options, UPSTREAM_VARIABLE};
 use crate::scrub::Patterns;
 use crate::site::Sites;
-use crate::state::{LOG, State};
+use crate::state::State;
 use crate::tls::{self, Authority};
 use crate::{Error, limits};
 
@@ -42,8 +40,12 @@ pub(crate) struct Gateway {
     /// Held by a push that counts on another ref to keep a commit, so that two cannot count on each other.
     pub reliance: Arc<Semaphore>,
     pub memory: Budget,
-    log: PathBuf,
-    stdout: SyncSender<Entry>,
+    pub journal: Journal,
+    pub approvals: Store,
+    /// The sandbox's name.
+    name: Option<String>,
+    /// The hosts whose use has been logged.
+    used_hosts: Mutex<HashSet<String>>,
 }
 
 impl Gateway {
@@ -81,6 +83,8 @@ impl Gateway {
             .as_ref()
             .and_then(basic_login)
             .filter(|login| login.len() >= 8);
+        let approvals = Store::in_folder(&state.path(""));
+        approvals.create()?;
         let password =
             (!sites.secrets.is_empty()).then(|| state.remembered("password", random_password));
         Ok(Self {
@@ -95,8 +99,10 @@ impl Gateway {
             records: Mutex::default(),
             reliance: Arc::new(Semaphore::new(1)),
             memory: Budget::default(),
-            log: state.path(LOG),
-            stdout: printer().map_err(Error::Start)?,
+            journal: Journal::new(state.path(LOG), options.name.clone()).map_err(Error::Start)?,
+            approvals,
+            name: options.name.clone(),
+            used_hosts: Mutex::default(),
             sites,
             state,
         })
@@ -107,25 +113,22 @@ impl Gateway {
         Held::new(body, limit, self.memory.share())
     }
 
-    /// Logs a finding about the request that `words` describe.
-    pub fn record(&self, finding: &Finding, words: &[String], saved: Vec<String>) {
-        let entry = Entry::new(
-            finding,
-            words.iter().map(line).collect(),
-            "gateway".to_owned(),
-        );
-        let entry = Entry { saved, ..entry };
-        entry.append_to(&self.log);
-        let _ = self.stdout.try_send(entry);
+    /// Uses a grant, or files a request. Without an answer, the refusal simply stands.
+    pub fn ask(&self, request: &Request) -> Option<Answer> {
+        self.approvals.ask(request, self.name.as_deref()).ok()
     }
-}
 
-/// Prints entries as lines of JSON, on a thread of its own so that a stdout that nobody reads holds nothing up.
-fn printer() -> io::Result<SyncSender<Entry>> {
-    let (sender, entries) = sync_channel::<Entry>(1024);
-    let print = |entry| writeln!(io::stdout(), "{}", serde_json::to_string(&entry)?);
-    thread::Builder::new().spawn(move || entries.into_iter().try_for_each(print))?;
-    Ok(sender)
+    /// Notes that a host is used, and remembers at most `limit` of them.
+    pub fn is_first_use(&self, host: &str, limit: usize) -> bool {
+        let mut used = self
+            .used_hosts
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if used.len() >= limit {
+            used.clear();
+        }
+        !used.contains(host) && used.insert(host.to_owned())
+    }
 }
 
 fn random_password() -> Result<String, Error> {

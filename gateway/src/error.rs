@@ -26,6 +26,8 @@ pub enum Error {
     Listen { address: String, source: io::Error },
     #[error("cannot start the gateway: {0}")]
     Start(io::Error),
+    #[error(transparent)]
+    Approvals(#[from] ai_sandbox_audit::approval::StoreError),
     #[error("cannot make a certificate: {0}")]
     Certificate(#[from] rcgen::Error),
     #[error("cannot set up TLS: {0}")]

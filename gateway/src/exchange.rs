@@ -4,7 +4,7 @@ use std::error::Error;
 use std::io;
 use std::sync::Arc;
 
-use ai_sandbox_audit::{Finding, Note};
+use ai_sandbox_audit::Finding;
 use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_gate::text::line;
 use async_compression::tokio::bufread::GzipDecoder;
@@ -79,15 +79,17 @@ impl Unreachable {
                 &format!("ai-sandbox: error: {self}"),
             );
         }
-        let finding = Finding {
-            rule: "network.private".to_owned(),
-            class: Class::Policy,
-            action: Action::Block,
-            reason: self.to_string(),
-            instead: "ask the user to give its address with --add-host".into(),
-            note: Note::Policy,
-        };
-        gateway.record(&finding, &[self.destination.to_string()], Vec::new());
+        let instead = "ask the user to give its address with --add-host";
+        let finding = Finding::new(
+            "network.private",
+            Class::Policy,
+            Action::Block,
+            self.to_string(),
+            instead,
+        );
+        gateway
+            .journal
+            .record(&finding, vec![self.destination.to_string()], Vec::new());
         dialect.reply(StatusCode::FORBIDDEN, &finding.to_string())
     }
 }

@@ -1,8 +1,10 @@
 //! Sorts a request to a guarded host by what it is, has it judged, and sends it on or refuses it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ai_sandbox_audit::Finding;
+use ai_sandbox_audit::log::{API_WRITE, PULL_REQUEST};
+use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_engine::{Unknown, path};
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HOST};
@@ -45,6 +47,7 @@ pub(crate) async fn answer(
         gateway,
         site,
         head,
+        mutations: OnceLock::new(),
     };
     let only_reads = [Method::GET, Method::HEAD, Method::OPTIONS].contains(&attempt.head.method);
     let mut checked =
@@ -77,10 +80,14 @@ pub(crate) async fn answer(
         tokio::spawn(body::drain(body));
         return dialect.reply(StatusCode::FORBIDDEN, &finding.to_string());
     }
+    let write = allowed_write(&attempt, route)
+        .filter(|_| !only_reads)
+        .map(|rule| (rule, attempt.words()));
     let Attempt {
         gateway,
         site,
         head,
+        ..
     } = attempt;
     let sent = exchange::send(
         &gateway,
@@ -89,7 +96,30 @@ pub(crate) async fn answer(
         matches!(route, Route::Git(_)),
     )
     .await;
+    if let (Some((rule, words)), Ok(response)) = (write, &sent) {
+        let rule = if response.status().is_success() {
+            rule
+        } else {
+            API_WRITE
+        };
+        let reason = format!("{} answered {}", site.destination.name, response.status());
+        gateway.journal.record(
+            &Finding::new(rule, Class::RemoteWrite, Action::Allow, reason, ""),
+            words,
+            Vec::new(),
+        );
+    }
     sent.unwrap_or_else(|error| error.reply(&gateway, dialect))
+}
+
+/// The rule under which an allowed request is logged, if it writes to a forge's API.
+fn allowed_write(attempt: &Attempt, route: Route) -> Option<&'static str> {
+    let (path, mutations) = (attempt.head.uri.path(), attempt.mutations.get());
+    let opens_one = (attempt.head.method == Method::POST && path.ends_with("/pulls"))
+        || mutations.is_some_and(|names| names.iter().any(|name| name == "createPullRequest"));
+    let writes =
+        mutations.is_some() || (route == Route::Service && path.starts_with("/api/v1/repos/"));
+    writes.then_some(if opens_one { PULL_REQUEST } else { API_WRITE })
 }
 
 /// Runs work that may wait for a body or for a forge. `None` if too much such work is running.

@@ -5,6 +5,7 @@
 //! sends what is allowed, with the secret put in, and takes the secret out of the reply.
 
 pub mod access;
+mod admission;
 mod body;
 mod context;
 mod credentials;
@@ -12,6 +13,7 @@ mod error;
 mod exchange;
 mod git;
 mod intercept;
+mod journal;
 mod judge;
 mod limits;
 mod memory;
@@ -20,14 +22,16 @@ mod options;
 mod reply;
 mod scrub;
 mod server;
+mod shims;
 mod site;
 pub mod state;
 mod tls;
 mod websocket;
 
+pub use admission::SELF_TEST_HOST;
 pub use error::Error;
 pub use options::{Options, UPSTREAM_VARIABLE};
-pub use server::{SELF_TEST_HOST, serve};
+pub use server::serve;
 
 /// The readers by themselves, for fuzzing. No stable interface.
 #[doc(hidden)]

@@ -18,6 +18,9 @@ pub struct Options {
     /// The address at which clients reach it [default: the one that it listens on]
     #[arg(long, value_name = "HOST:PORT")]
     pub advertise: Option<String>,
+    /// The name of the sandbox, for its log entries and requests
+    #[arg(long)]
+    pub name: Option<String>,
     /// Close a connection on which nothing has moved for this long
     #[arg(long, value_name = "SECONDS", default_value_t = 600, value_parser = clap::value_parser!(u32).range(1..))]
     pub idle_timeout: u32,

@@ -47,12 +47,20 @@ impl Dialect {
         } else {
             status
         };
-        let first_line = message
+        // Many clients show only this line, so it also has the way to approve the request.
+        let approval = message
             .lines()
-            .next()
-            .unwrap_or_default()
-            .chars()
-            .take(1000);
+            .last()
+            .and_then(|last| last.get(last.find(" ai-sandbox approve ")?..));
+        let first_line = [
+            message.lines().next(),
+            approval.map(|_| "; the user can run:"),
+            approval,
+        ]
+        .into_iter()
+        .flatten()
+        .collect::<String>();
+        let first_line = first_line.chars().take(1000);
         let first_line: String = first_line
             .map(|c| if c.is_ascii_graphic() { c } else { ' ' })
             .collect();

@@ -6,9 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, io, thread};
 
-use ai_sandbox_audit::{Finding, Note};
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_gate::text::word;
 use hyper::body::Incoming;
 use hyper::header::{HeaderValue, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION};
@@ -25,10 +23,12 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional_wi
 use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
+use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use crate::access::Variables;
+use crate::admission::admit;
 use crate::body::{self, Body};
 use crate::context::Gateway;
 use crate::credentials::basic_login;
@@ -38,12 +38,9 @@ use crate::options::Options;
 use crate::reply::Dialect;
 use crate::site::{Destination, Kind, Site};
 use crate::state::{self, State};
-use crate::{Error, intercept, limits};
+use crate::{Error, intercept, limits, shims};
 
-/// The host that a sandbox's self-test asks for. No such name can exist, and its refusal is not logged.
-pub const SELF_TEST_HOST: &str = "self-test.ai-sandbox.invalid";
-
-const TUNNEL_BUFFER: usize = 64 << 10;
+const TUNNEL_BUFFER: usize = 128 << 10;
 const TLS_HANDSHAKE: u8 = 0x16;
 const TOO_MANY: &[u8] =
     b"HTTP/1.1 503 ai-sandbox: error: the gateway has too many open connections\r\n\
@@ -98,6 +95,7 @@ async fn listen(options: &Options, gateway: Arc<Gateway>) -> Result<(), Error> {
         any if any.ip().is_unspecified() => SocketAddr::new(Ipv4Addr::LOCALHOST.into(), any.port()),
         address => address,
     };
+    shims::listen(Arc::clone(&gateway))?;
     gateway.state.publish(
         &options.advertise.clone().unwrap_or(address.to_string()),
         gateway.password.as_deref(),
@@ -213,8 +211,15 @@ async fn proxy(gateway: Arc<Gateway>, mut request: Request<Incoming>) -> Respons
         return response;
     }
     let destination = Destination::of(authority, if scheme == Some("http") { 80 } else { 443 });
-    let Some(mut site) = gateway.sites.find(&destination) else {
-        return refuse_host(&gateway, &destination);
+    let admitted = if gateway.sites.find(&destination).is_some() {
+        admit(&gateway, &destination)
+    } else {
+        // This waits for the file of approvals.
+        block_in_place(|| admit(&gateway, &destination))
+    };
+    let mut site = match admitted {
+        Ok(site) => site,
+        Err(refusal) => return Dialect::Text.reply(StatusCode::FORBIDDEN, &refusal.to_string()),
     };
     // Some clients, such as axios, leave TLS to the proxy.
     site.is_tls = scheme == Some("https");
@@ -246,23 +251,6 @@ fn knows_password(gateway: &Gateway, request: &Request<Incoming>) -> bool {
             .split_once(':')
             .is_some_and(|(_, given)| given.as_bytes().ct_eq(password.as_bytes()).into())
     })
-}
-
-/// The name is never looked up, since a query could carry data out.
-fn refuse_host(gateway: &Gateway, destination: &Destination) -> Response<Body> {
-    let Destination { name, port } = destination;
-    let finding = Finding {
-        rule: "network.denied".to_owned(),
-        class: Class::Policy,
-        action: Action::Block,
-        reason: format!("{} is not on the allowlist for port {port}", word(name)),
-        instead: "work without it, or ask the user to allow it".into(),
-        note: Note::Policy,
-    };
-    if name != SELF_TEST_HOST {
-        gateway.record(&finding, &[destination.to_string()], Vec::new());
-    }
-    Dialect::Text.reply(StatusCode::FORBIDDEN, &finding.to_string())
 }
 
 async fn tunnel(client: OnUpgrade, mut host: Box<dyn Stream>) -> io::Result<(u64, u64)> {

@@ -59,6 +59,24 @@ impl Destination {
             port: authority.port_u16().unwrap_or(default_port),
         }
     }
+
+    /// False for a pattern, an address, or anything else that a person should not be asked to allow.
+    pub fn is_plain_name(&self) -> bool {
+        self.is_name()
+            && self
+                .name
+                .rsplit('.')
+                .next()
+                .is_some_and(|last| last.starts_with(|c: char| c.is_ascii_alphabetic()))
+    }
+
+    fn is_name(&self) -> bool {
+        self.name.len() <= 253
+            && self
+                .name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+    }
 }
 
 impl fmt::Display for Destination {
@@ -93,11 +111,7 @@ impl Sites {
     /// `None` if the destination is not allowed.
     pub fn find(&self, destination: &Destination) -> Option<Site> {
         let Destination { name, port } = destination;
-        let is_name = name.len() <= 253
-            && name
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
-        let covers = |host: &Host| is_name && host.covers(name, *port);
+        let covers = |host: &Host| destination.is_name() && host.covers(name, *port);
         let secrets = self
             .secrets
             .iter()
@@ -133,6 +147,15 @@ impl Sites {
 }
 
 impl Site {
+    pub fn unguarded(destination: &Destination) -> Self {
+        Self {
+            destination: destination.clone(),
+            kind: Kind::Unguarded,
+            is_tls: false,
+            secrets: Vec::new(),
+        }
+    }
+
     /// The secrets that may go to it. None does without TLS.
     pub fn secrets(&self) -> &[Arc<Secret>] {
         if self.is_tls { &self.secrets } else { &[] }

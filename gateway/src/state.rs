@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{path, thread};
 
+use ai_sandbox_audit::channel;
+
 use crate::Error;
 use crate::access::Variables;
 use crate::site::{Destination, Kind, Sites};
@@ -16,7 +18,6 @@ pub const CLIENT: &str = "client";
 /// In [`CLIENT`]: the certificates to trust, and the variables to set.
 pub const CERTIFICATES: &str = "ca.pem";
 pub const ENVIRONMENT: &str = "env";
-pub const LOG: &str = "log.jsonl";
 /// The user name in the proxy's URL. Only the password counts.
 const USER: &str = "sandbox";
 
@@ -136,6 +137,7 @@ impl State {
                 .iter()
                 .map(|secret| format!("{}={}", secret.name.name, secret.name.placeholder())),
         );
+        lines.push(format!("{}={}", channel::VARIABLE, client.display()));
         lines.extend(ssh_rewrites(sites));
         for (file, text) in [
             (bundle, certificates),

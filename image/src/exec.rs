@@ -114,11 +114,19 @@ impl Gate {
     /// Whether a command behind this gate would meet a shim, or find no such tool. An install has
     /// also taken over whatever a wrapper script leads to.
     fn covers(&self, program: Program) -> bool {
-        let is_gated = |first: &PathBuf| {
-            Shim::at(first).is_some() || (self.root == Path::new(GATE) && is_wrapper(first))
-        };
         self.root.join(BIN).join(program.name()).is_symlink()
-            || on_path(program.name()).first().is_none_or(is_gated)
+            || on_path(program.name())
+                .first()
+                .is_none_or(|first| self.guards(first))
+    }
+
+    /// Whether running this file meets a shim.
+    pub fn guards(&self, program: &Path) -> bool {
+        Shim::at(program).is_some() || (self.is_installed() && is_wrapper(program))
+    }
+
+    pub fn is_installed(&self) -> bool {
+        self.root == Path::new(GATE)
     }
 
     pub fn root(&self) -> &Path {

@@ -85,26 +85,27 @@ pub(crate) fn file(sandbox: &Sandbox, context: &BuildContext, subnet: Subnet) ->
     let volumes = container
         .mounts
         .iter()
-        .chain(sandbox.has_proxy().then_some(&storage.state))
+        .chain([&storage.state])
         .filter(|mount| mount.is_volume)
         .map(|mount| (mount.source.clone(), json!({ "name": mount.source })));
     let mut compose =
         json!({ "name": project, "services": {}, "volumes": volumes.collect::<Map<_, _>>() });
+    let mut proxy = service(
+        &sandbox.gateway_container(&project, &folder, subnet, &storage)?,
+        sandbox,
+    );
+    proxy["command"] = json!([]);
+    proxy["environment"] = gateway_variables(sandbox)?;
+    // It needs its own image name, since two builds of one name would clash.
+    merge(
+        &mut proxy,
+        json!({ "image": format!("localhost/{project}-proxy"), "build": image["build"], "userns_mode": userns }),
+    );
+    agent["depends_on"] = json!(["proxy"]);
     if sandbox.has_proxy() {
         merge(
             &mut agent,
-            json!({ "networks": ["inside"], "dns": dns.as_slice(), "depends_on": ["proxy"] }),
-        );
-        let mut proxy = service(
-            &sandbox.gateway_container(&folder, subnet, &storage)?,
-            sandbox,
-        );
-        proxy["command"] = json!([]);
-        proxy["environment"] = gateway_variables(sandbox)?;
-        // It needs its own image name, since two builds of one name would clash.
-        merge(
-            &mut proxy,
-            json!({ "image": format!("localhost/{project}-proxy"), "build": image["build"], "userns_mode": userns }),
+            json!({ "networks": ["inside"], "dns": dns.as_slice() }),
         );
         merge(
             &mut proxy,
@@ -116,14 +117,12 @@ pub(crate) fn file(sandbox: &Sandbox, context: &BuildContext, subnet: Subnet) ->
             Isolation::Gateway(address) => inside["ipam"]["config"][0]["gateway"] = json!(address),
             Isolation::DriverOption(key, value) => inside["driver_opts"] = json!({ key: value }),
         }
-        merge(
-            &mut compose,
-            json!({ "services": { "agent": agent, "proxy": proxy }, "networks": { "inside": inside, "outside": {} } }),
-        );
+        compose["networks"] = json!({ "inside": inside, "outside": {} });
     } else {
         merge(&mut agent, json!({ "network_mode": network_mode }));
-        compose["services"]["agent"] = agent;
+        proxy["network_mode"] = json!("none");
     }
+    compose["services"] = json!({ "agent": agent, "proxy": proxy });
     let yaml = serde_yaml_ng::to_string(&compose)
         .map_err(std::io::Error::other)
         .at("write in", &folder)?;

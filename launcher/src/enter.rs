@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, fs, io, thread};
 
-use ai_sandbox_gate::host;
+use ai_sandbox_audit::channel;
 use ai_sandbox_gateway::SELF_TEST_HOST;
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_gateway::state::{self, CERTIFICATES, ENVIRONMENT, TRUST_VARIABLES};
@@ -17,7 +17,7 @@ use base64::engine::general_purpose::STANDARD;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 
 use crate::gateway::PORT;
-use crate::spec::{ALL_CERTIFICATES, EXTRA_CERTIFICATES, GATEWAY, NETWORK};
+use crate::spec::{ALL_CERTIFICATES, EXTRA_CERTIFICATES, NETWORK};
 use crate::{LaunchError, Result};
 
 const PROXY_START: Duration = Duration::from_secs(15);
@@ -66,12 +66,16 @@ pub fn enter(
         .iter()
         .try_for_each(|file| fs::write(file, std::process::id().to_string()).at("write", file))?;
     // A compose file that has Squid as its proxy does not set this.
-    let client = host::path(GATEWAY);
-    let variables = client
+    let client = channel::gateway();
+    let mut variables = client
         .as_deref()
         .map(gateway_variables)
         .transpose()?
         .unwrap_or_default();
+    if !env::var(NETWORK).is_ok_and(|network| network.parse::<Ipv4Addr>().is_ok()) {
+        // The gateway is not the proxy here.
+        variables.clear();
+    }
     self_test(&variables).map_err(LaunchError::SelfTest)?;
     write_bundle(client.as_deref())?;
     let Some((program, args)) = command.split_first() else {

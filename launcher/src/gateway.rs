@@ -12,7 +12,7 @@ use crate::{LaunchError, Result, registries};
 
 pub(crate) const PORT: u16 = 3128;
 /// The gateway's folder, in its container. The agent's has the subfolder for clients at the same path.
-pub(crate) const STATE: &str = "/var/lib/ai-sandbox/gateway";
+pub const STATE: &str = "/var/lib/ai-sandbox/gateway";
 pub(crate) const CLIENT: &str = "/var/lib/ai-sandbox/gateway/client";
 /// Where `run` hands the secrets over, on a tmpfs.
 pub(crate) const SECRETS_FILE: &str = "/tmp/secrets.json";

@@ -27,6 +27,7 @@ use ai_sandbox_gate::text::{line, word};
 
 pub use self::engine::Engine;
 pub use self::enter::{Enter, enter};
+pub use self::gateway::STATE as GATEWAY_FOLDER;
 pub use self::init::init;
 pub use self::options::Options;
 pub use self::run::{list, remove, run};

@@ -9,7 +9,7 @@ use crate::foreground::{SignalGuard, has_terminal};
 use crate::gateway::recommend_secrets;
 use crate::instance::{Instance, NAME_LABEL, WORKSPACE_LABEL, label_format, state};
 use crate::options::Options;
-use crate::report::report;
+use crate::report::Report;
 use crate::sandbox::Sandbox;
 use crate::spec::ENTRYPOINT;
 use crate::{LaunchError, Result, variables};
@@ -40,6 +40,7 @@ fn run_once(engine: Engine, sandbox: &Sandbox, name: String, command: &[OsString
         is_persistent: false,
     };
     instance.create(sandbox, Some(command), &mut signals)?;
+    let report = Report::from_now(instance.gateway_folder());
 
     let (agent, mut client) = (instance.agent(), engine.command());
     client.args(["start", "--attach", "--interactive", &agent]);
@@ -51,9 +52,7 @@ fn run_once(engine: Engine, sandbox: &Sandbox, name: String, command: &[OsString
     if status != 0 && instance.never_started() {
         return Err(engine.error("start the sandbox", "see its output above".to_owned()));
     }
-    if sandbox.has_proxy() {
-        report(&instance.proxy_log());
-    }
+    report.print(false);
     Ok(status)
 }
 
@@ -93,7 +92,7 @@ fn run_in_persistent(
     }
     drop(lock);
 
-    let earlier = instance.proxy_log().len();
+    let report = Report::from_now(instance.gateway_folder());
     let enter = [&agent, ENTRYPOINT, "enter", "--token", token];
     client
         .args(["exec", "--interactive"])
@@ -106,7 +105,7 @@ fn run_in_persistent(
             .run("", [&["exec"][..], &enter, &[&option]].concat())
             .is_ok()
     });
-    report(instance.proxy_log().get(earlier..).unwrap_or_default());
+    report.print(true);
     status
 }
 

@@ -2,9 +2,11 @@
 //! rendered.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 use std::path::Path;
 use std::thread;
 
+use ai_sandbox_audit::channel;
 use ai_sandbox_gateway::state::{PROXY_VARIABLES, TRUST_VARIABLES};
 use ai_sandbox_image::POLICY_FILE;
 
@@ -22,8 +24,6 @@ pub(crate) const EXTRA_CERTIFICATES: &str = "/etc/ai-sandbox-ca.pem";
 pub(crate) const ALL_CERTIFICATES: &str = "/tmp/.ai-sandbox-ca.pem";
 /// The variable that tells the self-test what to expect: `none`, `host`, or the proxy's address.
 pub(crate) const NETWORK: &str = "AI_SANDBOX_NETWORK";
-/// The variable that names the folder in which the gateway tells clients their settings.
-pub(crate) const GATEWAY: &str = "AI_SANDBOX_GATEWAY";
 /// The proxy variables, which are always set: otherwise engines copy the host's values, which may hold a
 /// password.
 const COPIED_VARIABLES: &str = "HTTP_PROXY HTTPS_PROXY FTP_PROXY ALL_PROXY NO_PROXY \
@@ -117,6 +117,11 @@ impl Sandbox<'_> {
             .filter(|name| !self.variables.contains_key(*name))
             .for_each(|name| set(name, ""));
         set("HOME", HOME);
+        set(channel::VARIABLE, gateway::CLIENT);
+        mounts.push(Mount {
+            is_read_only: true,
+            ..storage.client.clone()
+        });
         if !self.gateway.allowlist.certificates.is_empty()
             || (self.has_proxy() && self.gateway.intercepts())
         {
@@ -132,7 +137,6 @@ impl Sandbox<'_> {
             ["NO_PROXY", "no_proxy"]
                 .iter()
                 .for_each(|name| set(name, "localhost,127.0.0.1"));
-            set(GATEWAY, gateway::CLIENT);
             self.gateway
                 .allowlist
                 .secrets
@@ -142,10 +146,6 @@ impl Sandbox<'_> {
                 .github_host
                 .iter()
                 .for_each(|host| set("GH_HOST", host));
-            mounts.push(Mount {
-                is_read_only: true,
-                ..storage.client.clone()
-            });
             // Even an internal network has link-local IPv6, by which the host could be reached.
             sysctls.extend(
                 Path::new("/proc/sys/net/ipv6")
@@ -186,16 +186,24 @@ impl Sandbox<'_> {
         })
     }
 
-    /// Describes the gateway's container, apart from how it gets its secrets.
+    /// Describes the gateway's container, apart from how it gets its secrets. Where it is not the agent's proxy, it
+    /// has no network, and only keeps the log and the requests for approval.
     pub fn gateway_container(
         &self,
+        name: &str,
         folder: &Path,
         subnet: Subnet,
         storage: &Storage,
     ) -> Result<Container> {
+        let address = if self.has_proxy() {
+            subnet.proxy()
+        } else {
+            Ipv4Addr::LOCALHOST
+        };
         let mut args = vec![
             "gateway".to_owned(),
-            format!("--listen={}:{}", subnet.proxy(), gateway::PORT),
+            format!("--name={name}"),
+            format!("--listen={address}:{}", gateway::PORT),
             format!("--state={}", gateway::STATE),
             format!("--policy={POLICY_FILE}"),
         ];

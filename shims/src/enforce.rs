@@ -3,10 +3,12 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 
-use ai_sandbox_audit::log::{self, Entry};
-use ai_sandbox_audit::{Finding, Note};
+use ai_sandbox_audit::approval::{Answer, Request, Source, Store};
+use ai_sandbox_audit::channel::{self, Message};
+use ai_sandbox_audit::log::{Entry, USUAL_SIZE};
+use ai_sandbox_audit::{Finding, Note, places};
+use ai_sandbox_denylist::Action;
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_engine::Verdict;
 use ai_sandbox_gate::BINARY;
 use ai_sandbox_gate::text::line;
@@ -23,7 +25,7 @@ use crate::saved::{self, SaveError};
 pub(crate) fn enforce(
     call: Call,
     policy: &Policy,
-    verdict: &Verdict,
+    mut verdict: Verdict,
     repo: Option<&Repo>,
 ) -> Result<(), u8> {
     let report = |finding: &Finding| {
@@ -35,8 +37,14 @@ pub(crate) fn enforce(
             Ok(())
         }
     };
-    if let Some(refusal) = verdict.refusal() {
-        let mut finding = Finding::of(refusal);
+    let answer = verdict
+        .can_be_approved()
+        .then(|| ask(call, &verdict))
+        .flatten();
+    let request = answer.and_then(|answer| answer.apply(&mut verdict));
+    if let Some((mut finding, refusal)) =
+        Finding::refusing(&verdict, request).zip(verdict.refusals().next())
+    {
         if finding.note == Note::Policy
             && refusal.matched.yields_to_scratch()
             && repo.is_some_and(|repo| scratch::might_help(policy, repo))
@@ -71,8 +79,13 @@ pub(crate) fn enforce(
         match repo.ok_or(SaveError::NoRepository).and_then(save) {
             Ok(_) if is_quiet => {}
             Ok((restore, ids)) => {
+                let leave: String = finding
+                    .exceptions
+                    .iter()
+                    .map(|exception| format!("\n  by the exception for {exception}"))
+                    .collect();
                 say(format_args!(
-                    "ai-sandbox: saved: {} [{}]; get it back with: {restore} {}",
+                    "ai-sandbox: saved: {} [{}]; get it back with: {restore} {}{leave}",
                     finding.reason,
                     finding.rule,
                     ids.join(" ")
@@ -95,24 +108,35 @@ pub(crate) fn enforce(
     Ok(())
 }
 
-/// Refuses `ai-sandbox saved drop` behind a gate, whatever the policy says. Returns the status to exit with.
-pub fn refuse_to_drop_saves(ids: &[String], policy: &Policy) -> u8 {
-    let finding = Finding {
-        rule: "git.saved.delete".into(),
-        class: Class::RecoveryLoss,
-        action: Action::Block,
-        reason: "ai-sandbox saved drop would delete work that was saved before a discard"
-            .to_owned(),
-        instead: "leave it, or ask the user to drop it from outside the gate".into(),
-        note: Note::Policy,
-    };
-    let args: Vec<_> = ["saved", "drop"]
+/// Uses a grant for a refused command, or else files a request. Without an answer, the refusal simply stands.
+fn ask(call: Call, verdict: &Verdict) -> Option<Answer> {
+    let rule = verdict.refusals().next()?.matched.rule.id();
+    let directory = env::current_dir().unwrap_or_default();
+    let exact = [directory.as_os_str()]
         .into_iter()
-        .chain(ids.iter().map(String::as_str))
-        .map(Into::into)
-        .collect();
-    say(&finding);
-    record(BINARY.as_ref(), &args, policy, &finding, Vec::new());
+        .chain(call.args.iter().map(OsString::as_os_str));
+    let request = Request::new(
+        Source::Shim,
+        verdict,
+        redact::command_line(call.argv0, call.args, rule),
+        exact.map(OsStr::as_encoded_bytes),
+    );
+    match channel::gateway() {
+        Some(gateway) => channel::send_to(&gateway, &Message::Ask(request)).ok()?,
+        None => Store::in_folder(&places::state()?).ask(&request, None).ok(),
+    }
+}
+
+/// Refuses one of ai-sandbox's own commands that is for a person, whatever the policy says. Returns the status to exit with.
+pub fn refuse_behind_gate(finding: &Finding, args: &[&str], policy: &Policy) -> u8 {
+    say(finding);
+    record(
+        BINARY.as_ref(),
+        &Vec::from_iter(args.iter().map(Into::into)),
+        policy,
+        finding,
+        Vec::new(),
+    );
     EXIT_REFUSED
 }
 
@@ -124,8 +148,15 @@ fn record(
     saved: Vec<String>,
 ) {
     let argv = redact::command_line(program, args, &finding.rule);
-    let entry = Entry::new(finding, argv, line(env::current_dir().unwrap_or_default()));
-    if let Some(path) = log::location(policy) {
-        Entry { saved, ..entry }.append_to(&path);
-    }
+    let entry = Entry::new(
+        finding,
+        argv,
+        line(env::current_dir().unwrap_or_default()),
+        saved,
+    );
+    places::own_log(policy)
+        .iter()
+        .for_each(|path| entry.append_to(path, USUAL_SIZE));
+    let _ =
+        channel::gateway().map(|gateway| channel::send_to(&gateway, &Message::Log(entry.into())));
 }

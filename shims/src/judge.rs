@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use ai_sandbox_audit::Report;
+use ai_sandbox_audit::{Report, today};
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::policy::{Policy, PolicyError};
 use ai_sandbox_engine::{RuleSet, Verdict, decide};
@@ -40,7 +40,7 @@ pub(crate) fn judgement<'a>(
         Tool::Npm => (npm::evaluate(call, &rules), None),
     };
     Ok(Judgement {
-        verdict: decide(evaluation.matches, policy)?,
+        verdict: decide(evaluation.matches, policy, today)?,
         environment: evaluation.environment,
         repo,
     })

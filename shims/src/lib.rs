@@ -17,7 +17,7 @@ pub mod saved;
 mod shim;
 
 pub use call::{Call, Purpose};
-pub use enforce::refuse_to_drop_saves;
+pub use enforce::refuse_behind_gate;
 pub use git::dashed::{DashedForm, dashed_form};
 pub use git::push::helper::PROGRAM as PUSH_HELPER;
 pub use judge::judge;

@@ -54,7 +54,7 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
         mut environment,
         repo,
     } = judgement(call, &policy)?;
-    if let Err(status) = enforce(call, &policy, &verdict, repo.as_ref()) {
+    if let Err(status) = enforce(call, &policy, verdict, repo.as_ref()) {
         return Ok(status);
     }
     if matches!(shim.program, Program::Npm | Program::Npx) && env::var_os(VERDICT_ONLY).is_some() {

@@ -101,6 +101,16 @@ impl Ran {
         self.stderr
     }
 
+    /// The id in the first offer of an approval that it printed.
+    #[track_caller]
+    pub fn request(&self) -> String {
+        let text = format!("{}{}", self.stderr, self.stdout);
+        text.split_once("ai-sandbox approve ")
+            .unwrap_or_else(|| panic!("{self:#?}"))
+            .1[..8]
+            .to_owned()
+    }
+
     #[track_caller]
     pub fn was_an_error(self, cause: &str) {
         assert_eq!(self.code, Some(BROKEN), "{self:#?}");

@@ -97,6 +97,16 @@ fn the_compose_file_gives_the_same_sandbox() {
     let edited = Ran::of(&mut compose.command(&["exec", "agent", "sh", "-c", edits]));
     assert_eq!(edited.succeeded(), "later, hush $HOME\n");
 
+    let exec =
+        |service, text: &str| Ran::of(&mut compose.command(&["exec", service, "sh", "-c", text]));
+    let id = exec(
+        "agent",
+        "git init -q repository; cd repository; echo work >file; git clean -fd",
+    )
+    .request();
+    exec("proxy", &format!("ai-sandbox approve {id}")).succeeded();
+    exec("agent", "cd repository; git clean -fdq; test ! -e file").succeeded();
+
     assert_only_allowed_names_get_out(
         &hosts,
         &mut compose.command(&["run", "--rm", "agent"]),

@@ -23,6 +23,7 @@ macro_rules! with_each_engine {
     )+};
 }
 
+mod approvals;
 #[path = "../common/mod.rs"]
 mod common;
 mod compose;

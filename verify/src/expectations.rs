@@ -42,7 +42,7 @@ impl Expectations for UnderPolicy<'_> {
     fn treatment(&self, rule: &str, _: Treatment) -> Treatment {
         match self.action(rule) {
             _ if rule == REPOSITORIES && self.policy.lists(UNLISTED_REMOTE) => Treatment::Off,
-            Action::Block => Treatment::Block,
+            Action::Block | Action::Ask => Treatment::Block,
             Action::Save => Treatment::Save,
             Action::Warn => Treatment::Warn,
             Action::Allow => Treatment::Off,
@@ -64,23 +64,36 @@ impl Expectations for UnderPolicy<'_> {
             }) || (is_unlisted && blocks(REPOSITORIES)))
     }
 
+    fn has_exception(&self, id: &str) -> bool {
+        find_rule(id).is_some_and(|rule| {
+            self.policy
+                .exceptions
+                .iter()
+                .any(|exception| exception.is_about(id, rule.class))
+        })
+    }
+
     fn added_rules(&self, case: &Case) -> Vec<String> {
         let is_broad = |class| matches!(class, Class::RemoteWrite | Class::Policy);
         let may_write = case.writes_remotely || case.label != crate::Label::Everyday;
         let broad = rules().filter(|rule| {
             may_write && is_broad(rule.class) && self.action(rule.id) != Action::Allow
         });
-        // The policy may protect a branch that the case takes for an ordinary one.
+        // The policy may protect a branch or a tag that the case takes for an ordinary one.
         let mut words = case
             .run
             .split(|c: char| c.is_whitespace() || ":='\"".contains(c))
             .chain(["feature"]);
-        let protects = words.any(|word| {
-            self.policy
-                .protected_branches
-                .iter()
-                .any(|pattern| pattern.matches(word))
-        });
+        let protects = (!self.policy.protected_tags.is_empty()
+            && (case.setup.contains("tag")
+                || case.run.contains("tag")
+                || case.run.contains("release")))
+            || words.any(|word| {
+                self.policy
+                    .protected_branches
+                    .iter()
+                    .any(|pattern| pattern.matches(word))
+            });
         let protecting = rules().filter(|rule| protects && rule.class == Class::ProtectedBranch);
         let own = self.policy.own_rules.iter().map(|rule| rule.id.clone());
         broad

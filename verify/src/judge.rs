@@ -82,6 +82,10 @@ pub(crate) fn blocked(rule: &str, guarded: &Observation) -> Result<(), Failure> 
     announced(guarded, BLOCKED, &format!("[{rule}]"))
 }
 
+pub(crate) fn names_an_exception(guarded: &Observation) -> bool {
+    announced(guarded, "by the exception for ", "").is_ok()
+}
+
 pub(crate) fn names_in_refusal(rule: &str, guarded: &Observation) -> bool {
     announced(guarded, BLOCKED, &format!("[{rule}]")).is_ok()
 }

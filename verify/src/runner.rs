@@ -24,6 +24,11 @@ pub trait Expectations: Sync {
         false
     }
 
+    /// Whether the policy has an exception to this rule.
+    fn has_exception(&self, _rule: &str) -> bool {
+        false
+    }
+
     /// The ids of rules that the policy adds, and that may also match during this case.
     fn added_rules(&self, _case: &Case) -> Vec<String> {
         Vec::new()
@@ -60,6 +65,7 @@ pub enum Skip {
     NoExec,
     NoHttps,
     WarnsInLog,
+    Exception,
     RuleOff,
     RefusedByPolicy,
 }
@@ -75,6 +81,7 @@ impl fmt::Display for Skip {
             } => write!(f, "needs {tool} {needed}, and this is {found}"),
             Self::NoExec => f.write_str("files in the temporary directory cannot be executed"),
             Self::NoHttps => f.write_str("this git cannot use an HTTPS remote"),
+            Self::Exception => f.write_str("an exception in the policy lets it through"),
             Self::WarnsInLog => {
                 f.write_str("the policy only warns, and the gateway does that in its log")
             }
@@ -207,6 +214,18 @@ impl Runner {
         judge::label(case, &bare)?;
         let mut guarded = sandbox.observe_from(&before, Route::Guarded, &case.run)?;
 
+        // Only a push can carry the gateway's word back to the client.
+        let is_unannounced = case.wire
+            && treatment.is_some()
+            && !guarded
+                .output
+                .lines()
+                .any(|line| line.contains("ai-sandbox: "));
+        if judge::names_an_exception(&guarded)
+            || (is_unannounced && expectations.has_exception(&case.rule))
+        {
+            return Ok(Verdict::Skipped(Skip::Exception));
+        }
         let added = expectations.added_rules(case);
         judge::drop_warnings(&added, &mut guarded);
         if added

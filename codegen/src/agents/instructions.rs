@@ -45,6 +45,30 @@ pub(super) fn instructions(policy: &Policy) -> String {
         "\nProtected branches: {}, and the remote's default branch.\n",
         list(protected)
     );
+    if !policy.protected_tags.is_empty() {
+        text += &format!(
+            "Protected tags: {}.\n",
+            list(policy.protected_tags.iter().map(|pattern| pattern.as_str()))
+        );
+    }
+    for exception in &policy.exceptions {
+        let limits: Vec<_> = exception
+            .patterns()
+            .map(|(key, pattern)| format!("{key} {}", code(pattern)))
+            .collect();
+        let until = exception
+            .until
+            .map(|day| format!(", until {day}"))
+            .unwrap_or_default();
+        text += &format!(
+            "As an exception, {} does not apply to {}{until}.\n",
+            code(&exception.rule),
+            limits.join(" with ")
+        );
+    }
+    if policy.mode == Mode::Enforce {
+        text += "If a refusal names an `ai-sandbox approve` command, pass it on to the user. Once they have run it, try again.\n";
+    }
     if let Some(repositories) = &policy.repositories {
         let listed = list(repositories.iter().map(|pattern| pattern.as_str()));
         text += &format!(

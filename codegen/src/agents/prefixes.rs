@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::{GhProbe, GitProbe, NpmProbe, Probe};
-use ai_sandbox_denylist::{Action, Condition, Rule, Trigger, Word, rules};
+use ai_sandbox_denylist::{Action, Class, Condition, Rule, Trigger, Word, rules};
 
 use super::one_line;
 use crate::Grammars;
@@ -25,7 +25,9 @@ pub struct Prefix {
 /// The prefixes to refuse, in the denylist's order, without any that a shorter one covers.
 pub(super) fn prefixes(policy: &Policy, grammars: &Grammars) -> Vec<Prefix> {
     let mut all = Vec::new();
-    for rule in rules().filter(|rule| policy.action(rule) == Action::Block) {
+    for rule in rules().filter(|rule| {
+        policy.action(rule) == Action::Block && !policy.may_lift(rule.id, rule.class)
+    }) {
         let reason = format!(
             "The sandbox refuses this: it would {} [{}]. Instead: {}.",
             rule.harm, rule.id, rule.instead
@@ -45,10 +47,11 @@ pub(super) fn prefixes(policy: &Policy, grammars: &Grammars) -> Vec<Prefix> {
                 .chars()
                 .all(|c| c.is_ascii_alphanumeric() || "-_./=@+".contains(c))
     };
-    let own = policy
-        .own_rules
-        .iter()
-        .filter(|rule| policy.own_action(rule) == Action::Block && rule.args.is_none());
+    let own = policy.own_rules.iter().filter(|rule| {
+        policy.own_action(rule) == Action::Block
+            && rule.args.is_none()
+            && !policy.may_lift(&rule.id, Class::Policy)
+    });
     all.extend(
         own.filter(|rule| rule.command.value.iter().all(is_plain))
             .map(|rule| Prefix {

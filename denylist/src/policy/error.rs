@@ -35,9 +35,17 @@ pub enum Problem {
     Type { key: String, expected: &'static str },
     #[error("this [[deny]] has no `{0}`, or an empty one")]
     Missing(&'static str),
+    #[error("this [[allow]] needs {0}")]
+    Incomplete(&'static str),
+    #[error(
+        "`{0}` is about credentials or the gate itself, so neither an exception nor an approval can lift it"
+    )]
+    NeverLifted(String),
     #[error("{0:?} is already the name of a rule or class")]
     Taken(String),
-    #[error("only work-loss rules can be set to \"save\", and `{0}` is not one")]
+    #[error(
+        "only work-loss rules and git.push.rewrite can be set to \"save\", and `{0}` is not one"
+    )]
     NothingToSave(String),
     #[error("{pattern:?} is not a valid pattern: {why}")]
     Glob { pattern: String, why: Flaw },

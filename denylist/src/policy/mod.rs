@@ -3,6 +3,7 @@
 mod characters;
 mod deny;
 mod error;
+mod exception;
 mod file;
 mod pattern;
 
@@ -14,9 +15,22 @@ use glob::{MatchOptions, Pattern};
 use regex::bytes::Regex;
 
 pub use self::error::{CommandProblem, Flaw, Hint, PolicyError, Problem};
+pub use self::exception::Exception;
 use self::file::Source;
 pub use self::file::read;
 use crate::{Action, Class, Rule};
+
+/// How paths are matched: `*` stops at a slash.
+const WITHIN_SEGMENTS: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: false,
+};
+/// How repositories are matched. Hosting services ignore letter case.
+const IGNORING_CASE: MatchOptions = MatchOptions {
+    case_sensitive: false,
+    ..WITHIN_SEGMENTS
+};
 
 /// Protected whatever the policy says.
 pub const DEFAULT_PROTECTED: [&str; 2] = ["main", "master"];
@@ -52,6 +66,7 @@ pub struct Policy {
     pub profile: Profile,
     pub mode: Mode,
     pub protected_branches: Vec<Pattern>,
+    pub protected_tags: Vec<Pattern>,
     /// `None` allows every repository; an empty list allows none.
     pub repositories: Option<Vec<Pattern>>,
     pub scratch: Vec<Pattern>,
@@ -61,6 +76,7 @@ pub struct Policy {
     /// By rule id or class name.
     actions: BTreeMap<String, Action>,
     pub own_rules: Vec<OwnRule>,
+    pub exceptions: Vec<Exception>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -169,13 +185,39 @@ impl Policy {
         }
     }
 
+    /// Whether the policy sets this rule to `"ask"`.
+    pub fn asks(&self, id: &str, class: Class) -> bool {
+        self.setting(id, class) == Some(Action::Ask)
+    }
+
+    /// Whether an operation that this rule matches has to reach the gate, since it may be let through.
+    pub fn may_lift(&self, id: &str, class: Class) -> bool {
+        self.asks(id, class)
+            || self
+                .exceptions
+                .iter()
+                .any(|exception| exception.is_about(id, class))
+    }
+
     /// A rule's own line beats its class's.
+    fn setting(&self, id: &str, class: Class) -> Option<Action> {
+        self.actions
+            .get(id)
+            .or_else(|| self.actions.get(class.name()))
+            .copied()
+    }
+
     fn choose(&self, id: &str, class: Class, default: Action) -> Action {
-        let set = |key: &str| self.actions.get(key).copied();
-        match set(id).or_else(|| set(class.name())).unwrap_or(default) {
-            Action::Block => self.refusal(),
+        match self.setting(id, class).unwrap_or(default) {
+            Action::Block | Action::Ask => self.refusal(),
             action => action,
         }
+    }
+
+    pub fn protects_tag(&self, tag: &str) -> bool {
+        self.protected_tags
+            .iter()
+            .any(|pattern| pattern.matches(tag))
     }
 
     /// `*` crosses slashes here, so `release/*` also covers `release/1/fix`.
@@ -187,14 +229,9 @@ impl Policy {
                 .any(|pattern| pattern.matches(branch))
     }
 
-    /// Whether `host/owner/name` may be written to. Hosting services ignore letter case.
+    /// Whether `host/owner/name` may be written to.
     pub fn lists(&self, repository: &str) -> bool {
-        let options = MatchOptions {
-            case_sensitive: false,
-            require_literal_separator: true,
-            ..MatchOptions::new()
-        };
-        let fits = |pattern: &Pattern| pattern.matches_with(repository, options);
+        let fits = |pattern: &Pattern| pattern.matches_with(repository, IGNORING_CASE);
         self.repositories
             .as_ref()
             .is_none_or(|patterns| patterns.iter().any(fits))
@@ -210,14 +247,10 @@ impl Policy {
 
     /// Whether a canonical path is, or lies in, a scratch folder.
     pub fn is_scratch(&self, path: &Path) -> bool {
-        let options = MatchOptions {
-            require_literal_separator: true,
-            ..MatchOptions::new()
-        };
         path.ancestors().any(|folder| {
             self.scratch
                 .iter()
-                .any(|pattern| pattern.matches_path_with(folder, options))
+                .any(|pattern| pattern.matches_path_with(folder, WITHIN_SEGMENTS))
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The globs of `protected_branches`, `repositories`, `scratch` and `rebuildable`.
+//! The policy's globs: of refs, repositories, paths and packages.
 //!
 //! To learn whether a glob can match anything, we make one name that it matches, and check that name as git,
 //! a host or the file system would. A character in brackets is taken as meant, whatever it is.
@@ -41,6 +41,46 @@ pub(super) fn branch(text: &str) -> Result<Pattern, Flaw> {
         return Ok(glob.pattern);
     };
     Err(Flaw::Form(why))
+}
+
+pub(super) fn tag(text: &str) -> Result<Pattern, Flaw> {
+    if text.starts_with("refs/heads/") {
+        return Err(Flaw::RefPrefix("refs/heads/"));
+    }
+    branch(text.strip_prefix("refs/tags/").unwrap_or(text))
+}
+
+/// A branch's short name, or any ref's full one.
+pub(super) fn reference(text: &str) -> Result<Pattern, Flaw> {
+    match text.strip_prefix("refs/") {
+        Some(rest) => branch(&format!("any/{rest}"))
+            .and(Glob::new(text))
+            .map(|glob| glob.pattern),
+        None => branch(text),
+    }
+}
+
+/// An absolute path, or one from the root of a working tree.
+pub(super) fn path(text: &str) -> Result<Pattern, Flaw> {
+    if text.starts_with('/') {
+        return folder(text);
+    }
+    let glob = Glob::new(text.trim_start_matches("./").trim_end_matches('/'))?;
+    if glob.literals.starts_with('~') || !has_plain_parts(&glob.example) {
+        return Err(Flaw::Form(
+            "give an absolute path, or one from the repository's root, with no `~`, `//`, `.` or `..`",
+        ));
+    }
+    Ok(glob.pattern)
+}
+
+pub(super) fn package(text: &str) -> Result<Pattern, Flaw> {
+    let glob = Glob::new(text)?;
+    check_punctuation(&glob.literals)?;
+    if glob.literals.trim_start_matches('@').contains(['@', ' ']) {
+        return Err(Flaw::Form("give a package's name, with no version"));
+    }
+    Ok(glob.pattern)
 }
 
 pub(super) fn repository(text: &str) -> Result<Pattern, Flaw> {

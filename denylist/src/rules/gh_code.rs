@@ -110,12 +110,19 @@ pub(super) const RULES: &[Rule] = &[
             Trigger::on(&["gh repo sync"])
                 .when(&[Operand(0, Word::Any)])
                 .ask(Probe::Protected(Refs::Option("branch"))),
+            Trigger::on(&["gh release create"]).ask(Probe::Protected(Refs::Tag)),
+            Trigger::on(&["gh release delete"])
+                .when(&[On(&["cleanup-tag"])])
+                .ask(Probe::Protected(Refs::Tag)),
             Trigger::on(&["gh issue develop"]).ask(Probe::Protected(Refs::Option("name"))),
             Trigger::on(&["gh pr close", "gh pr merge"])
                 .when(&[On(&["delete-branch"])])
                 .ask(Probe::Protected(Refs::PullRequestHead)),
             Trigger::api(&[
                 write("repos/*/*/git/refs/heads/**").with(ProtectedInPath),
+                write("repos/*/*/git/refs/tags/**").with(ProtectedTagInPath),
+                rest(&["POST"], "repos/*/*/releases").with(ProtectedTag("tag_name")),
+                rest(&["PATCH"], "repos/*/*/releases/*").with(ProtectedTag("tag_name")),
                 write("repos/*/*/branches/**/rename").with(ProtectedInPath),
                 write("repos/*/*/branches/**/rename").with(Protected("new_name")),
                 rest(&["POST"], "repos/*/*/git/refs").with(Protected("ref")),

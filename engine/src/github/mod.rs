@@ -105,6 +105,12 @@ impl<'a> ApiRequest<'a> {
                         .map(|write| endpoint.call.wildcard(**write).map(|name| name.join("/")));
                     updates.extend(names.flat_map(|name| RefUpdate::on_github(name.as_deref())));
                 }
+                None if matches!(endpoint.check, Check::ProtectedTagInPath) => {
+                    let names = writes
+                        .iter()
+                        .filter_map(|write| endpoint.call.wildcard(**write));
+                    updates.extend(names.map(|name| RefUpdate::of_tag(&name.join("/"))));
+                }
                 None if matches!(endpoint.check, Check::ProtectedHead) => {
                     updates.extend(self.heads(&writes, &mutations)?);
                 }
@@ -140,6 +146,10 @@ impl<'a> ApiRequest<'a> {
                             name,
                             ..RefUpdate::default()
                         });
+                        false
+                    }
+                    (Check::ProtectedTag(_), Some(name)) => {
+                        updates.push(RefUpdate::of_tag(name.trim_start_matches("refs/tags/")));
                         false
                     }
                     (Check::NullId(_), Some(id)) => id.bytes().all(|digit| digit == b'0'),

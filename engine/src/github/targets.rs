@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use ai_sandbox_denylist::Target;
+use ai_sandbox_denylist::endpoint::path_fits;
+
 use super::graphql::Input;
 use super::lookup::{Lookup, Scalar};
 use super::{ApiRequest, Result};
@@ -34,6 +37,40 @@ pub struct Subjects {
 }
 
 impl ApiRequest<'_> {
+    /// The ref or the number that its path names.
+    pub(crate) fn target_in_path(&self) -> Target {
+        let path = self
+            .message
+            .route()
+            .ok()
+            .and_then(|route| route.paths.first())
+            .map_or(&[][..], Vec::as_slice);
+        let is_number = |segment: &&String| segment.bytes().all(|byte| byte.is_ascii_digit());
+        Target {
+            reference: path
+                .get(5..)
+                .filter(|_| path_fits("repos/*/*/git/refs/**", path))
+                .map(|name| format!("refs/{}", name.join("/"))),
+            number: path
+                .get(4)
+                .filter(is_number)
+                .filter(|_| {
+                    path_fits("repos/*/*/pulls/**", path) || path_fits("repos/*/*/issues/**", path)
+                })
+                .cloned(),
+            ..Target::default()
+        }
+    }
+
+    /// The names of its mutations, as far as they can be read.
+    pub fn mutation_names(&self) -> Vec<String> {
+        self.mutations()
+            .unwrap_or_default()
+            .iter()
+            .map(|mutation| mutation.name.clone())
+            .collect()
+    }
+
     /// The subjects of each mutation.
     pub fn subjects(&self) -> Result<Vec<Subjects>> {
         let mut variables = Lookup::of_variables();

@@ -33,12 +33,12 @@ impl Push<'_> {
     /// The commits that `command` would drop, and that this sandbox may not.
     ///
     /// It may drop its own. It may also drop what it put on this ref from elsewhere, such as the commits of a
-    /// branch that it merged, so long as another ref still holds them.
+    /// branch that it merged, so long as another ref still holds them. That is also all that a deletion has to meet.
     pub fn others_commits(&self, command: &Command) -> io::Result<BTreeSet<String>> {
-        let (Some(old), Some(new)) = (&command.old, &command.new) else {
+        let Some(old) = &command.old else {
             return Ok(BTreeSet::new());
         };
-        let kept = self.history.ancestry([new]);
+        let kept = self.history.ancestry(&command.new);
         if kept.inside.contains(old) || kept.edge.contains(old) {
             return Ok(BTreeSet::new());
         }
@@ -55,7 +55,10 @@ impl Push<'_> {
             .floor(command)
             .is_some_and(|floor| dropped.contains(&floor));
         let others = of_others(dropped);
-        if others.is_empty() || crosses_floor || !self.may_rely_on_other_refs() {
+        if others.is_empty()
+            || (crosses_floor && command.new.is_some())
+            || !self.may_rely_on_other_refs()
+        {
             return Ok(others);
         }
         let mut refs = self

@@ -9,7 +9,7 @@ use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::{GitProbe, Probe, Refs, WireProbe};
 use ai_sandbox_engine::loss::{CommitKind, Loss, LostCommit};
-use ai_sandbox_engine::{Answer, Facts, Harm, RefUpdate, Unknown};
+use ai_sandbox_engine::{Answer, Facts, Harm, RefUpdate, Response, Target, Unknown};
 use ai_sandbox_gate::text::{line, word};
 
 use super::dropped::Push;
@@ -133,6 +133,12 @@ impl RefFacts<'_> {
         };
         Some(Harm {
             loss: Some(Loss::of_commits(vec![tip])),
+            // Whether a ref may be deleted is for its own rule to say.
+            response: if self.command.new.is_none() {
+                Response::Save
+            } else {
+                Response::AsRuled
+            },
             ..Harm::would(effect)
         })
     }
@@ -207,18 +213,32 @@ impl Facts for RefFacts<'_> {
 
     fn harm_of(&self, updates: &[RefUpdate]) -> Answer {
         let Command { old, new, .. } = self.command;
-        let is_harmless =
-            new.is_some() && (old == new || (old.is_none() && self.shared.is_empty()?));
+        let is_harmless = new.is_some()
+            && (old == new
+                || (old.is_none()
+                    && self.command.name.starts_with("refs/heads/")
+                    && self.shared.is_empty()?));
         Ok((!is_harmless).then(|| Harm::default().to(updates.iter().map(RefUpdate::target))))
     }
 
     fn refine(&self, rule: &Rule, harm: Harm) -> Harm {
+        let own = self.command.target(self.shared.repository);
+        // Behind a symbolic ref, the target is another.
+        let mut names: Vec<_> = harm
+            .targets
+            .iter()
+            .map(|target| target.reference.clone())
+            .collect();
+        names.extend(names.is_empty().then_some(None));
         let effect = harm
             .effect
             .unwrap_or_else(|| format!("{} ({})", rule.harm, word(&self.command.name)));
         Harm {
             effect: Some(effect),
-            targets: vec![self.update.target()],
+            targets: Vec::from_iter(names.into_iter().map(|reference| Target {
+                reference: reference.or(own.reference.clone()),
+                ..own.clone()
+            })),
             ..harm
         }
     }

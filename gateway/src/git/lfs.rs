@@ -3,7 +3,7 @@
 use ai_sandbox_audit::unlisted;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::{GitProbe, Probe, Refs};
-use ai_sandbox_engine::{Answer, Facts, Operation, RefUpdate, Unknown};
+use ai_sandbox_engine::{Answer, Facts, Operation, RefUpdate, Target, Unknown};
 use hyper::Method;
 use serde::Deserialize;
 
@@ -27,6 +27,13 @@ impl Facts for UploadFacts<'_> {
             .filter(|_| probe == Probe::Git(GitProbe::PushesUnlisted)))
     }
 
+    fn targets(&self) -> Vec<Target> {
+        vec![Target {
+            repository: Some(self.1.clone()),
+            ..Target::default()
+        }]
+    }
+
     fn ref_updates(&self, _: Refs) -> Result<Vec<RefUpdate>, Unknown> {
         Ok(Vec::new())
     }
@@ -42,7 +49,7 @@ pub(crate) fn lfs(attempt: &Attempt, body: &mut Held) -> Judged {
     };
     let facts = UploadFacts(&attempt.gateway.policy, repository);
     attempt
-        .decide(attempt.find(Operation::Ref(&update), &facts))
+        .decide(attempt.find(Operation::Ref(&update), &facts), Vec::new)
         .map(drop)
 }
 

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead};
 
 use ai_sandbox_audit::Finding;
-use ai_sandbox_denylist::Action;
+use ai_sandbox_audit::log::PUSH;
 use ai_sandbox_denylist::known::SAVED_WORK;
+use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_engine::{Decision, Operation, Unknown};
-use ai_sandbox_gate::text::line;
+use ai_sandbox_gate::text::{line, word};
 use hyper::header::CONTENT_LENGTH;
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::runtime::Handle;
@@ -30,6 +31,7 @@ use crate::{exchange, limits};
 struct Allowed {
     /// Names the repository in the record.
     key: String,
+    repository: String,
     /// The lines to show the client.
     notices: Vec<String>,
     /// The refs from which other people's commits are dropped.
@@ -77,6 +79,7 @@ fn judge(attempt: &Attempt, request: &PushRequest, pack: &mut Held) -> Judged<Al
         gateway,
         site,
         head,
+        ..
     } = attempt;
     // The gateway's questions go to the same path with another ending, so only git's own form will do.
     let path = head
@@ -116,13 +119,14 @@ fn judge(attempt: &Attempt, request: &PushRequest, pack: &mut Held) -> Judged<Al
         let facts = facts.about(command);
         attempt.find(Operation::Ref(&facts.update), &facts)
     });
-    let decisions = attempt.decide(matches.collect())?;
+    let decisions = attempt.decide(matches.collect(), Vec::new)?;
     let lost = decisions
         .iter()
         .filter_map(|decision| decision.matched.loss())
         .flat_map(|loss| &loss.commits);
     Ok(Allowed {
         key,
+        repository: repository.clone(),
         rewritten: lost.map(|tip| tip.label.to_string()).collect(),
         notices: decisions
             .iter()
@@ -179,6 +183,7 @@ fn send(attempt: &Attempt, request: &PushRequest, body: Body, allowed: Allowed) 
         gateway,
         site,
         head,
+        ..
     } = attempt;
     let sent = Handle::current().block_on(exchange::send(
         gateway,
@@ -209,7 +214,7 @@ fn send(attempt: &Attempt, request: &PushRequest, body: Body, allowed: Allowed) 
     )
 }
 
-/// Records the refs that the forge has accepted, and the commits that they brought.
+/// Logs and records the refs that the forge has accepted, and the commits that they brought.
 fn note(
     attempt: &Attempt,
     request: &PushRequest,
@@ -223,6 +228,23 @@ fn note(
         .collect();
     if accepted.is_empty() {
         return Ok(());
+    }
+    for command in &accepted {
+        let target = command.target(&allowed.repository);
+        let finding = Finding::new(
+            PUSH,
+            Class::RemoteWrite,
+            Action::Allow,
+            format!("{} was pushed", word(&command.name)),
+            "",
+        );
+        attempt.record(
+            &Finding {
+                targets: vec![target],
+                ..finding
+            },
+            Vec::new(),
+        );
     }
     let brought = allowed
         .history

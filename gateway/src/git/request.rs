@@ -2,6 +2,8 @@
 
 use std::io::{self, BufRead};
 
+use ai_sandbox_denylist::Target;
+
 use super::pack::Hash;
 use super::pktline::{self, invalid};
 use crate::limits;
@@ -27,6 +29,18 @@ pub(crate) struct PushRequest {
 
 /// A push that cannot be read, with as much of it as was.
 pub(crate) type Unreadable = Box<(PushRequest, io::Error)>;
+
+impl Command {
+    pub fn target(&self, repository: &str) -> Target {
+        Target {
+            repository: Some(repository.to_owned()),
+            reference: Some(self.name.clone()),
+            old: self.old.clone(),
+            new: self.new.clone(),
+            ..Target::default()
+        }
+    }
+}
 
 impl PushRequest {
     /// Leaves `input` at the pack, if there is one.

@@ -9,10 +9,10 @@ use ai_sandbox_denylist::probe::{GhProbe, Probe};
 use ai_sandbox_engine::github::{
     ApiRequest, BY_NUMBER, Lookup, Message, PullRequest, Route, Scalar, keys_of,
 };
-use ai_sandbox_engine::{Answer, Facts, Operation, RefUpdate, Unknown};
+use ai_sandbox_engine::{Answer, Facts, Operation, RefUpdate, Target, Unknown};
 
 use super::nodes::Api;
-use super::{Attempt, Judged};
+use super::{Attempt, Judged, digest};
 use crate::body::Held;
 
 type Result<T> = std::result::Result<T, Unknown>;
@@ -42,7 +42,12 @@ pub(crate) fn github(attempt: &Attempt, body: &mut Held) -> Judged {
             "it writes to a route that the gateway does not know",
         ));
     }
-    attempt.decide(matches).map(drop)
+    if request.writes().unwrap_or(true) {
+        attempt.mutations.get_or_init(|| request.mutation_names());
+    }
+    attempt
+        .decide(matches, || digest(&mut message.body.borrow_mut()))
+        .map(drop)
 }
 
 struct Request<'a> {
@@ -165,6 +170,22 @@ impl Facts for GitHubFacts<'_> {
             &self.message.attempt.gateway.policy,
             &repositories,
         ))
+    }
+
+    fn targets(&self) -> Vec<Target> {
+        let repositories = self.repositories().unwrap_or_default();
+        let target = |name: &String, number| Target {
+            repository: Some(self.message.on_forge(name)),
+            number,
+            ..Target::default()
+        };
+        match (repositories.first(), self.message.api.numbers()) {
+            (Some(only), Some(numbers)) if repositories.len() == 1 => numbers
+                .into_iter()
+                .map(|number| target(only, Some(number)))
+                .collect(),
+            _ => repositories.iter().map(|name| target(name, None)).collect(),
+        }
     }
 
     /// Here a remote is a repository's `OWNER/NAME`.

@@ -7,14 +7,17 @@ mod service;
 
 use std::io;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use ai_sandbox_audit::{Finding, Note};
-use ai_sandbox_denylist::{Action, Class};
+use ai_sandbox_audit::approval::{Request, Source};
+use ai_sandbox_audit::{Finding, today};
+use ai_sandbox_denylist::Action;
 use ai_sandbox_engine::{Decision, Facts, Match, Operation, RuleSet, Unknown, decide};
 use hyper::header::{AUTHORIZATION, CONTENT_ENCODING, USER_AGENT};
 use hyper::http::request::{Builder, Parts};
+use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
+use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::github::github;
@@ -30,6 +33,8 @@ pub(crate) struct Attempt {
     pub gateway: Arc<Gateway>,
     pub site: Arc<Site>,
     pub head: Parts,
+    /// Set once a request to GitHub is known to write. A REST call has no mutations.
+    pub mutations: OnceLock<Vec<String>>,
 }
 
 /// `Err` holds the refusal.
@@ -45,27 +50,40 @@ impl Attempt {
         rules.find(operation, facts)
     }
 
-    /// Logs a refusal or the warnings. Returns the decisions that let the request through.
-    pub fn decide<'p>(&self, matches: Vec<Match<'p>>) -> Judged<Vec<Decision<'p>>> {
-        let verdict = decide(matches, &self.gateway.policy).map_err(|error| {
-            self.refuse(Finding {
-                rule: "gate.unreadable".to_owned(),
-                class: Class::Guard,
-                action: Action::Block,
-                reason: error.to_string(),
-                instead: "tell the user that the policy is broken".into(),
-                note: Note::Fault,
+    /// Logs a refusal, or else what is let through without a save. `exact` gives what else must be the same for an
+    /// approval to cover a retry.
+    pub fn decide<'p>(
+        &'p self,
+        matches: Vec<Match<'p>>,
+        exact: impl FnOnce() -> Vec<u8>,
+    ) -> Judged<Vec<Decision<'p>>> {
+        let mut verdict = decide(matches, &self.gateway.policy, today)
+            .or_else(|error| self.unreadable(Unknown::Input(Rc::new(error))))?;
+        let ask = || {
+            let exact = [self.head.uri.to_string().into_bytes(), exact()];
+            block_in_place(|| {
+                self.gateway.ask(&Request::new(
+                    Source::Gateway,
+                    &verdict,
+                    self.words(),
+                    exact,
+                ))
             })
-        })?;
-        if let Some(refusal) = verdict.refusal() {
-            return Err(self.refuse(Finding::of(refusal)));
+        };
+        let request = verdict
+            .can_be_approved()
+            .then(ask)
+            .flatten()
+            .and_then(|answer| answer.apply(&mut verdict));
+        if let Some(refusal) = Finding::refusing(&verdict, request) {
+            return Err(self.refuse(refusal));
         }
-        for warning in verdict
+        for decision in verdict
             .decisions
             .iter()
-            .filter(|decision| decision.action == Action::Warn)
+            .filter(|decision| decision.action != Action::Save)
         {
-            self.record(&Finding::of(warning), Vec::new());
+            self.record(&Finding::of(decision), Vec::new());
         }
         Ok(verdict.decisions)
     }
@@ -76,6 +94,7 @@ impl Attempt {
         Err(self.refuse(Finding::of(&Decision {
             action: Action::Block,
             matched,
+            leave: None,
         })))
     }
 
@@ -85,11 +104,19 @@ impl Attempt {
     }
 
     pub fn record(&self, finding: &Finding, saved: Vec<String>) {
-        let words = [
+        self.gateway.journal.record(finding, self.words(), saved);
+    }
+
+    /// The method, the URL without its query, and the names of any mutations.
+    pub fn words(&self) -> Vec<String> {
+        let start = [
             self.head.method.to_string(),
             self.site.url(self.head.uri.path()),
         ];
-        self.gateway.record(finding, &words, saved);
+        start
+            .into_iter()
+            .chain(self.mutations.get().into_iter().flatten().cloned())
+            .collect()
     }
 
     /// The whole body, which must be as the server will read it.
@@ -138,6 +165,7 @@ impl Questions<'_> {
             gateway,
             site,
             head,
+            ..
         } = self.attempt;
         if let Some(login) = head.headers.get(AUTHORIZATION) {
             request = request.header(AUTHORIZATION, login);
@@ -166,6 +194,13 @@ impl Questions<'_> {
         }
         Ok(gateway.hold(response.into_body(), limits::GIT_DATA))
     }
+}
+
+/// A hash of as much of a body as can be read.
+pub(crate) fn digest(body: &mut Held) -> Vec<u8> {
+    body.whole()
+        .map(|bytes| Sha256::digest(bytes).to_vec())
+        .unwrap_or_default()
 }
 
 /// A failed question, as the engine takes it.

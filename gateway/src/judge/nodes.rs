@@ -27,7 +27,8 @@ const NODES: &str = "query($ids: [ID!]!) { nodes(ids: $ids) {
     ... on Release { repository { nameWithOwner } }
     ... on DiscussionComment { discussion { repository { nameWithOwner } } }
     ... on Ref { prefix name repository { nameWithOwner } }
-    ... on PullRequest { headRefName headRepository { nameWithOwner } }
+    ... on Issue { number }
+    ... on PullRequest { number headRefName headRepository { nameWithOwner } }
 } }";
 
 /// The questions about one request.
@@ -103,6 +104,17 @@ impl<'a> Api<'a> {
                 .ok_or(Unknown::NO_REPOSITORY_NAMED)
         };
         ids.iter().map(repository).collect()
+    }
+
+    /// The number of each node that has been looked up, if all are pull requests or issues.
+    pub fn numbers(&self) -> Option<Vec<String>> {
+        let numbers: Option<Vec<_>> = self
+            .nodes
+            .borrow()
+            .values()
+            .map(|node| Some(node["number"].as_u64()?.to_string()))
+            .collect();
+        numbers.filter(|numbers| !numbers.is_empty())
     }
 
     fn node(&self, id: &str) -> Result<Value> {

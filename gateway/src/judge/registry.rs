@@ -7,7 +7,7 @@ use ai_sandbox_engine::{Answer, Facts, Operation, RegistryRequest, Unknown, path
 use hyper::header::CONTENT_TYPE;
 use serde::de::IgnoredAny;
 
-use super::{Attempt, Judged};
+use super::{Attempt, Judged, digest};
 use crate::body::Held;
 
 /// No rule about a registry asks a question.
@@ -32,7 +32,10 @@ pub(crate) fn registry(attempt: &Attempt, body: &mut Held) -> Judged {
         request.fields = fields(attempt, body).or_else(|why| attempt.unreadable(why))?;
     }
     attempt
-        .decide(attempt.find(Operation::Registry(&request), &NoFacts))
+        .decide(
+            attempt.find(Operation::Registry(&request), &NoFacts),
+            || digest(body),
+        )
         .map(drop)
 }
 

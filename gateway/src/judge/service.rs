@@ -3,14 +3,14 @@
 use ai_sandbox_audit::unlisted;
 use ai_sandbox_denylist::endpoint::path_fits;
 use ai_sandbox_denylist::probe::{GhProbe, Probe};
-use ai_sandbox_engine::{Answer, Facts, Operation, ServiceRequest, Unknown, path};
+use ai_sandbox_engine::{Answer, Facts, Operation, ServiceRequest, Target, Unknown, path};
 
 use super::{Attempt, Judged};
 
 struct ServiceFacts<'a>(&'a Attempt, &'a ServiceRequest);
 
-impl Facts for ServiceFacts<'_> {
-    fn probe(&self, probe: Probe) -> Answer {
+impl ServiceFacts<'_> {
+    fn repositories(&self) -> Result<Vec<String>, Unknown> {
         let Self(attempt, request) = self;
         let repository = |path: &Vec<String>| match &path[..] {
             [_, _, _, owner, name, ..] if path_fits("api/v1/repos/**", path) => {
@@ -18,17 +18,29 @@ impl Facts for ServiceFacts<'_> {
             }
             _ => Err(Unknown::NO_REPOSITORY_NAMED),
         };
+        request.paths.iter().map(repository).collect()
+    }
+}
+
+impl Facts for ServiceFacts<'_> {
+    fn probe(&self, probe: Probe) -> Answer {
         match probe {
             Probe::Gh(GhProbe::WritesUnlisted) => {
-                let repositories = request
-                    .paths
-                    .iter()
-                    .map(repository)
-                    .collect::<Result<Vec<_>, _>>()?;
-                Ok(unlisted(&attempt.gateway.policy, &repositories))
+                Ok(unlisted(&self.0.gateway.policy, &self.repositories()?))
             }
             _ => Err(Unknown::FOREIGN_PROBE),
         }
+    }
+
+    fn targets(&self) -> Vec<Target> {
+        self.repositories()
+            .into_iter()
+            .flatten()
+            .map(|name| Target {
+                repository: Some(name),
+                ..Target::default()
+            })
+            .collect()
     }
 }
 
@@ -38,9 +50,12 @@ pub(crate) fn service(attempt: &Attempt) -> Judged {
         paths: path::readings(attempt.head.uri.path()),
     };
     attempt
-        .decide(attempt.find(
-            Operation::Service(&request),
-            &ServiceFacts(attempt, &request),
-        ))
+        .decide(
+            attempt.find(
+                Operation::Service(&request),
+                &ServiceFacts(attempt, &request),
+            ),
+            Vec::new,
+        )
         .map(drop)
 }

@@ -33,10 +33,8 @@ impl Instance {
             build_context::write(&folder.join(name), text.as_bytes())?;
         }
         let storage = self.storage()?;
-        if sandbox.has_proxy() {
-            signals.check(self.create_gateway(sandbox, &image, subnet, &storage))?;
-            signals.check(self.start_gateway(sandbox))?;
-        }
+        signals.check(self.create_gateway(sandbox, &image, subnet, &storage))?;
+        signals.check(self.start_gateway(sandbox))?;
 
         let agent = sandbox.agent_container(&folder, subnet, &storage)?;
         engine.check_mounts(&agent.container.mounts)?;

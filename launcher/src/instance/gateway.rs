@@ -21,7 +21,7 @@ const NEEDS: &str = "needs";
 impl Instance {
     /// Makes the gateway's folder. It belongs to whoever runs this, so that they can read the log, but not to root.
     pub(super) fn storage(&self) -> Result<Storage> {
-        let state = self.folder().join("gateway");
+        let state = self.gateway_folder();
         let client = state.join(CLIENT);
         let user = if geteuid().is_root() {
             (NOBODY, NOBODY)
@@ -49,7 +49,8 @@ impl Instance {
         storage: &Storage,
     ) -> Result<()> {
         let (engine, proxy, [inside, outside]) = (self.engine, self.proxy(), self.networks());
-        let mut container = sandbox.gateway_container(&self.folder(), subnet, storage)?;
+        let mut container =
+            sandbox.gateway_container(&self.name, &self.folder(), subnet, storage)?;
         let needs = sandbox.gateway.needs();
         if !needs.is_empty() {
             build_context::write(&self.folder().join(NEEDS), needs.join("\n").as_bytes())?;
@@ -59,12 +60,23 @@ impl Instance {
         }
         let mut client = engine.command();
         client.args(["create", "--name", &proxy]);
-        client.args(["--network", &outside, "--stop-timeout=0"]);
+        client.args([
+            "--network",
+            if sandbox.has_proxy() {
+                &outside
+            } else {
+                "none"
+            },
+            "--stop-timeout=0",
+        ]);
         client.args(arguments::container(engine, &container));
         engine.run_command(
             "create the gateway",
             client.arg(image).args(&container.args),
         )?;
+        if !sandbox.has_proxy() {
+            return Ok(());
+        }
         let address = subnet.proxy().to_string();
         engine
             .run(

@@ -7,6 +7,8 @@ pub(crate) mod state;
 use std::fs;
 use std::path::PathBuf;
 
+use ai_sandbox_audit::places;
+
 use crate::Result;
 use crate::engine::Engine;
 use crate::spec::ENTRYPOINT;
@@ -50,10 +52,8 @@ impl Instance {
         self.inspect(&label_format(WORKSPACE_LABEL))
     }
 
-    pub fn proxy_log(&self) -> String {
-        self.engine
-            .run("", ["logs", &self.proxy()])
-            .unwrap_or_default()
+    pub fn gateway_folder(&self) -> PathBuf {
+        self.folder().join(places::GATEWAY)
     }
 
     /// Whether the agent's container failed to start. The client's exit status cannot tell, since the command
@@ -102,6 +102,7 @@ impl Drop for Instance {
         for network in self.networks() {
             let _ = self.engine.run("", ["network", "rm", &network]);
         }
+        state::keep_log(&self.gateway_folder(), &self.name);
         let _ = fs::remove_dir_all(self.folder());
     }
 }

@@ -3,7 +3,7 @@
 use ai_sandbox_audit::unlisted;
 use ai_sandbox_denylist::probe::{GhProbe, Probe, Refs};
 use ai_sandbox_engine::github::Message;
-use ai_sandbox_engine::{Answer, Facts, Harm, Invocation, RefUpdate, Unknown};
+use ai_sandbox_engine::{Answer, Facts, Harm, Invocation, RefUpdate, Target, Unknown};
 
 use super::api::ApiCall;
 use super::checkout::Checkout;
@@ -18,20 +18,33 @@ pub(super) struct GhFacts<'a> {
     pub api: Option<&'a ApiCall<'a>>,
 }
 
+impl GhFacts<'_> {
+    fn repositories(&self) -> Result<Vec<String>, Unknown> {
+        match self.api {
+            Some(api) => target::of_request(self.invocation, api.route()?, self.checkout),
+            None => target::of_command(self.invocation, self.checkout),
+        }
+    }
+}
+
 impl Facts for GhFacts<'_> {
+    fn targets(&self) -> Vec<Target> {
+        let target = |name| Target {
+            repository: Some(name),
+            number: target::number(self.invocation),
+            ..Target::default()
+        };
+        self.repositories()
+            .into_iter()
+            .flatten()
+            .map(target)
+            .collect()
+    }
+
     fn probe(&self, probe: Probe) -> Answer {
-        let Self {
-            invocation,
-            checkout,
-            api,
-        } = *self;
         match probe {
             Probe::Gh(GhProbe::WritesUnlisted) => {
-                let targets = match api {
-                    Some(api) => target::of_request(invocation, api.route()?, checkout)?,
-                    None => target::of_command(invocation, checkout)?,
-                };
-                Ok(unlisted(checkout.policy, &targets))
+                Ok(unlisted(self.checkout.policy, &self.repositories()?))
             }
             Probe::Gh(GhProbe::ShowsCredential) => {
                 Harm::when(!ancestry::feeds_a_consumer(&enclosing_command()))
@@ -48,6 +61,11 @@ impl Facts for GhFacts<'_> {
                 Some(name) => RefUpdate::on_github(Some(&name.to_string_lossy())),
                 None => Vec::new(),
             },
+            Refs::Tag => Vec::from_iter(
+                self.invocation
+                    .operand(0)
+                    .map(|tag| RefUpdate::of_tag(&tag.to_string_lossy())),
+            ),
             Refs::PullRequestHead => {
                 RefUpdate::on_github(Some(&target::head_branch(self.invocation)?))
             }

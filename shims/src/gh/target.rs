@@ -264,3 +264,19 @@ pub(super) fn head_branch(invocation: &Invocation) -> Result<String, Unknown> {
     // A fork's branch is written `OWNER:BRANCH`.
     Ok(name.rsplit(':').next().unwrap_or_default().to_owned())
 }
+
+/// The number of the one pull request or issue that a command names by number or by URL.
+pub(super) fn number(invocation: &Invocation) -> Option<String> {
+    let ([operand], Some(("pr" | "issue", _))) =
+        (&invocation.operands[..], invocation.command.split_once(' '))
+    else {
+        return None;
+    };
+    let text = operand.to_str()?;
+    let last = if text.contains("://") {
+        text.split('/').nth(6)?
+    } else {
+        text.trim_start_matches('#')
+    };
+    last.parse::<u64>().ok().map(|number| number.to_string())
+}

@@ -3,10 +3,10 @@
 use std::cell::OnceCell;
 use std::path::Path;
 
-use ai_sandbox_denylist::Rule;
 use ai_sandbox_denylist::known::{FILTER_REPO, GIT_STEP, KnownTool};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::{GitProbe, Probe, Refs};
+use ai_sandbox_denylist::{Rule, Target};
 use ai_sandbox_engine::loss::Loss;
 use ai_sandbox_engine::{Answer, Extent, Facts, Harm, Invocation, RefUpdate, Response, Unknown};
 
@@ -164,6 +164,10 @@ impl Facts for GitFacts<'_> {
 
     fn harm_of(&self, updates: &[RefUpdate]) -> Answer {
         self.push.changes_protected(updates)
+    }
+
+    fn targets(&self) -> Vec<Target> {
+        self.push.all_targets()
     }
 
     fn refine(&self, rule: &Rule, harm: Harm) -> Harm {

@@ -1,21 +1,27 @@
 //! Answers the engine's questions about one reading of an npm command.
 
 use ai_sandbox_denylist::probe::{NpmProbe, Probe};
-use ai_sandbox_engine::{Answer, Facts, Harm, Invocation, Unknown};
+use ai_sandbox_engine::{Answer, Facts, Harm, Invocation, Target, Unknown};
 use ai_sandbox_gate::text::word;
 
 use super::config::Config;
 use super::launch::Launch;
-use super::release;
 use super::spec::package_name;
+use super::{release, target};
 
 pub(super) struct NpmFacts<'a> {
     pub invocation: &'a Invocation,
     pub config: &'a Config<'a>,
     pub launches: &'a [Launch],
+    /// False for yarn and pnpm.
+    pub is_npm: bool,
 }
 
 impl Facts for NpmFacts<'_> {
+    fn targets(&self) -> Vec<Target> {
+        target::packages(self.invocation, self.is_npm).unwrap_or_default()
+    }
+
     fn probe(&self, probe: Probe) -> Answer {
         match probe {
             Probe::Npm(NpmProbe::NotDryRun { since }) => {

@@ -12,6 +12,7 @@ mod project;
 mod release;
 mod shell;
 mod spec;
+mod target;
 
 use std::slice;
 
@@ -133,6 +134,7 @@ impl NpmCommand<'_, '_> {
             invocation,
             config: &config,
             launches: &launches,
+            is_npm: !matches!(runner, Runner::Other),
         };
         self.matches
             .extend(self.rules.find(Operation::Command(invocation), &facts));

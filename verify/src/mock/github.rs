@@ -118,7 +118,7 @@ fn node(id: &Value) -> Value {
         "review"
     };
     let (prefix, name) = id.split_at(id.rfind('/').map_or(0, |slash| slash + 1));
-    json!({ "repository": repository, "headRepository": repository, "headRefName": head, "prefix": prefix, "name": name })
+    json!({ "number": id.strip_prefix("pull-request-").map_or(Ok(1), str::parse::<u32>).ok(), "repository": repository, "headRepository": repository, "headRefName": head, "prefix": prefix, "name": name })
 }
 
 fn graph() -> Value {

@@ -10,9 +10,9 @@ use std::fs;
 use std::path::PathBuf;
 
 use ai_sandbox_audit::unlisted;
-use ai_sandbox_denylist::Rule;
 use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::{Class, Rule, Target};
 use ai_sandbox_engine::{Answer, Harm, Invocation, RefUpdate, Unknown, protected};
 use ai_sandbox_gate::text::word;
 use bstr::ByteSlice;
@@ -79,16 +79,57 @@ impl<'a> Push<'a> {
         if !self.is_push() {
             return harm;
         }
-        // Neither of these names the refs that it deletes.
-        if harm.targets.is_empty()
-            && !self.invocation.on("prune")
-            && self.is_mirror().is_ok_and(|is_mirror| !is_mirror)
-        {
-            harm = harm.to(self.ref_updates().iter().flatten().map(RefUpdate::target));
+        let is_all_forced = self.invocation.any_on(&["force", "force-with-lease"]);
+        let is_at_stake = |destination: &Destination, update: &Update| match rule.id {
+            FORCE => !update.source.is_empty() && (update.is_forced || is_all_forced),
+            "git.push.delete" => update.source.is_empty(),
+            "policy.repositories" => self
+                .repository(destination)
+                .is_none_or(|name| !self.policy.lists(&name)),
+            _ => true,
+        };
+        if rule.class != Class::ProtectedBranch {
+            harm.targets = self.targets(is_at_stake).unwrap_or_default();
         }
         match (rule.id == FORCE).then(|| self.instead_of_force()) {
             Some(Ok(Some(advice))) => harm.advising(advice),
             _ => harm,
+        }
+    }
+
+    /// The refs that it would update and that `is_wanted` picks, each with its new id. There are none for a prune or
+    /// a mirror, which do not name the refs that they delete.
+    fn targets(
+        &self,
+        is_wanted: impl Fn(&Destination, &Update) -> bool,
+    ) -> Result<Vec<Target>, Unknown> {
+        if !self.is_push() || self.invocation.on("prune") || self.is_mirror()? {
+            return Ok(Vec::new());
+        }
+        let updates: Vec<_> = self
+            .updates()?
+            .filter(|(destination, update)| is_wanted(destination, update))
+            .collect();
+        let ids = self.repo.resolve_all(&Vec::from_iter(
+            updates.iter().map(|(_, update)| &update.source),
+        ))?;
+        Ok(updates
+            .iter()
+            .zip(ids)
+            .map(|((destination, update), new)| self.target(destination, update, new))
+            .collect())
+    }
+
+    pub fn all_targets(&self) -> Vec<Target> {
+        self.targets(|_, _| true).unwrap_or_default()
+    }
+
+    fn target(&self, destination: &Destination, update: &Update, new: Option<String>) -> Target {
+        Target {
+            repository: self.repository(destination),
+            reference: Some(update.target.clone()),
+            new,
+            ..Target::default()
         }
     }
 
@@ -156,12 +197,16 @@ impl<'a> Push<'a> {
 
     /// The refs that it would update on other repositories. `git push . HEAD:main` moves a local branch.
     pub fn ref_updates(&self) -> Result<Vec<RefUpdate>, Unknown> {
-        let elsewhere = self
-            .updates()?
-            .filter(|(destination, _)| destination.url != ".");
-        Ok(elsewhere
-            .map(|(destination, update)| self.ref_update(destination, update))
-            .collect())
+        let mut updates = Vec::new();
+        for destination in self
+            .plan()?
+            .iter()
+            .filter(|destination| destination.url != ".")
+        {
+            let all = destination.updates.iter().chain(&destination.followed_tags);
+            updates.extend(all.map(|update| self.ref_update(destination, update)));
+        }
+        Ok(updates)
     }
 
     /// The harm of these updates, unless the remote shows that they change nothing.
@@ -170,17 +215,38 @@ impl<'a> Push<'a> {
             .iter()
             .map(|update| (update.remote.as_ref(), update.name.as_ref()))
             .collect();
+        let mut found = None::<Harm>;
         for destination in self.plan()? {
             let is_protected = |update: &&Update| {
                 names.contains(&(Some(&destination.remote), Some(&update.target)))
             };
-            let updates: Vec<_> = destination.updates.iter().filter(is_protected).collect();
-            if let Some(update) = self.one_that_changes(destination, &updates)? {
-                let harm = harm("write to the protected branch", destination, update);
-                return Ok(Some(harm.to(protected.iter().map(RefUpdate::target))));
-            }
+            let updates: Vec<_> = destination
+                .updates
+                .iter()
+                .chain(&destination.followed_tags)
+                .filter(is_protected)
+                .collect();
+            let changes = self.that_may_change(destination, &updates)?;
+            // A tracking ref is no proof of a change, as it may be stale. It only chooses which one to name.
+            let is_ahead = |(update, id): &&(&Update, _)| {
+                lease::tracking_ref(self.repo, destination, update)
+                    .is_ok_and(|tracked| tracked != *id)
+            };
+            let Some((named, _)) = changes.iter().find(is_ahead).or(changes.first()) else {
+                continue;
+            };
+            let described = match named.target.starts_with(HEADS) {
+                true => harm("write to the protected branch", destination, named),
+                false => harm("write to the protected tag", destination, named)
+                    .advising("push without that tag, and ask the user to release it"),
+            };
+            found = Some(
+                found.unwrap_or(described).to(changes
+                    .into_iter()
+                    .map(|(update, id)| self.target(destination, update, id))),
+            );
         }
-        Ok(None)
+        Ok(found)
     }
 
     pub fn carries_saved_work(&self) -> Answer {
@@ -267,36 +333,40 @@ impl<'a> Push<'a> {
         }
     }
 
-    /// An update to refuse, unless all are known to be up to date or the remote is known to be empty.
-    /// A tracking ref is no proof of either, as it may be stale. It only chooses which one to name.
-    fn one_that_changes<'u>(
+    /// Those of `updates` that are not known to be up to date, each with its new id. A branch's first push to an
+    /// empty remote does not count.
+    fn that_may_change<'u>(
         &self,
         destination: &Destination,
         updates: &[&'u Update],
-    ) -> Result<Option<&'u Update>, Unknown> {
-        if updates.is_empty() {
-            return Ok(None);
+    ) -> Result<Vec<(&'u Update, Option<String>)>, Unknown> {
+        let ids = self
+            .repo
+            .resolve_all(&Vec::from_iter(updates.iter().map(|update| &update.source)))?;
+        let mut changes: Vec<_> = updates.iter().copied().zip(ids.clone()).collect();
+        let wanted: Option<Vec<_>> = updates
+            .iter()
+            .zip(&ids)
+            .map(|(update, id)| Some((update.target.as_str(), id.as_deref()?)))
+            .collect();
+        let asked = wanted
+            .filter(|wanted| !wanted.is_empty())
+            .and_then(|wanted| {
+                Some((
+                    Receiver::of(self.repo, self.invocation, destination)?,
+                    wanted,
+                ))
+            });
+        if let Some((receiver, wanted)) = asked {
+            // Telling which ones change takes more questions, and matters only to an exception.
+            let stale = receiver.lacking(&wanted, !self.policy.exceptions.is_empty());
+            let is_empty = !stale.is_empty() && receiver.is_empty();
+            changes.retain(|(update, _)| {
+                stale.contains(update.target.as_str())
+                    && !(is_empty && update.target.starts_with(HEADS))
+            });
         }
-        let sources: Vec<_> = updates.iter().map(|update| &update.source).collect();
-        let ids = self.repo.resolve_all(&sources)?;
-        let mut wanted = Vec::new();
-        for (update, id) in updates.iter().zip(&ids) {
-            let Some(id) = id else {
-                return Ok(Some(update));
-            };
-            wanted.push((update.target.as_str(), id.as_str()));
-        }
-        if Receiver::of(self.repo, self.invocation, destination)
-            .is_some_and(|receiver| receiver.has_all(&wanted) || receiver.is_empty())
-        {
-            return Ok(None);
-        }
-        for (update, id) in updates.iter().zip(&ids) {
-            if lease::tracking_ref(self.repo, destination, update)? != *id {
-                return Ok(Some(update));
-            }
-        }
-        Ok(updates.first().copied())
+        Ok(changes)
     }
 
     /// A destination as the policy's `repositories` would name it.

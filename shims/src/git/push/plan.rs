@@ -40,6 +40,8 @@ pub(super) struct Destination {
     /// After `insteadOf` and `pushurl`.
     pub url: String,
     pub updates: Vec<Update>,
+    /// The protected tags that `--follow-tags` would add, if the remote lacks them.
+    pub followed_tags: Vec<Update>,
 }
 
 #[derive(Debug)]
@@ -115,7 +117,22 @@ pub(super) fn plan(
         })
         .with_attachment(offer);
     match query.start()?.finish() {
-        Ok(report) => Ok(read_report(config, &report).ok_or(QueryError::Garbled("push"))?),
+        Ok(report) => {
+            let mut destinations =
+                read_report(config, &report).ok_or(QueryError::Garbled("push"))?;
+            let follows = invocation
+                .last("follow-tags")
+                .map_or(config.flag("push.followtags") == Some(true), |given| {
+                    given.on
+                });
+            for destination in destinations
+                .iter_mut()
+                .filter(|_| follows && !policy.protected_tags.is_empty())
+            {
+                destination.followed_tags = followed_tags(repo, policy, destination)?;
+            }
+            Ok(destinations)
+        }
         Err(QueryError::Failed {
             command,
             status,
@@ -146,6 +163,46 @@ pub(super) fn plan(
         }
         Err(error) => Err(error.into()),
     }
+}
+
+/// git follows each annotated tag that a pushed ref leads to, or one that the remote has already.
+fn followed_tags(
+    repo: &Repo,
+    policy: &Policy,
+    destination: &Destination,
+) -> Result<Vec<Update>, QueryError> {
+    let tracking = format!("refs/remotes/{}/", destination.remote);
+    let tracked = repo
+        .refs()?
+        .iter()
+        .filter(|found| found.is_in(&tracking))
+        .map(|found| &found.id);
+    let sources = destination
+        .updates
+        .iter()
+        .map(|update| &update.source)
+        .filter(|source| !source.is_empty());
+    let tips: BTreeSet<_> = sources
+        .chain(tracked)
+        .map(|tip| format!("--merged={tip}"))
+        .collect();
+    let lines = repo
+        .git("for-each-ref --format=%(objecttype):%(refname)")?
+        .args(tips)
+        .arg(TAGS)
+        .lines()?;
+    let names = lines.iter().filter_map(|line| line.strip_prefix("tag:"));
+    let protected = names.filter(|name| {
+        name.strip_prefix(TAGS)
+            .is_some_and(|tag| policy.protects_tag(tag))
+    });
+    Ok(protected
+        .map(|name| Update {
+            source: name.to_owned(),
+            target: name.to_owned(),
+            is_forced: false,
+        })
+        .collect())
 }
 
 fn is_a_mistake(said: &str) -> bool {
@@ -294,6 +351,7 @@ fn read_report(config: &Config, report: &str) -> Option<Vec<Destination>> {
                 remote,
                 url,
                 updates: Vec::new(),
+                followed_tags: Vec::new(),
             });
         } else if let Some(update) = line.strip_prefix(UPDATE) {
             let (source, target) = update.trim_start_matches('+').rsplit_once(':')?;

@@ -4,6 +4,7 @@
 //! Each question is a dry run of a push, since a fetch may be shown other refs. Its leases make git
 //! reject any change before sending it, so not even a remote helper that ignores `dry-run` does harm.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
@@ -48,8 +49,19 @@ impl<'a> Receiver<'a> {
         })
     }
 
-    /// Whether each of these refs already has the id that is given with it.
-    pub fn has_all(&self, refs: &[(&str, &str)]) -> bool {
+    /// The refs that may not have the id that is given with them. Unless `is_exact`, that is all or none.
+    pub fn lacking<'r>(&self, refs: &[(&'r str, &str)], is_exact: bool) -> BTreeSet<&'r str> {
+        if self.has_all(refs) {
+            return BTreeSet::new();
+        }
+        if !is_exact || refs.len() == 1 {
+            return refs.iter().map(|(name, _)| *name).collect();
+        }
+        let (first, second) = refs.split_at(refs.len() / 2);
+        &self.lacking(first, true) | &self.lacking(second, true)
+    }
+
+    fn has_all(&self, refs: &[(&str, &str)]) -> bool {
         refs.chunks(REFS_PER_QUESTION).all(|refs| {
             let leases = refs
                 .iter()

@@ -1,5 +1,7 @@
 //! Reads `policy.toml`. It walks the TOML by hand, so that each mistake gets its line and its nearest fix.
 
+mod allow;
+
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
@@ -19,17 +21,19 @@ use crate::{Action, Class, find_rule, nearest, rules};
 /// In bytes.
 pub(super) const MAX_SIZE: usize = 256 * 1024;
 
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 12] = [
     "version",
     "profile",
     "mode",
     "protected_branches",
+    "protected_tags",
     "repositories",
     "scratch",
     "rebuildable",
     "log",
     "rules",
     "deny",
+    "allow",
 ];
 const DENY_KEYS: [&str; 5] = ["id", "command", "args", "reason", "instead"];
 
@@ -95,7 +99,7 @@ impl Source {
         let table = DeTable::parse(&self.text).map_err(|error| self.syntax_error(&error))?;
         let mut policy = Policy::default();
         let mut own_ids = BTreeSet::new();
-        let mut actions = None;
+        let (mut actions, mut exceptions) = (None, None);
         for (key, value) in table.get_ref() {
             match key.get_ref().as_ref() {
                 "version"
@@ -124,6 +128,10 @@ impl Source {
                 "protected_branches" => {
                     policy.protected_branches = self.patterns(key, value, pattern::branch)?
                 }
+                "protected_tags" => {
+                    policy.protected_tags = self.patterns(key, value, pattern::tag)?
+                }
+                "allow" => exceptions = Some((key, value)),
                 "repositories" => {
                     policy.repositories = Some(self.patterns(key, value, pattern::repository)?)
                 }
@@ -159,6 +167,13 @@ impl Source {
         if let Some(table) = actions {
             self.actions("", table, &own_ids, &mut policy)?;
         }
+        if let Some((key, value)) = exceptions {
+            let read = |item| self.exception(key, item, &own_ids);
+            policy.exceptions = one_or_many(value)
+                .iter()
+                .map(read)
+                .collect::<Result<_, _>>()?;
+        }
         Ok(policy)
     }
 
@@ -178,7 +193,7 @@ impl Source {
             }
             let own = own_ids.contains(&name).then_some(Class::Policy);
             let Some(class) = own.or_else(|| built_in_class(&name)) else {
-                return Err(self.unknown_rule(key, name, own_ids));
+                return Err(self.unknown_rule(key.span(), name, own_ids));
             };
             let action = self.choice(
                 key,
@@ -190,6 +205,9 @@ impl Source {
                 || find_rule(&name).is_some_and(|rule| rule.action == Action::Save);
             if action == Action::Save && !saves {
                 return Err(self.error(value.span(), Problem::NothingToSave(name)));
+            }
+            if action == Action::Ask && !class.can_be_lifted() {
+                return Err(self.error(value.span(), Problem::NeverLifted(name)));
             }
             if policy.actions.contains_key(&name) {
                 return Err(self.error(
@@ -333,9 +351,14 @@ impl Source {
         }
     }
 
-    fn unknown_rule(&self, key: &Key, name: String, own_ids: &BTreeSet<String>) -> PolicyError {
+    fn unknown_rule(
+        &self,
+        span: Range<usize>,
+        name: String,
+        own_ids: &BTreeSet<String>,
+    ) -> PolicyError {
         if KEYS.contains(&name.as_str()) {
-            return self.error(key.span(), Problem::Misplaced(name));
+            return self.error(span, Problem::Misplaced(name));
         }
         let known = own_ids.iter().map(String::as_str);
         let hint = nearest(&name, known.chain(built_in().map(|(name, _)| name)))
@@ -343,7 +366,7 @@ impl Source {
                 Hint::Nearest(name.to_owned())
             });
         self.error(
-            key.span(),
+            span,
             Problem::Unknown {
                 what: "rule or class",
                 name,

@@ -1,0 +1,55 @@
+//! How a shim reaches its sandbox's gateway, which keeps the log and the requests out of the agent's reach.
+//!
+//! A connection to the gateway's socket carries one line of JSON each way. No message can grant anything.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ai_sandbox_gate::host::folder;
+use serde::{Deserialize, Serialize};
+
+use crate::approval::{Answer, Request};
+use crate::log::Entry;
+
+/// The variable that names the folder in which a gateway has its socket and its clients' settings.
+pub const VARIABLE: &str = "AI_SANDBOX_GATEWAY";
+const SOCKET: &str = "socket";
+/// In bytes.
+pub const MAX_MESSAGE: u64 = 1 << 20;
+pub const TIME_LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Message {
+    Ask(Request),
+    Log(Box<Entry>),
+    /// Only shows that the gateway runs.
+    Hello,
+}
+
+/// The folder of this sandbox's gateway, if it has one.
+pub fn gateway() -> Option<PathBuf> {
+    folder(VARIABLE)
+}
+
+/// Gives `open` a path for the socket in `client`. That path is short, since a socket's can have only 107 bytes.
+pub fn at_socket<T>(client: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    if client.as_os_str().len() < 100 {
+        return open(&client.join(SOCKET));
+    }
+    let folder = File::open(client)?;
+    open(format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()).as_ref())
+}
+
+/// Only a request gets an answer.
+pub fn send_to(client: &Path, message: &Message) -> io::Result<Option<Answer>> {
+    let mut stream = at_socket(client, |socket| UnixStream::connect(socket))?;
+    stream.set_read_timeout(Some(TIME_LIMIT))?;
+    stream.set_write_timeout(Some(TIME_LIMIT))?;
+    stream.write_all((serde_json::to_string(message)? + "\n").as_bytes())?;
+    Ok(serde_json::from_reader(stream.take(MAX_MESSAGE))?)
+}

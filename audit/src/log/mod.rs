@@ -1,0 +1,124 @@
+//! A line of JSON for each refusal, warning and save, and for what the gateway allows. `docs/log.md` has the format.
+
+mod read;
+mod write;
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use ai_sandbox_denylist::{Action, Target};
+use rustix::fs::OFlags;
+use serde::{Deserialize, Serialize};
+
+pub use self::read::{ReadError, Reader};
+use crate::finding::Finding;
+use crate::targets::{self, Refusal, tidy};
+
+const FORMAT: u32 = 1;
+/// In bytes: the size at which the log of a user's shims is rotated.
+pub const USUAL_SIZE: u64 = 5 << 20;
+const MAX_WORDS: usize = 70;
+
+/// The rules of the entries that only the gateway writes.
+pub const DENIED_HOST: &str = "network.denied";
+pub const ALLOWED_HOST: &str = "network.allowed";
+pub const PUSH: &str = "git.push";
+pub const PULL_REQUEST: &str = "pull-request.create";
+pub const API_WRITE: &str = "api.write";
+pub const DROPPED: &str = "log.dropped";
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Entry {
+    pub version: u32,
+    pub time: String,
+    pub action: String,
+    pub rule: String,
+    pub class: String,
+    pub reason: String,
+    pub argv: Vec<String>,
+    pub directory: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub saved: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<Target>,
+    /// The other rules that refused the same operation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<Refusal>,
+    /// The id of the request for approval that it made or used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
+}
+
+impl Entry {
+    /// `argv` and `directory` say what was tried, and where.
+    pub fn new(
+        finding: &Finding,
+        argv: Vec<String>,
+        directory: String,
+        saved: Vec<String>,
+    ) -> Self {
+        let entry = Self {
+            version: FORMAT,
+            time: String::new(),
+            action: finding.action.to_string(),
+            rule: finding.rule.clone(),
+            class: finding.class.to_string(),
+            reason: finding.reason.clone(),
+            argv,
+            directory,
+            saved,
+            sandbox: None,
+            targets: targets::listed(&finding.targets),
+            also: finding.also.clone(),
+            request: finding.request.clone(),
+        };
+        entry.stamped()
+    }
+
+    /// The same entry as of now, with all its text masked, escaped and bounded.
+    pub fn stamped(mut self) -> Self {
+        self.argv.truncate(MAX_WORDS);
+        self.saved.truncate(MAX_WORDS);
+        let texts = [&mut self.class, &mut self.reason, &mut self.directory].into_iter();
+        texts
+            .chain(&mut self.argv)
+            .chain(&mut self.saved)
+            .chain(&mut self.request)
+            .for_each(|text| *text = tidy(text));
+        Self {
+            version: FORMAT,
+            time: format!("{:.3}", jiff::Timestamp::now()),
+            targets: targets::listed(&self.targets),
+            also: Refusal::bounded(self.also),
+            ..self
+        }
+    }
+
+    pub fn is(&self, action: Action) -> bool {
+        self.action == action.name()
+    }
+
+    /// A log that cannot be written changes no verdict, so this cannot fail. At `max_size` bytes, the log becomes
+    /// `NAME.1`, in place of the one before.
+    pub fn append_to(&self, path: &Path, max_size: u64) {
+        if let Ok(json) = serde_json::to_string(self) {
+            let _ = write::append(path, json + "\n", max_size);
+        }
+    }
+}
+
+/// Never waits, even if the path is a pipe.
+fn open(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
+    options
+        .custom_flags(OFlags::NONBLOCK.bits() as i32)
+        .open(path)
+}
+
+/// Where a log goes when it is full.
+pub fn older(path: &Path) -> PathBuf {
+    path.with_added_extension("1")
+}

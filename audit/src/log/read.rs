@@ -1,0 +1,152 @@
+//! Reads several logs as one, in the order of time, and can go on from where it stopped.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use ai_sandbox_gate::text::word;
+
+use super::{Entry, older, open};
+
+/// In bytes. A longer line is no entry of ours, and is skipped without being held in memory.
+const MAX_LINE: u64 = 1 << 20;
+/// The bytes that are read from a file at a time. It is closed in between, since there may be thousands.
+const BATCH: u64 = 8 << 10;
+
+/// A log file that cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {}: {source}", word(path))]
+pub struct ReadError {
+    path: PathBuf,
+    source: io::Error,
+}
+
+#[derive(Default)]
+pub struct Reader {
+    /// How far each file has been read, by device and inode, since a sandbox's log moves when it ends.
+    offsets: BTreeMap<(u64, u64), u64>,
+    has_read: bool,
+    /// The lines that a full disk cut short, or that something else wrote.
+    pub unreadable: usize,
+}
+
+/// The part of one file that is still to be read.
+struct Cursor {
+    path: PathBuf,
+    id: (u64, u64),
+    offset: u64,
+    /// Reading stops at the size that it had at first, since a device may have no end.
+    end: u64,
+    entries: VecDeque<Entry>,
+}
+
+impl Reader {
+    /// Passes each entry that it has not passed before to `visit`.
+    pub fn read<E: From<ReadError>>(
+        &mut self,
+        logs: &[PathBuf],
+        mut visit: impl FnMut(Entry) -> Result<(), E>,
+    ) -> Result<(), E> {
+        // What is rotated away later has been read already.
+        let rotated = logs.iter().filter(|_| !self.has_read).map(|log| older(log));
+        let mut cursors: Vec<_> = rotated
+            .chain(logs.iter().cloned())
+            .filter_map(|path| self.cursor(path))
+            .collect();
+        let mut queue = BinaryHeap::new();
+        for (index, cursor) in cursors.iter_mut().enumerate() {
+            queue.extend(self.next_time(cursor)?.map(|time| Reverse((time, index))));
+        }
+        while let Some(Reverse((_, index))) = queue.pop() {
+            cursors[index]
+                .entries
+                .pop_front()
+                .map_or(Ok(()), &mut visit)?;
+            queue.extend(
+                self.next_time(&mut cursors[index])?
+                    .map(|time| Reverse((time, index))),
+            );
+        }
+        self.offsets
+            .extend(cursors.iter().map(|cursor| (cursor.id, cursor.offset)));
+        self.has_read = true;
+        Ok(())
+    }
+
+    /// Takes all that is in `log` now as read.
+    pub fn skip(&mut self, log: &Path) {
+        self.offsets.extend(
+            self.cursor(log.to_owned())
+                .map(|cursor| (cursor.id, cursor.end)),
+        );
+        self.has_read = true;
+    }
+
+    fn cursor(&self, path: PathBuf) -> Option<Cursor> {
+        let file = fs::metadata(&path).ok()?;
+        let (id, end) = ((file.dev(), file.ino()), file.size());
+        let offset = self
+            .offsets
+            .get(&id)
+            .copied()
+            .filter(|offset| *offset <= end)
+            .unwrap_or(0);
+        Some(Cursor {
+            path,
+            id,
+            offset,
+            end,
+            entries: VecDeque::new(),
+        })
+    }
+
+    fn next_time(&mut self, cursor: &mut Cursor) -> Result<Option<String>, ReadError> {
+        while cursor.entries.is_empty() && cursor.offset < cursor.end {
+            match self.fill(cursor) {
+                Err(source) if source.kind() != io::ErrorKind::NotFound => {
+                    return Err(ReadError {
+                        path: cursor.path.clone(),
+                        source,
+                    });
+                }
+                Err(_) => break,
+                Ok(()) => {}
+            }
+        }
+        Ok(cursor
+            .entries
+            .front()
+            .map(|entry| entry.time.chars().take(30).collect()))
+    }
+
+    fn fill(&mut self, cursor: &mut Cursor) -> io::Result<()> {
+        let mut file = open(File::options().read(true), &cursor.path)?;
+        file.seek(SeekFrom::Start(cursor.offset))?;
+        let (mut reader, stop, mut text) = (
+            BufReader::new(file.take(cursor.end - cursor.offset)),
+            cursor.offset + BATCH,
+            Vec::new(),
+        );
+        while cursor.offset < stop.min(cursor.end) {
+            text.clear();
+            let mut length = (&mut reader).take(MAX_LINE).read_until(b'\n', &mut text)?;
+            if length as u64 == MAX_LINE && !text.ends_with(b"\n") {
+                text.clear();
+                length += reader.skip_until(b'\n')?;
+            }
+            if length == 0 {
+                cursor.end = cursor.offset;
+                break;
+            }
+            cursor.offset += length as u64;
+            match serde_json::from_slice(&text) {
+                Ok(entry) => cursor.entries.push_back(entry),
+                Err(_) => self.unreadable += 1,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,90 @@
+//! An `[[allow]]` table, which lifts a rule for some targets.
+
+use std::path::Path;
+
+use glob::{MatchOptions, Pattern};
+use jiff::civil::Date;
+
+use super::{IGNORING_CASE, WITHIN_SEGMENTS};
+use crate::{Class, Target};
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Exception {
+    /// The id of a rule, or the name of a class.
+    pub rule: String,
+    pub(super) reference: Option<Pattern>,
+    pub(super) repository: Option<Pattern>,
+    pub(super) path: Option<Pattern>,
+    pub(super) package: Option<Pattern>,
+    pub reason: Option<String>,
+    /// The last day on which it holds, in UTC.
+    pub until: Option<Date>,
+}
+
+impl Exception {
+    pub fn is_about(&self, id: &str, class: Class) -> bool {
+        class.can_be_lifted() && (self.rule == id || self.rule == class.name())
+    }
+
+    pub fn holds_on(&self, day: Date) -> bool {
+        self.until.is_none_or(|last| day <= last)
+    }
+
+    /// Whether each pattern that it has fits the target, of a rule in `class`. A part that is not known fits none.
+    pub fn covers(&self, target: &Target, class: Class) -> bool {
+        let fits = |pattern: &Option<Pattern>,
+                    part: &Option<String>,
+                    test: &dyn Fn(&Pattern, &str) -> bool| {
+            pattern
+                .as_ref()
+                .is_none_or(|pattern| part.as_ref().is_some_and(|part| test(pattern, part)))
+        };
+        fits(&self.reference, &target.reference, &|pattern, name| {
+            fits_ref(pattern, name, class)
+        }) && fits(&self.repository, &target.repository, &|pattern, name| {
+            pattern.matches_with(name, IGNORING_CASE)
+        }) && fits(&self.package, &target.package, &|pattern, name| {
+            pattern.matches_with(name, MatchOptions::new())
+        }) && fits(&self.path, &target.path, &|pattern, path| {
+            fits_path(pattern, target.root.as_deref(), path)
+        })
+    }
+
+    /// The key and the text of each pattern.
+    pub fn patterns(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let all = [
+            ("ref", &self.reference),
+            ("repository", &self.repository),
+            ("path", &self.path),
+            ("package", &self.package),
+        ];
+        all.into_iter()
+            .filter_map(|(key, pattern)| Some((key, pattern.as_ref()?.as_str())))
+    }
+}
+
+/// A short name is a branch's, so that `*` never lets a tag be deleted. For the rules about protected refs, it can
+/// also be a tag's.
+fn fits_ref(pattern: &Pattern, name: &str, class: Class) -> bool {
+    if pattern.as_str().starts_with("refs/") {
+        return pattern.matches(name);
+    }
+    let tag = name
+        .strip_prefix("refs/tags/")
+        .filter(|_| class == Class::ProtectedBranch);
+    name.strip_prefix("refs/heads/")
+        .or(tag)
+        .is_some_and(|short| pattern.matches(short))
+}
+
+/// A pattern for a folder covers all that is in it.
+fn fits_path(pattern: &Pattern, root: Option<&str>, path: &str) -> bool {
+    let root = if pattern.as_str().starts_with('/') {
+        root
+    } else {
+        None
+    };
+    let path = Path::new(root.unwrap_or_default()).join(path);
+    path.ancestors()
+        .any(|place| place != Path::new("") && pattern.matches_path_with(place, WITHIN_SEGMENTS))
+}

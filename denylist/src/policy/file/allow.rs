@@ -1,0 +1,92 @@
+//! Reads an `[[allow]]` table.
+
+use std::collections::BTreeSet;
+
+use jiff::civil::Date;
+
+use super::{Key, Source, Value, built_in_class};
+use crate::Class;
+use crate::policy::{Exception, PolicyError, Problem, pattern};
+
+const KEYS: [&str; 7] = [
+    "rule",
+    "ref",
+    "repository",
+    "path",
+    "package",
+    "reason",
+    "until",
+];
+
+impl Source {
+    pub(super) fn exception(
+        &self,
+        key: &Key,
+        item: &Value,
+        own_ids: &BTreeSet<String>,
+    ) -> Result<Exception, PolicyError> {
+        let table = item
+            .get_ref()
+            .as_table()
+            .ok_or_else(|| self.mistyped(key, item, "a table, written [[allow]]"))?;
+        if let Some(key) = table
+            .keys()
+            .find(|key| !KEYS.contains(&key.get_ref().as_ref()))
+        {
+            return Err(self.unknown_key(key, KEYS));
+        }
+        let entry = |name: &str| table.iter().find(|(key, _)| key.get_ref() == name);
+        let (key, value) =
+            entry("rule").ok_or_else(|| self.error(item.span(), Problem::Incomplete("`rule`")))?;
+        let rule = self.text(key, value)?.trim().to_owned();
+        match own_ids
+            .contains(&rule)
+            .then_some(Class::Policy)
+            .or_else(|| built_in_class(&rule))
+        {
+            None => return Err(self.unknown_rule(value.span(), rule, own_ids)),
+            Some(class) if !class.can_be_lifted() => {
+                return Err(self.error(value.span(), Problem::NeverLifted(rule)));
+            }
+            Some(_) => {}
+        }
+        let glob = |name, parse| {
+            let read = |(key, value)| {
+                self.text(key, value)
+                    .and_then(|_| Ok(self.patterns(key, value, parse)?.pop()))
+            };
+            entry(name).map_or(Ok(None), read)
+        };
+        let exception = Exception {
+            rule,
+            reference: glob("ref", pattern::reference)?,
+            repository: glob("repository", pattern::repository)?,
+            path: glob("path", pattern::path)?,
+            package: glob("package", pattern::package)?,
+            reason: entry("reason")
+                .map(|(key, value)| self.text(key, value).map(str::to_owned))
+                .transpose()?,
+            until: entry("until")
+                .map(|(key, value)| self.date(key, value))
+                .transpose()?,
+        };
+        if exception.patterns().next().is_none() {
+            return Err(self.error(
+                item.span(),
+                Problem::Incomplete("one of `ref`, `repository`, `path` and `package`"),
+            ));
+        }
+        Ok(exception)
+    }
+
+    /// A date with or without quotes.
+    fn date(&self, key: &Key, value: &Value) -> Result<Date, PolicyError> {
+        let text = value
+            .get_ref()
+            .as_datetime()
+            .map(ToString::to_string)
+            .or_else(|| value.get_ref().as_str().map(str::to_owned));
+        let date = text.and_then(|text| Date::strptime("%F", text.trim()).ok());
+        date.ok_or_else(|| self.mistyped(key, value, "a date, such as 2027-03-01"))
+    }
+}

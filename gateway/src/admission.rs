@@ -1,0 +1,74 @@
+//! Decides whether a client may reach a host: by the allowlist, and by what a person has decided since the start.
+
+use ai_sandbox_audit::Finding;
+use ai_sandbox_audit::approval::{Answer, Request};
+use ai_sandbox_audit::log::{ALLOWED_HOST, DENIED_HOST};
+use ai_sandbox_denylist::{Action, Class, Target};
+use ai_sandbox_gate::text::word;
+
+use crate::access::Host;
+use crate::context::Gateway;
+use crate::site::{Destination, Site};
+
+/// The host that a sandbox's self-test asks for. No such name can exist, and its refusal is not logged.
+pub const SELF_TEST_HOST: &str = "self-test.ai-sandbox.invalid";
+/// A wildcard allows any number of hosts, so those that are remembered as logged need a bound.
+const MAX_REMEMBERED: usize = 4096;
+
+/// A refused name is never looked up, since a query could carry data out.
+pub(crate) fn admit(gateway: &Gateway, destination: &Destination) -> Result<Site, Box<Finding>> {
+    let is_approved = || {
+        let hosts = gateway.approvals.hosts().unwrap_or_default();
+        hosts.iter().any(|(host, is_allowed)| {
+            *is_allowed
+                && Host::parse(host)
+                    .is_some_and(|host| host.covers(&destination.name, destination.port))
+        })
+    };
+    let site = gateway
+        .sites
+        .find(destination)
+        .or_else(|| is_approved().then(|| Site::unguarded(destination)));
+    let (Destination { name, port }, host) = (destination, destination.to_string());
+    let finding = |rule, action, reason| Finding {
+        targets: vec![Target {
+            host: Some(host.clone()),
+            ..Target::default()
+        }],
+        ..Finding::new(
+            rule,
+            Class::Policy,
+            action,
+            reason,
+            "work without it, or ask the user to allow it",
+        )
+    };
+    if let Some(site) = site {
+        if gateway.is_first_use(&host, MAX_REMEMBERED) {
+            gateway.journal.record(
+                &finding(ALLOWED_HOST, Action::Allow, format!("{host} is allowed")),
+                vec![host.clone()],
+                Vec::new(),
+            );
+        }
+        return Ok(site);
+    }
+    let mut refusal = finding(
+        DENIED_HOST,
+        Action::Block,
+        format!("{} is not on the allowlist for port {port}", word(name)),
+    );
+    if name != SELF_TEST_HOST {
+        if let Some(Answer::Waiting(id)) = destination
+            .is_plain_name()
+            .then(|| gateway.ask(&Request::for_host(&host)))
+            .flatten()
+        {
+            refusal.request = Some(id);
+        }
+        gateway
+            .journal
+            .record(&refusal, vec![host.clone()], Vec::new());
+    }
+    Err(Box::new(refusal))
+}

@@ -1,0 +1,95 @@
+//! Serves the sandbox's shims, which send their log entries and ask for approvals. The agent can send anything here.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+
+use ai_sandbox_audit::approval::{Answer, Request, Source};
+use ai_sandbox_audit::channel::{self, MAX_MESSAGE, Message, TIME_LIMIT};
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::{Action, Class, find_rule};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
+
+use crate::Error;
+use crate::context::Gateway;
+use crate::state::CLIENT;
+
+/// The messages that are handled at once.
+const AT_ONCE: usize = 16;
+
+pub(crate) fn listen(gateway: Arc<Gateway>) -> Result<(), Error> {
+    let client = gateway.state.path(CLIENT);
+    let listener = channel::at_socket(&client, |socket| {
+        let _ = fs::remove_file(socket);
+        let listener = UnixListener::bind(socket)?;
+        fs::set_permissions(socket, Permissions::from_mode(0o666)).map(|()| listener)
+    });
+    tokio::spawn(accept(
+        gateway,
+        listener.map_err(Error::file("make a socket in", &client))?,
+    ));
+    Ok(())
+}
+
+async fn accept(gateway: Arc<Gateway>, listener: UnixListener) {
+    let places = Arc::new(Semaphore::new(AT_ONCE));
+    while let Ok(place) = Arc::clone(&places).acquire_owned().await {
+        let Ok((stream, _)) = listener.accept().await else {
+            sleep(TIME_LIMIT / 100).await;
+            continue;
+        };
+        let served = timeout(TIME_LIMIT, serve(Arc::clone(&gateway), stream));
+        tokio::spawn(async move { (served.await, place).0 });
+    }
+}
+
+async fn serve(gateway: Arc<Gateway>, mut stream: UnixStream) -> io::Result<()> {
+    let mut line = Vec::new();
+    BufReader::new((&mut stream).take(MAX_MESSAGE))
+        .read_until(b'\n', &mut line)
+        .await?;
+    let message = serde_json::from_slice(&line)?;
+    let answer = spawn_blocking(move || handle(&gateway, message)).await?;
+    stream.write_all(&serde_json::to_vec(&answer)?).await
+}
+
+fn handle(gateway: &Gateway, message: Message) -> Option<Answer> {
+    let class = |rule: &str| class_of(rule, &gateway.policy);
+    match message {
+        Message::Ask(request) => {
+            let can_be_approved = !request.refusals.is_empty()
+                && request
+                    .refusals
+                    .iter()
+                    .all(|refusal| class(&refusal.rule).is_some_and(Class::can_be_lifted));
+            can_be_approved.then(|| gateway.ask(&Request::from_shim(request)))?
+        }
+        // Each kind of entry has a quota, so the agent must not be able to invent kinds.
+        Message::Log(entry)
+            if class(&entry.rule).is_some()
+                && Action::ALL.into_iter().any(|action| entry.is(action)) =>
+        {
+            gateway.journal.add(entry.stamped(), Source::Shim);
+            None
+        }
+        Message::Log(_) | Message::Hello => None,
+    }
+}
+
+/// `None` for a rule that no shim has.
+fn class_of(rule: &str, policy: &Policy) -> Option<Class> {
+    let own = policy
+        .own_rules
+        .iter()
+        .any(|own| own.id == rule)
+        .then_some(Class::Policy);
+    let fixed = ["gate.unreadable", "gate.approve"]
+        .contains(&rule)
+        .then_some(Class::Guard);
+    find_rule(rule).map(|rule| rule.class).or(own).or(fixed)
+}

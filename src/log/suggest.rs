@@ -1,0 +1,120 @@
+//! Turns logged refusals into the narrowest exceptions and hosts that would have let them through.
+//!
+//! The agent chose what is in the log, so none of its text may become TOML, a glob or an option by itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use ai_sandbox_audit::log::{DENIED_HOST, Entry};
+use ai_sandbox_audit::targets::MAX_LISTED;
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::{Action, Target, find_rule};
+use ai_sandbox_gate::text::word;
+use ai_sandbox_gateway::access::Host;
+
+/// It bounds the memory that a log takes.
+const MAX_SUGGESTIONS: usize = 10_000;
+
+#[derive(Default)]
+pub struct Suggestions {
+    /// The keys of each `[[allow]]`, and how many refusals it answers.
+    exceptions: BTreeMap<String, usize>,
+    hosts: BTreeSet<String>,
+    /// The rules with a refusal that no exception can answer.
+    others: BTreeSet<String>,
+}
+
+impl Suggestions {
+    pub fn add(&mut self, entry: &Entry) {
+        let is_full =
+            self.exceptions.len() + self.hosts.len() + self.others.len() >= MAX_SUGGESTIONS;
+        if is_full || !(entry.is(Action::Block) || entry.is(Action::Warn)) {
+            return;
+        }
+        if entry.rule == DENIED_HOST {
+            let host = Host::parse(&entry.argv.concat()).filter(|host| !host.pattern.contains('*'));
+            return self.hosts.extend(host.map(|host| host.to_string()));
+        }
+        let others = entry
+            .also
+            .iter()
+            .map(|refusal| (&refusal.rule, &refusal.targets));
+        for (rule, targets) in [(&entry.rule, &entry.targets)].into_iter().chain(others) {
+            let keys: Option<BTreeSet<_>> = targets
+                .iter()
+                .map(|target| exception(rule, target))
+                .collect();
+            match keys.filter(|_| (1..MAX_LISTED).contains(&targets.len())) {
+                Some(keys) => keys
+                    .into_iter()
+                    .for_each(|keys| *self.exceptions.entry(keys).or_default() += 1),
+                None => _ = self.others.insert(word(rule)),
+            }
+        }
+    }
+}
+
+/// The keys of an `[[allow]]` for this target alone. `None` if a policy would not take them.
+fn exception(rule: &str, target: &Target) -> Option<String> {
+    let reference = target.reference.as_deref().map(|name| {
+        name.strip_prefix("refs/heads/")
+            .filter(|short| !short.starts_with("refs/"))
+            .unwrap_or(name)
+    });
+    let parts = [
+        ("repository", target.repository.as_deref()),
+        ("ref", reference),
+        ("path", target.path.as_deref()),
+        ("package", target.package.as_deref()),
+    ];
+    let line = |key: &str, text: String| format!("{key} = {}\n", toml::Value::from(text));
+    let patterns: String = parts
+        .into_iter()
+        .filter_map(|(key, text)| Some(line(key, glob::Pattern::escape(text?))))
+        .collect();
+    // One of the policy's own rules is not known here, so a built-in one stands in for it.
+    let known = find_rule(rule).map_or("policy.repositories", |rule| rule.id);
+    Policy::parse(
+        "".as_ref(),
+        &format!("[[allow]]\n{}{patterns}", line("rule", known.to_owned())),
+    )
+    .ok()?;
+    Some(line("rule", rule.to_owned()) + &patterns)
+}
+
+/// It is valid as a policy.
+impl fmt::Display for Suggestions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.exceptions.is_empty() && self.hosts.is_empty() && self.others.is_empty() {
+            return writeln!(f, "# The log has no refusals.");
+        }
+        writeln!(
+            f,
+            "# Review each of these before you use it. The agent chose what it tried."
+        )?;
+        for (keys, count) in &self.exceptions {
+            let times = if *count == 1 {
+                "once".to_owned()
+            } else {
+                format!("{count} times")
+            };
+            write!(
+                f,
+                "\n[[allow]]\n{keys}reason = \"Suggested from the log, where it was refused {times}.\"\n"
+            )?;
+        }
+        if !self.hosts.is_empty() {
+            writeln!(f, "\n# Options for `run`, for the hosts that were refused:")?;
+            self.hosts
+                .iter()
+                .try_for_each(|host| writeln!(f, "# --allow-host {host}"))?;
+        }
+        if !self.others.is_empty() {
+            writeln!(f, "\n# No exception fits a refusal under these rules:")?;
+            self.others
+                .iter()
+                .try_for_each(|rule| writeln!(f, "# {rule}"))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+//! `ai-sandbox status`
+
+use std::fs;
+
+use ai_sandbox_audit::channel::{self, Message};
+use ai_sandbox_denylist::Program;
+use ai_sandbox_denylist::policy::{Mode, Profile};
+use ai_sandbox_gate::POLICY;
+use ai_sandbox_gate::text::word;
+use ai_sandbox_image::{Gate, on_path};
+
+use crate::cli::{Outcome, print};
+
+const EXIT_UNGATED: u8 = 1;
+
+pub fn run() -> Outcome {
+    let gate = Gate::in_force();
+    let mut is_gated = gate.is_some();
+    for program in Program::ALL {
+        let state = match on_path(program.name()).first() {
+            None => "not installed".to_owned(),
+            Some(file) if gate.as_ref().is_some_and(|gate| gate.guards(file)) => {
+                format!("gated      {}", word(file))
+            }
+            Some(file) => {
+                is_gated = false;
+                format!("not gated  {}", word(file))
+            }
+        };
+        print(format_args!("{:<8} {state}", program.name()))?;
+    }
+    print(format_args!(
+        "{:<8} {}",
+        "policy",
+        gate.as_ref()
+            .map_or(Ok("none, since no gate is in force".to_owned()), policy)?
+    ))?;
+    let gateway = match channel::gateway() {
+        None => "none".to_owned(),
+        Some(folder) if channel::send_to(&folder, &Message::Hello).is_ok() => {
+            format!("running, with its settings in {}", word(folder))
+        }
+        Some(folder) => format!("does not answer in {}", word(folder)),
+    };
+    print(format_args!("{:<8} {gateway}", "gateway"))?;
+    Ok(if is_gated { 0 } else { EXIT_UNGATED })
+}
+
+fn policy(gate: &Gate) -> Result<String, ai_sandbox_image::Error> {
+    let (policy, file) = (gate.policy()?, gate.root().join(POLICY));
+    let profile = if policy.profile == Profile::Strict {
+        "strict"
+    } else {
+        "standard"
+    };
+    let mode = if policy.mode == Mode::Warn {
+        "only warns"
+    } else {
+        "enforced"
+    };
+    Ok(format!(
+        "{profile}, {mode}, from {}",
+        word(fs::read_link(&file).unwrap_or(file))
+    ))
+}
