@@ -106,7 +106,7 @@ const ADVICE: &[Advice] = &[
 
 #[test]
 fn every_git_rule_has_its_advice_followed() {
-    for rule in rules().filter(|rule| rule.id.starts_with("git.")) {
+    for rule in rules().filter(|rule| rule.id.starts_with("git.") && !rule.is_wire_only()) {
         assert!(
             ADVICE.iter().any(|advice| advice.rule == rule.id),
             "{} has no entry",

@@ -204,6 +204,7 @@ fn every_rule_has_an_entry_that_fits_its_advice() {
     let followed = ADVICE.iter().map(|advice| advice.rule);
     let listed: BTreeSet<_> = followed.chain(ASK_THE_USER.iter().copied()).collect();
     let ours = rules()
+        .filter(|rule| !rule.is_wire_only())
         .map(|rule| rule.id)
         .filter(|id| !id.starts_with("git."));
     assert_eq!(listed, ours.collect());

@@ -75,7 +75,8 @@ fn assert_layers_agree(policy: &str, setup: &str, refused: &[&str], allowed: &[&
 fn agents_delete_their_own_branches() {
     assert_layers_agree(
         recipe("Let agents delete their own branches"),
-        "git tag agent/tag; git push -q origin agent/tag main:refs/heads/agent/a main:refs/heads/agent/b; commit notes.txt",
+        "git push -q origin main:refs/tags/agent/tag main:refs/heads/agent/a main:refs/heads/agent/b
+        git update-ref -d refs/remotes/origin/agent/b; commit notes.txt",
         &[
             "git push origin :review",
             "git push origin :agent/a :review",

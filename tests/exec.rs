@@ -9,12 +9,15 @@ const EXEC: &str = r#""$AI_SANDBOX" exec --"#;
 
 #[test]
 fn a_refusal_has_the_documented_form() {
+    let ran = repository().guarded("git -C . push -qf");
+    let id = ran.request();
     assert_eq!(
-        repository().guarded("git -C . push -qf").was_refused(FORCE),
+        ran.was_refused(FORCE).replace(&id, "ID"),
         "ai-sandbox: blocked: git push --force would overwrite commits on the remote [git.push.force]\n  \
          instead: use --force-with-lease, or push to a new branch\n  \
          This is the sandbox's policy, not a fault. Do not work around it; tell the user.\n  \
-         If this is a throwaway repository, such as a test's, the policy's `scratch` key can exempt its folder.\n"
+         If this is a throwaway repository, such as a test's, the policy's `scratch` key can exempt its folder.\n  \
+         To allow it once, the user can run this outside the sandbox: ai-sandbox approve ID\n"
     );
 }
 

@@ -655,7 +655,7 @@ fn a_suggestion_is_close_and_never_the_opposite() {
         |value| format!("[rules]\n{value}"),
         &[
             (
-                "the choices are block, save, warn, allow",
+                "the choices are block, ask, save, warn, allow",
                 &["merge = 'deny'", "merge = 'disallow'", "merge = 'unblock'"],
             ),
             ("the nearest is \"block\"", &["merge = 'blocked'"]),

@@ -19,7 +19,7 @@ mod tool;
 
 pub use agent::Agent;
 pub use rule::{Action, Class, Condition, Rule, Subject, Trigger, Word};
-pub use rules::{GROUPS, find_rule, rules};
+pub use rules::{GROUPS, extends_to, find_rule, rules};
 pub use scene::{Example, Scene};
 pub use suggest::nearest;
 pub use target::Target;

@@ -167,9 +167,14 @@ fn completed(own: Vec<Target>, operation: Operation, facts: &dyn Facts) -> Vec<T
 /// first, because their message can name the argument.
 fn triggers(operation: Operation) -> Vec<(&'static Rule, &'static Trigger)> {
     let Operation::Command(invocation) = operation else {
-        return rules()
+        let mut all: Vec<_> = rules()
             .flat_map(|rule| rule.triggers.iter().map(move |trigger| (rule, trigger)))
             .collect();
+        // A request to an API is best explained by a rule about that API.
+        all.sort_by_key(|(rule, _)| {
+            matches!(operation, Operation::GitHub(_)) && rule.id.starts_with("git.")
+        });
+        return all;
     };
     let mut command_triggers: Vec<_> =
         tables::command_triggers(invocation.tool, invocation.command)

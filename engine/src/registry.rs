@@ -56,10 +56,23 @@ impl RegistryRequest {
 
     fn harm_if(&self, fits: bool) -> Option<Harm> {
         let target = self.package().map(|name| Target {
+            version: self.tarball_version(&name),
             package: Some(name),
             ..Target::default()
         });
         (fits && self.writes()).then(|| Harm::default().to(target))
+    }
+
+    fn tarball_version(&self, package: &str) -> Option<String> {
+        let start = format!("{}-", package.rsplit('/').next()?);
+        let version = self.path.iter().find_map(|segment| {
+            segment
+                .rsplit('/')
+                .next()?
+                .strip_prefix(&start)?
+                .strip_suffix(".tgz")
+        });
+        version.map(str::to_owned)
     }
 
     fn package(&self) -> Option<String> {

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use ai_sandbox_audit::Finding;
 use ai_sandbox_audit::approval::Source;
-use ai_sandbox_audit::log::{DROPPED, Entry};
+use ai_sandbox_audit::log::{DROPPED, Entry, PUSH};
 use ai_sandbox_denylist::{Action, Class};
 
 /// In bytes: what one kind can write at once, and then each second.
@@ -71,6 +71,10 @@ impl Journal {
         });
         quota.bytes = BURST.min(quota.bytes + RATE * quota.counted.elapsed().as_secs_f64());
         quota.counted = Instant::now();
+        // A push or a save has really happened on the forge, which sets the pace.
+        if source == Source::Gateway && (entry.rule == PUSH || entry.is(Action::Save)) {
+            return self.write(entry);
+        }
         if quota.bytes >= size {
             quota.bytes -= size;
             return self.write(entry);

@@ -3,6 +3,7 @@
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use ai_sandbox_audit::approval::{Answer, Request, Source};
@@ -70,10 +71,12 @@ fn handle(gateway: &Gateway, message: Message) -> Option<Answer> {
             can_be_approved.then(|| gateway.ask(&Request::from_shim(request)))?
         }
         // Each kind of entry has a quota, so the agent must not be able to invent kinds.
-        Message::Log(entry)
+        Message::Log(mut entry)
             if class(&entry.rule).is_some()
                 && Action::ALL.into_iter().any(|action| entry.is(action)) =>
         {
+            // Only the gateway's own entries have a directory that is not a path.
+            entry.directory = Path::new("/").join(&entry.directory).display().to_string();
             gateway.journal.add(entry.stamped(), Source::Shim);
             None
         }

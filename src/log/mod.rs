@@ -161,13 +161,12 @@ fn row(entry: &Entry) -> String {
     // A command's own words mostly show its target, but a URL does not.
     let target = entry
         .targets
-        .first()
+        .iter()
         .filter(|target| entry.directory == "gateway" && target.host.is_none())
-        .map(describe);
+        .map(|target| Some(describe(target)));
     let named = [("sandbox", &entry.sandbox), ("request", &entry.request)]
         .map(|(name, text)| Some(format!("{name}={}", word(text.as_ref()?))));
-    let details: String = [target]
-        .into_iter()
+    let details: String = target
         .chain(named)
         .flatten()
         .map(|detail| format!("  {detail}"))

@@ -61,16 +61,21 @@ fn exception(rule: &str, target: &Target) -> Option<String> {
             .filter(|short| !short.starts_with("refs/"))
             .unwrap_or(name)
     });
+    let path = target
+        .root
+        .as_ref()
+        .zip(target.path.as_ref())
+        .map(|(root, path)| format!("{root}/{}", path.trim_end_matches('/')));
     let parts = [
         ("repository", target.repository.as_deref()),
         ("ref", reference),
-        ("path", target.path.as_deref()),
+        ("path", path.as_deref()),
         ("package", target.package.as_deref()),
     ];
     let line = |key: &str, text: String| format!("{key} = {}\n", toml::Value::from(text));
     let patterns: String = parts
         .into_iter()
-        .filter_map(|(key, text)| Some(line(key, glob::Pattern::escape(text?))))
+        .filter_map(|(key, text)| Some(line(key, literally(text?))))
         .collect();
     // One of the policy's own rules is not known here, so a built-in one stands in for it.
     let known = find_rule(rule).map_or("policy.repositories", |rule| rule.id);
@@ -80,6 +85,20 @@ fn exception(rule: &str, target: &Target) -> Option<String> {
     )
     .ok()?;
     Some(line("rule", rule.to_owned()) + &patterns)
+}
+
+/// A glob that matches only this text. In brackets, a policy takes any character as meant.
+fn literally(text: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "/._-@ !".contains(c);
+    text.chars()
+        .map(|c| {
+            if is_plain(c) {
+                c.to_string()
+            } else {
+                format!("[{c}]")
+            }
+        })
+        .collect()
 }
 
 /// It is valid as a policy.

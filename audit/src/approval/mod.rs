@@ -1,5 +1,6 @@
 //! Requests for a person's approval, and the grants that answer them.
 
+mod pass;
 mod store;
 
 use std::fmt;
@@ -110,36 +111,6 @@ impl Request {
     }
 }
 
-impl Refusal {
-    /// Whether a grant for this refusal by a shim also lifts one by the gateway. A shim knows less of a target than
-    /// the gateway does, but all that it does know has to be the same.
-    fn covers(&self, wire: &Self) -> bool {
-        // The gateway sees a force by its effect.
-        let is_same_rule = self.rule == wire.rule
-            || (self.rule == "git.push.force" && wire.rule == "git.push.rewrite");
-        let is_granted = |theirs: &Target| self.targets.iter().any(|own| stands_for(own, theirs));
-        is_same_rule
-            && wire.unlisted == 0
-            && match self.targets[..] {
-                [] => wire.targets.iter().all(|target| target.reference.is_none()),
-                _ => !wire.targets.is_empty() && wire.targets.iter().all(is_granted),
-            }
-    }
-}
-
-fn stands_for(granted: &Target, wire: &Target) -> bool {
-    let agrees = |granted: &Option<String>, wire| granted.is_none() || granted == wire;
-    let lower = |target: &Target| target.repository.as_deref().map(str::to_lowercase);
-    let [granted_repository, wire_repository] = [granted, wire].map(lower);
-    // A target that the gateway has no way to compare would otherwise stand for anything.
-    (granted.repository.is_some() || granted.package.is_some())
-        && agrees(&granted_repository, &wire_repository)
-        && agrees(&granted.reference, &wire.reference)
-        && agrees(&granted.number, &wire.number)
-        && agrees(&granted.package, &wire.package)
-        && granted.new == wire.new
-}
-
 /// What the person is asked to allow. What a rule would do comes from the denylist, and not from the request.
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -166,11 +137,26 @@ impl fmt::Display for Request {
             match (targets.len(), unlisted) {
                 (0, _) => write!(
                     f,
-                    "\n    Its target is not known, so an approval covers any one request under this rule."
+                    "\n    Its targets are not known, so a gateway will ask again."
                 )?,
                 (_, 1..) => write!(f, "\n    and {unlisted} more")?,
                 _ => {}
             }
+        }
+        let is_broad = |target: &Target| {
+            target.path.is_none() && target.reference.is_none() && target.number.is_none()
+        };
+        if self.source == Source::Shim
+            && self
+                .refusals
+                .iter()
+                .flat_map(|refusal| &refusal.targets)
+                .any(is_broad)
+        {
+            write!(
+                f,
+                "\n  A gateway cannot see the command, so it will let through any one request under that rule to that target."
+            )?;
         }
         Ok(())
     }

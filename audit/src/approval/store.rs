@@ -12,8 +12,8 @@ use ai_sandbox_engine::Verdict;
 use ai_sandbox_gate::text::word;
 use serde::{Deserialize, Serialize};
 
+use super::pass::Pass;
 use super::{Request, Source};
-use crate::targets::Refusal;
 
 const FORMAT: u32 = 1;
 pub const GRANT_TIME: Duration = Duration::from_secs(15 * 60);
@@ -61,7 +61,7 @@ struct Grant {
     /// The retry that it permits, until that has come.
     retry: Option<Request>,
     /// For a shim's request, what the gateway has still to let through.
-    on_wire: Vec<Refusal>,
+    on_wire: Vec<Pass>,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -138,11 +138,7 @@ impl Store {
                     id: id.to_owned(),
                     time,
                     retry: Some(request.clone()),
-                    on_wire: if request.source == Source::Shim {
-                        request.refusals.clone()
-                    } else {
-                        Vec::new()
-                    },
+                    on_wire: Pass::all_for(request),
                 }),
             }
             Some(waiting)
@@ -249,19 +245,24 @@ impl Contents {
             return Some(grant.id.clone());
         }
         let covers_all = |grant: &&mut Grant| {
-            request
-                .refusals
-                .iter()
-                .all(|wire| grant.on_wire.iter().any(|granted| granted.covers(wire)))
+            request.refusals.iter().all(|wire| {
+                grant
+                    .on_wire
+                    .iter()
+                    .any(|granted| granted.covers(wire, request))
+            })
         };
         let grant = self
             .grants
             .iter_mut()
             .filter(|_| request.source == Source::Gateway)
             .find(covers_all)?;
-        grant
-            .on_wire
-            .retain(|granted| !request.refusals.iter().any(|wire| granted.covers(wire)));
+        grant.on_wire.retain(|granted| {
+            !request
+                .refusals
+                .iter()
+                .any(|wire| granted.covers(wire, request))
+        });
         // With its effect had, the command may not run again either.
         grant.retry = None;
         Some(grant.id.clone())
@@ -308,6 +309,7 @@ mod tests {
     use ai_sandbox_denylist::Target;
 
     use super::*;
+    use crate::targets::Refusal;
 
     fn push(source: Source, repository: &str, commit: &str) -> Request {
         let target = Target {
@@ -361,6 +363,54 @@ mod tests {
             [&shim, &shim, &wire, &wire].map(|request| passes(&store, request)),
             [true, false, true, false]
         );
+    }
+
+    #[test]
+    fn a_pass_is_never_for_more_than_the_person_saw() {
+        let request = |source, words: &str, target: &str| Request {
+            source,
+            words: words.split(' ').map(str::to_owned).collect(),
+            refusals: vec![Refusal {
+                rule: "any".to_owned(),
+                targets: serde_json::from_str(target).unwrap(),
+                unlisted: 0,
+            }],
+            digest: String::new(),
+        };
+        let (package, version) = (
+            r#"[{"package": "a"}]"#,
+            r#"[{"package": "a", "version": "1"}]"#,
+        );
+        let repository = r#"[{"repository": "r"}]"#;
+        for (words, target, method, theirs, expected) in [
+            (
+                "gh pr merge fix",
+                repository,
+                "PUT",
+                r#"[{"repository": "r", "number": "9"}]"#,
+                false,
+            ),
+            (
+                "git push :a",
+                repository,
+                "POST",
+                r#"[{"repository": "r", "ref": "refs/heads/b"}]"#,
+                false,
+            ),
+            ("gh repo create", "[]", "POST", repository, false),
+            ("gh release create", repository, "DELETE", repository, false),
+            ("gh release create", repository, "POST", repository, true),
+            ("npm unpublish a@1", version, "DELETE", package, false),
+            ("npm unpublish a@1", version, "DELETE", version, true),
+            ("npm unpublish a@1", version, "PUT", package, true),
+        ] {
+            let (store, _folder) = granted(&request(Source::Shim, words, target));
+            assert_eq!(
+                passes(&store, &request(Source::Gateway, method, theirs)),
+                expected,
+                "{words}: {method} {theirs}"
+            );
+        }
     }
 
     #[test]

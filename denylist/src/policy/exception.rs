@@ -6,7 +6,7 @@ use glob::{MatchOptions, Pattern};
 use jiff::civil::Date;
 
 use super::{IGNORING_CASE, WITHIN_SEGMENTS};
-use crate::{Class, Target};
+use crate::{Class, Target, extends_to};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Exception {
@@ -23,7 +23,7 @@ pub struct Exception {
 
 impl Exception {
     pub fn is_about(&self, id: &str, class: Class) -> bool {
-        class.can_be_lifted() && (self.rule == id || self.rule == class.name())
+        class.can_be_lifted() && (extends_to(&self.rule, id) || self.rule == class.name())
     }
 
     pub fn holds_on(&self, day: Date) -> bool {

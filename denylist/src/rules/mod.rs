@@ -36,3 +36,8 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
 pub fn find_rule(id: &str) -> Option<&'static Rule> {
     rules().find(|rule| rule.id == id)
 }
+
+/// Whether a yes to the rule `granted` is also one to `rule`. The gateway sees a force by its effect.
+pub fn extends_to(granted: &str, rule: &str) -> bool {
+    granted == rule || (granted, rule) == ("git.push.force", "git.push.rewrite")
+}

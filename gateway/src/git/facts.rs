@@ -150,7 +150,7 @@ impl Facts for RefFacts<'_> {
         let (is_saved_work, creates) =
             (name.starts_with(SAVED_WORK), old.is_none() && new.is_some());
         match probe {
-            Probe::Git(GitProbe::PushDeletes) => Harm::when(new.is_none()),
+            Probe::Git(GitProbe::PushDeletes) => Harm::when(new.is_none() && !is_saved_work),
             Probe::Git(GitProbe::PushForces) => {
                 let moves_tag =
                     name.starts_with("refs/tags/") && old.is_some() && new.is_some() && old != new;

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::pack::Hash;
 use super::remote::Remote;
 use crate::body::Held;
-use crate::judge::{Attempt, Judged, unanswered};
+use crate::judge::{Attempt, Judged, Summary, unanswered};
 use crate::site::Kind;
 
 #[derive(Deserialize)]
@@ -49,7 +49,7 @@ pub(crate) fn lfs(attempt: &Attempt, body: &mut Held) -> Judged {
     };
     let facts = UploadFacts(&attempt.gateway.policy, repository);
     attempt
-        .decide(attempt.find(Operation::Ref(&update), &facts), Vec::new)
+        .decide(attempt.find(Operation::Ref(&update), &facts), Summary::none)
         .map(drop)
 }
 

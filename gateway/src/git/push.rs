@@ -6,10 +6,11 @@ use std::io::{self, BufRead};
 
 use ai_sandbox_audit::Finding;
 use ai_sandbox_audit::log::PUSH;
+use ai_sandbox_audit::targets::MAX_LISTED;
 use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_engine::{Decision, Operation, Unknown};
-use ai_sandbox_gate::text::{line, word};
+use ai_sandbox_gate::text::{line, some_of};
 use hyper::header::CONTENT_LENGTH;
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::runtime::Handle;
@@ -23,7 +24,7 @@ use super::remote::Remote;
 use super::report;
 use super::request::PushRequest;
 use crate::body::{self, Body, Held};
-use crate::judge::{Attempt, Judged, unanswered};
+use crate::judge::{Attempt, Judged, Summary, unanswered};
 use crate::reply::Dialect;
 use crate::{exchange, limits};
 
@@ -119,7 +120,7 @@ fn judge(attempt: &Attempt, request: &PushRequest, pack: &mut Held) -> Judged<Al
         let facts = facts.about(command);
         attempt.find(Operation::Ref(&facts.update), &facts)
     });
-    let decisions = attempt.decide(matches.collect(), Vec::new)?;
+    let decisions = attempt.decide(matches.collect(), Summary::none)?;
     let lost = decisions
         .iter()
         .filter_map(|decision| decision.matched.loss())
@@ -229,19 +230,19 @@ fn note(
     if accepted.is_empty() {
         return Ok(());
     }
-    for command in &accepted {
-        let target = command.target(&allowed.repository);
-        let finding = Finding::new(
-            PUSH,
-            Class::RemoteWrite,
-            Action::Allow,
-            format!("{} was pushed", word(&command.name)),
-            "",
+    for part in accepted.chunks(MAX_LISTED) {
+        let reason = format!(
+            "pushed {}",
+            some_of(part.iter().map(|command| &command.name))
         );
+        let targets = part
+            .iter()
+            .map(|command| command.target(&allowed.repository))
+            .collect();
         attempt.record(
             &Finding {
-                targets: vec![target],
-                ..finding
+                targets,
+                ..Finding::new(PUSH, Class::RemoteWrite, Action::Allow, reason, "")
             },
             Vec::new(),
         );

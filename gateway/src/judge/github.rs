@@ -12,7 +12,7 @@ use ai_sandbox_engine::github::{
 use ai_sandbox_engine::{Answer, Facts, Operation, RefUpdate, Target, Unknown};
 
 use super::nodes::Api;
-use super::{Attempt, Judged, digest};
+use super::{Attempt, Judged, Summary};
 use crate::body::Held;
 
 type Result<T> = std::result::Result<T, Unknown>;
@@ -46,7 +46,7 @@ pub(crate) fn github(attempt: &Attempt, body: &mut Held) -> Judged {
         attempt.mutations.get_or_init(|| request.mutation_names());
     }
     attempt
-        .decide(matches, || digest(&mut message.body.borrow_mut()))
+        .decide(matches, || Summary::of(&mut message.body.borrow_mut()))
         .map(drop)
 }
 

@@ -50,25 +50,33 @@ impl Attempt {
         rules.find(operation, facts)
     }
 
-    /// Logs a refusal, or else what is let through without a save. `exact` gives what else must be the same for an
-    /// approval to cover a retry.
+    /// Logs a refusal, or else what is let through without a save. An approval is bound to what `body` gives, so
+    /// there is none if that cannot be read.
     pub fn decide<'p>(
         &'p self,
         matches: Vec<Match<'p>>,
-        exact: impl FnOnce() -> Vec<u8>,
+        body: impl FnOnce() -> Option<Summary>,
     ) -> Judged<Vec<Decision<'p>>> {
         let mut verdict = decide(matches, &self.gateway.policy, today)
             .or_else(|error| self.unreadable(Unknown::Input(Rc::new(error))))?;
         let ask = || {
-            let exact = [self.head.uri.to_string().into_bytes(), exact()];
-            block_in_place(|| {
-                self.gateway.ask(&Request::new(
-                    Source::Gateway,
-                    &verdict,
-                    self.words(),
-                    exact,
-                ))
-            })
+            let Summary { digest, start } = body()?;
+            let details = [
+                self.head.uri.query().map(|query| format!("?{query}")),
+                start,
+            ];
+            let words = self
+                .words()
+                .into_iter()
+                .chain(details.into_iter().flatten())
+                .collect();
+            let request = Request::new(
+                Source::Gateway,
+                &verdict,
+                words,
+                [self.head.uri.to_string().into_bytes(), digest],
+            );
+            block_in_place(|| self.gateway.ask(&request))
         };
         let request = verdict
             .can_be_approved()
@@ -196,11 +204,31 @@ impl Questions<'_> {
     }
 }
 
-/// A hash of as much of a body as can be read.
-pub(crate) fn digest(body: &mut Held) -> Vec<u8> {
-    body.whole()
-        .map(|bytes| Sha256::digest(bytes).to_vec())
-        .unwrap_or_default()
+/// A body, as far as a request for approval has it.
+#[derive(Default)]
+pub(crate) struct Summary {
+    digest: Vec<u8>,
+    /// For the person to read, if it is JSON.
+    start: Option<String>,
+}
+
+impl Summary {
+    pub fn of(body: &mut Held) -> Option<Self> {
+        let bytes = body.whole().ok()?;
+        let start = bytes
+            .trim_ascii_start()
+            .starts_with(b"{")
+            .then(|| String::from_utf8_lossy(&bytes[..bytes.len().min(2048)]).into_owned());
+        Some(Self {
+            digest: Sha256::digest(bytes).to_vec(),
+            start,
+        })
+    }
+
+    /// For a request whose targets say all, or whose body is never read.
+    pub fn none() -> Option<Self> {
+        Some(Self::default())
+    }
 }
 
 /// A failed question, as the engine takes it.

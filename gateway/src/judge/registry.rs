@@ -7,7 +7,7 @@ use ai_sandbox_engine::{Answer, Facts, Operation, RegistryRequest, Unknown, path
 use hyper::header::CONTENT_TYPE;
 use serde::de::IgnoredAny;
 
-use super::{Attempt, Judged, digest};
+use super::{Attempt, Judged, Summary};
 use crate::body::Held;
 
 /// No rule about a registry asks a question.
@@ -34,7 +34,7 @@ pub(crate) fn registry(attempt: &Attempt, body: &mut Held) -> Judged {
     attempt
         .decide(
             attempt.find(Operation::Registry(&request), &NoFacts),
-            || digest(body),
+            || Summary::of(body),
         )
         .map(drop)
 }

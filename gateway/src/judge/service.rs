@@ -5,7 +5,7 @@ use ai_sandbox_denylist::endpoint::path_fits;
 use ai_sandbox_denylist::probe::{GhProbe, Probe};
 use ai_sandbox_engine::{Answer, Facts, Operation, ServiceRequest, Target, Unknown, path};
 
-use super::{Attempt, Judged};
+use super::{Attempt, Judged, Summary};
 
 struct ServiceFacts<'a>(&'a Attempt, &'a ServiceRequest);
 
@@ -55,7 +55,7 @@ pub(crate) fn service(attempt: &Attempt) -> Judged {
                 Operation::Service(&request),
                 &ServiceFacts(attempt, &request),
             ),
-            Vec::new,
+            Summary::none,
         )
         .map(drop)
 }

@@ -1,6 +1,7 @@
 //! Answers the engine's questions about one reading of a gh command.
 
 use ai_sandbox_audit::unlisted;
+use ai_sandbox_denylist::Rule;
 use ai_sandbox_denylist::probe::{GhProbe, Probe, Refs};
 use ai_sandbox_engine::github::Message;
 use ai_sandbox_engine::{Answer, Facts, Harm, Invocation, RefUpdate, Target, Unknown};
@@ -28,6 +29,18 @@ impl GhFacts<'_> {
 }
 
 impl Facts for GhFacts<'_> {
+    fn refine(&self, rule: &Rule, harm: Harm) -> Harm {
+        if rule.id != "gh.ref.rewrite" || !self.invocation.on("delete-branch") {
+            return harm;
+        }
+        let head =
+            target::head_branch(self.invocation).map(|branch| format!("refs/heads/{branch}"));
+        harm.to(head.map(|name| Target {
+            reference: Some(name),
+            ..Target::default()
+        }))
+    }
+
     fn targets(&self) -> Vec<Target> {
         let target = |name| Target {
             repository: Some(name),

@@ -37,7 +37,7 @@ pub(super) fn candidates(cwd: &Path, heeds_workspaces: bool) -> Vec<PathBuf> {
 }
 
 /// `None` if it cannot be told.
-fn lists_workspace(root: &Path, package: &Path) -> Option<bool> {
+pub(super) fn lists_workspace(root: &Path, package: &Path) -> Option<bool> {
     let manifest = manifest(root).ok()?.unwrap_or_default();
     let relative = package.strip_prefix(root).ok()?;
     let workspaces = &manifest["workspaces"];

@@ -6,6 +6,7 @@ use std::path::Path;
 use ai_sandbox_engine::{Invocation, Target};
 
 use super::files::manifest;
+use super::project::lists_workspace;
 
 /// `None` if that is not certain.
 pub(super) fn packages(invocation: &Invocation, is_npm: bool) -> Option<Vec<Target>> {
@@ -43,7 +44,14 @@ fn published(invocation: &Invocation, is_npm: bool) -> Option<Vec<Target>> {
     let workspaces: Vec<_> = invocation.values("workspace").collect();
     let folders = match (invocation.operand(0), &workspaces[..]) {
         (None, []) => vec![OsStr::new(".")],
-        (None, _) => workspaces.clone(),
+        // `-w` also selects by a package's name, and by a folder above several.
+        (None, _)
+            if workspaces
+                .iter()
+                .all(|folder| is_one_workspace(folder.as_ref())) =>
+        {
+            workspaces.clone()
+        }
         (Some(folder), [])
             if folder.as_encoded_bytes().starts_with(b".") || Path::new(folder).is_absolute() =>
         {
@@ -64,4 +72,11 @@ fn published(invocation: &Invocation, is_npm: bool) -> Option<Vec<Target>> {
         })
     };
     folders.into_iter().map(package).collect()
+}
+
+fn is_one_workspace(folder: &Path) -> bool {
+    let is_path = folder
+        .to_str()
+        .is_some_and(|text| text.contains('/') && !text.starts_with('@'));
+    is_path && lists_workspace(".".as_ref(), &Path::new(".").join(folder)) == Some(true)
 }

@@ -130,8 +130,8 @@ impl Remote {
                 Some(_)
                     if self
                         .refs
-                        .iter()
-                        .any(|(saved, id)| saved.starts_with(SAVED) && id == was)
+                        .keys()
+                        .any(|saved| saved.starts_with(SAVED) && self.leads_to(saved, was))
                         && !name.starts_with(SAVED) =>
                 {
                     continue;

@@ -20,7 +20,7 @@ use once_cell::unsync::OnceCell;
 
 use self::plan::{Destination, Update};
 use self::remote::Receiver;
-use super::repo::{self, HEADS, Repo};
+use super::repo::{self, HEADS, Repo, TAGS};
 use crate::address;
 
 const FORCE: &str = "git.push.force";
@@ -113,11 +113,40 @@ impl<'a> Push<'a> {
         let ids = self.repo.resolve_all(&Vec::from_iter(
             updates.iter().map(|(_, update)| &update.source),
         ))?;
-        Ok(updates
-            .iter()
-            .zip(ids)
-            .map(|((destination, update), new)| self.target(destination, update, new))
-            .collect())
+        let mut targets = Vec::new();
+        for ((destination, update), new) in updates.into_iter().zip(ids) {
+            let target = self.target(destination, update, new);
+            targets.extend(
+                self.tag_of_same_name(destination, update)?
+                    .map(|tag| Target {
+                        reference: Some(tag),
+                        ..target.clone()
+                    }),
+            );
+            targets.push(target);
+        }
+        Ok(targets)
+    }
+
+    /// The plan takes a short name for a branch's. If no tracking ref bears that out, an exception has to cover the
+    /// tag too, unless the remote shows that it has none.
+    fn tag_of_same_name(
+        &self,
+        destination: &Destination,
+        update: &Update,
+    ) -> Result<Option<String>, Unknown> {
+        let Some(name) = update
+            .target
+            .strip_prefix(HEADS)
+            .filter(|_| !self.policy.exceptions.is_empty())
+        else {
+            return Ok(None);
+        };
+        let tag = format!("{TAGS}{name}");
+        let is_branch = lease::tracking_ref(self.repo, destination, update)?.is_some()
+            || Receiver::of(self.repo, self.invocation, destination)
+                .is_some_and(|receiver| receiver.lacks(&tag));
+        Ok((!is_branch).then_some(tag))
     }
 
     pub fn all_targets(&self) -> Vec<Target> {

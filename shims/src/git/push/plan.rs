@@ -323,7 +323,7 @@ fn offer(repo: &Repo, invocation: &Invocation, policy: &Policy) -> Result<Vec<u8
             format!("refs/{target}")
         } else if !policy.protects(target)
             && !names.contains(branch.as_bytes())
-            && repo.find_ref(&tag)?.is_some()
+            && (policy.protects_tag(target) || repo.find_ref(&tag)?.is_some())
         {
             tag
         } else {

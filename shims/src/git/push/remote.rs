@@ -71,6 +71,15 @@ impl<'a> Receiver<'a> {
         })
     }
 
+    /// A lease with an empty value expects no ref.
+    pub fn lacks(&self, name: &str) -> bool {
+        self.flags(
+            [format!("--force-with-lease={name}:")],
+            [format!(":{name}")],
+        )
+        .is_some()
+    }
+
     /// A prune against no local refs names every ref that the remote has. git fails with nothing to
     /// push, so one ref that does not exist is deleted too.
     pub fn is_empty(&self) -> bool {
