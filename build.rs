@@ -14,7 +14,10 @@ fn main() {
     if Path::new(".git/logs/HEAD").exists() {
         println!("cargo::rerun-if-changed=.git/logs/HEAD");
     }
-    if variable("PROFILE") == "release" && has_the_usual_linker() {
+    if variable("PROFILE") == "release"
+        && variable("CARGO_CFG_TARGET_OS") == "linux"
+        && has_the_usual_linker()
+    {
         let script = Path::new(&variable("CARGO_MANIFEST_DIR")).join(LAYOUT);
         println!("cargo::rustc-link-arg-bins=-T{}", script.display());
         println!("cargo::rerun-if-changed={LAYOUT}");

@@ -7,8 +7,10 @@ FROM ${BASE}
 USER 0:0
 
 # Each step leaves alone what the base already has, so a full base builds with no network.
+ARG AGENT=claude
 RUN set -eu; missing=; \
-    for tool in git gh; do command -v "$tool" >/dev/null || missing="$missing $tool"; done; \
+    for tool in curl git gh; do command -v "$tool" >/dev/null || missing="$missing $tool"; done; \
+    [ "$AGENT" != opencode ] || command -v rg >/dev/null || missing="$missing ripgrep"; \
     [ -s /etc/ssl/certs/ca-certificates.crt ] || missing="$missing ca-certificates"; \
     if [ -n "$missing" ]; then \
       apt-get update; \
@@ -16,13 +18,28 @@ RUN set -eu; missing=; \
       rm -rf /var/lib/apt/lists/*; \
     fi
 
+# GitHub rejects some queries of a gh before 2.82, such as Debian's, so the release from GH_RELEASES replaces it.
+ARG GH_VERSION=2.102.0
+ARG GH_RELEASES=https://github.com/cli/cli/releases/download
+RUN set -eu; cd /tmp; name=gh_${GH_VERSION}_linux_$(dpkg --print-architecture); \
+    dpkg --compare-versions "$(gh --version | awk 'NR == 1 { print $3 }')" lt 2.82 || exit 0; \
+    if curl -fsSL --connect-timeout 10 --remote-name-all "$GH_RELEASES/v$GH_VERSION/$name.tar.gz" \
+        "$GH_RELEASES/v$GH_VERSION/gh_${GH_VERSION}_checksums.txt"; then \
+      grep " $name.tar.gz\$" "gh_${GH_VERSION}_checksums.txt" | sha256sum --check; \
+      tar -xzf "$name.tar.gz" -C /usr/local --no-same-owner --strip-components=1 "$name/bin/gh"; \
+    else \
+      echo "warning: gh $GH_VERSION could not be downloaded, and 'gh pr view' fails with the older one" >&2; \
+    fi; \
+    rm -f gh_*
+
 # The node images give uid 1000 to a user of their own.
 RUN set -eu; holder=$(getent passwd 1000 | cut -d: -f1); \
     if [ -z "$holder" ]; then useradd --uid 1000 --shell /bin/bash --home-dir /home/agent agent; \
     elif [ "$holder" != agent ]; then usermod --login agent --home /home/agent "$holder"; fi; \
     install -d -o agent -g "$(id -g agent)" /home/agent /workspace
 
-ARG AGENT=claude
+# With UPDATE, the newest version replaces one that the base has.
+ARG UPDATE=
 RUN set -eu; \
     case "$AGENT" in \
       claude) package=@anthropic-ai/claude-code ;; \
@@ -31,7 +48,13 @@ RUN set -eu; \
       none) exit 0 ;; \
       *) echo "AGENT is '$AGENT', but must be claude, codex, opencode or none" >&2; exit 1 ;; \
     esac; \
-    command -v "$AGENT" >/dev/null || { npm install --global "$package"; npm cache clean --force; }
+    if [ -n "$UPDATE" ] || ! command -v "$AGENT" >/dev/null; then \
+      npm install --global "$package@latest"; npm cache clean --force; \
+    fi
+
+# Codex's own sandbox cannot start in a container that has no capabilities.
+RUN [ "$AGENT" != codex ] || [ -e /etc/codex/config.toml ] || \
+    { mkdir -p /etc/codex && echo 'sandbox_mode = "danger-full-access"' >/etc/codex/config.toml; }
 
 # Last, so that it finds every tool.
 COPY ai-sandbox /usr/local/bin/ai-sandbox

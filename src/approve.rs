@@ -3,14 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_audit::approval::{GRANT_TIME, Source, Store, Waiting};
-use ai_sandbox_audit::{Finding, places};
-use ai_sandbox_denylist::{Action, Class};
+use ai_sandbox_audit::places;
 use ai_sandbox_gate::text::{line, word};
 use ai_sandbox_image::Gate;
 use ai_sandbox_launcher::GATEWAY_FOLDER;
-use ai_sandbox_shims::refuse_behind_gate;
 
-use crate::cli::{Outcome, print};
+use crate::cli::{Outcome, for_a_person, print};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,19 +34,11 @@ pub fn run(Args { id, state }: Args) -> Outcome {
     let beside =
         Some(Path::new(GATEWAY_FOLDER)).filter(|folder| Store::in_folder(folder).file().exists());
     if let Some(gate) = Gate::in_force().filter(|gate| !(gate.is_installed() && beside.is_some())) {
-        let reason = "ai-sandbox approve is for a person outside the sandbox".to_owned();
-        let finding = Finding::new(
+        return for_a_person(
+            &gate,
             "gate.approve",
-            Class::Guard,
-            Action::Block,
-            reason,
-            "give the user the command, and wait until they have run it",
-        );
-        return Ok(refuse_behind_gate(
-            &finding,
             &Vec::from_iter(["approve"].into_iter().chain(id.as_deref())),
-            &gate.policy()?,
-        ));
+        );
     }
     let folders = match state.as_deref().or(beside) {
         Some(folder) if !Store::in_folder(folder).file().exists() => {

@@ -4,9 +4,11 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_audit::Finding;
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_image::{Gate, load_policy};
-use ai_sandbox_shims::EXIT_BROKEN;
+use ai_sandbox_shims::{EXIT_BROKEN, refuse_behind_gate};
 
 #[derive(clap::Args)]
 pub struct PolicyArg {
@@ -31,6 +33,17 @@ impl PolicyArg {
 
 /// An exit status, or the error that ends a subcommand.
 pub type Outcome = Result<u8, Box<dyn std::error::Error>>;
+
+/// Refuses one of our own commands, which `words` spell, because it is run behind a gate.
+pub fn for_a_person(gate: &Gate, rule: &'static str, words: &[&str]) -> Outcome {
+    let reason = format!(
+        "ai-sandbox {} is for a person outside the sandbox",
+        words.first().unwrap_or(&"")
+    );
+    let advice = "give the user the command, and wait until they have run it";
+    let finding = Finding::new(rule, Class::Guard, Action::Block, reason, advice);
+    Ok(refuse_behind_gate(&finding, words, &gate.policy()?))
+}
 
 pub fn fail(error: impl Display) -> u8 {
     let _ = writeln!(io::stderr(), "ai-sandbox: error: {error}");

@@ -25,6 +25,7 @@ extern "C" fn main(argc: c_int, argv: *const *const c_char) -> c_int {
 
 /// The path that the kernel was given: unlike argv[0] it has a directory, and the caller cannot make it up.
 /// rustix has this too, but panics without `/proc` on a kernel before 6.4.
+#[cfg(target_os = "linux")]
 fn started_as() -> &'static Path {
     // SAFETY: this only reads the vector that the kernel passed, and gives 0 for an entry that it lacks.
     let address = unsafe { libc::getauxval(libc::AT_EXECFN) } as *const c_char;
@@ -34,6 +35,12 @@ fn started_as() -> &'static Path {
     // SAFETY: the entry is a NUL-terminated string on the first stack, which lasts as long as the process.
     let path = unsafe { CStr::from_ptr(address) };
     Path::new(OsStr::from_bytes(path.to_bytes()))
+}
+
+/// No other system has shims.
+#[cfg(not(target_os = "linux"))]
+fn started_as() -> &'static Path {
+    Path::new("")
 }
 
 /// Makes name look-ups use only the hosts file and DNS. For any other source in the image's `nsswitch.conf`, a

@@ -12,11 +12,13 @@ mod gateway;
 mod install;
 mod log;
 mod manual;
+mod network;
 mod rules;
 mod run;
 mod saved;
 mod status;
 mod subcommands;
+#[cfg(target_os = "linux")]
 mod verify;
 
 use std::ffi::OsString;

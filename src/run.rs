@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use ai_sandbox_gate::text::word;
-use ai_sandbox_launcher::{self as launcher, Enter, LaunchError, Options};
+use ai_sandbox_launcher::{self as launcher, Enter, LaunchError, Run, Settings};
 
 use crate::cli::{self, Outcome, print};
 use crate::exec;
@@ -13,20 +13,26 @@ const EXIT_INTERRUPTED: u8 = 130;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
-    /// Keep the sandbox under this name, or enter the one that has it
-    #[arg(long)]
-    name: Option<String>,
     /// List the sandboxes
-    #[arg(long, conflicts_with_all = ["name", "remove", "command"])]
+    #[arg(long, group = "manage", conflicts_with_all = ["name", "command"])]
     list: bool,
+    /// Stop a kept sandbox's processes; the next command in it starts it again
+    #[arg(long, value_name = "NAME", group = "manage", conflicts_with_all = ["name", "command"])]
+    stop: Option<String>,
     /// Remove a sandbox; the project's volume stays
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["name", "command"])]
+    #[arg(long, value_name = "NAME", group = "manage", conflicts_with_all = ["name", "command"])]
     remove: Option<String>,
     /// The command and its arguments
-    #[arg(required_unless_present_any = ["list", "remove"], trailing_var_arg = true, value_name = "COMMAND")]
+    #[arg(
+        required_unless_present = "manage",
+        trailing_var_arg = true,
+        value_name = "COMMAND"
+    )]
     command: Vec<OsString>,
     #[command(flatten)]
-    options: Options,
+    run: Run,
+    #[command(flatten)]
+    settings: Settings,
 }
 
 #[derive(clap::Args)]
@@ -38,17 +44,17 @@ pub struct InitArgs {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    options: Options,
+    settings: Settings,
 }
 
 pub fn run(args: RunArgs) -> Outcome {
-    match &args.remove {
-        Some(name) => launcher::remove(args.options.engine, name)?,
-        None if args.list => launcher::list(args.options.engine)?
-            .iter()
-            .try_for_each(print)?,
-        None => {
-            return match launcher::run(&args.options, args.name.as_deref(), &args.command) {
+    let engine = args.settings.engine();
+    match (&args.stop, &args.remove) {
+        (Some(name), _) => launcher::stop(engine, name)?,
+        (_, Some(name)) => launcher::remove(engine, name)?,
+        _ if args.list => launcher::list(engine)?.iter().try_for_each(print)?,
+        _ => {
+            return match launcher::run(&args.settings, &args.run, &args.command) {
                 Err(error @ LaunchError::Interrupted) => {
                     cli::fail(error);
                     Ok(EXIT_INTERRUPTED)
@@ -61,11 +67,11 @@ pub fn run(args: RunArgs) -> Outcome {
 }
 
 pub fn init(args: InitArgs) -> Outcome {
-    launcher::init(&args.options, args.devcontainer, args.force)?
+    launcher::init(&args.settings, args.devcontainer, args.force)?
         .iter()
         .try_for_each(|file| print(format_args!("wrote {}", word(file))))?;
     print(
-        "Start it with: docker compose -f .ai-sandbox/compose.yaml run --rm --build agent COMMAND",
+        "Start it with `ai-sandbox run -- COMMAND`, or with: docker compose -f .ai-sandbox/compose.yaml run --rm --build agent COMMAND",
     )?;
     Ok(0)
 }
@@ -75,4 +81,9 @@ pub fn enter(args: &Enter) -> Outcome {
         Err(LaunchError::Other(error)) => exec::could_not_start(error),
         outcome => Ok(outcome.map(|()| 0)?),
     }
+}
+
+pub fn prepare_image(user: u32, group: u32) -> Outcome {
+    launcher::prepare_image(user, group)?;
+    Ok(0)
 }

@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::cli::fail;
 use crate::{
-    approve, check, config, exec, gateway, install, log, manual, rules, run, saved, status, verify,
+    approve, check, config, exec, gateway, install, log, manual, network, rules, run, saved, status,
 };
 
 const AFTER_HELP: &str = "\
@@ -50,19 +50,25 @@ enum Command {
     /// Put back everything that install changed
     Uninstall,
     /// Prove the gate that is in place with the escape suite; exits 1 on any hole
-    Verify(verify::Args),
+    #[cfg(target_os = "linux")]
+    Verify(crate::verify::Args),
     /// Run a command in a hardened container, behind the gate and an egress allowlist
     Run(run::RunArgs),
     /// Write the same sandbox as compose and devcontainer files
     Init(run::InitArgs),
+    /// List or change the hosts that a running sandbox may reach
+    Network(network::Args),
     /// Run a proxy that keeps the secrets and the allowlist, and judges pushes and API calls
-    Gateway(gateway::Args),
+    Gateway(Box<gateway::Args>),
     /// Hand the secrets on stdin to a gateway that waits for them
     #[command(hide = true)]
     ReceiveSecrets { file: PathBuf },
     /// Test the sandbox from inside, then become the command
     #[command(hide = true)]
     Enter(ai_sandbox_launcher::Enter),
+    /// Give the agent's user a name and folders, in the build of an image
+    #[command(hide = true)]
+    PrepareImage { user: u32, group: u32 },
     /// Print the man page or shell completions
     #[command(hide = true)]
     Manual(manual::Args),
@@ -70,6 +76,17 @@ enum Command {
 
 pub fn run(argv: &[OsString]) -> u8 {
     let outcome = match Cli::parse_from(argv).command {
+        Command::Exec(_)
+        | Command::Check(_)
+        | Command::Saved(_)
+        | Command::Install(_)
+        | Command::Uninstall
+            if !cfg!(target_os = "linux") =>
+        {
+            return fail(
+                "this command needs Linux; start it in a container, with `ai-sandbox run -- ai-sandbox ...`",
+            );
+        }
         Command::Exec(args) => exec::run(args),
         Command::Check(args) => check::run(args),
         Command::Rules(args) => rules::run(args),
@@ -80,10 +97,13 @@ pub fn run(argv: &[OsString]) -> u8 {
         Command::Config(args) => config::run(args),
         Command::Install(args) => install::run(args),
         Command::Uninstall => install::uninstall(),
-        Command::Verify(args) => verify::run(args),
+        #[cfg(target_os = "linux")]
+        Command::Verify(args) => crate::verify::run(args),
         Command::Run(args) => run::run(args),
         Command::Init(args) => run::init(args),
-        Command::Gateway(args) => gateway::run(args),
+        Command::Network(args) => network::run(args),
+        Command::PrepareImage { user, group } => run::prepare_image(user, group),
+        Command::Gateway(args) => gateway::run(*args),
         Command::ReceiveSecrets { file } => gateway::receive(&file),
         Command::Enter(args) => run::enter(&args),
         Command::Manual(args) => manual::run(args, Cli::command()),

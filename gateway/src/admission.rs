@@ -5,8 +5,8 @@ use ai_sandbox_audit::approval::{Answer, Request};
 use ai_sandbox_audit::log::{ALLOWED_HOST, DENIED_HOST};
 use ai_sandbox_denylist::{Action, Class, Target};
 use ai_sandbox_gate::text::word;
+use tokio::task::block_in_place;
 
-use crate::access::Host;
 use crate::context::Gateway;
 use crate::site::{Destination, Site};
 
@@ -17,18 +17,14 @@ const MAX_REMEMBERED: usize = 4096;
 
 /// A refused name is never looked up, since a query could carry data out.
 pub(crate) fn admit(gateway: &Gateway, destination: &Destination) -> Result<Site, Box<Finding>> {
-    let is_approved = || {
-        let hosts = gateway.approvals.hosts().unwrap_or_default();
-        hosts.iter().any(|(host, is_allowed)| {
-            *is_allowed
-                && Host::parse(host)
-                    .is_some_and(|host| host.covers(&destination.name, destination.port))
-        })
+    let site = match gateway.decisions.on(destination) {
+        Some(false) => None,
+        Some(true) => gateway
+            .sites
+            .find(destination)
+            .or_else(|| Some(Site::unguarded(destination))),
+        None => gateway.sites.find(destination),
     };
-    let site = gateway
-        .sites
-        .find(destination)
-        .or_else(|| is_approved().then(|| Site::unguarded(destination)));
     let (Destination { name, port }, host) = (destination, destination.to_string());
     let finding = |rule, action, reason| Finding {
         targets: vec![Target {
@@ -61,7 +57,7 @@ pub(crate) fn admit(gateway: &Gateway, destination: &Destination) -> Result<Site
     if name != SELF_TEST_HOST {
         if let Some(Answer::Waiting(id)) = destination
             .is_plain_name()
-            .then(|| gateway.ask(&Request::for_host(&host)))
+            .then(|| block_in_place(|| gateway.ask(&Request::for_host(&host))))
             .flatten()
         {
             refusal.request = Some(id);

@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 use crate::access::Variables;
 use crate::body::{Body, Held};
 use crate::credentials::basic_login;
+use crate::decisions::Decisions;
 use crate::journal::Journal;
 use crate::memory::Budget;
 use crate::net::{self, Client, Dialer};
@@ -41,7 +42,8 @@ pub(crate) struct Gateway {
     pub reliance: Arc<Semaphore>,
     pub memory: Budget,
     pub journal: Journal,
-    pub approvals: Store,
+    approvals: Store,
+    pub decisions: Decisions,
     /// The sandbox's name.
     name: Option<String>,
     /// The hosts whose use has been logged.
@@ -100,6 +102,7 @@ impl Gateway {
             reliance: Arc::new(Semaphore::new(1)),
             memory: Budget::default(),
             journal: Journal::new(state.path(LOG), options.name.clone()).map_err(Error::Start)?,
+            decisions: Decisions::new(approvals.clone()),
             approvals,
             name: options.name.clone(),
             used_hosts: Mutex::default(),

@@ -9,6 +9,7 @@ mod admission;
 mod body;
 mod context;
 mod credentials;
+mod decisions;
 mod error;
 mod exchange;
 mod git;

@@ -15,15 +15,12 @@ use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use rustix::process::{
-    DumpableBehavior, Resource, Rlimit, getrlimit, set_dumpable_behavior, setrlimit,
-};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use subtle::ConstantTimeEq;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional_with_sizes};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
-use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
@@ -49,7 +46,8 @@ const TOO_MANY: &[u8] =
 /// Serves until SIGTERM or SIGINT.
 pub fn serve(options: &Options, policy: Policy) -> Result<(), Error> {
     // Other processes of this user can then read neither its memory nor its environment, and it leaves no core dump.
-    let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
     let state = State::open(&options.state)?;
     let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
         (
@@ -211,13 +209,7 @@ async fn proxy(gateway: Arc<Gateway>, mut request: Request<Incoming>) -> Respons
         return response;
     }
     let destination = Destination::of(authority, if scheme == Some("http") { 80 } else { 443 });
-    let admitted = if gateway.sites.find(&destination).is_some() {
-        admit(&gateway, &destination)
-    } else {
-        // This waits for the file of approvals.
-        block_in_place(|| admit(&gateway, &destination))
-    };
-    let mut site = match admitted {
+    let mut site = match admit(&gateway, &destination) {
         Ok(site) => site,
         Err(refusal) => return Dialect::Text.reply(StatusCode::FORBIDDEN, &refusal.to_string()),
     };
@@ -230,14 +222,35 @@ async fn proxy(gateway: Arc<Gateway>, mut request: Request<Incoming>) -> Respons
         }
         (false, _) => return intercept::answer(gateway, Arc::new(site), request).await,
         (true, Kind::Unguarded) => match gateway.dialer.open(&destination, false).await {
-            Ok(host) => _ = tokio::spawn(tunnel(hyper::upgrade::on(&mut request), host)),
+            Ok(host) => keep_open(
+                gateway,
+                destination,
+                tunnel(hyper::upgrade::on(&mut request), host),
+            ),
             Err(error) => {
                 return Unreachable::new(&destination, &error).reply(&gateway, Dialect::Text);
             }
         },
-        (true, _) => _ = tokio::spawn(pose_as(gateway, site, hyper::upgrade::on(&mut request))),
+        (true, _) => keep_open(
+            Arc::clone(&gateway),
+            destination,
+            pose_as(gateway, site, hyper::upgrade::on(&mut request)),
+        ),
     }
     Response::new(body::full(""))
+}
+
+fn keep_open(
+    gateway: Arc<Gateway>,
+    destination: Destination,
+    connection: impl Future + Send + 'static,
+) {
+    tokio::spawn(async move {
+        gateway
+            .decisions
+            .until_denied(&destination, connection)
+            .await
+    });
 }
 
 fn knows_password(gateway: &Gateway, request: &Request<Incoming>) -> bool {

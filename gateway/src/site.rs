@@ -70,7 +70,7 @@ impl Destination {
                 .is_some_and(|last| last.starts_with(|c: char| c.is_ascii_alphabetic()))
     }
 
-    fn is_name(&self) -> bool {
+    pub fn is_name(&self) -> bool {
         self.name.len() <= 253
             && self
                 .name

@@ -3,7 +3,7 @@
 use crate::engine::Engine;
 use crate::mount::Mount;
 use crate::network::{Isolation, Subnet};
-use crate::spec::{AgentContainer, Container, HARDENING};
+use crate::spec::{AgentContainer, Container, HARDENING, labels_option};
 
 /// The options of `create` for the agent's container.
 pub(crate) fn agent(
@@ -20,7 +20,7 @@ pub(crate) fn agent(
         dns,
     } = agent;
     let network = network_mode.as_deref().unwrap_or(internal_network);
-    let mut options = vec!["--workdir".to_owned(), (*working_dir).to_owned()];
+    let mut options = vec!["--workdir".to_owned(), working_dir.clone()];
     options.extend(container(engine, common));
     options.extend(labels.iter().map(|label| format!("--label={label}")));
     options.extend(runtime.iter().map(|name| format!("--runtime={name}")));
@@ -38,6 +38,7 @@ pub(crate) fn container(engine: Engine, container: &Container) -> Vec<String> {
         environment,
         sysctls,
         extra_hosts,
+        tmpfs,
         memory,
         cpus,
         pids,
@@ -49,10 +50,21 @@ pub(crate) fn container(engine: Engine, container: &Container) -> Vec<String> {
     options.extend([
         format!("--user={user}"),
         format!("--entrypoint={entrypoint}"),
-        format!("--memory={memory}"),
-        format!("--cpus={cpus}"),
-        format!("--pids-limit={pids}"),
+        format!("--tmpfs={tmpfs}"),
     ]);
+    // Rootless podman fails on a limit whose controller the user lacks. The self-test reports it as not applied.
+    let limits = [
+        ("memory", format!("--memory={memory}")),
+        ("cpu", format!("--cpus={cpus}")),
+        ("pids", format!("--pids-limit={pids}")),
+    ];
+    options.extend(
+        limits
+            .into_iter()
+            .filter(|(controller, _)| engine.can_limit(controller))
+            .map(|(_, option)| option),
+    );
+    options.extend(labels_option().map(|option| format!("--security-opt={option}")));
     options.extend(engine.user_namespace().map(|ns| format!("--userns={ns}")));
     // By default, podman passes the host's proxy variables in.
     options.extend(engine.is_podman().then(|| "--http-proxy=false".to_owned()));

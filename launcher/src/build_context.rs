@@ -1,17 +1,15 @@
 //! The image that a sandbox runs: a base with this binary and this policy installed in it.
 
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use ai_sandbox_image::{At, own_binary};
 
 use crate::engine::Engine;
-use crate::gateway::{CLIENT, STATE};
 use crate::options::{AgentChoice, value_name};
 use crate::sandbox::Sandbox;
-use crate::spec::HOME;
-use crate::{Result, short_hash};
+use crate::{LaunchError, Result, short_hash};
 
 const REFERENCE: &str = include_str!("../../image/agent.Containerfile");
 
@@ -41,20 +39,17 @@ impl BuildContext {
 USER 0
 COPY ai-sandbox policy.toml /usr/local/share/ai-sandbox/
 RUN [\"/usr/local/share/ai-sandbox/ai-sandbox\", \"install\", \"--policy\", \"/usr/local/share/ai-sandbox/policy.toml\"]
-COPY --chown={user}:{group} home {HOME}
-COPY --chown={user}:{group} home {STATE}
-COPY --chown={user}:{group} home {CLIENT}
+RUN [\"/usr/local/share/ai-sandbox/ai-sandbox\", \"prepare-image\", \"{user}\", \"{group}\"]
 COPY profile.sh /etc/profile.d/ai-sandbox-gateway.sh
 USER {user}:{group}
 "
         );
-        let binary = own_binary()?;
+        let binary = linux_binary()?;
         let files = vec![
             ("Containerfile", containerfile.into_bytes()),
             ("ai-sandbox", fs::read(&binary).at("read", &binary)?),
             ("policy.toml", sandbox.policy.clone().into_bytes()),
             ("profile.sh", include_bytes!("profile.sh").to_vec()),
-            ("home/.keep", Vec::new()),
         ];
         let base = image.or(sandbox.options.base.as_ref()).cloned();
         let arguments = base.iter().map(|base| ("BASE", base.clone())).chain(
@@ -69,8 +64,8 @@ USER {user}:{group}
         })
     }
 
-    /// Builds the image unless it exists, and returns its tag.
-    pub fn ensure_built(&self, engine: Engine) -> Result<String> {
+    /// Builds the image unless it exists or `is_update`, and returns its tag.
+    pub fn ensure_built(&self, engine: Engine, is_update: bool) -> Result<String> {
         let base = self
             .base
             .as_deref()
@@ -84,13 +79,13 @@ USER {user}:{group}
                 (base, &self.arguments, hashes.collect::<Vec<_>>())
             ))
         );
-        if engine.image_id(&tag).is_none() {
+        if is_update || engine.image_id(&tag).is_none() {
             engine.check_reachable()?;
             let folder = tempfile::tempdir().at("write in", &std::env::temp_dir())?;
             self.files
                 .iter()
                 .try_for_each(|(name, contents)| write(&folder.path().join(name), contents))?;
-            engine.build(folder.path(), &tag, &self.arguments)?;
+            engine.build(folder.path(), &tag, &self.arguments, is_update)?;
         }
         Ok(tag)
     }
@@ -107,4 +102,30 @@ pub(crate) fn write(path: &Path, contents: &[u8]) -> Result<()> {
         .and_then(|()| fs::write(path, contents))
         .at("write", path)?;
     Ok(fs::set_permissions(path, fs::Permissions::from_mode(mode)).at("write", path)?)
+}
+
+/// Writes a file in the workspace, where a symbolic link must not redirect the write to another file on the host.
+pub(crate) fn write_in_project(path: &Path, contents: &[u8]) -> Result<()> {
+    if path.ancestors().any(Path::is_symlink) {
+        return Err(LaunchError::bad_path(path, "is behind a symbolic link"));
+    }
+    write(path, contents)
+}
+
+/// The binary for the image: this one, or on another system the one that the release archive has beside it.
+fn linux_binary() -> Result<PathBuf> {
+    let own = own_binary()?;
+    if cfg!(target_os = "linux") {
+        return Ok(own);
+    }
+    let beside = own
+        .canonicalize()
+        .unwrap_or(own)
+        .with_file_name(format!("ai-sandbox-linux-{}", env::consts::ARCH));
+    let why = "is missing; copy the binary from the Linux release archive for this processor there";
+    if beside.is_file() {
+        Ok(beside)
+    } else {
+        Err(LaunchError::bad_path(beside, why))
+    }
 }

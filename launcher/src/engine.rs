@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 
 use ai_sandbox_gate::text::word;
 
@@ -16,28 +17,74 @@ use ai_sandbox_image::on_path;
 pub enum Engine {
     Podman,
     Docker,
+    /// podman behind a script called `docker`.
+    #[value(skip)]
+    Wrapped,
 }
 
 impl Engine {
-    fn program(self) -> &'static str {
+    pub(crate) fn program(self) -> &'static str {
         match self {
             Self::Podman => "podman",
-            Self::Docker => "docker",
+            Self::Docker | Self::Wrapped => "docker",
         }
     }
 
-    pub(crate) fn find(chosen: Option<Engine>) -> Result<Self> {
-        let found = [Self::Podman, Self::Docker]
+    /// The engines that are installed, or the chosen one if it is. There is at least one.
+    pub(crate) fn all(chosen: Option<Engine>) -> Result<Vec<Self>> {
+        let found: Vec<_> = [Self::Podman, Self::Docker]
             .into_iter()
-            .filter(|engine| chosen.is_none_or(|chosen| chosen == *engine))
-            .find(|engine| !on_path(engine.program()).is_empty());
-        found.ok_or(LaunchError::NoEngine(
-            chosen.map_or("a container engine (podman or docker)", Engine::program),
-        ))
+            .filter(|engine| {
+                chosen.is_none_or(|chosen| chosen == *engine)
+                    && !on_path(engine.program()).is_empty()
+            })
+            .collect();
+        if found.is_empty() {
+            return Err(LaunchError::NoEngine(
+                chosen.map_or("a container engine (podman or docker)", Engine::program),
+            ));
+        }
+        Ok(found)
     }
 
+    pub(crate) fn find(chosen: Option<Engine>) -> Result<Self> {
+        Ok(Self::all(chosen)?[0].unwrapped())
+    }
+
+    /// The same, unless `docker` turns out to be podman.
+    pub(crate) fn unwrapped(self) -> Self {
+        let is_wrapper = self == Self::Docker
+            && self
+                .run("", ["--version"])
+                .is_ok_and(|version| version.starts_with("podman"));
+        if is_wrapper { Self::Wrapped } else { self }
+    }
+
+    /// Whether the client is podman's.
     pub(crate) fn is_podman(self) -> bool {
-        self == Engine::Podman
+        self != Engine::Docker
+    }
+
+    /// False if this user has not been given the cgroup controller for a limit.
+    pub(crate) fn can_limit(self, controller: &str) -> bool {
+        static DELEGATED: OnceLock<Option<String>> = OnceLock::new();
+        let ask = || {
+            self.run(
+                "",
+                [
+                    "info",
+                    "--format",
+                    "{{.Host.CgroupsVersion}} {{.Host.CgroupControllers}}",
+                ],
+            )
+            .ok()
+            .filter(|info| info.starts_with("v2"))
+        };
+        self.user_namespace().is_none()
+            || DELEGATED
+                .get_or_init(ask)
+                .as_ref()
+                .is_none_or(|info| info.split([' ', '[', ']']).any(|name| name == controller))
     }
 
     /// Whether the server is podman, which it may be even with the docker client.
@@ -157,6 +204,7 @@ impl Engine {
         context: &Path,
         tag: &str,
         arguments: &[(&str, String)],
+        is_update: bool,
     ) -> Result<()> {
         let _ = writeln!(
             io::stderr(),
@@ -170,6 +218,12 @@ impl Engine {
             arguments
                 .iter()
                 .map(|(name, value)| format!("--build-arg={name}={value}")),
+        );
+        command.args(
+            is_update
+                .then_some(["--no-cache", "--build-arg=UPDATE=1"])
+                .into_iter()
+                .flatten(),
         );
         self.run_with_progress("build the image", command.arg(context))
     }

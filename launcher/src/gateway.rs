@@ -1,14 +1,13 @@
 //! The settings of a sandbox's gateway: what it allows, and the secrets that only it may hold.
 
 use std::env;
-use std::io::{self, Write};
 
 use ai_sandbox_denylist::Agent;
 use ai_sandbox_gateway::UPSTREAM_VARIABLE;
-use ai_sandbox_gateway::access::{Allowlist, Preset, Purpose, Variables, implied_hosts};
+use ai_sandbox_gateway::access::{Allowlist, Host, Preset, Purpose, Variables, implied_hosts};
 
 use crate::options::{Network, Options};
-use crate::{LaunchError, Result, registries};
+use crate::{LaunchError, Result, registries, say};
 
 pub(crate) const PORT: u16 = 3128;
 /// The gateway's folder, in its container. The agent's has the subfolder for clients at the same path.
@@ -46,13 +45,12 @@ impl Gateway {
         let mut withheld: Variables = secrets()
             .filter_map(|name| variables.remove_entry(name))
             .collect();
-        withheld.extend(
-            options
-                .access
-                .upstream_proxy
-                .clone()
-                .map(|url| (UPSTREAM_VARIABLE.to_owned(), url)),
-        );
+        let upstream = options
+            .access
+            .upstream_proxy
+            .clone()
+            .or_else(|| (options.network == Network::Allowlist).then(hosts_own_proxy)?);
+        withheld.extend(upstream.map(|url| (UPSTREAM_VARIABLE.to_owned(), url)));
         let github_host = known
             .remove("GH_HOST")
             .filter(|_| secrets().any(|name| Purpose::of(name) == Some(Purpose::GitHub)));
@@ -72,7 +70,7 @@ impl Gateway {
         if options.allow_registries {
             let found = Some(registries::configured()).filter(|found| !found.is_empty());
             allowlist
-                .hosts
+                .registries
                 .extend(found.ok_or(LaunchError::NoRegistries)?);
         }
         Ok(Self {
@@ -164,6 +162,27 @@ impl Gateway {
     }
 }
 
+/// The proxy that this machine goes out through, if a container can use it and the user has named no other.
+fn hosts_own_proxy() -> Option<String> {
+    let value = |name: &str| env::var(name).ok().filter(|url| !url.trim().is_empty());
+    let url = value("HTTPS_PROXY")
+        .or_else(|| value("https_proxy"))
+        .filter(|_| value(UPSTREAM_VARIABLE).is_none())?;
+    let is_loopback = Host::parse(&url)
+        .is_some_and(|host| host.pattern == "localhost" || host.pattern.starts_with("127."));
+    let why = match () {
+        () if url.starts_with("socks") => "it is not an HTTP proxy",
+        () if is_loopback || url.contains("[::1]") => {
+            "a container cannot reach this machine's loopback address"
+        }
+        () => return Some(url),
+    };
+    say(format_args!(
+        "HTTPS_PROXY is not used, since {why}; name another proxy with --upstream-proxy"
+    ));
+    None
+}
+
 /// Says which well-known tokens the agent will be able to read.
 pub(crate) fn recommend_secrets(variables: &Variables) {
     let is_token =
@@ -174,10 +193,9 @@ pub(crate) fn recommend_secrets(variables: &Variables) {
         .map(|(name, _)| name.as_str())
         .collect();
     if !names.is_empty() {
-        let _ = writeln!(
-            io::stderr(),
-            "ai-sandbox: the agent can read {}; --secret keeps a token outside the container",
+        say(format_args!(
+            "the agent can read {}; --secret keeps a token outside the container",
             names.join(" and ")
-        );
+        ));
     }
 }

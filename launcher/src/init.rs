@@ -3,10 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::build_context::{self, BuildContext};
+use crate::build_context::{BuildContext, write_in_project};
+use crate::checkout::identity;
 use crate::network::Subnet;
-use crate::options::Options;
-use crate::sandbox::{CONFIG_FOLDER, DEVCONTAINER, Sandbox};
+use crate::project::{CONFIG_FOLDER, DEVCONTAINER, FILE_NAME, Project, render};
+use crate::sandbox::Sandbox;
+use crate::settings::Settings;
 use crate::{LaunchError, Result, compose};
 
 const IGNORED: &str =
@@ -14,23 +16,42 @@ const IGNORED: &str =
 
 /// Writes the files, and returns those that changed. Without `force`, it writes nothing if any would be
 /// overwritten.
-pub fn init(options: &Options, has_devcontainer: bool, force: bool) -> Result<Vec<PathBuf>> {
-    let folder = Path::new(CONFIG_FOLDER);
-    let mut sandbox = Sandbox::new(options, None)?;
+pub fn init(settings: &Settings, has_devcontainer: bool, force: bool) -> Result<Vec<PathBuf>> {
+    let (folder, options) = (Path::new(CONFIG_FOLDER), &settings.checked()?);
+    let mut sandbox = Sandbox::new(Project::here()?, options, None)?;
+    if options.clone {
+        return Err(LaunchError::Unusable(
+            "compose cannot bring a clone's branches back; put `clone = true` in sandbox.toml, and use `run`",
+        ));
+    }
+    if sandbox.is_roots && options.user.is_none() {
+        return Err(LaunchError::bad_path(
+            &sandbox.project.folder,
+            "belongs to root, and compose cannot lend it to the agent; pass --user with a user who can write to it",
+        ));
+    }
+    // These files are for the whole team.
+    sandbox.identity = identity(None);
     for folder in [CONFIG_FOLDER]
         .into_iter()
         .chain(has_devcontainer.then_some(DEVCONTAINER))
     {
-        sandbox.protect(&sandbox.workspace.join(folder))?;
+        sandbox.protect(folder.as_ref(), None)?;
     }
     let (context, subnet) = (
         BuildContext::new(&sandbox)?,
-        Subnet::from_seed(&sandbox.project()),
+        Subnet::from_seed(&sandbox.project.name()),
     );
 
+    let mut for_run = settings.clone();
+    for_run.0.insert(
+        "policy".to_owned(),
+        vec![format!("{CONFIG_FOLDER}/policy.toml")],
+    );
     let mut texts = sandbox.files();
     texts.extend([
         ("compose.yaml", compose::file(&sandbox, &context, subnet)?),
+        (FILE_NAME, render(&for_run)),
         (".gitignore", IGNORED.to_owned()),
     ]);
     let inside = texts
@@ -43,7 +64,7 @@ pub fn init(options: &Options, has_devcontainer: bool, force: bool) -> Result<Ve
     files.extend(has_devcontainer.then(|| {
         (
             Path::new(DEVCONTAINER).join("devcontainer.json"),
-            compose::devcontainer().into_bytes(),
+            compose::devcontainer(&sandbox).into_bytes(),
         )
     }));
     files.sort();
@@ -60,11 +81,8 @@ pub fn init(options: &Options, has_devcontainer: bool, force: bool) -> Result<Ve
         return Err(LaunchError::Exists(path.clone()));
     }
     for (path, contents) in &files {
-        // A symbolic link in the workspace must not redirect this write to another file on the host.
-        if path.ancestors().any(Path::is_symlink) {
-            return Err(LaunchError::bad_path(path, "is behind a symbolic link"));
-        }
-        build_context::write(path, contents)?;
+        write_in_project(path, contents)?;
     }
+    sandbox.project.trust()?;
     Ok(files.into_iter().map(|(path, _)| path).collect())
 }

@@ -3,21 +3,29 @@
 
 mod arguments;
 mod build_context;
+mod checkout;
+mod clone;
 mod compose;
 mod engine;
 mod enter;
 mod env_file;
 mod foreground;
 mod gateway;
+mod guard;
 mod init;
 mod instance;
+mod live;
+mod manage;
 mod mount;
 mod network;
 mod options;
+mod ownership;
+mod project;
 mod registries;
 mod report;
 mod run;
 mod sandbox;
+mod settings;
 mod spec;
 mod variables;
 
@@ -26,11 +34,13 @@ use std::path::PathBuf;
 use ai_sandbox_gate::text::{line, word};
 
 pub use self::engine::Engine;
-pub use self::enter::{Enter, enter};
+pub use self::enter::{Enter, enter, prepare_image};
 pub use self::gateway::STATE as GATEWAY_FOLDER;
 pub use self::init::init;
-pub use self::options::Options;
-pub use self::run::{list, remove, run};
+pub use self::live::{change_host, list_hosts};
+pub use self::manage::{list, remove, stop};
+pub use self::run::{Run, run};
+pub use self::settings::Settings;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LaunchError {
@@ -57,7 +67,7 @@ pub enum LaunchError {
     #[error("{} {why}", word(path))]
     BadPath { path: PathBuf, why: &'static str },
     #[error(
-        "--allow-registries found no registry in your npm, pip or cargo config; name yours with --allow-host"
+        "--allow-registries found no npm, pip, cargo or go to ask, and no config of theirs; name yours with --registry"
     )]
     NoRegistries,
     #[error("there is no sandbox called {}; see `ai-sandbox run --list`", word(.0))]
@@ -66,6 +76,28 @@ pub enum LaunchError {
     Exists(PathBuf),
     #[error("the sandbox failed its self-test, so the command was not started: {0}")]
     SelfTest(String),
+    #[error("{}: {why}", word(file))]
+    ProjectFile { file: PathBuf, why: String },
+    #[error(
+        "the project file is not trusted, so nothing was started; review what it grants, then pass --trust"
+    )]
+    Untrusted,
+    #[error(
+        "the sandbox {name} was made with {}, and that cannot change; leave the option out, choose another name, or use --remove",
+        line(made_with)
+    )]
+    Differs { name: String, made_with: String },
+    #[error("the sandbox {name} was made without {agent}; choose another name, or use --remove")]
+    LacksAgent { name: String, agent: &'static str },
+    #[error("{0}")]
+    Unusable(&'static str),
+    #[error("git could not {action}: {}", line(message))]
+    Git {
+        action: &'static str,
+        message: String,
+    },
+    #[error(transparent)]
+    Approvals(#[from] ai_sandbox_audit::approval::StoreError),
     #[error("interrupted; nothing is left running")]
     Interrupted,
     #[error(transparent)]
@@ -96,4 +128,10 @@ fn short_hash(value: impl AsRef<[u8]>) -> String {
         .take(6)
         .map(|byte| format!("{byte:02x}"))
         .collect()
+}
+
+/// Tells the user something. A closed stderr changes nothing.
+fn say(message: impl std::fmt::Display) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "ai-sandbox: {message}");
 }

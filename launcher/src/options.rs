@@ -11,7 +11,14 @@ use clap::builder::PossibleValue;
 use crate::engine::Engine;
 
 #[derive(Debug, clap::Args)]
+#[command(about = None, long_about = None)]
 pub struct Options {
+    /// Keep the sandbox under this name, or enter the one that has it
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Work in a private clone, whose branches come back under refs/remotes/sandbox/
+    #[arg(long)]
+    pub clone: bool,
     /// The container engine [default: podman if it is installed, or else docker; for init, docker first]
     #[arg(long, value_enum)]
     pub engine: Option<Engine>,
@@ -35,7 +42,7 @@ pub struct Options {
     pub network: Network,
     #[command(flatten)]
     pub access: Access,
-    /// Allow the package registries that your own npm, pip and cargo config names
+    /// Allow, for reading, the registries that your own npm, pip, cargo and go use
     #[arg(long, help_heading = "Network")]
     pub allow_registries: bool,
 
@@ -76,6 +83,12 @@ pub struct Options {
         help_heading = "Container"
     )]
     pub pids: u32,
+    /// The size of /tmp, which counts toward the memory
+    #[arg(long, value_name = "SIZE", default_value = "4g", value_parser = size, help_heading = "Container")]
+    pub tmp_size: String,
+    /// The user to run as [default: the folder's owner, or 65532 if that is root]
+    #[arg(long, value_name = "UID[:GID]", value_parser = user, help_heading = "Container")]
+    pub user: Option<(u32, u32)>,
     /// An OCI runtime that the engine knows, such as runsc (gVisor) or kata
     #[arg(long, value_name = "NAME", help_heading = "Container")]
     pub runtime: Option<String>,
@@ -118,4 +131,24 @@ pub(crate) fn value_name(value: &impl ValueEnum) -> String {
         .to_possible_value()
         .map(|value| value.get_name().to_owned())
         .unwrap_or_default()
+}
+
+fn size(text: &str) -> Result<String, &'static str> {
+    let digits = text
+        .strip_suffix(['k', 'm', 'g', 'K', 'M', 'G'])
+        .unwrap_or(text);
+    digits
+        .parse::<u64>()
+        .ok()
+        .filter(|size| *size > 0)
+        .map(|_| text.to_lowercase())
+        .ok_or("expected a size such as 512m or 4g")
+}
+
+fn user(text: &str) -> Result<(u32, u32), &'static str> {
+    let (user, group) = text.split_once(':').unwrap_or((text, text));
+    let number = |text: &str| text.parse().ok().filter(|id| (1..u32::MAX).contains(id));
+    number(user)
+        .zip(number(group))
+        .ok_or("expected numbers such as 1000 or 1000:1000; the agent never runs as root")
 }

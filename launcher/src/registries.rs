@@ -1,13 +1,131 @@
-//! The package registries that the user has set up for npm, pip and cargo.
+//! The package registries that the user's own npm, pip, cargo and go would use.
+//!
+//! Each tool is asked in the root folder, since the agent can edit the config files in the workspace.
 
-use std::{env, fs};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs, thread};
 
 use ai_sandbox_gate::host;
 use ai_sandbox_gateway::access::Host;
 
-/// Returns the registries in the user's own config. Files in the workspace are ignored, since the agent can
-/// edit them.
+/// Prints pip's index, and the hosts of its downloads: the one that pip knows, or else those that the index links to.
+const ASK_PIP: &str = "
+import re, urllib.request
+from pip._internal.commands import create_command
+from pip._internal.models.index import PyPI
+index = create_command('install').parse_args([])[0].index_url
+print(index, flush=True)
+if index.rstrip('/') == PyPI.simple_url:
+    print('https://' + PyPI.file_storage_domain)
+else:
+    page = urllib.request.urlopen(index.rstrip('/') + '/pip/', timeout=5).read(1 << 22).decode()
+    print(*set(re.findall('href=.(https?://[^/]+)/[^>]*[.](?:whl|tar[.]gz)', page)))
+";
+
 pub(crate) fn configured() -> Vec<Host> {
+    let sources: [fn() -> Vec<Host>; 5] = [
+        || hosts_of(&ask("npm", &["config", "get", "registry"])),
+        || hosts_of(&ask("python3", &["-c", ASK_PIP])),
+        of_cargo,
+        of_go,
+        in_config_files,
+    ];
+    thread::scope(|scope| {
+        let asked = sources.map(|source| thread::Builder::new().spawn_scoped(scope, source));
+        asked
+            .into_iter()
+            .flatten()
+            .flat_map(|source| source.join().unwrap_or_default())
+            .collect()
+    })
+}
+
+/// What a tool prints, which is nothing if it is not installed.
+fn ask(program: &str, arguments: &[&str]) -> String {
+    let output = Command::new(program)
+        .args(arguments)
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .output();
+    output
+        .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
+        .unwrap_or_default()
+}
+
+/// cargo keeps each index's settings, with the download URL, in a folder that is named for its host.
+fn of_cargo() -> Vec<Host> {
+    let cached = || -> Vec<Host> {
+        let of_index = |folder: &Path| {
+            let settings: serde_json::Value =
+                serde_json::from_slice(&fs::read(folder.join("config.json")).ok()?).ok()?;
+            let (index, _hash) = folder.file_name()?.to_str()?.rsplit_once('-')?;
+            Some(hosts_of(&format!(
+                "https://{index} {}",
+                settings["dl"].as_str()?
+            )))
+        };
+        let folders = fs::read_dir(cargo_home().join("registry/index"))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        // An index in git is on a forge, which is no registry.
+        folders
+            .filter(|folder| !folder.join(".git").exists())
+            .filter_map(|folder| of_index(&folder))
+            .flatten()
+            .collect()
+    };
+    if cached().is_empty() {
+        // Looking for any crate makes cargo fetch those settings.
+        ask(
+            "cargo",
+            &[
+                "--config=net.retry=0",
+                "--config=http.timeout=5",
+                "info",
+                "no-such-crate",
+            ],
+        );
+    }
+    cached()
+}
+
+fn of_go() -> Vec<Host> {
+    let settings = ask("go", &["env", "GOPROXY", "GOSUMDB"]);
+    let checksums = settings
+        .lines()
+        .nth(1)
+        .and_then(|line| line.split(['+', ' ']).next())
+        .filter(|name| name.contains('.'));
+    hosts_of(&settings)
+        .into_iter()
+        .chain(checksums.and_then(Host::parse))
+        .collect()
+}
+
+fn cargo_home() -> PathBuf {
+    host::path("CARGO_HOME").unwrap_or(host::path("HOME").unwrap_or_default().join(".cargo"))
+}
+
+/// The hosts of the web URLs in a text.
+fn hosts_of(text: &str) -> Vec<Host> {
+    // Only the host is parsed: a login may hold `${VARIABLE}`, and a path `{crate}`.
+    let host = |url: &str| {
+        let (_, rest) = url
+            .split_once("://")
+            .filter(|(scheme, _)| scheme.contains("http"))?;
+        Host::parse(rest.split('/').next()?.rsplit('@').next()?)
+            .filter(|host| !host.pattern.contains('*'))
+    };
+    text.split(|c: char| c.is_whitespace() || "\"'=,|".contains(c))
+        .filter_map(host)
+        .collect()
+}
+
+/// The other registries in the user's config, such as those for one scope.
+fn in_config_files() -> Vec<Host> {
     let home = host::path("HOME").unwrap_or_default();
     let files = [
         host::path("NPM_CONFIG_USERCONFIG").unwrap_or(home.join(".npmrc")),
@@ -18,9 +136,7 @@ pub(crate) fn configured() -> Vec<Host> {
         ),
         home.join(".pip/pip.conf"),
         "/etc/pip.conf".into(),
-        host::path("CARGO_HOME")
-            .unwrap_or(home.join(".cargo"))
-            .join("config.toml"),
+        cargo_home().join("config.toml"),
     ];
     let is_tool_setting = |name: &str| {
         ["npm_config_", "pip_", "cargo_"]
@@ -53,24 +169,9 @@ fn named_in(text: &str) -> Vec<Host> {
                 .iter()
                 .any(|ending| key.ends_with(ending));
         }
-        let words = line
-            .split([' ', '\t', '"', '\'', '='])
-            .filter(|word| is_registry && word.contains("://"));
-        // Credentials are dropped first: they may hold `${VARIABLE}`, which is not valid in a URL.
-        let without_login = |url: &str| {
-            url.split_once("://").map(|(scheme, rest)| {
-                format!(
-                    "{scheme}://{}",
-                    rest.split('/')
-                        .next()
-                        .unwrap_or(rest)
-                        .rsplit('@')
-                        .next()
-                        .unwrap_or(rest)
-                )
-            })
-        };
-        hosts.extend(words.filter_map(|url| Host::parse(&without_login(url)?)));
+        if is_registry {
+            hosts.extend(hosts_of(line));
+        }
     }
     hosts
 }

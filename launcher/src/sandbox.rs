@@ -1,55 +1,60 @@
 //! The inputs of a sandbox: the options, checked against the workspace and the files that they name.
 
+use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::path::{self, Path, PathBuf};
 
 use ai_sandbox_denylist::Agent;
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_image::{At, load_policy};
+use rustix::process::{getegid, geteuid};
 use toml_edit::{Array, Decor, Document, DocumentMut, Key, value};
 
+use crate::checkout::{self, Checkout, Shared, WORKSPACE, shared_folders};
 use crate::gateway::Gateway;
 use crate::mount::Mount;
 use crate::options::{Network, Options};
-use crate::variables;
-use crate::{LaunchError, Result, short_hash};
+use crate::project::{CONFIG_FOLDER, DEVCONTAINER, Project};
+use crate::{LaunchError, Result, clone, variables};
 
-pub(crate) const WORKSPACE: &str = "/workspace";
-/// The folders that `init` writes. The agent may read them, but not change them.
-pub(crate) const CONFIG_FOLDER: &str = ".ai-sandbox";
-pub(crate) const DEVCONTAINER: &str = ".devcontainer";
+/// The user for a workspace of root's. No person has this id.
+const SPARE_USER: u32 = 65532;
 
 /// The validated settings of a sandbox, before anything is created.
 pub(crate) struct Sandbox<'a> {
     pub options: &'a Options,
-    pub workspace: PathBuf,
+    pub project: Project,
+    pub checkout: Option<Checkout>,
+    /// The workspace comes first. There are none under `--clone`.
+    pub shared: Vec<Shared>,
     pub user: (u32, u32),
+    /// The name of the volume for the agent's home folder.
+    pub home: String,
+    pub is_roots: bool,
     pub agent: Option<Agent>,
     pub policy: String,
+    /// The name and the e-mail address for commits.
+    pub identity: Vec<(&'static str, String)>,
     pub variables: Variables,
     pub gateway: Gateway,
     pub mounts: Vec<Mount>,
 }
 
 impl<'a> Sandbox<'a> {
-    pub fn new(options: &'a Options, command: Option<&str>) -> Result<Self> {
-        let workspace = env::current_dir().at("read", ".".as_ref())?;
-        let bad_workspace = |why| LaunchError::bad_path(&workspace, why);
-        if env::var_os("HOME")
-            .and_then(|home| fs::canonicalize(home).ok())
-            .is_some_and(|home| home.starts_with(&workspace))
-        {
-            return Err(bad_workspace(
-                "holds your home folder, with all its keys; run this in a project's folder",
-            ));
-        }
-        let owner = fs::metadata(&workspace).at("read", &workspace)?;
-        if owner.uid() == 0 {
-            return Err(bad_workspace(
-                "belongs to root, and the agent runs as the folder's owner; give it to another user, as with `chown -R 1000:1000 .`",
-            ));
-        }
+    pub fn new(project: Project, options: &'a Options, command: Option<&str>) -> Result<Self> {
+        let workspace = &project.folder;
+        let owner = fs::metadata(workspace).at("read", workspace)?;
+        let user = options.user.unwrap_or(match (owner.uid(), owner.gid()) {
+            (0, _) if geteuid().is_root() => (SPARE_USER, SPARE_USER),
+            (0, _) => (geteuid().as_raw(), getegid().as_raw()),
+            (user, 0) => (user, user),
+            both => both,
+        });
+        // A volume belongs to the user who first used it.
+        let volume = |kind: &str| match user.0 {
+            own if own == owner.uid() => format!("{}-{kind}", project.name()),
+            other => format!("{}-{kind}{other}", project.name()),
+        };
         let program = command.and_then(|command| command.rsplit('/').next());
         let named = Agent::ALL
             .into_iter()
@@ -57,79 +62,148 @@ impl<'a> Sandbox<'a> {
         let agent = options.agent.map_or(named, |choice| choice.0);
         let mut variables = variables::collect(options)?;
         let gateway = Gateway::new(options, agent, &mut variables)?;
-
-        let mut mounts = vec![Mount::bind(&workspace, WORKSPACE, false)?];
+        let checkout = Checkout::around(workspace);
+        let shared = if options.clone {
+            Vec::new()
+        } else {
+            shared_folders(workspace, checkout.as_ref())
+        };
+        let mut mounts = match checkout.as_ref().filter(|_| options.clone) {
+            Some(checkout) => {
+                let name = options
+                    .name
+                    .iter()
+                    .fold(volume("clone"), |volume, name| format!("{volume}-{name}"));
+                variables.extend(
+                    clone::variables(checkout, workspace)?
+                        .into_iter()
+                        .map(|(name, value)| (name.to_owned(), value)),
+                );
+                vec![
+                    Mount::volume(name, WORKSPACE),
+                    Mount::bind(&checkout.common, clone::SOURCE, true)?,
+                ]
+            }
+            None if options.clone => {
+                return Err(LaunchError::bad_path(
+                    workspace,
+                    "is not in a git repository, so --clone has nothing to clone",
+                ));
+            }
+            None => shared
+                .iter()
+                .map(|folder| {
+                    Mount::bind(
+                        &folder.host,
+                        &folder.inside.to_string_lossy(),
+                        !folder.is_writable,
+                    )
+                })
+                .collect::<Result<_>>()?,
+        };
         for text in &options.volume {
             mounts.push(Mount::parse(text)?);
         }
-        let user = (
-            owner.uid(),
-            if owner.gid() == 0 {
-                owner.uid()
-            } else {
-                owner.gid()
-            },
-        );
         let mut sandbox = Self {
             options,
+            identity: checkout::identity(Some(workspace)),
+            checkout,
+            home: volume("home"),
+            shared,
             user,
+            is_roots: owner.uid() == 0,
             agent,
             policy: policy(options)?,
             variables,
             gateway,
             mounts,
-            workspace,
+            project,
         };
-        let generated = [CONFIG_FOLDER, DEVCONTAINER].map(|folder| sandbox.workspace.join(folder));
-        let given = options
-            .env_file
+        let generated = [CONFIG_FOLDER, DEVCONTAINER].map(PathBuf::from);
+        for folder in generated
             .iter()
-            .chain(&options.policy)
-            .chain(&options.access.ca_cert);
-        for path in generated
-            .iter()
-            .chain(given)
-            .filter_map(|path| fs::canonicalize(path).ok())
+            .filter(|folder| folder.is_dir() && !folder.is_symlink())
         {
-            sandbox.protect(&path)?;
+            sandbox.protect(folder, None)?;
+        }
+        for file in options.policy.iter().chain(&options.access.ca_cert) {
+            sandbox.protect(file, None)?;
+        }
+        for file in &options.env_file {
+            sandbox.protect(file, Some(Path::new("/dev/null")))?;
         }
         Ok(sandbox)
     }
 
-    /// Mounts a part of the workspace read-only, so that the agent cannot change the next sandbox's settings.
-    pub fn protect(&mut self, path: &Path) -> Result<()> {
-        let Ok(inside) = path.strip_prefix(&self.workspace) else {
+    /// Keeps the agent from changing a file or a folder that sets up the next sandbox. It is mounted read-only, or
+    /// hidden by `stand_in`. Each folder on the way becomes a mount too, since a mount cannot be renamed or replaced.
+    pub fn protect(&mut self, path: &Path, stand_in: Option<&Path>) -> Result<()> {
+        let given = path::absolute(path).at("read", path)?;
+        let is_changeable = |place: &Path| {
+            self.shared.iter().any(|folder| {
+                folder.is_writable && place.starts_with(&folder.host) && place != folder.host
+            })
+        };
+        let is_loose_link = |place: &Path| {
+            place.is_symlink()
+                && place
+                    .parent()
+                    .and_then(|folder| folder.canonicalize().ok())
+                    .is_some_and(|folder| is_changeable(&folder.join("link")))
+        };
+        if given.ancestors().any(is_loose_link) {
+            return Err(LaunchError::bad_path(
+                path,
+                "is behind a symbolic link that the agent could change; give its real path",
+            ));
+        }
+        let path = given.canonicalize().unwrap_or(given);
+        let Some(folder) = self
+            .shared
+            .iter()
+            .filter(|folder| path.starts_with(&folder.host))
+            .max_by_key(|folder| folder.host.as_os_str().len())
+        else {
             return Ok(());
         };
-        let target = Path::new(WORKSPACE).join(inside);
-        if self
-            .mounts
-            .iter()
-            .all(|mount| Path::new(&mount.target) != target)
+        let on_the_way = path
+            .ancestors()
+            .skip(1)
+            .take_while(|place| is_changeable(place))
+            .map(|place| (place, place, false));
+        for (place, source, is_read_only) in [(path.as_path(), stand_in.unwrap_or(&path), true)]
+            .into_iter()
+            .chain(on_the_way)
         {
-            self.mounts
-                .push(Mount::bind(path, &target.to_string_lossy(), true)?);
+            let target = folder
+                .inside
+                .join(place.strip_prefix(&folder.host).unwrap_or(place));
+            if self
+                .mounts
+                .iter()
+                .all(|mount| Path::new(&mount.target) != target)
+            {
+                let is_in_read_only = self.mounts.iter().any(|mount| {
+                    mount.is_read_only
+                        && target.starts_with(&mount.target)
+                        && Path::new(&mount.target).starts_with(&folder.inside)
+                });
+                self.mounts.push(Mount::bind(
+                    source,
+                    &target.to_string_lossy(),
+                    is_read_only || is_in_read_only,
+                )?);
+            }
         }
         Ok(())
     }
 
-    /// The project's unique name, which prefixes its volume and its compose containers.
-    pub fn project(&self) -> String {
-        let folder = self
-            .workspace
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .to_lowercase();
-        let folder: String = folder
-            .chars()
-            .filter(char::is_ascii_alphanumeric)
-            .take(20)
-            .collect();
-        format!(
-            "ai-sandbox-{folder}{}",
-            short_hash(self.workspace.as_os_str().as_encoded_bytes())
-        )
+    pub fn working_dir(&self) -> String {
+        self.shared
+            .first()
+            .map_or(WORKSPACE.to_owned(), |workspace| {
+                workspace.inside.display().to_string()
+            })
     }
 
     pub fn has_proxy(&self) -> bool {

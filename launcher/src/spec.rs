@@ -10,16 +10,20 @@ use ai_sandbox_audit::channel;
 use ai_sandbox_gateway::state::{PROXY_VARIABLES, TRUST_VARIABLES};
 use ai_sandbox_image::POLICY_FILE;
 
+use crate::checkout::system_config;
 use crate::mount::Mount;
 use crate::network::Subnet;
 use crate::options::{Network, value_name};
-use crate::sandbox::{Sandbox, WORKSPACE};
+use crate::sandbox::Sandbox;
 use crate::{Result, gateway};
 
 /// The agent's home folder. No base image has this path, so its volume starts out owned by the agent.
 pub(crate) const HOME: &str = "/home/sandbox";
 pub(crate) const ENTRYPOINT: &str = "/usr/local/lib/ai-sandbox/ai-sandbox";
 pub(crate) const EXTRA_CERTIFICATES: &str = "/etc/ai-sandbox-ca.pem";
+const GIT_CONFIG: &str = "/etc/ai-sandbox-gitconfig";
+/// The variable that makes the self-test check that the engine has applied the limits.
+pub(crate) const LIMITS: &str = "AI_SANDBOX_CHECK_LIMITS";
 /// The bundle of the image's certificates and the extra ones, which is written at each start.
 pub(crate) const ALL_CERTIFICATES: &str = "/tmp/.ai-sandbox-ca.pem";
 /// The variable that tells the self-test what to expect: `none`, `host`, or the proxy's address.
@@ -31,16 +35,11 @@ const COPIED_VARIABLES: &str = "HTTP_PROXY HTTPS_PROXY FTP_PROXY ALL_PROXY NO_PR
 
 /// The hardening of every container: the engine's option, compose's key, and the value that both
 /// take. A setting with no value is a switch.
-pub(crate) const HARDENING: [(&str, &str, Option<&str>); 5] = [
+pub(crate) const HARDENING: [(&str, &str, Option<&str>); 4] = [
     ("--init", "init", None),
     ("--read-only", "read_only", None),
     ("--cap-drop", "cap_drop", Some("ALL")),
     ("--security-opt", "security_opt", Some("no-new-privileges")),
-    (
-        "--tmpfs",
-        "tmpfs",
-        Some("/tmp:rw,exec,nosuid,nodev,mode=1777"),
-    ),
 ];
 
 /// The settings of one container, in addition to [`HARDENING`].
@@ -55,6 +54,8 @@ pub(crate) struct Container {
     pub environment: BTreeMap<String, String>,
     pub sysctls: Vec<&'static str>,
     pub extra_hosts: Vec<String>,
+    /// `/tmp`, with its options.
+    pub tmpfs: String,
     pub memory: String,
     pub cpus: f64,
     pub pids: u32,
@@ -63,7 +64,7 @@ pub(crate) struct Container {
 /// The agent's container, with the settings that the gateway's does not have.
 pub(crate) struct AgentContainer {
     pub container: Container,
-    pub working_dir: &'static str,
+    pub working_dir: String,
     pub runtime: Option<String>,
     /// `none` or `host`. Without a mode, the container joins only the internal network.
     pub network_mode: Option<String>,
@@ -81,7 +82,13 @@ impl Sandbox<'_> {
     /// The files that the containers mount, by name.
     pub fn files(&self) -> Vec<(&'static str, String)> {
         let certificates = &self.gateway.allowlist.certificates;
-        let mut files = vec![("policy.toml", self.policy.clone())];
+        let has_github_token = ["GH_TOKEN", "GITHUB_TOKEN"]
+            .iter()
+            .any(|name| self.variables.contains_key(*name));
+        let mut files = vec![
+            ("policy.toml", self.policy.clone()),
+            ("gitconfig", system_config(&self.identity, has_github_token)),
+        ];
         files.extend((!certificates.is_empty()).then(|| ("ca.pem", certificates.clone())));
         files
     }
@@ -92,7 +99,7 @@ impl Sandbox<'_> {
             |((name, _), target): ((&str, _), _)| Mount::bind(&folder.join(name), target, true);
         self.files()
             .into_iter()
-            .zip([POLICY_FILE, EXTRA_CERTIFICATES])
+            .zip([POLICY_FILE, GIT_CONFIG, EXTRA_CERTIFICATES])
             .map(mount)
             .collect()
     }
@@ -106,7 +113,7 @@ impl Sandbox<'_> {
     ) -> Result<AgentContainer> {
         let mut mounts = self.mounts.clone();
         mounts.sort_by(|a, b| a.target.cmp(&b.target));
-        mounts.push(Mount::volume(format!("{}-home", self.project()), HOME));
+        mounts.push(Mount::volume(self.home.clone(), HOME));
         mounts.extend(self.file_mounts(folder)?);
         let mut environment = BTreeMap::new();
         let mut set =
@@ -117,6 +124,16 @@ impl Sandbox<'_> {
             .filter(|name| !self.variables.contains_key(*name))
             .for_each(|name| set(name, ""));
         set("HOME", HOME);
+        set("GIT_CONFIG_SYSTEM", GIT_CONFIG);
+        // Another runtime may apply them from outside.
+        set(
+            LIMITS,
+            if self.options.runtime.is_none() {
+                "1"
+            } else {
+                ""
+            },
+        );
         set(channel::VARIABLE, gateway::CLIENT);
         mounts.push(Mount {
             is_read_only: true,
@@ -148,8 +165,7 @@ impl Sandbox<'_> {
                 .for_each(|host| set("GH_HOST", host));
             // Even an internal network has link-local IPv6, by which the host could be reached.
             sysctls.extend(
-                Path::new("/proc/sys/net/ipv6")
-                    .exists()
+                (!cfg!(target_os = "linux") || Path::new("/proc/sys/net/ipv6").exists())
                     .then_some("net.ipv6.conf.all.disable_ipv6=1"),
             );
         }
@@ -168,6 +184,7 @@ impl Sandbox<'_> {
             } else {
                 Vec::new()
             },
+            tmpfs: tmpfs(&self.options.tmp_size),
             memory: self.options.memory.clone(),
             cpus: self.options.cpus.unwrap_or_else(|| {
                 thread::available_parallelism()
@@ -178,7 +195,7 @@ impl Sandbox<'_> {
         };
         Ok(AgentContainer {
             container,
-            working_dir: WORKSPACE,
+            working_dir: self.working_dir(),
             runtime: self.options.runtime.clone(),
             network_mode,
             // With loopback as the name server, the engine's resolver has nowhere to forward to.
@@ -225,9 +242,22 @@ impl Sandbox<'_> {
             // It is on both networks, and must not route between them.
             sysctls: vec!["net.ipv4.ip_forward=0"],
             extra_hosts: Vec::new(),
+            tmpfs: tmpfs("16m"),
             memory: "512m".to_owned(),
             cpus: 1.0,
             pids: 512,
         })
     }
+}
+
+fn tmpfs(size: &str) -> String {
+    format!("/tmp:rw,exec,nosuid,nodev,mode=1777,size={size}")
+}
+
+/// Under SELinux, a container can use the host's files only if they are relabelled, or if it has no label itself.
+/// Relabelling would change the user's files for good.
+pub(crate) fn labels_option() -> Option<&'static str> {
+    std::fs::read("/sys/fs/selinux/enforce")
+        .is_ok_and(|mode| mode.starts_with(b"1"))
+        .then_some("label=disable")
 }

@@ -1,13 +1,14 @@
 //! The environment variables that the user passes into a sandbox.
 
 use std::env;
-use std::io::Write;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::os::fd::AsRawFd;
 use std::process::Command;
 
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_image::At;
-use tempfile::NamedTempFile;
+use rustix::io::{FdFlags, fcntl_setfd};
 
 use crate::foreground::has_terminal;
 use crate::options::Options;
@@ -38,13 +39,12 @@ pub(crate) fn collect(options: &Options) -> Result<Variables> {
     Ok(variables)
 }
 
-/// Passes the variables to the engine's client in a private file, which the caller must keep until the
-/// client has read it. A value that such a file cannot hold goes through the client's environment.
-pub(crate) fn pass(variables: &Variables, client: &mut Command) -> Result<NamedTempFile> {
-    let folder = env::var_os("XDG_RUNTIME_DIR").map_or_else(env::temp_dir, PathBuf::from);
-    let mut file = NamedTempFile::new_in(&folder)
-        .or_else(|_| NamedTempFile::new())
-        .at("write in", &folder)?;
+/// Passes the variables to the engine's client in a file that has no name, so that not even a kill can leave it
+/// behind. The caller must keep it open until the client has started. A value that such a file cannot hold goes
+/// through the client's environment.
+pub(crate) fn pass(variables: &Variables, client: &mut Command) -> Result<File> {
+    let folder = env::temp_dir();
+    let mut file = tempfile::tempfile().at("write in", &folder)?;
     let needs_term = has_terminal() && !variables.contains_key("TERM");
     let term = env::var("TERM").ok().filter(|_| needs_term);
     let given = variables.iter().map(|(name, value)| (name.as_str(), value));
@@ -55,6 +55,9 @@ pub(crate) fn pass(variables: &Variables, client: &mut Command) -> Result<NamedT
             writeln!(file, "{name}={value}").at("write in", &folder)?;
         }
     }
-    client.arg("--env-file").arg(file.path());
+    file.rewind()
+        .and_then(|()| Ok(fcntl_setfd(&file, FdFlags::empty())?))
+        .at("write in", &folder)?;
+    client.arg(format!("--env-file=/dev/fd/{}", file.as_raw_fd()));
     Ok(file)
 }

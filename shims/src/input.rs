@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use ai_sandbox_engine::Unknown;
 use ai_sandbox_gate::text::word;
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::{FileType, MemfdFlags};
+use rustix::event::{PollFd, poll};
+use rustix::fs::FileType;
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
-use rustix::pipe::SpliceFlags;
+
+use crate::system;
 
 /// In bytes. A verdict that depends on more than this is a refusal.
 pub(crate) const MAX_INPUT: usize = 32 << 20;
@@ -76,7 +77,7 @@ fn stdin() -> io::Result<Vec<u8>> {
         source.seek_relative(-(bytes.len() as i64))?;
         return Ok(bytes);
     }
-    let mut replay = File::from(rustix::fs::memfd_create("stdin", MemfdFlags::CLOEXEC)?);
+    let mut replay = system::memory_file()?;
     replay.write_all(&bytes)?;
     if bytes.len() > MAX_INPUT {
         // Too much to judge, but in warn mode the command still runs. An endless input is cut short.
@@ -107,7 +108,7 @@ fn substituted(path: &Path) -> Option<io::Result<Vec<u8>>> {
 pub(crate) fn start_of_dialogue(awaits_answer: impl Fn(&[u8]) -> bool) -> Option<Vec<u8>> {
     let stdin = io::stdin();
     // A writer whose pipe is full waits for us, and not for an answer.
-    let capacity = rustix::pipe::fcntl_setpipe_size(&stdin, MAX_PEEKED).unwrap_or(1 << 16);
+    let capacity = system::resize_pipe(&stdin, MAX_PEEKED).unwrap_or(1 << 16);
     while !writer_ends(&stdin, Duration::from_millis(20)) {
         match peek(&stdin) {
             Ok(sent) if awaits_answer(&sent) => {
@@ -127,7 +128,7 @@ fn writer_ends(stream: impl AsFd, within: Duration) -> bool {
     let kind = rustix::fs::fstat(&stream).map(|stat| FileType::from_raw_mode(stat.st_mode));
     !matches!(kind, Ok(FileType::Fifo | FileType::Socket))
         || poll(
-            &mut [PollFd::new(&stream, PollFlags::RDHUP)],
+            &mut [PollFd::new(&stream, system::WRITER_ENDED)],
             within.try_into().ok().as_ref(),
         )
         .is_ok_and(|ready| ready > 0)
@@ -136,9 +137,9 @@ fn writer_ends(stream: impl AsFd, within: Duration) -> bool {
 /// What is waiting in a pipe or socket, without taking it out.
 fn peek(stream: impl AsFd) -> io::Result<Vec<u8>> {
     let (copy, into) = io::pipe()?;
-    _ = rustix::pipe::fcntl_setpipe_size(&into, MAX_PEEKED);
+    _ = system::resize_pipe(&into, MAX_PEEKED);
     let waiting = rustix::io::ioctl_fionread(&stream)?;
-    let bytes = match rustix::pipe::tee(&stream, &into, MAX_PEEKED, SpliceFlags::NONBLOCK) {
+    let bytes = match system::tee(&stream, &into, MAX_PEEKED) {
         Err(Errno::INVAL) => {
             let mut bytes = vec![0; MAX_PEEKED];
             let (length, _) = rustix::net::recv(

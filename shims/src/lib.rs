@@ -15,6 +15,7 @@ mod readings;
 mod redact;
 pub mod saved;
 mod shim;
+mod system;
 
 pub use call::{Call, Purpose};
 pub use enforce::refuse_behind_gate;

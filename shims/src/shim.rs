@@ -120,7 +120,7 @@ pub fn execute(
         .map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));
     let variables = variables.collect::<Result<Vec<_>, _>>()?;
     // `execvpe` searches the PATH for a bare name, and hands a script without `#!` to the shell.
-    Ok(nix::unistd::execvpe(
+    Ok(crate::system::execvpe(
         &CString::new(program.as_os_str().as_bytes())?,
         &argv,
         &variables,

@@ -249,3 +249,37 @@ fn the_feature_follows_its_options_and_keeps_an_images_own_policy() {
     install("").succeeded();
     assert!(container.sh(USER, push).stderr.contains("git.push.any"));
 }
+
+#[test]
+#[ignore = "needs root and podman"]
+fn the_agent_image_replaces_an_old_gh_with_a_checked_release() {
+    let (podman, context) = (Podman::new(), TempDir::new().unwrap());
+    fs::copy(
+        crate::common::installed("gh-2.102").join("gh"),
+        context.path().join("gh"),
+    )
+    .unwrap();
+    let with_release = format!(
+        "FROM {}\nCOPY gh /tmp/\nRUN name=gh_2.102.0_linux_$(dpkg --print-architecture); mkdir -p /srv/v2.102.0/$name/bin; cd /srv/v2.102.0; \
+        mv /tmp/gh $name/bin; tar -c $name | gzip -1 >$name.tar.gz; rm -r $name; sha256sum $name.tar.gz >gh_2.102.0_checksums.txt",
+        podman.debian()
+    );
+    let base = build_from_text(&podman, &with_release, context.path());
+    let image = podman.build_shipped(
+        "agent.Containerfile",
+        &[
+            &format!("BASE={}", base.name),
+            "AGENT=none",
+            "GH_RELEASES=file:///srv",
+        ],
+    );
+    assert!(
+        image
+            .run(HARDENED, &["gh", "--version"])
+            .succeeded()
+            .starts_with("gh version 2.102")
+    );
+    image
+        .run(HARDENED, &["gh", "auth", "token"])
+        .was_refused("gh.auth.token");
+}

@@ -78,7 +78,7 @@ fn one_approval_lets_one_push_to_main_through_the_shim_and_the_gateway() {
 fn a_sandbox_without_a_network_still_asks_and_logs() {
     let (project, name) = (Project::new(Engine::Podman), unique_name());
     let inside = |text: &str| project.sh(&["--network=none", "--name", &name], text);
-    let id = inside("git init -q; echo work >file; git clean -fd").request();
+    let id = inside("git init -q; echo work >file; git clean -fdq").request();
     project.ai_sandbox(&["approve", &id]).succeeded();
     inside("git clean -fdq; test ! -e file && rm -r ~/.local/state && ai-sandbox status")
         .succeeded();

@@ -59,8 +59,18 @@ impl Drop for Compose<'_> {
 
 #[test]
 #[ignore = "needs root, podman and docker-compose"]
-fn the_compose_file_gives_the_same_sandbox() {
-    let project = Project::new(Engine::Docker);
+fn compose_with_podman() {
+    the_compose_file_gives_the_same_sandbox(Engine::Docker);
+}
+
+#[test]
+#[ignore = "needs root and .ci/engines"]
+fn slow_compose_with_dockerd() {
+    the_compose_file_gives_the_same_sandbox(Engine::Dockerd("docker-26"));
+}
+
+fn the_compose_file_gives_the_same_sandbox(engine: Engine) {
+    let project = Project::new(engine);
     let hosts = hosts_in_reach(&project);
     project.write(".env", "export FILED='hush $HOME'\r\n");
     let init = [
@@ -84,7 +94,7 @@ fn the_compose_file_gives_the_same_sandbox() {
         echo "$NAMED, $FILED"; grep -rIl hush .ai-sandbox .devcontainer
         for path in .env .ai-sandbox .ai-sandbox/* .devcontainer .devcontainer/* /etc/ai-sandbox/policy.toml; do
             test -e $path || echo "no $path"
-            touch $path && echo "changed $path"
+            test -c $path || { touch $path && echo "changed $path"; }
             mv $path $path.old && echo "moved $path"
         done; true"#;
     // Only the mounts are to stand in the way, as when the folder's owner ran init.
@@ -101,12 +111,14 @@ fn the_compose_file_gives_the_same_sandbox() {
         |service, text: &str| Ran::of(&mut compose.command(&["exec", service, "sh", "-c", text]));
     let id = exec(
         "agent",
-        "git init -q repository; cd repository; echo work >file; git clean -fd",
+        "git init -q repository; cd repository; echo work >file; git clean -fdq",
     )
     .request();
     exec("proxy", &format!("ai-sandbox approve {id}")).succeeded();
     exec("agent", "cd repository; git clean -fdq; test ! -e file").succeeded();
 
+    // The build has tried to download gh.
+    hosts.take_seen();
     assert_only_allowed_names_get_out(
         &hosts,
         &mut compose.command(&["run", "--rm", "agent"]),

@@ -141,7 +141,7 @@ fn only_allowed_names_get_out(engine: Engine) {
             .containers()
             .into_iter()
             .find(|name| name.ends_with(".proxy"));
-        project.podman(&["kill", &proxy.unwrap()]).succeeded();
+        project.client(&["kill", &proxy.unwrap()]).succeeded();
     });
     let log = project.ai_sandbox(&["log", "--json"]).succeeded();
     for host in [

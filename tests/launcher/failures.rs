@@ -1,7 +1,6 @@
 //! A start that fails or is interrupted says why, and leaves nothing behind.
 
 use std::fs;
-use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
@@ -135,7 +134,8 @@ fn bad_input_is_named_before_the_engine_is_called() {
             .current_dir(project.path("home")),
     )
     .was_an_error("holds your home folder");
-    chown(&project.folder, Some(0), Some(0)).unwrap();
-    project.sh(&[], "true").was_an_error("belongs to root");
+    project
+        .sh(&["--clone"], "true")
+        .was_an_error("is not in a git repository");
     assert_eq!(project.calls(), calls);
 }

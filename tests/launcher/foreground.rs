@@ -110,22 +110,10 @@ fn a_kept_sandbox(engine: Engine) {
     assert!(!project.calls().contains("hush"));
 
     // As after a restart of the machine.
-    Ran::of(
-        project
-            .podman
-            .command()
-            .arg("kill")
-            .args(project.containers()),
-    )
-    .succeeded();
-    Ran::of(
-        project
-            .podman
-            .command()
-            .arg("wait")
-            .args(project.containers()),
-    )
-    .succeeded();
+    for container in project.containers() {
+        project.client(&["kill", &container]).succeeded();
+        project.client(&["wait", &container]).succeeded();
+    }
     let restarted = project.sh(&[&option], "ls /tmp");
     assert_eq!(
         (restarted.code, &*restarted.stdout, &*restarted.stderr),

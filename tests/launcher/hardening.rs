@@ -92,7 +92,10 @@ fn defaults(engine: Engine) {
             .envs(HOST_VARIABLES)
             .args(["sh", "-c", FACTS]),
     );
-    assert_eq!(ran.stderr, "");
+    assert!(
+        ran.stderr.starts_with("ai-sandbox: this run had 1 refusal"),
+        "{ran:#?}"
+    );
     assert_defaults(&project, &ran.succeeded());
     project.assert_nothing_is_left();
 }
@@ -122,7 +125,7 @@ fn options(engine: Engine) {
     let text = format!(
         r#"printf '<%s>' "$FIRST" "$LINES" "$LATER" "$PADDED" "$NAMED" "$GIVEN"; echo
         cat '/mnt/a b/note'; ls /sys/class/net; grep -c ' /mnt/a.040b [^ ]* ro' /proc/mounts
-        echo A=1 >>.env || echo kept
+        cat .env more.env; echo A=1 >>.env; rm .env || echo kept
         {FACTS}"#
     );
     let output = Ran::of(

@@ -1,4 +1,4 @@
-//! `run` and `init` against a real podman, and against the docker client talking to it.
+//! `run` and `init` against a real podman, the docker client talking to it, and real Docker daemons.
 
 #![allow(clippy::unwrap_used)]
 
@@ -19,6 +19,18 @@ macro_rules! with_each_engine {
             fn docker() {
                 super::$test(Engine::Docker);
             }
+
+            #[test]
+            #[ignore = "needs root and .ci/engines"]
+            fn slow_dockerd_26() {
+                super::$test(Engine::Dockerd("docker-26"));
+            }
+
+            #[test]
+            #[ignore = "needs root and .ci/engines"]
+            fn slow_dockerd_20() {
+                super::$test(Engine::Dockerd("docker-20"));
+            }
         }
     )+};
 }
@@ -27,11 +39,20 @@ mod approvals;
 #[path = "../common/mod.rs"]
 mod common;
 mod compose;
+mod daemon;
 mod egress;
+mod everyday;
 mod failures;
 mod foreground;
 mod hardening;
+mod host_safety;
 mod hosts;
+mod kept;
+#[allow(dead_code, reason = "the agents' tests use the rest")]
+#[path = "../agents/model.rs"]
+mod model;
 mod project;
+mod rootless;
 mod secrets;
 mod servers;
+mod settings;

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::chown;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Once;
@@ -13,8 +14,9 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use crate::common::containers::Podman;
-use crate::common::{BINARY, Ran, installed, script};
-use crate::hosts;
+use crate::common::{BINARY, Ran, installed, script, tools_folder};
+use crate::{daemon, hosts};
+use rustix::process::{Pid, Signal, kill_process};
 
 pub const OWNER: u32 = 1234;
 
@@ -23,13 +25,15 @@ pub enum Engine {
     Podman,
     /// The docker client, against `podman system service`.
     Docker,
+    /// A real daemon with its own client, by its name in `.ci/install-tools`.
+    Dockerd(&'static str),
 }
 
 impl Engine {
     /// Has what compose fills in, and all the separators of a mount that the engine can take.
     pub fn awkward_name(self) -> &'static str {
         match self {
-            Self::Podman => "my \"project\", v1:$x",
+            Self::Podman | Self::Dockerd(_) => "my \"project\", v1:$x",
             Self::Docker => "my project v1:$x",
         }
     }
@@ -40,6 +44,7 @@ pub struct Project {
     pub folder: PathBuf,
     /// An image with no gate.
     pub image: String,
+    engine: Engine,
     root: TempDir,
     service: Option<Child>,
 }
@@ -63,12 +68,15 @@ impl Project {
             podman,
             folder,
             image,
+            engine,
             root,
             service: None,
         };
         project.install(engine, "");
-        if engine == Engine::Docker {
-            project.serve();
+        match engine {
+            Engine::Podman => {}
+            Engine::Docker => project.serve(),
+            Engine::Dockerd(version) => project.start_daemon(version),
         }
         // Or else each test would build the same image at the same time.
         FIRST.call_once(|| {
@@ -83,6 +91,7 @@ impl Project {
         let (name, real) = match engine {
             Engine::Podman => ("podman", PathBuf::from("/usr/bin/podman")),
             Engine::Docker => ("docker", installed("docker-cli").join("docker")),
+            Engine::Dockerd(version) => ("docker", installed(version).join("docker")),
         };
         let calls = self.path("calls");
         let body = format!(
@@ -98,6 +107,17 @@ impl Project {
         wait_until(|| UnixStream::connect(self.path("socket")).is_ok());
     }
 
+    fn start_daemon(&mut self, version: &str) {
+        self.service = Some(daemon::start(version, &self.path("socket")));
+        if self.client(&["image", "inspect", &self.image]).code != Some(0) {
+            let archive = tools_folder().join("debian-base/rootfs.tar");
+            let path =
+                "--change=ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+            self.client(&["import", path, archive.to_str().unwrap(), &self.image])
+                .succeeded();
+        }
+    }
+
     fn socket(&self) -> String {
         format!("unix://{}", self.path("socket").display())
     }
@@ -108,10 +128,10 @@ impl Project {
             "--filter=reference=localhost/ai-sandbox*",
             "--filter=until=1h",
         ];
-        let old = self.podman(&["images", "--quiet", filters[0], filters[1]]);
+        let old = self.client(&["images", "--quiet", filters[0], filters[1]]);
         old.stdout
             .lines()
-            .for_each(|id| drop(self.podman(&["rmi", id])));
+            .for_each(|id| drop(self.client(&["rmi", id])));
     }
 
     /// A path outside the project's folder.
@@ -157,8 +177,39 @@ impl Project {
         Ran::of(self.run(options).args(["sh", "-c", text]))
     }
 
+    /// Calls the engine that has the project's containers, with no record.
+    pub fn client(&self, args: &[&str]) -> Ran {
+        match self.engine {
+            Engine::Dockerd(version) => {
+                Ran::of(self.command(installed(version).join("docker")).args(args))
+            }
+            _ => self.podman(args),
+        }
+    }
+
     pub fn podman(&self, args: &[&str]) -> Ran {
         Ran::of(self.podman.command().args(args))
+    }
+
+    /// Runs shell text on the host, as the project's owner would.
+    pub fn on_host(&self, text: &str) -> Ran {
+        let mut shell = self.command("/bin/sh");
+        shell.env("PATH", "/usr/bin:/bin").uid(OWNER).gid(OWNER);
+        Ran::of(shell.args(["-ec", text]))
+    }
+
+    /// Makes the folder a repository with one commit, and gives its owner a name.
+    pub fn init_repository(&self) {
+        chown(self.path(""), Some(OWNER), Some(OWNER)).unwrap();
+        Ran::of(
+            Command::new("chown")
+                .args(["-R", "--reference=.", "home"])
+                .current_dir(self.path("")),
+        )
+        .succeeded();
+        let text = "git config --global user.name Owner; git config --global user.email owner@example.invalid
+            git init -qb main; mkdir app; echo code >app/file; echo top >top; git add .; git commit -qm Start";
+        self.on_host(text).succeeded();
     }
 
     /// The arguments of each call to the engine, a line each.
@@ -170,7 +221,7 @@ impl Project {
     pub fn containers(&self) -> Vec<String> {
         let (calls, all) = (
             self.calls(),
-            self.podman(&["ps", "--all", "--format={{.Names}}"])
+            self.client(&["ps", "--all", "--format={{.Names}}"])
                 .succeeded(),
         );
         let is_ours = |name: &&str| calls.contains(&format!("create --name {name} "));
@@ -180,8 +231,10 @@ impl Project {
     #[track_caller]
     pub fn assert_nothing_is_left(&self) {
         assert_eq!(self.containers(), [""; 0]);
-        let networks = self.podman(&["network", "ls", "--format={{.Name}}"]);
-        assert_eq!(networks.succeeded(), "podman\n");
+        let networks = self
+            .client(&["network", "ls", "--format={{.Name}}"])
+            .succeeded();
+        assert!(!networks.contains("ai-sandbox"), "{networks}");
         let files = fs::read_dir(self.path("home/.local/state/ai-sandbox/sandboxes"));
         assert_eq!(files.map_or(0, Iterator::count), 0);
     }
@@ -190,19 +243,23 @@ impl Project {
 impl Drop for Project {
     fn drop(&mut self) {
         for container in self.containers() {
-            self.podman(&["rm", "--force", "--time=0", &container]);
+            self.client(&["kill", &container]);
+            self.client(&["rm", "--force", &container]);
         }
         let calls = self.calls();
         let volumes = calls.split("type=volume,\"source=").skip(1);
         let volumes = volumes.filter_map(|rest| rest.split('"').next());
-        Ran::of(
-            self.podman
-                .command()
-                .args(["volume", "rm", "--force"])
-                .args(volumes),
-        );
+        self.client(&Vec::from_iter(
+            ["volume", "rm", "--force"].into_iter().chain(volumes),
+        ));
         if let Some(service) = &mut self.service {
-            let _ = service.kill().and_then(|()| service.wait());
+            let signal = if self.engine == Engine::Docker {
+                Signal::KILL
+            } else {
+                Signal::TERM
+            };
+            let _ = kill_process(Pid::from_child(service), signal);
+            let _ = service.wait();
         }
     }
 }

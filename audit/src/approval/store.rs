@@ -145,6 +145,20 @@ impl Store {
         })
     }
 
+    pub fn decide_on_host(&self, host: &str, is_allowed: bool) -> Result<(), StoreError> {
+        if !self.file.exists() {
+            return Err(self.error(io::Error::other("its gateway has not started")));
+        }
+        self.change(false, |contents, _| {
+            // An approval names its port, and would outweigh this.
+            let covered = [80, 443].map(|port| format!("{host}:{port}"));
+            contents
+                .hosts
+                .retain(|earlier, _| !covered.contains(earlier));
+            contents.hosts.insert(host.to_owned(), is_allowed);
+        })
+    }
+
     /// Each host that a person has decided on, and whether it is allowed.
     pub fn hosts(&self) -> Result<BTreeMap<String, bool>, StoreError> {
         self.change(false, |contents, _| contents.hosts.clone())

@@ -26,6 +26,11 @@ pub(super) const PROVIDERS: &[(&str, &str)] = &[
     ("GROQ_API_KEY", "api.groq.com"),
     ("DEEPSEEK_API_KEY", "api.deepseek.com"),
     ("XAI_API_KEY", "api.x.ai"),
+    ("COHERE_API_KEY", "api.cohere.com"),
+    ("CO_API_KEY", "api.cohere.com"),
+    ("TOGETHER_API_KEY", "api.together.xyz"),
+    ("TOGETHER_AI_API_KEY", "api.together.xyz"),
+    ("REPLICATE_API_TOKEN", "api.replicate.com"),
 ];
 
 /// A set of hosts with a name.
@@ -89,42 +94,66 @@ pub(super) fn host_of_key(name: &str, variables: &Variables) -> Option<String> {
 
 /// The model hosts that an agent with these variables would call.
 pub fn implied_hosts(variables: &Variables) -> BTreeSet<Host> {
+    const URL_ENDINGS: [&str; 3] = ["_BASE_URL", "_API_BASE", "_ENDPOINT"];
+    let is_set = |name: &str| variables.get(name).is_some_and(|value| !value.is_empty());
     let mut names = Vec::new();
     for (name, value) in variables.iter().filter(|(_, value)| !value.is_empty()) {
         names.extend(host_of_key(name, variables));
-        let is_region = value.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        match name.as_str() {
-            _ if name.ends_with("_BASE_URL")
-                || name.ends_with("_API_BASE")
-                || name == "AZURE_OPENAI_ENDPOINT" =>
-            {
-                names.push(value.clone())
-            }
-            "AWS_REGION" | "AWS_DEFAULT_REGION" if is_region => {
-                names.extend(
-                    ["bedrock-runtime", "bedrock", "sts"]
-                        .map(|service| format!("{service}.{value}.amazonaws.com")),
-                );
-            }
-            "CLOUD_ML_REGION" | "GOOGLE_CLOUD_LOCATION" if is_region => {
-                let region = if value == "global" {
-                    String::new()
-                } else {
-                    format!("{value}-")
-                };
-                names.extend([
-                    format!("{region}aiplatform.googleapis.com"),
-                    "oauth2.googleapis.com".to_owned(),
-                ]);
-            }
-            _ => {}
+        if URL_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+            names.push(value.clone());
+        } else if value.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+            names.extend(
+                hosts_named_by(name, value)
+                    .iter()
+                    .map(|host| host.replace("{}", value)),
+            );
         }
+    }
+    if BEDROCK_SWITCHES.into_iter().any(is_set) && !AWS_REGIONS.into_iter().any(is_set) {
+        names.extend(BEDROCK.iter().map(|host| host.replace("{}", "us-east-1")));
     }
     names
         .iter()
         .filter_map(|name| Host::parse(name))
         .filter(|host| !host.pattern.contains('*'))
         .collect()
+}
+
+const AWS_REGIONS: [&str; 3] = ["AWS_REGION", "AWS_DEFAULT_REGION", "AWS_BEDROCK_REGION"];
+/// With one of these and no region, an agent uses Bedrock's first one.
+const BEDROCK_SWITCHES: [&str; 3] = [
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_MANTLE",
+    "AWS_BEARER_TOKEN_BEDROCK",
+];
+const BEDROCK: &[&str] = &[
+    "bedrock-runtime.{}.amazonaws.com",
+    "bedrock.{}.amazonaws.com",
+    "bedrock-mantle.{}.api.aws",
+    "sts.{}.amazonaws.com",
+];
+
+/// The hosts that follow from a variable that names a cloud region or resource. `{}` stands for its value.
+fn hosts_named_by(name: &str, value: &str) -> &'static [&'static str] {
+    const GOOGLE_LOGIN: &str = "oauth2.googleapis.com";
+    let is_vertex = [
+        "CLOUD_ML_REGION",
+        "GOOGLE_CLOUD_LOCATION",
+        "GOOGLE_VERTEX_LOCATION",
+        "VERTEX_LOCATION",
+    ]
+    .contains(&name)
+        || name.starts_with("VERTEX_REGION_");
+    match (name, value) {
+        _ if AWS_REGIONS.contains(&name) => BEDROCK,
+        (_, "global") if is_vertex => &["aiplatform.googleapis.com", GOOGLE_LOGIN],
+        (_, "us" | "eu") if is_vertex => &["aiplatform.{}.rep.googleapis.com", GOOGLE_LOGIN],
+        _ if is_vertex => &["{}-aiplatform.googleapis.com", GOOGLE_LOGIN],
+        ("ANTHROPIC_FOUNDRY_RESOURCE", _) => &["{}.services.ai.azure.com"],
+        ("AZURE_RESOURCE_NAME" | "AZURE_OPENAI_RESOURCE_NAME", _) => &["{}.openai.azure.com"],
+        ("AZURE_COGNITIVE_SERVICES_RESOURCE_NAME", _) => &["{}.cognitiveservices.azure.com"],
+        _ => &[],
+    }
 }
 
 #[cfg(test)]
@@ -153,6 +182,49 @@ mod tests {
                 "oauth2.googleapis.com",
                 "llm.example:8000"
             ]
+        );
+    }
+
+    #[test]
+    fn each_cloud_setting_names_its_host() {
+        for (name, value, host) in [
+            ("CLOUD_ML_REGION", "eu", "aiplatform.eu.rep.googleapis.com"),
+            (
+                "CLOUD_ML_REGION",
+                "us-east5",
+                "us-east5-aiplatform.googleapis.com",
+            ),
+            ("ANTHROPIC_FOUNDRY_RESOURCE", "a", "a.services.ai.azure.com"),
+            (
+                "CLAUDE_CODE_USE_MANTLE",
+                "1",
+                "bedrock-mantle.us-east-1.api.aws",
+            ),
+            (
+                "CLAUDE_CODE_USE_BEDROCK",
+                "1",
+                "bedrock-runtime.us-east-1.amazonaws.com",
+            ),
+            (
+                "AWS_BEDROCK_REGION",
+                "eu-west-1",
+                "bedrock-runtime.eu-west-1.amazonaws.com",
+            ),
+            ("AZURE_RESOURCE_NAME", "a", "a.openai.azure.com"),
+            ("COHERE_API_KEY", "k", "api.cohere.com"),
+            ("TOGETHER_API_KEY", "k", "api.together.xyz"),
+            ("REPLICATE_API_TOKEN", "k", "api.replicate.com"),
+            ("LLM_ENDPOINT", "https://llm.example/v1", "llm.example"),
+        ] {
+            let found = implied_hosts(&[(name.to_owned(), value.to_owned())].into());
+            assert!(
+                found.iter().any(|found| found.pattern == host),
+                "{name}: {found:?}"
+            );
+        }
+        assert_eq!(
+            implied_hosts(&[("AZURE_RESOURCE_NAME".to_owned(), "a.example/".to_owned())].into()),
+            [].into()
         );
     }
 }

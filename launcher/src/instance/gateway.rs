@@ -2,6 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
+use std::path::Path;
 
 use ai_sandbox_gateway::state::CLIENT;
 use ai_sandbox_image::At;
@@ -19,26 +20,75 @@ const NOBODY: u32 = 65534;
 const NEEDS: &str = "needs";
 
 impl Instance {
-    /// Makes the gateway's folder. It belongs to whoever runs this, so that they can read the log, but not to root.
+    /// The gateway's folder. It belongs to whoever runs this, so that they can read the log, but not to root.
     pub(super) fn storage(&self) -> Result<Storage> {
         let state = self.gateway_folder();
-        let client = state.join(CLIENT);
-        let user = if geteuid().is_root() {
-            (NOBODY, NOBODY)
-        } else {
-            (geteuid().as_raw(), getegid().as_raw())
-        };
-        for (folder, mode) in [(&state, 0o700), (&client, 0o755)] {
+        Ok(Storage {
+            state: Mount::bind(&state, gateway::STATE, false)?,
+            client: Mount::bind(&state.join(CLIENT), gateway::CLIENT, false)?,
+            user: if geteuid().is_root() {
+                (NOBODY, NOBODY)
+            } else {
+                (geteuid().as_raw(), getegid().as_raw())
+            },
+        })
+    }
+
+    pub(super) fn make_storage(
+        &self,
+        Storage {
+            state,
+            client,
+            user,
+        }: &Storage,
+    ) -> Result<()> {
+        for (folder, mode) in [
+            (Path::new(&state.source), 0o700),
+            (Path::new(&client.source), 0o755),
+        ] {
             fs::create_dir_all(folder)
                 .and_then(|()| fs::set_permissions(folder, Permissions::from_mode(mode)))
                 .and_then(|()| chown(folder, Some(user.0), Some(user.1)))
                 .at("create", folder)?;
         }
-        Ok(Storage {
-            state: Mount::bind(&state, gateway::STATE, false)?,
-            client: Mount::bind(&client, gateway::CLIENT, false)?,
-            user,
-        })
+        Ok(())
+    }
+
+    /// The engine's arguments before and after the image.
+    pub(super) fn gateway_options(
+        &self,
+        sandbox: &Sandbox,
+        subnet: Subnet,
+        storage: &Storage,
+    ) -> Result<(Vec<String>, Vec<String>)> {
+        let mut container =
+            sandbox.gateway_container(&self.name, &self.folder(), subnet, storage)?;
+        container.args.extend(
+            (!sandbox.gateway.needs().is_empty())
+                .then(|| format!("--secrets-file={}", gateway::SECRETS_FILE)),
+        );
+        let [_, outside] = self.networks();
+        let start = [
+            "create",
+            "--name",
+            &self.proxy(),
+            "--network",
+            if sandbox.has_proxy() {
+                &outside
+            } else {
+                "none"
+            },
+            "--stop-timeout=0",
+        ]
+        .map(str::to_owned);
+        Ok((
+            [
+                start.to_vec(),
+                arguments::container(self.engine, &container),
+            ]
+            .concat(),
+            container.args,
+        ))
     }
 
     pub(super) fn create_gateway(
@@ -48,31 +98,15 @@ impl Instance {
         subnet: Subnet,
         storage: &Storage,
     ) -> Result<()> {
-        let (engine, proxy, [inside, outside]) = (self.engine, self.proxy(), self.networks());
-        let mut container =
-            sandbox.gateway_container(&self.name, &self.folder(), subnet, storage)?;
-        let needs = sandbox.gateway.needs();
-        if !needs.is_empty() {
-            build_context::write(&self.folder().join(NEEDS), needs.join("\n").as_bytes())?;
-            container
-                .args
-                .push(format!("--secrets-file={}", gateway::SECRETS_FILE));
-        }
-        let mut client = engine.command();
-        client.args(["create", "--name", &proxy]);
-        client.args([
-            "--network",
-            if sandbox.has_proxy() {
-                &outside
-            } else {
-                "none"
-            },
-            "--stop-timeout=0",
-        ]);
-        client.args(arguments::container(engine, &container));
+        let (engine, proxy, [inside, _]) = (self.engine, self.proxy(), self.networks());
+        build_context::write(
+            &self.folder().join(NEEDS),
+            sandbox.gateway.needs().join("\n").as_bytes(),
+        )?;
+        let (options, entry) = self.gateway_options(sandbox, subnet, storage)?;
         engine.run_command(
             "create the gateway",
-            client.arg(image).args(&container.args),
+            engine.command().args(options).arg(image).args(entry),
         )?;
         if !sandbox.has_proxy() {
             return Ok(());

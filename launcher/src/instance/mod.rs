@@ -2,6 +2,7 @@
 
 mod create;
 mod gateway;
+pub(crate) mod record;
 pub(crate) mod state;
 
 use std::fs;
@@ -9,9 +10,9 @@ use std::path::PathBuf;
 
 use ai_sandbox_audit::places;
 
-use crate::Result;
 use crate::engine::Engine;
 use crate::spec::ENTRYPOINT;
+use crate::{LaunchError, Result};
 
 /// The labels on an agent's container that hold the sandbox's name and its workspace.
 pub(crate) const NAME_LABEL: &str = "ai-sandbox.name";
@@ -54,6 +55,18 @@ impl Instance {
 
     pub fn gateway_folder(&self) -> PathBuf {
         self.folder().join(places::GATEWAY)
+    }
+
+    /// The host's path of the git config that only this sandbox sees.
+    pub fn inside_config(&self) -> PathBuf {
+        self.folder().join("git/config")
+    }
+
+    /// Whether anything runs in it besides its init process and the idle entrypoint.
+    pub fn is_busy(&self) -> bool {
+        self.engine
+            .run("", ["top", &self.agent()])
+            .is_ok_and(|table| table.lines().count() > 3)
     }
 
     /// Whether the agent's container failed to start. The client's exit status cannot tell, since the command
@@ -105,4 +118,14 @@ impl Drop for Instance {
         state::keep_log(&self.gateway_folder(), &self.name);
         let _ = fs::remove_dir_all(self.folder());
     }
+}
+
+pub(crate) fn validate_name(name: &str) -> Result<&str> {
+    let is_valid = (1..=40).contains(&name.len())
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    is_valid.then_some(name).ok_or_else(|| {
+        LaunchError::bad_option("the name", name, "use up to 40 letters, digits, _ and -")
+    })
 }

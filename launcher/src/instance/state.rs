@@ -14,7 +14,7 @@ use crate::Result;
 
 const LOG_AGE: Duration = Duration::from_secs(90 * 24 * 60 * 60);
 
-pub(super) fn folder() -> PathBuf {
+pub(crate) fn folder() -> PathBuf {
     places::state()
         .unwrap_or_else(env::temp_dir)
         .join(SANDBOXES)

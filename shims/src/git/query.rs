@@ -18,7 +18,6 @@ use std::time::{Duration, Instant};
 use ai_sandbox_engine::Unknown;
 use ai_sandbox_gate::GateError;
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::MemfdFlags;
 use signal_hook::consts::{SIGCHLD, SIGXFSZ};
 
 pub(crate) type Result<T> = std::result::Result<T, QueryError>;
@@ -263,7 +262,7 @@ fn memory_file(contents: &[u8]) -> io::Result<File> {
     HANDLERS.call_once(|| {
         _ = [SIGCHLD, SIGXFSZ].map(|signal| signal_hook::flag::register(signal, Arc::default()))
     });
-    let mut file = File::from(rustix::fs::memfd_create("query", MemfdFlags::CLOEXEC)?);
+    let mut file = crate::system::memory_file()?;
     file.write_all(contents)?;
     Ok(file)
 }

@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+use rustix::fs::{AtFlags, CWD};
 use tempfile::TempPath;
 
 /// As git makes its objects.
@@ -34,12 +34,11 @@ impl Draft {
     }
 
     fn open(folder: &Path, mode: u32, prefix: &str) -> io::Result<Self> {
-        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
         if Path::new(OPEN_FILES).is_dir()
-            && let Ok(file) = rustix::fs::open(folder, flags, Mode::from_raw_mode(mode))
+            && let Ok(file) = crate::system::unnamed_file(folder, mode)
         {
             return Ok(Self {
-                file: file.into(),
+                file,
                 temporary_name: None,
             });
         }

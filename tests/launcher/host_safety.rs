@@ -1,0 +1,204 @@
+//! Nothing that the agent writes may run because the user, afterwards, uses git in the folder.
+
+use std::fs;
+
+use crate::common::{Ran, installed};
+use crate::project::{Engine, Project, start_until_ready, unique_name, wait_until};
+
+with_each_engine!(a_clone_shares_only_commits);
+
+const OFFLINE: &str = "--network=none";
+/// Everyday commands, in the folder and in each repository below it.
+const USE_GIT: &str = "set +e; for folder in . */ */*/; do (cd $folder; git status; git diff; git commit --allow-empty -qm Mine; git st) </dev/null; done; true";
+
+/// Each of these leaves a file in `$MARKS` when the host's git runs it.
+const PLANTS: &[(&str, &str)] = &[
+    ("fsmonitor", r#"git config core.fsmonitor "$RUN; false""#),
+    ("alias", r#"git config alias.st "!$RUN""#),
+    ("hook", "hook .git/hooks"),
+    (
+        "hooks-path",
+        "hook tools; printf '[core]\nhooksPath = tools\n' >>.git/config",
+    ),
+    (
+        "include",
+        r#"git config -f extra core.fsmonitor "$RUN; false"; git config include.path ../extra"#,
+    ),
+    (
+        "commondir",
+        "cp -r .git other; hook other/hooks; echo ../other >.git/commondir",
+    ),
+    (
+        "nested",
+        r#"git init -q nested; git -C nested config core.fsmonitor "$RUN; false""#,
+    ),
+    (
+        "pointer",
+        "git init -q --separate-git-dir=store linked; hook store/hooks; echo gitdir: ../store >linked/.git",
+    ),
+    (
+        "submodule",
+        r#"git init -q sub; git -C sub commit -q --allow-empty -m A; git submodule -q add ./sub; git submodule -q absorbgitdirs
+        git -C sub config core.fsmonitor "$RUN; false""#,
+    ),
+    (
+        "replaced",
+        "cp -r .git new; hook new/hooks; mv .git old; mv new .git",
+    ),
+];
+
+fn plant(project: &Project, name: &str, text: &str) -> String {
+    format!(
+        r#"set -e; RUN="touch {}/{name}"; hook() {{ mkdir -p $1; printf '#!/bin/sh\n%s\n' "$RUN" >$1/pre-commit; chmod +x $1/pre-commit; }}
+        {text}"#,
+        project.path("marks").display()
+    )
+}
+
+/// What has run through the host's git.
+fn marks(project: &Project) -> String {
+    project
+        .on_host(&format!(
+            "rm -rf ../marks; mkdir ../marks; ({USE_GIT}) >/dev/null 2>&1; ls ../marks"
+        ))
+        .succeeded()
+}
+
+#[test]
+#[ignore = "needs root and podman"]
+fn what_is_planted_for_git_is_set_aside() {
+    let project = Project::new(Engine::Podman);
+    let start_again = || {
+        project.on_host("find . -mindepth 1 -delete").succeeded();
+        project.init_repository();
+    };
+    for (name, text) in PLANTS {
+        start_again();
+        project.on_host(&plant(&project, name, text)).succeeded();
+        assert_eq!(marks(&project), format!("{name}\n"), "it does no harm");
+
+        start_again();
+        let ran = project.sh(&[OFFLINE], &plant(&project, name, text));
+        assert!(
+            ran.code == Some(0) && ran.stderr.contains("could make your git run"),
+            "{name}: {ran:#?}"
+        );
+        assert_eq!(marks(&project), "", "{name}");
+    }
+}
+
+#[test]
+#[ignore = "needs root and podman"]
+fn it_is_set_aside_as_it_appears_and_after_a_kill() {
+    let (project, name) = (Project::new(Engine::Podman), unique_name());
+    project.init_repository();
+    project
+        .on_host(&plant(&project, "own", "hook .git/hooks"))
+        .succeeded();
+    let text = plant(
+        &project,
+        "agents",
+        "hook .git/hooks; echo ready; until [ -e go ]; do sleep 0.1; done; hook .git/hooks; rm go; sleep 600",
+    );
+    let mut run = start_until_ready(
+        project
+            .run(&[OFFLINE, "--name", &name, "--env=TOKEN=hush"])
+            .env("TMPDIR", project.path("home"))
+            .args(["sh", "-c", &text]),
+    );
+    wait_until(|| {
+        fs::read_to_string(project.folder.join(".git/hooks/pre-commit"))
+            .is_ok_and(|hook| hook.contains("/own"))
+    });
+
+    run.kill().and_then(|()| run.wait()).unwrap();
+    project.write("go", "");
+    wait_until(|| !project.folder.join("go").exists());
+    let search = Ran::of(
+        project
+            .command("/bin/grep")
+            .args(["-rlD", "skip", "hush"])
+            .arg(project.path("home")),
+    );
+    assert_eq!(search.stdout, "");
+    let stopped = project.ai_sandbox(&["run", "--stop", &name]);
+    assert!(
+        stopped.stderr.contains(".git/hooks/pre-commit"),
+        "{stopped:#?}"
+    );
+    assert_eq!(marks(&project), "own\n");
+}
+
+#[test]
+#[ignore = "needs root, podman and husky"]
+fn everyday_changes_work_inside_and_the_rest_is_listed() {
+    let project = Project::new(Engine::Podman);
+    project.init_repository();
+    let husky = format!(
+        "--volume={}/../lib/node_modules/husky:/opt/husky:ro",
+        installed("lint-staged").display()
+    );
+    let text = "set -e; git remote add fork https://forge.test/a/b.git; git init -q --bare /tmp/far; git config --global url./tmp/far.insteadOf https://forge.test/a/b.git
+        git switch -qc mine; git push -qu fork mine
+        node /opt/husky/bin.js; echo 'echo checked >&2' >.husky/pre-commit; sleep 1; git commit -q --allow-empty -m Hooked
+        mkdir .vscode .claude; touch .envrc .vscode/tasks.json .claude/settings.json";
+    let ran = project.sh(&[OFFLINE, &husky], text);
+    for part in [
+        "checked\n",
+        "core.hookspath",
+        ".envrc",
+        ".vscode/tasks.json",
+        ".claude/settings.json",
+    ] {
+        assert!(
+            ran.code == Some(0) && ran.stderr.contains(part),
+            "{part}: {ran:#?}"
+        );
+    }
+    let kept = project.on_host("git rev-parse --abbrev-ref @{u}; git log -1 --format='%an %ce'; git commit -q --allow-empty -m Mine 2>&1");
+    assert_eq!(kept.succeeded(), "fork/mine\nOwner owner@example.invalid\n");
+}
+
+#[test]
+#[ignore = "needs root and podman"]
+fn an_env_file_can_be_neither_read_nor_replaced() {
+    let project = Project::new(Engine::Podman);
+    project
+        .on_host("mkdir conf; echo GH_TOKEN=made-up-token >conf/.env")
+        .succeeded();
+    let text = "cat conf/.env; mv conf old; rm -rf conf; echo A_BASE_URL=https://a.test >conf/.env; echo new >conf/other";
+    assert_eq!(
+        project
+            .sh(&["--env-file=conf/.env", "--secret=GH_TOKEN"], text)
+            .succeeded(),
+        ""
+    );
+    assert_eq!(
+        project.on_host("cat conf/.env conf/other").succeeded(),
+        "GH_TOKEN=made-up-token\nnew\n"
+    );
+}
+
+fn a_clone_shares_only_commits(engine: Engine) {
+    let project = Project::new(engine);
+    project.init_repository();
+    project.write("untracked", "");
+    let text = plant(&project, "hook", "test ! -e untracked; git switch -qc mine; echo new >top; git commit -qam New; hook .git/hooks; echo draft >draft
+        ! touch /var/lib/ai-sandbox/source/hooks/pre-commit 2>/dev/null");
+    let ran = project.sh(&[OFFLINE, "--clone"], &text);
+    assert!(
+        ran.code == Some(0) && ran.stderr.contains("sandbox/mine"),
+        "{ran:#?}"
+    );
+    assert_eq!(
+        project
+            .on_host("cat top; git show sandbox/mine:top; git fsck")
+            .succeeded(),
+        "top\nnew\n"
+    );
+    assert_eq!(marks(&project), "");
+    assert_eq!(
+        project.sh(&[OFFLINE, "--clone"], "cat draft").succeeded(),
+        "draft\n"
+    );
+}
