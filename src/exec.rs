@@ -2,8 +2,11 @@
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
+use std::process::Command;
 
-use ai_sandbox_image::{Error, Gate};
+use ai_sandbox_gate::text::word;
+use ai_sandbox_image::{Error, Gate, own_binary};
+use ai_sandbox_launcher::{Checkpoints, with_checkpoints};
 
 use crate::cli::{self, Outcome, PolicyArg};
 
@@ -14,6 +17,9 @@ const EXIT_NOT_FOUND: u8 = 127;
 pub struct Args {
     #[command(flatten)]
     policy: PolicyArg,
+    /// Take checkpoints of this folder before, during and after the command
+    #[arg(long)]
+    checkpoints: bool,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -21,8 +27,27 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let (command, rest) = args.command.split_first().ok_or("no command given")?;
-    let Err(error) =
-        ai_sandbox_image::exec(&Gate::open(args.policy.file())?, command, rest, Vec::new());
+    let gate = Gate::open(args.policy.file())?;
+    if args.checkpoints {
+        // This process has to outlive the command, so a second one becomes that.
+        let mut second = Command::new(own_binary()?);
+        second
+            .arg("exec")
+            .args(
+                args.policy
+                    .file()
+                    .into_iter()
+                    .flat_map(|file| ["--policy".as_ref(), file]),
+            )
+            .arg("--")
+            .args(&args.command);
+        return Ok(with_checkpoints(
+            Checkpoints::here(gate.policy()?)?,
+            word(command),
+            &mut second,
+        )?);
+    }
+    let Err(error) = ai_sandbox_image::exec(&gate, command, rest, Vec::new());
     could_not_start(error)
 }
 

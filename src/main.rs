@@ -4,6 +4,7 @@
 
 mod approve;
 mod check;
+mod checkpoint;
 mod cli;
 mod config;
 mod entry;

@@ -7,7 +7,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::cli::fail;
 use crate::{
-    approve, check, config, exec, gateway, install, log, manual, network, rules, run, saved, status,
+    approve, check, checkpoint, config, exec, gateway, install, log, manual, network, rules, run,
+    saved, status,
 };
 
 const AFTER_HELP: &str = "\
@@ -37,6 +38,8 @@ enum Command {
     Rules(rules::Args),
     /// List, show, restore or drop work that was saved before a discard
     Saved(saved::Args),
+    /// Save, compare or restore exact copies of this folder
+    Checkpoint(checkpoint::Args),
     /// Show what was refused, warned of and saved, with counts by rule
     Log(log::Args),
     /// Allow one retry of a refused operation, or list what is waiting
@@ -91,6 +94,7 @@ pub fn run(argv: &[OsString]) -> u8 {
         Command::Check(args) => check::run(args),
         Command::Rules(args) => rules::run(args),
         Command::Saved(args) => saved::run(args),
+        Command::Checkpoint(args) => checkpoint::run(args),
         Command::Log(args) => log::run(args),
         Command::Approve(args) => approve::run(args),
         Command::Status => status::run(),

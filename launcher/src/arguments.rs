@@ -3,7 +3,7 @@
 use crate::engine::Engine;
 use crate::mount::Mount;
 use crate::network::{Isolation, Subnet};
-use crate::spec::{AgentContainer, Container, HARDENING, labels_option};
+use crate::spec::{AgentContainer, Container, hardening_options};
 
 /// The options of `create` for the agent's container.
 pub(crate) fn agent(
@@ -44,9 +44,7 @@ pub(crate) fn container(engine: Engine, container: &Container) -> Vec<String> {
         pids,
         args: _,
     } = container;
-    let mut options = Vec::from(HARDENING.map(|(option, _, value)| {
-        value.map_or(option.to_owned(), |value| format!("{option}={value}"))
-    }));
+    let mut options = hardening_options();
     options.extend([
         format!("--user={user}"),
         format!("--entrypoint={entrypoint}"),
@@ -64,7 +62,6 @@ pub(crate) fn container(engine: Engine, container: &Container) -> Vec<String> {
             .filter(|(controller, _)| engine.can_limit(controller))
             .map(|(_, option)| option),
     );
-    options.extend(labels_option().map(|option| format!("--security-opt={option}")));
     options.extend(engine.user_namespace().map(|ns| format!("--userns={ns}")));
     // By default, podman passes the host's proxy variables in.
     options.extend(engine.is_podman().then(|| "--http-proxy=false".to_owned()));

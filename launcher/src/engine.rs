@@ -13,7 +13,9 @@ use crate::mount::Mount;
 use crate::{LaunchError, Result};
 use ai_sandbox_image::on_path;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Deserialize, serde::Serialize,
+)]
 pub enum Engine {
     Podman,
     Docker,

@@ -2,10 +2,11 @@
 
 use std::io::{self, IsTerminal};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::Command;
+use std::process::{Child, Command};
 use std::thread;
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -51,15 +52,36 @@ impl SignalGuard {
         if !shares_terminal {
             client.process_group(0);
         }
-        let program = std::path::PathBuf::from(client.get_program());
-        let mut child = client.spawn().at("run", &program)?;
+        let needs_forwarding =
+            |signal| signal != SIGINT || has_terminal() || !(shares_terminal && client_forwards);
+        self.supervise(client, |_, signal| {
+            !needs_forwarding(signal) || forward(signal)
+        })
+    }
+
+    /// Runs a command in this process group, where it gets a terminal's signals by itself, and passes on any others.
+    pub fn run_child(&mut self, command: &mut Command) -> Result<u8> {
+        self.supervise(command, |child, signal| {
+            if matches!(signal, SIGTERM | SIGHUP) || !io::stdin().is_terminal() {
+                let _ = Signal::from_named_raw(signal)
+                    .map(|signal| kill_process(Pid::from_child(child), signal));
+            }
+            true
+        })
+    }
+
+    /// Calls `handle` for each signal, until that returns true.
+    fn supervise(
+        &mut self,
+        command: &mut Command,
+        handle: impl Fn(&Child, i32) -> bool,
+    ) -> Result<u8> {
+        let program = std::path::PathBuf::from(command.get_program());
+        let mut child = command.spawn().at("run", &program)?;
         let mut pending = Vec::new();
         loop {
-            let needs_forwarding = |signal: &i32| {
-                *signal != SIGINT || has_terminal() || !(shares_terminal && client_forwards)
-            };
-            pending.extend(self.0.pending().filter(needs_forwarding));
-            pending.retain(|signal| !forward(*signal));
+            pending.extend(self.0.pending());
+            pending.retain(|signal| !handle(&child, *signal));
             if let Some(status) = child.try_wait().at("wait for", &program)? {
                 return Ok(status
                     .code()

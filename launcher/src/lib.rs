@@ -4,6 +4,7 @@
 mod arguments;
 mod build_context;
 mod checkout;
+mod checkpoints;
 mod clone;
 mod compose;
 mod engine;
@@ -33,6 +34,7 @@ use std::path::PathBuf;
 
 use ai_sandbox_gate::text::{line, word};
 
+pub use self::checkpoints::{Checkpoints, with_checkpoints};
 pub use self::engine::Engine;
 pub use self::enter::{Enter, enter, prepare_image};
 pub use self::gateway::STATE as GATEWAY_FOLDER;
@@ -98,6 +100,8 @@ pub enum LaunchError {
     },
     #[error(transparent)]
     Approvals(#[from] ai_sandbox_audit::approval::StoreError),
+    #[error(transparent)]
+    Checkpoint(#[from] ai_sandbox_checkpoints::Error),
     #[error("interrupted; nothing is left running")]
     Interrupted,
     #[error(transparent)]

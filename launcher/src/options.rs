@@ -19,6 +19,9 @@ pub struct Options {
     /// Work in a private clone, whose branches come back under refs/remotes/sandbox/
     #[arg(long)]
     pub clone: bool,
+    /// Take no checkpoints of the folder
+    #[arg(long)]
+    pub no_checkpoints: bool,
     /// The container engine [default: podman if it is installed, or else docker; for init, docker first]
     #[arg(long, value_enum)]
     pub engine: Option<Engine>,

@@ -9,6 +9,8 @@ use ai_sandbox_audit::approval::Store;
 use ai_sandbox_gate::text::word;
 use rustix::process::geteuid;
 
+use crate::checkout::Shared;
+use crate::checkpoints::{Checkpoints, Recorder};
 use crate::engine::Engine;
 use crate::foreground::{SignalGuard, has_terminal};
 use crate::gateway::recommend_secrets;
@@ -97,6 +99,7 @@ pub fn run(flags: &Settings, run: &Run, command: &[OsString]) -> Result<u8> {
     if sandbox.has_proxy() {
         recommend_secrets(&sandbox.variables);
     }
+    let recorders = sandbox.start_checkpoints(command, guard.is_alone());
     let mut call = Call {
         sandbox,
         settings: &settings,
@@ -116,7 +119,8 @@ pub fn run(flags: &Settings, run: &Run, command: &[OsString]) -> Result<u8> {
         outcome.is_ok() && options.name.is_some() && !options.clone && call.instance.is_busy();
     // Whatever the agent has left running in a sandbox that is not kept ends here, before the last check.
     drop(call.instance);
-    if guard.release(goes_on)? {
+    let is_last = guard.release(goes_on)?;
+    if is_last {
         if goes_on {
             say(
                 "warning: a process goes on in the sandbox, and what it writes is checked only at the next `run`; end it with `run --stop NAME` before you use git here",
@@ -124,7 +128,30 @@ pub fn run(flags: &Settings, run: &Run, command: &[OsString]) -> Result<u8> {
         }
         ownership::take_back(&project)?;
     }
+    recorders
+        .into_iter()
+        .for_each(|recorder| recorder.finish(is_last && !goes_on));
     outcome
+}
+
+impl Sandbox<'_> {
+    /// One for each folder that the agent can write to.
+    fn start_checkpoints(&self, command: &[OsString], is_checked: bool) -> Vec<Recorder> {
+        let message = command.first().map(word).unwrap_or_default();
+        let start = |folder: &Shared| {
+            Recorder::start(
+                Checkpoints::of(folder.host.clone(), self.parsed_policy.clone()),
+                message.clone(),
+                is_checked,
+                true,
+            )
+        };
+        self.shared
+            .iter()
+            .filter(|folder| folder.is_writable && !self.options.no_checkpoints)
+            .map(start)
+            .collect()
+    }
 }
 
 impl Call<'_> {

@@ -3,8 +3,10 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 
 use ai_sandbox_denylist::Agent;
+use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_image::{At, load_policy};
 use rustix::process::{getegid, geteuid};
@@ -32,7 +34,9 @@ pub(crate) struct Sandbox<'a> {
     pub home: String,
     pub is_roots: bool,
     pub agent: Option<Agent>,
+    /// The text of the sandbox's policy, and the settings that the user gave for it.
     pub policy: String,
+    pub parsed_policy: Arc<Policy>,
     /// The name and the e-mail address for commits.
     pub identity: Vec<(&'static str, String)>,
     pub variables: Variables,
@@ -104,6 +108,12 @@ impl<'a> Sandbox<'a> {
         for text in &options.volume {
             mounts.push(Mount::parse(text)?);
         }
+        let (parsed_policy, policy) = options
+            .policy
+            .as_deref()
+            .map(load_policy)
+            .transpose()?
+            .unwrap_or_default();
         let mut sandbox = Self {
             options,
             identity: checkout::identity(Some(workspace)),
@@ -113,7 +123,8 @@ impl<'a> Sandbox<'a> {
             user,
             is_roots: owner.uid() == 0,
             agent,
-            policy: policy(options)?,
+            policy: with_scratch(&policy),
+            parsed_policy: parsed_policy.into(),
             variables,
             gateway,
             mounts,
@@ -212,9 +223,7 @@ impl<'a> Sandbox<'a> {
 }
 
 /// The text of the given policy, with `/tmp` as scratch unless the policy sets `scratch` itself.
-fn policy(options: &Options) -> Result<String> {
-    let given = options.policy.as_deref().map(load_policy).transpose()?;
-    let text = given.map(|(_, text)| text).unwrap_or_default();
+fn with_scratch(text: &str) -> String {
     let text = text.trim_start_matches('\u{feff}');
     let mut defaults = DocumentMut::new();
     if !Document::parse(text).is_ok_and(|policy| policy.contains_key("scratch")) {
@@ -223,5 +232,5 @@ fn policy(options: &Options) -> Result<String> {
         defaults.insert_formatted(&key, value(Array::from_iter(["/tmp/**"])));
     }
     // The user's text is appended, since toml_edit would rewrite its line endings.
-    Ok(format!("{defaults}{text}"))
+    format!("{defaults}{text}")
 }

@@ -250,6 +250,17 @@ impl Sandbox<'_> {
     }
 }
 
+/// [`HARDENING`] as an engine's options.
+pub(crate) fn hardening_options() -> Vec<String> {
+    let options = HARDENING.map(|(option, _, value)| {
+        value.map_or(option.to_owned(), |value| format!("{option}={value}"))
+    });
+    options
+        .into_iter()
+        .chain(labels_option().map(|option| format!("--security-opt={option}")))
+        .collect()
+}
+
 fn tmpfs(size: &str) -> String {
     format!("/tmp:rw,exec,nosuid,nodev,mode=1777,size={size}")
 }

@@ -146,3 +146,7 @@ pub fn script(path: &Path, body: &str) {
     Ran::of(Command::new("cp").arg(draft.path()).arg(path)).succeeded();
     fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
 }
+
+/// Shell text that gives a repository uncommitted work, an ignored file, a stash and a branch that is on no remote.
+pub const WORK_AT_RISK: &str = "echo .env >.gitignore; echo one >code; git add .; git commit -qm Code; git branch unpushed
+    echo stashed >code; git stash -q; echo uncommitted >code; echo notes >notes; (umask 077; echo KEY=made-up >.env)";

@@ -36,6 +36,7 @@ macro_rules! with_each_engine {
 }
 
 mod approvals;
+mod checkpoints;
 #[path = "../common/mod.rs"]
 mod common;
 mod compose;

@@ -14,7 +14,7 @@ fn slow_rootless_podman() {
     project.init_repository();
     isolate_mounts(&project.path(""));
     let accounts = format!(
-        "echo owner:x:{OWNER}:{OWNER}::/:/bin/sh >>/etc/passwd; echo owner:200000:65536 | tee -a /etc/subuid >>/etc/subgid"
+        "echo owner:x:{OWNER}:{OWNER}::/:/bin/sh >>/etc/passwd; echo owner:x:{OWNER}: >>/etc/group; echo owner:200000:65536 | tee -a /etc/subuid >>/etc/subgid"
     );
     Ran::of(std::process::Command::new("sh").args(["-ec", &accounts])).succeeded();
     fs::copy(BINARY, project.path("bin/ai-sandbox")).unwrap();

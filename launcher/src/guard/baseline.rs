@@ -227,7 +227,7 @@ fn hooks_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// The path from `folder`, with no dots. `None` if it is not inside.
-pub(super) fn tidied(path: &Path, folder: &Path) -> Option<PathBuf> {
+pub(crate) fn tidied(path: &Path, folder: &Path) -> Option<PathBuf> {
     let mut tidy = PathBuf::new();
     for part in folder.join(path).components() {
         match part {

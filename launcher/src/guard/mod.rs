@@ -23,6 +23,7 @@ use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
 use self::baseline::Baseline;
+pub(crate) use self::baseline::tidied;
 pub(crate) use self::scan::walk;
 use self::scan::{Found, Role, scan};
 pub(crate) use self::sweep::INSIDE_CONFIG;
@@ -73,29 +74,30 @@ impl Guard {
         })
     }
 
+    /// Stores the baselines of these folders, each with its path inside, unless another run has done so.
+    pub fn note_baseline(&mut self, folders: &[(&Path, &Path)]) -> Result<()> {
+        if self.file.exists() {
+            return Ok(());
+        }
+        let baselines = folders
+            .iter()
+            .map(|(host, inside)| Ok(Baseline::take(&open(host)?, host, inside)))
+            .collect::<Result<_>>()?;
+        let json = serde_json::to_vec(&Stored {
+            version: FORMAT,
+            baselines,
+        })
+        .unwrap_or_default();
+        Ok(replace(&self.file, &json, 0o600).at("write", &self.file)?)
+    }
+
     /// Starts to watch the writable folders. `config` is the workspace's git config, and `inside` the host's path of
     /// [`INSIDE_CONFIG`].
     pub fn watch(&mut self, folders: &[Shared], config: PathBuf, inside: PathBuf) -> Result<()> {
-        if !self.file.exists() {
-            let take = |folder: &Shared| {
-                Ok(Baseline::take(
-                    &open(&folder.host)?,
-                    &folder.host,
-                    &folder.inside,
-                ))
-            };
-            let baselines = folders
-                .iter()
-                .filter(|folder| folder.is_writable)
-                .map(take)
-                .collect::<Result<_>>()?;
-            let json = serde_json::to_vec(&Stored {
-                version: FORMAT,
-                baselines,
-            })
-            .unwrap_or_default();
-            replace(&self.file, &json, 0o600).at("write", &self.file)?;
-        }
+        let writable = folders.iter().filter(|folder| folder.is_writable);
+        self.note_baseline(&Vec::from_iter(
+            writable.map(|folder| (folder.host.as_path(), folder.inside.as_path())),
+        ))?;
         self.share()?;
         let (baselines, (stop, stopped)) = (load(&self.file)?, channel());
         let watch = move || {

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use super::{Instance, NAME_LABEL, WORKSPACE_LABEL};
 use crate::build_context::{self, BuildContext};
 use crate::checkout::WORKSPACE;
+use crate::checkpoints::Home;
 use crate::foreground::{SignalGuard, has_terminal};
 use crate::guard::INSIDE_CONFIG;
 use crate::mount::Mount;
@@ -32,6 +33,13 @@ impl Instance {
         let image =
             BuildContext::new(sandbox).and_then(|context| context.ensure_built(engine, is_update));
         let image = signals.check(image)?;
+        Home::note(
+            &sandbox.project,
+            engine,
+            &image,
+            &sandbox.home,
+            sandbox.user,
+        )?;
         let subnet = if sandbox.has_proxy() {
             signals.check(self.create_networks())?
         } else {

@@ -17,11 +17,12 @@ use crate::{LaunchError, Result};
 const FORMAT: u32 = 1;
 const FILE: &str = "sandbox.json";
 /// The options that are not fixed when a sandbox is made. Their values can be secrets, and are not stored.
-const EACH_TIME: [&str; 6] = [
+const EACH_TIME: [&str; 7] = [
     "engine",
     "env",
     "env-file",
     "name",
+    "no-checkpoints",
     "proxy-image",
     "upstream-proxy",
 ];

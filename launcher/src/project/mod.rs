@@ -31,6 +31,16 @@ impl Project {
                 "holds your home folder, with all its keys; run this in a project's folder",
             ));
         }
+        let real = |path: PathBuf| path.ancestors().find_map(|part| part.canonicalize().ok());
+        if places::state()
+            .and_then(real)
+            .is_some_and(|state| state.starts_with(&folder))
+        {
+            return Err(LaunchError::bad_path(
+                folder,
+                "holds ai-sandbox's own state, which the agent may not reach; set XDG_STATE_HOME to another place",
+            ));
+        }
         Ok(Self { folder })
     }
 

@@ -1,0 +1,82 @@
+//! The branches in a stored copy of a `.git` folder.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use crate::Result;
+use crate::objects::{Id, Objects};
+use crate::tree::{Entries, Entry};
+
+/// In bytes. The agent can put anything in these files.
+const MAX_FILE: usize = 16 << 20;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct MovedBranch {
+    /// The working tree, from the workspace.
+    pub repository: PathBuf,
+    pub name: String,
+    /// The commits. `None` if there was or is no such branch.
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+pub(crate) fn moved(
+    objects: &Objects,
+    repository: &Path,
+    old: &Entries,
+    new: &Entries,
+) -> Result<Vec<MovedBranch>> {
+    let (old, new) = (branches(objects, old)?, branches(objects, new)?);
+    let names = BTreeSet::from_iter(old.keys().chain(new.keys()));
+    let branch = |name: &String| MovedBranch {
+        repository: repository.to_owned(),
+        name: name.clone(),
+        old: old.get(name).cloned(),
+        new: new.get(name).cloned(),
+    };
+    Ok(names
+        .into_iter()
+        .map(branch)
+        .filter(|branch| branch.old != branch.new)
+        .collect())
+}
+
+fn branches(objects: &Objects, git: &Entries) -> Result<BTreeMap<String, String>> {
+    let child = |entries: &Entries, name: &str| entries.get(OsStr::new(name)).copied();
+    let mut found = BTreeMap::new();
+    if let Some(Entry::File { id, .. }) = child(git, "packed-refs") {
+        let packed = text(objects, &id)?;
+        found.extend(
+            packed
+                .lines()
+                .filter_map(|line| line.split_once(" refs/heads/"))
+                .map(|(commit, name)| (name.to_owned(), commit.to_owned())),
+        );
+    }
+    let mut pending = vec![(
+        String::new(),
+        child(&objects.children(child(git, "refs"))?, "heads"),
+    )];
+    while let Some((prefix, folder)) = pending.pop() {
+        for (name, entry) in objects.children(folder)? {
+            let name = format!("{prefix}{}", name.display());
+            match entry {
+                Entry::File { id, .. } => {
+                    _ = found.insert(name, text(objects, &id)?.trim().chars().take(64).collect())
+                }
+                _ => pending.push((name + "/", Some(entry))),
+            }
+        }
+    }
+    Ok(found)
+}
+
+fn text(objects: &Objects, id: &Id) -> Result<String> {
+    let mut bytes = vec![0; MAX_FILE];
+    let mut rest = &mut bytes[..];
+    // A longer file fills the buffer, and is cut short there.
+    let _ = objects.copy(id, &mut rest)?;
+    let length = MAX_FILE - rest.len();
+    Ok(String::from_utf8_lossy(&bytes[..length]).into_owned())
+}

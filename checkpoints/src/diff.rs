@@ -1,0 +1,84 @@
+//! What differs between two stored trees.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use crate::Result;
+use crate::branches::{self, MovedBranch};
+use crate::objects::{Id, Objects};
+use crate::tree::{Entries, Entry, differing};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Added,
+    Changed,
+    Deleted,
+    /// It is no longer saved, so it cannot be compared.
+    LeftOut,
+}
+
+/// A folder is listed only if it is empty or its mode has changed. A `.git` is listed only if it is new or gone.
+#[derive(Debug, Default)]
+pub struct Difference {
+    /// Sorted by path.
+    pub files: Vec<(PathBuf, Change)>,
+    pub branches: Vec<MovedBranch>,
+}
+
+impl Difference {
+    pub(crate) fn between(objects: &Objects, old: &Id, new: &Id) -> Result<Self> {
+        let mut difference = Self::default();
+        difference.compare(
+            objects,
+            Path::new(""),
+            &objects.tree(old)?,
+            &objects.tree(new)?,
+        )?;
+        difference.files.sort_by(|(a, _), (b, _)| a.cmp(b));
+        Ok(difference)
+    }
+
+    pub fn count(&self, change: Change) -> usize {
+        self.files.iter().filter(|(_, own)| *own == change).count()
+    }
+
+    fn compare(
+        &mut self,
+        objects: &Objects,
+        folder: &Path,
+        old: &Entries,
+        new: &Entries,
+    ) -> Result<()> {
+        for (name, old, new) in differing(old, new) {
+            let change = match (old, new) {
+                (Some(Entry::LeftOut), _) | (None, Some(Entry::LeftOut)) => continue,
+                (_, Some(Entry::LeftOut)) => Change::LeftOut,
+                (None, _) => Change::Added,
+                (_, None) => Change::Deleted,
+                _ => Change::Changed,
+            };
+            let (path, before, after) = (
+                folder.join(name),
+                objects.children(old)?,
+                objects.children(new)?,
+            );
+            let is_git = name == OsStr::new(".git");
+            let is_listed = match (old, new) {
+                (Some(Entry::Folder { mode: old, .. }), Some(Entry::Folder { mode: new, .. })) => {
+                    old != new
+                }
+                (Some(_), Some(_)) => true,
+                _ => is_git || (before.is_empty() && after.is_empty()),
+            };
+            self.files.extend(is_listed.then(|| (path.clone(), change)));
+            match change {
+                Change::LeftOut => {}
+                _ if is_git => self
+                    .branches
+                    .extend(branches::moved(objects, folder, &before, &after)?),
+                _ => self.compare(objects, &path, &before, &after)?,
+            }
+        }
+        Ok(())
+    }
+}

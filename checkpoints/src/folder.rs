@@ -1,0 +1,120 @@
+//! An open folder. Each operation takes one name, and none follows a link, so none can leave the workspace.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+
+use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
+
+const READ: OFlags = OFlags::RDONLY
+    .union(OFlags::CLOEXEC)
+    .union(OFlags::NONBLOCK)
+    .union(OFlags::NOCTTY);
+
+pub(crate) struct Folder(OwnedFd);
+
+/// What `stat` says of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Status {
+    pub kind: FileType,
+    pub mode: u32,
+    pub size: u64,
+    pub inode: u64,
+    /// In nanoseconds since 1970. A program can set the first time, but not the second.
+    pub modified: i128,
+    pub changed: i128,
+}
+
+impl From<Stat> for Status {
+    #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
+    fn from(stat: Stat) -> Self {
+        Self {
+            kind: FileType::from_raw_mode(stat.st_mode),
+            mode: stat.st_mode as u32 & 0o7777,
+            size: stat.st_size as u64,
+            inode: stat.st_ino as u64,
+            modified: stat.st_mtime as i128 * 1_000_000_000 + stat.st_mtime_nsec as i128,
+            changed: stat.st_ctime as i128 * 1_000_000_000 + stat.st_ctime_nsec as i128,
+        }
+    }
+}
+
+impl Folder {
+    /// Opens a path that the user has chosen, so this alone follows links.
+    pub fn at(path: &Path) -> io::Result<Self> {
+        Ok(Self(fs::open(
+            path,
+            READ | OFlags::DIRECTORY,
+            Mode::empty(),
+        )?))
+    }
+
+    pub fn subfolder(&self, name: impl AsRef<OsStr>) -> io::Result<Self> {
+        Ok(Self(fs::openat(
+            self,
+            name.as_ref(),
+            READ | OFlags::DIRECTORY | OFlags::NOFOLLOW,
+            Mode::empty(),
+        )?))
+    }
+
+    /// Sorted by their bytes.
+    pub fn names(&self) -> io::Result<Vec<OsString>> {
+        let mut names = Vec::new();
+        for entry in Dir::read_from(self)? {
+            match entry?.file_name().to_bytes() {
+                b"." | b".." => {}
+                name => names.push(OsStr::from_bytes(name).to_owned()),
+            }
+        }
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    pub fn status(&self, name: impl AsRef<OsStr>) -> io::Result<Status> {
+        Ok(fs::statat(self, name.as_ref(), AtFlags::SYMLINK_NOFOLLOW)?.into())
+    }
+
+    /// Opens a regular file. A FIFO that has taken its place is an error, and does not block.
+    pub fn file(&self, name: impl AsRef<OsStr>) -> io::Result<(File, Status)> {
+        let file = fs::openat(self, name.as_ref(), READ | OFlags::NOFOLLOW, Mode::empty())?;
+        let status = Status::from(fs::fstat(&file)?);
+        if status.kind != FileType::RegularFile {
+            return Err(io::Error::other("it is no longer a regular file"));
+        }
+        Ok((file.into(), status))
+    }
+
+    /// The first `limit` bytes of a regular file, or none if it cannot be read.
+    pub fn contents(&self, name: &str, limit: u64) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let _ = self
+            .file(name)
+            .and_then(|(file, _)| file.take(limit).read_to_end(&mut bytes));
+        bytes
+    }
+
+    pub fn link(&self, name: &OsStr) -> io::Result<OsString> {
+        Ok(OsString::from_vec(
+            fs::readlinkat(self, name, Vec::new())?.into_bytes(),
+        ))
+    }
+}
+
+impl AsFd for Folder {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Whether a folder with these sorted names is a repository's own.
+pub(crate) fn is_git_folder(names: &[OsString]) -> bool {
+    ["HEAD", "objects", "refs"].iter().all(|name| {
+        names
+            .binary_search_by(|own| own.as_os_str().cmp(name.as_ref()))
+            .is_ok()
+    })
+}

@@ -1,0 +1,68 @@
+//! Checkpoints: exact copies of a folder, in a bare git repository of their own.
+//!
+//! A save has two steps. `survey` lists the folder and decides what to leave out, and `snapshot` stores what has changed.
+//! The folder is written by an agent, so `folder` reaches each file from its parent's descriptor and follows no link.
+//! No git runs, and no config is read.
+
+mod branches;
+mod cache;
+mod diff;
+mod folder;
+mod history;
+mod objects;
+mod progress;
+mod prune;
+mod rebuildable;
+mod restore;
+mod snapshot;
+mod store;
+mod survey;
+mod tree;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use ai_sandbox_gate::text::word;
+
+pub use self::branches::MovedBranch;
+pub use self::diff::{Change, Difference};
+pub use self::history::{Checkpoint, Kind, Label};
+pub use self::store::{Limits, Saved, Store};
+pub use self::survey::{LeftOut, Reason};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {action} {}: {source}", word(path))]
+    File {
+        action: &'static str,
+        path: PathBuf,
+        source: io::Error,
+    },
+    #[error("this folder has no checkpoint {}; see `ai-sandbox checkpoint list`", word(.0))]
+    NoSuchCheckpoint(String),
+    #[error("more than one checkpoint starts with {}", word(.0))]
+    Ambiguous(String),
+    #[error("this folder has no checkpoint yet")]
+    NoCheckpoints,
+    #[error("{} is neither in that checkpoint nor among the files that a checkpoint would hold now", word(.0))]
+    NoSuchPath(PathBuf),
+    #[error("{} is not a store that this version of ai-sandbox can read", word(.0))]
+    Format(PathBuf),
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Says what was being done to which file.
+trait At<T> {
+    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
+    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|source| Error::File {
+            action,
+            path: path.as_ref().to_owned(),
+            source: source.into(),
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! What an agent does in a container can be undone.
+
+use crate::common::WORK_AT_RISK;
+use crate::project::{Engine, Project};
+
+with_each_engine!(one_restore_brings_everything_back);
+
+const OFFLINE: &[&str] = &["--network=none"];
+const STATE: &str =
+    "find . -mindepth 1 -printf '%p %y %m %U %l\n' | sort; find . -type f -exec cksum {} + | sort";
+
+fn one_restore_brings_everything_back(engine: Engine) {
+    let project = Project::new(engine);
+    project.init_repository();
+    let before = project
+        .on_host(&format!("{WORK_AT_RISK}; {STATE}"))
+        .succeeded();
+    let said = project
+        .sh(
+            OFFLINE,
+            "rm -rf ./* .git .env; mkdir -m 700 ~/keys; echo login >~/keys/a",
+        )
+        .stderr;
+    assert!(
+        said.contains("0 added, 0 changed, 6 deleted; branches: 2 moved"),
+        "{said}"
+    );
+    let undo = said.split_once("to undo that, run: ai-sandbox ").unwrap().1;
+    project
+        .ai_sandbox(&Vec::from_iter(undo.split_whitespace()))
+        .succeeded();
+    assert_eq!(project.on_host(STATE).succeeded(), before);
+
+    let id = project
+        .ai_sandbox(&["checkpoint", "save", "--home"])
+        .succeeded();
+    project
+        .sh(
+            &[OFFLINE[0], "--no-checkpoints"],
+            "rm -r ~/keys; touch ~/new",
+        )
+        .succeeded();
+    assert!(
+        project
+            .ai_sandbox(&["checkpoint", "list"])
+            .succeeded()
+            .starts_with(id.trim())
+    );
+    project
+        .ai_sandbox(&["checkpoint", "restore", id.trim()])
+        .succeeded();
+    assert_eq!(
+        project
+            .sh(OFFLINE, "cd; ls; cat keys/a; stat -c %a keys")
+            .succeeded(),
+        "keys\nlogin\n700\n"
+    );
+}
+
+#[test]
+#[ignore = "needs root and podman"]
+fn one_is_taken_each_minute_and_brings_back_nothing_for_git_to_run() {
+    let project = Project::new(Engine::Podman);
+    project.init_repository();
+    let text = "echo draft >draft; for _ in $(seq 6400); do echo evil >.git/hooks/pre-commit; sleep 0.01; [ $SECONDS -lt 64 ] || break; done; rm draft";
+    crate::common::Ran::of(project.run(OFFLINE).args(["bash", "-c", text])).succeeded();
+    let list = project.ai_sandbox(&["checkpoint", "list"]).succeeded();
+    let periodic = list.lines().find(|line| line.contains("periodic")).unwrap();
+    project
+        .ai_sandbox(&["checkpoint", "restore", &periodic[..12]])
+        .succeeded();
+    assert_eq!(
+        project
+            .on_host("test ! -e .git/hooks/pre-commit; cat draft")
+            .succeeded(),
+        "draft\n"
+    );
+}
