@@ -40,6 +40,8 @@ enum Command {
     },
     /// Make this folder, or some paths in it, as it was; takes a checkpoint first
     Restore { id: String, paths: Vec<PathBuf> },
+    /// Delete the checkpoints that are over the limits of age and size
+    Prune,
 }
 
 pub fn run(Args { policy, command }: Args) -> Outcome {
@@ -72,6 +74,10 @@ pub fn run(Args { policy, command }: Args) -> Outcome {
                 .try_for_each(print)?;
         }
         Command::Restore { id, paths } => checkpoints.restore(&id, &paths)?,
+        Command::Prune => print(format_args!(
+            "Checkpoints deleted: {}",
+            checkpoints.prune()?
+        ))?,
     }
     Ok(0)
 }

@@ -110,6 +110,103 @@ fn only_rebuildable_folders_are_left_out_in_silence() {
 }
 
 #[test]
+fn a_tracked_file_keeps_its_folder_in_every_kind_of_index() {
+    for set_up in [
+        "git init -q; add; git update-index --index-version 4",
+        "git init -q; add; git update-index --split-index",
+        "git init -q --object-format=sha256; add",
+        "git init -q; add -N",
+        "git init -q --separate-git-dir ../elsewhere; add",
+        "git init -q ../main; git -C ../main commit -q --allow-empty -m Start; git -C ../main worktree add -q $PWD; add",
+    ] {
+        let text = format!(
+            "add() {{ mkdir -p build/deep dist; printf 'build\ndist\n' >.gitignore; touch build-a dist/a build/deep/a; git add -f $@ build-a build; }}
+            {set_up}; id=$(checkpoint save); rm -r build dist; checkpoint restore $id; ls -d */*"
+        );
+        assert_eq!(
+            Folder::new().sh(&text).succeeded(),
+            "build/deep\n",
+            "{set_up}"
+        );
+    }
+}
+
+#[test]
+fn a_folder_is_saved_if_it_cannot_be_shown_to_be_rebuildable() {
+    for damage in ["echo DIRC >.git/index", "seq 20000 >>.gitignore"] {
+        let text = format!(
+            "git init -q; mkdir dist; touch dist/a; echo dist >.gitignore; {damage}; id=$(checkpoint save); rm -r dist; checkpoint restore $id; ls dist"
+        );
+        assert_eq!(Folder::new().sh(&text).succeeded(), "a\n", "{damage}");
+    }
+}
+
+#[test]
+fn only_the_locks_of_git_are_left_out_and_a_restore_deletes_stale_ones() {
+    let text = "git init -q --bare bare; git init -q; mkdir -p bare/main/logs fake
+        touch bare/main/Cargo.lock bare/main/logs/a.lock bare/refs/a.lock bare/HEAD.lock fake/HEAD fake/objects fake/refs fake/index.lock
+        id=$(checkpoint save); rm -r bare fake; touch .git/index.lock; checkpoint restore $id; find . -name '*.lock' | sort | xargs";
+    assert_eq!(
+        Folder::new().sh(text).succeeded(),
+        "./bare/main/Cargo.lock ./bare/main/logs/a.lock ./fake/index.lock\n"
+    );
+}
+
+#[test]
+fn a_damaged_object_costs_only_its_own_file() {
+    let folder = Folder::new();
+    let text = r#"echo 1 | tee a >z; echo lost >m; checkpoint save >../id; echo 2 | tee a z >m; checkpoint save >/dev/null
+        for text in lost 2; do
+            store=$(find ~ -name version -printf %h); id=$(echo $text | git --git-dir=$store hash-object --stdin)
+            echo damage >$store/objects/$(echo $id | sed 's,..,&/,')
+        done
+        checkpoint restore $(cat ../id)"#;
+    let ran = folder.sh(text);
+    assert!(
+        ran.code == Some(125)
+            && ran
+                .stderr
+                .contains("error: 1 of the files and folders could not be restored"),
+        "{ran:#?}"
+    );
+    let undo = "cat a m z; checkpoint restore $(checkpoint list | head -1 | cut -c1-12); cat a m z";
+    assert_eq!(folder.sh(undo).succeeded(), "1\n2\n1\n2\n2\n2\n");
+}
+
+#[test]
+fn the_summary_counts_damage_to_git_and_a_folder_that_is_no_longer_saved() {
+    let text = r#"git init -q; mkdir src; touch src/a; "$AI_SANDBOX" exec --checkpoints -- sh -c 'rm .git/config; touch src/CACHEDIR.TAG' 2>&1"#;
+    let said = Folder::new().sh(text).succeeded();
+    assert!(
+        said.contains("1 changed, 0 deleted, 1 no longer saved;") && said.contains("to undo that"),
+        "{said}"
+    );
+}
+
+#[test]
+fn prune_frees_room_without_a_save() {
+    let text = "for _ in 1 2 3; do head -c 2M /dev/urandom >data; checkpoint save >/dev/null; done; AI_SANDBOX_CHECKPOINT_MIB=3 checkpoint prune; du -sm ~ | cut -f1";
+    assert_eq!(
+        Folder::new().sh(text).succeeded(),
+        "Checkpoints deleted: 2\n3\n"
+    );
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_write_through_a_memory_map_is_saved() {
+    let text = r#"echo 0 >data; python3 -c '
+import mmap, os, time
+with open("data", "r+b") as file, mmap.mmap(file.fileno(), 0) as data:
+    for digit in b"12":
+        data[0] = digit
+        time.sleep(0.1)
+        os.system("$AI_SANDBOX checkpoint save >../id")'
+        rm data; checkpoint restore $(cat ../id); cat data"#;
+    assert_eq!(Folder::new().sh(text).succeeded(), "2\n");
+}
+
+#[test]
 fn what_no_checkpoint_holds_is_never_overwritten() {
     let text = "mkdir src; echo code >src/a; echo small >data; id=$(checkpoint save)
         touch src/CACHEDIR.TAG; echo edit >src/a; truncate -s 2G data
@@ -139,6 +236,10 @@ fn bad_input_is_named_and_changes_nothing() {
         (
             "checkpoint restore $(cat ../id) a typo",
             "typo is neither in that checkpoint",
+        ),
+        (
+            "mkdir .cache; touch .cache/CACHEDIR.TAG; checkpoint restore $(checkpoint save) .cache/CACHEDIR.TAG",
+            "is neither in that checkpoint",
         ),
         (
             "AI_SANDBOX_CHECKPOINT_MIB=1g checkpoint save",
@@ -188,8 +289,7 @@ fn one_that_is_taken_while_git_writes_restores_to_a_sound_repository() {
 #[test]
 #[ignore = "needs strace"]
 fn a_kill_at_any_step_loses_nothing_and_unchanged_files_are_not_read() {
-    let text = r#"mkdir a b; seq 3 | tee a/1 b/2 >3; state >../before; sleep 0.1; id=$(checkpoint save)
-        strace -fo ../trace -e trace=openat "$AI_SANDBOX" checkpoint save >/dev/null; grep -c '"[123]"' ../trace || true
+    let text = r#"mkdir a b; seq 3 | tee a/1 b/2 >3; state >../before; id=$(checkpoint save); sleep 36 &
         kills=0
         for calls in write rename,renameat,renameat2 unlinkat mkdir,mkdirat; do for step in $(seq 14); do for command in save "restore $id"; do
             rm -r a; echo $calls $step $command | tee a b/2 >new; state >../edited; last=$(checkpoint list | head -1)
@@ -197,7 +297,9 @@ fn a_kill_at_any_step_loses_nothing_and_unchanged_files_are_not_read() {
             [ "$last" = "$(checkpoint list | head -1)" ] || checkpoint restore $(checkpoint list | head -1 | cut -c1-12)
             state | diff ../edited -; checkpoint restore $id; same
         done; done; done 2>/dev/null
-        test $kills -gt 40"#;
+        test $kills -gt 40
+        wait; checkpoint save >/dev/null
+        strace -fo ../trace -e trace=openat "$AI_SANDBOX" checkpoint save >/dev/null; grep -c '"3"' ../trace || true"#;
     assert_eq!(Folder::new().sh(text).succeeded(), "0\n");
 }
 

@@ -9,7 +9,8 @@ use crate::objects::{Id, Objects};
 use crate::tree::{Entries, Entry};
 
 /// In bytes. The agent can put anything in these files.
-const MAX_FILE: usize = 16 << 20;
+const MAX_PACKED_REFS: usize = 16 << 20;
+const MAX_REF: usize = 64;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct MovedBranch {
@@ -46,7 +47,7 @@ fn branches(objects: &Objects, git: &Entries) -> Result<BTreeMap<String, String>
     let child = |entries: &Entries, name: &str| entries.get(OsStr::new(name)).copied();
     let mut found = BTreeMap::new();
     if let Some(Entry::File { id, .. }) = child(git, "packed-refs") {
-        let packed = text(objects, &id)?;
+        let packed = text(objects, &id, MAX_PACKED_REFS)?;
         found.extend(
             packed
                 .lines()
@@ -63,7 +64,7 @@ fn branches(objects: &Objects, git: &Entries) -> Result<BTreeMap<String, String>
             let name = format!("{prefix}{}", name.display());
             match entry {
                 Entry::File { id, .. } => {
-                    _ = found.insert(name, text(objects, &id)?.trim().chars().take(64).collect())
+                    _ = found.insert(name, text(objects, &id, MAX_REF)?.trim().to_owned())
                 }
                 _ => pending.push((name + "/", Some(entry))),
             }
@@ -72,11 +73,11 @@ fn branches(objects: &Objects, git: &Entries) -> Result<BTreeMap<String, String>
     Ok(found)
 }
 
-fn text(objects: &Objects, id: &Id) -> Result<String> {
-    let mut bytes = vec![0; MAX_FILE];
+fn text(objects: &Objects, id: &Id, limit: usize) -> Result<String> {
+    let mut bytes = vec![0; limit];
     let mut rest = &mut bytes[..];
     // A longer file fills the buffer, and is cut short there.
     let _ = objects.copy(id, &mut rest)?;
-    let length = MAX_FILE - rest.len();
+    let length = limit - rest.len();
     Ok(String::from_utf8_lossy(&bytes[..length]).into_owned())
 }

@@ -10,7 +10,9 @@ use sha2::{Digest, Sha256};
 use crate::folder::Status;
 use crate::objects::Id;
 
-const SECOND: i128 = 1_000_000_000;
+/// In nanoseconds. A file can change again without new times: within one tick of the file system's clock, and through a
+/// memory map until Linux writes the page back, which takes up to 35 seconds.
+const SETTLING_TIME: i128 = 35_000_000_000;
 
 type Key = [u8; 16];
 /// A key, and then an id.
@@ -51,6 +53,11 @@ impl Cache {
         }
     }
 
+    /// Makes the next snapshot read every file.
+    pub fn forget(&mut self) {
+        self.ids.clear();
+    }
+
     pub fn get(&mut self, path: &Path, status: &Status) -> Option<Id> {
         let (id, is_used) = self.ids.get_mut(&key(path, status))?;
         *is_used = true;
@@ -59,17 +66,11 @@ impl Cache {
 
     /// `read_at` is when the reading of the file began.
     pub fn insert(&mut self, path: &Path, status: &Status, id: Id, read_at: SystemTime) {
-        // A file that changes again within one tick of the file system's clock keeps its times.
-        let tick = if status.changed % SECOND == 0 {
-            2 * SECOND
-        } else {
-            SECOND / 50
-        };
         let read_at = read_at
             .duration_since(SystemTime::UNIX_EPOCH)
             .unwrap_or_default()
             .as_nanos() as i128;
-        if read_at - status.changed > tick {
+        if read_at - status.changed > SETTLING_TIME {
             self.ids.insert(key(path, status), (id, true));
             self.has_grown = true;
         }

@@ -17,7 +17,8 @@ pub enum Change {
     LeftOut,
 }
 
-/// A folder is listed only if it is empty or its mode has changed. A `.git` is listed only if it is new or gone.
+/// A folder is listed only if it is empty or its mode has changed. A `.git` is listed as a whole, unless only its index has
+/// changed or a moved branch accounts for the change.
 #[derive(Debug, Default)]
 pub struct Difference {
     /// Sorted by path.
@@ -73,9 +74,16 @@ impl Difference {
             self.files.extend(is_listed.then(|| (path.clone(), change)));
             match change {
                 Change::LeftOut => {}
-                _ if is_git => self
-                    .branches
-                    .extend(branches::moved(objects, folder, &before, &after)?),
+                _ if is_git => {
+                    let moved = branches::moved(objects, folder, &before, &after)?;
+                    if !is_listed
+                        && moved.is_empty()
+                        && differing(&before, &after).any(|(name, ..)| name != "index")
+                    {
+                        self.files.push((path, change));
+                    }
+                    self.branches.extend(moved);
+                }
                 _ => self.compare(objects, &path, &before, &after)?,
             }
         }

@@ -88,13 +88,24 @@ impl Folder {
         Ok((file.into(), status))
     }
 
-    /// The first `limit` bytes of a regular file, or none if it cannot be read.
-    pub fn contents(&self, name: &str, limit: u64) -> Vec<u8> {
+    /// The bytes of a regular file, if it has at most `limit`.
+    pub fn contents(&self, name: impl AsRef<OsStr>, limit: u64) -> io::Result<Vec<u8>> {
+        let (file, status) = self.file(name)?;
+        if status.size > limit {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
         let mut bytes = Vec::new();
-        let _ = self
-            .file(name)
-            .and_then(|(file, _)| file.take(limit).read_to_end(&mut bytes));
-        bytes
+        file.take(limit).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Whether it is a repository's own folder. `names` are its entries.
+    pub fn is_git(&self, names: &[OsString]) -> bool {
+        let is_folder = |name| {
+            self.status(name)
+                .is_ok_and(|status| status.kind == FileType::Directory)
+        };
+        names.iter().any(|name| name == "HEAD") && is_folder("objects") && is_folder("refs")
     }
 
     pub fn link(&self, name: &OsStr) -> io::Result<OsString> {
@@ -108,13 +119,4 @@ impl AsFd for Folder {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
-}
-
-/// Whether a folder with these sorted names is a repository's own.
-pub(crate) fn is_git_folder(names: &[OsString]) -> bool {
-    ["HEAD", "objects", "refs"].iter().all(|name| {
-        names
-            .binary_search_by(|own| own.as_os_str().cmp(name.as_ref()))
-            .is_ok()
-    })
 }

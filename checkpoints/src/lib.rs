@@ -9,6 +9,7 @@ mod cache;
 mod diff;
 mod folder;
 mod history;
+mod index;
 mod objects;
 mod progress;
 mod prune;
@@ -27,6 +28,7 @@ use ai_sandbox_gate::text::word;
 pub use self::branches::MovedBranch;
 pub use self::diff::{Change, Difference};
 pub use self::history::{Checkpoint, Kind, Label};
+pub use self::restore::Restored;
 pub use self::store::{Limits, Saved, Store};
 pub use self::survey::{LeftOut, Reason};
 

@@ -28,6 +28,8 @@ pub(crate) struct Objects {
     waiting: HashSet<Id>,
     /// The bytes that the new objects take on disk.
     pub added: u64,
+    /// Whether an object that is added again is first checked, and replaced if it is damaged.
+    pub repairs: bool,
 }
 
 impl Objects {
@@ -38,6 +40,7 @@ impl Objects {
             incoming: store.join("incoming"),
             waiting: HashSet::new(),
             added: 0,
+            repairs: false,
         }
     }
 
@@ -108,7 +111,12 @@ impl Objects {
     }
 
     fn has(&self, id: &Id) -> bool {
-        self.waiting.contains(id) || self.path(id).exists()
+        self.waiting.contains(id)
+            || if self.repairs {
+                self.copy(id, io::sink()).is_ok()
+            } else {
+                self.path(id).exists()
+            }
     }
 
     fn create(&self, file: &Path, kind: &str, size: u64) -> Result<ZlibEncoder<BufWriter<File>>> {

@@ -56,7 +56,7 @@ pub(crate) fn prune(
     store: &Path,
     objects: &Objects,
     limits: Limits,
-    new: &Checkpoint,
+    new: Option<&Checkpoint>,
 ) -> Result<()> {
     let (mut all, damaged) = history::all(store, objects)?;
     if let Some(file) = damaged.first() {
@@ -68,7 +68,7 @@ pub(crate) fn prune(
             .map(|checkpoint| checkpoint.commit)
     };
     let pinned = [
-        Some(new.commit),
+        new.map(|new| new.commit),
         last(Kind::Start),
         last(Kind::End),
         last(Kind::BeforeRestore),
@@ -78,6 +78,8 @@ pub(crate) fn prune(
         Reverse((
             is_pinned(checkpoint),
             checkpoint.label.kind.rank(),
+            // A run that is still going on has only its start.
+            checkpoint.label.kind == Kind::Start,
             checkpoint.time,
         ))
     });
@@ -92,8 +94,8 @@ pub(crate) fn prune(
             .filter_map(|id| objects.path(id).metadata().ok())
             .map(|about| about.len().next_multiple_of(BLOCK))
             .sum();
-        let is_displaced =
-            usage + size > room && checkpoint.label.kind.rank() <= new.label.kind.rank();
+        let is_displaced = usage + size > room
+            && new.is_none_or(|new| checkpoint.label.kind.rank() <= new.label.kind.rank());
         if !is_pinned(checkpoint) && (is_expired || is_displaced) {
             let file = ref_file(store, &checkpoint.commit);
             fs::remove_file(&file).at("remove", &file)?;

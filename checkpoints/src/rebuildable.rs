@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind::NotFound;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -12,10 +13,12 @@ use gix_glob::pattern::Case;
 use gix_glob::wildmatch::Mode;
 
 use crate::folder::Folder;
+use crate::index::TrackedFolders;
 
 /// In bytes.
-const MAX_IGNORE_FILE: u64 = 1 << 20;
-const MAX_INDEX: u64 = 256 << 20;
+const MAX_IGNORE_FILE: u64 = 256 << 10;
+/// For one folder, from all the files above it. Past either limit a folder counts as not ignored, so it is saved.
+const MAX_PATTERNS: usize = 10_000;
 
 /// A folder, with a link to each folder above it. Their files are read only when a question needs them.
 pub(crate) struct Level<'a> {
@@ -23,8 +26,9 @@ pub(crate) struct Level<'a> {
     pub path: &'a Path,
     parent: Option<&'a Level<'a>>,
     is_top: OnceCell<bool>,
-    patterns: OnceCell<Vec<Pattern>>,
-    index: OnceCell<Vec<u8>>,
+    is_ignored: OnceCell<bool>,
+    patterns: OnceCell<Option<Vec<Pattern>>>,
+    tracked: OnceCell<Option<TrackedFolders>>,
 }
 
 impl<'a> Level<'a> {
@@ -35,7 +39,8 @@ impl<'a> Level<'a> {
             parent,
             is_top: OnceCell::new(),
             patterns: OnceCell::new(),
-            index: OnceCell::new(),
+            is_ignored: OnceCell::new(),
+            tracked: OnceCell::new(),
         }
     }
 
@@ -71,7 +76,7 @@ impl<'a> Level<'a> {
         };
         (names.iter().any(|name| name == "CACHEDIR.TAG") || (is_listed() && self.is_ignored()))
             && !self.is_top()
-            && !self.has_tracked_files()
+            && !self.may_have_tracked_files()
     }
 
     fn is_top(&self) -> bool {
@@ -94,7 +99,22 @@ impl<'a> Level<'a> {
     }
 
     fn is_ignored(&self) -> bool {
-        let decision = |above: &Self| {
+        *self.is_ignored.get_or_init(|| {
+            self.is_named_by_a_pattern()
+                || self.in_repository().next().is_some_and(Self::is_ignored)
+        })
+    }
+
+    fn is_named_by_a_pattern(&self) -> bool {
+        let mut count = 0;
+        for above in self.in_repository() {
+            let Some(patterns) = above
+                .patterns()
+                .filter(|patterns| count + patterns.len() <= MAX_PATTERNS)
+            else {
+                return false;
+            };
+            count += patterns.len();
             let path = self.path_from(above);
             let name_start = path.rfind_byte(b'/').map(|slash| slash + 1);
             let fits = |pattern: &&Pattern| {
@@ -106,55 +126,51 @@ impl<'a> Level<'a> {
                     Mode::NO_MATCH_SLASH_LITERAL,
                 )
             };
-            above
-                .patterns()
-                .iter()
-                .rfind(fits)
-                .map(|pattern| !pattern.is_negative())
-        };
-        self.in_repository().find_map(decision) == Some(true)
-            || self.in_repository().next().is_some_and(Self::is_ignored)
+            if let Some(pattern) = patterns.iter().rfind(fits) {
+                return !pattern.is_negative();
+            }
+        }
+        false
     }
 
-    fn patterns(&self) -> &[Pattern] {
-        self.patterns.get_or_init(|| {
+    /// `None` if they cannot be read.
+    fn patterns(&self) -> Option<&[Pattern]> {
+        let read = || {
             let info = self
                 .folder
                 .subfolder(".git")
                 .and_then(|git| git.subfolder("info"));
             let excluded = info
-                .map(|info| info.contents("exclude", MAX_IGNORE_FILE))
+                .and_then(|info| info.contents("exclude", MAX_IGNORE_FILE))
                 .unwrap_or_default();
-            let files = [
-                excluded,
-                self.folder.contents(".gitignore", MAX_IGNORE_FILE),
-            ];
-            files
-                .iter()
-                .flat_map(|text| gix_ignore::parse(text, false))
-                .map(|(pattern, ..)| pattern)
-                .collect()
-        })
+            let ignored = match self.folder.contents(".gitignore", MAX_IGNORE_FILE) {
+                Err(error) if error.kind() == NotFound => Vec::new(),
+                text => text.ok()?,
+            };
+            let patterns = [&excluded, &ignored]
+                .into_iter()
+                .flat_map(|text| gix_ignore::parse(text, false));
+            Some(
+                patterns
+                    .map(|(pattern, ..)| pattern)
+                    .take(MAX_PATTERNS + 1)
+                    .collect(),
+            )
+        };
+        self.patterns.get_or_init(read).as_deref()
     }
 
-    /// Searches the index for a path that starts with this folder's. An entry's path follows its length.
-    fn has_tracked_files(&self) -> bool {
-        self.in_repository().last().is_some_and(|top| {
-            let read = || {
-                top.folder
-                    .subfolder(".git")
-                    .map(|git| git.contents("index", MAX_INDEX))
-                    .unwrap_or_default()
-            };
-            let index = top.index.get_or_init(read);
-            index
-                .find_iter(&[self.path_from(top), b"/"].concat())
-                .any(|start| {
-                    let length = index[..start]
-                        .last_chunk()
-                        .map(|flags| usize::from(u16::from_be_bytes(*flags) & 0xfff));
-                    length == index[start..].find_byte(0)
-                })
-        })
+    fn may_have_tracked_files(&self) -> bool {
+        self.in_repository()
+            .last()
+            .filter(|top| top.is_top())
+            .is_some_and(|top| {
+                let tracked = top
+                    .tracked
+                    .get_or_init(|| TrackedFolders::of(&top.folder, top.path));
+                tracked
+                    .as_ref()
+                    .is_none_or(|tracked| tracked.include(self.path_from(top)))
+            })
     }
 }

@@ -18,7 +18,15 @@ use crate::folder::Folder;
 use crate::objects::{Id, Objects};
 use crate::progress::Progress;
 use crate::tree::{Entries, Entry, differing};
-use crate::{At, Result};
+use crate::{At, Error, Result};
+
+#[derive(Default)]
+pub struct Restored {
+    /// The new paths of what was in the way, and is in no checkpoint.
+    pub moved_aside: Vec<PathBuf>,
+    /// One for each entry that could not be restored.
+    pub failures: Vec<Error>,
+}
 
 pub(crate) struct Restore<'a> {
     objects: &'a Objects,
@@ -29,18 +37,17 @@ pub(crate) struct Restore<'a> {
     /// The name under which a file is written.
     draft: OsString,
     progress: Progress,
-    moved_aside: Vec<PathBuf>,
+    outcome: Restored,
 }
 
 impl<'a> Restore<'a> {
-    /// Returns the new paths of what was in the way, and was not in the first tree.
     pub fn run(
         objects: &'a Objects,
         root: &Folder,
         from: Id,
         to: Id,
         only: &'a [PathBuf],
-    ) -> Result<Vec<PathBuf>> {
+    ) -> Result<Restored> {
         let about = fs::fstat(root).at("read", ".")?;
         let mut restore = Self {
             objects,
@@ -50,7 +57,7 @@ impl<'a> Restore<'a> {
                 .then(|| (Uid::from_raw(about.st_uid), Gid::from_raw(about.st_gid))),
             draft: format!(".ai-sandbox-restoring-{}", hex::encode(&from[..6])).into(),
             progress: Progress::new(Some("restoring")),
-            moved_aside: Vec::new(),
+            outcome: Restored::default(),
         };
         restore.folder(
             root,
@@ -59,7 +66,7 @@ impl<'a> Restore<'a> {
             &objects.tree(&to)?,
             None,
         )?;
-        Ok(restore.moved_aside)
+        Ok(restore.outcome)
     }
 
     /// The folder ends up with `mode`, or else with the one that it has.
@@ -79,7 +86,10 @@ impl<'a> Restore<'a> {
         let mut changes = Vec::from_iter(differing(now, wanted));
         changes.sort_by_key(|(_, _, wanted)| wanted.is_some());
         for (name, now, wanted) in changes {
-            self.entry(folder, &path.join(name), name, now, wanted)?;
+            let failure = self
+                .entry(folder, &path.join(name), name, now, wanted)
+                .err();
+            self.outcome.failures.extend(failure);
         }
         let mode = mode.map_or(present & 0o7777, |mode| mode as RawMode);
         if mode != (present | 0o700) & 0o7777 {
@@ -222,7 +232,7 @@ impl<'a> Restore<'a> {
             .find(|name| parent.status(OsStr::from_bytes(name)).is_err());
         let free = OsStr::from_bytes(free.as_deref().unwrap_or_default());
         fs::renameat(parent, name, parent, free).at("move aside", path)?;
-        self.moved_aside.push(path.with_file_name(free));
+        self.outcome.moved_aside.push(path.with_file_name(free));
         Ok(())
     }
 }

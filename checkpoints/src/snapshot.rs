@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rustix::fs::FileType;
@@ -31,6 +31,57 @@ pub(crate) struct Snapshot<'a> {
     path: PathBuf,
     left_out: Vec<LeftOut>,
     retries: u32,
+    /// Whether git's locks and unfinished objects are stored too, so that a restore may delete them.
+    pub keeps_temporary_files: bool,
+    /// Where `path` is in the folder of git's that is being stored.
+    place: Place,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// A folder with a `HEAD`.
+    Top,
+    /// A folder such as `refs`, in which only git writes.
+    Internal,
+    /// Any other, such as a working tree inside a bare clone.
+    Other,
+}
+
+impl Place {
+    /// The place of the subfolder `name`, whose entries are `names`.
+    fn below(self, name: &OsStr, names: &[OsString]) -> Self {
+        match (self, name.as_bytes()) {
+            (Self::Internal, _)
+            | (Self::Top, b"info" | b"logs" | b"objects" | b"refs" | b"reftable") => Self::Internal,
+            _ if names.iter().any(|name| name == "HEAD") => Self::Top,
+            _ => Self::Other,
+        }
+    }
+
+    /// A lock would stop git in the restored repository.
+    fn is_temporary(self, name: &[u8], path: &Path) -> bool {
+        const LOCKED: [&[u8]; 6] = [
+            b"config",
+            b"gc.",
+            b"index",
+            b"next-index",
+            b"packed-refs",
+            b"shallow",
+        ];
+        match (self, name.strip_suffix(b".lock")) {
+            (Self::Top, Some(file)) => {
+                LOCKED.iter().any(|start| file.starts_with(start))
+                    || !file.iter().any(u8::is_ascii_lowercase)
+            }
+            (Self::Internal, Some(_)) => true,
+            (Self::Internal, None) => {
+                (name.starts_with(b"tmp_") || name.starts_with(b".tmp-"))
+                    && path.iter().any(|part| part == "objects")
+                    && !path.iter().any(|part| part == "refs")
+            }
+            _ => false,
+        }
+    }
 }
 
 /// The outer error is the store's, and ends the snapshot. The inner one leaves out one entry.
@@ -57,6 +108,8 @@ impl<'a> Snapshot<'a> {
             path: PathBuf::new(),
             left_out: Vec::new(),
             retries: 0,
+            keeps_temporary_files: false,
+            place: Place::Other,
         }
     }
 
@@ -89,7 +142,11 @@ impl<'a> Snapshot<'a> {
             Ok(names) => names,
             Err(error) => return Ok(Err(error)),
         };
-        names.retain(|name| !self.is_temporary(name.as_bytes()));
+        let outer = self.place;
+        self.place = outer.below(self.path.file_name().unwrap_or_default(), &names);
+        names.retain(|name| {
+            self.keeps_temporary_files || !self.place.is_temporary(name.as_bytes(), &self.path)
+        });
         names.sort_by_key(|name| match name.as_bytes() {
             b"info" | b"multi-pack-index" => 0,
             b"packed-refs" => 2,
@@ -109,6 +166,7 @@ impl<'a> Snapshot<'a> {
                     .map(|entry| (name.as_os_str(), entry)),
             );
         }
+        self.place = outer;
         // A pack or a table of refs that has gone has been replaced by one that was not listed.
         if (entries.len() < names.len() || has_new(&names, folder)) && self.retries < MAX_RETRIES {
             self.retries += 1;
@@ -116,13 +174,6 @@ impl<'a> Snapshot<'a> {
             return self.repository(folder);
         }
         self.objects.add_tree(entries).map(Ok)
-    }
-
-    /// A lock would stop git in the restored repository.
-    fn is_temporary(&self, name: &[u8]) -> bool {
-        name.ends_with(b".lock")
-            || ((name.starts_with(b"tmp_") || name.starts_with(b".tmp-"))
-                && self.path.iter().any(|part| part == "objects"))
     }
 
     /// `None` if it has been deleted meanwhile.

@@ -14,7 +14,7 @@ use crate::folder::Folder;
 use crate::history::{self, Checkpoint, Kind, Label, REFS, ref_file};
 use crate::objects::{Id, Objects};
 use crate::progress::Progress;
-use crate::restore::Restore;
+use crate::restore::{Restore, Restored};
 use crate::snapshot::Snapshot;
 use crate::survey::{LeftOut, Survey};
 use crate::tree::Entry;
@@ -156,13 +156,25 @@ impl<'a> Store<'a> {
         );
         // A run should not have to wait for it.
         if is_due && saved.checkpoint.label.kind != Kind::Start {
-            saved.pruning_error =
-                prune::prune(&self.path, &self.objects, self.limits, &saved.checkpoint).err();
+            saved.pruning_error = prune::prune(
+                &self.path,
+                &self.objects,
+                self.limits,
+                Some(&saved.checkpoint),
+            )
+            .err();
         }
         Ok(saved)
     }
 
+    /// Applies the limits now.
+    pub fn prune(&self) -> Result<()> {
+        prune::prune(&self.path, &self.objects, self.limits, None)
+    }
+
     /// The first step of a restore of `target`, which saves all that the second can change. Nothing is pruned.
+    ///
+    /// This will be the only copy of what is replaced, so it trusts neither the files' times nor the stored objects.
     pub fn save_before(
         &mut self,
         target: &Checkpoint,
@@ -188,13 +200,13 @@ impl<'a> Store<'a> {
         Ok(saved)
     }
 
-    /// Makes `paths`, or everything, as it was in `target`. Returns the new paths of unsaved files that were in the way.
+    /// Makes `paths`, or everything, as it was in `target`.
     pub fn restore(
         &self,
         before: &Saved,
         target: &Checkpoint,
         paths: &[PathBuf],
-    ) -> Result<Vec<PathBuf>> {
+    ) -> Result<Restored> {
         Restore::run(
             &self.objects,
             &self.root()?,
@@ -216,6 +228,7 @@ impl<'a> Store<'a> {
             Some(old),
             &mut self.cache(),
             Progress::new(Some("comparing")),
+            false,
         )?;
         Difference::between(&self.objects, &old.files, &files)
     }
@@ -239,7 +252,7 @@ impl<'a> Store<'a> {
         let progress =
             || Progress::new((label.kind != Kind::Periodic).then_some("saving a checkpoint"));
         let mut cache = self.cache();
-        let (files, left_out) = self.snapshot(target, &mut cache, progress())?;
+        let (files, left_out) = self.snapshot(target, &mut cache, progress(), target.is_some())?;
         let mut add_archive = |archive: &File| {
             let (size, mut progress) =
                 (archive.metadata().at("read", &self.path)?.len(), progress());
@@ -268,6 +281,7 @@ impl<'a> Store<'a> {
         compared: Option<&Checkpoint>,
         cache: &mut Cache,
         progress: Progress,
+        is_before_restore: bool,
     ) -> Result<(Id, Vec<LeftOut>)> {
         let is_needed = |folder: &Path| {
             let path = folder.strip_prefix(self.workspace).unwrap_or(folder);
@@ -286,8 +300,14 @@ impl<'a> Store<'a> {
         .of(self.workspace)
         .at("read", self.workspace)?;
         let root = self.root()?;
-        Snapshot::new(&mut self.objects, cache, progress, 2 * self.limits.folder())
-            .take(&root, surveyed)
+        if is_before_restore {
+            cache.forget();
+        }
+        self.objects.repairs = is_before_restore;
+        let mut snapshot =
+            Snapshot::new(&mut self.objects, cache, progress, 2 * self.limits.folder());
+        snapshot.keeps_temporary_files = is_before_restore;
+        snapshot.take(&root, surveyed)
     }
 
     fn cache(&self) -> Cache {

@@ -8,7 +8,7 @@ use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_gate::text::word;
 use rustix::fs::FileType;
 
-use crate::folder::{Folder, Status, is_git_folder};
+use crate::folder::{Folder, Status};
 use crate::objects::BLOCK;
 use crate::rebuildable::Level;
 use crate::store::Limits;
@@ -89,7 +89,7 @@ impl Survey<'_> {
         is_in_git: bool,
     ) -> io::Result<(Node, u64)> {
         let names = level.folder.names()?;
-        let is_git = is_in_git || is_git_folder(&names);
+        let is_git = is_in_git || level.folder.is_git(&names);
         if depth > 0
             && !is_git
             && level.is_rebuildable(&names, self.policy)

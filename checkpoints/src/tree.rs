@@ -84,11 +84,15 @@ impl Objects {
         }
     }
 
+    /// What is below an entry that was left out counts as left out.
     pub fn find(&self, root: Id, path: &Path) -> Result<Option<Entry>> {
-        path.iter()
-            .try_fold(Some(Entry::Folder { mode: 0, id: root }), |folder, name| {
-                Ok(self.children(folder)?.remove(name))
-            })
+        path.iter().try_fold(
+            Some(Entry::Folder { mode: 0, id: root }),
+            |folder, name| match folder {
+                Some(Entry::LeftOut) => Ok(folder),
+                _ => Ok(self.children(folder)?.remove(name)),
+            },
+        )
     }
 }
 

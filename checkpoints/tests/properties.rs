@@ -114,7 +114,8 @@ fn restore(store: &mut Store, target: &Checkpoint, paths: &[PathBuf]) -> Checkpo
     let before = store
         .save_before(target, paths, label(Kind::BeforeRestore), None)
         .unwrap();
-    assert!(store.restore(&before, target, paths).unwrap().is_empty());
+    let restored = store.restore(&before, target, paths).unwrap();
+    assert!(restored.moved_aside.is_empty() && restored.failures.is_empty());
     before.checkpoint
 }
 

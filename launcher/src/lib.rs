@@ -46,6 +46,8 @@ pub use self::settings::Settings;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LaunchError {
+    #[error("{0} of the files and folders could not be restored, and all the others were")]
+    NotRestored(usize),
     #[error("{0} is not installed, or is not on the PATH")]
     NoEngine(&'static str),
     #[error("{engine} could not {action}: {}", line(message))]

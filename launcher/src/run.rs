@@ -140,7 +140,11 @@ impl Sandbox<'_> {
         let message = command.first().map(word).unwrap_or_default();
         let start = |folder: &Shared| {
             Recorder::start(
-                Checkpoints::of(folder.host.clone(), self.parsed_policy.clone()),
+                Checkpoints::of(
+                    folder.host.clone(),
+                    self.parsed_policy.clone(),
+                    folder.host == self.project.folder,
+                ),
                 message.clone(),
                 is_checked,
                 true,

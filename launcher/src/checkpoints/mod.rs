@@ -7,7 +7,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ai_sandbox_checkpoints::{Checkpoint, Difference, Kind, Label, Limits, Saved, Store};
+use ai_sandbox_checkpoints::{Checkpoint, Difference, Kind, Label, Limits, Restored, Saved, Store};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_gate::text::word;
 
@@ -20,7 +20,7 @@ use crate::{LaunchError, Result, say};
 
 /// The variable that sets the size of a folder's store, in MiB.
 const SIZE: &str = "AI_SANDBOX_CHECKPOINT_MIB";
-/// The most files that are named as left out.
+/// The most files that are named as left out, or as not restored.
 const MAX_NOTICES: usize = 20;
 
 /// The checkpoints of one folder.
@@ -28,6 +28,8 @@ const MAX_NOTICES: usize = 20;
 pub struct Checkpoints {
     project: Project,
     policy: Arc<Policy>,
+    /// False for a repository's git folder that lies outside the workspace.
+    is_workspace: bool,
 }
 
 impl Checkpoints {
@@ -35,13 +37,15 @@ impl Checkpoints {
         Ok(Self {
             project: Project::here()?,
             policy: policy.into(),
+            is_workspace: true,
         })
     }
 
-    pub(crate) fn of(folder: PathBuf, policy: Arc<Policy>) -> Self {
+    pub(crate) fn of(folder: PathBuf, policy: Arc<Policy>, is_workspace: bool) -> Self {
         Self {
             project: Project { folder },
             policy,
+            is_workspace,
         }
     }
 
@@ -110,7 +114,11 @@ impl Checkpoints {
         }
         let restored = store.restore(&before, &target, &paths);
         guard.release(false)?;
-        for path in restored? {
+        let Restored {
+            moved_aside,
+            failures,
+        } = restored?;
+        for path in moved_aside {
             say(format_args!(
                 "{} was in the way, and is in no checkpoint, so it has that new name",
                 word(path)
@@ -121,7 +129,19 @@ impl Checkpoints {
             store.copy_home(&target, &archive)?;
             home.import(archive)?;
         }
-        Ok(())
+        failures.iter().take(MAX_NOTICES).for_each(say);
+        match failures.len() {
+            0 => Ok(()),
+            count => Err(LaunchError::NotRestored(count)),
+        }
+    }
+
+    /// Applies the store's limits now, and returns how many checkpoints went.
+    pub fn prune(&self) -> Result<usize> {
+        let store = self.store()?;
+        let before = store.list()?.len();
+        store.prune()?;
+        Ok(before.saturating_sub(store.list()?.len()))
     }
 
     fn store(&self) -> Result<Store<'_>> {

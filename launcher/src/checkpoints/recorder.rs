@@ -93,8 +93,12 @@ impl Recorder {
             ));
         }
         let end = self.save(Kind::End, is_checked);
-        if let Some(start) = &self.start {
-            let _ = self.sum_up(&start.checkpoint, end.map(|end| end.checkpoint));
+        if let Some(start) = &self.start
+            && let Err(error) = self.sum_up(&start.checkpoint, end.map(|end| end.checkpoint))
+        {
+            say(format_args!(
+                "warning: cannot tell what has changed: {error}"
+            ));
         }
     }
 
@@ -123,25 +127,39 @@ impl Recorder {
     fn sum_up(&self, start: &Checkpoint, end: Option<Checkpoint>) -> Result<()> {
         let folder = &self.checkpoints.project.folder;
         let undo = format!("ai-sandbox checkpoint restore {}", start.id());
-        let Some(end) = end else {
-            say(format_args!(
+        let difference = end
+            .map(|end| {
+                Ok::<_, LaunchError>(self.checkpoints.store()?.changes_between(start, &end)?)
+            })
+            .transpose()?;
+        match difference {
+            Some(difference) if self.checkpoints.is_workspace => {
+                let [added, changed, deleted, left_out] = [
+                    Change::Added,
+                    Change::Changed,
+                    Change::Deleted,
+                    Change::LeftOut,
+                ]
+                .map(|change| difference.count(change));
+                let left_out = if left_out > 0 {
+                    format!(", {left_out} no longer saved")
+                } else {
+                    String::new()
+                };
+                let moved = difference.branches.len();
+                if !difference.files.is_empty() || moved > 0 {
+                    say(format_args!(
+                        "files: {added} added, {changed} changed, {deleted} deleted{left_out}; branches: {moved} moved; see `ai-sandbox checkpoint diff`"
+                    ));
+                    say(format_args!("to undo that, run: {undo}"));
+                }
+            }
+            // Every commit adds to a git folder.
+            Some(difference) if difference.count(Change::Deleted) == 0 => {}
+            _ => say(format_args!(
                 "to undo this run in {}, run there: {undo}",
                 word(folder)
-            ));
-            return Ok(());
-        };
-        // Any other folder is a repository's own, which every commit changes.
-        if !std::env::current_dir().is_ok_and(|here| here == *folder) {
-            return Ok(());
-        }
-        let difference = self.checkpoints.store()?.changes_between(start, &end)?;
-        if !difference.files.is_empty() || !difference.branches.is_empty() {
-            let [added, changed, deleted] = [Change::Added, Change::Changed, Change::Deleted]
-                .map(|change| difference.count(change));
-            say(format_args!(
-                "files: {added} added, {changed} changed, {deleted} deleted; branches: {} moved; see `ai-sandbox checkpoint diff`\nai-sandbox: to undo that, run: {undo}",
-                difference.branches.len()
-            ));
+            )),
         }
         Ok(())
     }
