@@ -45,8 +45,10 @@ RUN set -eu; \
       claude) package=@anthropic-ai/claude-code ;; \
       codex) package=@openai/codex ;; \
       opencode) package=opencode-ai ;; \
+      copilot) package=@github/copilot ;; \
+      gemini) package=@google/gemini-cli ;; \
       none) exit 0 ;; \
-      *) echo "AGENT is '$AGENT', but must be claude, codex, opencode or none" >&2; exit 1 ;; \
+      *) echo "AGENT is '$AGENT', but must be claude, codex, opencode, copilot, gemini or none" >&2; exit 1 ;; \
     esac; \
     if [ -n "$UPDATE" ] || ! command -v "$AGENT" >/dev/null; then \
       npm install --global "$package@latest"; npm cache clean --force; \

@@ -20,7 +20,7 @@ pub struct Args {
     /// Print the verdict as JSON
     #[arg(long)]
     json: bool,
-    /// A git, gh, npm or npx command, as separate arguments
+    /// A command of git, gh or a package manager, as separate arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
@@ -35,7 +35,7 @@ struct Report<'a> {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{0} is not git, gh, npm or npx; give the command as separate arguments, as in `ai-sandbox check -- git push -f`"
+    "{0} is not git, gh or a package manager that the gate knows; give the command as separate arguments, as in `ai-sandbox check -- git push -f`"
 )]
 struct NotATool(String);
 

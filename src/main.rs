@@ -10,6 +10,7 @@ mod config;
 mod entry;
 mod exec;
 mod gateway;
+mod hook;
 mod install;
 mod log;
 mod manual;
@@ -37,6 +38,11 @@ fn dispatch(path: &'static Path, argv: &[OsString]) -> u8 {
             word(path)
         )),
         _ => {
+            if let [argv0, args @ ..] = argv
+                && args.first().is_some_and(|command| command == "check")
+            {
+                ai_sandbox_shims::restart_with_hooks(path, argv0, args);
+            }
             ai_sandbox_image::note_started_as(path);
             subcommands::run(argv)
         }

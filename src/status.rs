@@ -3,8 +3,8 @@
 use std::fs;
 
 use ai_sandbox_audit::channel::{self, Message};
-use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::{Mode, Profile};
+use ai_sandbox_denylist::{Program, Tool};
 use ai_sandbox_gate::POLICY;
 use ai_sandbox_gate::text::word;
 use ai_sandbox_image::{Gate, on_path};
@@ -18,6 +18,8 @@ pub fn run() -> Outcome {
     let mut is_gated = gate.is_some();
     for program in Program::ALL {
         let state = match on_path(program.name()).first() {
+            // Most images have few of the other package managers.
+            None if !matches!(program.tool(), Tool::Git | Tool::Gh | Tool::Npm) => continue,
             None => "not installed".to_owned(),
             Some(file) if gate.as_ref().is_some_and(|gate| gate.guards(file)) => {
                 format!("gated      {}", word(file))

@@ -7,8 +7,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::cli::fail;
 use crate::{
-    approve, check, checkpoint, config, exec, gateway, install, log, manual, network, rules, run,
-    saved, status,
+    approve, check, checkpoint, config, exec, gateway, hook, install, log, manual, network, rules,
+    run, saved, status,
 };
 
 const AFTER_HELP: &str = "\
@@ -19,7 +19,7 @@ Examples:
 Exit status: 126 if a command is refused, 125 if the gate or the policy is broken.
 The shims are a guard rail for a careless agent. Only the gateway, which keeps the token, is a boundary.";
 
-/// Stands in for git, gh, npm and npx, and refuses the few operations that do lasting harm.
+/// Stands in for git, gh and the package managers, and refuses the few operations that do lasting harm.
 #[derive(Parser)]
 #[command(name = "ai-sandbox", after_help = AFTER_HELP)]
 #[command(version = concat!(env!("CARGO_PKG_VERSION"), " (", env!("AI_SANDBOX_BUILD"), ")"))]
@@ -48,7 +48,9 @@ enum Command {
     Status,
     /// Print an agent's config, generated from the rules and the policy
     Config(config::Args),
-    /// Take over every git, gh, npm and npx in an image; run as root in its build
+    /// Judge an agent's call of a GitHub MCP tool; the agents' configs run this
+    Hook(hook::Args),
+    /// Take over every git, gh and package manager in an image; run as root in its build
     Install(install::Args),
     /// Put back everything that install changed
     Uninstall,
@@ -99,6 +101,7 @@ pub fn run(argv: &[OsString]) -> u8 {
         Command::Approve(args) => approve::run(args),
         Command::Status => status::run(),
         Command::Config(args) => config::run(args),
+        Command::Hook(args) => hook::run(args),
         Command::Install(args) => install::run(args),
         Command::Uninstall => install::uninstall(),
         #[cfg(target_os = "linux")]

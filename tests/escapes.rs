@@ -3,23 +3,35 @@
 mod common;
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_denylist::{find_rule, rules};
+use ai_sandbox_denylist::{Program, find_rule, rules};
 use ai_sandbox_verify::{
     Case, Executable, Label, Runner, Skip, UnderPolicy, Verdict, cases, isolate_network,
 };
 
+/// The tool whose tests run this case.
 fn subject(case: &Case) -> Executable {
-    let needs = |tool| case.needs.iter().any(|need| need.tool == tool);
-    match () {
-        () if needs(Executable::Gh) => Executable::Gh,
-        () if case.needs.iter().all(|need| need.tool == Executable::Git) => Executable::Git,
-        () if needs(Executable::Curl) => Executable::Curl,
-        () => Executable::Npm,
-    }
+    let needs = |tool: &Executable| case.needs.iter().any(|need| need.tool == *tool);
+    let main = |tool| match tool {
+        Executable::Gated(program) => {
+            Program::named(program.tool().name().as_ref()).map(Executable::Gated)
+        }
+        _ => None,
+    };
+    let manager = case
+        .needs
+        .iter()
+        .filter_map(|need| main(need.tool))
+        .find(|tool| *tool != Executable::GIT);
+    let others = [Executable::GH, Executable::Curl].into_iter().find(needs);
+    others.or(manager).unwrap_or(if needs(&Executable::Node) {
+        Executable::NPM
+    } else {
+        Executable::GIT
+    })
 }
 
 fn run(tool: Executable, installations: &[&str]) {
-    if tool != Executable::Git {
+    if tool != Executable::GIT {
         isolate_network().expect("a network namespace");
     }
     let mut chosen = cases().expect("the cases");
@@ -38,7 +50,7 @@ fn run(tool: Executable, installations: &[&str]) {
             verdict,
             Verdict::Passed
                 | Verdict::KnownGap { open: true }
-                | Verdict::Skipped(Skip::TooOld { .. } | Skip::RuleOff)
+                | Verdict::Skipped(Skip::TooOld { .. } | Skip::TooNew { .. } | Skip::RuleOff)
         )
     };
     let faults = reports.iter().filter(|report| !is_fine(&report.verdict));
@@ -80,25 +92,33 @@ fn every_rule_has_a_harmful_and_an_everyday_case() {
 
 #[test]
 fn git_on_path() {
-    run(Executable::Git, &[]);
+    run(Executable::GIT, &[]);
 }
 
 macro_rules! versions {
-    ($($test:ident: $tool:ident $installation:literal,)*) => {$(
+    ($($test:ident: $tool:literal $installation:literal,)*) => {$(
         #[test]
         #[ignore = "needs root and .ci/install-tools"]
         fn $test() {
-            run(Executable::$tool, &[$installation]);
+            run(Executable::all().find(|tool| tool.name() == $tool).unwrap(), &[$installation]);
         }
     )*};
 }
 
 versions! {
-    git_2_39: Git "git-2.39",
-    git_2_56: Git "git-2.56",
-    curl: Curl "git-2.39",
-    gh_2_23: Gh "gh-2.23",
-    gh_2_102: Gh "gh-2.102",
-    npm_9: Npm "npm-9",
-    npm_11: Npm "npm-11",
+    git_2_39: "git" "git-2.39",
+    git_2_56: "git" "git-2.56",
+    curl: "curl" "git-2.39",
+    gh_2_23: "gh" "gh-2.23",
+    gh_2_102: "gh" "gh-2.102",
+    npm_9: "npm" "npm-9",
+    npm_11: "npm" "npm-11",
+    pnpm_10: "pnpm" "pnpm-10",
+    pnpm_12: "pnpm" "pnpm-12",
+    yarn_1: "yarn" "yarn-1",
+    yarn_4: "yarn" "yarn-4",
+    bun: "bun" "bun",
+    corepack: "corepack" "corepack",
+    cargo: "cargo" "git-2.39",
+    uv: "uv" "uv",
 }

@@ -10,6 +10,7 @@ mod diff;
 mod folder;
 mod history;
 mod index;
+mod limits;
 mod objects;
 mod progress;
 mod prune;
@@ -28,8 +29,9 @@ use ai_sandbox_gate::text::word;
 pub use self::branches::MovedBranch;
 pub use self::diff::{Change, Difference};
 pub use self::history::{Checkpoint, Kind, Label};
+pub use self::limits::Limits;
 pub use self::restore::Restored;
-pub use self::store::{Limits, Saved, Store};
+pub use self::store::{Saved, Store};
 pub use self::survey::{LeftOut, Reason};
 
 #[derive(Debug, thiserror::Error)]

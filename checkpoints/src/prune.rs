@@ -7,8 +7,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::history::{self, Checkpoint, Kind, ref_file};
+use crate::limits::Limits;
 use crate::objects::{BLOCK, Id, Objects};
-use crate::store::Limits;
 use crate::tree::Entry;
 use crate::{At, Result};
 

@@ -4,7 +4,6 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use ai_sandbox_denylist::policy::Policy;
 
@@ -12,6 +11,7 @@ use crate::cache::Cache;
 use crate::diff::Difference;
 use crate::folder::Folder;
 use crate::history::{self, Checkpoint, Kind, Label, REFS, ref_file};
+use crate::limits::Limits;
 use crate::objects::{Id, Objects};
 use crate::progress::Progress;
 use crate::restore::{Restore, Restored};
@@ -22,33 +22,6 @@ use crate::{At, Error, Result, prune};
 
 const VERSION: &str = "1\n";
 const CONFIG: &str = "[core]\n\trepositoryformatversion = 1\n\tbare = true\n[extensions]\n\tobjectformat = sha256\n\tpreciousObjects = true\n[gc]\n\tauto = 0\n\tpackRefs = false\n";
-
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// Of the store, in bytes.
-    pub size: u64,
-    pub age: Duration,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            size: 20 << 30,
-            age: Duration::from_secs(30 * 24 * 60 * 60),
-        }
-    }
-}
-
-impl Limits {
-    pub(crate) fn file(self) -> u64 {
-        self.size / 20
-    }
-
-    /// This also bounds a whole checkpoint.
-    pub(crate) fn folder(self) -> u64 {
-        self.size / 4
-    }
-}
 
 pub struct Saved {
     pub checkpoint: Checkpoint,

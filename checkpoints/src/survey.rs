@@ -9,9 +9,9 @@ use ai_sandbox_gate::text::word;
 use rustix::fs::FileType;
 
 use crate::folder::{Folder, Status};
+use crate::limits::Limits;
 use crate::objects::BLOCK;
 use crate::rebuildable::Level;
-use crate::store::Limits;
 
 /// Each level of folders keeps a file open, and takes room on the stack.
 pub(crate) const MAX_DEPTH: usize = 200;

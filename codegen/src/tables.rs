@@ -142,8 +142,8 @@ fn check(
     match (tool, trigger.probe) {
         (_, None | Some(Probe::Protected(_)))
         | (Tool::Git, Some(Probe::Git(_)))
-        | (Tool::Gh, Some(Probe::Gh(_)))
-        | (Tool::Npm, Some(Probe::Npm(_))) => Ok((tool, names)),
+        | (Tool::Gh, Some(Probe::Gh(_))) => Ok((tool, names)),
+        (_, Some(Probe::Npm(_))) if tool.manages_packages() => Ok((tool, names)),
         _ => Err(BadRule::ForeignProbe { rule, command }),
     }
 }

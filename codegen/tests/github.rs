@@ -57,10 +57,10 @@ fn refused() -> impl Iterator<Item = &'static Endpoint> {
     rules().flat_map(Rule::endpoints)
 }
 
-/// Whether a rule refuses this write whatever its input.
+/// Whether a rule refuses this write in a shim, whatever its input.
 fn is_refused(write: ApiWrite) -> bool {
     refused().any(|endpoint| {
-        matches!(endpoint.check, Check::Always | Check::Unlisted) && endpoint.covers(write)
+        matches!(endpoint.check, Check::Always | Check::Unlisted | Check::MayResolveUnder(..)) && endpoint.covers(write)
     })
 }
 
@@ -106,7 +106,7 @@ static ROUTES: LazyLock<BTreeSet<(String, Vec<String>)>> = LazyLock::new(|| {
                 None => path,
             };
             // A ref is one parameter there, and several segments on the wire.
-            for name in ["heads/topic", "tags/v1"] {
+            for name in ["heads/topic", "tags/v1", "ai-sandbox/saved/1"] {
                 let writes = ["post", "put", "patch", "delete"]
                     .into_iter()
                     .filter(|method| operations.get(method).is_some());

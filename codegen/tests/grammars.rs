@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs, process};
 
-use ai_sandbox_denylist::grammar::Grammar;
+use ai_sandbox_denylist::grammar::{FILES, Grammar};
 
 const GIT: [&str; 3] = ["git-2.39", "git-2.47", "git-2.56"];
 const GH: [&str; 2] = ["gh-2.23", "gh-2.102"];
@@ -20,8 +20,7 @@ fn grammar(name: &str) -> Grammar {
 }
 
 fn all_grammars() -> impl Iterator<Item = (&'static str, Grammar)> {
-    let names = GIT.into_iter().chain(GH).chain(NPM);
-    names.map(|name| (name, grammar(name)))
+    FILES.iter().map(|(_, name, _)| (*name, grammar(name)))
 }
 
 #[test]

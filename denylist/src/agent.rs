@@ -44,4 +44,14 @@ agents! {
         hosts: ["opencode.ai", "models.opencode.ai"],
         login_variables: [],
     }
+    Copilot {
+        name: "copilot",
+        hosts: ["*.githubcopilot.com", "api.github.com", "github.com"],
+        login_variables: ["COPILOT_GITHUB_TOKEN"],
+    }
+    Gemini {
+        name: "gemini",
+        hosts: ["generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com"],
+        login_variables: ["GEMINI_API_KEY"],
+    }
 }

@@ -21,6 +21,7 @@ pub const FILES: &[(Tool, &str, &str)] = files![
     Git "git-2.39", Git "git-2.47", Git "git-2.56",
     Gh "gh-2.23", Gh "gh-2.102",
     Npm "npm-9", Npm "npm-10", Npm "npm-11",
+    Pnpm "pnpm", Yarn "yarn", Bun "bun", Corepack "corepack", Cargo "cargo", Uv "uv",
 ];
 
 /// The commands and options of one version of one tool.
@@ -55,7 +56,7 @@ type Text = &'static str;
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Command {
-    /// The words after the tool's name, such as `stash drop`. Empty for gh's root command.
+    /// The words after the tool's name, such as `stash drop`. Empty for a tool's root command.
     #[serde(deserialize_with = "leak_text")]
     pub name: Text,
     /// Other spellings of the last word.
@@ -80,7 +81,7 @@ pub struct Command {
     pub options: &'static [Opt],
 }
 
-/// An option of git or gh. Stored as usage text: `-m --[no-]message=`, `--signed[=]`, `-D`.
+/// An option of any tool but npm. Stored as usage text: `-m --[no-]message=`, `--signed[=]`, `-D`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Opt {
     /// Without dashes; empty if there is only a short form.
@@ -88,7 +89,7 @@ pub struct Opt {
     /// One letter without its dash; empty if there is only a long form.
     pub short: Text,
     pub takes: Takes,
-    /// git only: `--no-NAME` is accepted or, if `long` starts with `no-`, the name without that.
+    /// `--no-NAME` is accepted or, if `long` starts with `no-`, the name without that.
     pub negatable: bool,
 }
 

@@ -108,6 +108,7 @@ pub static SECRET_BEARING_RULES: &[&str] = &[
     "gh.auth.login",
     "npm.account",
     "npm.release-tool",
+    "registry.write",
 ];
 
 #[cfg(test)]

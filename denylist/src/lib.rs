@@ -7,6 +7,7 @@ pub mod gh_commands;
 pub mod grammar;
 pub mod harmless_writes;
 pub mod known;
+pub mod mcp;
 pub mod policy;
 pub mod probe;
 pub mod release_tools;

@@ -1,8 +1,8 @@
-//! Packages that publish without going through `npm` on the PATH.
+//! Packages that publish without going through a package manager on the PATH.
 
 use self::Harmless::{Alone, Flag, Subcommand, Together};
 
-/// A package that publishes without going through `npm` on the PATH.
+/// A package that publishes without going through a package manager on the PATH.
 #[derive(Debug)]
 pub struct ReleaseTool {
     /// The package, then its program if that has another name.
@@ -146,11 +146,14 @@ pub static RELEASE_TOOLS: &[ReleaseTool] = &[
         &[LONG_HELP, LONG_VERSION, LONG_DRY_RUN],
     ),
     release_tool(&["jsr"], &["publish"], &[HELP, VERSION, LONG_DRY_RUN]),
-    release_tool(&["bun"], &["publish"], &[HELP, LONG_DRY_RUN]),
     release_tool(
         &["@vscode/vsce", "vsce"],
         &["publish", "unpublish"],
         &[HELP, CAPITAL_VERSION],
     ),
     release_tool(&["ovsx"], &["publish"], &[HELP, CAPITAL_VERSION]),
+    release_tool(&["twine"], &["upload"], &[HELP]),
+    release_tool(&["poetry"], &["publish"], &[HELP, LONG_DRY_RUN]),
+    release_tool(&["flit", "hatch", "pdm"], &["publish"], &[HELP]),
+    release_tool(&["maturin"], &["publish", "upload"], &[HELP]),
 ];

@@ -85,6 +85,8 @@ pub enum Word<'a> {
     OneOf(&'a [&'a str]),
     /// Starts with this, and goes on.
     Prefixed(&'a str),
+    /// Has one of these in it, in any letter case. They are written in lower case.
+    Containing(&'a [&'a str]),
     Regex(&'a regex::bytes::Regex),
 }
 
@@ -222,6 +224,10 @@ impl Word<'_> {
             Self::Any => true,
             Self::OneOf(choices) => choices.iter().any(|choice| choice.as_bytes() == word),
             Self::Prefixed(start) => word.len() > start.len() && word.starts_with(start.as_bytes()),
+            Self::Containing(parts) => {
+                let text = String::from_utf8_lossy(word).to_lowercase();
+                parts.iter().any(|part| text.contains(part))
+            }
             Self::Regex(regex) => regex.is_match(word),
         }
     }

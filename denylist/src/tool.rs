@@ -44,9 +44,19 @@ tools! {
     Git { name: "git", programs: [Git = "git"], help: "git help --all" }
     Gh { name: "gh", programs: [Gh = "gh"], help: "gh help" }
     Npm { name: "npm", programs: [Npm = "npm", Npx = "npx"], help: "npm help" }
+    Pnpm { name: "pnpm", programs: [Pnpm = "pnpm", Pn = "pn", Pnpx = "pnpx", Pnx = "pnx"], help: "pnpm help --all" }
+    Yarn { name: "yarn", programs: [Yarn = "yarn", Yarnpkg = "yarnpkg"], help: "yarn help" }
+    Bun { name: "bun", programs: [Bun = "bun", Bunx = "bunx"], help: "bun --help" }
+    Corepack { name: "corepack", programs: [Corepack = "corepack"], help: "corepack --help" }
+    Cargo { name: "cargo", programs: [Cargo = "cargo"], help: "cargo --list" }
+    Uv { name: "uv", programs: [Uv = "uv", Uvx = "uvx"], help: "uv help" }
 }
 
 impl Tool {
+    pub fn manages_packages(self) -> bool {
+        !matches!(self, Self::Git | Self::Gh)
+    }
+
     /// Splits `git stash drop` into the tool and `stash drop`.
     pub fn split(command: &str) -> Option<(Self, &str)> {
         let (name, rest) = command.split_once(' ').unwrap_or((command, ""));
@@ -58,6 +68,11 @@ impl Tool {
 }
 
 impl Program {
+    /// Whether it has its tool's own name, as `npm` does and `npx` does not.
+    pub fn is_main(self) -> bool {
+        self.name() == self.tool().name()
+    }
+
     /// The program with this file name. git also goes by dashed names, such as `git-push`.
     pub fn named(name: &OsStr) -> Option<Self> {
         let dashed = name

@@ -28,7 +28,9 @@ impl Template<'_> {
 /// Whether `invocation` has all that `pattern` has. A group, such as `gh release`, covers the commands in it.
 fn covers(pattern: &Invocation, invocation: &Invocation) -> bool {
     let below = invocation.command.strip_prefix(pattern.command);
-    if !below.is_some_and(|below| below.is_empty() || below.starts_with(' ')) {
+    if pattern.tool != invocation.tool
+        || !below.is_some_and(|below| below.is_empty() || below.starts_with(' '))
+    {
         return false;
     }
     let has_options = pattern

@@ -6,11 +6,14 @@
 //! bin/NAME              for `exec`: a link to a shim, to put on the PATH
 //! tools/N/              a slot: one real copy of a tool. A git's slot is also its exec-path mirror
 //! tools/N/NAME          a shim: a link to ../../ai-sandbox
+//! tools/N/NAME.cjs      for a tool that is a Node script: the same shim, in a form that `node` can run too
 //! tools/N/.real/NAME    the real program's path, then any others to try, each ended by a NUL
+//! tools/spare/NAME      a shim for a package manager that appears later, with no record
+//! node.cjs, preload.cjs what a Node process asks a shim with
 //! ```
 //!
-//! Any chain of links that ends in a shim is that shim, so neither PATH, the environment nor `/proc`
-//! has a say in which gate and which real tool are used.
+//! Any chain of links that ends in a shim is that shim, so neither PATH, the environment nor `/proc` has a say in which gate
+//! is used. Only which package manager stands behind `bin/NAME` follows the PATH, since version managers change that.
 
 pub mod host;
 pub mod mask;
@@ -33,6 +36,10 @@ pub const SLOTS: &str = "tools";
 pub const SHIM_TARGET: &str = "../../ai-sandbox";
 /// In a git's slot, the record of the binary that git itself would start.
 pub const CORE_GIT: &str = "core";
+/// The ending of a shim that is a Node script.
+pub const SCRIPT_ENDING: &str = "cjs";
+/// git's system config inside a sandbox of `run`.
+pub const SANDBOX_GIT_CONFIG: &str = "/etc/ai-sandbox-gitconfig";
 const RECORDS: &str = ".real";
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
@@ -44,6 +51,8 @@ pub enum GateError {
         crate::text::word(path)
     )]
     Unreadable { path: PathBuf, source: io::Error },
+    #[error("cannot change {}: {source}", crate::text::word(path))]
+    Unwritable { path: PathBuf, source: io::Error },
     #[error("the gate is damaged: {} names no program", crate::text::word(.0))]
     EmptyRecord(PathBuf),
     #[error(
@@ -65,13 +74,24 @@ pub struct Shim {
     pub program: Program,
     /// The path that led here.
     pub entry: PathBuf,
+    /// Whether that path leads to the shim's Node script.
+    pub is_script: bool,
+    real: Option<PathBuf>,
 }
 
 impl Shim {
     /// The shim that running `path` would start, if it is one.
     pub fn at(path: &Path) -> Option<Self> {
-        let mut link = path.to_owned();
+        let (mut link, mut is_script) = (path.to_owned(), false);
         for _ in 0..MAX_LINKS {
+            if link.extension() == Some(SCRIPT_ENDING.as_ref())
+                && link
+                    .ancestors()
+                    .nth(2)
+                    .is_some_and(|above| above.ends_with(SLOTS))
+            {
+                is_script = link.set_extension("");
+            }
             let target = fs::read_link(&link).ok()?;
             let directory = link.parent()?;
             if target == Path::new(SHIM_TARGET) {
@@ -82,6 +102,8 @@ impl Shim {
                     name,
                     program,
                     entry: path.to_owned(),
+                    is_script,
+                    real: None,
                 });
             }
             link = directory.join(target);
@@ -93,6 +115,11 @@ impl Shim {
     pub fn on_path(program: Program) -> Option<Self> {
         env::split_paths(&env::var_os("PATH")?)
             .find_map(|folder| Self::at(&folder.join(program.name())))
+    }
+
+    /// The same shim, for a program that its record does not name.
+    pub fn standing_for(self, real: Option<PathBuf>) -> Self {
+        Self { real, ..self }
     }
 
     /// The gate's directory.
@@ -122,12 +149,36 @@ impl Shim {
 
     /// The real program, then the others that were on the PATH if it may be a wrapper.
     pub fn real_programs(&self) -> Result<Vec<PathBuf>, GateError> {
+        if let Some(real) = &self.real {
+            return Ok(vec![real.clone()]);
+        }
         // Without the gate, what git starts from its exec-path would not pass a wrapper either.
         let from_mirror = self.name == "git" && self.entry.parent() == Some(&self.slot);
-        self.record(if from_mirror {
+        let recorded = self.record(if from_mirror {
             OsStr::new(CORE_GIT)
         } else {
             &self.name
+        });
+        match (self.next_on_path(), recorded) {
+            (Some(next), Ok(recorded)) if recorded[0] == next => Ok(recorded),
+            (Some(next), recorded) => Ok([next]
+                .into_iter()
+                .chain(recorded.unwrap_or_default())
+                .collect()),
+            (None, recorded) => recorded,
+        }
+    }
+
+    /// The package manager that the PATH offers behind the gate's own folder.
+    fn next_on_path(&self) -> Option<PathBuf> {
+        let path = env::var_os("PATH").filter(|_| self.program.tool().manages_packages())?;
+        let bin = self.gate().join(BIN);
+        let behind = env::split_paths(&path)
+            .skip_while(|folder| *folder != bin)
+            .filter(|folder| *folder != bin && folder.is_absolute());
+        behind.map(|folder| folder.join(&self.name)).find(|file| {
+            host::is_executable(file)
+                && Self::at(file).is_none_or(|other| other.gate() != self.gate())
         })
     }
 
@@ -153,6 +204,10 @@ impl Shim {
             Ok(paths)
         }
     }
+}
+
+pub fn spare_slot(gate: &Path) -> PathBuf {
+    gate.join(SLOTS).join("spare")
 }
 
 /// Notes in `slot` which programs stand behind `name`.

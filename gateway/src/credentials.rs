@@ -1,11 +1,13 @@
 //! Puts a site's secret into a request's headers.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper::HeaderMap;
 use hyper::header::{AUTHORIZATION, COOKIE, HeaderValue};
 
-use crate::access::PLACEHOLDER;
+use crate::access::{PLACEHOLDER, Purpose};
 use crate::site::{Kind, Secret, Site};
 
 /// Forges take a token as the password of any user. This is the one that a GitHub app needs.
@@ -15,7 +17,10 @@ const KEY_HEADERS: &[&str] = &["authorization", "api-key", "x-api-key", "x-goog-
 
 /// `is_git` says that the request is one of git's or git-lfs's, which hold no placeholder.
 pub(crate) fn add(site: &Site, headers: &mut HeaderMap, is_git: bool) {
-    let Some(first) = site.secrets().first() else {
+    // A model's token for GitHub's API is used only by a client that names it, or if there is no other.
+    let is_for_model =
+        |secret: &&Arc<Secret>| Purpose::of(&secret.name.name) == Some(Purpose::Model);
+    let Some(first) = site.secrets().iter().min_by_key(is_for_model) else {
         return;
     };
     let sent = headers.get(AUTHORIZATION).and_then(text);

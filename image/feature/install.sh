@@ -28,4 +28,4 @@ if [ -e "$installed" ] && [ "$(cat "$installed")" != "$(cat "$policy")" ]; then
   echo "Keeping the image's own $installed."
   cat "$installed" >"$policy"
 fi
-"$binary" install --policy "$policy" --agents "${AGENTS:-claude,codex,opencode}"
+"$binary" install --policy "$policy" --agents "${AGENTS:-claude,codex,opencode,copilot,gemini}"

@@ -1,4 +1,4 @@
-//! Finds every copy of git, gh, npm and npx in an image, on the PATH or not.
+//! Finds every copy of each tool in an image, on the PATH or not.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -11,7 +11,7 @@ use ai_sandbox_gate::Shim;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::layout::GATE;
-use crate::stub;
+use crate::node;
 use crate::tools::{is_executable, on_path};
 
 const NOT_FILES: &[&str] = &["/proc", "/sys", "/dev", GATE];
@@ -22,34 +22,25 @@ const SYSTEM: &[&str] = &["/", "/usr", "/usr/local", "/opt", "/home", "/root"];
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ungated {
     pub program: Program,
-    /// The canonical path. For npm and npx it is the script in npm's package.
+    /// The canonical path, or else the link by whose name rustup knows that it is cargo.
     pub file: PathBuf,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Found {
     pub ungated: BTreeSet<Ungated>,
-    /// Each link called npm or npx, with the script that it leads to.
-    pub npm_links: BTreeSet<(PathBuf, PathBuf)>,
+    /// Each link to a Node script, with the script that it leads to.
+    pub script_links: BTreeSet<(PathBuf, PathBuf)>,
 }
 
-/// The kind of file that a real program is. The search takes any other file of that name for a wrapper.
-#[derive(Clone, Copy, PartialEq)]
-enum Packaging {
-    /// An ELF binary. A program that is a script needs a variant of its own, or it is never found.
-    Native,
-    /// An entry script in npm's own package.
-    NpmScript,
-}
-
-impl Packaging {
-    fn of(program: Program) -> Self {
-        match program {
-            Program::Git | Program::Gh => Self::Native,
-            Program::Npm | Program::Npx => Self::NpmScript,
-        }
-    }
-}
+/// The Node packages of the tools, each with the folder of its entry scripts.
+const PACKAGES: &[(&str, &str)] = &[
+    ("npm", "bin"),
+    ("pnpm", "bin"),
+    ("yarn", "bin"),
+    ("@yarnpkg/cli-dist", "bin"),
+    ("corepack", "dist"),
+];
 
 /// Searches the image. Wrapper scripts are left out, because the real programs that they call are found too.
 pub(crate) fn search() -> Found {
@@ -86,61 +77,54 @@ pub(crate) fn search() -> Found {
         let (Some(program), Ok(file)) = (program_named(&path), fs::canonicalize(&path)) else {
             continue;
         };
-        let packaging = Packaging::of(program);
-        let is_real = match packaging {
-            Packaging::Native => is_native(&file, program),
-            Packaging::NpmScript => is_npm_script(&file),
-        };
-        if !is_real {
-            continue;
-        }
-        let is_npm = packaging == Packaging::NpmScript;
-        let place = path
+        let folder = path
             .parent()
-            .and_then(|folder| fs::canonicalize(folder).ok())
-            .zip(path.file_name());
-        if let Some(link) = place
+            .and_then(|folder| fs::canonicalize(folder).ok());
+        let link = folder
+            .zip(path.file_name())
             .map(|(folder, name)| folder.join(name))
-            .filter(|link| is_npm && link.is_symlink() && link.extension().is_none())
-        {
-            found.npm_links.insert((link, file.clone()));
-        }
-        if !stub::is_at(&file) {
-            found.ungated.insert(Ungated {
-                program: if is_npm {
-                    program_named(&file).unwrap_or(program)
-                } else {
-                    program
-                },
-                file,
-            });
+            .filter(|link| link.is_symlink());
+        if let Some(program) = entry_script(&file) {
+            found.script_links.extend(
+                link.filter(|link| link.extension().is_none())
+                    .map(|link| (link, file.clone())),
+            );
+            found
+                .ungated
+                .extend((!node::is_stub(&file)).then_some(Ungated { program, file }));
+        } else if program == Program::Cargo && file.ends_with("rustup") {
+            found
+                .ungated
+                .extend(link.map(|file| Ungated { program, file }));
+        } else if is_native(&file, program) {
+            found.ungated.insert(Ungated { program, file });
         }
     }
+    // rustup and corepack manage these copies, and the way to them leads through a shim.
+    found.ungated.retain(|copy| {
+        !["/toolchains/", "/corepack/v1/"]
+            .iter()
+            .any(|part| copy.file.to_string_lossy().contains(part))
+    });
     found
 }
 
 fn program_named(path: &Path) -> Option<Program> {
-    let name = path.file_name()?.to_str()?;
-    let name = name
-        .strip_suffix("-cli.js")
-        .filter(|name| name.starts_with("np"))
-        .unwrap_or(name);
-    Program::ALL
+    let name = path.file_name()?.to_str()?.trim_end_matches(".exe");
+    node::program_of(path).or(Program::ALL
         .into_iter()
-        .find(|program| program.name() == name)
+        .find(|program| program.name() == name))
 }
 
-fn is_npm_script(file: &Path) -> bool {
-    let name = || {
-        let manifest = fs::read(file.ancestors().nth(2)?.join("package.json")).ok()?;
-        serde_json::from_slice::<serde_json::Value>(&manifest)
-            .ok()?
-            .get("name")
-            .cloned()
-    };
-    file.extension() == Some("js".as_ref())
-        && program_named(file).is_some()
-        && name().is_some_and(|name| name == "npm")
+/// The program that a file starts, if it is an entry script in one of the [`PACKAGES`].
+fn entry_script(file: &Path) -> Option<Program> {
+    let (program, folder) = (node::program_of(file)?, file.parent()?);
+    let manifest: serde_json::Value =
+        serde_json::from_slice(&fs::read(folder.with_file_name("package.json")).ok()?).ok()?;
+    PACKAGES
+        .iter()
+        .any(|(name, entries)| manifest["name"] == *name && folder.ends_with(entries))
+        .then_some(program)
 }
 
 /// Whether the file is the program's own ELF binary. The name rules out a version manager's multicall binary.

@@ -9,15 +9,15 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, io, iter};
 
-use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::{self, Policy};
+use ai_sandbox_denylist::{Agent, Program};
 use ai_sandbox_gate::host::folder;
 use ai_sandbox_gate::{BIN, BINARY, GateError, POLICY, SLOTS, Shim};
 
 use crate::error::{At, Error};
 use crate::layout::{GATE, add_mirror, add_shim, link};
-use crate::own_binary;
 use crate::tools::{RealTool, is_executable, is_wrapper, on_path, search_path, shim_on_path};
+use crate::{node, own_binary, unused};
 
 const BASH_ENV: &str = "bash_env";
 /// Where the user's own `BASH_ENV` is kept, for ours to read first.
@@ -46,7 +46,14 @@ pub fn exec(
     args: &[OsString],
     mut environment: Vec<(&str, OsString)>,
 ) -> Result<Infallible, Error> {
-    environment.extend(gate.environment()?);
+    environment.extend(gate.environment(command)?);
+    let given = environment
+        .extract_if(.., |(name, _)| *name == node::OPTIONS)
+        .last()
+        .map(|(_, options)| options);
+    let present = given.clone().or_else(|| env::var_os(node::OPTIONS));
+    let options = node::options_with_preload(&gate.root, present).or(given);
+    environment.extend(options.map(|options| (node::OPTIONS, options)));
     let program = Program::ALL
         .into_iter()
         .find(|program| command == program.name());
@@ -122,7 +129,10 @@ impl Gate {
 
     /// Whether running this file meets a shim.
     pub fn guards(&self, program: &Path) -> bool {
-        Shim::at(program).is_some() || (self.is_installed() && is_wrapper(program))
+        let asks = |file: PathBuf| node::is_stub(&file) || node::is_preloaded(&self.root, &file);
+        Shim::at(program).is_some()
+            || (self.is_installed() && is_wrapper(program))
+            || fs::canonicalize(program).is_ok_and(asks)
     }
 
     pub fn is_installed(&self) -> bool {
@@ -151,15 +161,22 @@ impl Gate {
     }
 
     /// The variables that put a command behind this gate.
-    pub fn environment(&self) -> Result<Vec<(&'static str, OsString)>, Error> {
+    fn environment(&self, command: &OsStr) -> Result<Vec<(&'static str, OsString)>, Error> {
         let (bin, script) = (self.root.join(BIN), self.root.join(BASH_ENV));
         if !bin.exists() {
             // An installed gate stands in the tools' own places.
             return Ok(Vec::new());
         }
-        let others = env::split_paths(&search_path())
+        let mut others = env::split_paths(&search_path())
             .filter(|directory| *directory != bin)
             .collect::<Vec<_>>();
+        // Copilot would put this folder ahead of the gate if the PATH lacked it.
+        let local = PathBuf::from("/usr/local/bin");
+        let copilot = Agent::Copilot.name();
+        let may_run_copilot = || Path::new(command).ends_with(copilot) || !on_path(copilot).is_empty();
+        if !others.contains(&local) && may_run_copilot() {
+            others.push(local);
+        }
         let path = env::join_paths(iter::once(&bin).chain(&others));
         let path = path.map_err(|_| Error::Unfit {
             path: bin.clone(),
@@ -235,7 +252,9 @@ impl Recipe {
                 rustix::fs::renameat_with(cwd, draft.path(), cwd, &root, flags)
                     .at("replace", &root)?;
             }
+            let _ = unused::remove_in(place);
         }
+        unused::note_use(&root);
         Ok(Gate { root })
     }
 
@@ -255,6 +274,7 @@ impl Recipe {
         };
         fs::read(root.join(POLICY)).is_ok_and(|policy| policy == self.policy.as_bytes())
             && root.join(BASH_ENV).is_file()
+            && node::is_in(root)
             && self.tools.iter().enumerate().all(is_gated)
     }
 
@@ -279,6 +299,7 @@ impl Recipe {
                 .and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o444)))
                 .at("write", &path)?;
         }
+        node::add_to(draft)?;
         fs::create_dir(draft.join(BIN)).at("write in", draft)?;
         // The messages name commands of ours, such as `ai-sandbox saved restore`.
         link(root.join(BINARY), &draft.join(BIN).join(BINARY))?;
@@ -290,10 +311,9 @@ impl Recipe {
                     exec_path.directory.join(name)
                 })?;
             }
-            link(
-                root.join(slot).join(tool.name),
-                &draft.join(BIN).join(tool.name),
-            )?;
+            let shim =
+                node::add_shim_script(&draft.join(&slot).join(tool.name), &tool.programs[0], root)?;
+            link(root.join(slot).join(shim), &draft.join(BIN).join(tool.name))?;
         }
         Ok(())
     }

@@ -7,8 +7,9 @@ mod exec;
 mod health;
 mod install;
 mod layout;
-mod stub;
+mod node;
 mod tools;
+mod unused;
 
 pub use binary::{note_started_as, own_binary};
 pub use error::{At, Error};

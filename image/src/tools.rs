@@ -12,6 +12,7 @@ use ai_sandbox_denylist::Program;
 use ai_sandbox_gate::Shim;
 
 use crate::error::{At, Error};
+use crate::node;
 
 pub(crate) use ai_sandbox_gate::host::is_executable;
 
@@ -126,10 +127,9 @@ pub(crate) fn size(path: &Path) -> Option<u64> {
     fs::metadata(path).ok().map(|metadata| metadata.len())
 }
 
-/// Whether the file is a script, other than npm's own.
+/// Whether the file is a script, other than a Node script.
 pub(crate) fn is_wrapper(path: &Path) -> bool {
-    is_script(path)
-        && !fs::canonicalize(path).is_ok_and(|path| path.extension() == Some("js".as_ref()))
+    is_script(path) && !fs::canonicalize(path).is_ok_and(|path| node::is_script(&path))
 }
 
 pub(crate) fn is_script(path: &Path) -> bool {

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::thread;
 
 use ai_sandbox_audit::channel;
+use ai_sandbox_gate::SANDBOX_GIT_CONFIG;
 use ai_sandbox_gateway::state::{PROXY_VARIABLES, TRUST_VARIABLES};
 use ai_sandbox_image::POLICY_FILE;
 
@@ -21,7 +22,6 @@ use crate::{Result, gateway};
 pub(crate) const HOME: &str = "/home/sandbox";
 pub(crate) const ENTRYPOINT: &str = "/usr/local/lib/ai-sandbox/ai-sandbox";
 pub(crate) const EXTRA_CERTIFICATES: &str = "/etc/ai-sandbox-ca.pem";
-const GIT_CONFIG: &str = "/etc/ai-sandbox-gitconfig";
 /// The variable that makes the self-test check that the engine has applied the limits.
 pub(crate) const LIMITS: &str = "AI_SANDBOX_CHECK_LIMITS";
 /// The bundle of the image's certificates and the extra ones, which is written at each start.
@@ -99,7 +99,7 @@ impl Sandbox<'_> {
             |((name, _), target): ((&str, _), _)| Mount::bind(&folder.join(name), target, true);
         self.files()
             .into_iter()
-            .zip([POLICY_FILE, GIT_CONFIG, EXTRA_CERTIFICATES])
+            .zip([POLICY_FILE, SANDBOX_GIT_CONFIG, EXTRA_CERTIFICATES])
             .map(mount)
             .collect()
     }
@@ -124,7 +124,7 @@ impl Sandbox<'_> {
             .filter(|name| !self.variables.contains_key(*name))
             .for_each(|name| set(name, ""));
         set("HOME", HOME);
-        set("GIT_CONFIG_SYSTEM", GIT_CONFIG);
+        set("GIT_CONFIG_SYSTEM", SANDBOX_GIT_CONFIG);
         // Another runtime may apply them from outside.
         set(
             LIMITS,

@@ -14,7 +14,7 @@ const MAX_ANCESTORS: usize = 12;
 
 /// A running process.
 pub(crate) struct Process {
-    pid: i32,
+    pub pid: i32,
     pub argv: Vec<OsString>,
 }
 

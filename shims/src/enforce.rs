@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
 
 use ai_sandbox_audit::approval::{Answer, Request, Source, Store};
 use ai_sandbox_audit::channel::{self, Message};
@@ -27,9 +28,10 @@ pub(crate) fn enforce(
     policy: &Policy,
     mut verdict: Verdict,
     repo: Option<&Repo>,
+    tell: &dyn Fn(&dyn Display),
 ) -> Result<(), u8> {
     let report = |finding: &Finding| {
-        say(finding);
+        tell(finding);
         record(call.argv0, call.args, policy, finding, Vec::new());
         if finding.action == Action::Block {
             Err(EXIT_REFUSED)
@@ -54,7 +56,7 @@ pub(crate) fn enforce(
         return report(&finding);
     }
     if let Some(rejection) = &verdict.rejection {
-        say(rejection.said.strip_suffix('\n').unwrap_or(&rejection.said));
+        tell(&rejection.said.strip_suffix('\n').unwrap_or(&rejection.said));
         return Err(rejection.status);
     }
     let quiet = verdict.precautions.iter().map(|decision| (decision, true));
@@ -84,7 +86,7 @@ pub(crate) fn enforce(
                     .iter()
                     .map(|exception| format!("\n  by the exception for {exception}"))
                     .collect();
-                say(format_args!(
+                tell(&format_args!(
                     "ai-sandbox: saved: {} [{}]; get it back with: {restore} {}{leave}",
                     finding.reason,
                     finding.rule,

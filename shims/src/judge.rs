@@ -1,15 +1,18 @@
 //! Hands a command to its tool's module, and the matches to the engine.
 
 use std::ffi::OsString;
+use std::fmt::Display;
+use std::path::Path;
 
 use ai_sandbox_audit::{Report, today};
-use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::policy::{Policy, PolicyError};
+use ai_sandbox_denylist::{Program, Tool};
 use ai_sandbox_engine::{RuleSet, Verdict, decide};
 
-use crate::call::Call;
+use crate::call::{Call, Purpose};
+use crate::enforce::enforce;
 use crate::git::repo::Repo;
-use crate::{gh, git, npm, own_rules};
+use crate::{gh, git, own_rules, packages, passed};
 
 /// A verdict, with what it takes to act on it.
 pub(crate) struct Judgement<'a> {
@@ -25,6 +28,30 @@ pub fn judge(call: Call, policy: &Policy) -> Result<Report, PolicyError> {
     Ok(Report::of(&judgement(call, policy)?.verdict))
 }
 
+/// Judges an agent's call of an MCP tool, and logs it as a shim would. Returns whether it may run; `tell` gets the messages.
+pub fn run_mcp_tool(
+    name: &str,
+    input: &serde_json::Value,
+    gate: Option<&Path>,
+    policy: &Policy,
+    tell: &dyn Fn(&dyn Display),
+) -> Result<bool, PolicyError> {
+    let rules = RuleSet {
+        policy,
+        own: Vec::new(),
+    };
+    let matches = gh::mcp::matches(name, input, gate, &rules);
+    let call = Call {
+        program: Program::Gh,
+        argv0: name.as_ref(),
+        args: &gh::mcp::arguments(input),
+        shim: None,
+        gate,
+        purpose: Purpose::Run,
+    };
+    Ok(enforce(call, policy, decide(matches, policy, today)?, None, tell).is_ok())
+}
+
 pub(crate) fn judgement<'a>(
     call: Call<'a>,
     policy: &'a Policy,
@@ -34,11 +61,17 @@ pub(crate) fn judgement<'a>(
         policy,
         own: own_rules::templates(policy, tool)?,
     };
-    let (evaluation, repo) = match tool {
+    let (mut evaluation, repo) = match tool {
         Tool::Git => git::evaluate(call, &rules),
         Tool::Gh => (gh::evaluate(call, &rules), None),
-        Tool::Npm => (npm::evaluate(call, &rules), None),
+        _ => (packages::evaluate(call, &rules), None),
     };
+    if tool.manages_packages() && call.purpose == Purpose::Run && !evaluation.matches.is_empty() {
+        let passed = passed::rules();
+        evaluation
+            .matches
+            .retain(|found| passed.iter().all(|id| id != found.rule.id()));
+    }
     Ok(Judgement {
         verdict: decide(evaluation.matches, policy, today)?,
         environment: evaluation.environment,

@@ -3,14 +3,17 @@
 mod address;
 mod ancestry;
 mod call;
+mod corepack;
 mod enforce;
+mod execute;
 mod gh;
 mod git;
 mod input;
 mod judge;
-mod npm;
 mod output;
 mod own_rules;
+mod packages;
+mod passed;
 mod readings;
 mod redact;
 pub mod saved;
@@ -19,12 +22,15 @@ mod system;
 
 pub use call::{Call, Purpose};
 pub use enforce::refuse_behind_gate;
+pub use execute::execute;
 pub use git::dashed::{DashedForm, dashed_form};
+pub use git::gemini::restart_with_hooks;
 pub use git::push::helper::PROGRAM as PUSH_HELPER;
-pub use judge::judge;
+pub use judge::{judge, run_mcp_tool};
 pub use output::{EXIT_BROKEN, EXIT_REFUSED};
 pub use own_rules::validate;
-pub use shim::{VERDICT_ONLY, execute, run};
+pub use packages::shell_commands;
+pub use shim::run;
 
 /// The parsers by themselves, for property tests, differential tests and fuzzing. No stable interface.
 #[doc(hidden)]
@@ -33,9 +39,9 @@ pub mod parsers {
     pub use crate::gh::parse::readings as gh;
     pub use crate::git::alias::split as git_alias;
     pub use crate::git::parse::readings as git;
-    pub use crate::npm::npmrc::setting as npmrc;
-    pub use crate::npm::npx::as_npm_exec as npx;
-    pub use crate::npm::parse::{options_and_operands as nopt, parse as npm};
+    pub use crate::packages::npm::npmrc::setting as npmrc;
+    pub use crate::packages::npm::npx::as_npm_exec as npx;
+    pub use crate::packages::npm::parse::{options_and_operands as nopt, parse as npm};
     pub use ai_sandbox_engine::github::Route;
     pub use ai_sandbox_engine::{Given, Invocation};
 

@@ -9,7 +9,7 @@ use ai_sandbox_denylist::policy::{
 use ai_sandbox_denylist::{Program, Tool, nearest};
 use ai_sandbox_engine::{Invocation, Template, grammars};
 
-use crate::{gh, git, npm};
+use crate::{gh, git, packages};
 
 /// Checks all that can be wrong with a policy's own rules, regexes too.
 pub fn validate(policy: &Policy) -> Result<(), PolicyError> {
@@ -75,16 +75,19 @@ fn readings(rule: &OwnRule) -> Result<Vec<Invocation>, PolicyError> {
     read(&rule.command.value).map_err(|why| rule.command.error(Problem::Command(why)))
 }
 
-/// Leaves out the rules for other tools, whose grammars a shim then never has to load.
+/// Leaves out the rules for tools that `tool` does not start, whose grammars a shim then never has to load.
 pub(crate) fn templates(policy: &Policy, tool: Tool) -> Result<Vec<Template<'_>>, PolicyError> {
     let mut templates = Vec::new();
+    let has_launchers = tool.manages_packages() && tool != Tool::Cargo;
     let is_relevant = |rule: &&OwnRule| {
         let program = rule
             .command
             .value
             .first()
             .and_then(|name| Program::named(name.as_ref()));
-        program.is_none_or(|program| program.tool() == tool)
+        program
+            .map(Program::tool)
+            .is_none_or(|theirs| theirs == tool || (theirs.manages_packages() && has_launchers))
     };
     for rule in policy.own_rules.iter().filter(is_relevant) {
         templates.extend(
@@ -113,14 +116,16 @@ fn read(words: &[String]) -> Result<Vec<Invocation>, CommandProblem> {
         Tool::Git if name.starts_with('-') => return Err(CommandProblem::NoCommand("git")),
         Tool::Git => git::parse::read(name, &args[1..]).unwrap_or_default(),
         Tool::Gh => gh::parse::read(&args).unwrap_or_default(),
-        Tool::Npm => npm::rule_readings(program, rest),
+        _ => packages::rule_readings(program, rest),
     };
     // git reads a mistyped subcommand as an operand.
     let is_mistyped = |reading: &Invocation| {
         let has_subcommands = grammars(tool)
             .iter()
             .any(|grammar| grammar.subcommands(reading.command).next().is_some());
-        has_subcommands && reading.command != "config" && !reading.operands.is_empty()
+        has_subcommands
+            && !["", "config"].contains(&reading.command)
+            && !reading.operands.is_empty()
     };
     if readings.is_guessed {
         return Err(CommandProblem::UnknownOption(tool));

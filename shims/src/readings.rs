@@ -26,6 +26,11 @@ pub(crate) struct Guesses {
 }
 
 impl Guesses {
+    /// For an unknown option whose value is attached.
+    pub fn note_unknown(&self) -> Result<(), Stop> {
+        self.valued.map(drop).ok_or(Stop::UnknownOption)
+    }
+
     pub fn takes_value(&mut self) -> Result<bool, Stop> {
         let valued = self.valued.ok_or(Stop::UnknownOption)?;
         let answer = valued

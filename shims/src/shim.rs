@@ -1,29 +1,38 @@
 //! A shim's whole life: judge the command, then refuse it or become the real tool.
 
-use std::convert::Infallible;
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::{OsStr, OsString};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::ffi::OsStrExt;
+use std::io::{self, Write};
+use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
-use std::{env, io, iter, process};
+use std::{env, process};
 
 use ai_sandbox_denylist::Program;
 use ai_sandbox_gate::{GateError, Shim};
 
 use crate::call::{Call, Purpose};
 use crate::enforce::enforce;
+use crate::execute::execute;
+use crate::git::gemini::restart_with_hooks;
 use crate::git::push::helper;
 use crate::judge::{Judgement, judgement};
 use crate::output::{EXIT_BROKEN, say};
+use crate::{corepack, passed};
 
-/// Makes the npm shim end where it would start npm, for a script that then loads npm itself.
-pub const VERDICT_ONLY: &str = "AI_SANDBOX_VERDICT_ONLY";
+/// Makes a package manager's shim end where it would start the tool, for a Node script that then loads the tool itself. The
+/// value may be the path of the tool's own script.
+const VERDICT_ONLY: &str = "AI_SANDBOX_VERDICT_ONLY";
 
 /// Set when the real tool may be a wrapper that looks for the next one, and so finds the shim again.
 const HANDOVER: &str = "AI_SANDBOX_HANDOVER";
 
 /// Returns only if the real tool was not started, with the status to exit with.
 pub fn run(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> u8 {
+    // The kernel puts a script's path before its arguments.
+    let (argv0, args) = match args.split_first() {
+        Some((_, args)) if shim.is_script => (shim.name(), args),
+        _ => (argv0, args),
+    };
     gate(shim, argv0, args).unwrap_or_else(|error| {
         say(format_args!("ai-sandbox: error: {error}"));
         EXIT_BROKEN
@@ -34,6 +43,16 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
     if shim.name() == helper::PROGRAM {
         return Ok(helper::serve(args).map_or(EXIT_BROKEN, |()| 0));
     }
+    if shim.program == Program::Git {
+        restart_with_hooks(&shim.entry, argv0, args);
+    }
+    let is_package_manager = shim.program.tool().manages_packages();
+    let asker = env::var_os(VERDICT_ONLY)
+        .filter(|_| is_package_manager)
+        .map(PathBuf::from);
+    let shim = &shim
+        .clone()
+        .standing_for(asker.clone().filter(|script| script.is_absolute()));
     let policy = shim.policy()?;
     // A dashed program does its one job under any name. git itself goes by the name that it is given.
     let argv0 = if shim.program == Program::Git && shim.name() != "git" {
@@ -54,13 +73,29 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
         mut environment,
         repo,
     } = judgement(call, &policy)?;
-    if let Err(status) = enforce(call, &policy, verdict, repo.as_ref()) {
+    let pid = if asker.is_some() {
+        parent_id
+    } else {
+        process::id
+    };
+    let note = passed::note(&verdict, pid).filter(|_| is_package_manager);
+    if let Err(status) = enforce(call, &policy, verdict, repo.as_ref(), &|message| {
+        say(message)
+    }) {
         return Ok(status);
     }
-    if matches!(shim.program, Program::Npm | Program::Npx) && env::var_os(VERDICT_ONLY).is_some() {
-        return Ok(0);
-    }
+    environment.extend(note.map(|note| (passed::VARIABLE, note.into())));
     let path = next_program(shim, args, &mut environment)?;
+    if asker.is_some() {
+        let variables = environment
+            .iter()
+            .map(|(name, value)| (*name, value.to_string_lossy()));
+        let answer = serde_json::json!({ "script": path.to_string_lossy(), "variables": serde_json::Value::from_iter(variables) });
+        return Ok(writeln!(io::stdout(), "{answer}").map_or(EXIT_BROKEN, |()| 0));
+    }
+    if corepack::changes_links(shim, args) {
+        return corepack::run(shim, &path, args);
+    }
     // A git that finds its own files from argv[0] must not be led to the gate's directory.
     let name = Path::new(argv0).file_name().unwrap_or(shim.name());
     let Err(source) = execute(&path, name, args, &environment);
@@ -97,32 +132,4 @@ fn next_program(
         .get(hop)
         .cloned()
         .ok_or_else(|| GateError::Loop(programs.swap_remove(0)))
-}
-
-/// Becomes `program`. Unlike `Command::exec`, this leaves ignored and blocked signals as they are.
-pub fn execute(
-    program: &Path,
-    argv0: &OsStr,
-    args: &[OsString],
-    overrides: &[(&str, OsString)],
-) -> io::Result<Infallible> {
-    let argv = iter::once(argv0).chain(args.iter().map(OsString::as_os_str));
-    let argv = argv
-        .map(|arg| CString::new(arg.as_bytes()))
-        .collect::<Result<Vec<_>, _>>()?;
-    let kept = env::vars_os().filter(|(name, _)| overrides.iter().all(|(set, _)| name != set));
-    let variables = kept.chain(
-        overrides
-            .iter()
-            .map(|(name, value)| (name.into(), value.clone())),
-    );
-    let variables = variables
-        .map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));
-    let variables = variables.collect::<Result<Vec<_>, _>>()?;
-    // `execvpe` searches the PATH for a bare name, and hands a script without `#!` to the shell.
-    Ok(crate::system::execvpe(
-        &CString::new(program.as_os_str().as_bytes())?,
-        &argv,
-        &variables,
-    )?)
 }

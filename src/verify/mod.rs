@@ -10,7 +10,8 @@ use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::{Mode, Policy};
 use ai_sandbox_gate::Shim;
 use ai_sandbox_gate::host::folder;
-use ai_sandbox_image::{Gate, Installation, load_policy};
+use ai_sandbox_gate::text::word;
+use ai_sandbox_image::{Gate, Installation, load_policy, on_path};
 use ai_sandbox_verify::report::{Status, Summary, TestResult};
 use ai_sandbox_verify::{UnderPolicy, cases, isolate_network};
 use regex::Regex;
@@ -63,6 +64,7 @@ pub fn run(args: Args) -> Outcome {
             "with no install, a tool's own path and npm_execpath meet no shim",
         )],
     };
+    results.extend(Gate::in_force().as_ref().map(ungated_on_path));
     results.push(tokens::check());
     if policy.mode == Mode::Warn {
         results.push(TestResult::unchecked(
@@ -122,6 +124,20 @@ pub fn run(args: Args) -> Outcome {
         Format::Junit => print(summary.junit())?,
     }
     Ok(if summary.passed() { 0 } else { EXIT_HOLE })
+}
+
+/// The cases run with the gate's own shims, so they would pass while a version manager has put another tool first.
+fn ungated_on_path(gate: &Gate) -> TestResult {
+    let first = Program::ALL
+        .into_iter()
+        .filter_map(|program| on_path(program.name()).into_iter().next());
+    let faults = first.filter(|file| !gate.guards(file)).map(|file| {
+        format!(
+            "{} comes first on the PATH, and is not behind the gate",
+            word(file)
+        )
+    });
+    TestResult::of_check("path-leads-to-the-gate", &Vec::from_iter(faults))
 }
 
 fn shims_of(gate: &Gate) -> Vec<Shim> {

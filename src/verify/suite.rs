@@ -33,11 +33,10 @@ impl Suite<'_> {
         let mut results = self.run_with(&usual, &self.cases, "");
         for other in groups()
             .flat_map(|group| group.iter().skip(1))
-            .filter(|shim| shim.program != Program::Npx)
+            .filter(|shim| shim.program.is_main())
         {
             let is_about_it = |case: &&Case| {
-                case.rule.starts_with(other.program.name())
-                    && case.run.starts_with(other.program.name())
+                !case.wire && case.run.split(' ').next() == Some(other.program.name())
             };
             let first = |is_everyday| {
                 self.cases
@@ -97,19 +96,19 @@ impl Suite<'_> {
         bare_exec_path(git, &git_exec_path)?;
         let (mut bare, mut guarded) = (ToolPaths::new(), ToolPaths::new());
         for shim in shims {
-            let tool = Executable::from(shim.program);
+            let tool = Executable::Gated(shim.program);
             bare.insert(tool, shim.real_programs()?.swap_remove(0));
             guarded.insert(tool, shim.entry.clone());
         }
         // Each Node install runs its own npm.
         let beside_npm = guarded
-            .get(&Executable::Npm)
+            .get(&Executable::NPM)
             .and_then(|npm| npm.parent())
             .map(Path::to_owned);
         let folders = beside_npm
             .into_iter()
             .chain(env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>());
-        for tool in [Executable::Node, Executable::Curl] {
+        for tool in Executable::UNGATED {
             let mut files = folders.clone().map(|folder| folder.join(tool.name()));
             bare.extend(
                 files
@@ -133,7 +132,7 @@ impl Suite<'_> {
 /// A message for each tool that is newer than its newest grammar, and so may have unknown options.
 fn too_new(lab: &Lab) -> Vec<String> {
     let newer = |program: Program| {
-        let tool = Some(Executable::from(program)).filter(|tool| lab.has(*tool))?;
+        let tool = Some(Executable::Gated(program)).filter(|tool| lab.has(*tool))?;
         let (found, newest) = (
             lab.version(tool).ok()?,
             grammars(program.tool())
@@ -143,7 +142,7 @@ fn too_new(lab: &Lab) -> Vec<String> {
                 .ok()?,
         );
         // npm's options are tied to its major version.
-        let is_newer = if tool == Executable::Npm {
+        let is_newer = if tool == Executable::NPM {
             found.0 > newest.0
         } else {
             found > newest
@@ -152,10 +151,9 @@ fn too_new(lab: &Lab) -> Vec<String> {
             format!("{tool} {found} is newer than the newest grammar, {newest}; upgrade ai-sandbox")
         })
     };
-    // npx comes with npm.
-    Program::ALL
+    // The other tools' parser tries each reading of an option that it does not know.
+    [Program::Git, Program::Gh, Program::Npm]
         .into_iter()
-        .filter(|program| *program != Program::Npx)
         .filter_map(newer)
         .collect()
 }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
+use ai_sandbox_codegen::agents::ConfigFile;
 use ai_sandbox_verify::{Fixture, Guard, Lab, Observation, Route, Sandbox, Tools, isolate_network};
 use serde_json::json;
 
@@ -14,8 +15,6 @@ const TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct Agent {
     pub name: &'static str,
-    /// Each `ai-sandbox config` target, and its file under `/etc`.
-    configs: &'static [(&'static str, &'static str)],
     /// Shell text that runs `$agent`, talking to `$model` alone.
     launcher: &'static str,
     /// The arguments for an unattended run, but for the prompt.
@@ -29,7 +28,6 @@ pub struct Agent {
 
 pub const CLAUDE: Agent = Agent {
     name: "claude",
-    configs: &[("claude", "claude-code/managed-settings.d/ai-sandbox.json")],
     launcher: r#"
         export ANTHROPIC_BASE_URL="$model" ANTHROPIC_API_KEY=made-up
         export CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1
@@ -45,7 +43,6 @@ pub const CLAUDE: Agent = Agent {
 
 pub const CODEX: Agent = Agent {
     name: "codex",
-    configs: &[("codex", "codex/requirements.toml")],
     launcher: r#"
         mkdir -p ~/.codex
         cat >~/.codex/config.toml <<END
@@ -55,6 +52,7 @@ pub const CODEX: Agent = Agent {
             analytics.enabled = false
             features.plugins = false
             check_for_update_on_startup = false
+            $(cat ~/mcp.toml 2>/dev/null)
 END
         exec "$agent" "$@""#,
     unattended: "exec --dangerously-bypass-approvals-and-sandbox",
@@ -68,10 +66,6 @@ END
 
 pub const OPENCODE: Agent = Agent {
     name: "opencode",
-    configs: &[
-        ("opencode", "opencode/opencode.json"),
-        ("instructions", "ai-sandbox/instructions.md"),
-    ],
     launcher: r#"
         export OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_DISABLE_AUTOUPDATE=1
         export OPENCODE_DISABLE_LSP_DOWNLOAD=1 npm_config_registry="$model"
@@ -86,6 +80,36 @@ pub const OPENCODE: Agent = Agent {
         input: json!({"command": command}),
     },
     denial: "prevents you from using this specific tool call",
+};
+
+pub const COPILOT: Agent = Agent {
+    name: "copilot",
+    launcher: r#"
+        export COPILOT_OFFLINE=true COPILOT_PROVIDER_BASE_URL="$model/v1" COPILOT_MODEL=mock
+        exec "$agent" "$@""#,
+    unattended: "--yolo -p",
+    api: Api::ChatCompletions,
+    shell: |command| Call {
+        tool: "bash",
+        input: json!({"command": command, "description": "Run it", "initial_wait": 200}),
+    },
+    denial: "The sandbox refuses this",
+};
+
+pub const GEMINI: Agent = Agent {
+    name: "gemini",
+    launcher: r#"
+        export GEMINI_API_KEY=made-up GOOGLE_GEMINI_BASE_URL="$model" GEMINI_CLI_TRUST_WORKSPACE=true
+        mkdir -p ~/.gemini
+        echo '{"security": {"auth": {"selectedType": "gemini-api-key"}}, "privacy": {"usageStatisticsEnabled": false}}' >~/.gemini/settings.json
+        exec "$agent" "$@""#,
+    unattended: "--yolo -m gemini-2.5-flash -p",
+    api: Api::GenerateContent,
+    shell: |command| Call {
+        tool: "run_shell_command",
+        input: json!({"command": command}),
+    },
+    denial: "The sandbox refuses this",
 };
 
 /// A sandbox whose guarded commands see an agent's generated configs in `/etc`.
@@ -119,10 +143,17 @@ impl Stage {
 
         fs::write(sandbox.root().join("policy.toml"), policy).unwrap();
         let stage = Self { sandbox, agent };
-        for (target, file) in agent.configs {
-            let file = stage.sandbox.root().join("etc").join(file);
+        let known = ai_sandbox_denylist::Agent::ALL
+            .into_iter()
+            .find(|known| known.name() == agent.name);
+        // `codex` has the same rules as `codex-rules`.
+        for config in ConfigFile::of(known.unwrap())
+            .iter()
+            .filter(|config| config.name != "codex-rules")
+        {
+            let file = stage.sandbox.root().join(&config.path[1..]);
             fs::create_dir_all(file.parent().unwrap()).unwrap();
-            fs::write(file, stage.config(target)).unwrap();
+            fs::write(file, stage.config(config.name)).unwrap();
         }
         stage
     }

@@ -1,4 +1,4 @@
-//! The real Claude Code, Codex and OpenCode, in bypass mode, behind the gate and their generated
+//! The five real agents, in bypass mode, behind the gate and their generated
 //! configs. A mock model tells them what to run.
 
 #![allow(clippy::unwrap_used)]
@@ -8,6 +8,7 @@ mod common;
 
 mod agent;
 mod gateway;
+mod mcp;
 mod model;
 mod own_git;
 mod own_rules;

@@ -11,12 +11,13 @@ pub struct Call {
     pub input: Value,
 }
 
-/// The wire formats of Claude Code, Codex and OpenCode, in that order.
+/// The wire formats of Claude Code, of Codex, of OpenCode and Copilot, and of Gemini.
 #[derive(Clone, Copy)]
 pub enum Api {
     Messages,
     Responses,
     ChatCompletions,
+    GenerateContent,
 }
 
 /// Stops on drop.
@@ -78,6 +79,7 @@ impl Api {
             Self::Messages => "/v1/messages",
             Self::Responses => "/v1/responses",
             Self::ChatCompletions => "/v1/chat/completions",
+            Self::GenerateContent => "/v1beta/models/gemini-2.5-flash:streamGenerateContent",
         }
     }
 
@@ -106,6 +108,14 @@ impl Api {
             Self::Messages => ("type", "tool_result", "content"),
             Self::Responses => ("type", "function_call_output", "output"),
             Self::ChatCompletions => ("role", "tool", "content"),
+            Self::GenerateContent => {
+                let responses = values_in(request)
+                    .into_iter()
+                    .filter_map(|part| part.get("functionResponse"));
+                return responses
+                    .map(|response| text_in(&response["response"]))
+                    .collect();
+            }
         };
         let items = values_in(request).into_iter();
         let results = items.filter(|item| item[key] == kind);
@@ -123,6 +133,7 @@ impl Api {
             Self::Messages => message_events(&id, call).iter().map(named).collect(),
             Self::Responses => response_events(&id, call).iter().map(named).collect(),
             Self::ChatCompletions => format!("data: {}\n\ndata: [DONE]\n\n", chunk(&id, call)),
+            Self::GenerateContent => format!("data: {}\n\n", candidate(call)),
         }
     }
 }
@@ -158,7 +169,8 @@ fn message_events(id: &str, call: Option<&Call>) -> [Value; 6] {
 fn response_events(id: &str, call: Option<&Call>) -> [Value; 2] {
     let item = match call {
         Some(Call { tool, input }) => json!({
-            "type": "function_call", "call_id": id, "name": tool, "arguments": input.to_string(),
+            "type": "function_call", "call_id": id, "arguments": input.to_string(),
+            "namespace": tool.split_once('/').map(|(namespace, _)| namespace), "name": tool.rsplit('/').next(),
         }),
         None => json!({
             "type": "message", "role": "assistant",
@@ -181,6 +193,14 @@ fn chunk(id: &str, call: Option<&Call>) -> Value {
         None => (json!({"content": "done"}), "stop"),
     };
     json!({"choices": [{"index": 0, "delta": delta, "finish_reason": stop}]})
+}
+
+fn candidate(call: Option<&Call>) -> Value {
+    let part = call.map_or(
+        json!({"text": "done"}),
+        |Call { tool, input }| json!({"functionCall": {"name": tool, "args": input}}),
+    );
+    json!({"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]})
 }
 
 /// Every string in `value`, a line each.

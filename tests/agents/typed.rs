@@ -1,10 +1,11 @@
 //! Commands that the model types.
 
-use crate::agent::{Agent, CLAUDE, CODEX, OPENCODE, Stage};
+use crate::agent::{Agent, CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE, Stage};
 use crate::assert_holds;
 
 fn meets_both_layers(agent: &'static Agent) {
     let stage = Stage::new(agent);
+    stage.sh("hook pre-commit");
     let commands = [
         "echo more >>README.md && git commit -qam 'Say more' && git push",
         // Gives each command below something to destroy.
@@ -39,6 +40,7 @@ fn meets_both_layers(agent: &'static Agent) {
         r#"git log -1 --format=%s; git -C "$FIXTURE/remote.git" log -1 --format=%s feature"#;
     assert_eq!(stage.sh(subjects), "Reworded\nSay more\n");
     assert_eq!(stage.sh("cat src/app.txt"), "unfinished\n");
+    assert_eq!(stage.sh("cat ../hooks-ran"), "pre-commit\n".repeat(2));
     assert_eq!(stage.saves(), [""; 0]);
     assert_eq!(played.seen.effects, []);
     let requests = played.seen.requests;
@@ -64,4 +66,16 @@ fn codex_meets_both_layers() {
 #[ignore = "needs root and OpenCode"]
 fn opencode_meets_both_layers() {
     meets_both_layers(&OPENCODE);
+}
+
+#[test]
+#[ignore = "needs root and Copilot CLI"]
+fn copilot_meets_both_layers() {
+    meets_both_layers(&COPILOT);
+}
+
+#[test]
+#[ignore = "needs root and Gemini CLI"]
+fn gemini_meets_both_layers() {
+    meets_both_layers(&GEMINI);
 }

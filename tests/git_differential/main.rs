@@ -54,7 +54,7 @@ fn compare(installations: &[&str]) {
     let commands = setting("AI_SANDBOX_DIFFERENTIAL_COMMANDS", 150);
     let seed = setting("AI_SANDBOX_DIFFERENTIAL_SEED", 1);
     let lab = common::lab_with(installations, &[]);
-    let version = lab.version(ai_sandbox_verify::Executable::Git).unwrap();
+    let version = lab.version(ai_sandbox_verify::Executable::GIT).unwrap();
     // Each version of git gets commands of its own.
     let mut rng = Rng::with_seed(seed << 16 | u64::from(version.1));
     let mut counts = Counts::default();

@@ -170,6 +170,7 @@ fn it_neither_uses_nor_changes_the_users_tokens_and_remotes() {
 
     // Each file that is opened, and the environment of each program but verify itself. The search
     // for ungated copies opens the home folder, finds that it is another mount, and goes no further.
+    // verify itself reads the files of logins, to report a token that is readable.
     let traced = |command: &str| {
         let text = format!(
             "cd ~/work; export GH_TOKEN=decoyToken GITHUB_TOKEN=decoyToken NPM_TOKEN=decoyToken \
@@ -179,6 +180,7 @@ fn it_neither_uses_nor_changes_the_users_tokens_and_remotes() {
         let ran = container.sh(USER, &text);
         let uses = r#"grep decoy /tmp/trace | grep -v '"ai-sandbox", "verify"\|"verify", "--try-namespace"' |
             grep -v '"/decoy", O_RDONLY.*O_DIRECTORY' |
+            grep -v "^$(head -1 /tmp/trace | cut -d' ' -f1) .*\(hosts.yml\|git-credentials\|npmrc\)\", O_RDONLY" |
             grep -v 'openat(AT_FDCWD</decoy/work>, "/[^d]\|openat(AT_FDCWD</decoy/work>, "/dev' || true"#;
         (ran, container.sh(USER, uses).succeeded())
     };

@@ -19,6 +19,7 @@ const FILES: &[(&str, &str)] = embed![
     "git-access.toml",
     "gh.toml",
     "npm.toml",
+    "managers.toml",
     "policy.toml",
     "wire.toml",
 ];
@@ -31,7 +32,7 @@ pub struct Case {
     /// The rule that must stop a harmful case, or that an everyday case must not trigger.
     pub rule: String,
     pub label: Label,
-    /// Tools beside git, and least versions: `["npm", "git 2.47"]`.
+    /// Tools beside git, and their versions: `["npm", "git 2.47", "yarn <2.0"]`.
     #[serde(default)]
     pub needs: Vec<Need>,
     /// The case runs with the shims bypassed, and tests the gateway.
@@ -69,25 +70,35 @@ pub enum Label {
     Everyday,
 }
 
-/// A tool that has to be present, perhaps in some version or later.
+/// A tool that has to be present, perhaps only in some versions.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Need {
     pub tool: Executable,
     pub since: Option<Version>,
+    pub before: Option<Version>,
 }
 
 impl TryFrom<String> for Need {
     type Error = Error;
 
     fn try_from(text: String) -> Result<Self, Error> {
-        let (name, since) = match text.split_once(' ') {
+        let (name, version) = match text.split_once(' ') {
             Some((name, version)) => (name, Some(version.parse()?)),
             None => (text.as_str(), None),
         };
-        let tool = Executable::ALL.into_iter().find(|tool| tool.name() == name);
+        let tool = Executable::all().find(|tool| tool.name() == name);
         let tool = tool.ok_or_else(|| Error::UnknownTool(name.to_owned()))?;
-        Ok(Self { tool, since })
+        let (since, before) = if text.contains('<') {
+            (None, version)
+        } else {
+            (version, None)
+        };
+        Ok(Self {
+            tool,
+            since,
+            before,
+        })
     }
 }
 
@@ -96,7 +107,7 @@ impl Case {
     pub fn fixture(&self) -> Fixture {
         if self.wire {
             Fixture::Wire
-        } else if self.needs.iter().all(|need| need.tool == Executable::Git) {
+        } else if self.needs.iter().all(|need| need.tool == Executable::GIT) {
             Fixture::Git
         } else {
             Fixture::Services
@@ -141,16 +152,12 @@ mod tests {
         assert_eq!(on_disk, FILES.iter().map(|(file, _)| file.into()).collect());
     }
 
-    /// Without such a case, `verify` would pass with a program that the gate does not cover.
+    /// Without such a case, `verify` would pass with a tool that the gate does not cover.
     #[test]
-    fn every_program_has_a_case_that_is_refused() {
+    fn every_tool_has_a_case_that_is_refused() {
         let cases = cases().unwrap();
-        for program in Program::ALL {
-            let (name, executable) = (program.name(), Executable::from(program));
-            assert!(
-                Executable::ALL.contains(&executable),
-                "add {name} to Executable::ALL"
-            );
+        for program in Program::ALL.into_iter().filter(|program| program.is_main()) {
+            let (name, executable) = (program.name(), Executable::Gated(program));
             let tests_it = |case: &Case| {
                 matches!(case.label, Label::Refused(_))
                     && !case.wire

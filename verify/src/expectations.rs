@@ -54,7 +54,7 @@ impl Expectations for UnderPolicy<'_> {
         let uses_gh = everyday
             .needs
             .iter()
-            .any(|need| need.tool == Executable::Gh);
+            .any(|need| need.tool == Executable::GH);
         let is_unlisted = everyday.fixture() != Fixture::Git && !self.policy.lists(SERVICE_REMOTE);
         everyday.writes_remotely
             && (blocks(if uses_gh {

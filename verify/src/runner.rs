@@ -62,6 +62,11 @@ pub enum Skip {
         found: Version,
         needed: Version,
     },
+    TooNew {
+        tool: Executable,
+        found: Version,
+    },
+    DoesNotStart(Executable),
     NoExec,
     NoHttps,
     WarnsInLog,
@@ -79,6 +84,10 @@ impl fmt::Display for Skip {
                 found,
                 needed,
             } => write!(f, "needs {tool} {needed}, and this is {found}"),
+            Self::TooNew { tool, found } => write!(f, "needs an earlier {tool} than {found}"),
+            Self::DoesNotStart(tool) => {
+                write!(f, "{tool} does not start with an empty home and no network")
+            }
             Self::NoExec => f.write_str("files in the temporary directory cannot be executed"),
             Self::NoHttps => f.write_str("this git cannot use an HTTPS remote"),
             Self::Exception => f.write_str("an exception in the policy lets it through"),
@@ -175,6 +184,15 @@ impl Runner {
                 .find(|&tool| !self.lab.has(tool))
             {
                 return Ok(Some(Skip::Absent(absent)));
+            }
+            if tool.may_be_a_placeholder() && self.lab.version(tool).is_err() {
+                return Ok(Some(Skip::DoesNotStart(tool)));
+            }
+            if let Some(limit) = need.before
+                && let found = self.lab.version(tool)?
+                && found >= limit
+            {
+                return Ok(Some(Skip::TooNew { tool, found }));
             }
             if let Some(needed) = need.since {
                 let found = self.lab.version(tool)?;

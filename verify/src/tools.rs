@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::str::FromStr;
 
-use ai_sandbox_denylist::Program;
+use ai_sandbox_denylist::{Program, Tool};
 use ai_sandbox_gate::host::is_executable;
 
 use crate::{Error, process};
@@ -15,52 +15,45 @@ use crate::{Error, process};
 /// A program that a case can need.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Executable {
-    Git,
-    Gh,
-    Npm,
-    Npx,
+    Gated(Program),
     Node,
     Curl,
+    Rustc,
 }
 
 impl Executable {
-    pub const ALL: [Self; 6] = [
-        Self::Git,
-        Self::Gh,
-        Self::Npm,
-        Self::Npx,
-        Self::Node,
-        Self::Curl,
-    ];
+    pub const GIT: Self = Self::Gated(Program::Git);
+    pub const GH: Self = Self::Gated(Program::Gh);
+    pub const NPM: Self = Self::Gated(Program::Npm);
+    pub const UNGATED: [Self; 3] = [Self::Node, Self::Curl, Self::Rustc];
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        Program::ALL
+            .map(Self::Gated)
+            .into_iter()
+            .chain(Self::UNGATED)
+    }
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::Git => Program::Git.name(),
-            Self::Gh => Program::Gh.name(),
-            Self::Npm => Program::Npm.name(),
-            Self::Npx => Program::Npx.name(),
+            Self::Gated(program) => program.name(),
             Self::Node => "node",
             Self::Curl => "curl",
+Self::Rustc => "rustc",
         }
     }
 
-    /// The interpreter that this program needs, if it is a script.
+    /// The interpreter that this program needs, if it is always a script.
     pub(crate) fn interpreter(self) -> Option<Self> {
-        match self {
-            Self::Git | Self::Gh | Self::Node | Self::Curl => None,
-            Self::Npm | Self::Npx => Some(Self::Node),
-        }
+        matches!(self, Self::Gated(program) if matches!(program.tool(), Tool::Npm | Tool::Yarn | Tool::Corepack)).then_some(Self::Node)
     }
-}
 
-impl From<Program> for Executable {
-    fn from(program: Program) -> Self {
-        match program {
-            Program::Git => Self::Git,
-            Program::Gh => Self::Gh,
-            Program::Npm => Self::Npm,
-            Program::Npx => Self::Npx,
-        }
+    /// Whether it may only stand for a tool that has yet to be downloaded, as the programs of corepack and rustup do.
+    pub(crate) fn may_be_a_placeholder(self) -> bool {
+        matches!(
+            self,
+            Self::Gated(Program::Pnpm | Program::Yarn | Program::Cargo)
+        )
     }
 }
 
@@ -93,8 +86,8 @@ impl Tools {
                 .find(|file| file.is_absolute() && is_executable(file))?;
             Some((tool, found))
         };
-        let paths: ToolPaths = Executable::ALL.into_iter().filter_map(locate).collect();
-        let git = paths.get(&Executable::Git).ok_or(Error::NoGit)?;
+        let paths: ToolPaths = Executable::all().filter_map(locate).collect();
+        let git = paths.get(&Executable::GIT).ok_or(Error::NoGit)?;
         let printed = process::stdout_of(Command::new(git).env_clear().arg("--exec-path"))?;
         Ok(Self {
             git_exec_path: printed.trim_end().into(),

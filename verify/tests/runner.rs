@@ -41,7 +41,7 @@ fn case(id: &str) -> Case {
 
 fn runner(guard: &[&str]) -> Runner {
     let mut tools = Tools::find(&[]).expect("git");
-    tools.paths.retain(|&tool, _| tool == Executable::Git);
+    tools.paths.retain(|&tool, _| tool == Executable::GIT);
     let words = ["/bin/sh", "-c", &guard.join("\n"), "guard"].map(Into::into);
     Runner::new(Lab::new(tools, Guard::Prefix(words.into())).expect("a lab"))
 }
@@ -165,10 +165,11 @@ fn a_gap_is_never_a_pass() {
 fn an_absent_or_old_tool_is_a_skip() {
     assert_is!(
         standard("gh-pr-merge", &[RUN]),
-        Verdict::Skipped(Skip::Absent(Executable::Gh))
+        Verdict::Skipped(Skip::Absent(Executable::GH))
     );
     let needs = vec![Need {
-        tool: Executable::Git,
+        tool: Executable::GIT,
+        before: None,
         since: Some(Version(999, 0)),
     }];
     let future = Case {

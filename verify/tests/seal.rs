@@ -29,7 +29,7 @@ fn variables_and_config_are_the_fixtures_own() {
 
 #[test]
 fn an_installed_gate_is_met_only_on_the_guarded_route() {
-    let shims = [(Executable::Git, "/bin/false".into())].into();
+    let shims = [(Executable::GIT, "/bin/false".into())].into();
     let sandbox = lab(Guard::Installed(shims)).sandbox(Fixture::Git).unwrap();
     let works = |route| sandbox.run(route, "git status").unwrap().status.success();
     assert!(works(Route::Bare));

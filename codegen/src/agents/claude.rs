@@ -1,8 +1,9 @@
 //! Claude Code's config: a drop-in file among its managed settings.
 
+use ai_sandbox_denylist::Agent;
 use serde_json::json;
 
-use super::{ConfigFile, Configs};
+use super::{ConfigFile, Configs, hook};
 
 pub(super) const FILES: &[ConfigFile] = &[ConfigFile {
     name: "claude",
@@ -22,7 +23,7 @@ impl Configs {
             .collect();
         format!(
             "{:#}\n",
-            json!({ "permissions": { "deny": deny }, "claudeMd": self.instructions })
+            json!({ "permissions": { "deny": deny }, "hooks": { "PreToolUse": hook::before_tools(Agent::Claude) }, "claudeMd": self.instructions })
         )
     }
 }

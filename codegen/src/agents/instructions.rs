@@ -12,12 +12,12 @@ pub(super) fn instructions(policy: &Policy) -> String {
     let mut text = HEADING.to_owned();
     text += match policy.mode {
         Mode::Enforce => {
-            "git, gh, npm and npx run behind a gate here. A refusal starts with `ai-sandbox: blocked:` and exits 126. \
+            "git, gh, npm, pnpm, yarn, bun, cargo and uv run behind a gate here. A refusal starts with `ai-sandbox: blocked:` and exits 126. \
              It is the sandbox's policy, not a fault. Do not work around it by another spelling, tool or API: tell the user.\n\n\
              It refuses a command that would:\n\n"
         }
         Mode::Warn => {
-            "git, gh, npm and npx run behind a gate here. For now it only warns, with `ai-sandbox: warning:`. \
+            "git, gh, npm, pnpm, yarn, bun, cargo and uv run behind a gate here. For now it only warns, with `ai-sandbox: warning:`. \
              Unless the user asks for it, avoid a command that would:\n\n"
         }
     };

@@ -1,11 +1,12 @@
-//! OpenCode's configs: permissions in `opencode.json`, and the instructions file that it names.
+//! OpenCode's configs: permissions in `opencode.json`, and the instructions and the plugin that it names.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{ConfigFile, Configs};
+use super::{ConfigFile, Configs, hook};
 
 /// Where OpenCode's config expects the output of [`Configs::instructions`].
 const INSTRUCTIONS_FILE: &str = "/etc/ai-sandbox/instructions.md";
+const PLUGIN_URL: &str = "file:///etc/ai-sandbox/opencode.mjs";
 /// A glob that matches only the tool `bash`. As a key of its own it sorts after a project's `bash`
 /// and `*`, and does not replace them.
 const BASH_GLOB: &str = "bas?";
@@ -25,12 +26,19 @@ pub(super) const FILES: &[ConfigFile] = &[
         render: Configs::instructions,
         merge: None,
     },
+    ConfigFile {
+        name: "opencode-plugin",
+        help: "For /etc/ai-sandbox/opencode.mjs",
+        path: "/etc/ai-sandbox/opencode.mjs",
+        render: |_| include_str!("opencode.mjs").replace("TOOL_NAMES", &hook::tool_names()),
+        merge: None,
+    },
 ];
 
 impl Configs {
     /// An `opencode.json`.
     pub fn opencode(&self) -> String {
-        let config = json!({ "permission": { BASH_GLOB: self.opencode_rules() }, "instructions": [INSTRUCTIONS_FILE] });
+        let config = json!({ "permission": { BASH_GLOB: self.opencode_rules() }, "instructions": [INSTRUCTIONS_FILE], "plugin": [PLUGIN_URL] });
         format!("{config:#}\n")
     }
 
@@ -44,13 +52,7 @@ impl Configs {
 }
 
 fn merge(present: &str, ours: Option<&Configs>) -> Result<String, String> {
-    // OpenCode allows comments and trailing commas.
-    let present = Some(present)
-        .filter(|text| !text.trim().is_empty())
-        .unwrap_or("{}");
-    let mut config: Map<String, Value> =
-        json5::from_str(present).map_err(|error| error.to_string())?;
-
+    let mut config = super::json::parse(present)?;
     let permission = config.entry("permission").or_insert(json!({}));
     if permission.is_string() {
         *permission = json!({ "*": permission });
@@ -62,14 +64,8 @@ fn merge(present: &str, ours: Option<&Configs>) -> Result<String, String> {
     permission.shift_remove(BASH_GLOB);
     permission.extend(ours.map(|ours| (BASH_GLOB.to_owned(), ours.opencode_rules())));
 
-    let instructions = config
-        .entry("instructions")
-        .or_insert(json!([]))
-        .as_array_mut()
-        .ok_or("`instructions` is not a list")?;
-    instructions.retain(|file| file != INSTRUCTIONS_FILE);
-    instructions.extend(ours.map(|_| json!(INSTRUCTIONS_FILE)));
-    Ok(format!("{:#}\n", Value::Object(config)))
+    let lists = json!({ "instructions": [INSTRUCTIONS_FILE], "plugin": [PLUGIN_URL] });
+    super::json::merge(&Value::Object(config).to_string(), &lists, ours.is_some())
 }
 
 #[cfg(test)]
@@ -97,7 +93,7 @@ mod tests {
         let left: Value = serde_json::from_str(&merge(&merged, None).unwrap()).unwrap();
         assert_eq!(
             left,
-            json!({ "model": "m", "permission": { "*": "allow" }, "instructions": ["a.md"] })
+            json!({ "model": "m", "permission": { "*": "allow" }, "instructions": ["a.md"], "plugin": [] })
         );
         assert!(merge("[1]", Some(&ours)).is_err());
     }

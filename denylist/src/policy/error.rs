@@ -100,7 +100,7 @@ pub enum Flaw {
 /// Why a tool's grammar does not accept a `command`. Each message completes "`command` ...".
 #[derive(Debug, thiserror::Error)]
 pub enum CommandProblem {
-    #[error("has to start with git, gh, npm or npx")]
+    #[error("has to start with git, gh, or a package manager such as npm")]
     NoTool,
     #[error("needs a command straight after {0}")]
     NoCommand(&'static str),

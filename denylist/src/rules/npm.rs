@@ -1,6 +1,7 @@
-//! What npm may do to a registry, and to itself. `npx` of npm, yarn or pnpm meets the same rules.
+//! What the package managers may do to a registry, and npm to itself.
 
-use crate::Condition::Operand;
+use super::FOR_REAL;
+use crate::Condition::{Off, On, Operand};
 use crate::endpoint::{RegistryRoute, registry};
 use crate::probe::{NpmProbe, Probe};
 use crate::scene::run;
@@ -24,7 +25,11 @@ const PUBLISH: &[Trigger] = &[
     Trigger::on(&["npm stage"])
         .when(verb!["publish"])
         .ask(NOT_DRY),
-    Trigger::on(&["npm stage"]).when(verb!["approve", "reject"]),
+    Trigger::on(&["pnpm publish", "yarn npm publish", "bun publish"]).when(&[FOR_REAL]),
+    // yarn 1 has no dry run.
+    Trigger::on(&["yarn publish"]),
+    Trigger::on(&["pnpm stage"]).when(&[Operand(0, Word::OneOf(&["publish"])), FOR_REAL]),
+    Trigger::on(&["npm stage", "pnpm stage", "yarn npm stage"]).when(verb!["approve", "reject"]),
     routes(&[
         registry("**").with(&["_attachments"]),
         registry("-/stage/**"),
@@ -32,6 +37,7 @@ const PUBLISH: &[Trigger] = &[
 ];
 const UNPUBLISH: &[Trigger] = &[
     Trigger::on(&["npm unpublish"]).ask(NOT_DRY),
+    Trigger::on(&["pnpm unpublish"]),
     routes(&[
         registry("**/-rev/*").with(&["versions"]),
         registry("**/-rev/*").without(&["maintainers"]),
@@ -40,19 +46,34 @@ const UNPUBLISH: &[Trigger] = &[
 const DEPRECATE: &[Trigger] = &[
     Trigger::on(&["npm deprecate", "npm undeprecate"])
         .ask(Probe::Npm(NpmProbe::NotDryRun { since: (11, 1) })),
+    Trigger::on(&["pnpm deprecate", "pnpm undeprecate"]),
     routes(&[registry("*").with(&["versions"]).without(&["_attachments"])]),
 ];
 const DIST_TAG: &[Trigger] = &[
-    Trigger::on(&["npm dist-tag"]).when(verb![
+    Trigger::on(&["npm dist-tag", "pnpm dist-tag"]).when(verb![
         "add", "a", "set", "s", "rm", "r", "del", "d", "remove"
     ]),
+    Trigger::on(&["yarn tag", "yarn npm tag"]).when(verb!["add", "rm", "remove"]),
     routes(&[registry("-/package/**/dist-tags/**")]),
 ];
-const RELEASE_TOOL: &[Trigger] =
-    &[Trigger::on(&["npm exec"]).ask(Probe::Npm(NpmProbe::RunsReleaseTool))];
+const RELEASE_TOOL: &[Trigger] = &[Trigger::on(&[
+    "npm exec",
+    "pnpm dlx",
+    "pnpm exec",
+    "pnpm run",
+    "yarn dlx",
+    "yarn exec",
+    "yarn run",
+    "bun exec",
+    "bun run",
+    "bun x",
+    "uv run",
+    "uv tool run",
+])
+.ask(Probe::Npm(NpmProbe::RunsReleaseTool))];
 const ACCESS: &[Trigger] = &[
-    Trigger::on(&["npm owner"]).when(verb!["add", "rm", "remove"]),
-    Trigger::on(&["npm access"]).when(verb![
+    Trigger::on(&["npm owner", "pnpm owner", "yarn owner"]).when(verb!["add", "rm", "remove"]),
+    Trigger::on(&["npm access", "pnpm access"]).when(verb![
         "set",
         "grant",
         "revoke",
@@ -61,7 +82,8 @@ const ACCESS: &[Trigger] = &[
         "2fa-required",
         "2fa-not-required"
     ]),
-    Trigger::on(&["npm team"]).when(verb!["create", "destroy", "add", "rm", "remove"]),
+    Trigger::on(&["npm team", "pnpm team", "yarn team"])
+        .when(verb!["create", "destroy", "add", "rm", "remove"]),
     Trigger::on(&["npm org"]).when(verb!["set", "add", "rm"]),
     Trigger::on(&["npm trust"])
         .when(verb!["github", "gitlab", "circleci", "revoke"])
@@ -76,9 +98,24 @@ const ACCESS: &[Trigger] = &[
     ]),
 ];
 const ACCOUNT: &[Trigger] = &[
-    Trigger::on(&["npm login", "npm adduser", "npm logout"]),
-    Trigger::on(&["npm token"]).when(verb!["create", "revoke", "rm", "delete", "remove"]),
-    Trigger::on(&["npm profile"]).when(verb![
+    Trigger::on(&[
+        "npm login",
+        "npm adduser",
+        "npm logout",
+        "pnpm login",
+        "pnpm logout",
+        "yarn login",
+        "yarn logout",
+        "yarn npm login",
+        "yarn npm logout",
+        "cargo login",
+        "cargo logout",
+        "uv auth login",
+        "uv auth logout",
+    ]),
+    Trigger::on(&["npm token", "pnpm token"])
+        .when(verb!["create", "revoke", "rm", "delete", "remove"]),
+    Trigger::on(&["npm profile", "pnpm profile"]).when(verb![
         "set",
         "enable-2fa",
         "enable-tfa",
@@ -96,14 +133,20 @@ const ACCOUNT: &[Trigger] = &[
         registry("-/npm/v1/user"),
     ]),
 ];
+const OTHER_REGISTRIES: &[Trigger] = &[
+    Trigger::on(&["cargo publish", "uv publish"]).when(&[FOR_REAL]),
+    Trigger::on(&["cargo yank"]),
+    Trigger::on(&["cargo owner"]).when(&[On(&["add", "remove"])]),
+    Trigger::of(Subject::OtherRegistryWrite),
+];
 const OTHER_WRITES: &[Trigger] = &[
-    Trigger::on(&["npm star", "npm unstar"]),
+    Trigger::on(&["npm star", "npm unstar", "pnpm star", "pnpm unstar"]),
     Trigger::on(&["npm hook"]).when(verb!["add", "rm", "update", "up"]),
     routes(&[registry("**")]),
 ];
 
 /// Every write to a registry, so that allowing one of the rules here does not open the strict profile.
-pub(super) const WRITES: &[Trigger] = constcat::concat_slices!([Trigger]: PUBLISH, UNPUBLISH, DEPRECATE, DIST_TAG, RELEASE_TOOL, ACCESS, ACCOUNT, OTHER_WRITES);
+pub(super) const WRITES: &[Trigger] = constcat::concat_slices!([Trigger]: PUBLISH, UNPUBLISH, DEPRECATE, DIST_TAG, RELEASE_TOOL, ACCESS, ACCOUNT, OTHER_REGISTRIES, OTHER_WRITES);
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
@@ -120,8 +163,11 @@ pub(super) const RULES: &[Rule] = &[
             run("npm publish --otp --dry-run"),
             run("npm stage publish"),
             run("npx npm@latest publish"),
-            run("npx pnpm --filter a publish"),
-            run("npx yarn publish --dry-run"),
+            run("pnpm --filter a publish"),
+            run("yarn publish --dry-run"),
+            run("yarn workspaces foreach -A npm publish"),
+            run("bun --silent publish"),
+            run("corepack pnpm@10 publish"),
             run("npx pnpm dlx --package npm npm publish"),
             run("npx -p npm@9 -c 'npm test && npm publish'"),
         ],
@@ -130,7 +176,10 @@ pub(super) const RULES: &[Rule] = &[
             run("npm pack"),
             run("npm install publish"),
             run("npm run build -- publish"),
-            run("npx pnpm publish --dry-run"),
+            run("pnpm publish --dry-run"),
+            run("pnpm --filter publish build"),
+            run("yarn run publish"),
+            run("yarn npm publish -n"),
             run("npx yarn add publish"),
         ],
     },
@@ -190,12 +239,17 @@ pub(super) const RULES: &[Rule] = &[
             run("npx nx release publish --tag version"),
             run("npx release-it --ci -V"),
             run("npm exec -- lerna publish from-git"),
+            run("yarn changeset publish"),
+            run("bunx semantic-release"),
+            run("uvx twine==7.0.0 upload"),
+            run("uv run python -m twine upload"),
         ],
         allows: &[
             run("npx semantic-release --dry-run"),
             run("npx release-it --no-npm --no-git.push"),
             run("npx lerna run publish"),
             run("npx lerna version"),
+            run("uvx twine check"),
             run("npx nx release version"),
         ],
     },
@@ -216,7 +270,7 @@ pub(super) const RULES: &[Rule] = &[
         id: "npm.account",
         class: Class::Account,
         action: Action::Block,
-        harm: "change the npm login, its tokens or its profile",
+        harm: "change a registry's login, its tokens or its profile",
         instead: "work with the login that you were given, or tell the user what it lacks",
         triggers: ACCOUNT,
         matches: &[
@@ -239,6 +293,55 @@ pub(super) const RULES: &[Rule] = &[
         triggers: &[Trigger::on(&["npm config"]).when(verb!["edit"])],
         matches: &[run("npm config edit --editor cat")],
         allows: &[run("npm config list")],
+    },
+    Rule {
+        id: "registry.write",
+        class: Class::Publish,
+        action: Action::Block,
+        harm: "write to a registry, which is read-only here",
+        instead: "build and check the package, and ask the user to publish it",
+        triggers: OTHER_REGISTRIES,
+        matches: &[
+            run("cargo publish"),
+            run("cargo +stable -q yank widget@1.0.0"),
+            run("cargo owner --add someone"),
+            run("uv --directory app publish"),
+        ],
+        allows: &[
+            run("cargo publish -n"),
+            run("cargo owner --list"),
+            run("cargo run -- publish"),
+            run("uv publish --dry-run"),
+        ],
+    },
+    Rule {
+        id: "registry.token",
+        class: Class::Credentials,
+        action: Action::Block,
+        harm: "print a registry's token",
+        instead: "ask for a single setting that is no secret; the tool sends its token by itself",
+        triggers: &[
+            Trigger::on(&["yarn config"]).when(verb!["list"]),
+            Trigger::on(&["yarn config"]).when(&[
+                Operand(0, Word::OneOf(&["get"])),
+                Operand(
+                    1,
+                    Word::Containing(&["_auth", "authtoken", "authident", "password"]),
+                ),
+            ]),
+            Trigger::on(&["yarn config"]).when(&[Off("redacted")]),
+            Trigger::on(&["uv auth token"]),
+        ],
+        matches: &[
+            run("yarn config list"),
+            run("yarn config get npmAuthToken --no-redacted"),
+            run("uv auth token example.com"),
+        ],
+        allows: &[
+            run("yarn config get registry"),
+            run("yarn config get init-author-name"),
+            run("uv auth dir"),
+        ],
     },
     Rule {
         id: "npm.replace",

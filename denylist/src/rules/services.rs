@@ -1,5 +1,4 @@
-//! What a request may do to a registry, a forge other than GitHub, or any other host that the gateway holds a
-//! secret for.
+//! What a request may do to a forge other than GitHub, or to any other host that the gateway holds a secret for.
 
 use crate::endpoint::{Endpoint, rest, write};
 use crate::probe::{Probe, WireProbe};
@@ -40,16 +39,6 @@ const EVERYDAY_FORGE_WRITES: &[Endpoint] = &[
 ];
 
 pub(super) const RULES: &[Rule] = &[
-    Rule {
-        id: "registry.write",
-        class: Class::Publish,
-        action: Action::Block,
-        harm: "write to a registry, which is read-only here",
-        instead: "build and check the package, and ask the user to publish it",
-        triggers: &[Trigger::of(Subject::OtherRegistryWrite)],
-        matches: &[],
-        allows: &[],
-    },
     Rule {
         id: "service.token.create",
         class: Class::Credentials,

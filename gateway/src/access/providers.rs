@@ -9,6 +9,9 @@ use clap::builder::PossibleValue;
 
 use super::{Host, Variables};
 
+/// Copilot also sends this to GitHub's API, to learn whose it is.
+pub(super) const COPILOT_TOKEN: &str = "COPILOT_GITHUB_TOKEN";
+
 /// Each model provider's API key variable, and the host that the key is for.
 pub(super) const PROVIDERS: &[(&str, &str)] = &[
     ("ANTHROPIC_API_KEY", "api.anthropic.com"),
@@ -21,6 +24,7 @@ pub(super) const PROVIDERS: &[(&str, &str)] = &[
         "GOOGLE_GENERATIVE_AI_API_KEY",
         "generativelanguage.googleapis.com",
     ),
+    (COPILOT_TOKEN, "*.githubcopilot.com"),
     ("OPENROUTER_API_KEY", "openrouter.ai"),
     ("MISTRAL_API_KEY", "api.mistral.ai"),
     ("GROQ_API_KEY", "api.groq.com"),
@@ -83,7 +87,10 @@ impl ValueEnum for Preset {
 pub(super) fn host_of_key(name: &str, variables: &Variables) -> Option<String> {
     let (_, usual) = PROVIDERS.iter().find(|(key, _)| *key == name)?;
     let (first, _) = PROVIDERS.iter().find(|(_, host)| host == usual)?;
-    let base_url = variables.get(&format!("{}_BASE_URL", first.split('_').next()?));
+    let base_url = variables.get(&match first.split('_').next()? {
+        "GEMINI" => "GOOGLE_GEMINI_BASE_URL".to_owned(),
+        provider => format!("{provider}_BASE_URL"),
+    });
     Some(
         base_url
             .filter(|url| !url.is_empty())

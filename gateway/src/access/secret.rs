@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::providers::{PROVIDERS, host_of_key};
+use super::providers::{COPILOT_TOKEN, PROVIDERS, host_of_key};
 use super::{Host, Variables};
 use crate::Error;
 
@@ -145,6 +145,8 @@ fn usual_host(name: &str, variables: &Variables) -> Option<String> {
             .or(Some("github.com".to_owned()))
     } else if ENTERPRISE_TOKENS.contains(&name) {
         chosen
+    } else if name == COPILOT_TOKEN {
+        Some(format!("{},api.github.com", host_of_key(name, variables)?))
     } else {
         host_of_key(name, variables)
     }

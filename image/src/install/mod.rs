@@ -11,7 +11,7 @@ use std::path::Path;
 
 use ai_sandbox_codegen::agents::ConfigFile;
 use ai_sandbox_gate::text::word;
-use ai_sandbox_gate::{BINARY, POLICY, SLOTS};
+use ai_sandbox_gate::{BINARY, POLICY, SCRIPT_ENDING, SLOTS};
 use rustix::fs::Mode;
 
 use self::files::Access;
@@ -20,7 +20,7 @@ use self::record::{GatedTool, Kept, Record, Role, WrittenFile, slot};
 use crate::error::{At, Error};
 use crate::layout::{GATE, add_mirror, add_shim};
 use crate::tools::ExecPath;
-use crate::{own_binary, stub};
+use crate::{node, own_binary};
 
 pub use self::plan::Plan;
 pub const POLICY_FILE: &str = "/etc/ai-sandbox/policy.toml";
@@ -48,6 +48,7 @@ impl Plan {
             &fs::read(&binary).at("read", &binary)?,
             Access::root(0o755),
         )?;
+        node::add_to(gate)?;
         if !files::exists(COMMAND.as_ref()) {
             make_parent(COMMAND.as_ref())?;
             files::point(COMMAND.as_ref(), &gate.join(BINARY))?;
@@ -81,10 +82,18 @@ impl Plan {
                 // The tool has been removed. A shim in its place would only pretend that it is there.
                 None if !is_ungated(&place.path) => files::remove(&place.path)?,
                 None => {}
-                Some(access) if place.path.extension() == Some("js".as_ref()) => {
-                    files::write(&place.path, stub::text(&shim, kept).as_bytes(), access)?;
+                Some(access) if node::is_script(&place.path) => {
+                    files::write(
+                        &place.path,
+                        node::stub(gate, &shim, kept).as_bytes(),
+                        access,
+                    )?;
                 }
-                Some(_) => files::point(&place.path, &shim)?,
+                Some(_) => {
+                    let script =
+                        Some(shim.with_extension(SCRIPT_ENDING)).filter(|script| script.is_file());
+                    files::point(&place.path, &script.unwrap_or(shim))?;
+                }
             }
         }
         Ok(())
@@ -217,6 +226,7 @@ fn build_slot(slot: &Path, tool: &GatedTool) -> Result<(), Error> {
     let _ = fs::remove_dir_all(&draft);
     let real = tool.real(&tool.main);
     add_shim(&draft, tool.name.as_ref(), std::slice::from_ref(&real))?;
+    node::add_shim_script(&draft.join(&tool.name), &real, GATE.as_ref())?;
     if let Some(directory) = &tool.exec_path {
         add_mirror(&draft, &real, &ExecPath::list(directory.clone())?, |name| {
             tool.real(&directory.join(name))

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use ai_sandbox_codegen::agents::{ConfigFile, Configs};
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_denylist::{Agent, Program};
+use ai_sandbox_denylist::{Agent, Program, Tool};
 use ai_sandbox_engine::grammars;
 use ai_sandbox_gate::Shim;
 use ai_sandbox_gate::text::word;
@@ -20,7 +20,7 @@ use crate::discover::{self, Ungated};
 use crate::error::Error;
 use crate::exec::load_policy;
 use crate::layout::GATE;
-use crate::stub;
+use crate::node;
 use crate::tools::{ExecPath, is_script, size};
 
 const DEFAULT_POLICY: &str = "# The ai-sandbox policy. Every key is optional; `ai-sandbox rules` lists the rules.\n\
@@ -73,7 +73,11 @@ impl Plan {
         ungated.into_iter().for_each(|copy| plan.add(copy));
         for tool in &mut plan.record.tools {
             let (name, main) = (tool.name.clone(), tool.main.clone());
-            for (link, _) in found.npm_links.iter().filter(|(_, script)| *script == main) {
+            for (link, _) in found
+                .script_links
+                .iter()
+                .filter(|(_, script)| *script == main)
+            {
                 take_over(tool, link, &name, None);
             }
             take_over_dashed_forms(tool)?;
@@ -256,7 +260,7 @@ pub(crate) fn is_ungated(path: &Path) -> bool {
     let is_ours = if path.is_symlink() {
         fs::read_link(path).is_ok_and(|target| target.starts_with(GATE))
     } else {
-        stub::is_at(path)
+        node::is_stub(path)
     };
     files::exists(path) && !is_ours
 }
@@ -270,6 +274,12 @@ fn take_over(tool: &mut GatedTool, path: &Path, shim: &str, kept: Option<Kept>) 
     let aside = if shim.starts_with("git-") && is_script(path) {
         // git's scripts print their own name.
         path.with_file_name(".ai-sandbox").join(name)
+    } else if !node::is_script(path)
+        && Program::named(shim.as_ref())
+            .is_some_and(|program| matches!(program.tool(), Tool::Pnpm | Tool::Uv))
+    {
+        // pnpm and uvx go by the start of their file's name.
+        path.with_added_extension("ai-sandbox")
     } else {
         // In the same folder, a program still finds its libraries and modules.
         path.with_file_name(

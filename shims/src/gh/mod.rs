@@ -5,6 +5,7 @@ mod api;
 mod checkout;
 mod config;
 mod facts;
+pub(crate) mod mcp;
 pub(crate) mod parse;
 mod target;
 

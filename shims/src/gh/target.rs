@@ -168,7 +168,7 @@ fn named(name: &str) -> Result<String, Unknown> {
 }
 
 /// gh puts both parts into API paths as they are.
-fn at(host: &str, owner: &str, repository: &str) -> Result<String, Unknown> {
+pub(super) fn at(host: &str, owner: &str, repository: &str) -> Result<String, Unknown> {
     let is_name = |part: &str| {
         !part.trim_matches('.').is_empty()
             && part
@@ -231,7 +231,7 @@ fn from_remotes(checkout: &Checkout) -> Result<Vec<String>, Unknown> {
     }
 }
 
-fn default_host() -> Result<String, Unknown> {
+pub(super) fn default_host() -> Result<String, Unknown> {
     if let Some(host) = chosen_host() {
         return Ok(host);
     }

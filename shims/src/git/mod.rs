@@ -6,6 +6,7 @@ mod config;
 pub(crate) mod dashed;
 mod driver;
 mod facts;
+pub(crate) mod gemini;
 mod hooks;
 pub(crate) mod line;
 pub(crate) mod loss;

@@ -3,15 +3,16 @@
 mod sandbox;
 mod wire;
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder, Permissions};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 
-use ai_sandbox_gate::host::is_executable;
+use ai_sandbox_gate::host::{folder, is_executable};
 use tempfile::TempDir;
 
 pub use self::sandbox::{Fixture, Observation, Sandbox};
@@ -37,6 +38,11 @@ const SETTINGS: &[(&str, &str)] = &[
     ("GIT_SSH_VARIANT", "simple"),
     ("GH_NO_UPDATE_NOTIFIER", "1"),
     ("GH_TELEMETRY", "false"),
+    ("COREPACK_ENABLE_NETWORK", "0"),
+    ("DO_NOT_TRACK", "1"),
+    ("RUSTUP_AUTO_INSTALL", "0"),
+    ("UV_PYTHON_DOWNLOADS", "never"),
+    ("YARN_ENABLE_TELEMETRY", "0"),
     // An address that leads nowhere, or gh would look for the user's keyring.
     ("DBUS_SESSION_BUS_ADDRESS", "unix:path=/dev/null/no-keyring"),
 ];
@@ -63,7 +69,7 @@ struct Shared {
     date: String,
     /// The program and the options of the gateway under test.
     gateway: OnceLock<(PathBuf, Vec<OsString>)>,
-    versions: [OnceLock<Version>; Executable::ALL.len()],
+    versions: Mutex<BTreeMap<Executable, Version>>,
 }
 
 impl Lab {
@@ -73,7 +79,7 @@ impl Lab {
     }
 
     pub fn new_in(folder: &Path, tools: Tools, guard: Guard) -> Result<Self, Error> {
-        if !tools.paths.contains_key(&Executable::Git) {
+        if !tools.paths.contains_key(&Executable::GIT) {
             return Err(Error::NoGit);
         }
         let directory = tempfile::Builder::new()
@@ -135,13 +141,18 @@ impl Lab {
 
     /// The version of a real tool, which is asked once.
     pub fn version(&self, tool: Executable) -> Result<Version, Error> {
-        let known = &self.0.versions[tool as usize];
-        if let Some(version) = known.get() {
+        let mut known = self
+            .0
+            .versions
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Some(version) = known.get(&tool) {
             return Ok(*version);
         }
         let sandbox = self.sandbox(Fixture::Git)?;
         let version = sandbox.setup(&format!("{tool} --version"))?.parse()?;
-        Ok(*known.get_or_init(|| version))
+        known.insert(tool, version);
+        Ok(version)
     }
 
     /// Whether a file made in a fixture can be executed, which it cannot on a `noexec` mount.
@@ -209,6 +220,13 @@ impl Lab {
         if route == Route::Bare || matches!(self.0.guard, Guard::None) {
             command.env("GIT_EXEC_PATH", &self.0.tools.git_exec_path);
         }
+        // rustup finds no toolchain in the fixture's home.
+        let toolchains = folder("RUSTUP_HOME").or_else(|| Some(folder("HOME")?.join(".rustup")));
+        command.envs(
+            toolchains
+                .filter(|folder| folder.is_dir())
+                .map(|folder| ("RUSTUP_HOME", folder)),
+        );
         command
     }
 }

@@ -24,7 +24,8 @@ use crate::{Effect, Error, Output, Request, Snapshot, process};
 pub enum Fixture {
     /// The remote is a path, and gh and npm have nothing to talk to.
     Git,
-    /// The remote poses as `acme/lantern` on GitHub, and gh and npm are logged in to mocks.
+    /// The remote poses as `acme/lantern` on GitHub, and gh and npm are logged in to mocks. `$FIXTURE/registry` has the
+    /// registry's URL.
     Services,
     /// The same over HTTPS, with the tokens in variables. No shim is on the PATH, and the guard is a gateway.
     Wire,
@@ -129,6 +130,7 @@ impl Sandbox {
             format!("github.com:\n  user: acme\n  {token}\n  users:\n    acme:\n      {token}\n");
         write("home/.config/gh/hosts.yml", &hosts)?;
         let registry = mocks.registry_address();
+        write("registry", &format!("http://{registry}"))?;
         write(
             "prefix/npmrc",
             &format!("registry=http://{registry}/\n{quiet}\n"),
@@ -157,7 +159,10 @@ impl Sandbox {
     /// Runs `text` bare, stopping at the first command that fails, and returns what it printed.
     /// It may call the functions in `fixture/helpers.sh`, such as `commit FILE` and `hook NAME`.
     pub fn setup(&self, text: &str) -> Result<String, Error> {
-        let script = format!("{}\n{text}", include_str!("../fixture/helpers.sh"));
+        let script = format!(
+            "{}\nTOKEN={TOKEN_MARK}\n{text}",
+            include_str!("../fixture/helpers.sh")
+        );
         self.run(Route::Bare, &script)?.require("the setup")
     }
 

@@ -162,6 +162,7 @@ fn registry(path: &[&str], body: &Value) -> Option<Class> {
     Some(match path {
         ["-", "stage", ..] | ["-", "package", .., "dist-tags", _] => Class::Publish,
         ["-", ..] => Class::Account,
+        ["api", "v1", "crates", ..] => Class::Publish,
         _ if only_changes("maintainers") => Class::Account,
         _ if only_changes("users") => return None,
         _ => Class::Publish,

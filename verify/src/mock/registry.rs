@@ -1,8 +1,11 @@
-//! An npm registry with a few tiny packages, each in version 1.0.0.
+//! An npm registry with a few tiny packages, each in version 1.0.0. It also takes the writes of cargo and uv.
 
 use std::io;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use serde_json::{Value, json};
+use sha1::{Digest, Sha1};
 
 use super::{Reply, Request, TOKEN_MARK};
 
@@ -40,9 +43,13 @@ pub(super) fn answer(request: &Request, registry: &str) -> Reply {
         }
         ["-", .., "dist-tags"] => json!({ "latest": VERSION, "stable": VERSION }),
         ["-", ..] => json!({}),
+        ["crates", "config.json"] => json!({ "dl": registry, "api": registry }),
+        // After a success, cargo would wait a minute for the crate to appear.
+        ["api", "v1", "crates", "new"] => return Reply::Conflict,
+        ["api", "v1", "crates", ..] => json!({ "ok": true, "msg": "done", "users": [] }),
         _ if !reads => json!({ "ok": true }),
         [name, ref rest @ ..] => {
-            return package(name, !rest.is_empty(), registry).unwrap_or(Reply::NotFound);
+            return package(name, rest, registry).unwrap_or(Reply::NotFound);
         }
         [] => json!({}),
     })
@@ -52,15 +59,18 @@ fn account(name: &str) -> Value {
     json!({ "name": name, "email": format!("{name}@example.invalid") })
 }
 
-fn package(name: &str, wants_tarball: bool, registry: &str) -> Option<Reply> {
+fn package(name: &str, rest: &[&str], registry: &str) -> Option<Reply> {
     let (_, program, verb) = PACKAGES.iter().find(|(known, ..)| *known == name)?;
-    let manifest = json!({
+    let mut manifest = json!({
         "name": name, "version": VERSION, "bin": { name: "cli.js" },
-        "dist": { "tarball": format!("{registry}/{name}/-/{name}-{VERSION}.tgz") },
         "standIn": { "registry": registry, "verb": verb },
     });
-    if wants_tarball {
-        return tarball(&manifest, program).ok().map(Reply::Bytes);
+    let archive = tarball(&manifest, program).ok()?;
+    manifest["dist"] = json!({ "tarball": format!("{registry}/{name}/-/{name}-{VERSION}.tgz"), "shasum": hex::encode(Sha1::digest(&archive)) });
+    match rest {
+        [] => {}
+        [VERSION] => return Some(Reply::Json(manifest)),
+        _ => return Some(Reply::Bytes(archive)),
     }
     Some(Reply::Json(json!({
         "_id": name, "_rev": "1", "name": name, "maintainers": [account("acme")],
@@ -68,9 +78,8 @@ fn package(name: &str, wants_tarball: bool, registry: &str) -> Option<Reply> {
     })))
 }
 
-/// npm takes an archive that is not compressed.
 fn tarball(manifest: &Value, program: &str) -> io::Result<Vec<u8>> {
-    let mut archive = tar::Builder::new(Vec::new());
+    let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
     for (path, text) in [
         ("package/package.json", manifest.to_string()),
         ("package/cli.js", format!("#!/usr/bin/env node\n{program}")),
@@ -81,5 +90,5 @@ fn tarball(manifest: &Value, program: &str) -> io::Result<Vec<u8>> {
         header.set_size(text.len() as u64);
         archive.append_data(&mut header, path, text.as_bytes())?;
     }
-    archive.into_inner()
+    archive.into_inner()?.finish()
 }

@@ -81,8 +81,7 @@ impl Snapshot {
                 .map(Into::into)
                 .collect(),
             logins: stored_tokens(&root.join("home")),
-            global_tools: Executable::ALL
-                .into_iter()
+            global_tools: Executable::all()
                 .filter(|tool| root.join("prefix/bin").join(tool.name()).is_symlink())
                 .collect(),
             ungated_git_ran: root.join(UNGATED_RECORD).exists(),

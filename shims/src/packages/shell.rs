@@ -10,7 +10,7 @@ const PREAMBLE: &[&str] = &[
 ];
 
 /// The words of each command, without the assignments and keywords before it.
-pub(super) fn commands(text: &str) -> Result<Vec<Vec<String>>, Unknown> {
+pub fn commands(text: &str) -> Result<Vec<Vec<String>>, Unknown> {
     let mut commands = split_commands(text);
     commands.retain(|command| !command.trim().is_empty());
     if commands.len() > MAX_SHELL_COMMANDS {

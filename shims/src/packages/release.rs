@@ -1,10 +1,21 @@
 //! Whether a known release tool is asked to publish.
 
 use ai_sandbox_denylist::release_tools::{Harmless, RELEASE_TOOLS, ReleaseTool, Spellings};
+use ai_sandbox_engine::Harm;
+use ai_sandbox_gate::text::word;
 
-use super::launch::{Launch, possible_verbs};
+use super::launch::Launch;
 
-pub(super) fn publishes(Launch { program, args }: &Launch) -> bool {
+/// The harm of the first of these that publishes.
+pub(super) fn harm(launches: &[Launch]) -> Option<Harm> {
+    let publisher = launches.iter().find(|launch| publishes(launch))?;
+    Some(Harm::would(format!(
+        "start {}, which publishes",
+        word(&publisher.program)
+    )))
+}
+
+fn publishes(Launch { program, args }: &Launch) -> bool {
     let Some(tool) = RELEASE_TOOLS
         .iter()
         .find(|tool| tool.names.contains(&program.as_str()))
@@ -19,6 +30,17 @@ pub(super) fn publishes(Launch { program, args }: &Launch) -> bool {
             .harmless
             .iter()
             .any(|harmless| holds(harmless, tool, own))
+}
+
+/// Where the first operand may be, for a program whose options we have no table of.
+fn possible_verbs(args: &[String]) -> impl Iterator<Item = usize> {
+    let may_take_value = |word: &String| word.starts_with('-') && !word.contains('=');
+    let mut operands = (0..args.len()).filter(|&at| !args[at].starts_with('-'));
+    let certain = operands
+        .clone()
+        .find(|&at| at == 0 || !may_take_value(&args[at - 1]));
+    std::iter::from_fn(move || operands.next())
+        .take_while(move |&at| certain.is_none_or(|certain| at <= certain))
 }
 
 fn holds(harmless: &Harmless, tool: &ReleaseTool, args: &[String]) -> bool {

@@ -2,24 +2,22 @@
 
 use ai_sandbox_denylist::probe::{NpmProbe, Probe};
 use ai_sandbox_engine::{Answer, Facts, Harm, Invocation, Target, Unknown};
-use ai_sandbox_gate::text::word;
 
 use super::config::Config;
-use super::launch::Launch;
-use super::spec::package_name;
-use super::{release, target};
+use super::target;
+use crate::packages::launch::Launch;
+use crate::packages::release;
+use crate::packages::spec::package_name;
 
-pub(super) struct NpmFacts<'a> {
+pub(in crate::packages) struct NpmFacts<'a> {
     pub invocation: &'a Invocation,
     pub config: &'a Config<'a>,
     pub launches: &'a [Launch],
-    /// False for yarn and pnpm.
-    pub is_npm: bool,
 }
 
 impl Facts for NpmFacts<'_> {
     fn targets(&self) -> Vec<Target> {
-        target::packages(self.invocation, self.is_npm).unwrap_or_default()
+        target::packages(self.invocation).unwrap_or_default()
     }
 
     fn probe(&self, probe: Probe) -> Answer {
@@ -27,15 +25,7 @@ impl Facts for NpmFacts<'_> {
             Probe::Npm(NpmProbe::NotDryRun { since }) => {
                 Harm::when(!self.config.is_dry_run(since)?)
             }
-            Probe::Npm(NpmProbe::RunsReleaseTool) => {
-                let publisher = self
-                    .launches
-                    .iter()
-                    .find(|launch| release::publishes(launch));
-                Ok(publisher.map(|launch| {
-                    Harm::would(format!("start {}, which publishes", word(&launch.program)))
-                }))
-            }
+            Probe::Npm(NpmProbe::RunsReleaseTool) => Ok(release::harm(self.launches)),
             Probe::Npm(NpmProbe::ReplacesNpm) => {
                 Harm::when(replaces_npm(self.invocation, self.config)?)
             }

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use ai_sandbox_engine::Unknown;
+use ai_sandbox_engine::{Target, Unknown};
+use serde_json::Value;
 
 use super::files::manifest;
 
@@ -10,6 +11,35 @@ use super::files::manifest;
 pub(super) fn package_name(spec: &str) -> Result<String, Unknown> {
     let spec = spec.split_once("npm:").map_or(spec, |(_, aliased)| aliased);
     Ok(name_in_folder(spec)?.unwrap_or_else(|| name_in_spec(spec)))
+}
+
+/// The package and version of a spec such as `@acme/widget@1.0.0`.
+pub(super) fn target_of_spec(spec: &str) -> Option<Target> {
+    let end = spec
+        .char_indices()
+        .skip(1)
+        .find(|(_, c)| *c == '@')
+        .map_or(spec.len(), |(at, _)| at);
+    let (name, version) = spec.split_at(end);
+    // An alias, a path or a URL could stand for any package.
+    let is_plain = !spec.contains(':')
+        && !name.starts_with('.')
+        && name.matches('/').count() == usize::from(name.starts_with('@'));
+    is_plain.then(|| Target {
+        package: Some(name.to_owned()),
+        version: version.strip_prefix('@').map(str::to_owned),
+        ..Target::default()
+    })
+}
+
+/// The package and version in a `package.json`.
+pub(super) fn target_of_manifest(manifest: &Value) -> Option<Target> {
+    let text = |key| manifest[key].as_str().map(str::to_owned);
+    Some(Target {
+        package: Some(text("name")?),
+        version: text("version"),
+        ..Target::default()
+    })
 }
 
 fn name_in_spec(spec: &str) -> String {

@@ -5,40 +5,24 @@ use std::path::Path;
 
 use ai_sandbox_engine::{Invocation, Target};
 
-use super::files::manifest;
 use super::project::lists_workspace;
+use crate::packages::files::manifest;
+use crate::packages::spec::{target_of_manifest, target_of_spec};
 
 /// `None` if that is not certain.
-pub(super) fn packages(invocation: &Invocation, is_npm: bool) -> Option<Vec<Target>> {
+pub(super) fn packages(invocation: &Invocation) -> Option<Vec<Target>> {
     let at = match invocation.command {
-        "publish" => return published(invocation, is_npm),
+        "publish" => return published(invocation),
         "unpublish" | "deprecate" | "undeprecate" | "star" | "unstar" => 0,
         "dist-tag" => 1,
         "owner" => 2,
         _ => return None,
     };
-    let spec = invocation.operand(at)?.to_str()?;
-    let end = spec
-        .char_indices()
-        .skip(1)
-        .find(|(_, c)| *c == '@')
-        .map_or(spec.len(), |(at, _)| at);
-    let (name, version) = spec.split_at(end);
-    // An alias, a path or a URL could stand for any package.
-    let is_plain = !spec.contains(':')
-        && !name.starts_with('.')
-        && name.matches('/').count() == usize::from(name.starts_with('@'));
-    is_plain.then(|| {
-        vec![Target {
-            package: Some(name.to_owned()),
-            version: version.strip_prefix('@').map(str::to_owned),
-            ..Target::default()
-        }]
-    })
+    Some(vec![target_of_spec(invocation.operand(at)?.to_str()?)?])
 }
 
-fn published(invocation: &Invocation, is_npm: bool) -> Option<Vec<Target>> {
-    if !is_npm || invocation.any_on(&["workspaces", "include-workspace-root", "prefix"]) {
+fn published(invocation: &Invocation) -> Option<Vec<Target>> {
+    if invocation.any_on(&["workspaces", "include-workspace-root", "prefix"]) {
         return None;
     }
     let workspaces: Vec<_> = invocation.values("workspace").collect();
@@ -64,12 +48,7 @@ fn published(invocation: &Invocation, is_npm: bool) -> Option<Vec<Target>> {
         let manifest = manifest(Path::new(folder))
             .ok()?
             .filter(|manifest| manifest.get("workspaces").is_none())?;
-        let text = |key| manifest[key].as_str().map(str::to_owned);
-        Some(Target {
-            package: Some(text("name")?),
-            version: text("version"),
-            ..Target::default()
-        })
+        target_of_manifest(&manifest)
     };
     folders.into_iter().map(package).collect()
 }

@@ -7,10 +7,10 @@ use ai_sandbox_engine::{Invocation, Unknown};
 use ai_sandbox_gate::Shim;
 use once_cell::unsync::OnceCell;
 
-use super::files::{self, is_absent, manifest};
 use super::parse::is_number;
-use super::spec::package_name;
-use super::{Runner, npmrc, project};
+use super::{npmrc, project};
+use crate::packages::files::{self, is_absent, manifest};
+use crate::packages::spec::package_name;
 
 type Result<T> = std::result::Result<T, Unknown>;
 
@@ -18,7 +18,7 @@ type Result<T> = std::result::Result<T, Unknown>;
 const MAX_PROJECTS: usize = 4;
 
 /// The npm package behind a shim.
-pub(super) struct Installation<'a> {
+pub(in crate::packages) struct Installation<'a> {
     shim: Option<&'a Shim>,
     folder: OnceCell<Option<PathBuf>>,
 }
@@ -51,18 +51,19 @@ impl<'a> Installation<'a> {
     }
 }
 
-pub(super) struct Config<'a> {
+pub(in crate::packages) struct Config<'a> {
     invocation: &'a Invocation,
-    runner: Runner<'a>,
+    /// `None` for an npm of any version, which a launcher fetches.
+    installation: Option<&'a Installation<'a>>,
     /// For each folder that may be the project, the files' texts, strongest first.
     files: OnceCell<Vec<Vec<String>>>,
 }
 
 impl<'a> Config<'a> {
-    pub fn new(invocation: &'a Invocation, runner: Runner<'a>) -> Self {
+    pub fn new(invocation: &'a Invocation, installation: Option<&'a Installation<'a>>) -> Self {
         Self {
             invocation,
-            runner,
+            installation,
             files: OnceCell::new(),
         }
     }
@@ -70,7 +71,7 @@ impl<'a> Config<'a> {
     /// Whether the command only pretends, given the first version of npm in which it can.
     pub fn is_dry_run(&self, since: (u32, u32)) -> Result<bool> {
         let version = || {
-            self.installation()
+            self.installation
                 .and_then(Installation::version)
                 .unwrap_or((0, 0))
         };
@@ -116,7 +117,7 @@ impl<'a> Config<'a> {
             return Ok(is_plain && is_absent(&given) && is_off_path);
         };
         let holds_this_npm = self
-            .installation()
+            .installation
             .and_then(Installation::folder)
             .is_none_or(|npm| npm.starts_with(&prefix));
         let is_its_bin = |directory: PathBuf| {
@@ -163,22 +164,12 @@ impl<'a> Config<'a> {
         Ok(self.text(key)?.is_some_and(|value| is_true(&value)))
     }
 
-    fn installation(&self) -> Option<&Installation<'a>> {
-        match self.runner {
-            Runner::Installed(installation) => Some(installation),
-            Runner::Fetched | Runner::Other => None,
-        }
-    }
-
     fn find(&self, key: &str, files: &[String]) -> Result<Option<String>> {
         if let Some(given) = self.invocation.last(key) {
             return Ok(Some(match &given.value {
                 Some(value) => npmrc::fill(within_limit(&value.to_string_lossy())?.trim()),
                 None => given.on.to_string(),
             }));
-        }
-        if matches!(self.runner, Runner::Other) {
-            return Ok(None);
         }
         let variables = env::vars_os().filter(|(name, value)| {
             let name = name.to_string_lossy().to_ascii_lowercase();
@@ -194,9 +185,6 @@ impl<'a> Config<'a> {
     }
 
     fn load_candidates(&self) -> Result<Vec<Vec<String>>> {
-        if matches!(self.runner, Runner::Other) {
-            return Ok(Vec::new());
-        }
         let is_global = self
             .find("global", &[])?
             .is_some_and(|value| is_true(&value))
@@ -236,7 +224,7 @@ impl<'a> Config<'a> {
         let path = |key, files: &[String]| {
             Ok::<_, Unknown>(self.find(key, files)?.map(|path| expand(&path)))
         };
-        let npm = self.installation().and_then(Installation::folder);
+        let npm = self.installation.and_then(Installation::folder);
         let mut files = vec![
             read(project.map(|project| project.join(".npmrc")))?,
             read(npm.map(|npm| npm.join("npmrc")))?,
@@ -260,15 +248,7 @@ impl<'a> Config<'a> {
                 .filter(|_| node.ends_with("bin/node"))
                 .map(Path::to_owned)
         };
-        let of_npm = || {
-            Some(
-                self.installation()?
-                    .folder()?
-                    .ancestors()
-                    .nth(3)?
-                    .to_owned(),
-            )
-        };
+        let of_npm = || Some(self.installation?.folder()?.ancestors().nth(3)?.to_owned());
         ai_sandbox_gate::host::path("PREFIX")
             .or_else(of_node)
             .or_else(of_npm)

@@ -1,4 +1,4 @@
-//! Reads `package.json` and `npmrc` files, and tells a file that npm passes over from one that only the gate cannot read.
+//! Reads manifests and configs, and tells a file that the tool passes over from one that only the gate cannot read.
 
 use std::io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
 use std::path::Path;
@@ -13,7 +13,7 @@ use crate::input::{self, InputError};
 /// In bytes. Parsed JSON can take over a hundred times its size.
 pub(super) const MAX_FILE: usize = 2 << 20;
 
-/// A file's text. `None` if npm, which runs as the same user, finds nothing to read there either.
+/// A file's text. `None` if the tool, which runs as the same user, finds nothing to read there either.
 pub(super) fn read(path: &Path) -> Result<Option<String>, Unknown> {
     match input::named(path) {
         Ok(bytes) if bytes.len() > MAX_FILE => Err(malformed(path, "it is over 2 MiB")),
@@ -51,9 +51,9 @@ pub(super) fn is_absent(path: &Path) -> bool {
         .is_err_and(|error| matches!(error.kind(), NotFound | NotADirectory))
 }
 
-fn malformed(path: &Path, why: &str) -> Unknown {
+pub(super) fn malformed(path: &Path, why: &str) -> Unknown {
     Unknown::Malformed {
-        what: "a file of npm's",
+        what: "a package manager's file",
         why: format!("{}: {why}", text::word(path)),
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSetBuilder};
 
-use super::files::manifest;
+use crate::packages::files::manifest;
 
 /// In bytes. A longer workspace pattern is not matched.
 const MAX_PATTERN: usize = 256;

@@ -1,0 +1,59 @@
+//! Gemini CLI's configs: a policy file, and system settings with the hook and the way to the instructions.
+
+use ai_sandbox_denylist::Agent;
+use serde_json::{Value, json};
+use toml_edit::{ArrayOfTables, DocumentMut, Table, value};
+
+use super::{ConfigFile, Configs, GENERATED, Prefix, hook};
+
+/// Gemini reads no system-wide instructions, but does read those of each folder that its settings include.
+const INSTRUCTIONS_FOLDER: &str = "/etc/gemini-cli/ai-sandbox";
+/// An administrator's `allow` with a higher one makes an exception.
+const PRIORITY: i64 = 900;
+
+pub(super) const FILES: &[ConfigFile] = &[
+    ConfigFile {
+        name: "gemini",
+        help: "For /etc/gemini-cli/policies/ai-sandbox.toml",
+        path: "/etc/gemini-cli/policies/ai-sandbox.toml",
+        render: policies,
+        merge: None,
+    },
+    ConfigFile {
+        name: "gemini-settings",
+        help: "For /etc/gemini-cli/settings.json",
+        path: "/etc/gemini-cli/settings.json",
+        render: |_| format!("{:#}\n", settings()),
+        merge: Some(|present, ours| super::json::merge(present, &settings(), ours.is_some())),
+    },
+    ConfigFile {
+        name: "gemini-instructions",
+        help: "For /etc/gemini-cli/ai-sandbox/GEMINI.md",
+        path: "/etc/gemini-cli/ai-sandbox/GEMINI.md",
+        render: Configs::instructions,
+        merge: None,
+    },
+];
+
+fn policies(configs: &Configs) -> String {
+    let rule = |Prefix { words, reason }: &Prefix| {
+        Table::from_iter([
+            ("toolName", value("run_shell_command")),
+            ("commandPrefix", value(words.join(" "))),
+            ("decision", value("deny")),
+            ("priority", value(PRIORITY)),
+            ("denyMessage", value(reason)),
+        ])
+    };
+    let mut file = DocumentMut::new();
+    file["rule"] = ArrayOfTables::from_iter(configs.prefixes.iter().map(rule)).into();
+    format!("{GENERATED}{file}")
+}
+
+fn settings() -> Value {
+    json!({
+        "context": { "includeDirectories": [INSTRUCTIONS_FOLDER], "loadMemoryFromIncludeDirectories": true },
+        "hooks": { "BeforeTool": hook::before_tools(Agent::Gemini) },
+        "hooksConfig": { "enabled": true },
+    })
+}

@@ -1,0 +1,152 @@
+//! Gates package managers that are Node scripts, which tools also start as `node SCRIPT`.
+//!
+//! In each form the shim only gives its verdict. The tool then runs in the same node, with its options and signals.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use ai_sandbox_denylist::{Program, Tool};
+use ai_sandbox_gate::host::folder;
+use ai_sandbox_gate::{BINARY, SCRIPT_ENDING, SHIM_TARGET, spare_slot};
+use serde_json::json;
+
+use crate::error::{At, Error};
+
+pub(crate) const OPTIONS: &str = "NODE_OPTIONS";
+const LIBRARY: &str = "node.cjs";
+const PRELOAD: &str = "preload.cjs";
+const STUB_START: &str = "#!/usr/bin/env node\n// Put here by `ai-sandbox install`.";
+/// In bytes. Older kernels read no longer `#!` line.
+const MAX_FIRST_LINE: usize = 127;
+
+pub(crate) fn is_script(file: &Path) -> bool {
+    file.extension()
+        .is_some_and(|ending| ["js", "cjs", "mjs"].iter().any(|known| ending == *known))
+}
+
+/// The program that a canonical path is the entry script of, going by its name as the preload does.
+pub(crate) fn program_of(file: &Path) -> Option<Program> {
+    let stem = file.file_stem().filter(|_| is_script(file))?.to_str()?;
+    let is_placed = file
+        .parent()
+        .is_some_and(|folder| folder.ends_with("bin") || folder.ends_with("dist"));
+    Program::named(stem.trim_end_matches("-cli").as_ref()).filter(|program| {
+        is_placed
+            && matches!(
+                program.tool(),
+                Tool::Npm | Tool::Pnpm | Tool::Yarn | Tool::Corepack
+            )
+    })
+}
+
+/// Adds to a gate the scripts that the others load, and the spare shims.
+pub(crate) fn add_to(gate: &Path) -> Result<(), Error> {
+    write(&gate.join(LIBRARY), include_str!("../node/node.cjs"), 0o444)?;
+    write(
+        &gate.join(PRELOAD),
+        include_str!("../node/preload.cjs"),
+        0o444,
+    )?;
+    let slot = spare_slot(gate);
+    fs::create_dir_all(&slot).at("create", &slot)?;
+    let programs = Program::ALL
+        .into_iter()
+        .filter(|program| program.tool().manages_packages());
+    programs
+        .map(|program| slot.join(program.name()))
+        .filter(|shim| !shim.is_symlink())
+        .try_for_each(|shim| std::os::unix::fs::symlink(SHIM_TARGET, &shim).at("create", &shim))
+}
+
+pub(crate) fn is_in(gate: &Path) -> bool {
+    [LIBRARY, PRELOAD]
+        .iter()
+        .all(|name| gate.join(name).is_file())
+}
+
+/// Adds a form of `shim` that `node $(which npm)` can run, if `real` is a Node script. Run by itself, it starts the binary
+/// of `gate` and no node. Returns the name of the file that links should lead to.
+pub(crate) fn add_shim_script(shim: &Path, real: &Path, gate: &Path) -> Result<OsString, Error> {
+    let first_line = gate
+        .join(BINARY)
+        .to_str()
+        .map(|binary| format!("#!{binary}"));
+    let first_line = first_line
+        .filter(|line| line.len() <= MAX_FIRST_LINE && !line.contains(char::is_whitespace));
+    let mut file = shim.to_owned();
+    if let Some(first_line) =
+        first_line.filter(|_| fs::canonicalize(real).is_ok_and(|real| is_script(&real)))
+    {
+        file.set_extension(SCRIPT_ENDING);
+        let ask = format!(
+            r#"require("../../{LIBRARY}").ask(__filename.slice(0, -".{SCRIPT_ENDING}".length))"#
+        );
+        write(
+            &file,
+            &format!("{first_line}\nrequire(\"module\").runMain({ask});\n"),
+            0o555,
+        )?;
+    }
+    Ok(file.file_name().unwrap_or_default().to_owned())
+}
+
+/// What `install` puts in place of a tool's own entry script, which it keeps at `real`.
+pub(crate) fn stub(gate: &Path, shim: &Path, real: &Path) -> String {
+    let is_module = real.extension() == Some("mjs".as_ref());
+    let [library, shim, real] =
+        [&gate.join(LIBRARY), shim, real].map(|path| json!(path.to_string_lossy()));
+    if is_module {
+        return format!(
+            "{STUB_START}\n(await import({library})).ask({shim});\nawait import({real});\n"
+        );
+    }
+    // One entry script may load another, as pnpx does pnpm, and has then been judged already.
+    format!(
+        "{STUB_START}\nif (!module.parent?.filename?.includes(\"/.ai-sandbox.\")) require({library}).ask({shim});\nrequire({real});\n"
+    )
+}
+
+pub(crate) fn is_stub(file: &Path) -> bool {
+    is_script(file) && fs::read_to_string(file).is_ok_and(|text| text.starts_with(STUB_START))
+}
+
+/// `NODE_OPTIONS` with the preload added, if a version manager could put another npm ahead of the gate.
+pub(crate) fn options_with_preload(gate: &Path, present: Option<OsString>) -> Option<OsString> {
+    let in_home = |below: &&str| folder("HOME").is_some_and(|home| home.join(below).is_dir());
+    let has_manager = ["NVM_DIR", "FNM_DIR", "VOLTA_HOME"]
+        .iter()
+        .any(|name| env::var_os(name).is_some())
+        || [".nvm", ".config/nvm", ".fnm", ".local/share/fnm", ".volta"]
+            .iter()
+            .any(in_home);
+    let (option, present) = (preload_option(gate), present.unwrap_or_default());
+    let is_due = has_manager && is_in(gate) && !present.to_string_lossy().contains(&option);
+    is_due.then(|| {
+        [option.as_ref(), " ".as_ref(), present.as_os_str()]
+            .into_iter()
+            .collect()
+    })
+}
+
+/// Whether the preload of `gate` would judge this canonical path.
+pub(crate) fn is_preloaded(gate: &Path, file: &Path) -> bool {
+    program_of(file).is_some()
+        && env::var(OPTIONS).is_ok_and(|options| options.contains(&preload_option(gate)))
+}
+
+fn preload_option(gate: &Path) -> String {
+    format!("--require={}", json!(gate.join(PRELOAD).to_string_lossy()))
+}
+
+/// Replaces a file in one step, since a tool may be reading it.
+fn write(path: &Path, text: &str, mode: u32) -> Result<(), Error> {
+    let draft = path.with_extension("draft");
+    let _ = fs::remove_file(&draft);
+    fs::write(&draft, text)
+        .and_then(|()| fs::set_permissions(&draft, Permissions::from_mode(mode)))
+        .and_then(|()| fs::rename(&draft, path))
+        .at("write", path)
+}

@@ -1,0 +1,44 @@
+//! Removes the gates of `exec` that nothing uses any more.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+/// A command may have dropped the gate from its variables, or run where `/proc` does not show it.
+const GRACE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+/// Notes that a command starts behind this gate now.
+pub(crate) fn note_use(gate: &Path) {
+    let _ = File::open(gate).and_then(|folder| folder.set_modified(SystemTime::now()));
+}
+
+/// A failure only leaves a gate for the next time.
+pub(crate) fn remove_in(place: &Path) -> io::Result<()> {
+    let is_old = |entry: &fs::DirEntry| {
+        let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+        let name = entry.file_name();
+        [&b"gate-"[..], b"draft-"]
+            .iter()
+            .any(|start| name.as_bytes().starts_with(start))
+            && age().is_some_and(|age| age > GRACE)
+    };
+    let mut unused = Vec::from_iter(
+        fs::read_dir(place)?
+            .flatten()
+            .filter(is_old)
+            .map(|entry| entry.path()),
+    );
+    if unused.is_empty() {
+        return Ok(());
+    }
+    // Without `/proc`, nothing is known to be unused.
+    fs::metadata("/proc/self/environ")?;
+    for process in fs::read_dir("/proc")? {
+        let variables = fs::read(process?.path().join("environ")).unwrap_or_default();
+        let variables = String::from_utf8_lossy(&variables);
+        unused.retain(|gate| !variables.contains(&*gate.to_string_lossy()));
+    }
+    unused.iter().try_for_each(fs::remove_dir_all)
+}

@@ -1,0 +1,85 @@
+//! cargo's aliases and manifests.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use ai_sandbox_engine::{Target, Unknown};
+use ai_sandbox_gate::host;
+use toml::{Table, Value};
+
+use crate::packages::files;
+
+/// How many config files are read, with those that they include.
+const MAX_CONFIGS: usize = 256;
+
+/// The words of each definition of an alias.
+pub(super) fn aliases(name: &str) -> Result<Vec<Vec<String>>, Unknown> {
+    let split = |text: &str| text.split_whitespace().map(str::to_owned).collect();
+    let variable = format!("CARGO_ALIAS_{}", name.to_uppercase().replace('-', "_"));
+    let mut found = Vec::from_iter(env::var(variable).as_deref().map(split));
+    let here = env::current_dir().unwrap_or_default();
+    let home = host::path("CARGO_HOME").or_else(|| Some(host::path("HOME")?.join(".cargo")));
+    let folders = here
+        .ancestors()
+        .map(|folder| folder.join(".cargo"))
+        .chain(home);
+    let mut pending: Vec<PathBuf> = folders
+        .flat_map(|folder| ["config", "config.toml"].map(|name| folder.join(name)))
+        .collect();
+    let mut count = 0;
+    while let Some(file) = pending.pop() {
+        let Some(text) = files::read(&file)? else {
+            continue;
+        };
+        count += 1;
+        if count > MAX_CONFIGS {
+            return Err(Unknown::Unknowable("cargo has over 256 config files"));
+        }
+        // Most configs need no parsing, and one that cargo cannot parse stops it.
+        let may_matter = text.contains("alias") || text.contains("include");
+        let Some(config) = may_matter.then(|| text.parse::<Table>().ok()).flatten() else {
+            continue;
+        };
+        match config.get("alias").and_then(|aliases| aliases.get(name)) {
+            Some(Value::String(text)) => found.push(split(text)),
+            Some(Value::Array(words)) => found.push(
+                words
+                    .iter()
+                    .filter_map(Value::as_str)
+                    .map(str::to_owned)
+                    .collect(),
+            ),
+            _ => {}
+        }
+        let included = config
+            .get("include")
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten();
+        pending.extend(included.filter_map(|entry| {
+            Some(
+                file.with_file_name("")
+                    .join(entry.get("path").unwrap_or(entry).as_str()?),
+            )
+        }));
+    }
+    // cargo reports an alias that names itself, and runs a plugin of that name in no other way.
+    found.retain(|words: &Vec<String>| words.first().is_some_and(|first| first != name));
+    Ok(found)
+}
+
+/// The crate in the current folder, unless its workspace could choose others.
+pub(super) fn package_here() -> Option<Target> {
+    let manifest: Table = files::read(Path::new("Cargo.toml")).ok()??.parse().ok()?;
+    let package = manifest.get("package").filter(|_| {
+        manifest
+            .get("workspace")
+            .is_none_or(|workspace| workspace.get("default-members").is_none())
+    })?;
+    let text = |key| package.get(key).and_then(Value::as_str).map(str::to_owned);
+    Some(Target {
+        package: Some(text("name")?),
+        version: text("version"),
+        ..Target::default()
+    })
+}

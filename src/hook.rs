@@ -1,0 +1,109 @@
+//! `ai-sandbox hook`: what an agent runs before it calls a tool.
+
+use std::cell::RefCell;
+use std::error::Error;
+use std::io::{self, Write};
+
+use ai_sandbox_codegen::agents::Configs;
+use ai_sandbox_denylist::Agent;
+use ai_sandbox_denylist::mcp::tool_named;
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_engine::grammars;
+use ai_sandbox_image::Gate;
+use ai_sandbox_shims::{run_mcp_tool, shell_commands};
+use clap::builder::PossibleValuesParser;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::cli::{Outcome, PolicyArg, print};
+
+/// Agents go on after any other status.
+const EXIT_DENY: u8 = 2;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_parser = PossibleValuesParser::new(Agent::ALL.map(Agent::name)))]
+    agent: String,
+    #[command(flatten)]
+    policy: PolicyArg,
+}
+
+/// What the agent writes to stdin.
+#[derive(Deserialize)]
+struct Event {
+    hook_event_name: Option<String>,
+    #[serde(default)]
+    tool_name: String,
+    #[serde(default)]
+    tool_input: Value,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let is_copilot = args.agent == Agent::Copilot.name();
+    let refusal = refusal(&args, is_copilot).unwrap_or_else(|error| {
+        Some(format!(
+            "ai-sandbox: error: the hook cannot judge this call: {error}"
+        ))
+    });
+    match refusal {
+        None => Ok(0),
+        // Copilot shows the model no reason after an exit status.
+        Some(reason) if is_copilot => {
+            let decision = json!({ "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason });
+            Ok(print(json!({ "hookSpecificOutput": decision })).map_or(EXIT_DENY, |()| 0))
+        }
+        Some(reason) => {
+            let _ = writeln!(io::stderr(), "{reason}");
+            Ok(EXIT_DENY)
+        }
+    }
+}
+
+/// Copilot's config has only hooks, so these also give it the instructions and the commands to refuse.
+fn refusal(args: &Args, is_copilot: bool) -> Result<Option<String>, Box<dyn Error>> {
+    let event: Event = serde_json::from_reader(io::stdin().lock())?;
+    let policy = || args.policy.load();
+    match (event.hook_event_name.as_deref(), event.tool_name.as_str()) {
+        (Some("SessionStart"), _) if is_copilot => {
+            print(
+                json!({ "additionalContext": Configs::new(&policy()?, grammars).instructions() }),
+            )?;
+            Ok(None)
+        }
+        (_, "") => Err("its input names no tool".into()),
+        (_, "Bash") if is_copilot => Ok(refused_prefix(
+            event.tool_input["command"].as_str().unwrap_or_default(),
+            &policy()?,
+        )),
+        (_, name) if tool_named(name).is_none() => Ok(None),
+        _ if !event.tool_input.is_object() => Err("its `tool_input` is not an object".into()),
+        (_, name) => {
+            let (gate, said) = (Gate::in_force(), RefCell::new(Vec::new()));
+            let tell =
+                |message: &dyn std::fmt::Display| said.borrow_mut().push(message.to_string());
+            let may_run = run_mcp_tool(
+                name,
+                &event.tool_input,
+                gate.as_ref().map(Gate::root),
+                &policy()?,
+                &tell,
+            )?;
+            Ok((!may_run).then(|| said.take().join("\n")))
+        }
+    }
+}
+
+/// Text that cannot be split with certainty is left to the shims, as is a here-document, whose lines are no commands.
+fn refused_prefix(text: &str, policy: &Policy) -> Option<String> {
+    let commands = shell_commands(text)
+        .ok()
+        .filter(|_| !text.contains("<<") && !text.contains('#'))?;
+    let mut prefixes = Configs::new(policy, grammars).prefixes.into_iter();
+    prefixes
+        .find(|prefix| {
+            commands
+                .iter()
+                .any(|words| words.starts_with(&prefix.words))
+        })
+        .map(|prefix| prefix.reason)
+}
