@@ -162,6 +162,13 @@ const ADVICE: &[Advice] = &[
         "",
     ),
     advice(
+        "registry.token",
+        "yarn config list",
+        "a single setting",
+        "yarn config get version-tag-prefix | grep -x v",
+        "",
+    ),
+    advice(
         "policy.repositories",
         "gh issue close 2 -R other/lantern",
         "-R",
@@ -197,6 +204,7 @@ const ASK_THE_USER: &[&str] = &[
     "npm.dist-tag",
     "npm.unpublish",
     "npm.write.any",
+    "registry.write",
 ];
 
 #[test]
@@ -226,10 +234,13 @@ fn every_rule_has_an_entry_that_fits_its_advice() {
 }
 
 #[test]
-#[ignore = "needs gh 2.102, npm 11, and root"]
+#[ignore = "needs gh 2.102, npm 11, yarn 1, and root"]
 fn following_the_advice_works() {
     isolate_network().unwrap();
-    let lab = lab_with(&["gh-2.102", "npm-11"], &["--policy", "../policy.toml"]);
+    let lab = lab_with(
+        &["gh-2.102", "npm-11", "yarn-1"],
+        &["--policy", "../policy.toml"],
+    );
     for Advice {
         rule,
         refused,

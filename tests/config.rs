@@ -19,6 +19,7 @@ const OVER_BLOCK: &[&str] = &[
     "-h",
     "--dry-run",
     "-n",
+    "-qn",
     "--disable-auto",
     "--no-store",
     "--no-delete",

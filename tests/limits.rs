@@ -82,7 +82,7 @@ fn launchers_cannot_multiply_the_work() {
             &format!("npx yarn $(yes -- '{words}' | head -n 2000) publish"),
         )
         .was_refused("gate.unreadable");
-        assert!(said.contains("over 64 of its words"), "{said}");
+        assert!(said.contains("more than 8 options"), "{said}");
     }
 }
 

@@ -23,6 +23,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "npm-argv" => [Program::Npm, Program::Npx]
             .into_iter()
             .for_each(|program| judge_words(program, bytes)),
+        "manager-argv" => Program::ALL
+            .into_iter()
+            .filter(|program| {
+                program.tool().manages_packages() && program.tool() != Program::Npm.tool()
+            })
+            .for_each(|program| judge_words(program, bytes)),
         "aliases" => aliases(&text),
         "api-paths" => api_path(&text),
         "npmrc" => _ = parsers::npmrc(&text, "dry-run"),

@@ -173,7 +173,8 @@ impl Gate {
         // Copilot would put this folder ahead of the gate if the PATH lacked it.
         let local = PathBuf::from("/usr/local/bin");
         let copilot = Agent::Copilot.name();
-        let may_run_copilot = || Path::new(command).ends_with(copilot) || !on_path(copilot).is_empty();
+        let may_run_copilot =
+            || Path::new(command).ends_with(copilot) || !on_path(copilot).is_empty();
         if !others.contains(&local) && may_run_copilot() {
             others.push(local);
         }

@@ -1,9 +1,11 @@
 //! What `install` and `uninstall` do to a system.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use crate::common::containers::{Container, Podman};
-use crate::{Proof, ROOT, USER, ungated};
+use crate::common::{Ran, tools_folder};
+use crate::{Proof, ROOT, USER, mount, ungated};
 
 const INSTALL: &str = "/mnt/ai-sandbox install";
 const UNINSTALL: &str = "/mnt/ai-sandbox uninstall";
@@ -213,4 +215,54 @@ fn a_log_that_is_not_text_outlives_install_and_uninstall() {
         said.contains(&format!("kept {log}")) && said.ends_with("\n11\n"),
         "{said}"
     );
+}
+
+#[test]
+#[ignore = "needs root, podman, rustup and the package managers"]
+fn the_other_package_managers_are_gated_and_still_work() {
+    let podman = Podman::new();
+    let rustup = Ran::of(Command::new("sh").args(["-c", "command -v rustup"])).succeeded();
+    let mounts = [
+        mount(&tools_folder(), "/tools"),
+        mount(rustup.trim().as_ref(), "/mnt/rustup"),
+    ];
+    let container = ungated(&podman, &[&mounts[0], &mounts[1]]);
+    let setup = "cd /tools; cp -a pnpm-10 pnpm-12 yarn-1 yarn-4 bun corepack uv /opt
+        mkdir -p /opt/cargo/bin; cp /mnt/rustup /opt/cargo/bin; ln -s rustup /opt/cargo/bin/cargo";
+    container.sh(ROOT, setup).succeeded();
+    let run = |command: &str| {
+        let start = "cd $(mktemp -d); export HOME=$PWD PATH=/tools/node/bin:$PATH";
+        container.sh(USER, &format!("{start}; /opt/{command}"))
+    };
+    let commands = [
+        ("pnpm-10/bin/pnpm", "publish", "npm.publish"),
+        ("pnpm-12/bin/pnpm", "publish", "npm.publish"),
+        ("yarn-1/bin/yarn", "publish --dry-run", "npm.publish"),
+        ("yarn-4/bin/yarn", "npm publish", "npm.publish"),
+        ("bun/bin/bun", "publish", "npm.publish"),
+        ("bun/bin/bunx", "npm publish", "npm.publish"),
+        ("corepack/bin/corepack", "pnpm publish", "npm.publish"),
+        ("uv/bin/uv", "publish", "registry.write"),
+        ("uv/bin/uvx", "twine upload dist/*", "npm.release-tool"),
+        ("cargo/bin/cargo", "publish", "registry.write"),
+    ];
+    // The help shows under which name a program thinks that it runs.
+    let help = || {
+        commands.map(|(program, ..)| {
+            let ran = run(&format!("{program} --help"));
+            (
+                ran.code,
+                (ran.stdout + &ran.stderr).lines().next().map(str::to_owned),
+            )
+        })
+    };
+    let (files, before) = (Files::of(&container), help());
+    container.sh(ROOT, INSTALL).succeeded();
+    assert_eq!(help(), before);
+    for (program, arguments, rule) in commands {
+        println!("{program}");
+        run(&format!("{program} {arguments}")).was_refused(rule);
+    }
+    container.sh(ROOT, UNINSTALL).succeeded();
+    files.are_unchanged_in(&container);
 }
