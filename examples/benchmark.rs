@@ -115,6 +115,11 @@ impl Bench {
         for (title, tool, words) in [
             ("gh pr list", "gh", "pr list"),
             ("npm install", "npm", "install --save-dev left"),
+            ("pnpm install", "pnpm", "install --save-dev left"),
+            ("yarn add", "yarn", "add --dev left"),
+            ("bun install", "bun", "install --dev left"),
+            ("cargo build", "cargo", "build --release"),
+            ("uv sync", "uv", "sync --frozen"),
         ] {
             race(
                 title,
@@ -159,6 +164,8 @@ impl Bench {
         for words in ["push -q", "reset -q --hard", "restore .", "clean -qfd"] {
             self.both_ways("20 files", "small", words, 200)?;
         }
+        let commit = "echo $$ >d2/f2; git commit -qam Change";
+        self.after(Some(commit), "one new commit", "small", "push -q", 100)?;
         for (words, preparation) in [
             ("restore d1/f1", "echo $$ >d1/f1"),
             ("stash drop -q", "echo $$ >d1/f1; git stash -q"),

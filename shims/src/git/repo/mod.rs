@@ -8,6 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_gate::Shim;
+use bstr::BString;
 use once_cell::unsync::OnceCell;
 
 use self::location::Location;
@@ -57,6 +58,7 @@ pub(crate) struct Repo<'a> {
     git: OnceCell<PathBuf>,
     config: OnceCell<Config>,
     refs: OnceCell<Vec<Ref>>,
+    remote_heads: OnceCell<Vec<(BString, BString)>>,
     location: OnceCell<Location>,
 }
 
@@ -77,7 +79,7 @@ impl<'a> Repo<'a> {
         globals: Vec<GlobalOption>,
         hidden: &'static [&'static str],
     ) -> Self {
-        let (git, config, refs, location) = Default::default();
+        let (git, config, refs, remote_heads, location) = Default::default();
         Self {
             shim,
             globals,
@@ -85,6 +87,7 @@ impl<'a> Repo<'a> {
             git,
             config,
             refs,
+            remote_heads,
             location,
         }
     }

@@ -63,7 +63,13 @@ impl Repo<'_> {
     }
 
     /// Each symbolic `refs/remotes/REMOTE/HEAD` with its target, which need not exist.
-    pub fn remote_heads(&self) -> Result<Vec<(BString, BString)>> {
+    pub fn remote_heads(&self) -> Result<&[(BString, BString)]> {
+        self.remote_heads
+            .get_or_try_init(|| self.find_remote_heads())
+            .map(Vec::as_slice)
+    }
+
+    fn find_remote_heads(&self) -> Result<Vec<(BString, BString)>> {
         let is_head = |found: &&Ref| {
             found.is_in(REMOTES) && found.name.ends_with(b"/HEAD") && !found.target.is_empty()
         };
