@@ -59,7 +59,7 @@ enum Command {
     Verify(crate::verify::Args),
     /// Run a command in a hardened container, behind the gate and an egress allowlist
     Run(run::RunArgs),
-    /// Write the same sandbox as compose and devcontainer files
+    /// Write the same sandbox as files for compose, a dev container or Kubernetes
     Init(run::InitArgs),
     /// List or change the hosts that a running sandbox may reach
     Network(network::Args),
@@ -71,6 +71,9 @@ enum Command {
     /// Test the sandbox from inside, then become the command
     #[command(hide = true)]
     Enter(ai_sandbox_launcher::Enter),
+    /// Clone, run the command and save its work, as the first process of a pod
+    #[command(hide = true)]
+    Pod(ai_sandbox_launcher::Pod),
     /// Give the agent's user a name and folders, in the build of an image
     #[command(hide = true)]
     PrepareImage { user: u32, group: u32 },
@@ -113,6 +116,7 @@ pub fn run(argv: &[OsString]) -> u8 {
         Command::Gateway(args) => gateway::run(*args),
         Command::ReceiveSecrets { file } => gateway::receive(&file),
         Command::Enter(args) => run::enter(&args),
+        Command::Pod(args) => run::pod(&args),
         Command::Manual(args) => manual::run(args, Cli::command()),
     };
     outcome.unwrap_or_else(fail)

@@ -7,6 +7,7 @@ use ai_sandbox_denylist::{Action, Class, Target};
 use ai_sandbox_gate::text::word;
 use tokio::task::block_in_place;
 
+use crate::caller::Caller;
 use crate::context::Gateway;
 use crate::site::{Destination, Site};
 
@@ -16,7 +17,11 @@ pub const SELF_TEST_HOST: &str = "self-test.ai-sandbox.invalid";
 const MAX_REMEMBERED: usize = 4096;
 
 /// A refused name is never looked up, since a query could carry data out.
-pub(crate) fn admit(gateway: &Gateway, destination: &Destination) -> Result<Site, Box<Finding>> {
+pub(crate) fn admit(
+    gateway: &Gateway,
+    caller: &Caller,
+    destination: &Destination,
+) -> Result<Site, Box<Finding>> {
     let site = match gateway.decisions.on(destination) {
         Some(false) => None,
         Some(true) => gateway
@@ -40,8 +45,9 @@ pub(crate) fn admit(gateway: &Gateway, destination: &Destination) -> Result<Site
         )
     };
     if let Some(site) = site {
-        if gateway.is_first_use(&host, MAX_REMEMBERED) {
+        if gateway.is_first_use(caller, &host, MAX_REMEMBERED) {
             gateway.journal.record(
+                caller,
                 &finding(ALLOWED_HOST, Action::Allow, format!("{host} is allowed")),
                 vec![host.clone()],
                 Vec::new(),
@@ -57,14 +63,14 @@ pub(crate) fn admit(gateway: &Gateway, destination: &Destination) -> Result<Site
     if name != SELF_TEST_HOST {
         if let Some(Answer::Waiting(id)) = destination
             .is_plain_name()
-            .then(|| block_in_place(|| gateway.ask(&Request::for_host(&host))))
+            .then(|| block_in_place(|| gateway.ask(caller, &Request::for_host(&host))))
             .flatten()
         {
             refusal.request = Some(id);
         }
         gateway
             .journal
-            .record(&refusal, vec![host.clone()], Vec::new());
+            .record(caller, &refusal, vec![host.clone()], Vec::new());
     }
     Err(Box::new(refusal))
 }

@@ -12,6 +12,7 @@ use tokio::sync::Semaphore;
 
 use crate::access::Variables;
 use crate::body::{Body, Held};
+use crate::caller::{Caller, Logins};
 use crate::credentials::basic_login;
 use crate::decisions::Decisions;
 use crate::journal::Journal;
@@ -28,14 +29,14 @@ pub(crate) struct Gateway {
     pub policy: Policy,
     pub sites: Sites,
     pub state: State,
-    /// Set if there is a secret.
-    pub password: Option<String>,
+    pub logins: Logins,
     pub authority: Authority,
     pub dialer: Arc<Dialer>,
     pub client: Client,
     pub patterns: Arc<Patterns>,
     pub idle: Duration,
     pub judges: Arc<Semaphore>,
+    pub messages: Arc<Semaphore>,
     /// Held while a record of pushes is read and written back.
     pub records: Mutex<()>,
     /// Held by a push that counts on another ref to keep a commit, so that two cannot count on each other.
@@ -44,10 +45,8 @@ pub(crate) struct Gateway {
     pub journal: Journal,
     approvals: Store,
     pub decisions: Decisions,
-    /// The sandbox's name.
-    name: Option<String>,
-    /// The hosts whose use has been logged.
-    used_hosts: Mutex<HashSet<String>>,
+    /// The hosts whose use has been logged, each with the sandbox that used it.
+    used_hosts: Mutex<HashSet<(Option<String>, String)>>,
 }
 
 impl Gateway {
@@ -87,24 +86,32 @@ impl Gateway {
             .filter(|login| login.len() >= 8);
         let approvals = Store::in_folder(&state.path(""));
         approvals.create()?;
-        let password =
-            (!sites.secrets.is_empty()).then(|| state.remembered("password", random_password));
+        let logins = if options.fleet.is_some() {
+            Logins::Fleet
+        } else {
+            let password =
+                (!sites.secrets.is_empty()).then(|| state.remembered("password", random_password));
+            Logins::Single {
+                name: options.name.clone(),
+                password: password.transpose()?,
+            }
+        };
         Ok(Self {
             policy,
-            password: password.transpose()?,
+            logins,
             authority: Authority::open(&state, sites.guarded())?,
             client: net::client(Arc::clone(&dialer)),
             dialer,
             patterns: Arc::new(Patterns::new(values.chain(dialer_login.as_deref()))),
             idle,
             judges: Arc::new(Semaphore::new(limits::JUDGES)),
+            messages: Arc::new(Semaphore::new(limits::MESSAGES)),
             records: Mutex::default(),
             reliance: Arc::new(Semaphore::new(1)),
             memory: Budget::default(),
-            journal: Journal::new(state.path(LOG), options.name.clone()).map_err(Error::Start)?,
+            journal: Journal::new(state.path(LOG)).map_err(Error::Start)?,
             decisions: Decisions::new(approvals.clone()),
             approvals,
-            name: options.name.clone(),
             used_hosts: Mutex::default(),
             sites,
             state,
@@ -117,12 +124,12 @@ impl Gateway {
     }
 
     /// Uses a grant, or files a request. Without an answer, the refusal simply stands.
-    pub fn ask(&self, request: &Request) -> Option<Answer> {
-        self.approvals.ask(request, self.name.as_deref()).ok()
+    pub fn ask(&self, caller: &Caller, request: &Request) -> Option<Answer> {
+        self.approvals.ask(request, caller.name()).ok()
     }
 
     /// Notes that a host is used, and remembers at most `limit` of them.
-    pub fn is_first_use(&self, host: &str, limit: usize) -> bool {
+    pub fn is_first_use(&self, caller: &Caller, host: &str, limit: usize) -> bool {
         let mut used = self
             .used_hosts
             .lock()
@@ -130,7 +137,7 @@ impl Gateway {
         if used.len() >= limit {
             used.clear();
         }
-        !used.contains(host) && used.insert(host.to_owned())
+        used.insert((caller.name().map(str::to_owned), host.to_owned()))
     }
 }
 

@@ -17,6 +17,7 @@ use hyper::{HeaderMap, Method, Request, Response, StatusCode, Version};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use crate::body::{self, Body};
+use crate::caller::Caller;
 use crate::context::Gateway;
 use crate::net::DialError;
 use crate::reply::Dialect;
@@ -72,7 +73,7 @@ impl Unreachable {
         }
     }
 
-    pub fn reply(&self, gateway: &Gateway, dialect: Dialect) -> Response<Body> {
+    pub fn reply(&self, gateway: &Gateway, caller: &Caller, dialect: Dialect) -> Response<Body> {
         if !self.is_private {
             return dialect.reply(
                 StatusCode::BAD_GATEWAY,
@@ -87,9 +88,12 @@ impl Unreachable {
             self.to_string(),
             instead,
         );
-        gateway
-            .journal
-            .record(&finding, vec![self.destination.to_string()], Vec::new());
+        gateway.journal.record(
+            caller,
+            &finding,
+            vec![self.destination.to_string()],
+            Vec::new(),
+        );
         dialect.reply(StatusCode::FORBIDDEN, &finding.to_string())
     }
 }

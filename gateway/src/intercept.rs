@@ -14,6 +14,7 @@ use percent_encoding::percent_decode_str;
 use tokio::task::spawn_blocking;
 
 use crate::body::{self, Body};
+use crate::caller::Caller;
 use crate::context::Gateway;
 use crate::git::{self, Service};
 use crate::judge::{self, Attempt};
@@ -37,6 +38,7 @@ enum Route {
 
 pub(crate) async fn answer(
     gateway: Arc<Gateway>,
+    caller: Caller,
     site: Arc<Site>,
     request: Request<Incoming>,
 ) -> Response<Body> {
@@ -45,6 +47,7 @@ pub(crate) async fn answer(
     let dialect = route.dialect(&head);
     let attempt = Attempt {
         gateway,
+        caller,
         site,
         head,
         mutations: OnceLock::new(),
@@ -85,6 +88,7 @@ pub(crate) async fn answer(
         .map(|rule| (rule, attempt.words()));
     let Attempt {
         gateway,
+        caller,
         site,
         head,
         ..
@@ -104,12 +108,13 @@ pub(crate) async fn answer(
         };
         let reason = format!("{} answered {}", site.destination.name, response.status());
         gateway.journal.record(
+            &caller,
             &Finding::new(rule, Class::RemoteWrite, Action::Allow, reason, ""),
             words,
             Vec::new(),
         );
     }
-    sent.unwrap_or_else(|error| error.reply(&gateway, dialect))
+    sent.unwrap_or_else(|error| error.reply(&gateway, &caller, dialect))
 }
 
 /// The rule under which an allowed request is logged, if it writes to a forge's API.

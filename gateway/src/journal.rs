@@ -13,6 +13,8 @@ use ai_sandbox_audit::approval::Source;
 use ai_sandbox_audit::log::{DROPPED, Entry, PUSH};
 use ai_sandbox_denylist::{Action, Class};
 
+use crate::caller::Caller;
+
 /// In bytes: what one kind can write at once, and then each second.
 const BURST: f64 = 1024.0 * 1024.0;
 const RATE: f64 = 32.0;
@@ -21,7 +23,6 @@ const MAX_SIZE: u64 = 1 << 30;
 
 pub(crate) struct Journal {
     file: PathBuf,
-    sandbox: Option<String>,
     /// By whether a shim wrote it, the rule and the action.
     quotas: Mutex<HashMap<(bool, String, String), Quota>>,
     stdout: SyncSender<Entry>,
@@ -36,27 +37,33 @@ struct Quota {
 
 impl Journal {
     /// Entries also go to stdout, from a thread of its own so that a stdout that nobody reads holds nothing up.
-    pub fn new(file: PathBuf, sandbox: Option<String>) -> io::Result<Self> {
+    pub fn new(file: PathBuf) -> io::Result<Self> {
         let (stdout, entries) = sync_channel::<Entry>(256);
         let print = |entry| writeln!(io::stdout(), "{}", serde_json::to_string(&entry)?);
         thread::Builder::new().spawn(move || entries.into_iter().try_for_each(print))?;
         Ok(Self {
             file,
-            sandbox,
             quotas: Mutex::default(),
             stdout,
         })
     }
 
     /// Logs a finding about the request that `words` describe.
-    pub fn record(&self, finding: &Finding, words: Vec<String>, saved: Vec<String>) {
+    pub fn record(
+        &self,
+        caller: &Caller,
+        finding: &Finding,
+        words: Vec<String>,
+        saved: Vec<String>,
+    ) {
         self.add(
+            caller,
             Entry::new(finding, words, "gateway".to_owned(), saved),
             Source::Gateway,
         );
     }
 
-    pub fn add(&self, entry: Entry, source: Source) {
+    pub fn add(&self, caller: &Caller, entry: Entry, source: Source) {
         let size = serde_json::to_vec(&entry).map_or(0, |json| json.len()) as f64;
         let mut quotas = self.quotas.lock().unwrap_or_else(PoisonError::into_inner);
         let kind = (
@@ -73,11 +80,11 @@ impl Journal {
         quota.counted = Instant::now();
         // A push or a save has really happened on the forge, which sets the pace.
         if source == Source::Gateway && (entry.rule == PUSH || entry.is(Action::Save)) {
-            return self.write(entry);
+            return self.write(caller, entry);
         }
         if quota.bytes >= size {
             quota.bytes -= size;
-            return self.write(entry);
+            return self.write(caller, entry);
         }
         quota.dropped += 1;
         if quota.dropped.is_power_of_two() {
@@ -86,18 +93,16 @@ impl Journal {
                 entry.rule, quota.dropped
             );
             let notice = Finding::new(DROPPED, Class::Policy, Action::Warn, reason.clone(), "");
-            self.write(Entry::new(
-                &notice,
-                vec![reason],
-                "gateway".to_owned(),
-                Vec::new(),
-            ));
+            self.write(
+                caller,
+                Entry::new(&notice, vec![reason], "gateway".to_owned(), Vec::new()),
+            );
         }
     }
 
-    fn write(&self, entry: Entry) {
+    fn write(&self, caller: &Caller, entry: Entry) {
         let entry = Entry {
-            sandbox: self.sandbox.clone(),
+            sandbox: caller.name().map(str::to_owned),
             ..entry
         };
         entry.append_to(&self.file, MAX_SIZE);

@@ -6,6 +6,8 @@ use std::time::Duration;
 pub(crate) const CONNECTIONS: usize = 2048;
 /// Requests that are being judged at once, each on a thread of its own.
 pub(crate) const JUDGES: usize = 256;
+/// Messages from shims that are handled at once.
+pub(crate) const MESSAGES: usize = 16;
 /// The head of a request or a reply, in bytes.
 pub(crate) const HEAD: usize = 64 << 10;
 /// A body that a verdict depends on, in bytes.

@@ -21,6 +21,9 @@ pub struct Options {
     /// The name of the sandbox, for its log entries and requests
     #[arg(long)]
     pub name: Option<String>,
+    /// Serve a fleet of pods, which share no password, and answer their probes on this second address
+    #[arg(long, value_name = "ADDRESS")]
+    pub fleet: Option<String>,
     /// Close a connection on which nothing has moved for this long
     #[arg(long, value_name = "SECONDS", default_value_t = 600, value_parser = clap::value_parser!(u32).range(1..))]
     pub idle_timeout: u32,

@@ -1,4 +1,4 @@
-//! Accepts clients, checks their password, and decides by host: refuse, tunnel or intercept.
+//! Accepts clients, checks their login, and decides by host: refuse, tunnel or intercept.
 
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -9,14 +9,13 @@ use std::{env, io, thread};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_gate::text::word;
 use hyper::body::Incoming;
-use hyper::header::{HeaderValue, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION};
+use hyper::header::{HeaderValue, PROXY_AUTHENTICATE};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use subtle::ConstantTimeEq;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional_with_sizes};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
@@ -27,21 +26,24 @@ use tokio_rustls::TlsAcceptor;
 use crate::access::Variables;
 use crate::admission::admit;
 use crate::body::{self, Body};
+use crate::caller::Caller;
 use crate::context::Gateway;
-use crate::credentials::basic_login;
 use crate::exchange::{self, Unreachable};
 use crate::net::{Idle, Stream};
 use crate::options::Options;
 use crate::reply::Dialect;
 use crate::site::{Destination, Kind, Site};
 use crate::state::{self, State};
-use crate::{Error, intercept, limits, shims};
+use crate::{Error, fleet, intercept, limits, members, shims};
 
 const TUNNEL_BUFFER: usize = 128 << 10;
 const TLS_HANDSHAKE: u8 = 0x16;
 const TOO_MANY: &[u8] =
     b"HTTP/1.1 503 ai-sandbox: error: the gateway has too many open connections\r\n\
     Connection: close\r\nRetry-After: 1\r\nContent-Length: 0\r\n\r\n";
+const RUNNING: &[u8] = b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
+/// `accept` fails when files or memory run out, which takes a moment to change.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Serves until SIGTERM or SIGINT.
 pub fn serve(options: &Options, policy: Policy) -> Result<(), Error> {
@@ -84,19 +86,18 @@ async fn listen(options: &Options, gateway: Arc<Gateway>) -> Result<(), Error> {
         terminate.map_err(Error::Start)?,
         interrupt.map_err(Error::Start)?,
     );
-    let failed = |source| Error::Listen {
-        address: word(&options.listen),
-        source,
-    };
-    let listener = TcpListener::bind(&options.listen).await.map_err(failed)?;
-    let address = match listener.local_addr().map_err(failed)? {
+    let listener = bind(&options.listen).await?;
+    let address = match listener.local_addr().map_err(Error::Start)? {
         any if any.ip().is_unspecified() => SocketAddr::new(Ipv4Addr::LOCALHOST.into(), any.port()),
         address => address,
     };
-    shims::listen(Arc::clone(&gateway))?;
+    match &options.fleet {
+        Some(address) => _ = tokio::spawn(answer_probes(bind(address).await?)),
+        None => shims::listen(Arc::clone(&gateway), Caller::Only(options.name.clone()))?,
+    }
     gateway.state.publish(
         &options.advertise.clone().unwrap_or(address.to_string()),
-        gateway.password.as_deref(),
+        gateway.logins.password(),
         &gateway
             .authority
             .bundle(&gateway.sites.allowlist.certificates),
@@ -118,11 +119,27 @@ async fn listen(options: &Options, gateway: Arc<Gateway>) -> Result<(), Error> {
                     proxy(Arc::clone(&gateway), request)
                 }));
             }
-            (Ok((stream, _)), Err(_)) => {
-                _ = tokio::spawn(timeout(Duration::from_secs(1), turn_away(stream)))
-            }
-            // It is out of files or memory, which takes a moment to change.
-            (Err(_), _) => sleep(Duration::from_millis(50)).await,
+            (Ok((stream, _)), Err(_)) => _ = tokio::spawn(answer_unread(stream, TOO_MANY)),
+            (Err(_), _) => sleep(ACCEPT_PAUSE).await,
+        }
+    }
+}
+
+async fn bind(address: &str) -> Result<TcpListener, Error> {
+    TcpListener::bind(address)
+        .await
+        .map_err(|source| Error::Listen {
+            address: word(address),
+            source,
+        })
+}
+
+/// The cluster probes this port. So does each pod, which must fail to reach it.
+async fn answer_probes(listener: TcpListener) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => _ = tokio::spawn(answer_unread(stream, RUNNING)),
+            Err(_) => sleep(ACCEPT_PAUSE).await,
         }
     }
 }
@@ -145,11 +162,15 @@ fn connection_limit() -> usize {
     })
 }
 
-async fn turn_away(mut stream: TcpStream) -> io::Result<u64> {
-    stream.write_all(TOO_MANY).await?;
-    stream.shutdown().await?;
-    // Closing with unread input would reset the connection, and lose the answer.
-    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+/// Gives a fixed answer, whatever the client sends.
+async fn answer_unread(mut stream: TcpStream, answer: &[u8]) {
+    let exchange = async {
+        stream.write_all(answer).await?;
+        stream.shutdown().await?;
+        // Closing with unread input would reset the connection, and lose the answer.
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    let _ = timeout(Duration::from_secs(1), exchange).await;
 }
 
 /// Serves HTTP/1.1 on one connection. hyper itself answers a head that is malformed, or far too large.
@@ -199,17 +220,24 @@ async fn proxy(gateway: Arc<Gateway>, mut request: Request<Incoming>) -> Respons
             "ai-sandbox: error: this is a proxy; use it through HTTPS_PROXY",
         );
     };
-    if !knows_password(&gateway, &request) {
-        let message = "ai-sandbox: blocked: the gateway needs its password; take the proxy's URL from client/env";
-        let mut response = Dialect::Text.reply(StatusCode::PROXY_AUTHENTICATION_REQUIRED, message);
-        response.headers_mut().insert(
-            PROXY_AUTHENTICATE,
-            HeaderValue::from_static("Basic realm=\"ai-sandbox\""),
-        );
-        return response;
-    }
+    let caller = match gateway.logins.caller(request.headers()) {
+        Ok(caller) => caller,
+        Err(missing) => {
+            let message = format!("ai-sandbox: blocked: the gateway needs {missing}");
+            let mut response =
+                Dialect::Text.reply(StatusCode::PROXY_AUTHENTICATION_REQUIRED, &message);
+            response.headers_mut().insert(
+                PROXY_AUTHENTICATE,
+                HeaderValue::from_static("Basic realm=\"ai-sandbox\""),
+            );
+            return response;
+        }
+    };
     let destination = Destination::of(authority, if scheme == Some("http") { 80 } else { 443 });
-    let mut site = match admit(&gateway, &destination) {
+    if caller.member().is_some() && destination.name == fleet::HOST {
+        return members::answer(gateway, caller, request).await;
+    }
+    let mut site = match admit(&gateway, &caller, &destination) {
         Ok(site) => site,
         Err(refusal) => return Dialect::Text.reply(StatusCode::FORBIDDEN, &refusal.to_string()),
     };
@@ -218,9 +246,9 @@ async fn proxy(gateway: Arc<Gateway>, mut request: Request<Incoming>) -> Respons
     match (is_connect, site.kind) {
         (false, Kind::Unguarded) => {
             let sent = exchange::send(&gateway, &site, request.map(body::incoming), false).await;
-            return sent.unwrap_or_else(|error| error.reply(&gateway, Dialect::Text));
+            return sent.unwrap_or_else(|error| error.reply(&gateway, &caller, Dialect::Text));
         }
-        (false, _) => return intercept::answer(gateway, Arc::new(site), request).await,
+        (false, _) => return intercept::answer(gateway, caller, Arc::new(site), request).await,
         (true, Kind::Unguarded) => match gateway.dialer.open(&destination, false).await {
             Ok(host) => keep_open(
                 gateway,
@@ -228,13 +256,17 @@ async fn proxy(gateway: Arc<Gateway>, mut request: Request<Incoming>) -> Respons
                 tunnel(hyper::upgrade::on(&mut request), host),
             ),
             Err(error) => {
-                return Unreachable::new(&destination, &error).reply(&gateway, Dialect::Text);
+                return Unreachable::new(&destination, &error).reply(
+                    &gateway,
+                    &caller,
+                    Dialect::Text,
+                );
             }
         },
         (true, _) => keep_open(
             Arc::clone(&gateway),
             destination,
-            pose_as(gateway, site, hyper::upgrade::on(&mut request)),
+            pose_as(gateway, caller, site, hyper::upgrade::on(&mut request)),
         ),
     }
     Response::new(body::full(""))
@@ -253,26 +285,18 @@ fn keep_open(
     });
 }
 
-fn knows_password(gateway: &Gateway, request: &Request<Incoming>) -> bool {
-    gateway.password.as_ref().is_none_or(|password| {
-        let login = request
-            .headers()
-            .get(PROXY_AUTHORIZATION)
-            .and_then(basic_login)
-            .unwrap_or_default();
-        login
-            .split_once(':')
-            .is_some_and(|(_, given)| given.as_bytes().ct_eq(password.as_bytes()).into())
-    })
-}
-
 async fn tunnel(client: OnUpgrade, mut host: Box<dyn Stream>) -> io::Result<(u64, u64)> {
     let mut client = TokioIo::new(client.await.map_err(io::Error::other)?);
     copy_bidirectional_with_sizes(&mut client, &mut host, TUNNEL_BUFFER, TUNNEL_BUFFER).await
 }
 
 /// Serves a tunnel in the host's place. Its requests are judged with or without TLS.
-async fn pose_as(gateway: Arc<Gateway>, mut site: Site, client: OnUpgrade) -> io::Result<()> {
+async fn pose_as(
+    gateway: Arc<Gateway>,
+    caller: Caller,
+    mut site: Site,
+    client: OnUpgrade,
+) -> io::Result<()> {
     let open = async {
         let mut client =
             BufReader::with_capacity(1, TokioIo::new(client.await.map_err(io::Error::other)?));
@@ -293,7 +317,12 @@ async fn pose_as(gateway: Arc<Gateway>, mut site: Site, client: OnUpgrade) -> io
     let stream = timeout(limits::HEAD_TIME, open).await??;
     let site = Arc::new(site);
     http(stream, |request| {
-        intercept::answer(Arc::clone(&gateway), Arc::clone(&site), request)
+        intercept::answer(
+            Arc::clone(&gateway),
+            caller.clone(),
+            Arc::clone(&site),
+            request,
+        )
     })
     .await;
     Ok(())

@@ -12,18 +12,15 @@ use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Class, find_rule};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use crate::Error;
+use crate::caller::Caller;
 use crate::context::Gateway;
 use crate::state::CLIENT;
 
-/// The messages that are handled at once.
-const AT_ONCE: usize = 16;
-
-pub(crate) fn listen(gateway: Arc<Gateway>) -> Result<(), Error> {
+pub(crate) fn listen(gateway: Arc<Gateway>, caller: Caller) -> Result<(), Error> {
     let client = gateway.state.path(CLIENT);
     let listener = channel::at_socket(&client, |socket| {
         let _ = fs::remove_file(socket);
@@ -32,34 +29,48 @@ pub(crate) fn listen(gateway: Arc<Gateway>) -> Result<(), Error> {
     });
     tokio::spawn(accept(
         gateway,
+        caller,
         listener.map_err(Error::file("make a socket in", &client))?,
     ));
     Ok(())
 }
 
-async fn accept(gateway: Arc<Gateway>, listener: UnixListener) {
-    let places = Arc::new(Semaphore::new(AT_ONCE));
-    while let Ok(place) = Arc::clone(&places).acquire_owned().await {
+async fn accept(gateway: Arc<Gateway>, caller: Caller, listener: UnixListener) {
+    while let Ok(place) = Arc::clone(&gateway.messages).acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
             sleep(TIME_LIMIT / 100).await;
             continue;
         };
-        let served = timeout(TIME_LIMIT, serve(Arc::clone(&gateway), stream));
+        let served = timeout(
+            TIME_LIMIT,
+            serve(Arc::clone(&gateway), caller.clone(), stream),
+        );
         tokio::spawn(async move { (served.await, place).0 });
     }
 }
 
-async fn serve(gateway: Arc<Gateway>, mut stream: UnixStream) -> io::Result<()> {
+async fn serve(gateway: Arc<Gateway>, caller: Caller, mut stream: UnixStream) -> io::Result<()> {
     let mut line = Vec::new();
     BufReader::new((&mut stream).take(MAX_MESSAGE))
         .read_until(b'\n', &mut line)
         .await?;
-    let message = serde_json::from_slice(&line)?;
-    let answer = spawn_blocking(move || handle(&gateway, message)).await?;
-    stream.write_all(&serde_json::to_vec(&answer)?).await
+    stream
+        .write_all(&answer(gateway, caller, &line).await?)
+        .await
 }
 
-fn handle(gateway: &Gateway, message: Message) -> Option<Answer> {
+/// Takes one message, and gives its answer, both as JSON.
+pub(crate) async fn answer(
+    gateway: Arc<Gateway>,
+    caller: Caller,
+    json: &[u8],
+) -> io::Result<Vec<u8>> {
+    let message = serde_json::from_slice(json)?;
+    let answer = spawn_blocking(move || handle(&gateway, &caller, message)).await?;
+    Ok(serde_json::to_vec(&answer)?)
+}
+
+fn handle(gateway: &Gateway, caller: &Caller, message: Message) -> Option<Answer> {
     let class = |rule: &str| class_of(rule, &gateway.policy);
     match message {
         Message::Ask(request) => {
@@ -68,7 +79,7 @@ fn handle(gateway: &Gateway, message: Message) -> Option<Answer> {
                     .refusals
                     .iter()
                     .all(|refusal| class(&refusal.rule).is_some_and(Class::can_be_lifted));
-            can_be_approved.then(|| gateway.ask(&Request::from_shim(request)))?
+            can_be_approved.then(|| gateway.ask(caller, &Request::from_shim(request)))?
         }
         // Each kind of entry has a quota, so the agent must not be able to invent kinds.
         Message::Log(mut entry)
@@ -77,7 +88,7 @@ fn handle(gateway: &Gateway, message: Message) -> Option<Answer> {
         {
             // Only the gateway's own entries have a directory that is not a path.
             entry.directory = Path::new("/").join(&entry.directory).display().to_string();
-            gateway.journal.add(entry.stamped(), Source::Shim);
+            gateway.journal.add(caller, entry.stamped(), Source::Shim);
             None
         }
         Message::Log(_) | Message::Hello => None,

@@ -1,17 +1,19 @@
 //! The image that a sandbox runs: a base with this binary and this policy installed in it.
 
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{env, fs};
 
 use ai_sandbox_image::{At, own_binary};
 
 use crate::engine::Engine;
+use crate::files::write;
 use crate::options::{AgentChoice, value_name};
 use crate::sandbox::Sandbox;
 use crate::{LaunchError, Result, short_hash};
 
 const REFERENCE: &str = include_str!("../../image/agent.Containerfile");
+const DYNAMIC: &str = "is linked dynamically, as `cargo install --git` leaves it, so it would not start in every image. \
+    Use the release archive, or clone the repository and run `cargo install --locked --path .` in it";
 
 /// The files and arguments from which an image is built.
 pub(crate) struct BuildContext {
@@ -44,10 +46,14 @@ COPY profile.sh /etc/profile.d/ai-sandbox-gateway.sh
 USER {user}:{group}
 "
         );
-        let binary = linux_binary()?;
+        let path = linux_binary()?;
+        let binary = fs::read(&path).at("read", &path)?;
+        if needs_loader(&binary) {
+            return Err(LaunchError::bad_path(path, DYNAMIC));
+        }
         let files = vec![
             ("Containerfile", containerfile.into_bytes()),
-            ("ai-sandbox", fs::read(&binary).at("read", &binary)?),
+            ("ai-sandbox", binary),
             ("policy.toml", sandbox.policy.clone().into_bytes()),
             ("profile.sh", include_bytes!("profile.sh").to_vec()),
         ];
@@ -91,27 +97,6 @@ USER {user}:{group}
     }
 }
 
-/// Writes a file that any user in a container can read.
-pub(crate) fn write(path: &Path, contents: &[u8]) -> Result<()> {
-    let mode = if path.ends_with("ai-sandbox") {
-        0o755
-    } else {
-        0o644
-    };
-    fs::create_dir_all(path.parent().unwrap_or(path))
-        .and_then(|()| fs::write(path, contents))
-        .at("write", path)?;
-    Ok(fs::set_permissions(path, fs::Permissions::from_mode(mode)).at("write", path)?)
-}
-
-/// Writes a file in the workspace, where a symbolic link must not redirect the write to another file on the host.
-pub(crate) fn write_in_project(path: &Path, contents: &[u8]) -> Result<()> {
-    if path.ancestors().any(Path::is_symlink) {
-        return Err(LaunchError::bad_path(path, "is behind a symbolic link"));
-    }
-    write(path, contents)
-}
-
 /// The binary for the image: this one, or on another system the one that the release archive has beside it.
 fn linux_binary() -> Result<PathBuf> {
     let own = own_binary()?;
@@ -127,5 +112,36 @@ fn linux_binary() -> Result<PathBuf> {
         Ok(beside)
     } else {
         Err(LaunchError::bad_path(beside, why))
+    }
+}
+
+/// Whether a 64-bit little-endian ELF file has a `PT_INTERP` header, which names a dynamic loader.
+fn needs_loader(elf: &[u8]) -> bool {
+    const PT_INTERP: usize = 3;
+    let number = |at: usize, size: usize| {
+        let bytes = elf
+            .get(at..)
+            .and_then(|rest| rest.get(..size))
+            .unwrap_or_default();
+        bytes
+            .iter()
+            .rfold(0, |number, byte| number << 8 | usize::from(*byte))
+    };
+    let (start, size, count) = (number(0x20, 8), number(0x36, 2), number(0x38, 2));
+    (0..count).any(|index| number(start.saturating_add(index * size), 4) == PT_INTERP)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tells_a_dynamic_program_from_a_static_one() {
+        assert!(needs_loader(&fs::read("/bin/sh").unwrap()));
+        assert_eq!(
+            needs_loader(&fs::read("/proc/self/exe").unwrap()),
+            !cfg!(target_feature = "crt-static")
+        );
+        assert!(!needs_loader(&[0xff; 64]));
     }
 }

@@ -43,6 +43,16 @@ pub(crate) fn ask(folder: &Path, arguments: &str) -> Option<String> {
     .filter(|text| !text.is_empty())
 }
 
+/// What git prints, or else an error with its message.
+pub(crate) fn output(action: &'static str, git: &mut Command) -> crate::Result<Vec<u8>> {
+    let message = match git.output() {
+        Ok(output) if output.status.success() => return Ok(output.stdout),
+        Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
+        Err(error) => error.to_string(),
+    };
+    Err(crate::LaunchError::Git { action, message })
+}
+
 pub(crate) struct Checkout {
     /// The top of the working tree.
     pub top: PathBuf,

@@ -3,12 +3,11 @@
 use std::env;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::process::Command;
 
 use ai_sandbox_gate::text::some_of;
 use rustix::process::geteuid;
 
-use crate::checkout::{Checkout, WORKSPACE, ask, git};
+use crate::checkout::{Checkout, WORKSPACE, ask, git, output};
 use crate::{LaunchError, Result, ownership, say};
 
 /// Where the user's repository is mounted, read-only and without its working tree.
@@ -61,8 +60,9 @@ pub(crate) fn prepare() -> Result<()> {
     }) else {
         return Ok(());
     };
-    let inside =
-        |arguments: &[&str]| run("make the clone", git(Path::new(WORKSPACE)).args(arguments));
+    let inside = |arguments: &[&str]| {
+        output("make the clone", git(Path::new(WORKSPACE)).args(arguments)).map(drop)
+    };
     inside(&["init", "--quiet"]).and_then(|()| inside(&["config", "remote.host.url", SOURCE]))?;
     inside(&[
         "config",
@@ -121,7 +121,7 @@ pub(crate) fn bring_back(checkout: &Checkout, upload_pack: &[String]) -> Result<
         "--upload-pack",
         &server,
     ]);
-    run(
+    output(
         "bring the clone's branches back; they are still in its volume",
         fetch.args([WORKSPACE, &format!("+refs/heads/*:{BRANCHES}*")]),
     )?;
@@ -146,13 +146,4 @@ pub(crate) fn bring_back(checkout: &Checkout, upload_pack: &[String]) -> Result<
         ));
     }
     Ok(())
-}
-
-fn run(action: &'static str, git: &mut Command) -> Result<()> {
-    let message = match git.output() {
-        Ok(output) if output.status.success() => return Ok(()),
-        Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
-        Err(error) => error.to_string(),
-    };
-    Err(LaunchError::Git { action, message })
 }

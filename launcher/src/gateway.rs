@@ -10,6 +10,11 @@ use crate::options::{Network, Options};
 use crate::{LaunchError, Result, registries, say};
 
 pub(crate) const PORT: u16 = 3128;
+/// In a cluster, the port for probes, which the agents may not reach.
+pub(crate) const PROBE_PORT: u16 = 3129;
+/// The variables that give a pod its own name, and the address of the gateway's Service.
+pub(crate) const POD_VARIABLE: &str = "AI_SANDBOX_POD";
+pub(crate) const SERVICE_VARIABLE: &str = "AI_SANDBOX_SERVICE";
 /// The gateway's folder, in its container. The agent's has the subfolder for clients at the same path.
 pub const STATE: &str = "/var/lib/ai-sandbox/gateway";
 pub(crate) const CLIENT: &str = "/var/lib/ai-sandbox/gateway/client";
@@ -153,12 +158,48 @@ impl Gateway {
         Ok(values)
     }
 
+    /// Fails if one of `texts` holds the value that a secret has on this machine.
+    pub fn check_hidden_from<'t>(
+        &self,
+        texts: impl Iterator<Item = &'t String> + Clone,
+    ) -> Result<()> {
+        let is_shown = |name: &&String| {
+            self.value(name)
+                .is_some_and(|value| texts.clone().any(|text| text.contains(value.trim())))
+        };
+        let shown = self
+            .allowlist
+            .secrets
+            .iter()
+            .map(|secret| &secret.name)
+            .find(is_shown);
+        shown.map_or(Ok(()), |name| {
+            Err(LaunchError::bad_option(
+                "--secret",
+                name,
+                "its value is also in a variable or in the command, which would give it away",
+            ))
+        })
+    }
+
     fn value(&self, name: &str) -> Option<String> {
         self.withheld
             .get(name)
             .cloned()
             .or_else(|| env::var(name).ok())
             .filter(|value| !value.trim().is_empty())
+    }
+}
+
+/// The value of `--upstream-proxy`, if it can be written to a file.
+pub(crate) fn upstream_for_file(options: &Options) -> Result<Option<&str>> {
+    let url = options.access.upstream_proxy.as_deref();
+    match url.and_then(|url| url.rsplit_once('@')) {
+        Some((_, host)) => {
+            let why = "its login would be written where the agent can read it; set AI_SANDBOX_UPSTREAM_PROXY instead";
+            Err(LaunchError::bad_option("--upstream-proxy", host, why))
+        }
+        None => Ok(url),
     }
 }
 

@@ -1,10 +1,12 @@
-//! `init`: writes the sandbox that `run` would make as files for compose and for an editor.
+//! `init`: writes the sandbox that `run` would make as files for compose, an editor or Kubernetes.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::build_context::{BuildContext, write_in_project};
+use crate::build_context::BuildContext;
 use crate::checkout::identity;
+use crate::files::write_in_project;
+use crate::kubernetes::{self, Fleet};
 use crate::network::Subnet;
 use crate::project::{CONFIG_FOLDER, DEVCONTAINER, FILE_NAME, Project, render};
 use crate::sandbox::Sandbox;
@@ -67,6 +69,26 @@ pub fn init(settings: &Settings, has_devcontainer: bool, force: bool) -> Result<
             compose::devcontainer(&sandbox).into_bytes(),
         )
     }));
+    let written = write_all(files, force)?;
+    sandbox.project.trust()?;
+    Ok(written)
+}
+
+/// Like [`init`], but writes a kustomize base.
+pub fn init_kubernetes(settings: &Settings, fleet: &Fleet, force: bool) -> Result<Vec<PathBuf>> {
+    let options = settings.checked()?;
+    let folder = Path::new(CONFIG_FOLDER).join(kubernetes::FOLDER);
+    let files = kubernetes::files(&options, fleet, &folder)?;
+    write_all(
+        files
+            .into_iter()
+            .map(|(name, text)| (folder.join(name), text.into_bytes()))
+            .collect(),
+        force,
+    )
+}
+
+fn write_all(mut files: Vec<(PathBuf, Vec<u8>)>, force: bool) -> Result<Vec<PathBuf>> {
     files.sort();
     files.dedup();
     files.retain(|(path, contents)| !fs::read(path).is_ok_and(|present| present == *contents));
@@ -83,6 +105,5 @@ pub fn init(settings: &Settings, has_devcontainer: bool, force: bool) -> Result<
     for (path, contents) in &files {
         write_in_project(path, contents)?;
     }
-    sandbox.project.trust()?;
     Ok(files.into_iter().map(|(path, _)| path).collect())
 }

@@ -1,5 +1,5 @@
 //! Runs a gated agent in a hardened container. `spec` describes the sandbox once; `arguments` renders it for
-//! `run`, and `compose` renders it for `init`.
+//! `run`, and `compose` and `kubernetes` render it for `init`. `enter` and `pod` run inside.
 
 mod arguments;
 mod build_context;
@@ -10,17 +10,20 @@ mod compose;
 mod engine;
 mod enter;
 mod env_file;
+mod files;
 mod foreground;
 mod gateway;
 mod guard;
 mod init;
 mod instance;
+mod kubernetes;
 mod live;
 mod manage;
 mod mount;
 mod network;
 mod options;
 mod ownership;
+mod pod;
 mod project;
 mod registries;
 mod report;
@@ -29,6 +32,7 @@ mod sandbox;
 mod settings;
 mod spec;
 mod variables;
+mod yaml;
 
 use std::path::PathBuf;
 
@@ -38,9 +42,11 @@ pub use self::checkpoints::{Checkpoints, with_checkpoints};
 pub use self::engine::Engine;
 pub use self::enter::{Enter, enter, prepare_image};
 pub use self::gateway::STATE as GATEWAY_FOLDER;
-pub use self::init::init;
+pub use self::init::{init, init_kubernetes};
+pub use self::kubernetes::Fleet;
 pub use self::live::{change_host, list_hosts};
 pub use self::manage::{list, remove, stop};
+pub use self::pod::{Pod, pod};
 pub use self::run::{Run, run};
 pub use self::settings::Settings;
 
@@ -80,6 +86,8 @@ pub enum LaunchError {
     Exists(PathBuf),
     #[error("the sandbox failed its self-test, so the command was not started: {0}")]
     SelfTest(String),
+    #[error("the gateway does not answer: {0}")]
+    NoGateway(std::io::Error),
     #[error("{}: {why}", word(file))]
     ProjectFile { file: PathBuf, why: String },
     #[error(

@@ -1,5 +1,5 @@
-//! The description of a sandbox's containers, from which the engine's arguments and the compose file are
-//! rendered.
+//! The description of a sandbox's containers, from which the engine's arguments, the compose file and the
+//! Kubernetes objects are rendered.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -13,7 +13,6 @@ use ai_sandbox_image::POLICY_FILE;
 
 use crate::checkout::system_config;
 use crate::mount::Mount;
-use crate::network::Subnet;
 use crate::options::{Network, value_name};
 use crate::sandbox::Sandbox;
 use crate::{Result, gateway};
@@ -26,8 +25,9 @@ pub(crate) const EXTRA_CERTIFICATES: &str = "/etc/ai-sandbox-ca.pem";
 pub(crate) const LIMITS: &str = "AI_SANDBOX_CHECK_LIMITS";
 /// The bundle of the image's certificates and the extra ones, which is written at each start.
 pub(crate) const ALL_CERTIFICATES: &str = "/tmp/.ai-sandbox-ca.pem";
-/// The variable that tells the self-test what to expect: `none`, `host`, or the proxy's address.
+/// The variable that tells the self-test what to expect: `none`, `host`, [`CLUSTER`], or the proxy's address.
 pub(crate) const NETWORK: &str = "AI_SANDBOX_NETWORK";
+pub(crate) const CLUSTER: &str = "cluster";
 /// The proxy variables, which are always set: otherwise engines copy the host's values, which may hold a
 /// password.
 const COPIED_VARIABLES: &str = "HTTP_PROXY HTTPS_PROXY FTP_PROXY ALL_PROXY NO_PROXY \
@@ -108,7 +108,7 @@ impl Sandbox<'_> {
     pub fn agent_container(
         &self,
         folder: &Path,
-        subnet: Subnet,
+        proxy: Ipv4Addr,
         storage: &Storage,
     ) -> Result<AgentContainer> {
         let mut mounts = self.mounts.clone();
@@ -149,7 +149,7 @@ impl Sandbox<'_> {
         let mut sysctls = Vec::new();
         if self.has_proxy() {
             // `enter` adds the password, which only the gateway knows.
-            let url = format!("http://{}:{}", subnet.proxy(), gateway::PORT);
+            let url = format!("http://{}:{}", proxy, gateway::PORT);
             PROXY_VARIABLES.iter().for_each(|name| set(name, &url));
             ["NO_PROXY", "no_proxy"]
                 .iter()
@@ -170,7 +170,7 @@ impl Sandbox<'_> {
             );
         }
         let network_mode = (!self.has_proxy()).then(|| value_name(&self.options.network));
-        let proxy_address = subnet.proxy().to_string();
+        let proxy_address = proxy.to_string();
         set(NETWORK, network_mode.as_ref().unwrap_or(&proxy_address));
         let container = Container {
             user: format!("{}:{}", self.user.0, self.user.1),
@@ -209,11 +209,11 @@ impl Sandbox<'_> {
         &self,
         name: &str,
         folder: &Path,
-        subnet: Subnet,
+        proxy: Ipv4Addr,
         storage: &Storage,
     ) -> Result<Container> {
         let address = if self.has_proxy() {
-            subnet.proxy()
+            proxy
         } else {
             Ipv4Addr::LOCALHOST
         };

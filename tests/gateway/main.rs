@@ -6,6 +6,7 @@
 mod common;
 
 mod api;
+mod fleet;
 mod histories;
 mod pushes;
 mod rig;

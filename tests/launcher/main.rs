@@ -1,4 +1,4 @@
-//! `run` and `init` against a real podman, the docker client talking to it, and real Docker daemons.
+//! `run` and `init` against a real podman, the docker client talking to it, real Docker daemons and a real cluster.
 
 #![allow(clippy::unwrap_used)]
 
@@ -37,6 +37,7 @@ macro_rules! with_each_engine {
 
 mod approvals;
 mod checkpoints;
+mod cluster;
 #[path = "../common/mod.rs"]
 mod common;
 mod compose;
@@ -49,6 +50,7 @@ mod hardening;
 mod host_safety;
 mod hosts;
 mod kept;
+mod kubernetes;
 #[allow(dead_code, reason = "the agents' tests use the rest")]
 #[path = "../agents/model.rs"]
 mod model;

@@ -23,7 +23,7 @@ const MAX_WAITING: usize = 20;
 const MAX_WAITING_BYTES: usize = 256 << 10;
 const LOCK_TIME: Duration = Duration::from_secs(5);
 
-/// The requests and grants of one sandbox, or of a user's own shims.
+/// The requests and grants of one gateway, or of a user's own shims. A grant is for the sandbox that asked.
 #[derive(Clone)]
 pub struct Store {
     file: PathBuf,
@@ -58,6 +58,7 @@ pub struct Waiting {
 struct Grant {
     id: String,
     time: u64,
+    sandbox: Option<String>,
     /// The retry that it permits, until that has come.
     retry: Option<Request>,
     /// For a shim's request, what the gateway has still to let through.
@@ -107,14 +108,16 @@ impl Store {
         let mut id = [0; 4];
         getrandom::fill(&mut id)
             .map_err(|error| self.error(io::Error::other(error.to_string())))?;
-        self.change(true, |contents, time| match contents.use_grant(request) {
-            Some(id) => Answer::Granted(id),
-            None => Answer::Waiting(contents.wait(Waiting {
-                id: hex::encode(id),
-                time,
-                sandbox: sandbox.map(str::to_owned),
-                request: request.clone(),
-            })),
+        self.change(true, |contents, time| {
+            match contents.use_grant(request, sandbox) {
+                Some(id) => Answer::Granted(id),
+                None => Answer::Waiting(contents.wait(Waiting {
+                    id: hex::encode(id),
+                    time,
+                    sandbox: sandbox.map(str::to_owned),
+                    request: request.clone(),
+                })),
+            }
         })
     }
 
@@ -137,6 +140,7 @@ impl Store {
                 None => contents.grants.push(Grant {
                     id: id.to_owned(),
                     time,
+                    sandbox: waiting.sandbox.clone(),
                     retry: Some(request.clone()),
                     on_wire: Pass::all_for(request),
                 }),
@@ -249,10 +253,12 @@ impl Store {
 }
 
 impl Contents {
-    fn use_grant(&mut self, request: &Request) -> Option<String> {
+    fn use_grant(&mut self, request: &Request, sandbox: Option<&str>) -> Option<String> {
+        let is_own = |grant: &&mut Grant| grant.sandbox.as_deref() == sandbox;
         if let Some(grant) = self
             .grants
             .iter_mut()
+            .filter(is_own)
             .find(|grant| grant.retry.as_ref() == Some(request))
         {
             grant.retry = None;
@@ -269,7 +275,7 @@ impl Contents {
         let grant = self
             .grants
             .iter_mut()
-            .filter(|_| request.source == Source::Gateway)
+            .filter(|grant| is_own(grant) && request.source == Source::Gateway)
             .find(covers_all)?;
         grant.on_wire.retain(|granted| {
             !request
@@ -287,7 +293,7 @@ impl Contents {
         if let Some(earlier) = self
             .waiting
             .iter_mut()
-            .find(|waiting| waiting.request == new.request)
+            .find(|waiting| waiting.request == new.request && waiting.sandbox == new.sandbox)
         {
             earlier.time = new.time;
             return earlier.id.clone();

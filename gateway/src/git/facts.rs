@@ -15,6 +15,7 @@ use ai_sandbox_gate::text::{line, word};
 use super::dropped::Push;
 use super::remote::RemoteRef;
 use super::request::Command;
+use crate::fleet;
 use crate::judge::unanswered;
 
 /// The starts of the push options by which Gitea changes a repository's settings, and GitLab merges.
@@ -30,6 +31,8 @@ pub(super) struct PushFacts<'a> {
     policy: &'a Policy,
     push: &'a Push<'a>,
     repository: &'a str,
+    /// The sandbox, if it is one of a fleet.
+    member: Option<&'a str>,
     /// HEAD and the pushed refs, as the remote has them.
     refs: OnceCell<Result<BTreeMap<String, RemoteRef>, Unknown>>,
 }
@@ -41,11 +44,17 @@ pub(super) struct RefFacts<'a> {
 }
 
 impl<'a> PushFacts<'a> {
-    pub fn new(policy: &'a Policy, push: &'a Push<'a>, repository: &'a str) -> Self {
+    pub fn new(
+        policy: &'a Policy,
+        push: &'a Push<'a>,
+        repository: &'a str,
+        member: Option<&'a str>,
+    ) -> Self {
         Self {
             policy,
             push,
             repository,
+            member,
             refs: OnceCell::new(),
         }
     }
@@ -161,7 +170,11 @@ impl Facts for RefFacts<'_> {
             }
             // A ref of this name would keep the gateway from making any below it.
             Probe::Git(GitProbe::PushesSavedWork) => {
-                Harm::when(creates && format!("{name}/").starts_with(SAVED_WORK))
+                let is_own = self
+                    .shared
+                    .member
+                    .is_some_and(|member| name.starts_with(&fleet::saved_refs(member)));
+                Harm::when(creates && !is_own && format!("{name}/").starts_with(SAVED_WORK))
             }
             Probe::Git(GitProbe::DeletesSavedWork) => Harm::when(is_saved_work && !creates),
             Probe::Git(GitProbe::PushesUnlisted) => Ok(unlisted(

@@ -30,7 +30,7 @@ use crate::{exchange, limits};
 
 /// What has to be known of an allowed push once the forge has answered.
 struct Allowed {
-    /// Names the repository in the record.
+    /// Names the record of this sandbox and this repository.
     key: String,
     repository: String,
     /// The lines to show the client.
@@ -94,7 +94,9 @@ fn judge(attempt: &Attempt, request: &PushRequest, pack: &mut Held) -> Judged<Al
         ));
     };
     let repository = super::repository(site, path).or_else(|why| attempt.unreadable(why))?;
-    let key = format!("{} {repository}", site.destination.port).to_lowercase();
+    let member = attempt.caller.member();
+    let mut key = format!("{} {repository}", site.destination.port).to_lowercase();
+    key.extend(member.into_iter().flat_map(|name| ["\0", name]));
     let mut history = History::default();
     let has_pack = pack.fill_buf().is_ok_and(|start| !start.is_empty());
     let push = Push {
@@ -115,7 +117,7 @@ fn judge(attempt: &Attempt, request: &PushRequest, pack: &mut Held) -> Judged<Al
     push.remote
         .confirm()
         .or_else(|error| attempt.unreadable(unanswered(error)))?;
-    let facts = PushFacts::new(&gateway.policy, &push, &repository);
+    let facts = PushFacts::new(&gateway.policy, &push, &repository, member);
     let matches = request.commands.iter().flat_map(|command| {
         let facts = facts.about(command);
         attempt.find(Operation::Ref(&facts.update), &facts)
@@ -195,7 +197,7 @@ fn send(attempt: &Attempt, request: &PushRequest, body: Body, allowed: Allowed) 
     let (mut head, body) = match sent {
         Ok(response) if response.status() == StatusCode::OK => response.into_parts(),
         Ok(response) => return response,
-        Err(error) => return error.reply(gateway, Dialect::Text),
+        Err(error) => return error.reply(gateway, &attempt.caller, Dialect::Text),
     };
     let mut reply = gateway.hold(body, limits::GIT_DATA);
     let Ok(bytes) = reply.whole() else {

@@ -32,7 +32,7 @@ struct Written {
 }
 
 impl Record {
-    /// `key` names the repository and its host.
+    /// `key` names the repository, its host and, in a fleet, the sandbox.
     pub fn load(gateway: &Gateway, key: &str) -> Self {
         let record = fs::read(file(gateway, key))
             .ok()

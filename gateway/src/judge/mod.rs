@@ -24,6 +24,7 @@ pub(crate) use self::github::github;
 pub(crate) use self::registry::registry;
 pub(crate) use self::service::service;
 use crate::body::{self, Held};
+use crate::caller::Caller;
 use crate::context::Gateway;
 use crate::site::Site;
 use crate::{exchange, limits};
@@ -31,6 +32,7 @@ use crate::{exchange, limits};
 /// A request that waits for its verdict, without its body.
 pub(crate) struct Attempt {
     pub gateway: Arc<Gateway>,
+    pub caller: Caller,
     pub site: Arc<Site>,
     pub head: Parts,
     /// Set once a request to GitHub is known to write. A REST call has no mutations.
@@ -76,7 +78,7 @@ impl Attempt {
                 words,
                 [self.head.uri.to_string().into_bytes(), digest],
             );
-            block_in_place(|| self.gateway.ask(&request))
+            block_in_place(|| self.gateway.ask(&self.caller, &request))
         };
         let request = verdict
             .can_be_approved()
@@ -112,7 +114,9 @@ impl Attempt {
     }
 
     pub fn record(&self, finding: &Finding, saved: Vec<String>) {
-        self.gateway.journal.record(finding, self.words(), saved);
+        self.gateway
+            .journal
+            .record(&self.caller, finding, self.words(), saved);
     }
 
     /// The method, the URL without its query, and the names of any mutations.

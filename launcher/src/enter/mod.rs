@@ -17,7 +17,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 pub use self::image::prepare_image;
 use self::self_test::{missing_limits, retry, self_test};
-use crate::spec::{ALL_CERTIFICATES, EXTRA_CERTIFICATES, LIMITS, NETWORK};
+use crate::spec::{ALL_CERTIFICATES, CLUSTER, EXTRA_CERTIFICATES, LIMITS, NETWORK};
 use crate::{LaunchError, Result, clone, say};
 
 const BUNDLES: &[&str] = &[
@@ -71,7 +71,9 @@ pub fn enter(
         .map(gateway_variables)
         .transpose()?
         .unwrap_or_default();
-    if !env::var(NETWORK).is_ok_and(|network| network.parse::<Ipv4Addr>().is_ok()) {
+    if !env::var(NETWORK)
+        .is_ok_and(|network| network == CLUSTER || network.parse::<Ipv4Addr>().is_ok())
+    {
         // The gateway is not the proxy here.
         variables.clear();
     }
@@ -125,7 +127,7 @@ fn adapt_to_tools(variables: &mut Variables) {
 
 /// Waits until the gateway has written its clients' variables. Those about trust are left out, since the
 /// container's own name a bundle that has the image's certificates too.
-fn gateway_variables(client: &Path) -> Result<Variables> {
+pub(crate) fn gateway_variables(client: &Path) -> Result<Variables> {
     let text = retry(|| fs::read_to_string(client.join(ENVIRONMENT)));
     let text = text.map_err(|_| {
         LaunchError::SelfTest("the gateway has not started; see its container's log".to_owned())
@@ -138,7 +140,7 @@ fn gateway_variables(client: &Path) -> Result<Variables> {
 }
 
 /// Joins the image's certificates, the extra ones and the gateway's, if the container's variables ask for that.
-fn write_bundle(client: Option<&Path>) -> Result<()> {
+pub(crate) fn write_bundle(client: Option<&Path>) -> Result<()> {
     if env::var_os("SSL_CERT_FILE").is_none_or(|file| file != ALL_CERTIFICATES) {
         return Ok(());
     }

@@ -12,7 +12,7 @@ use base64::engine::general_purpose::STANDARD;
 use rustix::process::geteuid;
 
 use crate::gateway::PORT;
-use crate::spec::NETWORK;
+use crate::spec::{CLUSTER, NETWORK};
 
 const PROXY_START: Duration = Duration::from_secs(15);
 const DROPPED: &str = "the host's firewall drops traffic between the containers. dockerd sets that up, and it also hits podman's \
@@ -42,7 +42,8 @@ pub(super) fn self_test(variables: &Variables) -> Result<(), String> {
         return Err("it runs as root, or with capabilities".to_owned());
     }
     let network = env::var(NETWORK).map_err(|_| format!("{NETWORK} is not set"))?;
-    if network == "host" {
+    // A pod has routes to everywhere, and its first process has tested what they reach.
+    if network == "host" || network == CLUSTER {
         return Ok(());
     }
     let proxy = (network != "none")

@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 
 use super::{Instance, NAME_LABEL, WORKSPACE_LABEL};
-use crate::build_context::{self, BuildContext};
+use crate::build_context::BuildContext;
 use crate::checkout::WORKSPACE;
 use crate::checkpoints::Home;
+use crate::files;
 use crate::foreground::{SignalGuard, has_terminal};
 use crate::guard::INSIDE_CONFIG;
 use crate::mount::Mount;
@@ -46,9 +47,9 @@ impl Instance {
             Subnet::from_seed("")
         };
         for (name, text) in sandbox.files() {
-            build_context::write(&folder.join(name), text.as_bytes())?;
+            files::write(&folder.join(name), text.as_bytes())?;
         }
-        build_context::write(&self.inside_config(), b"")?;
+        files::write(&self.inside_config(), b"")?;
         self.write_record(sandbox, settings)?;
         let storage = self.storage()?;
         self.make_storage(&storage)?;
@@ -112,7 +113,7 @@ impl Instance {
         subnet: Subnet,
         storage: &Storage,
     ) -> Result<(Vec<String>, Vec<String>)> {
-        let mut agent = sandbox.agent_container(&self.folder(), subnet, storage)?;
+        let mut agent = sandbox.agent_container(&self.folder(), subnet.proxy(), storage)?;
         let [source, target] =
             [self.inside_config(), INSIDE_CONFIG.into()].map(|file| file.with_file_name(""));
         agent
@@ -144,7 +145,11 @@ impl Instance {
             .inspect("{{.Image}}")
             .ok_or_else(|| LaunchError::NoSuchSandbox(self.name.clone()))?;
         let mut container = sandbox
-            .agent_container(&self.folder(), Subnet::from_seed(""), &self.storage()?)?
+            .agent_container(
+                &self.folder(),
+                Subnet::from_seed("").proxy(),
+                &self.storage()?,
+            )?
             .container;
         container.mounts.retain(|mount| mount.target == WORKSPACE);
         container.sysctls.clear();

@@ -13,7 +13,7 @@ use crate::mount::Mount;
 use crate::network::Subnet;
 use crate::sandbox::Sandbox;
 use crate::spec::{ENTRYPOINT, Storage};
-use crate::{Result, arguments, build_context, gateway};
+use crate::{Result, arguments, files, gateway};
 
 const NOBODY: u32 = 65534;
 /// The file that lists the variables that the gateway waits for at each start.
@@ -62,7 +62,7 @@ impl Instance {
         storage: &Storage,
     ) -> Result<(Vec<String>, Vec<String>)> {
         let mut container =
-            sandbox.gateway_container(&self.name, &self.folder(), subnet, storage)?;
+            sandbox.gateway_container(&self.name, &self.folder(), subnet.proxy(), storage)?;
         container.args.extend(
             (!sandbox.gateway.needs().is_empty())
                 .then(|| format!("--secrets-file={}", gateway::SECRETS_FILE)),
@@ -99,7 +99,7 @@ impl Instance {
         storage: &Storage,
     ) -> Result<()> {
         let (engine, proxy, [inside, _]) = (self.engine, self.proxy(), self.networks());
-        build_context::write(
+        files::write(
             &self.folder().join(NEEDS),
             sandbox.gateway.needs().join("\n").as_bytes(),
         )?;

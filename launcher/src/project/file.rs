@@ -8,7 +8,7 @@ use ai_sandbox_gate::text::line;
 use toml_edit::{Array, Document, DocumentMut, Item, Value, value};
 
 use super::{CONFIG_FOLDER, Project};
-use crate::build_context::write_in_project;
+use crate::files::write_in_project;
 use crate::settings::{self, Arity, Settings, arity};
 use crate::{LaunchError, Result};
 

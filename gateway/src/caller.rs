@@ -1,0 +1,68 @@
+//! Who has made a request, by the login that it gives to the proxy.
+
+use hyper::HeaderMap;
+use hyper::header::PROXY_AUTHORIZATION;
+use subtle::ConstantTimeEq;
+
+use crate::credentials::basic_login;
+use crate::fleet::member_name;
+
+/// The sandbox that a request comes from.
+#[derive(Clone)]
+pub(crate) enum Caller {
+    /// The only one that this gateway serves, with its name if it has one.
+    Only(Option<String>),
+    /// One of a fleet.
+    Member(String),
+}
+
+/// How a gateway tells its callers.
+pub(crate) enum Logins {
+    /// There is a password if there is a secret.
+    Single {
+        name: Option<String>,
+        password: Option<String>,
+    },
+    Fleet,
+}
+
+impl Caller {
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Only(name) => name.as_deref(),
+            Self::Member(name) => Some(name),
+        }
+    }
+
+    pub fn member(&self) -> Option<&str> {
+        self.name().filter(|_| matches!(self, Self::Member(_)))
+    }
+}
+
+impl Logins {
+    /// `Err` says what the client has to send.
+    pub fn caller(&self, headers: &HeaderMap) -> Result<Caller, &'static str> {
+        let login = headers
+            .get(PROXY_AUTHORIZATION)
+            .and_then(basic_login)
+            .unwrap_or_default();
+        let (user, given) = login.split_once(':').unwrap_or_default();
+        match self {
+            Self::Single { name, password } => password
+                .as_ref()
+                .is_none_or(|password| given.as_bytes().ct_eq(password.as_bytes()).into())
+                .then(|| Caller::Only(name.clone()))
+                .ok_or("its password; take the proxy's URL from client/env"),
+            Self::Fleet => member_name(user, given).map(Caller::Member).ok_or(
+                "a login with the pod's name and key; take the proxy's URL from HTTPS_PROXY",
+            ),
+        }
+    }
+
+    pub fn password(&self) -> Option<&str> {
+        match self {
+            Self::Single { password, .. } => password.as_deref(),
+            Self::Fleet => None,
+        }
+    }
+}

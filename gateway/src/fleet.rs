@@ -1,0 +1,29 @@
+//! One gateway for many sandboxes, such as the pods of a Job.
+//!
+//! The network decides who may connect. Each member makes up a key and logs in with it, so it needs no secret from
+//! the cluster, and no other member can pass for it. It shares no folder with the gateway, so it gets its settings,
+//! and sends its shims' messages, through the proxy.
+
+use ai_sandbox_denylist::known::SAVED_WORK;
+use sha2::{Digest, Sha256};
+
+/// The host under which the gateway answers a member itself. No such name can exist.
+pub const HOST: &str = "gateway.ai-sandbox.invalid";
+/// The path on [`HOST`] that takes a shim's message. The files for clients are there under their own names.
+pub const SHIM: &str = "shim";
+const MIN_KEY: usize = 16;
+
+/// The name under which a member is logged and recorded. `None` if the login is unfit.
+pub fn member_name(user: &str, key: &str) -> Option<String> {
+    let is_label = (1..=63).contains(&user.len())
+        && user
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    (is_label && key.len() >= MIN_KEY)
+        .then(|| format!("{user}.{}", hex::encode(&Sha256::digest(key)[..8])))
+}
+
+/// The start of the refs that only this member may create, for the work that it has not pushed.
+pub fn saved_refs(member: &str) -> String {
+    format!("{SAVED_WORK}saved/{member}/")
+}
