@@ -60,7 +60,10 @@ fn refused() -> impl Iterator<Item = &'static Endpoint> {
 /// Whether a rule refuses this write in a shim, whatever its input.
 fn is_refused(write: ApiWrite) -> bool {
     refused().any(|endpoint| {
-        matches!(endpoint.check, Check::Always | Check::Unlisted | Check::MayResolveUnder(..)) && endpoint.covers(write)
+        matches!(
+            endpoint.check,
+            Check::Always | Check::Unlisted | Check::MayResolveUnder(..)
+        ) && endpoint.covers(write)
     })
 }
 

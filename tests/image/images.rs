@@ -43,8 +43,8 @@ fn build_from_text<'a>(podman: &'a Podman, text: &str, context: &Path) -> Image<
 }
 
 #[test]
-#[ignore = "needs root and podman"]
-fn the_release_archive_gates_a_debian_image() {
+#[ignore = "needs root and podman, and builds a release"]
+fn slow_the_release_archive_runs_exec_install_run_and_verify() {
     let folder = TempDir::new().unwrap();
     let archive = Ran::of(&mut release(folder.path())).succeeded();
     let name = format!(
@@ -64,6 +64,11 @@ fn the_release_archive_gates_a_debian_image() {
     for (file, text) in [
         ("README.md", "# ai-sandbox"),
         ("agent.Containerfile", "ARG AGENT"),
+        ("THIRD-PARTY-NOTICES.txt", "\nrustls 0."),
+        (
+            "THIRD-PARTY-NOTICES.txt",
+            "GNU LESSER GENERAL PUBLIC LICENSE",
+        ),
         ("man/ai-sandbox.1", ".TH ai-sandbox"),
         ("completions/ai-sandbox.bash", "complete -F"),
         ("completions/_ai-sandbox", "#compdef"),
@@ -80,6 +85,25 @@ fn the_release_archive_gates_a_debian_image() {
     }
 
     let podman = Podman::new();
+    let project = folder.path().join("project");
+    fs::create_dir(&project).unwrap();
+    for start in [
+        vec!["exec"],
+        vec!["run", "--network=none", "--image", &podman.debian()],
+    ] {
+        let mut command = Command::new(top.join("ai-sandbox"));
+        command
+            .env_clear()
+            .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin")
+            .env("HOME", folder.path().join("home"));
+        command
+            .env("TMPDIR", folder.path())
+            .envs(podman.environment())
+            .current_dir(&project);
+        let push = ["--", "sh", "-c", "git init -q; git push --force"];
+        Ran::of(command.args(start).args(push)).was_refused("git.push.force");
+    }
+
     let arguments = [format!("BASE={}", podman.debian()), format!("USER={USER}")];
     let image = podman.build(
         &top.join("Containerfile"),

@@ -39,7 +39,7 @@ impl Executable {
             Self::Gated(program) => program.name(),
             Self::Node => "node",
             Self::Curl => "curl",
-Self::Rustc => "rustc",
+            Self::Rustc => "rustc",
         }
     }
 

@@ -4,10 +4,13 @@ const { version } = load('./package.json')
 const { commands, aliases } = load('./lib/utils/cmd-list.js')
 const { definitions, shorthands } = load('@npmcli/config/lib/definitions')
 
+/** @type {(table: object) => string[]} */
 const names = (table) => Object.keys(table).sort()
+/** @type {(word: string) => string} */
 const resolve = (word) => (Object.hasOwn(aliases, word) ? resolve(aliases[word]) : word)
 
 // nopt compares types by identity, so a path or a URL is not a String to it.
+/** @type {(type: any) => string} */
 const member = (type) => {
   if (type === null) return 'null'
   if (typeof type === 'string') return `=${type}`
@@ -15,6 +18,7 @@ const member = (type) => {
 }
 
 // The members of local-address are this machine's addresses.
+/** @type {(name: string) => string[]} */
 const types = (name) =>
   name === 'local-address' ? ['null', 'Other'] : [definitions[name].type].flat().map(member)
 
