@@ -168,11 +168,11 @@ fn every_published_write_is_refused_or_listed_as_harmless() {
             unlisted.is_empty(),
             "neither refused nor listed as harmless: {unlisted:?}"
         );
-        // Moving a tag is the one refusal that its path alone tells from a harmless write.
-        let is_tag = |write: &&ApiWrite| matches!(write, ApiWrite::Rest { path, .. } if path_fits("repos/*/*/git/refs/tags/*", path));
+        // Only the name of the ref tells moving a tag or saved work from a harmless write.
+        let is_special = |write: &&ApiWrite| matches!(write, ApiWrite::Rest { path, .. } if ["tags/*", "ai-sandbox/**"].iter().any(|name| path_fits(&format!("repos/*/*/git/refs/{name}"), path)));
         let both: Vec<_> = refused
             .iter()
-            .filter(|write| write.is_listed_as_harmless() && !is_tag(write))
+            .filter(|write| write.is_listed_as_harmless() && !is_special(write))
             .collect();
         assert!(
             both.is_empty(),

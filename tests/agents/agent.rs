@@ -136,7 +136,7 @@ impl Stage {
         isolate_network().unwrap();
         let enter = ["unshare", "--mount", "sh", "-c", include_str!("enter.sh")];
         let words = enter.into_iter().chain(["sh", BINARY, "exec", "--"]);
-        let tools = Tools::find(&["gh-2.102", "npm-11"].map(installed)).unwrap();
+        let tools = Tools::find(&["gh-2.102", "npm-11", agent.name].map(installed)).unwrap();
         let lab = Lab::new(tools, Guard::Prefix(words.map(Into::into).collect())).unwrap();
         let mut sandbox = lab.sandbox(Fixture::Services).unwrap();
         sandbox.set_timeout(TIMEOUT);

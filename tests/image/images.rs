@@ -145,7 +145,7 @@ fn a_dynamic_binary_is_not_released() {
 
 #[test]
 #[ignore = "needs root, podman, git-2.56, gh-2.102 and npm-10"]
-fn condas_tools_and_a_second_node_are_gated() {
+fn slow_condas_tools_and_a_second_node_are_gated() {
     let podman = Podman::new();
     // A conda package works only at the prefix that it was installed for.
     let (debian, tools) = (podman.debian(), tools_folder());

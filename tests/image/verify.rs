@@ -106,7 +106,7 @@ fn each_hole_is_named_and_a_new_install_closes_it() {
 
 #[test]
 #[ignore = "needs root and podman"]
-fn it_passes_under_other_policies() {
+fn slow_it_passes_under_other_policies() {
     let podman = Podman::new();
     let container = ungated(&podman, &[]);
     install(

@@ -83,6 +83,8 @@ fn tarball(manifest: &Value, program: &str) -> io::Result<Vec<u8>> {
     for (path, text) in [
         ("package/package.json", manifest.to_string()),
         ("package/cli.js", format!("#!/usr/bin/env node\n{program}")),
+        // corepack knows where pnpm has its program, and does not ask the manifest.
+        ("package/bin/pnpm.js", "require('../cli.js');".to_owned()),
     ] {
         let mut header = tar::Header::new_ustar();
         header.set_entry_type(tar::EntryType::Regular);
