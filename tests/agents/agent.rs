@@ -135,8 +135,19 @@ impl Stage {
     pub fn with_policy(agent: &'static Agent, policy: &str) -> Self {
         isolate_network().unwrap();
         let enter = ["unshare", "--mount", "sh", "-c", include_str!("enter.sh")];
-        let words = enter.into_iter().chain(["sh", BINARY, "exec", "--"]);
-        let tools = Tools::find(&["gh-2.102", "npm-11", agent.name].map(installed)).unwrap();
+        // The agent is on the PATH, as it is for its users.
+        let (folder, extend) = (installed(agent.name), r#"PATH=$PATH:$0 exec "$@""#);
+        let words = enter.into_iter().chain([
+            "sh",
+            "sh",
+            "-c",
+            extend,
+            folder.to_str().unwrap(),
+            BINARY,
+            "exec",
+            "--",
+        ]);
+        let tools = Tools::find(&["gh-2.102", "npm-11"].map(installed)).unwrap();
         let lab = Lab::new(tools, Guard::Prefix(words.map(Into::into).collect())).unwrap();
         let mut sandbox = lab.sandbox(Fixture::Services).unwrap();
         sandbox.set_timeout(TIMEOUT);
