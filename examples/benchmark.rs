@@ -112,24 +112,26 @@ impl Bench {
         )?;
 
         // The real ones take a hundred times longer than what is measured, so `instant` stands in.
-        for (title, tool, words) in [
-            ("gh pr list", "gh", "pr list"),
-            ("npm install", "npm", "install --save-dev left"),
-            ("pnpm install", "pnpm", "install --save-dev left"),
-            ("yarn add", "yarn", "add --dev left"),
-            ("bun install", "bun", "install --dev left"),
-            ("cargo build", "cargo", "build --release"),
-            ("uv sync", "uv", "sync --frozen"),
-        ] {
-            race(
-                title,
-                1000,
-                vec![
-                    self.contender("bare", &own(tool), "small", words),
-                    self.contender("ai-sandbox", &self.gate.join(tool), "small", words),
-                ],
-            )?;
-        }
+        let commands = [
+            "gh pr list",
+            "npm install --save-dev left",
+            "pnpm install --save-dev left",
+            "yarn add --dev left",
+            "bun install --dev left",
+            "cargo build --release",
+            "uv sync --frozen",
+        ];
+        let gated = commands.into_iter().filter_map(|command| {
+            let (tool, words) = command.split_once(' ')?;
+            Some(self.contender(command, &self.gate.join(tool), "small", words))
+        });
+        race(
+            "the other tools",
+            2000,
+            iter::once(self.contender("bare", &own("instant"), "small", ""))
+                .chain(gated)
+                .collect(),
+        )?;
         let exec = self.contender(
             "ai-sandbox exec",
             &own("ai-sandbox"),
@@ -154,7 +156,7 @@ impl Bench {
             )
         };
         race(
-            "a refusal that argv decides",
+            "a refusal, with its targets resolved",
             1000,
             vec![
                 self.contender("bare git --version", &self.git, "small", "--version"),

@@ -229,6 +229,18 @@ fn a_save_that_could_not_be_listed_is_taken_back() {
 }
 
 #[test]
+fn a_damaged_save_does_not_hide_another() {
+    let sandbox = repository();
+    let setup = "mkdir -p .git/refs/ai-sandbox/saved; echo precious >README.md
+        git hash-object README.md >.git/refs/ai-sandbox/saved/$(date -u +%Y%m%d)-broken; echo more >>README.md";
+    sandbox.setup(setup).unwrap();
+    sandbox.guarded("git restore README.md").succeeded();
+    let restore = "ai-sandbox saved restore $(ls .git/refs/ai-sandbox/saved | grep -v broken)";
+    sandbox.guarded(restore).succeeded();
+    assert_eq!(sandbox.setup("cat README.md").unwrap(), "precious\nmore\n");
+}
+
+#[test]
 fn twenty_concurrent_discards_lose_nothing() {
     let sandbox = repository();
     let setup = r#"

@@ -12,6 +12,18 @@ const MAX_COUNT: usize = 500;
 const MIN_AGE: SignedDuration = SignedDuration::from_hours(24);
 const MAX_RECENT: usize = 10_000;
 
+/// Whether the ids alone, which start with the date, show that no save is due. Reading each save costs three times as much.
+pub(super) fn are_plainly_kept(ids: &[String]) -> bool {
+    let now = Timestamp::now();
+    let [first_day, today] = [now.saturating_sub(MAX_AGE).unwrap_or(now), now]
+        .map(|time| time.strftime("%Y%m%d").to_string());
+    let is_recent = |id: &String| {
+        id.get(..8)
+            .is_some_and(|day| *first_day < *day && *day <= *today)
+    };
+    ids.len() < MAX_COUNT && ids.iter().all(is_recent)
+}
+
 /// Removes the saves that are due. Takes the `new` ones back if there have been too many today, or if
 /// saves cannot be listed, since they could then not be restored either.
 pub(super) fn enforce(

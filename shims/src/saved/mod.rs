@@ -20,7 +20,7 @@ use serde::Serialize;
 
 use self::manifest::Manifest;
 use crate::git::porcelain;
-use crate::git::query::{QueryError, Running};
+use crate::git::query::QueryError;
 use crate::git::repo::Repo;
 
 const SAVED: &str = "refs/ai-sandbox/saved/";
@@ -77,9 +77,18 @@ struct SavedFile {
 /// Saves `loss`, and removes the saves that are due. Returns an id for each working tree that had
 /// something to save. `reason` is one line.
 pub(crate) fn save(repo: &Repo, loss: &Loss, reason: &str) -> Result<Vec<String>, SaveError> {
-    let listing = Listing::start(repo)?;
+    // git lists these while the save is written.
+    let names = repo
+        .git("for-each-ref --format=%(refname:lstrip=3)")?
+        .arg(SAVED)
+        .start()?;
     let ids = write::write(repo, loss, reason)?;
-    bounds::enforce(repo, listing.finish(), &ids)?;
+    if !names
+        .lines()
+        .is_ok_and(|names| bounds::are_plainly_kept(&names))
+    {
+        bounds::enforce(repo, list(repo, ""), &ids)?;
+    }
     Ok(ids)
 }
 
@@ -115,11 +124,12 @@ impl<'a> Store<'a> {
 
     /// Newest first.
     pub fn list(&self) -> Result<Vec<Save>, SaveError> {
-        Ok(Listing::start(&self.repo)?.finish()?)
+        Ok(list(&self.repo, "")?)
     }
 
     pub fn find(&self, id: &str) -> Result<Save, SaveError> {
-        self.list()?
+        // Asking for this one alone keeps a damaged save from hiding it.
+        list(&self.repo, id)?
             .into_iter()
             .find(|save| save.id == id)
             .ok_or_else(|| SaveError::UnknownId(id.to_owned()))
@@ -187,30 +197,23 @@ impl<'a> Store<'a> {
     }
 }
 
-/// The question of which saves there are, which git can answer while something else is done.
-struct Listing(Running);
-
-impl Listing {
-    fn start(repo: &Repo) -> Result<Self, QueryError> {
-        let format = "--format=%(refname) %(objectname) %(committerdate:unix) %(subject)";
-        let query = repo.git("for-each-ref --sort=-refname")?;
-        query.args([format, SAVED]).start().map(Self)
-    }
-
-    /// Newest first.
-    fn finish(self) -> Result<Vec<Save>, QueryError> {
-        let parse = |text: &String| {
-            let mut fields = text.strip_prefix(SAVED)?.splitn(4, ' ');
-            let (id, commit, time) = (fields.next()?, fields.next()?, fields.next()?.parse().ok()?);
-            Some(Save {
-                id: line(id),
-                time: Timestamp::from_second(time).ok()?,
-                reason: line(fields.next()?),
-                commit: commit.to_owned(),
-            })
-        };
-        Ok(self.0.lines()?.iter().filter_map(parse).collect())
-    }
+/// The save with this id, or all if it is empty, newest first.
+fn list(repo: &Repo, id: &str) -> Result<Vec<Save>, QueryError> {
+    let parse = |text: &String| {
+        let mut fields = text.strip_prefix(SAVED)?.splitn(4, ' ');
+        let (id, commit, time) = (fields.next()?, fields.next()?, fields.next()?.parse().ok()?);
+        Some(Save {
+            id: line(id),
+            time: Timestamp::from_second(time).ok()?,
+            reason: line(fields.next()?),
+            commit: commit.to_owned(),
+        })
+    };
+    let format = "--format=%(refname) %(objectname) %(committerdate:unix) %(subject)";
+    let query = repo
+        .git("for-each-ref --sort=-refname")?
+        .args([format, &format!("{SAVED}{id}")]);
+    Ok(query.lines()?.iter().filter_map(parse).collect())
 }
 
 fn as_text<S: serde::Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
