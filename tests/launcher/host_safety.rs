@@ -142,6 +142,14 @@ fn everyday_changes_work_inside_and_the_rest_is_listed() {
         git switch -qc mine; git push -qu fork mine
         node /opt/husky/bin.js; echo 'echo checked >&2' >.husky/pre-commit; sleep 1; git commit -q --allow-empty -m Hooked
         mkdir .vscode .claude; touch .envrc .vscode/tasks.json .claude/settings.json";
+    let lfs = project.sh(&[OFFLINE], "git lfs install --local");
+    assert!(
+        lfs.code == Some(0) && !lfs.stderr.contains("could make your git run"),
+        "{lfs:#?}"
+    );
+    project
+        .on_host("grep -q 'git lfs pre-push' .git/hooks/pre-push; rm .git/hooks/p*")
+        .succeeded();
     let ran = project.sh(&[OFFLINE, &husky], text);
     for part in [
         "checked\n",

@@ -37,7 +37,9 @@ fn the_token_stays_outside_and_the_rules_hold_without_the_shims() {
 
     inside(&format!(
         "git clone -q git@forge.test:acme/lantern.git; cd lantern; git switch -qc mine
-        git lfs install --local; git lfs track '*.bin'; head -c 300000 /dev/urandom >data.bin; git add .; git commit -qm Data; git push -qu origin mine
+        git lfs install --local; git lfs track '*.bin'; head -c 300000 /dev/urandom >data.bin; git add .; git commit -qm Data
+        sleep 2 # Long enough for `run` to have looked at the hook that uploads it.
+        git push -qu origin mine
         git -c filter.lfs.process='git-lfs filter-process' clone -qb mine https://{FORGE}/acme/lantern.git /tmp/copy; cmp data.bin /tmp/copy/data.bin
         api /pulls -f -d '{{\"head\": \"mine\", \"base\": \"main\", \"title\": \"Data\"}}'
         mkdir ../app; cd ../app; npm install --prefix . --no-audit --registry https://{REGISTRY} greeter; test -f node_modules/greeter/package.json"

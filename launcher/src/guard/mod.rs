@@ -6,6 +6,7 @@
 
 mod baseline;
 mod config;
+mod lfs;
 mod scan;
 mod sweep;
 

@@ -13,6 +13,7 @@ use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
 
 use super::baseline::{Baseline, Node, tidied};
 use super::config::{self, Entry};
+use super::lfs;
 use super::scan::{Role, make_usable};
 
 /// A config file that exists only inside the sandbox. While that runs, the repository's config includes it, so the
@@ -40,6 +41,10 @@ impl Sweep<'_> {
                 return self.clean_config(path, bytes, entries);
             }
             (Role::Hook | Role::Pointer, Node::Folder) => true,
+            (Role::Hook, Node::File { bytes, .. }) => {
+                lfs::is_hook(bytes)
+                    && before.is_none_or(|own| own.bytes().is_some_and(lfs::is_hook))
+            }
             (Role::CommonDir, Node::File { bytes, .. }) => {
                 bytes.trim_ascii_end() == b"../.."
                     && path
