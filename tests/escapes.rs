@@ -106,12 +106,12 @@ macro_rules! versions {
 }
 
 versions! {
-    git_2_39: "git" "git-2.39",
-    git_2_56: "git" "git-2.56",
+    slow_git_2_39: "git" "git-2.39",
+    slow_git_2_56: "git" "git-2.56",
     curl: "curl" "git-2.39",
-    gh_2_23: "gh" "gh-2.23",
+    slow_gh_2_23: "gh" "gh-2.23",
     gh_2_102: "gh" "gh-2.102",
-    npm_9: "npm" "npm-9",
+    slow_npm_9: "npm" "npm-9",
     npm_11: "npm" "npm-11",
     pnpm_10: "pnpm" "pnpm-10",
     pnpm_12: "pnpm" "pnpm-12",

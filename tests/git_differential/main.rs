@@ -34,19 +34,19 @@ fn the_git_on_the_path() {
 
 #[test]
 #[ignore = "needs git-2.39"]
-fn git_2_39() {
+fn slow_git_2_39() {
     compare(&["git-2.39"]);
 }
 
 #[test]
 #[ignore = "needs git-2.47"]
-fn git_2_47() {
+fn slow_git_2_47() {
     compare(&["git-2.47"]);
 }
 
 #[test]
 #[ignore = "needs git-2.56"]
-fn git_2_56() {
+fn slow_git_2_56() {
     compare(&["git-2.56"]);
 }
 

@@ -15,8 +15,8 @@ macro_rules! with_each_engine {
             }
 
             #[test]
-            #[ignore = "needs root, podman and the docker client"]
-            fn docker() {
+            #[ignore = "needs root and .ci/engines"]
+            fn slow_docker_client() {
                 super::$test(Engine::Docker);
             }
 
