@@ -41,7 +41,6 @@ const TLS_HANDSHAKE: u8 = 0x16;
 const TOO_MANY: &[u8] =
     b"HTTP/1.1 503 ai-sandbox: error: the gateway has too many open connections\r\n\
     Connection: close\r\nRetry-After: 1\r\nContent-Length: 0\r\n\r\n";
-const RUNNING: &[u8] = b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
 /// `accept` fails when files or memory run out, which takes a moment to change.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
@@ -119,7 +118,7 @@ async fn listen(options: &Options, gateway: Arc<Gateway>) -> Result<(), Error> {
                     proxy(Arc::clone(&gateway), request)
                 }));
             }
-            (Ok((stream, _)), Err(_)) => _ = tokio::spawn(answer_unread(stream, TOO_MANY)),
+            (Ok((stream, _)), Err(_)) => _ = tokio::spawn(turn_away(stream)),
             (Err(_), _) => sleep(ACCEPT_PAUSE).await,
         }
     }
@@ -136,9 +135,10 @@ async fn bind(address: &str) -> Result<TcpListener, Error> {
 
 /// The cluster probes this port. So does each pod, which must fail to reach it.
 async fn answer_probes(listener: TcpListener) {
+    let running = |_| async { Dialect::Text.reply(StatusCode::OK, "running") };
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => _ = tokio::spawn(answer_unread(stream, RUNNING)),
+            Ok((stream, _)) => _ = tokio::spawn(http(stream, running)),
             Err(_) => sleep(ACCEPT_PAUSE).await,
         }
     }
@@ -162,10 +162,12 @@ fn connection_limit() -> usize {
     })
 }
 
-/// Gives a fixed answer, whatever the client sends.
-async fn answer_unread(mut stream: TcpStream, answer: &[u8]) {
+/// Answers a client for which there is no room, whatever it sends.
+async fn turn_away(mut stream: TcpStream) {
     let exchange = async {
-        stream.write_all(answer).await?;
+        // Go's client drops an answer that comes before its request.
+        stream.peek(&mut [0]).await?;
+        stream.write_all(TOO_MANY).await?;
         stream.shutdown().await?;
         // Closing with unread input would reset the connection, and lose the answer.
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
