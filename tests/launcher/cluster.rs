@@ -118,7 +118,7 @@ impl Cluster {
             }
             if start.elapsed() > Duration::from_secs(240) {
                 let mut logs = Command::new("sh");
-                logs.args(["-c", "tail -n 8 ./*.log log/pods/*/*/*.log"])
+                logs.args(["-c", "tail -n 8 ./*.log log/pods/*/*/*.log | cut -c -500"])
                     .current_dir(&self.folder);
                 panic!(
                     "not so: {what}\n{}\n{}",

@@ -8,8 +8,10 @@ ln -s /usr/bin/.ai-sandbox.git /tmp/real/git
 ln -s /usr/lib/git-core/git-remote-http* /tmp/real
 real_git() { GIT_EXEC_PATH=/tmp/real PATH=/tmp/real:$PATH git "$@"; }
 commit() { echo "$1" >"$1"; git add "$1"; git commit -qm "$1"; }
+# While there is no gateway, the firewall drops what is sent to it.
+exists() { timeout 15 git ls-remote --exit-code origin "$1" >/dev/null 2>&1; }
 # The test gives a signal by making a branch.
-wait_for() { until git ls-remote --exit-code origin "$1" >/dev/null 2>&1; do sleep 3; done; }
+wait_for() { until exists "$1"; do sleep 3; done; }
 
 git switch -qc "agent-$index"
 commit "first-$index"
@@ -26,7 +28,7 @@ echo "waiting"
 
 # Half of the pods end while there is no gateway.
 if [ "$index" -ge 5 ]; then
-  while git ls-remote origin >/dev/null 2>&1; do sleep 3; done
+  while exists main; do sleep 3; done
   exit 0
 fi
 wait_for restarted
@@ -39,7 +41,7 @@ case $index in
   2)
     git push origin :theirs 2>&1 || echo "asked"
     wait_for approved
-    git push -q origin :theirs
+    git push origin :theirs
     ;;
   3)
     echo "stop me"

@@ -336,7 +336,9 @@ fn slow_a_fleet_works_through_one_gateway_and_loses_nothing() {
     cluster
         .kubectl(&["scale", GATEWAY, "--replicas=0"])
         .succeeded();
-    fleet.wait_for_logs("This pod tries again", 5);
+    cluster.wait_until("five pods cannot save", || {
+        (5..10).all(|index| fleet.log(index).contains("This pod tries again"))
+    });
     cluster
         .kubectl(&["scale", GATEWAY, "--replicas=1"])
         .succeeded();

@@ -149,7 +149,14 @@ fn save(forge: &Forge, link: &Link) -> Result<()> {
         }
     };
     loop {
-        let Saved { names, errors } = forge.push_unpushed(&prefix);
+        // Where packets to a missing gateway are dropped, git would wait for two minutes, which is much of the grace period.
+        let Saved { names, errors } = match link.check() {
+            Ok(()) => forge.push_unpushed(&prefix),
+            Err(error) => Saved {
+                names: Vec::new(),
+                errors: vec![error],
+            },
+        };
         if !names.is_empty() {
             say_once(format!(
                 "saved: work that was not pushed ({}); get it back with: git fetch origin '{prefix}*:refs/remotes/{}/*'",
