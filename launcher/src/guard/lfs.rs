@@ -3,6 +3,8 @@
 //! They run only the user's own git-lfs, and they have to stay: without `pre-push`, a push sends the pointers to large
 //! files, leaves the files behind, and still succeeds.
 
+use std::sync::LazyLock;
+
 use regex::bytes::Regex;
 
 /// A whole hook. The message for a missing git-lfs differs between versions, so any text is accepted there that has no
@@ -16,7 +18,8 @@ const HOOK: &str = concat!(
 
 /// Whether this is one of them. An empty file counts, since each is empty for a moment while git-lfs writes it.
 pub(super) fn is_hook(text: &[u8]) -> bool {
-    text.is_empty() || Regex::new(HOOK).is_ok_and(|hook| hook.is_match(text))
+    static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(HOOK).ok());
+    text.is_empty() || PATTERN.as_ref().is_some_and(|hook| hook.is_match(text))
 }
 
 #[cfg(test)]
