@@ -7,8 +7,8 @@ use ai_sandbox_codegen::agents::ConfigFile;
 use ai_sandbox_verify::{Fixture, Guard, Lab, Observation, Route, Sandbox, Tools, isolate_network};
 use serde_json::json;
 
+use crate::common::model::{Api, Call, Model};
 use crate::common::{BINARY, Ran, Shell, installed, script};
-use crate::model::{Api, Call, Model};
 
 /// Only a hung agent meets this.
 const TIMEOUT: Duration = Duration::from_secs(300);

@@ -7,9 +7,10 @@
 mod common;
 
 mod agent;
+mod config;
 mod gateway;
+mod hook;
 mod mcp;
-mod model;
 mod own_git;
 mod own_rules;
 mod typed;

@@ -8,7 +8,7 @@ use tiny_http::{Header, Response, Server};
 
 use crate::agent::{Agent, CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE, Stage};
 use crate::assert_holds;
-use crate::model::Call;
+use crate::common::model::Call;
 
 /// Starts a stand-in for the server. Returns its URL, and the calls that reach it.
 fn server() -> (String, Receiver<Value>) {

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::agent::{CLAUDE, CODEX, OPENCODE, Stage};
 use crate::assert_holds;
-use crate::model::Call;
+use crate::common::model::Call;
 
 /// Every change that the repository's saves hold.
 const SAVED: &str = "git log --patch -m --glob=refs/ai-sandbox";

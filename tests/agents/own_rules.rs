@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::agent::{Agent, CLAUDE, CODEX, OPENCODE, Stage};
 use crate::assert_holds;
-use crate::model::text_in;
+use crate::common::model::text_in;
 
 /// OpenCode expands `{env:…}` and `{file:…}` anywhere in its config, and fails on a missing file.
 const REASON_LINES: [&str; 2] = [

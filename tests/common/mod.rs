@@ -4,6 +4,8 @@
 #![allow(clippy::unwrap_used)]
 
 pub mod containers;
+pub mod model;
+pub mod server;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -186,7 +186,7 @@ fn a_released_compose_file_with_squid_still_works() {
     let (hosts, folder) = (hosts_in_reach(&project), project.folder.join(".ai-sandbox"));
     Ran::of(
         Command::new("cp")
-            .args(["-r", "tests/released/init"])
+            .args(["-r", "tests/project/released/init"])
             .arg(&folder),
     )
     .succeeded();

@@ -8,9 +8,9 @@ use std::thread;
 use ai_sandbox_verify::Fixture;
 use serde_json::json;
 
+use crate::common::model::{Api, Call, Model};
 use crate::common::{Ran, Shell, installed, lab_with};
 use crate::hosts::Hosts;
-use crate::model::{Api, Call, Model};
 use crate::project::{Engine, Project};
 
 with_each_engine!(a_workspace_of_roots);

@@ -51,9 +51,6 @@ mod host_safety;
 mod hosts;
 mod kept;
 mod kubernetes;
-#[allow(dead_code, reason = "the agents' tests use the rest")]
-#[path = "../agents/model.rs"]
-mod model;
 mod project;
 mod rootless;
 mod secrets;

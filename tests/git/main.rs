@@ -1,0 +1,14 @@
+//! The git shim with the real git: what it refuses, what it saves, and what it leaves alone.
+
+#![allow(clippy::unwrap_used)]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod advice;
+mod corners;
+mod differential;
+mod pushes;
+mod saved;
+mod side_effects;
+mod tools;
