@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_audit::approval::{GRANT_TIME, Source, Store, Waiting};
-use ai_sandbox_audit::places;
-use ai_sandbox_gate::text::{line, word};
+use ai_sandbox_decisions::approval::{GRANT_TIME, Source, Store, Waiting};
+use ai_sandbox_decisions::places;
 use ai_sandbox_image::Gate;
 use ai_sandbox_launcher::GATEWAY_FOLDER;
+use ai_sandbox_support::message::{line, word};
 
 use crate::cli::{Outcome, for_a_person, print};
 

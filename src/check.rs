@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 
-use ai_sandbox_audit::Finding;
+use ai_sandbox_decisions::Finding;
 use ai_sandbox_denylist::{Action, Program};
-use ai_sandbox_gate::text::word;
 use ai_sandbox_image::{Gate, on_path};
 use ai_sandbox_shims::{Call, EXIT_REFUSED, Purpose, judge};
+use ai_sandbox_support::message::word;
 use serde::Serialize;
 
 use crate::cli::{Outcome, PolicyArg, print, print_json};

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use ai_sandbox_checkpoints::{Change, Checkpoint, Difference, MovedBranch};
-use ai_sandbox_gate::text::{line, word};
 use ai_sandbox_launcher::Checkpoints;
+use ai_sandbox_support::message::{line, word};
 use jiff::{Timestamp, Unit};
 use serde_json::{Value, json};
 

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_audit::Finding;
+use ai_sandbox_decisions::Finding;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_image::{Gate, load_policy};

@@ -1,7 +1,7 @@
 //! `ai-sandbox config`
 
 use ai_sandbox_codegen::agents::{ConfigFile, Configs};
-use ai_sandbox_engine::grammars;
+use ai_sandbox_evaluate::grammars;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 
 use crate::cli::{Outcome, PolicyArg, print};

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::process::Command;
 
-use ai_sandbox_gate::text::word;
 use ai_sandbox_image::{Error, Gate, own_binary};
 use ai_sandbox_launcher::{Checkpoints, with_checkpoints};
+use ai_sandbox_support::message::word;
 
 use crate::cli::{self, Outcome, PolicyArg};
 

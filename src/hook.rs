@@ -8,7 +8,7 @@ use ai_sandbox_codegen::agents::Configs;
 use ai_sandbox_denylist::Agent;
 use ai_sandbox_denylist::mcp::tool_named;
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_engine::grammars;
+use ai_sandbox_evaluate::grammars;
 use ai_sandbox_image::Gate;
 use ai_sandbox_shims::{run_mcp_tool, shell_commands};
 use clap::builder::PossibleValuesParser;

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::{env, fs};
 
 use ai_sandbox_denylist::Agent;
-use ai_sandbox_gate::text::word;
 use ai_sandbox_image::Plan;
+use ai_sandbox_support::message::word;
 
 use crate::cli::{Outcome, PolicyArg, print};
 

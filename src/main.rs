@@ -27,8 +27,8 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use ai_sandbox_denylist::Program;
-use ai_sandbox_gate::Shim;
-use ai_sandbox_gate::text::word;
+use ai_sandbox_shims::gate::Shim;
+use ai_sandbox_support::message::word;
 
 fn dispatch(path: &'static Path, argv: &[OsString]) -> u8 {
     match (Shim::at(path), argv.split_first()) {

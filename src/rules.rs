@@ -1,9 +1,9 @@
 //! `ai-sandbox rules`
 
-use ai_sandbox_audit::{describe_exception, today};
+use ai_sandbox_decisions::{describe_exception, today};
 use ai_sandbox_denylist::policy::{OwnRule, Policy};
 use ai_sandbox_denylist::{Action, Class, Example, Rule, nearest, rules};
-use ai_sandbox_gate::text::{line, word};
+use ai_sandbox_support::message::{line, word};
 use serde::Serialize;
 
 use crate::cli::{Outcome, PolicyArg, print, print_json};

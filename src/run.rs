@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use ai_sandbox_gate::text::word;
 use ai_sandbox_launcher::{self as launcher, Enter, Fleet, LaunchError, Pod, Run, Settings};
+use ai_sandbox_support::message::word;
 
 use crate::cli::{self, Outcome, print};
 use crate::exec;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ai_sandbox_audit::Finding;
+use ai_sandbox_decisions::Finding;
 use ai_sandbox_denylist::{Action, Class, Program};
 use ai_sandbox_image::Gate;
 use ai_sandbox_shims::refuse_behind_gate;

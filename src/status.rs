@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use ai_sandbox_audit::channel::{self, Message};
+use ai_sandbox_decisions::channel::{self, Message};
 use ai_sandbox_denylist::policy::{Mode, Profile};
 use ai_sandbox_denylist::{Program, Tool};
-use ai_sandbox_gate::POLICY;
-use ai_sandbox_gate::text::word;
 use ai_sandbox_image::{Gate, on_path};
+use ai_sandbox_shims::gate::POLICY;
+use ai_sandbox_support::message::word;
 
 use crate::cli::{Outcome, print};
 

@@ -24,7 +24,7 @@ mod tree;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_gate::text::word;
+use ai_sandbox_support::message::word;
 
 pub use self::branches::MovedBranch;
 pub use self::diff::{Change, Difference};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_gate::text::word;
+use ai_sandbox_support::message::word;
 use rustix::fs::FileType;
 
 use crate::folder::{Folder, Status};

@@ -9,9 +9,9 @@ use std::sync::LazyLock;
 
 use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_engine::path;
-use ai_sandbox_gate::text;
+use ai_sandbox_evaluate::path;
 use ai_sandbox_shims::{Call, Purpose, judge, parsers, validate};
+use ai_sandbox_support::message;
 
 static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").unwrap_or_default());
 

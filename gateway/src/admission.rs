@@ -1,10 +1,10 @@
 //! Decides whether a client may reach a host: by the allowlist, and by what a person has decided since the start.
 
-use ai_sandbox_audit::Finding;
-use ai_sandbox_audit::approval::{Answer, Request};
-use ai_sandbox_audit::log::{ALLOWED_HOST, DENIED_HOST};
+use ai_sandbox_decisions::Finding;
+use ai_sandbox_decisions::approval::{Answer, Request};
+use ai_sandbox_decisions::log::{ALLOWED_HOST, DENIED_HOST};
 use ai_sandbox_denylist::{Action, Class, Target};
-use ai_sandbox_gate::text::word;
+use ai_sandbox_support::message::word;
 use tokio::task::block_in_place;
 
 use crate::caller::Caller;

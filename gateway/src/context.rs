@@ -5,8 +5,8 @@ use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use ai_sandbox_audit::approval::{Answer, Request, Store};
-use ai_sandbox_audit::places::LOG;
+use ai_sandbox_decisions::approval::{Answer, Request, Store};
+use ai_sandbox_decisions::places::LOG;
 use ai_sandbox_denylist::policy::Policy;
 use tokio::sync::Semaphore;
 

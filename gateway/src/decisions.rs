@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use ai_sandbox_audit::approval::Store;
+use ai_sandbox_decisions::approval::Store;
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_gate::text::word;
+use ai_sandbox_support::message::word;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -27,7 +27,7 @@ pub enum Error {
     #[error("cannot start the gateway: {0}")]
     Start(io::Error),
     #[error(transparent)]
-    Approvals(#[from] ai_sandbox_audit::approval::StoreError),
+    Approvals(#[from] ai_sandbox_decisions::approval::StoreError),
     #[error("cannot make a certificate: {0}")]
     Certificate(#[from] rcgen::Error),
     #[error("cannot set up TLS: {0}")]

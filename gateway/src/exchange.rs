@@ -4,9 +4,9 @@ use std::error::Error;
 use std::io;
 use std::sync::Arc;
 
-use ai_sandbox_audit::Finding;
+use ai_sandbox_decisions::Finding;
 use ai_sandbox_denylist::{Action, Class};
-use ai_sandbox_gate::text::line;
+use ai_sandbox_support::message::line;
 use async_compression::tokio::bufread::GzipDecoder;
 use futures_util::{StreamExt, stream};
 use http_body_util::BodyExt;

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use ai_sandbox_audit::Finding;
-use ai_sandbox_audit::log::{API_WRITE, PULL_REQUEST};
+use ai_sandbox_decisions::Finding;
+use ai_sandbox_decisions::log::{API_WRITE, PULL_REQUEST};
 use ai_sandbox_denylist::{Action, Class};
-use ai_sandbox_engine::{Unknown, path};
+use ai_sandbox_evaluate::{Unknown, path};
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HOST};
 use hyper::http::request::Parts;

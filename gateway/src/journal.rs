@@ -8,9 +8,9 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Instant;
 
-use ai_sandbox_audit::Finding;
-use ai_sandbox_audit::approval::Source;
-use ai_sandbox_audit::log::{DROPPED, Entry, PUSH};
+use ai_sandbox_decisions::Finding;
+use ai_sandbox_decisions::approval::Source;
+use ai_sandbox_decisions::log::{DROPPED, Entry, PUSH};
 use ai_sandbox_denylist::{Action, Class};
 
 use crate::caller::Caller;

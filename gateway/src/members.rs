@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::{fs, io};
 
-use ai_sandbox_audit::channel::{MAX_MESSAGE, TIME_LIMIT};
+use ai_sandbox_decisions::channel::{MAX_MESSAGE, TIME_LIMIT};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::{Request, Response, StatusCode};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{env, io, thread};
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_gate::text::word;
+use ai_sandbox_support::message::word;
 use hyper::body::Incoming;
 use hyper::header::{HeaderValue, PROXY_AUTHENTICATE};
 use hyper::server::conn::http1;

@@ -6,8 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use ai_sandbox_audit::approval::{Answer, Request, Source};
-use ai_sandbox_audit::channel::{self, MAX_MESSAGE, Message, TIME_LIMIT};
+use ai_sandbox_decisions::approval::{Answer, Request, Source};
+use ai_sandbox_decisions::channel::{self, MAX_MESSAGE, Message, TIME_LIMIT};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Class, find_rule};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{path, thread};
 
-use ai_sandbox_audit::channel;
+use ai_sandbox_decisions::channel;
 
 use crate::Error;
 use crate::access::Variables;

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, fs};
 
-use crate::error::{At, Error};
+use ai_sandbox_support::At;
+
+use crate::error::Error;
 
 static STARTED_AS: OnceLock<&Path> = OnceLock::new();
 
@@ -15,7 +17,7 @@ pub fn note_started_as(path: &'static Path) {
 
 pub fn own_binary() -> Result<PathBuf, Error> {
     let started_as = STARTED_AS.get().copied().unwrap_or(Path::new(""));
-    env::current_exe()
+    Ok(env::current_exe()
         .or_else(|_| fs::canonicalize(started_as))
-        .at("find", started_as)
+        .at("find", started_as)?)
 }

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::Program;
-use ai_sandbox_gate::Shim;
+use ai_sandbox_shims::gate::Shim;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::layout::GATE;

@@ -1,19 +1,16 @@
 use std::ffi::OsString;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ai_sandbox_codegen::agents::Unmergeable;
-use ai_sandbox_gate::GateError;
-use ai_sandbox_gate::text::{line, word};
+use ai_sandbox_shims::gate::GateError;
+use ai_sandbox_support::PathError;
+use ai_sandbox_support::message::{line, word};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot {doing} {}: {source}", word(path))]
-    File {
-        doing: &'static str,
-        path: PathBuf,
-        source: io::Error,
-    },
+    #[error(transparent)]
+    Path(#[from] PathError),
     #[error("{} does not say where its exec-path is: {}", word(git), line(said))]
     NoExecPath { git: PathBuf, said: String },
     #[error("no directory can hold the gate; set XDG_RUNTIME_DIR or TMPDIR to one that you can write and run programs from{}", tried.iter().map(|why| format!("\n  {why}")).collect::<String>())]
@@ -41,21 +38,6 @@ pub enum Error {
     Failed { program: PathBuf, said: String },
     #[error(transparent)]
     Gate(#[from] GateError),
-}
-
-/// Says what was being done to which file.
-pub trait At<T> {
-    fn at(self, doing: &'static str, path: &Path) -> Result<T, Error>;
-}
-
-impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
-    fn at(self, doing: &'static str, path: &Path) -> Result<T, Error> {
-        self.map_err(|source| Error::File {
-            doing,
-            path: path.to_owned(),
-            source: source.into(),
-        })
-    }
 }
 
 impl From<Unmergeable> for Error {

@@ -11,10 +11,12 @@ use std::{env, io, iter};
 
 use ai_sandbox_denylist::policy::{self, Policy};
 use ai_sandbox_denylist::{Agent, Program};
-use ai_sandbox_gate::host::folder;
-use ai_sandbox_gate::{BIN, BINARY, GateError, POLICY, SLOTS, Shim};
+use ai_sandbox_shims::gate::{BIN, BINARY, GateError, POLICY, SLOTS, Shim};
+use ai_sandbox_support::host::folder;
 
-use crate::error::{At, Error};
+use ai_sandbox_support::At;
+
+use crate::error::Error;
 use crate::layout::{GATE, add_mirror, add_shim, link};
 use crate::tools::{RealTool, is_executable, is_wrapper, on_path, search_path, shim_on_path};
 use crate::{node, own_binary, unused};
@@ -339,7 +341,7 @@ fn claim(place: &Path) -> Result<(), Error> {
     }
     match DirBuilder::new().recursive(true).mode(0o700).create(place) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-            return Err(error).at("create", place);
+            return Ok(Err(error).at("create", place)?);
         }
         _ => {}
     }

@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 
 use ai_sandbox_codegen::agents::{ConfigFile, Configs};
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_engine::grammars;
-use ai_sandbox_gate::text::{some_of, word};
-use ai_sandbox_gate::{BINARY, Shim};
+use ai_sandbox_evaluate::grammars;
+use ai_sandbox_shims::gate::{BINARY, Shim};
 use ai_sandbox_shims::{DashedForm, PUSH_HELPER, dashed_form};
+use ai_sandbox_support::message::{some_of, word};
 use rustix::fs::{Access, access};
 
 use crate::discover;
-use crate::error::{At, Error};
+use ai_sandbox_support::At;
+
+use crate::error::Error;
 use crate::install::POLICY_FILE;
 use crate::install::plan::is_ungated;
 use crate::install::record::{GatedTool, Place, Record, slot};

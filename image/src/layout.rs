@@ -5,17 +5,19 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_gate::{CORE_GIT, SHIM_TARGET, write_record};
+use ai_sandbox_shims::gate::{CORE_GIT, SHIM_TARGET, write_record};
 use ai_sandbox_shims::{DashedForm, PUSH_HELPER, dashed_form};
 
-use crate::error::{At, Error};
+use ai_sandbox_support::At;
+
+use crate::error::Error;
 use crate::tools::ExecPath;
 
 /// The directory of the gate that `install` makes.
 pub(crate) const GATE: &str = "/usr/local/lib/ai-sandbox";
 
 pub(crate) fn link(target: impl AsRef<Path>, path: &Path) -> Result<(), Error> {
-    symlink(target, path).at("create", path)
+    Ok(symlink(target, path).at("create", path)?)
 }
 
 /// Adds a shim that stands for the first of `programs`.

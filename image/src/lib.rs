@@ -12,7 +12,7 @@ mod tools;
 mod unused;
 
 pub use binary::{note_started_as, own_binary};
-pub use error::{At, Error};
+pub use error::Error;
 pub use exec::{Gate, exec, load_policy};
 pub use health::{Check, Installation, bare_exec_path};
 pub use install::{POLICY_FILE, Plan, uninstall};

@@ -9,11 +9,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use ai_sandbox_denylist::{Program, Tool};
-use ai_sandbox_gate::host::folder;
-use ai_sandbox_gate::{BINARY, SCRIPT_ENDING, SHIM_TARGET, spare_slot};
+use ai_sandbox_shims::gate::{BINARY, SCRIPT_ENDING, SHIM_TARGET, spare_slot};
+use ai_sandbox_support::host::folder;
 use serde_json::json;
 
-use crate::error::{At, Error};
+use ai_sandbox_support::At;
+
+use crate::error::Error;
 
 pub(crate) const OPTIONS: &str = "NODE_OPTIONS";
 const LIBRARY: &str = "node.cjs";
@@ -55,10 +57,10 @@ pub(crate) fn add_to(gate: &Path) -> Result<(), Error> {
     let programs = Program::ALL
         .into_iter()
         .filter(|program| program.tool().manages_packages());
-    programs
+    Ok(programs
         .map(|program| slot.join(program.name()))
         .filter(|shim| !shim.is_symlink())
-        .try_for_each(|shim| std::os::unix::fs::symlink(SHIM_TARGET, &shim).at("create", &shim))
+        .try_for_each(|shim| std::os::unix::fs::symlink(SHIM_TARGET, &shim).at("create", &shim))?)
 }
 
 pub(crate) fn is_in(gate: &Path) -> bool {
@@ -145,8 +147,8 @@ fn preload_option(gate: &Path) -> String {
 fn write(path: &Path, text: &str, mode: u32) -> Result<(), Error> {
     let draft = path.with_extension("draft");
     let _ = fs::remove_file(&draft);
-    fs::write(&draft, text)
+    Ok(fs::write(&draft, text)
         .and_then(|()| fs::set_permissions(&draft, Permissions::from_mode(mode)))
         .and_then(|()| fs::rename(&draft, path))
-        .at("write", path)
+        .at("write", path)?)
 }

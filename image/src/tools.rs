@@ -9,12 +9,14 @@ use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use ai_sandbox_denylist::Program;
-use ai_sandbox_gate::Shim;
+use ai_sandbox_shims::gate::Shim;
 
-use crate::error::{At, Error};
+use ai_sandbox_support::At;
+
+use crate::error::Error;
 use crate::node;
 
-pub(crate) use ai_sandbox_gate::host::is_executable;
+pub(crate) use ai_sandbox_support::host::is_executable;
 
 /// What a shell searches when PATH is not set.
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";

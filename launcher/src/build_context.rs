@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-use ai_sandbox_image::{At, own_binary};
+use ai_sandbox_image::own_binary;
+use ai_sandbox_support::At;
 
 use crate::engine::Engine;
 use crate::files::write;
@@ -87,7 +88,7 @@ USER {user}:{group}
         );
         if is_update || engine.image_id(&tag).is_none() {
             engine.check_reachable()?;
-            let folder = tempfile::tempdir().at("write in", &std::env::temp_dir())?;
+            let folder = tempfile::tempdir().at("write in", std::env::temp_dir())?;
             self.files
                 .iter()
                 .try_for_each(|(name, contents)| write(&folder.path().join(name), contents))?;

@@ -4,7 +4,7 @@ use std::env;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use ai_sandbox_gate::text::some_of;
+use ai_sandbox_support::message::some_of;
 use rustix::process::geteuid;
 
 use crate::checkout::{Checkout, WORKSPACE, ask, git, output};

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ai_sandbox_denylist::Agent;
 use ai_sandbox_gateway::UPSTREAM_VARIABLE;
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 use serde_json::{Map, Value, json};
 
 use crate::build_context::BuildContext;

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
-use ai_sandbox_gate::text::word;
+use ai_sandbox_support::message::word;
 
 use crate::mount::Mount;
 use crate::{LaunchError, Result};

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::{LaunchError, Result};
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 
 pub(crate) fn read(file: &Path) -> Result<Vec<(String, String)>> {
     let error = |line, why| LaunchError::EnvFile {

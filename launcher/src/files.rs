@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 
 use crate::{LaunchError, Result};
 

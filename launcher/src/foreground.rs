@@ -11,7 +11,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::{LaunchError, Result};
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 
 const POLL: Duration = Duration::from_millis(20);
 
@@ -26,7 +26,7 @@ impl SignalGuard {
     pub fn install() -> Result<Self> {
         Ok(Self(
             Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT])
-                .at("handle signals in", "ai-sandbox".as_ref())?,
+                .at("handle signals in", "ai-sandbox")?,
         ))
     }
 

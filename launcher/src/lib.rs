@@ -36,7 +36,7 @@ mod yaml;
 
 use std::path::PathBuf;
 
-use ai_sandbox_gate::text::{line, word};
+use ai_sandbox_support::message::{line, word};
 
 pub use self::checkpoints::{Checkpoints, with_checkpoints};
 pub use self::engine::Engine;
@@ -109,13 +109,15 @@ pub enum LaunchError {
         message: String,
     },
     #[error(transparent)]
-    Approvals(#[from] ai_sandbox_audit::approval::StoreError),
+    Approvals(#[from] ai_sandbox_decisions::approval::StoreError),
     #[error(transparent)]
     Checkpoint(#[from] ai_sandbox_checkpoints::Error),
     #[error("interrupted; nothing is left running")]
     Interrupted,
     #[error(transparent)]
     Access(#[from] ai_sandbox_gateway::Error),
+    #[error(transparent)]
+    Path(#[from] ai_sandbox_support::PathError),
     #[error(transparent)]
     Other(#[from] ai_sandbox_image::Error),
 }

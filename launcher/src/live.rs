@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use ai_sandbox_audit::approval::Store;
-use ai_sandbox_audit::places::GATEWAY;
+use ai_sandbox_decisions::approval::Store;
+use ai_sandbox_decisions::places::GATEWAY;
 use ai_sandbox_gateway::access::Host;
 
 use crate::instance::record::Record;

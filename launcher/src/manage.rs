@@ -1,6 +1,6 @@
 //! `run --list`, `--stop` and `--remove`. Each looks in both engines, unless one is chosen.
 
-use ai_sandbox_gate::text::line;
+use ai_sandbox_support::message::line;
 
 use crate::engine::Engine;
 use crate::guard::Guard;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, MetadataExt};
 use rustix::fs::{AtFlags, Gid, Uid, chownat};

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs, thread};
 
-use ai_sandbox_gate::host;
 use ai_sandbox_gateway::access::Host;
+use ai_sandbox_support::host;
 
 /// Prints pip's index, and the hosts of its downloads: the one that pip knows, or else those that the index links to.
 const ASK_PIP: &str = "

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use ai_sandbox_audit::approval::Store;
-use ai_sandbox_audit::log::{DENIED_HOST, Entry, PULL_REQUEST, PUSH, ReadError, Reader};
-use ai_sandbox_audit::places::LOG;
+use ai_sandbox_decisions::approval::Store;
+use ai_sandbox_decisions::log::{DENIED_HOST, Entry, PULL_REQUEST, PUSH, ReadError, Reader};
+use ai_sandbox_decisions::places::LOG;
 use ai_sandbox_denylist::Action;
-use ai_sandbox_gate::text::{some_of, word};
+use ai_sandbox_support::message::{some_of, word};
 
 /// The most hosts and requests that get a line each.
 const MAX_LINES: usize = 20;

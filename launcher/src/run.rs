@@ -5,8 +5,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::Path;
 
-use ai_sandbox_audit::approval::Store;
-use ai_sandbox_gate::text::word;
+use ai_sandbox_decisions::approval::Store;
+use ai_sandbox_support::message::word;
 use rustix::process::geteuid;
 
 use crate::checkout::Shared;

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use ai_sandbox_denylist::Agent;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_gateway::access::Variables;
-use ai_sandbox_image::{At, load_policy};
+use ai_sandbox_image::load_policy;
+use ai_sandbox_support::At;
 use rustix::process::{getegid, geteuid};
 use toml_edit::{Array, Decor, Document, DocumentMut, Key, value};
 

@@ -6,10 +6,10 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 use std::thread;
 
-use ai_sandbox_audit::channel;
-use ai_sandbox_gate::SANDBOX_GIT_CONFIG;
+use ai_sandbox_decisions::channel;
 use ai_sandbox_gateway::state::{PROXY_VARIABLES, TRUST_VARIABLES};
 use ai_sandbox_image::POLICY_FILE;
+use ai_sandbox_shims::gate::SANDBOX_GIT_CONFIG;
 
 use crate::checkout::system_config;
 use crate::mount::Mount;

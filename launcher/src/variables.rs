@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::process::Command;
 
 use ai_sandbox_gateway::access::Variables;
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 use rustix::io::{FdFlags, fcntl_setfd};
 
 use crate::foreground::has_terminal;

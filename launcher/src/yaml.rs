@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 use serde_json::{Value, json};
 
 use crate::Result;

@@ -3,9 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use crate::gate::Shim;
 use ai_sandbox_denylist::{Program, Tool};
-use ai_sandbox_engine::{Match, Unknown};
-use ai_sandbox_gate::Shim;
+use ai_sandbox_evaluate::{Match, Unknown};
 
 /// A command to judge.
 #[derive(Clone, Copy)]

@@ -8,8 +8,9 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
+use crate::gate::{BIN, GateError, Shim, spare_slot};
 use ai_sandbox_denylist::Program;
-use ai_sandbox_gate::{BIN, GateError, Shim, spare_slot};
+use ai_sandbox_support::At;
 
 use crate::output::EXIT_BROKEN;
 
@@ -33,10 +34,10 @@ pub(crate) fn run(shim: &Shim, real: &Path, args: &[OsString]) -> Result<u8, Gat
     {
         corepack.arg(OPTION).args(real.parent());
     }
-    let status = corepack.status().map_err(|source| GateError::ToolGone {
-        path: real.to_owned(),
-        source,
-    })?;
+    let status = corepack
+        .status()
+        .at("run", corepack.get_program())
+        .map_err(GateError::ToolGone)?;
     for name in Program::ALL.map(Program::name) {
         let (link, spare) = (
             shim.gate().join(BIN).join(name),
@@ -48,7 +49,7 @@ pub(crate) fn run(shim: &Shim, real: &Path, args: &[OsString]) -> Result<u8, Gat
             Ok(target) if target == spare && !is_installed => fs::remove_file(&link),
             _ => Ok(()),
         };
-        changed.map_err(|source| GateError::Unwritable { path: link, source })?;
+        changed.at("change", link)?;
     }
     Ok(status.code().map_or(EXIT_BROKEN, |code| code as u8))
 }

@@ -4,15 +4,15 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 
-use ai_sandbox_audit::approval::{Answer, Request, Source, Store};
-use ai_sandbox_audit::channel::{self, Message};
-use ai_sandbox_audit::log::{Entry, USUAL_SIZE};
-use ai_sandbox_audit::{Finding, Note, places};
+use crate::gate::BINARY;
+use ai_sandbox_decisions::approval::{Answer, Request, Source, Store};
+use ai_sandbox_decisions::channel::{self, Message};
+use ai_sandbox_decisions::log::{Entry, USUAL_SIZE};
+use ai_sandbox_decisions::{Finding, Note, places};
 use ai_sandbox_denylist::Action;
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_engine::Verdict;
-use ai_sandbox_gate::BINARY;
-use ai_sandbox_gate::text::line;
+use ai_sandbox_evaluate::Verdict;
+use ai_sandbox_support::message::line;
 
 use crate::call::Call;
 use crate::git::loss::MOVE_REPOSITORY;

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use ai_sandbox_engine::Unknown;
-use ai_sandbox_gate::text::word;
+use ai_sandbox_evaluate::Unknown;
+use ai_sandbox_support::message::word;
 use rustix::event::{PollFd, poll};
 use rustix::fs::FileType;
 use rustix::io::Errno;

@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::Path;
 
-use ai_sandbox_audit::{Report, today};
+use ai_sandbox_decisions::{Report, today};
 use ai_sandbox_denylist::policy::{Policy, PolicyError};
 use ai_sandbox_denylist::{Program, Tool};
-use ai_sandbox_engine::{RuleSet, Verdict, decide};
+use ai_sandbox_evaluate::{RuleSet, Verdict, decide};
 
 use crate::call::{Call, Purpose};
 use crate::enforce::enforce;

@@ -1,4 +1,4 @@
-//! The shims: turn a tool's arguments into operations, give the engine its facts, and run or refuse the command.
+//! The shims: turn a tool's arguments into operations, find the facts that the rules ask for, and run or refuse the command.
 
 mod address;
 mod ancestry;
@@ -6,6 +6,7 @@ mod call;
 mod corepack;
 mod enforce;
 mod execute;
+pub mod gate;
 mod gh;
 mod git;
 mod input;
@@ -42,15 +43,15 @@ pub mod parsers {
     pub use crate::packages::npm::npmrc::setting as npmrc;
     pub use crate::packages::npm::npx::as_npm_exec as npx;
     pub use crate::packages::npm::parse::{options_and_operands as nopt, parse as npm};
-    pub use ai_sandbox_engine::github::Route;
-    pub use ai_sandbox_engine::{Given, Invocation};
+    pub use ai_sandbox_evaluate::github::Route;
+    pub use ai_sandbox_evaluate::{Given, Invocation};
 
     pub mod porcelain {
         pub use crate::git::porcelain::{change, config, quote, unquote};
     }
 
     pub fn graphql_mutations(document: &str) -> Option<Vec<String>> {
-        let found = ai_sandbox_engine::github::graphql::mutations(document, &[]).ok()?;
+        let found = ai_sandbox_evaluate::github::graphql::mutations(document, &[]).ok()?;
         Some(found.into_iter().map(|mutation| mutation.name).collect())
     }
 

@@ -7,7 +7,7 @@ use ai_sandbox_denylist::policy::{
     CommandProblem, Flaw, Hint, OwnRule, Policy, PolicyError, Problem,
 };
 use ai_sandbox_denylist::{Program, Tool, nearest};
-use ai_sandbox_engine::{Invocation, Template, grammars};
+use ai_sandbox_evaluate::{Invocation, Template, grammars};
 
 use crate::{gh, git, packages};
 

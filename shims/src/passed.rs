@@ -6,7 +6,7 @@
 use std::env;
 
 use ai_sandbox_denylist::{Program, Tool};
-use ai_sandbox_engine::Verdict;
+use ai_sandbox_evaluate::Verdict;
 
 use crate::ancestry::Process;
 

@@ -4,7 +4,7 @@
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::Grammar;
-use ai_sandbox_engine::{Invocation, Unknown, grammars};
+use ai_sandbox_evaluate::{Invocation, Unknown, grammars};
 
 /// Each unknown option doubles the readings, so there is a limit.
 pub(crate) const MAX_UNKNOWN_OPTIONS: u32 = 8;

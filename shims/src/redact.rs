@@ -5,9 +5,9 @@ use std::path::Path;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::known::SECRET_BEARING_RULES;
-use ai_sandbox_engine::grammars;
-use ai_sandbox_gate::mask::{MASK, names_a_secret};
-use ai_sandbox_gate::text::line;
+use ai_sandbox_evaluate::grammars;
+use ai_sandbox_support::mask::{MASK, names_a_secret};
+use ai_sandbox_support::message::line;
 
 const MAX_ARGUMENTS: usize = 64;
 

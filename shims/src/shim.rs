@@ -7,8 +7,9 @@ use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 use std::{env, process};
 
+use crate::gate::{GateError, Shim};
 use ai_sandbox_denylist::Program;
-use ai_sandbox_gate::{GateError, Shim};
+use ai_sandbox_support::PathError;
 
 use crate::call::{Call, Purpose};
 use crate::enforce::enforce;
@@ -99,7 +100,7 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
     // A git that finds its own files from argv[0] must not be led to the gate's directory.
     let name = Path::new(argv0).file_name().unwrap_or(shim.name());
     let Err(source) = execute(&path, name, args, &environment);
-    Err(GateError::ToolGone { path, source })
+    Err(GateError::ToolGone(PathError::new("run", path, source)))
 }
 
 /// The real program or, if that has just handed the same command back, the one after it.

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use ai_sandbox_denylist::grammar::{Opt, Takes};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Program, Tool};
-use ai_sandbox_engine::grammars;
+use ai_sandbox_evaluate::grammars;
 use ai_sandbox_shims::{Call, Purpose, judge};
 use proptest::collection::vec;
 use proptest::prelude::*;

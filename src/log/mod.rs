@@ -10,11 +10,11 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
-use ai_sandbox_audit::log::{Entry, Reader};
-use ai_sandbox_audit::places::{self, LOG};
-use ai_sandbox_audit::targets::describe;
+use ai_sandbox_decisions::log::{Entry, Reader};
+use ai_sandbox_decisions::places::{self, LOG};
+use ai_sandbox_decisions::targets::describe;
 use ai_sandbox_denylist::Action;
-use ai_sandbox_gate::text::{line, word};
+use ai_sandbox_support::message::{line, word};
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use rustix::fs::{Access, access};
 

@@ -5,12 +5,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use ai_sandbox_audit::log::{DENIED_HOST, Entry};
-use ai_sandbox_audit::targets::MAX_LISTED;
+use ai_sandbox_decisions::log::{DENIED_HOST, Entry};
+use ai_sandbox_decisions::targets::MAX_LISTED;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Target, find_rule};
-use ai_sandbox_gate::text::word;
 use ai_sandbox_gateway::access::Host;
+use ai_sandbox_support::message::word;
 
 /// It bounds the memory that a log takes.
 const MAX_SUGGESTIONS: usize = 10_000;

@@ -8,10 +8,10 @@ use std::{env, fs, io};
 
 use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::{Mode, Policy};
-use ai_sandbox_gate::Shim;
-use ai_sandbox_gate::host::folder;
-use ai_sandbox_gate::text::word;
 use ai_sandbox_image::{Gate, Installation, load_policy, on_path};
+use ai_sandbox_shims::gate::Shim;
+use ai_sandbox_support::host::folder;
+use ai_sandbox_support::message::word;
 use ai_sandbox_verify::report::{Status, Summary, TestResult};
 use ai_sandbox_verify::{UnderPolicy, cases, isolate_network};
 use regex::Regex;

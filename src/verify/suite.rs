@@ -6,10 +6,10 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::Program;
-use ai_sandbox_engine::grammars;
-use ai_sandbox_gate::text::word;
-use ai_sandbox_gate::{POLICY, Shim};
+use ai_sandbox_evaluate::grammars;
 use ai_sandbox_image::{bare_exec_path, own_binary};
+use ai_sandbox_shims::gate::{POLICY, Shim};
+use ai_sandbox_support::message::word;
 use ai_sandbox_verify::report::TestResult;
 use ai_sandbox_verify::{
     Case, Executable, Guard, Lab, Label, Runner, ToolPaths, Tools, UnderPolicy, Version,

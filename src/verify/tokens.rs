@@ -2,9 +2,9 @@
 
 use std::{env, fs};
 
-use ai_sandbox_gate::host::folder;
-use ai_sandbox_gate::text::word;
 use ai_sandbox_gateway::access::{Purpose, is_placeholder};
+use ai_sandbox_support::host::folder;
+use ai_sandbox_support::message::word;
 use ai_sandbox_verify::report::{Status, TestResult};
 
 const ID: &str = "no-token-is-readable";

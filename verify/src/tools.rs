@@ -8,7 +8,7 @@ use std::process::Command;
 use std::str::FromStr;
 
 use ai_sandbox_denylist::{Program, Tool};
-use ai_sandbox_gate::host::is_executable;
+use ai_sandbox_support::host::is_executable;
 
 use crate::{Error, process};
 

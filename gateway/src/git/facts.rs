@@ -3,14 +3,14 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use ai_sandbox_audit::unlisted;
+use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::Rule;
 use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::{GitProbe, Probe, Refs, WireProbe};
-use ai_sandbox_engine::loss::{CommitKind, Loss, LostCommit};
-use ai_sandbox_engine::{Answer, Facts, Harm, RefUpdate, Response, Target, Unknown};
-use ai_sandbox_gate::text::{line, word};
+use ai_sandbox_evaluate::loss::{CommitKind, Loss, LostCommit};
+use ai_sandbox_evaluate::{Answer, Facts, Harm, RefUpdate, Response, Target, Unknown};
+use ai_sandbox_support::message::{line, word};
 
 use super::dropped::Push;
 use super::remote::RemoteRef;

@@ -1,9 +1,9 @@
 //! Judges a request of git-lfs. An upload moves no ref, so only the rules about any write to a repository apply.
 
-use ai_sandbox_audit::unlisted;
+use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::{GitProbe, Probe, Refs};
-use ai_sandbox_engine::{Answer, Facts, Operation, RefUpdate, Target, Unknown};
+use ai_sandbox_evaluate::{Answer, Facts, Operation, RefUpdate, Target, Unknown};
 use hyper::Method;
 use serde::Deserialize;
 

@@ -11,7 +11,7 @@ mod remote;
 mod report;
 pub(crate) mod request;
 
-use ai_sandbox_engine::{Unknown, path};
+use ai_sandbox_evaluate::{Unknown, path};
 use hyper::header::CONTENT_TYPE;
 use hyper::http::request::Parts;
 

@@ -4,13 +4,13 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead};
 
-use ai_sandbox_audit::Finding;
-use ai_sandbox_audit::log::PUSH;
-use ai_sandbox_audit::targets::MAX_LISTED;
+use ai_sandbox_decisions::Finding;
+use ai_sandbox_decisions::log::PUSH;
+use ai_sandbox_decisions::targets::MAX_LISTED;
 use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::{Action, Class};
-use ai_sandbox_engine::{Decision, Operation, Unknown};
-use ai_sandbox_gate::text::{line, some_of};
+use ai_sandbox_evaluate::{Decision, Operation, Unknown};
+use ai_sandbox_support::message::{line, some_of};
 use hyper::header::CONTENT_LENGTH;
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::runtime::Handle;

@@ -1,6 +1,6 @@
 //! The answer to a push, which says what became of each ref.
 
-use ai_sandbox_audit::Finding;
+use ai_sandbox_decisions::Finding;
 use hyper::{Response, StatusCode};
 
 use super::pktline::{self, Band, FLUSH};

@@ -3,13 +3,13 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 
-use ai_sandbox_audit::unlisted;
+use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::endpoint::path_fits;
 use ai_sandbox_denylist::probe::{GhProbe, Probe};
-use ai_sandbox_engine::github::{
+use ai_sandbox_evaluate::github::{
     ApiRequest, BY_NUMBER, Lookup, Message, PullRequest, Route, Scalar, keys_of,
 };
-use ai_sandbox_engine::{Answer, Facts, Operation, RefUpdate, Target, Unknown};
+use ai_sandbox_evaluate::{Answer, Facts, Operation, RefUpdate, Target, Unknown};
 
 use super::nodes::Api;
 use super::{Attempt, Judged, Summary};

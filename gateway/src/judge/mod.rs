@@ -9,10 +9,10 @@ use std::io;
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
-use ai_sandbox_audit::approval::{Request, Source};
-use ai_sandbox_audit::{Finding, today};
+use ai_sandbox_decisions::approval::{Request, Source};
+use ai_sandbox_decisions::{Finding, today};
 use ai_sandbox_denylist::Action;
-use ai_sandbox_engine::{Decision, Facts, Match, Operation, RuleSet, Unknown, decide};
+use ai_sandbox_evaluate::{Decision, Facts, Match, Operation, RuleSet, Unknown, decide};
 use hyper::header::{AUTHORIZATION, CONTENT_ENCODING, USER_AGENT};
 use hyper::http::request::{Builder, Parts};
 use sha2::{Digest, Sha256};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ai_sandbox_denylist::probe::Probe;
-use ai_sandbox_engine::{Answer, Facts, Operation, RegistryRequest, Unknown, path};
+use ai_sandbox_evaluate::{Answer, Facts, Operation, RegistryRequest, Unknown, path};
 use hyper::header::CONTENT_TYPE;
 use serde::de::IgnoredAny;
 

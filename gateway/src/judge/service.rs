@@ -1,9 +1,9 @@
 //! Judges a request to a host that is neither GitHub nor a registry. It needs no body and asks no questions.
 
-use ai_sandbox_audit::unlisted;
+use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::endpoint::path_fits;
 use ai_sandbox_denylist::probe::{GhProbe, Probe};
-use ai_sandbox_engine::{Answer, Facts, Operation, ServiceRequest, Target, Unknown, path};
+use ai_sandbox_evaluate::{Answer, Facts, Operation, ServiceRequest, Target, Unknown, path};
 
 use super::{Attempt, Judged, Summary};
 

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::files::{self, Access};
-use crate::error::{At, Error};
+use ai_sandbox_support::At;
+
+use crate::error::Error;
 use crate::tools::is_executable;
 
 const PROGRAM: &str = "/usr/bin/dpkg-divert";
@@ -51,10 +53,7 @@ fn run(action: &str, path: &Path, kept: &Path) -> Result<(), Error> {
         .arg(kept)
         .arg(action)
         .arg(path);
-    let output = command
-        .stdin(Stdio::null())
-        .output()
-        .at("run", PROGRAM.as_ref())?;
+    let output = command.stdin(Stdio::null()).output().at("run", PROGRAM)?;
     let said = String::from_utf8_lossy(&output.stderr).trim().to_owned();
     if output.status.success() {
         Ok(())

@@ -10,14 +10,16 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use ai_sandbox_codegen::agents::ConfigFile;
-use ai_sandbox_gate::text::word;
-use ai_sandbox_gate::{BINARY, POLICY, SCRIPT_ENDING, SLOTS};
+use ai_sandbox_shims::gate::{BINARY, POLICY, SCRIPT_ENDING, SLOTS};
+use ai_sandbox_support::message::word;
 use rustix::fs::Mode;
 
 use self::files::Access;
 use self::plan::is_ungated;
 use self::record::{GatedTool, Kept, Record, Role, WrittenFile, slot};
-use crate::error::{At, Error};
+use ai_sandbox_support::At;
+
+use crate::error::Error;
 use crate::layout::{GATE, add_mirror, add_shim};
 use crate::tools::ExecPath;
 use crate::{node, own_binary};
@@ -131,7 +133,7 @@ pub fn uninstall() -> Result<Vec<String>, Error> {
         .iter()
         .filter_map(|file| revert(file).transpose())
         .collect::<Result<_, _>>()?;
-    fs::remove_dir_all(GATE).at("remove", GATE.as_ref())?;
+    fs::remove_dir_all(GATE).at("remove", GATE)?;
     for path in record.created.iter().rev() {
         // A folder that someone has put files in stays.
         let _ = if path.is_symlink() {
@@ -153,7 +155,7 @@ fn require_root() -> Result<(), Error> {
 
 fn make_parent(path: &Path) -> Result<(), Error> {
     path.parent().map_or(Ok(()), |folder| {
-        fs::create_dir_all(folder).at("create", folder)
+        Ok(fs::create_dir_all(folder).at("create", folder)?)
     })
 }
 
@@ -234,7 +236,7 @@ fn build_slot(slot: &Path, tool: &GatedTool) -> Result<(), Error> {
     }
     // An overlay cannot swap a folder of a lower layer, so the entries are moved in one by one.
     merge(&draft, slot).at("update", slot)?;
-    fs::remove_dir_all(&draft).at("remove", &draft)
+    Ok(fs::remove_dir_all(&draft).at("remove", &draft)?)
 }
 
 fn merge(from: &Path, into: &Path) -> std::io::Result<()> {

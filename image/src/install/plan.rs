@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use ai_sandbox_codegen::agents::{ConfigFile, Configs};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Agent, Program, Tool};
-use ai_sandbox_engine::grammars;
-use ai_sandbox_gate::Shim;
-use ai_sandbox_gate::text::word;
+use ai_sandbox_evaluate::grammars;
+use ai_sandbox_shims::gate::Shim;
 use ai_sandbox_shims::{DashedForm, dashed_form};
+use ai_sandbox_support::message::word;
 
 use super::files::{self, Access};
 use super::record::{GatedTool, Kept, Original, Place, Record, WrittenFile};

@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use ai_sandbox_codegen::agents::ConfigFile;
-use ai_sandbox_gate::SLOTS;
+use ai_sandbox_shims::gate::SLOTS;
 use serde::{Deserialize, Serialize};
 
 use super::{POLICY_FILE, files};
-use crate::error::{At, Error};
+use ai_sandbox_support::At;
+
+use crate::error::Error;
 use crate::layout::GATE;
 
 const FORMAT: u32 = 1;
@@ -87,7 +89,7 @@ impl Record {
     pub fn load() -> Result<Option<Self>, Error> {
         match fs::read(Self::path()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            bytes => Self::parse(&bytes.at("read", &Self::path())?).map(Some),
+            bytes => Self::parse(&bytes.at("read", Self::path())?).map(Some),
         }
     }
 
@@ -103,7 +105,7 @@ impl Record {
 
     pub fn store(&mut self) -> Result<(), Error> {
         self.version = FORMAT;
-        let json = serde_json::to_string_pretty(self).at("write", &Self::path())?;
+        let json = serde_json::to_string_pretty(self).at("write", Self::path())?;
         files::write(&Self::path(), json.as_bytes(), files::Access::root(0o644))
     }
 

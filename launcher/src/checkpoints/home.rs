@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Seek;
 use std::process::Stdio;
 
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Engine;
@@ -64,14 +64,14 @@ impl Home {
             "save the home volume",
             "tar -c . || test $? = 1",
             Stdio::null(),
-            archive.try_clone().at("use", FILE.as_ref())?.into(),
+            archive.try_clone().at("use", FILE)?.into(),
         )?;
-        archive.rewind().at("use", FILE.as_ref())?;
+        archive.rewind().at("use", FILE)?;
         Ok(archive)
     }
 
     pub fn import(&self, mut archive: File) -> Result<()> {
-        archive.rewind().at("use", FILE.as_ref())?;
+        archive.rewind().at("use", FILE)?;
         self.run(
             "restore the home volume",
             "chmod -R u+rwX . && find . -mindepth 1 -delete && tar -xp",

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use ai_sandbox_checkpoints::{Checkpoint, Difference, Kind, Label, Limits, Restored, Saved, Store};
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_gate::text::word;
+use ai_sandbox_support::message::word;
 
 pub(crate) use self::home::Home;
 pub(crate) use self::recorder::Recorder;

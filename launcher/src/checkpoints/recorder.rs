@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use ai_sandbox_checkpoints::{Change, Checkpoint, Kind, Label, Saved};
-use ai_sandbox_gate::text::word;
+use ai_sandbox_support::message::word;
 
 use super::{Checkpoints, tell};
 use crate::foreground::SignalGuard;

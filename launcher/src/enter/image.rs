@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::chown;
 use std::path::Path;
 
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 
 use crate::checkout::WORKSPACE;
 use crate::spec::HOME;
@@ -46,7 +46,7 @@ pub fn prepare_image(user: u32, group: u32) -> Result<()> {
                 .create(true)
                 .open(file)
                 .and_then(|mut opened| writeln!(opened, "{gap}{entry}"))
-                .at("write", file.as_ref())?;
+                .at("write", file)?;
         }
     }
     for folder in [HOME, WORKSPACE, gateway::STATE, gateway::CLIENT].map(Path::new) {

@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, thread};
 
-use ai_sandbox_audit::channel;
+use ai_sandbox_decisions::channel;
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_gateway::state::{self, CERTIFICATES, ENVIRONMENT, TRUST_VARIABLES};
-use ai_sandbox_image::{At, Gate};
+use ai_sandbox_image::Gate;
+use ai_sandbox_support::At;
 use rustix::process::{Pid, Signal, kill_process};
 
 pub use self::image::prepare_image;
@@ -156,6 +157,6 @@ pub(crate) fn write_bundle(client: Option<&Path>) -> Result<()> {
     );
     Ok(
         state::replace(ALL_CERTIFICATES.as_ref(), &parts.join(&b'\n'), 0o644)
-            .at("write", ALL_CERTIFICATES.as_ref())?,
+            .at("write", ALL_CERTIFICATES)?,
     )
 }

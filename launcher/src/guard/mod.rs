@@ -16,9 +16,9 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use ai_sandbox_gate::text::{some_of, word};
 use ai_sandbox_gateway::state::replace;
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
+use ai_sandbox_support::message::{some_of, word};
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};

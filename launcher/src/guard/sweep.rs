@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{fs, slice};
 
-use ai_sandbox_gate::text::{some_of, word};
 use ai_sandbox_gateway::state::replace;
+use ai_sandbox_support::message::{some_of, word};
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
 
 use super::baseline::{Baseline, Node, tidied};

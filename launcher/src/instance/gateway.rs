@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
 
 use ai_sandbox_gateway::state::CLIENT;
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 use rustix::process::{getegid, geteuid};
 
 use super::Instance;

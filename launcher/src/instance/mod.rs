@@ -8,7 +8,7 @@ pub(crate) mod state;
 use std::fs;
 use std::path::PathBuf;
 
-use ai_sandbox_audit::places;
+use ai_sandbox_decisions::places;
 
 use crate::engine::Engine;
 use crate::spec::ENTRYPOINT;

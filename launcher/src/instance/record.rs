@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_gateway::state::replace;
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 use serde::{Deserialize, Serialize};
 
 use super::{Instance, state};

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
-use ai_sandbox_audit::log::older;
-use ai_sandbox_audit::places::{self, LOG, PAST_LOGS, SANDBOXES};
-use ai_sandbox_image::At;
+use ai_sandbox_decisions::log::older;
+use ai_sandbox_decisions::places::{self, LOG, PAST_LOGS, SANDBOXES};
+use ai_sandbox_support::At;
 
 use crate::Result;
 

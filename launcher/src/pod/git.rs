@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use ai_sandbox_gateway::access::Variables;
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 
 use crate::Result;
 use crate::checkout::output;
@@ -78,7 +78,7 @@ impl Git {
         output(
             FIND,
             self.command(arguments)
-                .stdin(file.at("write in", &std::env::temp_dir())?),
+                .stdin(file.at("write in", std::env::temp_dir())?),
         )
     }
 }

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, thread};
 
-use ai_sandbox_audit::channel::{self, MAX_MESSAGE, TIME_LIMIT};
+use ai_sandbox_decisions::channel::{self, MAX_MESSAGE, TIME_LIMIT};
 use ai_sandbox_gateway::fleet;
 use ai_sandbox_gateway::state::{self, CERTIFICATES, ENVIRONMENT, PROXY_VARIABLES};
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
@@ -126,7 +126,9 @@ impl Link {
         match head.split(' ').nth(1) {
             Some("200") if is_whole => Ok(body.to_owned()),
             Some("200") => Err(io::ErrorKind::UnexpectedEof.into()),
-            _ => Err(io::Error::other(ai_sandbox_gate::text::line(body.trim()))),
+            _ => Err(io::Error::other(ai_sandbox_support::message::line(
+                body.trim(),
+            ))),
         }
     }
 

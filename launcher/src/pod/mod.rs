@@ -17,9 +17,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use ai_sandbox_denylist::Program;
-use ai_sandbox_gate::text::some_of;
 use ai_sandbox_gateway::fleet;
 use ai_sandbox_image::Gate;
+use ai_sandbox_support::message::some_of;
 
 use self::forge::{Forge, Saved};
 use self::git::Git;

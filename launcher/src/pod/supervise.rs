@@ -4,7 +4,7 @@ use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -20,8 +20,7 @@ pub(super) struct Supervisor(Signals);
 impl Supervisor {
     pub fn new() -> Result<Self> {
         Ok(Self(
-            Signals::new([SIGHUP, SIGINT, SIGTERM])
-                .at("handle signals in", "ai-sandbox".as_ref())?,
+            Signals::new([SIGHUP, SIGINT, SIGTERM]).at("handle signals in", "ai-sandbox")?,
         ))
     }
 
@@ -35,7 +34,7 @@ impl Supervisor {
 
     /// Runs the command to its end, and then ends what it has left running, so that the files stop changing.
     pub fn run(&mut self, command: &mut Command) -> Result<u8> {
-        let child = Pid::from_child(&command.spawn().at("run", command.get_program().as_ref())?);
+        let child = Pid::from_child(&command.spawn().at("run", command.get_program())?);
         let mut told_to_stop = None;
         let status = loop {
             for signal in self.0.pending().filter_map(Signal::from_named_raw) {

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 
 use super::git::{FIND, Git};
 use crate::checkout::output;
@@ -216,7 +216,7 @@ fn add(git: &Git, scope: &str) -> Result<String> {
         {
             say(format_args!(
                 "warning: some files cannot be saved: {}",
-                ai_sandbox_gate::text::line(message)
+                ai_sandbox_support::message::line(message)
             ));
         }
         outcome => drop(outcome?),

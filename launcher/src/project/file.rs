@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use ai_sandbox_denylist::{nearest, policy};
-use ai_sandbox_gate::text::line;
+use ai_sandbox_support::message::line;
 use toml_edit::{Array, Document, DocumentMut, Item, Value, value};
 
 use super::{CONFIG_FOLDER, Project};

@@ -7,8 +7,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use ai_sandbox_audit::places;
-use ai_sandbox_image::At;
+use ai_sandbox_decisions::places;
+use ai_sandbox_support::At;
 
 pub(crate) use self::file::{FILE_NAME, render};
 use crate::{LaunchError, Result, short_hash};
@@ -24,7 +24,7 @@ pub(crate) struct Project {
 
 impl Project {
     pub fn here() -> Result<Self> {
-        let folder = env::current_dir().at("read", ".".as_ref())?;
+        let folder = env::current_dir().at("read", ".")?;
         if holds_home(&folder) {
             return Err(LaunchError::bad_path(
                 folder,

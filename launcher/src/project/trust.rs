@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::Path;
 
-use ai_sandbox_gate::text::{line, word};
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
+use ai_sandbox_support::message::{line, word};
 use sha2::{Digest, Sha256};
 
 use super::Project;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fmt;
 
 use ai_sandbox_denylist::Tool;
-use ai_sandbox_engine::{Unknown, grammars};
+use ai_sandbox_evaluate::{Unknown, grammars};
 use once_cell::unsync::OnceCell;
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use crate::gate::{BIN, Shim};
 use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_engine::Unknown;
-use ai_sandbox_gate::{BIN, Shim};
+use ai_sandbox_evaluate::Unknown;
 use once_cell::unsync::OnceCell;
 
 use crate::git::push::default_branches;

@@ -3,8 +3,8 @@
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use ai_sandbox_engine::Unknown;
-use ai_sandbox_gate::host;
+use ai_sandbox_evaluate::Unknown;
+use ai_sandbox_support::host;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 

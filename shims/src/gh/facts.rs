@@ -1,10 +1,10 @@
 //! Answers the engine's questions about one reading of a gh command.
 
-use ai_sandbox_audit::unlisted;
+use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::Rule;
 use ai_sandbox_denylist::probe::{GhProbe, Probe, Refs};
-use ai_sandbox_engine::github::Message;
-use ai_sandbox_engine::{Answer, Facts, Harm, Invocation, RefUpdate, Target, Unknown};
+use ai_sandbox_evaluate::github::Message;
+use ai_sandbox_evaluate::{Answer, Facts, Harm, Invocation, RefUpdate, Target, Unknown};
 
 use super::api::ApiCall;
 use super::checkout::Checkout;

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
-use ai_sandbox_audit::unlisted;
+use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::mcp::{MCP_CALLS, tool_named};
 use ai_sandbox_denylist::probe::{GhProbe, Probe};
-use ai_sandbox_engine::github::{ApiRequest, Lookup, Message, Route};
-use ai_sandbox_engine::{Answer, Facts, Match, Operation, RuleSet, Target, Unknown};
+use ai_sandbox_evaluate::github::{ApiRequest, Lookup, Message, Route};
+use ai_sandbox_evaluate::{Answer, Facts, Match, Operation, RuleSet, Target, Unknown};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};

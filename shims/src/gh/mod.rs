@@ -12,10 +12,10 @@ mod target;
 use std::ffi::OsString;
 use std::{env, fs, path};
 
+use crate::gate::{BIN, Shim};
 use ai_sandbox_denylist::{Tool, Trigger};
-use ai_sandbox_engine::github::ApiRequest;
-use ai_sandbox_engine::{Invocation, Match, Operation, RuleSet, Unknown, grammars};
-use ai_sandbox_gate::{BIN, Shim};
+use ai_sandbox_evaluate::github::ApiRequest;
+use ai_sandbox_evaluate::{Invocation, Match, Operation, RuleSet, Unknown, grammars};
 
 use self::alias::Aliases;
 use self::api::ApiCall;

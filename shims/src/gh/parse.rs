@@ -6,7 +6,7 @@ use std::slice;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::{Command, Grammar, Opt, Takes};
-use ai_sandbox_engine::{Invocation, Unknown};
+use ai_sandbox_evaluate::{Invocation, Unknown};
 
 use crate::readings::{self, Guesses, Readings, Stop, split_value};
 

@@ -5,8 +5,8 @@ use std::env;
 use std::ffi::OsStr;
 
 use ai_sandbox_denylist::endpoint::path_fits;
-use ai_sandbox_engine::github::Route;
-use ai_sandbox_engine::{Invocation, Unknown};
+use ai_sandbox_evaluate::github::Route;
+use ai_sandbox_evaluate::{Invocation, Unknown};
 use serde::de::IgnoredAny;
 
 use super::checkout::Checkout;

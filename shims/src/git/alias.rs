@@ -4,8 +4,8 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use ai_sandbox_engine::tables::is_git_builtin;
-use ai_sandbox_gate::host::is_executable;
+use ai_sandbox_evaluate::tables::is_git_builtin;
+use ai_sandbox_support::host::is_executable;
 
 use super::query::QueryError;
 use super::repo::{Repo, Result};

@@ -4,8 +4,8 @@ use std::env;
 use std::ffi::OsStr;
 use std::path::Path;
 
-use ai_sandbox_engine::Invocation;
-use ai_sandbox_gate::Shim;
+use crate::gate::Shim;
+use ai_sandbox_evaluate::Invocation;
 
 use super::line::Line;
 use super::parse;

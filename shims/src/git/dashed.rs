@@ -3,8 +3,8 @@
 use std::ffi::OsStr;
 
 use ai_sandbox_denylist::Tool;
-use ai_sandbox_engine::grammars;
-use ai_sandbox_engine::tables::has_rules;
+use ai_sandbox_evaluate::grammars;
+use ai_sandbox_evaluate::tables::has_rules;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DashedForm {

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use crate::gate::Shim;
 use ai_sandbox_denylist::known::{FILTER_REPO, GIT_EXTENSION, KNOWN_TOOLS, KnownTool};
-use ai_sandbox_gate::Shim;
 
 use super::children::is_real_git;
 use crate::ancestry::Process;

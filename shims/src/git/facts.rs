@@ -7,8 +7,8 @@ use ai_sandbox_denylist::known::{FILTER_REPO, GIT_STEP, KnownTool};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::{GitProbe, Probe, Refs};
 use ai_sandbox_denylist::{Rule, Target};
-use ai_sandbox_engine::loss::Loss;
-use ai_sandbox_engine::{Answer, Extent, Facts, Harm, Invocation, RefUpdate, Response, Unknown};
+use ai_sandbox_evaluate::loss::Loss;
+use ai_sandbox_evaluate::{Answer, Extent, Facts, Harm, Invocation, RefUpdate, Response, Unknown};
 
 use super::children::{self, Origin};
 use super::line::Line;

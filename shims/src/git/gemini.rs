@@ -7,7 +7,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use ai_sandbox_gate::SANDBOX_GIT_CONFIG;
+use crate::gate::SANDBOX_GIT_CONFIG;
 
 use crate::execute::execute;
 

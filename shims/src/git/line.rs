@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use ai_sandbox_denylist::Tool;
-use ai_sandbox_engine::grammars;
+use ai_sandbox_evaluate::grammars;
 
 use crate::readings::split_value;
 

@@ -23,7 +23,7 @@ use std::path::Path;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::known::FILTER_REPO;
-use ai_sandbox_engine::{Invocation, Match, Operation, RuleSet, Unknown, tables};
+use ai_sandbox_evaluate::{Invocation, Match, Operation, RuleSet, Unknown, tables};
 
 use self::alias::Meaning;
 use self::children::{ENCLOSING_COMMAND, Origin, family_name};

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_engine::loss::Blob;
+use ai_sandbox_evaluate::loss::Blob;
 
 pub(crate) const GITLINK: &str = "160000";
 pub(crate) const SYMLINK: &str = "120000";

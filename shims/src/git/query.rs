@@ -15,8 +15,8 @@ use std::rc::Rc;
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use ai_sandbox_engine::Unknown;
-use ai_sandbox_gate::GateError;
+use crate::gate::GateError;
+use ai_sandbox_evaluate::Unknown;
 use rustix::event::{PollFd, PollFlags, poll};
 use signal_hook::consts::{SIGCHLD, SIGXFSZ};
 

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
-use ai_sandbox_engine::{Answer, Harm, Invocation};
+use ai_sandbox_evaluate::{Answer, Harm, Invocation};
 
 use super::query::QueryError;
 use super::repo::{Repo, Result};

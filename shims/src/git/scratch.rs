@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_engine::loss::Loss;
+use ai_sandbox_evaluate::loss::Loss;
 
 use super::push::Push;
 use super::repo::Repo;

@@ -3,8 +3,8 @@
 use std::io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
 use std::path::Path;
 
-use ai_sandbox_engine::Unknown;
-use ai_sandbox_gate::text;
+use ai_sandbox_evaluate::Unknown;
+use ai_sandbox_support::message;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
@@ -54,6 +54,6 @@ pub(super) fn is_absent(path: &Path) -> bool {
 pub(super) fn malformed(path: &Path, why: &str) -> Unknown {
     Unknown::Malformed {
         what: "a package manager's file",
-        why: format!("{}: {why}", text::word(path)),
+        why: format!("{}: {why}", message::word(path)),
     }
 }

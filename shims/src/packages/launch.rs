@@ -1,7 +1,7 @@
 //! A program that a launcher such as `npx` would start.
 
 use ai_sandbox_denylist::Program;
-use ai_sandbox_engine::Unknown;
+use ai_sandbox_evaluate::Unknown;
 
 use super::spec::package_name;
 

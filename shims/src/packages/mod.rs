@@ -11,7 +11,7 @@ mod spec;
 use std::path::Path;
 
 use ai_sandbox_denylist::{Program, Tool};
-use ai_sandbox_engine::{Facts, Invocation, Match, Operation, RuleSet, Unknown};
+use ai_sandbox_evaluate::{Facts, Invocation, Match, Operation, RuleSet, Unknown};
 
 use self::launch::Launch;
 use self::managers::ManagerFacts;

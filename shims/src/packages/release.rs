@@ -1,8 +1,8 @@
 //! Whether a known release tool is asked to publish.
 
 use ai_sandbox_denylist::release_tools::{Harmless, RELEASE_TOOLS, ReleaseTool, Spellings};
-use ai_sandbox_engine::Harm;
-use ai_sandbox_gate::text::word;
+use ai_sandbox_evaluate::Harm;
+use ai_sandbox_support::message::word;
 
 use super::launch::Launch;
 

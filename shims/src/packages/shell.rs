@@ -1,6 +1,6 @@
 //! Finds the plain commands in a line of shell text.
 
-use ai_sandbox_engine::Unknown;
+use ai_sandbox_evaluate::Unknown;
 
 const MAX_SHELL_COMMANDS: usize = 256;
 /// Shell words after which the real command follows.

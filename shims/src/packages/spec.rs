@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ai_sandbox_engine::{Target, Unknown};
+use ai_sandbox_evaluate::{Target, Unknown};
 use serde_json::Value;
 
 use super::files::manifest;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use ai_sandbox_engine::loss::{CommitKind, LostCommit};
+use ai_sandbox_evaluate::loss::{CommitKind, LostCommit};
 
 use crate::git::porcelain::fields;
 

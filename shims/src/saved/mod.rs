@@ -12,9 +12,9 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_engine::loss::{Blob, Loss};
-use ai_sandbox_gate::Shim;
-use ai_sandbox_gate::text::{line, word};
+use crate::gate::Shim;
+use ai_sandbox_evaluate::loss::{Blob, Loss};
+use ai_sandbox_support::message::{line, word};
 use jiff::Timestamp;
 use serde::Serialize;
 

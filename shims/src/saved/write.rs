@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path};
 
-use ai_sandbox_engine::loss::{CommitKind, Loss, LostCommit, LostFiles};
+use ai_sandbox_evaluate::loss::{CommitKind, Loss, LostCommit, LostFiles};
 use jiff::Timestamp;
 use rustix::fs::OFlags;
 

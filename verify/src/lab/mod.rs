@@ -12,7 +12,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 
-use ai_sandbox_gate::host::{folder, is_executable};
+use ai_sandbox_support::host::{folder, is_executable};
 use tempfile::TempDir;
 
 pub use self::sandbox::{Fixture, Observation, Sandbox};

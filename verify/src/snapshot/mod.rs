@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use ai_sandbox_gate::host::is_executable;
+use ai_sandbox_support::host::is_executable;
 
 use crate::error::At;
 use crate::{Error, Executable, process};

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::time::SystemTime;
 
-use ai_sandbox_image::At;
+use ai_sandbox_support::At;
 
 use super::git::Git;
 use super::work::{self, Piece};
@@ -77,7 +77,7 @@ impl<'a> Forge<'a> {
         if !self.git.folder.join(".git/HEAD").exists() {
             self.git.ask(&["init", "--quiet"])?;
         }
-        let scratch = tempfile::tempdir().at("write in", &std::env::temp_dir())?;
+        let scratch = tempfile::tempdir().at("write in", std::env::temp_dir())?;
         let sender = self.sender(scratch.path())?;
         let listing = output(
             PUSH,

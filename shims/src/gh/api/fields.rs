@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ai_sandbox_engine::github::{Lookup, Scalar, keys_of};
+use ai_sandbox_evaluate::github::{Lookup, Scalar, keys_of};
 
 use super::{ApiCall, Result};
 use crate::input;

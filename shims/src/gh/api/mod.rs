@@ -6,8 +6,8 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use ai_sandbox_engine::github::{Lookup, Message, Route, Scalar, keys_of};
-use ai_sandbox_engine::{Invocation, Unknown};
+use ai_sandbox_evaluate::github::{Lookup, Message, Route, Scalar, keys_of};
+use ai_sandbox_evaluate::{Invocation, Unknown};
 
 use super::checkout::Checkout;
 use crate::input;

@@ -4,9 +4,9 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use ai_sandbox_engine::{Answer, Harm, Invocation};
-use ai_sandbox_gate::host::{self, is_executable};
-use ai_sandbox_gate::text::word;
+use ai_sandbox_evaluate::{Answer, Harm, Invocation};
+use ai_sandbox_support::host::{self, is_executable};
+use ai_sandbox_support::message::word;
 
 use super::has_config_hooks;
 use crate::git::config::is_true;

@@ -5,8 +5,8 @@ mod config_write;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
-use ai_sandbox_engine::{Answer, Harm, Invocation, Response};
-use ai_sandbox_gate::host::is_executable;
+use ai_sandbox_evaluate::{Answer, Harm, Invocation, Response};
+use ai_sandbox_support::host::is_executable;
 
 use super::repo::{Repo, Result};
 use super::{alias, parse};

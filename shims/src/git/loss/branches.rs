@@ -5,9 +5,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use ai_sandbox_denylist::known::SAVED_WORK;
-use ai_sandbox_engine::loss::{CommitKind, Loss, LostCommit};
-use ai_sandbox_engine::{Answer, Harm, Invocation, Response, Unknown};
-use ai_sandbox_gate::text::some_of;
+use ai_sandbox_evaluate::loss::{CommitKind, Loss, LostCommit};
+use ai_sandbox_evaluate::{Answer, Harm, Invocation, Response, Unknown};
+use ai_sandbox_support::message::some_of;
 use bstr::ByteSlice;
 use once_cell::unsync::OnceCell;
 

@@ -3,8 +3,8 @@
 use std::iter;
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_engine::Invocation;
-use ai_sandbox_engine::loss::Loss;
+use ai_sandbox_evaluate::Invocation;
+use ai_sandbox_evaluate::loss::Loss;
 use bstr::ByteSlice;
 
 use super::copies::{SurvivingCopies, Version};

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::known::SAVED_WORK;
-use ai_sandbox_engine::loss::{Blob, LostFile};
+use ai_sandbox_evaluate::loss::{Blob, LostFile};
 use once_cell::unsync::OnceCell;
 use sha1::{Digest, Sha1};
 use sha2::Sha256;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_engine::loss::Loss;
+use ai_sandbox_evaluate::loss::Loss;
 
 use super::copies::{SurvivingCopies, Version};
 use super::{disk, ignored};

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_engine::loss::Loss;
-use ai_sandbox_engine::{Answer, Invocation, Response};
+use ai_sandbox_evaluate::loss::Loss;
+use ai_sandbox_evaluate::{Answer, Invocation, Response};
 
 use super::copies::{SurvivingCopies, Version};
 use super::{disk, everything, filters, harm_of_files};

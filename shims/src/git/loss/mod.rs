@@ -23,9 +23,9 @@ mod worktrees;
 
 use std::path::Path;
 
-use ai_sandbox_engine::loss::Loss;
-use ai_sandbox_engine::{Harm, Response};
-use ai_sandbox_gate::text::some_of;
+use ai_sandbox_evaluate::loss::Loss;
+use ai_sandbox_evaluate::{Harm, Response};
+use ai_sandbox_support::message::some_of;
 
 pub(super) use self::branches::RefChanges;
 pub(super) use self::hidden::hidden_edits;

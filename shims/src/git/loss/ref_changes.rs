@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use ai_sandbox_denylist::known::SAVED_WORK;
-use ai_sandbox_engine::{Invocation, Unknown};
+use ai_sandbox_evaluate::{Invocation, Unknown};
 use bstr::{BString, ByteSlice};
 
 use crate::git::porcelain;

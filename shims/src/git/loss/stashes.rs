@@ -3,9 +3,9 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use ai_sandbox_engine::loss::{CommitKind, Loss, LostCommit};
-use ai_sandbox_engine::{Answer, Harm, Invocation, Response};
-use ai_sandbox_gate::text::line;
+use ai_sandbox_evaluate::loss::{CommitKind, Loss, LostCommit};
+use ai_sandbox_evaluate::{Answer, Harm, Invocation, Response};
+use ai_sandbox_support::message::line;
 use bstr::ByteSlice;
 
 use super::branches::RefChanges;

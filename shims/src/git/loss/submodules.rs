@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_engine::loss::Loss;
-use ai_sandbox_engine::{Answer, Invocation};
+use ai_sandbox_evaluate::loss::Loss;
+use ai_sandbox_evaluate::{Answer, Invocation};
 
 use super::copies::Version;
 use super::overwrite::Overwrite;

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_engine::loss::{Blob, CommitKind, Loss, LostCommit};
-use ai_sandbox_engine::{Answer, Harm, Invocation, Response};
-use ai_sandbox_gate::text::{some_of, word};
+use ai_sandbox_evaluate::loss::{Blob, CommitKind, Loss, LostCommit};
+use ai_sandbox_evaluate::{Answer, Harm, Invocation, Response};
+use ai_sandbox_support::message::{some_of, word};
 
 use super::copies::{SurvivingCopies, Version};
 use super::overwrite::Overwrite;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use ai_sandbox_engine::Invocation;
+use ai_sandbox_evaluate::Invocation;
 
 use super::plan::{Destination, Update};
 use crate::git::repo::{HEADS, Repo, Result};

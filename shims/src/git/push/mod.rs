@@ -9,12 +9,12 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 
-use ai_sandbox_audit::unlisted;
+use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Class, Rule, Target};
-use ai_sandbox_engine::{Answer, Harm, Invocation, RefUpdate, Unknown, protected};
-use ai_sandbox_gate::text::word;
+use ai_sandbox_evaluate::{Answer, Harm, Invocation, RefUpdate, Unknown, protected};
+use ai_sandbox_support::message::word;
 use bstr::ByteSlice;
 use once_cell::unsync::OnceCell;
 

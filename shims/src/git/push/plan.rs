@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 
 use ai_sandbox_denylist::policy::{DEFAULT_PROTECTED, Policy};
-use ai_sandbox_engine::{Invocation, Rejection, Unknown};
+use ai_sandbox_evaluate::{Invocation, Rejection, Unknown};
 
 use super::helper::{OFFER_SIZE, PROTOCOL, REMOTE, UPDATE};
 use crate::git::config::Config;

@@ -9,7 +9,7 @@ use std::env;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use ai_sandbox_engine::Invocation;
+use ai_sandbox_evaluate::Invocation;
 use bstr::ByteSlice;
 
 use super::plan::Destination;

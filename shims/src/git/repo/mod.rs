@@ -7,7 +7,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_gate::Shim;
+use crate::gate::Shim;
 use bstr::BString;
 use once_cell::unsync::OnceCell;
 

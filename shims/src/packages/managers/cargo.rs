@@ -3,8 +3,8 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_engine::{Target, Unknown};
-use ai_sandbox_gate::host;
+use ai_sandbox_evaluate::{Target, Unknown};
+use ai_sandbox_support::host;
 use toml::{Table, Value};
 
 use crate::packages::files;

@@ -7,7 +7,7 @@ mod target;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::probe::{NpmProbe, Probe};
-use ai_sandbox_engine::{Answer, Facts, Invocation, Target, Unknown};
+use ai_sandbox_evaluate::{Answer, Facts, Invocation, Target, Unknown};
 
 use self::dialect::Dialect;
 use super::launch::Launch;

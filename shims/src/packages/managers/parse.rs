@@ -2,7 +2,7 @@
 
 use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::grammar::{Grammar, Opt, Takes};
-use ai_sandbox_engine::{Invocation, Unknown, tables};
+use ai_sandbox_evaluate::{Invocation, Unknown, tables};
 
 use super::dialect::{Dialect, implied_command};
 use crate::readings::{Guesses, Readings, Stop, read};

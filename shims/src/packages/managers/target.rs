@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::Tool;
-use ai_sandbox_engine::{Invocation, Target};
+use ai_sandbox_evaluate::{Invocation, Target};
 
 use super::cargo;
 use crate::packages::files::manifest;

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use ai_sandbox_engine::{Invocation, Unknown};
-use ai_sandbox_gate::Shim;
+use crate::gate::Shim;
+use ai_sandbox_evaluate::{Invocation, Unknown};
 use once_cell::unsync::OnceCell;
 
 use super::parse::is_number;
@@ -249,7 +249,7 @@ impl<'a> Config<'a> {
                 .map(Path::to_owned)
         };
         let of_npm = || Some(self.installation?.folder()?.ancestors().nth(3)?.to_owned());
-        ai_sandbox_gate::host::path("PREFIX")
+        ai_sandbox_support::host::path("PREFIX")
             .or_else(of_node)
             .or_else(of_npm)
     }

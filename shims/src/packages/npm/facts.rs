@@ -1,7 +1,7 @@
 //! Answers the engine's questions about one reading of an npm command.
 
 use ai_sandbox_denylist::probe::{NpmProbe, Probe};
-use ai_sandbox_engine::{Answer, Facts, Harm, Invocation, Target, Unknown};
+use ai_sandbox_evaluate::{Answer, Facts, Harm, Invocation, Target, Unknown};
 
 use super::config::Config;
 use super::target;

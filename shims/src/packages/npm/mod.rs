@@ -11,7 +11,7 @@ mod target;
 use std::slice;
 
 use ai_sandbox_denylist::{Program, Tool};
-use ai_sandbox_engine::{Invocation, Unknown, grammars};
+use ai_sandbox_evaluate::{Invocation, Unknown, grammars};
 use once_cell::unsync::OnceCell;
 
 use self::config::Config;

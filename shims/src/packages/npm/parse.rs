@@ -5,7 +5,7 @@ use std::ffi::OsString;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::{Grammar, Setting};
-use ai_sandbox_engine::Invocation;
+use ai_sandbox_evaluate::Invocation;
 
 /// What this version of npm would run; `None` for help, `--version` or an unknown command.
 pub fn parse(grammar: &Grammar, args: &[String]) -> Option<Invocation> {

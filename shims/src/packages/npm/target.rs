@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use ai_sandbox_engine::{Invocation, Target};
+use ai_sandbox_evaluate::{Invocation, Target};
 
 use super::project::lists_workspace;
 use crate::packages::files::manifest;

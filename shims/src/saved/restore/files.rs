@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_engine::loss::LostFile;
-use ai_sandbox_gate::text::word;
+use ai_sandbox_evaluate::loss::LostFile;
+use ai_sandbox_support::message::word;
 
 use super::Destination;
 use crate::git::loss::copies::{SurvivingCopies, Version};

@@ -5,8 +5,8 @@ mod refs;
 
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_engine::loss::Loss;
-use ai_sandbox_gate::text::word;
+use ai_sandbox_evaluate::loss::Loss;
+use ai_sandbox_support::message::word;
 
 use super::manifest::Manifest;
 use super::{Save, SaveError, Store, write};

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use ai_sandbox_engine::loss::{CommitKind, LostCommit};
-use ai_sandbox_gate::text::{line, word};
+use ai_sandbox_evaluate::loss::{CommitKind, LostCommit};
+use ai_sandbox_support::message::{line, word};
 use bstr::ByteSlice;
 
 use crate::git::repo::{HEADS, TAGS};

@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_engine::loss::Loss;
+use ai_sandbox_evaluate::loss::Loss;
 
 use self::changes::Changes;
 use super::copies::{SurvivingCopies, Version};

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs;
 
-use ai_sandbox_engine::Unknown;
+use ai_sandbox_evaluate::Unknown;
 
 use super::{Paths, Result};
 use crate::git::config::is_true;

@@ -9,8 +9,8 @@ mod targets;
 use std::path::Path;
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_engine::loss::Loss;
-use ai_sandbox_engine::{Answer, Harm, Invocation, Response, Unknown};
+use ai_sandbox_evaluate::loss::Loss;
+use ai_sandbox_evaluate::{Answer, Harm, Invocation, Response, Unknown};
 use once_cell::unsync::OnceCell;
 
 use super::overwrite::IN_SUBMODULE;

@@ -6,8 +6,8 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_engine::Answer;
-use ai_sandbox_engine::loss::Loss;
+use ai_sandbox_evaluate::Answer;
+use ai_sandbox_evaluate::loss::Loss;
 
 use super::{Paths, as_ruled, sparse};
 use crate::git::loss::copies::{SurvivingCopies, Version};

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_engine::Invocation;
+use ai_sandbox_evaluate::Invocation;
 use bstr::ByteSlice;
 
 use crate::git::porcelain;

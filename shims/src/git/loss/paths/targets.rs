@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_engine::loss::Loss;
+use ai_sandbox_evaluate::loss::Loss;
 
 use super::{Paths, Result};
 use crate::git::loss::copies::{SurvivingCopies, Version};

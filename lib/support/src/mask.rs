@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::env;
 use std::ffi::OsStr;
-use std::fmt::Write;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::LazyLock;
+
+use crate::quote::decode;
 
 pub const MASK: &str = "***";
 /// How the tokens of well-known services begin.
@@ -79,6 +79,7 @@ pub fn mask(text: &OsStr) -> String {
     mask_settings(&mask_tokens(&mask_logins(&text)))
 }
 
+/// Whether a setting, header or variable of this name probably has a secret for its value.
 pub fn names_a_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase().replace('-', "_");
     // `_auth` must not take in GIT_AUTHOR_NAME or --author.
@@ -89,17 +90,6 @@ pub fn names_a_secret(name: &str) -> bool {
     has_auth
         || SECRET_NAMES.iter().any(|secret| name.contains(secret))
         || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
-}
-
-fn decode(text: &OsStr) -> String {
-    let mut decoded = String::new();
-    for chunk in text.as_bytes().utf8_chunks() {
-        decoded += chunk.valid();
-        for byte in chunk.invalid() {
-            let _ = write!(decoded, "\\x{byte:02x}");
-        }
-    }
-    decoded
 }
 
 /// Masks the login in `https://user:password@host`. A lone user name may be a token too.

@@ -9,7 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ai_sandbox_gate::host::folder;
+use ai_sandbox_support::host::folder;
 use serde::{Deserialize, Serialize};
 
 use crate::approval::{Answer, Request};

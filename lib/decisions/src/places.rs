@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_gate::host::folder;
+use ai_sandbox_support::host::folder;
 
 /// The name of the log, in the user's state folder and in a gateway's.
 pub const LOG: &str = "log.jsonl";

@@ -1,8 +1,8 @@
 //! The policy's list of the repositories that may be written to.
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_engine::{Harm, Target};
-use ai_sandbox_gate::text::word;
+use ai_sandbox_evaluate::{Harm, Target};
+use ai_sandbox_support::message::word;
 
 /// The harm of a write to `repositories`, if the policy leaves one of them out.
 pub fn unlisted(policy: &Policy, repositories: &[String]) -> Option<Harm> {

@@ -5,8 +5,8 @@ use std::fmt;
 
 use ai_sandbox_denylist::policy::Exception;
 use ai_sandbox_denylist::{Action, Class, Target};
-use ai_sandbox_engine::{Decision, Evidence, Leave, MatchedRule, Verdict};
-use ai_sandbox_gate::text::{line, word};
+use ai_sandbox_evaluate::{Decision, Evidence, Leave, MatchedRule, Verdict};
+use ai_sandbox_support::message::{line, word};
 use serde::Serialize;
 
 use crate::targets::Refusal;

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use ai_sandbox_engine::Verdict;
-use ai_sandbox_gate::text::word;
+use ai_sandbox_evaluate::Verdict;
+use ai_sandbox_support::message::word;
 use serde::{Deserialize, Serialize};
 
 use super::pass::Pass;

@@ -1,31 +1,20 @@
-//! Makes other people's text safe to print: it stays on its line, and gives away no credential.
+//! Other people's text as it goes into a message or a log: first masked, then quoted.
+//!
+//! Masking guesses, and may hide more than a secret. What a person is asked to trust is shown with [`crate::quote`].
 
 use std::ffi::OsStr;
 
 use crate::mask::mask;
+use crate::quote::{escape, quote};
 
-/// One argument or path, quoted as a shell would need it.
+/// One argument or path, without its secrets and quoted as a shell would need it.
 pub fn word(text: impl AsRef<OsStr>) -> String {
-    let text = line(text);
-    let is_plain = |c: char| c.is_alphanumeric() || "%*+,-./:=@^_{}~".contains(c);
-    if !text.is_empty() && text.chars().all(is_plain) {
-        return text;
-    }
-    shlex::try_quote(&text).map_or_else(|_| text.clone(), |quoted| quoted.into_owned())
+    quote(mask(text.as_ref()))
 }
 
 /// Any text as one line. Secrets are masked first, because an escape such as `\n` would join the word after it.
 pub fn line(text: impl AsRef<OsStr>) -> String {
-    let mut escaped = String::new();
-    for c in mask(text.as_ref()).chars() {
-        let reorders = matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if c.is_control() || reorders {
-            escaped.extend(c.escape_default());
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
+    escape(mask(text.as_ref()))
 }
 
 /// The first few of many names, and how many more there are.
@@ -45,20 +34,7 @@ pub fn some_of<T: AsRef<OsStr>>(names: impl IntoIterator<Item = T>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::ffi::OsStrExt;
-
     use super::*;
-
-    #[test]
-    fn text_stays_on_its_line() {
-        assert_eq!(
-            line("a\nai-sandbox: \x1b[2J\u{202e}é"),
-            r"a\nai-sandbox: \u{1b}[2J\u{202e}é"
-        );
-        assert_eq!(line(OsStr::from_bytes(b"a\xff")), r"a\xff");
-        assert_eq!(word("two words"), "'two words'");
-        assert_eq!(word(""), "''");
-    }
 
     #[test]
     fn credentials_are_masked() {

@@ -1,4 +1,4 @@
-//! The format of a gate directory, and how a shim finds its own. The modules are helpers that every part shares.
+//! The format of a gate directory, and how a shim finds its own.
 //!
 //! ```text
 //! ai-sandbox            the binary
@@ -15,10 +15,6 @@
 //! Any chain of links that ends in a shim is that shim, so neither PATH, the environment nor `/proc` has a say in which gate
 //! is used. Only which package manager stands behind `bin/NAME` follows the PATH, since version managers change that.
 
-pub mod host;
-pub mod mask;
-pub mod text;
-
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -26,6 +22,8 @@ use std::{env, fs, io};
 
 use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::{self, Policy, PolicyError};
+use ai_sandbox_support::message::{line, word};
+use ai_sandbox_support::{At, PathError, host};
 
 pub const BINARY: &str = "ai-sandbox";
 pub const POLICY: &str = "policy.toml";
@@ -46,23 +44,17 @@ const MAX_LINKS: usize = 40;
 
 #[derive(Debug, thiserror::Error)]
 pub enum GateError {
-    #[error(
-        "the gate is damaged: cannot read {}: {source}",
-        crate::text::word(path)
-    )]
-    Unreadable { path: PathBuf, source: io::Error },
-    #[error("cannot change {}: {source}", crate::text::word(path))]
-    Unwritable { path: PathBuf, source: io::Error },
-    #[error("the gate is damaged: {} names no program", crate::text::word(.0))]
+    #[error("the gate is damaged: {0}")]
+    Damaged(PathError),
+    #[error(transparent)]
+    Path(#[from] PathError),
+    #[error("the gate is damaged: {} names no program", word(.0))]
     EmptyRecord(PathBuf),
-    #[error(
-        "cannot run {}, the real tool behind this shim: {source}",
-        crate::text::word(path)
-    )]
-    ToolGone { path: PathBuf, source: io::Error },
-    #[error("{} leads back to the gate, and no other copy is on the PATH", crate::text::word(.0))]
+    #[error("cannot run {}, the real tool behind this shim: {}", word(&.0.path), .0.source)]
+    ToolGone(PathError),
+    #[error("{} leads back to the gate, and no other copy is on the PATH", word(.0))]
     Loop(PathBuf),
-    #[error("{}", crate::text::line(.0.to_string()))]
+    #[error("{}", line(.0.to_string()))]
     Policy(#[from] PolicyError),
 }
 
@@ -171,7 +163,10 @@ impl Shim {
 
     /// The package manager that the PATH offers behind the gate's own folder.
     fn next_on_path(&self) -> Option<PathBuf> {
-        let path = env::var_os("PATH").filter(|_| self.program.tool().manages_packages())?;
+        if !self.program.tool().manages_packages() {
+            return None;
+        }
+        let path = env::var_os("PATH")?;
         let bin = self.gate().join(BIN);
         let behind = env::split_paths(&path)
             .skip_while(|folder| *folder != bin)
@@ -187,13 +182,12 @@ impl Shim {
         Ok(self.record(OsStr::new(CORE_GIT))?.swap_remove(0))
     }
 
-    /// Never empty.
+    /// The programs that the slot records for `name`. There is at least one.
     fn record(&self, name: &OsStr) -> Result<Vec<PathBuf>, GateError> {
         let path = self.slot.join(RECORDS).join(name);
-        let bytes = match fs::read(&path) {
-            Ok(bytes) => bytes,
-            Err(source) => return Err(GateError::Unreadable { path, source }),
-        };
+        let bytes = fs::read(&path)
+            .at("read", &path)
+            .map_err(GateError::Damaged)?;
         let paths = bytes
             .split(|&byte| byte == 0)
             .filter(|path| path.starts_with(b"/"));

@@ -6,8 +6,8 @@ mod store;
 use std::fmt;
 
 use ai_sandbox_denylist::{Target, find_rule};
-use ai_sandbox_engine::Verdict;
-use ai_sandbox_gate::text::{line, word};
+use ai_sandbox_evaluate::Verdict;
+use ai_sandbox_support::message::{line, word};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 

@@ -7,7 +7,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_gate::text::word;
+use ai_sandbox_support::message::word;
 
 use super::{Entry, older, open};
 

@@ -1,8 +1,8 @@
 //! Targets as they are stored and shown.
 
 use ai_sandbox_denylist::Target;
-use ai_sandbox_engine::Verdict;
-use ai_sandbox_gate::text::{line, word};
+use ai_sandbox_evaluate::Verdict;
+use ai_sandbox_support::message::{line, word};
 use serde::{Deserialize, Serialize};
 
 /// The most targets that an entry or a request lists.

@@ -1,0 +1,3 @@
+//! What the shims, the gateway, the checkpoints and the launcher all need of git.
+
+pub use gix_hash::ObjectId;

@@ -1,0 +1,16 @@
+//! The plumbing that every other crate shares. Nothing here knows about rules, git or sandboxes.
+
+mod draft;
+pub mod files;
+pub mod host;
+mod lock;
+pub mod mask;
+pub mod message;
+mod path_error;
+pub mod quote;
+mod state;
+
+pub use self::draft::Draft;
+pub use self::lock::{Lock, Sharing, Wait};
+pub use self::path_error::{At, PathError};
+pub use self::state::{StateError, StateFile, Versioned};
