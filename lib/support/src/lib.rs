@@ -1,5 +1,6 @@
 //! The plumbing that every other crate shares. Nothing here knows about rules, git or sandboxes.
 
+pub mod clock;
 mod draft;
 pub mod files;
 pub mod host;
