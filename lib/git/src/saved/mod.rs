@@ -1,0 +1,3 @@
+//! Saved work. `docs/saved-work.md` describes the formats.
+
+pub mod names;

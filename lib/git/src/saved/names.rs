@@ -1,0 +1,72 @@
+//! The names of the refs that hold saved work, for each of its three makers.
+//!
+//! | Maker | Name below [`PREFIX`] | What the ref points to |
+//! |---|---|---|
+//! | a shim | `TIME-RANDOM` | a commit with a manifest |
+//! | the gateway | the object's own id | the tip that a push dropped |
+//! | a pod | `MEMBER/PIECE` | a branch, tag, stash or working tree that was not pushed |
+
+use std::hash::{BuildHasher, RandomState};
+
+use ai_sandbox_denylist::known::SAVED_WORK;
+use jiff::Timestamp;
+
+use crate::ObjectId;
+
+/// How the name of every save's ref begins.
+pub const PREFIX: &str = constcat::concat!(SAVED_WORK, "saved/");
+/// The message of the commit in which a pod saves a working tree's files. Its first parent is HEAD, if there was one.
+pub const UNCOMMITTED_MESSAGE: &str = "Uncommitted changes";
+/// The message of that commit's last parent, if the index differed from both HEAD and the files.
+pub const STAGED_MESSAGE: &str = "Staged changes";
+
+/// What a pod saves of one working tree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WorktreePart {
+    /// HEAD with the edited and untracked files.
+    Whole,
+    /// The same without the untracked files, for a forge that rejects the whole.
+    Tracked,
+    /// HEAD alone, for a forge that rejects that too.
+    Head,
+    /// The changes that a stopped rebase or merge had put aside.
+    Autostash,
+    /// The commit from which a stopped rebase had started.
+    BeforeRebase,
+}
+
+/// The id of a new save by a shim. Ids sort by time, and the end keeps two saves of one millisecond apart.
+pub fn new_discard_id(now: Timestamp) -> String {
+    let random = RandomState::new().hash_one(now) & 0xff_ffff;
+    format!("{}-{random:06x}", now.strftime("%Y%m%d-%H%M%S%3f"))
+}
+
+/// The ref in which the gateway keeps a tip that a push drops.
+pub fn dropped_tip(id: ObjectId) -> String {
+    format!("{PREFIX}{id}")
+}
+
+/// How the refs of one pod begin. A branch, tag or other ref follows under its own name without `refs/`.
+pub fn pod_prefix(member: &str) -> String {
+    format!("{PREFIX}{member}/")
+}
+
+/// The name of `stash@{number}`, after [`pod_prefix`].
+pub fn pod_stash(number: usize) -> String {
+    format!("stash/{number}")
+}
+
+/// The name of a part of a working tree, after [`pod_prefix`]. The main working tree has the number 0.
+pub fn pod_worktree(number: usize, part: WorktreePart) -> String {
+    let ending = match part {
+        WorktreePart::Whole => "",
+        WorktreePart::Tracked => "-tracked",
+        WorktreePart::Head => "-head",
+        WorktreePart::Autostash => "-autostash",
+        WorktreePart::BeforeRebase => "-before-rebase",
+    };
+    match number {
+        0 => format!("worktree{ending}"),
+        _ => format!("worktree-{number}{ending}"),
+    }
+}
