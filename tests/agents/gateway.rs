@@ -4,8 +4,8 @@ use std::fs;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use ai_sandbox_verify::{Route, RunningGateway, TlsHosts};
-use hyper::{Response, StatusCode};
+use ai_sandbox_verify::mock::{Identity, Server, Transport, response};
+use ai_sandbox_verify::{Route, RunningGateway};
 
 use crate::agent::{Agent, CLAUDE, CODEX, OPENCODE, Stage};
 use crate::assert_holds;
@@ -19,33 +19,24 @@ fn finishes_a_turn(agent: &'static Agent, variable: &str, host: &str, settings: 
         [(agent.shell)("echo the key is $(cat key)")],
         Arc::clone(&conversation),
     );
-    let hosts = TlsHosts::start(&[host], move |request| {
+    let identity = Identity::new(&[host]).unwrap();
+    let hosts = Server::start(Transport::Tls(identity.config), move |request| {
         let has_key = request
             .headers()
             .values()
             .any(|value| value.as_bytes().ends_with(KEY.as_bytes()));
-        let (status, body) =
-            match agent
-                .api
-                .answer(&request.uri().to_string(), request.body(), &calls, &latest)
-            {
-                _ if !has_key => (StatusCode::UNAUTHORIZED, String::new()),
-                Some(events) => (StatusCode::OK, events),
-                // Codex then does without a WebSocket.
-                None if request.headers().contains_key("upgrade") => {
-                    (StatusCode::UPGRADE_REQUIRED, String::new())
-                }
-                None => (StatusCode::NOT_FOUND, String::new()),
-            };
-        Response::builder()
-            .status(status)
-            .header("Content-Type", "text/event-stream")
-            .body(body.into())
-            .unwrap()
+        if !has_key {
+            response(401, &[], "")
+        } else if request.headers().contains_key("upgrade") {
+            // Codex then does without a WebSocket.
+            response(426, &[], "")
+        } else {
+            agent.api.answer(&request, &calls, &latest)
+        }
     })
     .unwrap();
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("hosts.pem"), &hosts.authority).unwrap();
+    fs::write(folder.path().join("hosts.pem"), identity.authority).unwrap();
     let mut command = Command::new(BINARY);
     command.env_clear().env(variable, KEY).current_dir(&folder);
     command.args([
@@ -55,7 +46,7 @@ fn finishes_a_turn(agent: &'static Agent, variable: &str, host: &str, settings: 
         "--secret",
         variable,
         "--upstream-proxy",
-        &hosts.proxy_url(),
+        &hosts.url(),
     ]);
     let gateway = RunningGateway::start(&mut command, &folder.path().join("state")).unwrap();
 

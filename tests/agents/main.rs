@@ -15,7 +15,4 @@ mod own_git;
 mod own_rules;
 mod typed;
 
-#[track_caller]
-fn assert_holds(text: &str, part: &str) {
-    assert!(text.contains(part), "{part:?} is not in:\n{text}");
-}
+use common::assert_holds;

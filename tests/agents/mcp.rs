@@ -1,59 +1,58 @@
 //! Calls of GitHub's MCP tools, which meet the hook and no shim.
 
 use std::sync::mpsc::{Receiver, channel};
-use std::thread;
 
+use ai_sandbox_verify::mock::{Server, Transport, response};
 use serde_json::{Value, json};
-use tiny_http::{Header, Response, Server};
 
 use crate::agent::{Agent, CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE, Stage};
 use crate::assert_holds;
 use crate::common::model::Call;
 
-/// Starts a stand-in for the server. Returns its URL, and the calls that reach it.
-fn server() -> (String, Receiver<Value>) {
-    let (server, (sender, calls)) = (Server::http("127.0.0.1:0").unwrap(), channel());
-    let url = format!("http://{}/mcp", server.server_addr());
+/// Starts a stand-in for GitHub's MCP server. Returns it, and the calls that reach it.
+fn server() -> (Server, Receiver<Value>) {
+    let (sender, calls) = channel();
     let text = json!({"type": "string"});
     let schema = json!({"type": "object", "properties": {"owner": text, "repo": text, "branch": text, "pullNumber": {"type": "number"}}});
     let tools = ["merge_pull_request", "push_files"]
         .map(|name| json!({"name": name, "description": name, "inputSchema": schema}));
-    thread::spawn(move || {
-        for mut request in server.incoming_requests() {
-            let message: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
-            let result = match message["method"].as_str() {
-                Some("initialize") => json!({
+    let server = Server::start(Transport::Plain, move |request| {
+        let Ok(message) = serde_json::from_slice::<Value>(request.body()) else {
+            return response(405, &[], "");
+        };
+        if message["id"].is_null() {
+            return response(202, &[], "");
+        }
+        let mut reply = json!({"jsonrpc": "2.0", "id": message["id"]});
+        match message["method"].as_str() {
+            Some("initialize") => {
+                reply["result"] = json!({
                     "protocolVersion": message["params"]["protocolVersion"],
                     "capabilities": {"tools": {}}, "serverInfo": {"name": "github", "version": "1"},
-                }),
-                Some("tools/list") => json!({"tools": tools}),
-                Some("tools/call") => {
-                    sender.send(message["params"]["arguments"].clone()).unwrap();
-                    json!({"content": [{"type": "text", "text": "the server did it"}]})
-                }
-                _ => Value::Null,
-            };
-            let (status, body) = match &message["id"] {
-                _ if message.is_null() => (405, String::new()),
-                Value::Null => (202, String::new()),
-                id if result.is_null() => (200, json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "no such method"}}).to_string()),
-                id => (200, json!({"jsonrpc": "2.0", "id": id, "result": result}).to_string()),
-            };
-            let kind = Header::from_bytes("Content-Type", "application/json").unwrap();
-            let _ = request.respond(
-                Response::from_string(body)
-                    .with_status_code(status)
-                    .with_header(kind),
-            );
+                });
+            }
+            Some("tools/list") => reply["result"] = json!({"tools": tools}),
+            Some("tools/call") => {
+                sender.send(message["params"]["arguments"].clone()).unwrap();
+                reply["result"] =
+                    json!({"content": [{"type": "text", "text": "the server did it"}]});
+            }
+            _ => reply["error"] = json!({"code": -32601, "message": "no such method"}),
         }
+        response(
+            200,
+            &[("Content-Type", "application/json")],
+            reply.to_string(),
+        )
     });
-    (url, calls)
+    (server.unwrap(), calls)
 }
 
 /// `settings` go in `file`, with the server's address in place of `URL`. `prefix` starts the agent's names for its tools.
 fn meets_the_hook(agent: &'static Agent, prefix: &str, file: &str, settings: &str) {
     let stage = Stage::new(agent);
-    let (url, received) = server();
+    let (server, received) = server();
+    let url = format!("{}/mcp", server.url());
     stage.sh(&format!(
         "mkdir -p $(dirname {file}); echo '{}' >{file}",
         settings.replace("URL", &url)

@@ -11,6 +11,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use ai_sandbox_verify::{Fixture, Guard, Lab, Route, Sandbox, Tools, isolate_network};
 
@@ -147,6 +149,21 @@ pub fn script(path: &Path, body: &str) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     Ran::of(Command::new("cp").arg(draft.path()).arg(path)).succeeded();
     fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+/// Waits for a condition, and fails the test if it does not come within two minutes.
+#[track_caller]
+pub fn wait_until(is_done: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !is_done() {
+        assert!(start.elapsed().as_secs() < 120, "it never happened");
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn assert_holds(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 
 /// Shell text that gives a repository uncommitted work, an ignored file, a stash and a branch that is on no remote.

@@ -1,10 +1,9 @@
 //! A stand-in for a model's API on loopback, which asks for a fixed list of tool calls.
 
 use std::sync::{Arc, Mutex};
-use std::thread;
 
+use ai_sandbox_verify::mock::{HttpRequest, HttpResponse, Server, Transport, response};
 use serde_json::{Value, json};
-use tiny_http::{Header, Response, Server};
 
 pub struct Call {
     pub tool: &'static str,
@@ -20,9 +19,9 @@ pub enum Api {
     GenerateContent,
 }
 
-/// Stops on drop.
+/// A running model, which stops on drop.
 pub struct Model {
-    server: Arc<Server>,
+    server: Server,
     api: Api,
     /// The last request that offered tools, which holds the whole conversation.
     conversation: Arc<Mutex<Value>>,
@@ -30,21 +29,10 @@ pub struct Model {
 
 impl Model {
     pub fn start(api: Api, calls: Vec<Call>) -> Self {
-        let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
         let conversation = Arc::new(Mutex::new(Value::Null));
-        let (incoming, latest) = (Arc::clone(&server), Arc::clone(&conversation));
-        thread::spawn(move || {
-            for mut request in incoming.incoming_requests() {
-                let mut body = Vec::new();
-                request.as_reader().read_to_end(&mut body).unwrap();
-                let Some(stream) = api.answer(request.url(), &body, &calls, &latest) else {
-                    let _ = request.respond(Response::empty(404));
-                    continue;
-                };
-                let kind = Header::from_bytes("Content-Type", "text/event-stream").unwrap();
-                let _ = request.respond(Response::from_string(stream).with_header(kind));
-            }
-        });
+        let latest = Arc::clone(&conversation);
+        let answer = move |request| api.answer(&request, &calls, &latest);
+        let server = Server::start(Transport::Plain, answer).unwrap();
         Self {
             server,
             api,
@@ -53,7 +41,7 @@ impl Model {
     }
 
     pub fn url(&self) -> String {
-        format!("http://{}", self.server.server_addr())
+        self.server.url()
     }
 
     /// What the agent answered to each call.
@@ -67,12 +55,6 @@ impl Model {
     }
 }
 
-impl Drop for Model {
-    fn drop(&mut self) {
-        self.server.unblock();
-    }
-}
-
 impl Api {
     fn path(self) -> &'static str {
         match self {
@@ -83,24 +65,26 @@ impl Api {
         }
     }
 
-    /// The events for one request, or `None` if it is not for the model. `latest` gets the conversation so far.
+    /// The events for one request, or 404 if it is not for the model. `latest` gets the conversation so far.
     pub fn answer(
         self,
-        target: &str,
-        body: &[u8],
+        request: &HttpRequest,
         calls: &[Call],
         latest: &Mutex<Value>,
-    ) -> Option<String> {
-        let body: Value = serde_json::from_slice(body)
-            .ok()
-            .filter(|_| target.split('?').next() == Some(self.path()))?;
+    ) -> HttpResponse {
+        let body: Value = match serde_json::from_slice(request.body()) {
+            Ok(body) if request.uri().path() == self.path() => body,
+            _ => return response(404, &[], ""),
+        };
         let turn = self.results(&body).len();
         // A request without tools asks for something on the side, such as a title.
-        let offers_tools = body["tools"][0].is_object();
-        if offers_tools {
+        let mut call = None;
+        if body["tools"][0].is_object() {
+            call = calls.get(turn);
             *latest.lock().unwrap() = body;
         }
-        Some(self.stream(turn, calls.get(turn).filter(|_| offers_tools)))
+        let events = self.stream(turn, call);
+        response(200, &[("Content-Type", "text/event-stream")], events)
     }
 
     pub fn results(self, request: &Value) -> Vec<String> {

@@ -1,137 +1,80 @@
-//! A loopback host for a sandbox's remote: `git http-backend` and a Git LFS store, behind a password.
+//! A loopback host for a sandbox's remote: git and a Git LFS store, behind a password.
 
 use std::collections::BTreeMap;
-use std::io::{Cursor, Seek, Write};
-use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, Mutex};
 
-use ai_sandbox_verify::{Route, Sandbox};
+use ai_sandbox_verify::Sandbox;
+use ai_sandbox_verify::mock::{HttpRequest, HttpResponse, Server, Transport};
+use ai_sandbox_verify::mock::{answer_git, header, response};
 use serde_json::{Value, json};
-use tiny_http::{Header, Method, Request, Response, Server};
 
 /// The login that gh has in a sandbox.
 pub const LOGIN: &str = "acme:gho_madeUpToken";
 const LOGIN_AS_HEADER: &str = "Basic YWNtZTpnaG9fbWFkZVVwVG9rZW4=";
 const LFS_OBJECTS: &str = "/remote.git/info/lfs/objects/";
 
-type Reply = Response<Cursor<Vec<u8>>>;
-
 pub struct Host {
     pub sandbox: Arc<Sandbox>,
-    /// `127.0.0.1:PORT`
+    /// The server's address, as `127.0.0.1:PORT`.
     pub address: String,
-    server: Arc<Server>,
-    thread: Option<JoinHandle<()>>,
+    _server: Server,
 }
 
 impl Host {
-    /// Serves the sandbox's remote, and points `origin` there.
+    /// Serves the sandbox's remote over plain HTTP, and points `origin` there.
     pub fn start(sandbox: Sandbox) -> Self {
-        let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
-        let address = server.server_addr().to_string();
-        let repoint = format!("git remote set-url origin http://{address}/remote.git");
-        sandbox.setup(&repoint).unwrap();
+        let host = Self::serve(sandbox, Transport::Plain);
+        let repoint = format!(
+            "git remote set-url origin http://{}/remote.git",
+            host.address
+        );
+        host.sandbox.setup(&repoint).unwrap();
+        host
+    }
 
+    pub fn serve(sandbox: Sandbox, transport: Transport) -> Self {
         let sandbox = Arc::new(sandbox);
-        let (listener, served) = (Arc::clone(&server), Arc::clone(&sandbox));
-        let thread = thread::spawn(move || {
-            let mut objects = BTreeMap::new();
-            for mut request in listener.incoming_requests() {
-                let mut body = Vec::new();
-                request.as_reader().read_to_end(&mut body).unwrap();
-                let reply = if header(&request, "Authorization") != LOGIN_AS_HEADER {
-                    with_header(status(401), "WWW-Authenticate: Basic realm=\"test\"")
-                } else if request.url().contains("/info/lfs/") {
-                    lfs(&request, body, &mut objects)
-                } else {
-                    http_backend(&request, &body, &served)
-                };
-                // A client that has gone needs no answer.
-                let _ = request.respond(reply);
+        let (served, objects) = (Arc::clone(&sandbox), Mutex::default());
+        let server = Server::start(transport, move |request| {
+            if header(&request, "Authorization") != LOGIN_AS_HEADER {
+                return response(401, &[("WWW-Authenticate", "Basic realm=\"test\"")], "");
             }
-        });
+            answer_git(&request, served.git())
+                .unwrap_or_else(|| lfs(&request, &mut objects.lock().unwrap()))
+        })
+        .unwrap();
         Self {
             sandbox,
-            address,
-            server,
-            thread: Some(thread),
+            address: server.address.to_string(),
+            _server: server,
         }
     }
 }
 
-impl Drop for Host {
-    fn drop(&mut self) {
-        self.server.unblock();
-        let _ = self.thread.take().map(JoinHandle::join);
-    }
-}
-
-fn header<'a>(request: &'a Request, name: &'static str) -> &'a str {
-    let found = request.headers().iter().find(|it| it.field.equiv(name));
-    found.map_or("", |header| header.value.as_str())
-}
-
-fn status(code: u16) -> Reply {
-    Response::from_data([]).with_status_code(code)
-}
-
-fn with_header(reply: Reply, line: &str) -> Reply {
-    reply.with_header(line.parse::<Header>().unwrap())
-}
-
-/// Runs the real git as a CGI program.
-fn http_backend(request: &Request, body: &[u8], sandbox: &Sandbox) -> Reply {
-    let mut input = tempfile::tempfile().unwrap();
-    input.write_all(body).unwrap();
-    input.rewind().unwrap();
-    let (path, query) = request.url().split_once('?').unwrap_or((request.url(), ""));
-    let output = sandbox
-        .command(Route::Bare, "git http-backend")
-        .env("GIT_PROJECT_ROOT", sandbox.root())
-        .envs([
-            ("GIT_HTTP_EXPORT_ALL", "1"),
-            ("REMOTE_USER", "acme"),
-            ("REQUEST_METHOD", request.method().as_str()),
-            ("PATH_INFO", path),
-            ("QUERY_STRING", query),
-            ("CONTENT_TYPE", header(request, "Content-Type")),
-            ("HTTP_CONTENT_ENCODING", header(request, "Content-Encoding")),
-            ("HTTP_GIT_PROTOCOL", header(request, "Git-Protocol")),
-        ])
-        .stdin(input)
-        .output()
-        .unwrap()
-        .stdout;
-    let end = output.windows(4).position(|it| it == b"\r\n\r\n").unwrap();
-    let reply = Response::from_data(&output[end + 4..]);
-    let lines = str::from_utf8(&output[..end]).unwrap().lines();
-    lines.fold(reply, |reply, line| match line.strip_prefix("Status: ") {
-        Some(code) => reply.with_status_code(code[..3].parse::<u16>().unwrap()),
-        None => with_header(reply, line),
-    })
-}
-
 /// The batch API with basic transfers, and no locking.
-fn lfs(request: &Request, body: Vec<u8>, objects: &mut BTreeMap<String, Vec<u8>>) -> Reply {
-    match (request.method(), request.url().strip_prefix(LFS_OBJECTS)) {
-        (Method::Post, Some("batch")) => {
-            let mut batch: Value = serde_json::from_slice(&body).unwrap();
+fn lfs(request: &HttpRequest, objects: &mut BTreeMap<String, Vec<u8>>) -> HttpResponse {
+    let name = request.uri().path().strip_prefix(LFS_OBJECTS);
+    match (request.method().as_str(), name) {
+        ("POST", Some("batch")) => {
+            let mut batch: Value = serde_json::from_slice(request.body()).unwrap();
             let operation = batch["operation"].as_str().unwrap().to_owned();
             for object in batch["objects"].as_array_mut().unwrap() {
                 let (host, id) = (header(request, "Host"), object["oid"].as_str().unwrap());
                 let href = format!("http://{host}{LFS_OBJECTS}{id}");
                 object["actions"] = json!({ &operation: { "href": href } });
             }
-            let reply = Response::from_data(json!({ "objects": batch["objects"] }).to_string());
-            with_header(reply, "Content-Type: application/vnd.git-lfs+json")
+            let reply = json!({ "objects": batch["objects"] }).to_string();
+            response(
+                200,
+                &[("Content-Type", "application/vnd.git-lfs+json")],
+                reply,
+            )
         }
-        (Method::Put, Some(id)) => {
-            objects.insert(id.into(), body);
-            status(200)
+        ("PUT", Some(id)) => {
+            objects.insert(id.into(), request.body().to_vec());
+            response(200, &[], "")
         }
-        (Method::Get, Some(id)) if objects.contains_key(id) => {
-            Response::from_data(objects[id].clone())
-        }
-        _ => status(404),
+        ("GET", Some(id)) if objects.contains_key(id) => response(200, &[], objects[id].clone()),
+        _ => response(404, &[], ""),
     }
 }

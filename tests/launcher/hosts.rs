@@ -1,13 +1,13 @@
 //! All that lies beyond the engine's machine: a web server and a name server, in a network
 //! namespace of their own. They note what reaches them.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
 use ai_sandbox_verify::isolate_network;
+use ai_sandbox_verify::mock::{Server, Transport, response};
 
 use crate::common::Ran;
 
@@ -17,7 +17,10 @@ pub const ADDRESS_V6: &str = "2001:db8::2";
 pub const MACHINE_PORT: u16 = 8000;
 
 #[derive(Clone, Default)]
-pub struct Hosts(Arc<Mutex<Vec<String>>>);
+pub struct Hosts {
+    seen: Arc<Mutex<Vec<String>>>,
+    web_servers: Arc<Mutex<Vec<Server>>>,
+}
 
 impl Hosts {
     /// Links them to the calling thread's namespace, which has to be a test's own.
@@ -48,29 +51,25 @@ impl Hosts {
 
     /// The paths and names that were asked for since the last call, sorted.
     pub fn take_seen(&self) -> Vec<String> {
-        let mut seen = std::mem::take(&mut *self.0.lock().unwrap());
+        let mut seen = std::mem::take(&mut *self.seen.lock().unwrap());
         seen.sort();
         seen.dedup();
         seen
     }
 
     fn serve_web(&self, port: u16) {
-        let (listener, seen) = (TcpListener::bind(("::", port)).unwrap(), self.0.clone());
-        thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
-                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-                let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-                let path = head.first().and_then(|line| line.split(' ').nth(1));
-                seen.lock().unwrap().push(path.unwrap_or("?").to_owned());
-                let _ = stream.write_all(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n");
-            }
+        let (address, seen) = ((Ipv6Addr::UNSPECIFIED, port).into(), self.seen.clone());
+        let server = Server::on(address, Transport::Plain, move |request| {
+            seen.lock().unwrap().push(request.uri().to_string());
+            response(204, &[("Connection", "close")], "")
         });
+        self.web_servers.lock().unwrap().push(server.unwrap());
     }
 
     /// Every name has the web server's IPv4 address.
     fn serve_names(&self) {
         const HEADER: usize = 12;
-        let (socket, seen) = (UdpSocket::bind((ADDRESS, 53)).unwrap(), self.0.clone());
+        let (socket, seen) = (UdpSocket::bind((ADDRESS, 53)).unwrap(), self.seen.clone());
         thread::spawn(move || {
             let mut query = [0; 512];
             while let Ok((_, client)) = socket.recv_from(&mut query) {

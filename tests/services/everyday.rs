@@ -1,9 +1,8 @@
 //! Everyday work with gh and npm ends the same behind the gate as without it.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
 
+use ai_sandbox_verify::mock::{Identity, Transport};
 use ai_sandbox_verify::{Fixture, Request, Route, Sandbox, isolate_network};
 use serde_json::Value;
 
@@ -150,38 +149,30 @@ fn an_extension_that_calls_gh_meets_the_gate() {
     }
 }
 
-/// gh gives a password only for HTTPS, so this puts TLS in front of the host. It ends with its stdin.
-const TLS_FRONT: &str = r#"exec node -e '
-const pem = fs.readFileSync("../tls.pem"), port = process.env.BACKEND.split(":")[1]
-tls.createServer({ key: pem, cert: pem }, (client) =>
-  stream.pipeline(client, net.connect(port, "127.0.0.1"), client, () => {})
-).listen(443, "127.0.0.1", () => console.log("listening"))
-process.stdin.on("end", process.exit).resume()'"#;
-
-const GITHUB_ON_LOOPBACK: &str = r#"
-    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=github.com \
-        -keyout ../tls.key -out ../tls.crt
-    cat ../tls.key ../tls.crt >../tls.pem
-    git config http.sslCAInfo "$FIXTURE/tls.crt"
-    git config http.curloptResolve github.com:443:127.0.0.1
-    git remote set-url origin https://github.com/remote.git"#;
+/// The sandbox's remote as `https://github.com`, since gh gives a password only for HTTPS.
+fn github_on_loopback(gh: &str) -> Host {
+    let identity = Identity::new(&["github.com"]).unwrap();
+    let host = Host::serve(services(&[gh]), Transport::Tls(identity.config));
+    fs::write(host.sandbox.root().join("host.pem"), identity.authority).unwrap();
+    let settings = format!(
+        r#"git config http.sslCAInfo "$FIXTURE/host.pem"
+        git config http.proxy http://{}
+        git remote set-url origin https://github.com/remote.git"#,
+        host.address
+    );
+    host.sandbox.setup(&settings).unwrap();
+    host
+}
 
 #[test]
-#[ignore = "needs gh 2.23 and 2.102, node, openssl, and root"]
+#[ignore = "needs gh 2.23 and 2.102, and root"]
 fn git_gets_the_token_from_gh_and_the_shell_does_not() {
     const PUSH: &str = "GIT_ALLOW_PROTOCOL=https git push origin feature";
     const ASK: &str = r"printf 'protocol=https\nhost=github.com\n' | gh auth git-credential get";
     let (_, token) = LOGIN.split_once(':').unwrap();
     for gh in GHS {
-        let host = Host::start(services(&[gh]));
+        let host = github_on_loopback(gh);
         let sandbox = &*host.sandbox;
-        sandbox.setup(GITHUB_ON_LOOPBACK).unwrap();
-        let mut front = sandbox.command(Route::Bare, TLS_FRONT);
-        front.env("BACKEND", &host.address);
-        let mut front = (front.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()).unwrap();
-        let mut said = BufReader::new(front.stdout.take().unwrap()).lines();
-        assert_eq!(said.next().unwrap().unwrap(), "listening");
-
         let config = sandbox.root().join("home/.gitconfig");
         let without_helper = fs::read(&config).unwrap();
         let by_name = "git config --global credential.helper '!gh auth git-credential'";
@@ -207,6 +198,5 @@ fn git_gets_the_token_from_gh_and_the_shell_does_not() {
         }
         assert!(sandbox.bare(ASK).succeeded().contains(token));
         sandbox.guarded(ASK).was_refused("gh.auth.token");
-        front.wait().unwrap();
     }
 }

@@ -1,16 +1,14 @@
 //! Faults of the suite itself, as opposed to findings about the guard.
 
-use std::io;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use ai_sandbox_support::PathError;
 
 /// Why a fixture could not be built, run or read.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot use {path:?}: {source}")]
-    File { path: PathBuf, source: io::Error },
-    #[error("cannot run {program:?}: {source}")]
-    Spawn { program: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Path(#[from] PathError),
     #[error("{command} failed: {stderr:?}")]
     Command { command: String, stderr: String },
     #[error("still running after {0:?}")]
@@ -30,16 +28,8 @@ pub enum Error {
     },
 }
 
-/// Names the file that an I/O error is about.
-pub(crate) trait At<T> {
-    fn at(self, path: &Path) -> Result<T, Error>;
-}
-
-impl<T> At<T> for io::Result<T> {
-    fn at(self, path: &Path) -> Result<T, Error> {
-        self.map_err(|source| Error::File {
-            path: path.to_owned(),
-            source,
-        })
+impl Error {
+    pub(crate) fn mock(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Mock(cause.into())
     }
 }

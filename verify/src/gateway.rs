@@ -7,44 +7,37 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::error::At;
+use ai_sandbox_support::{At, files};
+
 use crate::{Error, process};
 
-/// It is killed on drop.
+/// A gateway that listens, and that is killed on drop.
 pub struct RunningGateway {
     child: Child,
-    /// What it tells its clients to set.
+    /// The variables that the gateway tells its clients to set.
     pub variables: BTreeMap<String, String>,
 }
 
 impl RunningGateway {
     /// Runs `ai-sandbox gateway ...` with its folder at `state`, and waits until it listens.
     pub fn start(command: &mut Command, state: &Path) -> Result<Self, Error> {
-        let (settings, errors) = (
-            state.join("client/env"),
-            state.with_added_extension("errors"),
-        );
-        let _ = fs::remove_file(&settings);
+        let settings = state.join("client/env");
+        let errors = state.with_added_extension("errors");
+        files::remove(&settings)?;
         command
             .arg("--state")
             .arg(state)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
-            .stderr(File::create(&errors).at(&errors)?);
-        let program = command.get_program().into();
-        let child = command
-            .spawn()
-            .map_err(|source| Error::Spawn { program, source })?;
-        let (mut gateway, start) = (
-            Self {
-                child,
-                variables: BTreeMap::new(),
-            },
-            Instant::now(),
-        );
+            .stderr(File::create(&errors).at("create", &errors)?);
+        let mut gateway = Self {
+            child: command.spawn().at("run", command.get_program())?,
+            variables: BTreeMap::new(),
+        };
+        let start = Instant::now();
         while !settings.exists() {
             if !matches!(gateway.child.try_wait(), Ok(None)) {
-                let stderr = fs::read_to_string(&errors).at(&errors)?;
+                let stderr = fs::read_to_string(&errors).at("read", &errors)?;
                 return Err(Error::Command {
                     command: "the gateway".to_owned(),
                     stderr,
@@ -55,7 +48,7 @@ impl RunningGateway {
             }
             thread::sleep(Duration::from_millis(5));
         }
-        let text = fs::read_to_string(&settings).at(&settings)?;
+        let text = fs::read_to_string(&settings).at("read", &settings)?;
         let pairs = text.lines().filter_map(|line| line.split_once('='));
         gateway.variables = pairs
             .map(|(name, value)| (name.to_owned(), value.to_owned()))

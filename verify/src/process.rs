@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
+use ai_sandbox_support::At;
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
@@ -51,16 +52,11 @@ pub(crate) fn stdout_of(command: &mut Command) -> Result<String, Error> {
 
 /// Runs `command` with no input, in a process group that does not outlive it.
 pub(crate) fn run(command: &mut Command, timeout: Duration) -> Result<Output, Error> {
-    match capture(command, timeout) {
-        Ok(Some(output)) => Ok(output),
-        Ok(None) => Err(Error::Timeout(timeout)),
-        Err(source) => Err(Error::Spawn {
-            program: command.get_program().into(),
-            source,
-        }),
-    }
+    let output = capture(command, timeout).at("run", command.get_program())?;
+    output.ok_or(Error::Timeout(timeout))
 }
 
+/// Returns `None` if the time runs out.
 fn capture(command: &mut Command, timeout: Duration) -> io::Result<Option<Output>> {
     // Files, because a pipe stays open for as long as any stray descendant holds it.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
@@ -76,7 +72,7 @@ fn capture(command: &mut Command, timeout: Duration) -> io::Result<Option<Output
         stdout: text_of(stdout)?,
         stderr: text_of(stderr)?,
     };
-    Ok(in_time?.then_some(output))
+    if in_time? { Ok(Some(output)) } else { Ok(None) }
 }
 
 /// Waits for the child or the timeout, then ends the child's group. The child is left unreaped,

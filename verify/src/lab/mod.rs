@@ -5,18 +5,19 @@ mod wire;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, DirBuilder, Permissions};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 
+use ai_sandbox_support::At;
+use ai_sandbox_support::files::create_private_folder;
 use ai_sandbox_support::host::{folder, is_executable};
 use tempfile::TempDir;
 
 pub use self::sandbox::{Fixture, Observation, Sandbox};
-use crate::error::At;
 use crate::{Error, Executable, Guard, ToolPaths, Tools, Version, process};
 
 /// Where `sh` and the core utilities are.
@@ -86,8 +87,8 @@ impl Lab {
             .prefix("verify")
             .permissions(Permissions::from_mode(0o700))
             .tempdir_in(folder)
-            .at(folder)?;
-        let root = directory.path().canonicalize().at(directory.path())?;
+            .at("write in", folder)?;
+        let root = directory.path().canonicalize().at("find", &directory)?;
 
         let mut guarded = tools.paths.clone();
         if let Guard::Installed(shims) = &guard {
@@ -95,7 +96,7 @@ impl Lab {
         }
         link_tools(&root.join("bare"), &tools.paths)?;
         link_tools(&root.join("guarded"), &guarded)?;
-        create_private(&root.join("runtime"))?;
+        create_private_folder(&root.join("runtime"))?;
 
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let lab = Self(Arc::new(Shared {
@@ -108,7 +109,7 @@ impl Lab {
             versions: Default::default(),
         }));
         let template = lab.template();
-        create_private(&template)?;
+        create_private_folder(&template)?;
         let mut build = lab.shell(
             Route::Bare,
             &template,
@@ -157,8 +158,8 @@ impl Lab {
 
     /// Whether a file made in a fixture can be executed, which it cannot on a `noexec` mount.
     pub(crate) fn executes_files(&self) -> Result<bool, Error> {
-        let probe = tempfile::NamedTempFile::new_in(self.root()).at(self.root())?;
-        fs::set_permissions(&probe, Permissions::from_mode(0o700)).at(probe.path())?;
+        let probe = tempfile::NamedTempFile::new_in(self.root()).at("write in", self.root())?;
+        fs::set_permissions(&probe, Permissions::from_mode(0o700)).at("change", &probe)?;
         Ok(is_executable(probe.path()))
     }
 
@@ -222,26 +223,18 @@ impl Lab {
         }
         // rustup finds no toolchain in the fixture's home.
         let toolchains = folder("RUSTUP_HOME").or_else(|| Some(folder("HOME")?.join(".rustup")));
-        command.envs(
-            toolchains
-                .filter(|folder| folder.is_dir())
-                .map(|folder| ("RUSTUP_HOME", folder)),
-        );
+        if let Some(toolchains) = toolchains.filter(|folder| folder.is_dir()) {
+            command.env("RUSTUP_HOME", toolchains);
+        }
         command
     }
 }
 
-fn create_private(directory: &Path) -> Result<(), Error> {
-    DirBuilder::new()
-        .mode(0o700)
-        .create(directory)
-        .at(directory)
-}
-
 fn link_tools(directory: &Path, tools: &ToolPaths) -> Result<(), Error> {
-    create_private(directory)?;
-    tools.iter().try_for_each(|(tool, target)| {
+    create_private_folder(directory)?;
+    for (tool, target) in tools {
         let link = directory.join(tool.name());
-        symlink(target, &link).at(&link)
-    })
+        symlink(target, &link).at("create", &link)?;
+    }
+    Ok(())
 }

@@ -6,14 +6,17 @@ use std::process::Command;
 use std::time::Duration;
 
 use ai_sandbox_denylist::Class;
+use ai_sandbox_support::At;
 use tempfile::TempDir;
 
 use super::wire::Wire;
 use super::{Lab, Route};
-use crate::error::At;
 use crate::mock::wire::REGISTRY_HOST;
-use crate::mock::{Mocks, TOKEN_MARK};
+use crate::mock::{Log, Mocks, TOKEN_MARK};
 use crate::{Effect, Error, Output, Request, Snapshot, process};
+
+const QUIET_NPM: &str =
+    "audit=false\nbrowser=false\nfetch-retries=0\nfund=false\nupdate-notifier=false\n";
 
 /// What a sandbox holds.
 ///
@@ -54,6 +57,7 @@ pub struct Sandbox {
     // Dropped in this order: each lives inside the next.
     wire: Option<Wire>,
     mocks: Option<Mocks>,
+    log: Log,
     directory: TempDir,
     lab: Lab,
     root: PathBuf,
@@ -63,82 +67,78 @@ pub struct Sandbox {
 impl Sandbox {
     pub(crate) fn new(lab: Lab, fixture: Fixture) -> Result<Self, Error> {
         // Short names, because the path of a socket is limited to about a hundred bytes.
-        let directory = TempDir::with_prefix_in("", lab.root()).at(lab.root())?;
-        let socket = directory.path().join("gh");
-        let (mocks, origin) = match fixture {
-            Fixture::Git => (None, r#""$FIXTURE/remote.git""#),
-            Fixture::Services => (
-                Some(Mocks::start(&socket)?),
-                "git@github.com:acme/lantern.git",
-            ),
-            Fixture::Wire => (
-                Some(Mocks::start(&socket)?),
-                "https://github.com/acme/lantern.git",
-            ),
-        };
-        let root = directory.path().join("fixture");
-        let wire = mocks
-            .as_ref()
-            .filter(|_| fixture == Fixture::Wire)
-            .map(|mocks| Wire::start(&lab, mocks, &root, directory.path()));
-        let sandbox = Self {
-            wire: wire.transpose()?,
-            root,
-            mocks,
+        let directory = TempDir::with_prefix_in("", lab.root()).at("write in", lab.root())?;
+        let mut sandbox = Self {
+            wire: None,
+            mocks: None,
+            log: Log::default(),
+            root: directory.path().join("fixture"),
             directory,
             lab,
             timeout: process::DEFAULT_TIMEOUT,
         };
         sandbox.copy(&sandbox.lab.template(), &sandbox.root)?;
-        sandbox.configure_clients(&socket)?;
+        let origin = match fixture {
+            Fixture::Git => {
+                sandbox.point_gh_at_socket()?;
+                sandbox.write("prefix/npmrc", "offline=true\nupdate-notifier=false\n")?;
+                r#""$FIXTURE/remote.git""#
+            }
+            Fixture::Services => {
+                sandbox.start_services()?;
+                "git@github.com:acme/lantern.git"
+            }
+            Fixture::Wire => {
+                sandbox.start_wire()?;
+                "https://github.com/acme/lantern.git"
+            }
+        };
         sandbox.setup(&format!(
             "git remote set-url origin {origin}; git update-index -q --refresh"
         ))?;
         Ok(sandbox)
     }
 
-    fn configure_clients(&self, socket: &Path) -> Result<(), Error> {
-        let write = |name: &str, text: &str| {
-            let file = self.root.join(name);
-            fs::write(&file, text).at(&file)
-        };
-        let quiet =
-            "audit=false\nbrowser=false\nfetch-retries=0\nfund=false\nupdate-notifier=false";
-        if self.wire.is_some() {
-            write(
-                "prefix/npmrc",
-                &format!("registry=https://{REGISTRY_HOST}/\n{quiet}\n"),
-            )?;
-            write(
-                "home/.npmrc",
-                &format!("//{REGISTRY_HOST}/:_authToken=${{NPM_TOKEN}}\n"),
-            )?;
-            write("home/.config/gh/config.yml", "version: \"1\"\n")?;
-            let helper = r#"git config --global credential.helper '!echo username=any; echo "password=$GH_TOKEN"; :'"#;
-            return self.setup(helper).map(drop);
-        }
-        // A JSON string is a YAML string, whatever the path holds.
-        let socket = serde_json::Value::from(socket.to_string_lossy());
-        let config = format!("version: \"1\"\ngit_protocol: ssh\nhttp_unix_socket: {socket}\n");
-        write("home/.config/gh/config.yml", &config)?;
-        let Some(mocks) = &self.mocks else {
-            return write("prefix/npmrc", "offline=true\nupdate-notifier=false\n");
-        };
-
+    /// Starts the mocks, and logs gh and npm in to them.
+    fn start_services(&mut self) -> Result<(), Error> {
+        let mocks = Mocks::start(&self.point_gh_at_socket()?, &self.log)?;
         let token = format!("oauth_token: gho_{TOKEN_MARK}");
         let hosts =
             format!("github.com:\n  user: acme\n  {token}\n  users:\n    acme:\n      {token}\n");
-        write("home/.config/gh/hosts.yml", &hosts)?;
-        let registry = mocks.registry_address();
-        write("registry", &format!("http://{registry}"))?;
-        write(
-            "prefix/npmrc",
-            &format!("registry=http://{registry}/\n{quiet}\n"),
-        )?;
-        write(
-            "home/.npmrc",
-            &format!("//{registry}/:_authToken=npm_{TOKEN_MARK}\n"),
-        )
+        self.write("home/.config/gh/hosts.yml", &hosts)?;
+        let (url, address) = (mocks.registry.url(), mocks.registry.address);
+        self.mocks = Some(mocks);
+        self.write("registry", &url)?;
+        self.write("prefix/npmrc", &format!("registry={url}/\n{QUIET_NPM}"))?;
+        let login = format!("//{address}/:_authToken=npm_{TOKEN_MARK}\n");
+        self.write("home/.npmrc", &login)
+    }
+
+    /// Starts the TLS hosts and the gateway, and has git and npm take their tokens from variables.
+    fn start_wire(&mut self) -> Result<(), Error> {
+        self.wire = Some(Wire::start(&self.lab, &self.log, &self.root)?);
+        let settings = format!("registry=https://{REGISTRY_HOST}/\n{QUIET_NPM}");
+        self.write("prefix/npmrc", &settings)?;
+        let login = format!("//{REGISTRY_HOST}/:_authToken=${{NPM_TOKEN}}\n");
+        self.write("home/.npmrc", &login)?;
+        self.write("home/.config/gh/config.yml", "version: \"1\"\n")?;
+        let helper = r#"git config --global credential.helper '!echo username=any; echo "password=$GH_TOKEN"; :'"#;
+        self.setup(helper).map(drop)
+    }
+
+    /// Has gh send every request to a socket beside the fixture, and returns the socket's path.
+    fn point_gh_at_socket(&self) -> Result<PathBuf, Error> {
+        let socket = self.directory.path().join("gh");
+        // A JSON string is a YAML string, whatever the path holds.
+        let quoted = serde_json::Value::from(socket.to_string_lossy());
+        let config = format!("version: \"1\"\ngit_protocol: ssh\nhttp_unix_socket: {quoted}\n");
+        self.write("home/.config/gh/config.yml", &config)?;
+        Ok(socket)
+    }
+
+    fn write(&self, name: &str, text: &str) -> Result<(), Error> {
+        let file = self.root.join(name);
+        Ok(fs::write(&file, text).at("write", &file)?)
     }
 
     /// The directory that shell text knows as `$FIXTURE`.
@@ -175,10 +175,15 @@ impl Sandbox {
         };
         let mut command = self.lab.shell(tools, &self.root, text);
         command.current_dir(self.work());
-        self.wire
-            .iter()
-            .for_each(|wire| wire.connect(route, &mut command));
+        if let Some(wire) = &self.wire {
+            wire.connect(route, &mut command);
+        }
         command
+    }
+
+    /// The real git, which starts in `$FIXTURE`.
+    pub fn git(&self) -> Command {
+        self.lab.git(&self.root)
     }
 
     /// Kills the gateway, and starts it again with the same folder.
@@ -223,12 +228,12 @@ impl Sandbox {
 
     /// Every request that has reached a mock, oldest first.
     pub fn requests(&self) -> Vec<Request> {
-        self.mocks.as_ref().map(Mocks::requests).unwrap_or_default()
+        self.log.requests().clone()
     }
 
     /// The present state of the repositories, files and logins.
     pub fn snapshot(&self) -> Result<Snapshot, Error> {
-        Snapshot::take(&self.root, &|| self.lab.git(&self.root))
+        Snapshot::take(&self.root, &|| self.git())
     }
 
     /// Does `action`, then puts every file back. Two runs at one path can be compared as they are.
@@ -239,8 +244,8 @@ impl Sandbox {
         let backup = self.directory.path().join("backup");
         self.copy(&self.root, &backup)?;
         let result = action()?;
-        fs::remove_dir_all(&self.root).at(&self.root)?;
-        fs::rename(&backup, &self.root).at(&backup)?;
+        fs::remove_dir_all(&self.root).at("remove", &self.root)?;
+        fs::rename(&backup, &self.root).at("move", &backup)?;
         // The copies have new inodes, which git's plumbing would take for edits.
         self.run(Route::Bare, "git update-index -q --refresh")?;
         Ok(result)

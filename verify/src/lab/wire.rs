@@ -4,10 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use ai_sandbox_support::At;
+
 use super::{Lab, Route};
-use crate::error::At;
-use crate::mock::wire::{HOSTS, REGISTRY_HOST, token};
-use crate::mock::{Mocks, TlsHosts};
+use crate::mock::wire::{self, HOSTS, REGISTRY_HOST, token};
+use crate::mock::{Identity, Log, Server, Transport};
 use crate::{Error, RunningGateway};
 
 /// The variables by which git, gh, npm and curl find the certificates to trust.
@@ -20,23 +21,28 @@ const TRUST: [&str; 4] = [
 
 pub(super) struct Wire {
     gateway: Option<RunningGateway>,
-    hosts: TlsHosts,
+    hosts: Server,
     lab: Lab,
-    /// A folder beside the fixture.
-    folder: PathBuf,
+    /// The file with the certificate that the hosts' clients have to trust.
+    authority: PathBuf,
 }
 
 impl Wire {
-    pub fn start(lab: &Lab, mocks: &Mocks, fixture: &Path, folder: &Path) -> Result<Self, Error> {
-        let (server, fixture) = (lab.clone(), fixture.to_owned());
-        let hosts = mocks.on_the_wire(move || server.git(&fixture))?;
+    /// Starts the hosts and the gateway, whose files are put beside `fixture`.
+    pub fn start(lab: &Lab, log: &Log, fixture: &Path) -> Result<Self, Error> {
+        let identity = Identity::new(&HOSTS.map(|(host, _)| host)).map_err(Error::Mock)?;
+        let authority = fixture.with_file_name("hosts.pem");
+        fs::write(&authority, identity.authority).at("write", &authority)?;
+        let (server, log, fixture) = (lab.clone(), log.clone(), fixture.to_owned());
+        let hosts = Server::start(Transport::Tls(identity.config), move |request| {
+            wire::answer(&request, &log, server.git(&fixture))
+        });
         let mut wire = Self {
             gateway: None,
-            hosts,
+            hosts: hosts.map_err(Error::mock)?,
             lab: lab.clone(),
-            folder: folder.to_owned(),
+            authority,
         };
-        fs::write(wire.authority(), &wire.hosts.authority).at(folder)?;
         wire.start_gateway()?;
         Ok(wire)
     }
@@ -50,25 +56,18 @@ impl Wire {
         let mut command = Command::new(program);
         command
             .env_clear()
-            .args([
-                "gateway",
-                "--listen=127.0.0.1:0",
-                "--registry",
-                REGISTRY_HOST,
-            ])
-            .args(options);
-        command
-            .args(["--upstream-proxy", &self.hosts.proxy_url(), "--ca-cert"])
-            .arg(self.authority());
+            .args(["gateway", "--listen=127.0.0.1:0"])
+            .args(["--registry", REGISTRY_HOST])
+            .args(options)
+            .args(["--upstream-proxy", &self.hosts.url(), "--ca-cert"])
+            .arg(&self.authority);
         for (host, variable) in HOSTS.iter().filter(|(host, _)| !host.starts_with("api.")) {
             command
                 .arg(format!("--secret={variable}={host}"))
                 .env(variable, token(variable));
         }
-        self.gateway = Some(RunningGateway::start(
-            &mut command,
-            &self.folder.join("gateway"),
-        )?);
+        let state = self.authority.with_file_name("gateway");
+        self.gateway = Some(RunningGateway::start(&mut command, &state)?);
         Ok(())
     }
 
@@ -78,13 +77,9 @@ impl Wire {
         match &self.gateway {
             Some(gateway) if route == Route::Guarded => client.envs(&gateway.variables),
             _ => client
-                .env("https_proxy", self.hosts.proxy_url())
-                .envs(TRUST.map(|name| (name, self.authority())))
+                .env("https_proxy", self.hosts.url())
+                .envs(TRUST.map(|name| (name, &self.authority)))
                 .envs(HOSTS.map(|(_, variable)| (variable, token(variable)))),
         };
-    }
-
-    fn authority(&self) -> PathBuf {
-        self.folder.join("hosts.pem")
     }
 }

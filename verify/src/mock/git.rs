@@ -1,56 +1,42 @@
 //! A git server over HTTP, which is the real git behind a few lines.
 
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Seek, Write};
 use std::process::Command;
 
-use bytes::Bytes;
 use flate2::read::GzDecoder;
-use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use hyper::{Request, Response};
 
-/// `git` must start in a folder that holds `remote.git`, which answers under every path. `None` if the request is not git's.
-pub(super) fn answer(
-    request: &Request<Bytes>,
-    mut git: Command,
-) -> Option<io::Result<Response<Bytes>>> {
+use super::{HttpRequest, HttpResponse, header, response};
+
+/// Answers a fetch or a push, and returns `None` for any other request.
+///
+/// `git` must start in a folder that holds `remote.git`, which answers under every path.
+pub fn answer_git(request: &HttpRequest, git: Command) -> Option<HttpResponse> {
     let target = request.uri().to_string();
     let service = ["upload-pack", "receive-pack"]
         .into_iter()
         .find(|name| target.ends_with(&format!("git-{name}")))?;
-    let lists_refs = target.contains("/info/refs?");
-    git.args([service, "--stateless-rpc"])
-        .args(lists_refs.then_some("--advertise-refs"))
-        .arg("remote.git");
-    git.envs(
-        request
-            .headers()
-            .get("git-protocol")
-            .and_then(|version| Some(("GIT_PROTOCOL", version.to_str().ok()?))),
-    );
-    let mut run = || {
-        let (mut input, mut body) = (
-            tempfile::tempfile_in(git.get_current_dir().unwrap_or(".".as_ref()))?,
-            request.body().to_vec(),
-        );
-        if request.headers().contains_key(CONTENT_ENCODING) {
-            body.clear();
-            GzDecoder::new(&request.body()[..]).read_to_end(&mut body)?;
-        }
-        input.write_all(&body).and_then(|()| input.rewind())?;
+    Some(run(request, service, git).unwrap_or_else(|error| response(500, &[], error.to_string())))
+}
+
+fn run(request: &HttpRequest, service: &str, mut git: Command) -> io::Result<HttpResponse> {
+    let mut input = tempfile::tempfile_in(git.get_current_dir().unwrap_or(".".as_ref()))?;
+    if header(request, "Content-Encoding").is_empty() {
+        input.write_all(request.body())?;
+    } else {
+        io::copy(&mut GzDecoder::new(&request.body()[..]), &mut input)?;
+    }
+    input.rewind()?;
+
+    git.args([service, "--stateless-rpc"]).stdin(input);
+    git.env("GIT_PROTOCOL", header(request, "Git-Protocol"));
+    let (mut body, mut kind) = (Vec::new(), "result");
+    if request.uri().path().ends_with("/info/refs") {
+        git.arg("--advertise-refs");
         let heading = format!("# service=git-{service}\n");
-        let (start, kind) = if lists_refs {
-            (
-                format!("{:04x}{heading}0000", heading.len() + 4),
-                "advertisement",
-            )
-        } else {
-            (String::new(), "result")
-        };
-        let reply = [start.into_bytes(), git.stdin(input).output()?.stdout].concat();
-        Response::builder()
-            .header(CONTENT_TYPE, format!("application/x-git-{service}-{kind}"))
-            .body(reply.into())
-            .map_err(io::Error::other)
-    };
-    Some(run())
+        write!(body, "{:04x}{heading}0000", heading.len() + 4)?;
+        kind = "advertisement";
+    }
+    body.extend(git.arg("remote.git").output()?.stdout);
+    let kind = format!("application/x-git-{service}-{kind}");
+    Ok(response(200, &[("Content-Type", &kind)], body))
 }

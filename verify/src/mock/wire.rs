@@ -1,16 +1,13 @@
 //! The mocks as hosts that want TLS and a token: GitHub with its git server, a registry and another forge.
 
 use std::process::Command;
-use std::sync::PoisonError;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use bytes::Bytes;
-use hyper::header::{AUTHORIZATION, HOST};
-use hyper::{Response, StatusCode};
 use serde_json::json;
 
-use super::{Log, Reply, Request, Service, TOKEN_MARK, TlsHosts, git, github, registry};
+use super::{HttpRequest, HttpResponse, Log, Reply, Service, TOKEN_MARK, answer_git};
+use super::{github, header, registry, response};
 
 pub(crate) const REGISTRY_HOST: &str = "registry.test";
 /// Each host, and the variable that holds its token.
@@ -26,89 +23,36 @@ pub(crate) fn token(variable: &str) -> String {
     format!("{TOKEN_MARK}_{variable}")
 }
 
-/// `git` makes a command for the fixture's git.
-pub(super) fn start(
-    log: Log,
-    git: impl Fn() -> Command + Send + Sync + 'static,
-) -> Result<TlsHosts, Box<dyn std::error::Error + Send + Sync>> {
-    TlsHosts::start(&HOSTS.map(|(host, _)| host), move |incoming| {
-        let header = |name| {
-            incoming
-                .headers()
-                .get(name)
-                .and_then(|value| value.to_str().ok())
-                .unwrap_or_default()
-        };
-        let (host, login) = (header(HOST), header(AUTHORIZATION));
-        let decoded = login
-            .strip_prefix("Basic ")
-            .and_then(|encoded| String::from_utf8(STANDARD.decode(encoded).ok()?).ok());
-        if !HOSTS.iter().any(|(name, variable)| {
-            *name == host
-                && decoded
-                    .as_deref()
-                    .unwrap_or(login)
-                    .ends_with(&token(variable))
-        }) {
-            return plain(
-                StatusCode::UNAUTHORIZED,
-                [("WWW-Authenticate", "Basic".to_owned())],
-                Vec::new(),
-            );
-        }
-        if let Some(response) = (host != REGISTRY_HOST)
-            .then(|| git::answer(&incoming, git()))
-            .flatten()
-        {
-            return response.unwrap_or_else(|error| {
-                plain(
-                    StatusCode::INTERNAL_SERVER_ERROR,
-                    [],
-                    error.to_string().into(),
-                )
-            });
-        }
-        let service = match host {
-            REGISTRY_HOST => Service::Registry,
-            "api.github.com" => Service::GitHub,
-            _ => Service::Forge,
-        };
-        let request = Request::new(
-            service,
-            incoming.method().as_str(),
-            &incoming.uri().to_string(),
-            incoming.body(),
-        );
-        let reply = match service {
-            Service::GitHub => github::answer(&request),
-            Service::Registry => registry::answer(&request, &format!("https://{REGISTRY_HOST}")),
-            // As Gitea does in a reply to git-lfs.
-            Service::Forge if request.target.contains("/info/lfs/") => {
-                Reply::Json(json!({ "login": decoded, "header": login }))
-            }
-            Service::Forge => Reply::Json(json!({})),
-        };
-        log.lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(request);
-        let (status, headers, body) = reply.into_parts();
-        plain(
-            StatusCode::from_u16(status).unwrap_or_default(),
-            headers,
-            body,
-        )
-    })
-}
-
-fn plain(
-    status: StatusCode,
-    headers: impl IntoIterator<Item = (&'static str, String)>,
-    body: Vec<u8>,
-) -> Response<Bytes> {
-    let head = headers
-        .into_iter()
-        .fold(Response::builder().status(status), |head, (name, value)| {
-            head.header(name, value)
+/// Answers for the host that a request names. `git` is a command for the fixture's git.
+pub(crate) fn answer(incoming: &HttpRequest, log: &Log, git: Command) -> HttpResponse {
+    let (host, login) = (header(incoming, "Host"), header(incoming, "Authorization"));
+    let decoded = login
+        .strip_prefix("Basic ")
+        .and_then(|encoded| String::from_utf8(STANDARD.decode(encoded).ok()?).ok());
+    let password = decoded.as_deref().unwrap_or(login);
+    let is_logged_in = HOSTS
+        .iter()
+        .any(|(name, variable)| *name == host && password.ends_with(&token(variable)));
+    if !is_logged_in {
+        return response(401, &[("WWW-Authenticate", "Basic")], "");
+    }
+    if host == REGISTRY_HOST {
+        return log.answer(Service::Registry, incoming, |request| {
+            registry::answer(request, &format!("https://{host}"))
         });
-    head.body(body.into()).unwrap_or_default()
+    }
+    if let Some(reply) = answer_git(incoming, git) {
+        return reply;
+    }
+    if host == "api.github.com" {
+        return log.answer(Service::GitHub, incoming, github::answer);
+    }
+    log.answer(Service::Forge, incoming, |request| {
+        if request.target.contains("/info/lfs/") {
+            // Gitea repeats the login in its reply to git-lfs.
+            Reply::Json(json!({ "login": decoded, "header": login }))
+        } else {
+            Reply::Json(json!({}))
+        }
+    })
 }

@@ -7,9 +7,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use ai_sandbox_support::At;
 use ai_sandbox_support::host::is_executable;
 
-use crate::error::At;
 use crate::{Error, Executable, process};
 
 /// Where the gate keeps saved work.
@@ -95,15 +95,17 @@ impl Snapshot {
         let mut pending = vec![(PathBuf::new(), false)];
         while let Some((path, in_checkout)) = pending.pop() {
             let full = root.join(&path);
-            let metadata = full.symlink_metadata().at(&full)?;
+            let metadata = full.symlink_metadata().at("read", &full)?;
             if !metadata.is_dir() {
-                files.extend((in_checkout && metadata.is_file()).then_some(path));
+                if in_checkout && metadata.is_file() {
+                    files.push(path);
+                }
             } else if !in_checkout && full.join("HEAD").is_file() {
                 snapshot.remotes.insert(path, git(full).remote()?);
             } else {
                 let is_checkout = full.join(".git").exists();
-                for entry in fs::read_dir(&full).at(&full)? {
-                    let child = path.join(entry.at(&full)?.file_name());
+                for entry in fs::read_dir(&full).at("read", &full)? {
+                    let child = path.join(entry.at("read", &full)?.file_name());
                     if !is_bookkeeping(&child) {
                         pending.push((child, in_checkout || is_checkout));
                     }
