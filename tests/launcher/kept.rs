@@ -76,7 +76,7 @@ fn options_that_differ_are_an_error() {
 #[ignore = "needs root and .ci/engines"]
 fn slow_one_that_the_first_release_made_can_be_listed_entered_and_removed() {
     let (project, name) = (Project::new(Engine::Podman), unique_name());
-    let mut released = project.command(installed("released").join("ai-sandbox"));
+    let mut released = project.command(installed("release-27355de").join("ai-sandbox"));
     released.args([
         "run",
         "--image",
