@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ai_sandbox_decisions::approval::{GRANT_TIME, Source, Store, Waiting};
 use ai_sandbox_decisions::places;
+use ai_sandbox_decisions::rules::GateRule;
 use ai_sandbox_image::Gate;
 use ai_sandbox_launcher::GATEWAY_FOLDER;
 use ai_sandbox_support::message::{line, word};
@@ -36,7 +37,7 @@ pub fn run(Args { id, state }: Args) -> Outcome {
     if let Some(gate) = Gate::in_force().filter(|gate| !(gate.is_installed() && beside.is_some())) {
         return for_a_person(
             &gate,
-            "gate.approve",
+            GateRule::Approve,
             &Vec::from_iter(["approve"].into_iter().chain(id.as_deref())),
         );
     }

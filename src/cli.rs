@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_decisions::Finding;
+use ai_sandbox_decisions::rules::GateRule;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_image::{Gate, load_policy};
@@ -35,13 +36,13 @@ impl PolicyArg {
 pub type Outcome = Result<u8, Box<dyn std::error::Error>>;
 
 /// Refuses one of our own commands, which `words` spell, because it is run behind a gate.
-pub fn for_a_person(gate: &Gate, rule: &'static str, words: &[&str]) -> Outcome {
+pub fn for_a_person(gate: &Gate, rule: GateRule, words: &[&str]) -> Outcome {
     let reason = format!(
         "ai-sandbox {} is for a person outside the sandbox",
         words.first().unwrap_or(&"")
     );
     let advice = "give the user the command, and wait until they have run it";
-    let finding = Finding::new(rule, Class::Guard, Action::Block, reason, advice);
+    let finding = Finding::new(rule.id(), Class::Guard, Action::Block, reason, advice);
     Ok(refuse_behind_gate(&finding, words, &gate.policy()?))
 }
 

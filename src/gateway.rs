@@ -3,7 +3,8 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use ai_sandbox_gateway::{Options, serve, state};
+use ai_sandbox_gateway::{Options, serve};
+use ai_sandbox_support::files;
 
 use crate::cli::{Outcome, PolicyArg};
 use crate::entry;
@@ -26,6 +27,6 @@ pub fn run(args: Args) -> Outcome {
 pub fn receive(file: &Path) -> Outcome {
     let mut secrets = Vec::new();
     io::stdin().read_to_end(&mut secrets)?;
-    state::replace(file, &secrets, 0o600)?;
+    files::replace(file, &secrets, 0o600)?;
     Ok(0)
 }

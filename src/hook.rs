@@ -95,9 +95,10 @@ fn refusal(args: &Args, is_copilot: bool) -> Result<Option<String>, Box<dyn Erro
 
 /// Text that cannot be split with certainty is left to the shims, as is a here-document, whose lines are no commands.
 fn refused_prefix(text: &str, policy: &Policy) -> Option<String> {
-    let commands = shell_commands(text)
-        .ok()
-        .filter(|_| !text.contains("<<") && !text.contains('#'))?;
+    if text.contains("<<") || text.contains('#') {
+        return None;
+    }
+    let commands = shell_commands(text).ok()?;
     let mut prefixes = Configs::new(policy, grammars).prefixes.into_iter();
     prefixes
         .find(|prefix| {

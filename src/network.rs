@@ -1,5 +1,6 @@
 //! `ai-sandbox network`
 
+use ai_sandbox_decisions::rules::GateRule;
 use ai_sandbox_image::Gate;
 use ai_sandbox_launcher::{change_host, list_hosts};
 
@@ -38,7 +39,11 @@ pub fn run(Args { name, command }: Args) -> Outcome {
     match (command, Gate::in_force()) {
         (Command::List, _) => list_hosts(name)?.iter().try_for_each(print)?,
         (Command::Allow(change), Some(gate)) => {
-            return for_a_person(&gate, "gate.network", &["network", "allow", &change.host]);
+            return for_a_person(
+                &gate,
+                GateRule::Network,
+                &["network", "allow", &change.host],
+            );
         }
         (Command::Allow(change), None) => change_host(name, &change.host, true, change.save)?,
         (Command::Deny(change), _) => change_host(name, &change.host, false, change.save)?,

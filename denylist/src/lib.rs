@@ -2,7 +2,9 @@
 
 mod agent;
 mod coverage;
+pub mod deletions;
 pub mod endpoint;
+pub mod forge;
 pub mod gh_commands;
 pub mod grammar;
 pub mod harmless_writes;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// One thing that would be harmed. A part that is not known, or does not apply, is absent.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Target {
-    /// As the policy's `repositories` would name it.
+    /// The repository, as the policy's `repositories` would name it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repository: Option<String>,
     /// A full name, such as `refs/heads/main`.
@@ -17,9 +17,12 @@ pub struct Target {
     /// The id that a push gives the ref.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub new: Option<String>,
-    /// Of a pull request or an issue.
+    /// The number of a pull request or an issue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub number: Option<String>,
+    /// The branch by which a command names a pull request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub head: Option<String>,
     /// The absolute path of a working tree, and a path from there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub root: Option<String>,
@@ -29,20 +32,21 @@ pub struct Target {
     pub package: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// As `NAME:PORT`.
+    /// A host and its port, as `NAME:PORT`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
 }
 
 impl Target {
     /// Each part, with its name.
-    pub fn parts_mut(&mut self) -> [(&'static str, &mut Option<String>); 10] {
+    pub fn parts_mut(&mut self) -> [(&'static str, &mut Option<String>); 11] {
         let Self {
             repository,
             reference,
             old,
             new,
             number,
+            head,
             root,
             path,
             package,
@@ -55,6 +59,7 @@ impl Target {
             ("old", old),
             ("new", new),
             ("number", number),
+            ("head", head),
             ("root", root),
             ("path", path),
             ("package", package),

@@ -1,8 +1,8 @@
 //! Decides whether a client may reach a host: by the allowlist, and by what a person has decided since the start.
 
 use ai_sandbox_decisions::Finding;
-use ai_sandbox_decisions::approval::{Answer, Request};
-use ai_sandbox_decisions::log::{ALLOWED_HOST, DENIED_HOST};
+use ai_sandbox_decisions::approval::Request;
+use ai_sandbox_decisions::rules::{ALLOWED_HOST, DENIED_HOST};
 use ai_sandbox_denylist::{Action, Class, Target};
 use ai_sandbox_support::message::word;
 use tokio::task::block_in_place;
@@ -16,13 +16,13 @@ pub const SELF_TEST_HOST: &str = "self-test.ai-sandbox.invalid";
 /// A wildcard allows any number of hosts, so those that are remembered as logged need a bound.
 const MAX_REMEMBERED: usize = 4096;
 
-/// A refused name is never looked up, since a query could carry data out.
+/// The site at an allowed destination, or else the refusal. A refused name is never looked up, since a query could carry data out.
 pub(crate) fn admit(
     gateway: &Gateway,
     caller: &Caller,
     destination: &Destination,
 ) -> Result<Site, Box<Finding>> {
-    let site = match gateway.decisions.on(destination) {
+    let site = match gateway.host_decisions.on(destination) {
         Some(false) => None,
         Some(true) => gateway
             .sites
@@ -60,17 +60,16 @@ pub(crate) fn admit(
         Action::Block,
         format!("{} is not on the allowlist for port {port}", word(name)),
     );
-    if name != SELF_TEST_HOST {
-        if let Some(Answer::Waiting(id)) = destination
-            .is_plain_name()
-            .then(|| block_in_place(|| gateway.ask(caller, &Request::for_host(&host))))
-            .flatten()
-        {
-            refusal.request = Some(id);
-        }
-        gateway
-            .journal
-            .record(caller, &refusal, vec![host.clone()], Vec::new());
+    if name == SELF_TEST_HOST {
+        return Err(Box::new(refusal));
     }
+    if destination.is_plain_name() {
+        let request = Request::for_host(&host);
+        let answer = block_in_place(|| gateway.approvals.ask(&request, caller.name()));
+        refusal.offer = answer.map(Some).into();
+    }
+    gateway
+        .journal
+        .record(caller, &refusal, vec![host.clone()], Vec::new());
     Err(Box::new(refusal))
 }

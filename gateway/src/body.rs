@@ -64,6 +64,17 @@ impl Held {
         }
     }
 
+    /// Changes the number of bytes that it may keep.
+    pub fn set_limit(&mut self, limit: usize) {
+        self.limit = limit;
+    }
+
+    /// The bytes that have been read so far.
+    pub fn kept(&self) -> &[u8] {
+        &self.kept.0
+    }
+
+    /// Reads the body to its end.
     pub fn whole(&mut self) -> io::Result<&[u8]> {
         let announced = hyper::body::Body::size_hint(&self.rest).lower();
         self.check_size(usize::try_from(announced).unwrap_or(usize::MAX))?;

@@ -35,12 +35,15 @@ impl Caller {
     }
 
     pub fn member(&self) -> Option<&str> {
-        self.name().filter(|_| matches!(self, Self::Member(_)))
+        match self {
+            Self::Only(_) => None,
+            Self::Member(name) => Some(name),
+        }
     }
 }
 
 impl Logins {
-    /// `Err` says what the client has to send.
+    /// The caller with the login in these headers. The error says what the client has to send.
     pub fn caller(&self, headers: &HeaderMap) -> Result<Caller, &'static str> {
         let login = headers
             .get(PROXY_AUTHORIZATION)
@@ -48,11 +51,13 @@ impl Logins {
             .unwrap_or_default();
         let (user, given) = login.split_once(':').unwrap_or_default();
         match self {
-            Self::Single { name, password } => password
-                .as_ref()
-                .is_none_or(|password| given.as_bytes().ct_eq(password.as_bytes()).into())
-                .then(|| Caller::Only(name.clone()))
-                .ok_or("its password; take the proxy's URL from client/env"),
+            Self::Single {
+                password: Some(password),
+                ..
+            } if !bool::from(given.as_bytes().ct_eq(password.as_bytes())) => {
+                Err("its password; take the proxy's URL from client/env")
+            }
+            Self::Single { name, .. } => Ok(Caller::Only(name.clone())),
             Self::Fleet => member_name(user, given).map(Caller::Member).ok_or(
                 "a login with the pod's name and key; take the proxy's URL from HTTPS_PROXY",
             ),

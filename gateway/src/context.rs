@@ -5,7 +5,7 @@ use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use ai_sandbox_decisions::approval::{Answer, Request, Store};
+use ai_sandbox_decisions::approval::Store;
 use ai_sandbox_decisions::places::LOG;
 use ai_sandbox_denylist::policy::Policy;
 use tokio::sync::Semaphore;
@@ -14,7 +14,7 @@ use crate::access::Variables;
 use crate::body::{Body, Held};
 use crate::caller::{Caller, Logins};
 use crate::credentials::basic_login;
-use crate::decisions::Decisions;
+use crate::host_decisions::HostDecisions;
 use crate::journal::Journal;
 use crate::memory::Budget;
 use crate::net::{self, Client, Dialer};
@@ -35,16 +35,16 @@ pub(crate) struct Gateway {
     pub client: Client,
     pub patterns: Arc<Patterns>,
     pub idle: Duration,
+    /// The permits to judge a request on a thread of its own.
     pub judges: Arc<Semaphore>,
+    /// The permits to handle a shim's message.
     pub messages: Arc<Semaphore>,
-    /// Held while a record of pushes is read and written back.
-    pub records: Mutex<()>,
     /// Held by a push that counts on another ref to keep a commit, so that two cannot count on each other.
     pub reliance: Arc<Semaphore>,
     pub memory: Budget,
     pub journal: Journal,
-    approvals: Store,
-    pub decisions: Decisions,
+    pub approvals: Store,
+    pub host_decisions: HostDecisions,
     /// The hosts whose use has been logged, each with the sandbox that used it.
     used_hosts: Mutex<HashSet<(Option<String>, String)>>,
 }
@@ -57,26 +57,8 @@ impl Gateway {
         variables: &Variables,
     ) -> Result<Self, Error> {
         let sites = Sites::new(options.access.check(variables)?, variables)?;
-        let variable = |name: &str| {
-            variables
-                .get(name)
-                .map(String::as_str)
-                .filter(|value| !value.is_empty())
-        };
         let idle = Duration::from_secs(options.idle_timeout.into());
-        let dialer = Arc::new(Dialer::new(
-            sites.allowlist.addresses.clone(),
-            options
-                .access
-                .upstream_proxy
-                .as_deref()
-                .or(variable(UPSTREAM_VARIABLE)),
-            variable("NO_PROXY")
-                .or(variable("no_proxy"))
-                .unwrap_or_default(),
-            tls::client(&sites.allowlist.certificates)?,
-            idle,
-        )?);
+        let dialer = Arc::new(dialer(options, &sites, variables, idle)?);
         let values = sites.secrets.iter().map(|secret| secret.value.as_str());
         // Masking a shorter login would spoil other data.
         let dialer_login = dialer
@@ -86,15 +68,17 @@ impl Gateway {
             .filter(|login| login.len() >= 8);
         let approvals = Store::in_folder(&state.path(""));
         approvals.create()?;
+        let name = options.name.clone();
         let logins = if options.fleet.is_some() {
             Logins::Fleet
-        } else {
-            let password =
-                (!sites.secrets.is_empty()).then(|| state.remembered("password", random_password));
+        } else if sites.secrets.is_empty() {
             Logins::Single {
-                name: options.name.clone(),
-                password: password.transpose()?,
+                name,
+                password: None,
             }
+        } else {
+            let password = Some(state.remembered("password", random_password)?);
+            Logins::Single { name, password }
         };
         Ok(Self {
             policy,
@@ -106,11 +90,10 @@ impl Gateway {
             idle,
             judges: Arc::new(Semaphore::new(limits::JUDGES)),
             messages: Arc::new(Semaphore::new(limits::MESSAGES)),
-            records: Mutex::default(),
             reliance: Arc::new(Semaphore::new(1)),
             memory: Budget::default(),
             journal: Journal::new(state.path(LOG)).map_err(Error::Start)?,
-            decisions: Decisions::new(approvals.clone()),
+            host_decisions: HostDecisions::load(approvals.clone())?,
             approvals,
             used_hosts: Mutex::default(),
             sites,
@@ -121,11 +104,6 @@ impl Gateway {
     /// A reader of up to `limit` bytes of a body.
     pub fn hold(&self, body: Body, limit: usize) -> Held {
         Held::new(body, limit, self.memory.share())
-    }
-
-    /// Uses a grant, or files a request. Without an answer, the refusal simply stands.
-    pub fn ask(&self, caller: &Caller, request: &Request) -> Option<Answer> {
-        self.approvals.ask(request, caller.name()).ok()
     }
 
     /// Notes that a host is used, and remembers at most `limit` of them.
@@ -139,6 +117,27 @@ impl Gateway {
         }
         used.insert((caller.name().map(str::to_owned), host.to_owned()))
     }
+}
+
+fn dialer(
+    options: &Options,
+    sites: &Sites,
+    variables: &Variables,
+    idle: Duration,
+) -> Result<Dialer, Error> {
+    let variable = |name: &str| {
+        let value = variables.get(name)?.as_str();
+        (!value.is_empty()).then_some(value)
+    };
+    let upstream = options.access.upstream_proxy.as_deref();
+    let direct = variable("NO_PROXY").or(variable("no_proxy"));
+    Dialer::new(
+        sites.allowlist.addresses.clone(),
+        upstream.or(variable(UPSTREAM_VARIABLE)),
+        direct.unwrap_or_default(),
+        tls::client(&sites.allowlist.certificates)?,
+        idle,
+    )
 }
 
 fn random_password() -> Result<String, Error> {

@@ -8,6 +8,7 @@ use hyper::HeaderMap;
 use hyper::header::{AUTHORIZATION, COOKIE, HeaderValue};
 
 use crate::access::{PLACEHOLDER, Purpose};
+use crate::reply::Dialect;
 use crate::site::{Kind, Secret, Site};
 
 /// Forges take a token as the password of any user. This is the one that a GitHub app needs.
@@ -15,8 +16,9 @@ const GIT_USER: &str = "x-access-token";
 /// The headers in which the model providers take a key. In another, it could be stored or sent back.
 const KEY_HEADERS: &[&str] = &["authorization", "api-key", "x-api-key", "x-goog-api-key"];
 
-/// `is_git` says that the request is one of git's or git-lfs's, which hold no placeholder.
-pub(crate) fn add(site: &Site, headers: &mut HeaderMap, is_git: bool) {
+/// Sets the login that the site is to see.
+pub(crate) fn add(site: &Site, headers: &mut HeaderMap, dialect: Dialect) {
+    let is_git = dialect.is_git();
     // A model's token for GitHub's API is used only by a client that names it, or if there is no other.
     let is_for_model =
         |secret: &&Arc<Secret>| Purpose::of(&secret.name.name) == Some(Purpose::Model);
@@ -30,7 +32,7 @@ pub(crate) fn add(site: &Site, headers: &mut HeaderMap, is_git: bool) {
     });
     let Secret { value, .. } = &**named.unwrap_or(first);
     // Whatever the client sent is dropped, so that another account's token cannot make the host a way out.
-    if site.is_github() || (named.is_none() && (is_git || site.kind == Kind::Registry)) {
+    if site.forge().is_some() || (named.is_none() && (is_git || site.kind == Kind::Registry)) {
         let login = if is_git {
             basic(&format!("{GIT_USER}:{value}"))
         } else {
@@ -51,14 +53,14 @@ pub(crate) fn add(site: &Site, headers: &mut HeaderMap, is_git: bool) {
         else {
             continue;
         };
-        let filled = site.secrets().iter().fold(sent, |text, secret| {
-            text.replace(&secret.name.placeholder(), &secret.value)
-        });
-        if let Some(filled) = sensitive(&if basic_login(header).is_some() {
-            basic(&filled)
-        } else {
-            filled
-        }) {
+        let mut filled = sent;
+        for secret in site.secrets() {
+            filled = filled.replace(&secret.name.placeholder(), &secret.value);
+        }
+        if basic_login(header).is_some() {
+            filled = basic(&filled);
+        }
+        if let Some(filled) = sensitive(&filled) {
             *header = filled;
         }
     }

@@ -1,9 +1,9 @@
 //! Why the gateway cannot start.
 
 use std::io;
-use std::path::{Path, PathBuf};
 
 use ai_sandbox_support::message::word;
+use ai_sandbox_support::{PathError, StateError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -11,23 +11,19 @@ pub enum Error {
     BadOption {
         option: &'static str,
         value: String,
-        why: &'static str,
+        why: String,
     },
     /// The value is left out, since it may hold a password.
     #[error("--upstream-proxy: expected a URL such as http://proxy.example.com:8080")]
     BadUpstream,
-    #[error("cannot {action} {}: {source}", word(path))]
-    File {
-        action: &'static str,
-        path: PathBuf,
-        source: io::Error,
-    },
+    #[error(transparent)]
+    Path(#[from] PathError),
     #[error("cannot listen on {address}: {source}")]
     Listen { address: String, source: io::Error },
     #[error("cannot start the gateway: {0}")]
     Start(io::Error),
     #[error(transparent)]
-    Approvals(#[from] ai_sandbox_decisions::approval::StoreError),
+    State(#[from] StateError),
     #[error("cannot make a certificate: {0}")]
     Certificate(#[from] rcgen::Error),
     #[error("cannot set up TLS: {0}")]
@@ -35,21 +31,8 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn bad_option(
-        option: &'static str,
-        value: impl ToString,
-        why: &'static str,
-    ) -> Self {
-        let value = value.to_string();
+    pub(crate) fn bad_option(option: &'static str, value: impl ToString, why: &str) -> Self {
+        let (value, why) = (value.to_string(), why.to_owned());
         Self::BadOption { option, value, why }
-    }
-
-    pub(crate) fn file(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
-        let path = path.to_owned();
-        move |source| Self::File {
-            action,
-            path,
-            source,
-        }
     }
 }

@@ -5,6 +5,8 @@ use std::io;
 use std::sync::Arc;
 
 use ai_sandbox_decisions::Finding;
+use ai_sandbox_decisions::rules::PRIVATE_HOST;
+use ai_sandbox_denylist::forge::Serves;
 use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_support::message::line;
 use async_compression::tokio::bufread::GzipDecoder;
@@ -21,8 +23,8 @@ use crate::caller::Caller;
 use crate::context::Gateway;
 use crate::net::DialError;
 use crate::reply::Dialect;
-use crate::scrub::{Patterns, Scrubber};
-use crate::site::{Destination, Kind, Site};
+use crate::scrub::{Patterns, Scrubber, Search};
+use crate::site::{Destination, Kind, Site, Transport};
 use crate::{credentials, websocket};
 
 /// The headers that are about one connection, and so are not passed on.
@@ -61,11 +63,12 @@ pub(crate) struct Unreachable {
 
 impl Unreachable {
     pub fn new(destination: &Destination, error: &(dyn Error + 'static)) -> Self {
-        let innermost = std::iter::successors(Some(error), |&error| {
-            error.source().filter(|_| !error.is::<DialError>())
-        })
-        .last()
-        .unwrap_or(error);
+        let mut innermost = error;
+        while let Some(source) = innermost.source()
+            && !innermost.is::<DialError>()
+        {
+            innermost = source;
+        }
         Self {
             destination: destination.clone(),
             cause: line(innermost.to_string()),
@@ -82,7 +85,7 @@ impl Unreachable {
         }
         let instead = "ask the user to give its address with --add-host";
         let finding = Finding::new(
-            "network.private",
+            PRIVATE_HOST,
             Class::Policy,
             Action::Block,
             self.to_string(),
@@ -98,12 +101,12 @@ impl Unreachable {
     }
 }
 
-/// `is_git` says that the request is one of git's or git-lfs's.
+/// Sends a request to its site, and returns the response as soon as its head has come.
 pub(crate) async fn send(
     gateway: &Gateway,
     site: &Site,
     mut request: Request<Body>,
-    is_git: bool,
+    dialect: Dialect,
 ) -> Result<Response<Body>, Unreachable> {
     let failed = |error: &(dyn Error + 'static)| Unreachable::new(&site.destination, error);
     let upgrade = take_websocket(site, &mut request);
@@ -113,9 +116,12 @@ pub(crate) async fn send(
         .map_or("/", |path| path.as_str());
     *request.uri_mut() = site.url(path).parse().map_err(|error| failed(&error))?;
     *request.version_mut() = Version::HTTP_11;
-    prepare(gateway, site, request.headers_mut(), upgrade.is_some());
+    prepare(gateway, site, request.headers_mut());
+    if upgrade.is_some() {
+        ask_for_websocket(request.headers_mut());
+    }
     let has_proxy_login = request.headers().contains_key(header::PROXY_AUTHORIZATION);
-    credentials::add(site, request.headers_mut(), is_git);
+    credentials::add(site, request.headers_mut(), dialect);
 
     let mut response = gateway
         .client
@@ -127,7 +133,7 @@ pub(crate) async fn send(
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         let client =
             upgrade.ok_or_else(|| failed(&io::Error::other("it switched protocols unasked")))?;
-        let scrubber = Scrubber::new(Arc::clone(&gateway.patterns), false);
+        let scrubber = Scrubber::new(Arc::clone(&gateway.patterns), Search::Secrets);
         tokio::spawn(websocket::relay(
             client,
             hyper::upgrade::on(&mut response),
@@ -138,18 +144,25 @@ pub(crate) async fn send(
     if site.secrets().is_empty() && !has_proxy_login {
         return Ok(response);
     }
-    // In a file, the same text would only be data.
-    let is_json = response
-        .headers()
-        .get(header::CONTENT_TYPE)
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
-    let masks_clone_tokens =
-        is_json && !is_git && matches!(site.kind, Kind::GitHubApi | Kind::GitHubServer);
     if !site.secrets().is_empty() {
         // A session that the secret opened would be as good as the secret.
         response.headers_mut().remove(header::SET_COOKIE);
     }
-    scrub(response, &gateway.patterns, masks_clone_tokens).map_err(|error| failed(&error))
+    let search = search_for(site, dialect, response.headers());
+    scrub(response, &gateway.patterns, search).map_err(|error| failed(&error))
+}
+
+/// What to mask in a reply. A token for cloning counts only in an API's JSON, since in a file it would be data.
+fn search_for(site: &Site, dialect: Dialect, reply: &HeaderMap) -> Search {
+    let is_json = reply
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+    let has_api = matches!(site.kind, Kind::Forge(_, Serves::Api | Serves::Everything));
+    if is_json && has_api && !dialect.is_git() {
+        Search::SecretsAndCloneTokens
+    } else {
+        Search::Secrets
+    }
 }
 
 /// The client's side of a WebSocket, if it asks for one from a host whose requests need no reading.
@@ -160,50 +173,50 @@ fn take_websocket(site: &Site, request: &mut Request<Body>) -> Option<OnUpgrade>
         .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"));
     let may = matches!(site.kind, Kind::Model | Kind::Other | Kind::Unguarded)
         && request.method() == Method::GET;
-    request.extensions_mut().remove().filter(|_| asks && may)
+    let upgrade = request.extensions_mut().remove();
+    if asks && may { upgrade } else { None }
 }
 
-fn prepare(gateway: &Gateway, site: &Site, headers: &mut HeaderMap, is_websocket: bool) {
+/// Turns a client's headers into those for the site, apart from its login.
+fn prepare(gateway: &Gateway, site: &Site, headers: &mut HeaderMap) {
     remove_hop_by_hop(headers);
     headers.remove(header::HOST);
     headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
-    if is_websocket {
-        ask_for_websocket(headers);
-    }
     if site.kind != Kind::Unguarded {
-        OVERRIDES.iter().for_each(|name| _ = headers.remove(*name));
+        for name in OVERRIDES {
+            headers.remove(*name);
+        }
     }
-    let is_proxied = !site.is_tls && gateway.dialer.proxy_for(&site.destination).is_some();
-    let proxy_login = gateway.dialer.login.clone().filter(|_| is_proxied);
-    headers.extend(
-        proxy_login
-            .clone()
-            .map(|login| (header::PROXY_AUTHORIZATION, login)),
-    );
+    let is_proxied =
+        site.transport == Transport::Plain && gateway.dialer.proxy_for(&site.destination).is_some();
+    if is_proxied && let Some(login) = &gateway.dialer.login {
+        headers.insert(header::PROXY_AUTHORIZATION, login.clone());
+    }
+    if site.secrets().is_empty() && !headers.contains_key(header::PROXY_AUTHORIZATION) {
+        return;
+    }
     // A reply has to be read to be masked. gzip is worth undoing only for JSON that is large and arrives at once.
-    if !site.secrets().is_empty() || proxy_login.is_some() {
-        let takes_gzip = headers
-            .get(header::ACCEPT_ENCODING)
-            .and_then(|list| list.to_str().ok())
-            .is_some_and(|list| list.contains("gzip"));
-        let is_worth_it = matches!(site.kind, Kind::Registry | Kind::GitHubApi)
-            && !headers.contains_key(header::RANGE);
-        headers.insert(
-            header::ACCEPT_ENCODING,
-            HeaderValue::from_static(if takes_gzip && is_worth_it {
-                "gzip"
-            } else {
-                "identity"
-            }),
-        );
-    }
+    let takes_gzip = headers
+        .get(header::ACCEPT_ENCODING)
+        .and_then(|list| list.to_str().ok())
+        .is_some_and(|list| list.contains("gzip"));
+    let is_worth_it = matches!(site.kind, Kind::Registry | Kind::Forge(_, Serves::Api))
+        && !headers.contains_key(header::RANGE);
+    let encoding = if takes_gzip && is_worth_it {
+        "gzip"
+    } else {
+        "identity"
+    };
+    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static(encoding));
 }
 
 fn remove_hop_by_hop(headers: &mut HeaderMap) {
     if headers.contains_key(header::TRANSFER_ENCODING) {
         headers.remove(header::CONTENT_LENGTH);
     }
-    HOP_BY_HOP.iter().for_each(|name| _ = headers.remove(*name));
+    for name in HOP_BY_HOP {
+        headers.remove(*name);
+    }
 }
 
 fn ask_for_websocket(headers: &mut HeaderMap) {
@@ -214,7 +227,7 @@ fn ask_for_websocket(headers: &mut HeaderMap) {
 fn scrub(
     response: Response<Body>,
     patterns: &Arc<Patterns>,
-    masks_clone_tokens: bool,
+    search: Search,
 ) -> io::Result<Response<Body>> {
     let (mut head, mut body) = response.into_parts();
     // This drops the server's own reason phrase.
@@ -251,7 +264,7 @@ fn scrub(
             ));
         }
     }
-    let mut scrubber = Scrubber::new(Arc::clone(patterns), masks_clone_tokens);
+    let mut scrubber = Scrubber::new(Arc::clone(patterns), search);
     let chunks = body
         .into_data_stream()
         .map(Some)

@@ -4,7 +4,6 @@
 //! the cluster, and no other member can pass for it. It shares no folder with the gateway, so it gets its settings,
 //! and sends its shims' messages, through the proxy.
 
-use ai_sandbox_denylist::known::SAVED_WORK;
 use sha2::{Digest, Sha256};
 
 /// The host under which the gateway answers a member itself. No such name can exist.
@@ -21,9 +20,4 @@ pub fn member_name(user: &str, key: &str) -> Option<String> {
             .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     (is_label && key.len() >= MIN_KEY)
         .then(|| format!("{user}.{}", hex::encode(&Sha256::digest(key)[..8])))
-}
-
-/// The start of the refs that only this member may create, for the work that it has not pushed.
-pub fn saved_refs(member: &str) -> String {
-    format!("{SAVED_WORK}saved/{member}/")
 }

@@ -1,50 +1,72 @@
 //! The gateway's log. Each kind of entry has a quota of its own, so that a flood displaces and hides no other.
+//!
+//! One thread writes the file and another stdout, so that no worker waits for a disk, a lock or a reader.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{Sender, channel, sync_channel};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ai_sandbox_decisions::Finding;
 use ai_sandbox_decisions::approval::Source;
-use ai_sandbox_decisions::log::{DROPPED, Entry, PUSH};
+use ai_sandbox_decisions::log::Entry;
+use ai_sandbox_decisions::rules::{DROPPED, PUSH};
 use ai_sandbox_denylist::{Action, Class};
+use tokio::sync::watch;
+use tokio::time::timeout;
 
 use crate::caller::Caller;
 
-/// In bytes: what one kind can write at once, and then each second.
+/// The bytes that one kind of entry can write at once, and then each second.
 const BURST: f64 = 1024.0 * 1024.0;
 const RATE: f64 = 32.0;
-/// In bytes. All quotas together take days to fill this.
+/// The size at which the log is rotated, in bytes. All quotas together take days to fill it.
 const MAX_SIZE: u64 = 1 << 30;
+/// How long an answer is held back for its entries to reach the file.
+const PATIENCE: Duration = Duration::from_millis(500);
+/// What the gateway's own entries have in place of a directory.
+const DIRECTORY: &str = "gateway";
 
 pub(crate) struct Journal {
-    file: PathBuf,
-    /// By whether a shim wrote it, the rule and the action.
-    quotas: Mutex<HashMap<(bool, String, String), Quota>>,
-    stdout: SyncSender<Entry>,
+    /// The quota of each kind of entry: the layer that made it, its rule and its action.
+    quotas: Mutex<HashMap<(Source, String, String), Quota>>,
+    /// The entries that wait to be written. The quotas bound its length.
+    queue: Sender<Entry>,
+    queued: AtomicU64,
+    written: watch::Receiver<u64>,
 }
 
 struct Quota {
     bytes: f64,
     counted: Instant,
-    /// The entries that have been left out.
+    /// The number of entries that have been left out.
     dropped: u64,
 }
 
 impl Journal {
-    /// Entries also go to stdout, from a thread of its own so that a stdout that nobody reads holds nothing up.
     pub fn new(file: PathBuf) -> io::Result<Self> {
-        let (stdout, entries) = sync_channel::<Entry>(256);
+        let (stdout, to_print) = sync_channel::<Entry>(256);
         let print = |entry| writeln!(io::stdout(), "{}", serde_json::to_string(&entry)?);
-        thread::Builder::new().spawn(move || entries.into_iter().try_for_each(print))?;
+        thread::Builder::new().spawn(move || to_print.into_iter().try_for_each(print))?;
+
+        let (queue, to_write) = channel::<Entry>();
+        let (counter, written) = watch::channel(0);
+        thread::Builder::new().spawn(move || {
+            for entry in to_write {
+                entry.append_to(&file, MAX_SIZE);
+                let _ = stdout.try_send(entry);
+                counter.send_modify(|count| *count += 1);
+            }
+        })?;
         Ok(Self {
-            file,
             quotas: Mutex::default(),
-            stdout,
+            queue,
+            queued: AtomicU64::new(0),
+            written,
         })
     }
 
@@ -56,21 +78,19 @@ impl Journal {
         words: Vec<String>,
         saved: Vec<String>,
     ) {
-        self.add(
-            caller,
-            Entry::new(finding, words, "gateway".to_owned(), saved),
-            Source::Gateway,
-        );
+        let entry = Entry::new(finding, words, DIRECTORY.to_owned(), saved);
+        self.add(caller, entry, Source::Gateway);
     }
 
+    /// Logs an entry, unless its kind has used up its quota.
     pub fn add(&self, caller: &Caller, entry: Entry, source: Source) {
+        // A push or a save has really happened on the forge, which sets the pace.
+        if source == Source::Gateway && (entry.rule == PUSH || entry.is(Action::Save)) {
+            return self.enqueue(caller, entry);
+        }
         let size = serde_json::to_vec(&entry).map_or(0, |json| json.len()) as f64;
+        let kind = (source, entry.rule.clone(), entry.action.clone());
         let mut quotas = self.quotas.lock().unwrap_or_else(PoisonError::into_inner);
-        let kind = (
-            source == Source::Shim,
-            entry.rule.clone(),
-            entry.action.clone(),
-        );
         let quota = quotas.entry(kind).or_insert(Quota {
             bytes: BURST,
             counted: Instant::now(),
@@ -78,13 +98,9 @@ impl Journal {
         });
         quota.bytes = BURST.min(quota.bytes + RATE * quota.counted.elapsed().as_secs_f64());
         quota.counted = Instant::now();
-        // A push or a save has really happened on the forge, which sets the pace.
-        if source == Source::Gateway && (entry.rule == PUSH || entry.is(Action::Save)) {
-            return self.write(caller, entry);
-        }
         if quota.bytes >= size {
             quota.bytes -= size;
-            return self.write(caller, entry);
+            return self.enqueue(caller, entry);
         }
         quota.dropped += 1;
         if quota.dropped.is_power_of_two() {
@@ -93,19 +109,33 @@ impl Journal {
                 entry.rule, quota.dropped
             );
             let notice = Finding::new(DROPPED, Class::Policy, Action::Warn, reason.clone(), "");
-            self.write(
-                caller,
-                Entry::new(&notice, vec![reason], "gateway".to_owned(), Vec::new()),
-            );
+            let entry = Entry::new(&notice, vec![reason], DIRECTORY.to_owned(), Vec::new());
+            self.enqueue(caller, entry);
         }
     }
 
-    fn write(&self, caller: &Caller, entry: Entry) {
-        let entry = Entry {
-            sandbox: caller.name().map(str::to_owned),
-            ..entry
-        };
-        entry.append_to(&self.file, MAX_SIZE);
-        let _ = self.stdout.try_send(entry);
+    /// Runs `work`, and then gives the entries that were made meanwhile a moment to reach the file.
+    ///
+    /// Whoever reads the log after an answer thus finds the request in it.
+    pub async fn with_entries_written<T>(&self, work: impl Future<Output = T>) -> T {
+        let before = self.queued.load(Ordering::SeqCst);
+        let outcome = work.await;
+        if self.queued.load(Ordering::SeqCst) != before {
+            self.flush().await;
+        }
+        outcome
+    }
+
+    /// Waits a short time for all entries to reach the file.
+    pub async fn flush(&self) {
+        let queued = self.queued.load(Ordering::SeqCst);
+        let mut written = self.written.clone();
+        let _ = timeout(PATIENCE, written.wait_for(|count| *count >= queued)).await;
+    }
+
+    fn enqueue(&self, caller: &Caller, mut entry: Entry) {
+        entry.sandbox = caller.name().map(str::to_owned);
+        self.queued.fetch_add(1, Ordering::SeqCst);
+        let _ = self.queue.send(entry);
     }
 }

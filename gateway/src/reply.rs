@@ -10,13 +10,16 @@ use crate::body::{Body, full};
 /// Marks an answer as ours, and repeats its first line.
 const MARK: HeaderName = HeaderName::from_static("x-ai-sandbox");
 
-/// Who is expected to read an answer.
+/// The kind of client that has sent a request, and that will read the answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Dialect {
     /// Plain text, with the first line as the reason phrase too. That is all that twine shows, and all that
     /// most clients show of a refused tunnel.
     Text,
-    /// gh's REST calls, and git-lfs.
+    /// git, which shows plain text too.
+    Git,
+    Lfs,
+    /// gh's REST calls.
     Rest,
     GraphQl,
     /// npm and its kin, and cargo.
@@ -26,10 +29,15 @@ pub(crate) enum Dialect {
 }
 
 impl Dialect {
+    /// Whether the client is git or git-lfs. They hold no placeholder, and log in with a user and a password.
+    pub fn is_git(self) -> bool {
+        matches!(self, Self::Git | Self::Lfs)
+    }
+
     pub fn reply(self, status: StatusCode, message: &str) -> Response<Body> {
         let json = match self {
-            Self::Text => None,
-            Self::Rest => Some(json!({ "message": message })),
+            Self::Text | Self::Git => None,
+            Self::Rest | Self::Lfs => Some(json!({ "message": message })),
             Self::GraphQl => Some(json!({ "errors": [{ "message": message }] })),
             Self::Registry => Some(json!({ "error": message, "errors": [{ "detail": message }] })),
             Self::Service => Some(
@@ -47,30 +55,27 @@ impl Dialect {
         } else {
             status
         };
-        // Many clients show only this line, so it also has the way to approve the request.
-        let approval = message
-            .lines()
-            .last()
-            .and_then(|last| last.get(last.find(" ai-sandbox approve ")?..));
-        let first_line = [
-            message.lines().next(),
-            approval.map(|_| "; the user can run:"),
-            approval,
-        ]
-        .into_iter()
-        .flatten()
-        .collect::<String>();
-        let first_line = first_line.chars().take(1000);
-        let first_line: String = first_line
-            .map(|c| if c.is_ascii_graphic() { c } else { ' ' })
-            .collect();
-        let mark = HeaderValue::from_str(first_line.trim_start_matches("ai-sandbox: "));
-        response.headers_mut().extend(mark.map(|mark| (MARK, mark)));
-        if let (Self::Text, Ok(phrase)) = (self, ReasonPhrase::try_from(first_line)) {
+        let summary = summary(message);
+        if let Ok(mark) = HeaderValue::from_str(summary.trim_start_matches("ai-sandbox: ")) {
+            response.headers_mut().insert(MARK, mark);
+        }
+        if let (Self::Text | Self::Git, Ok(phrase)) = (self, ReasonPhrase::try_from(summary)) {
             response.extensions_mut().insert(phrase);
         }
         response
     }
+}
+
+/// A message as one line of ASCII. Many clients show only this, so it also has the way to approve the request.
+fn summary(message: &str) -> String {
+    let mut summary = message.lines().next().unwrap_or_default().to_owned();
+    let last = message.lines().last().unwrap_or_default();
+    if let Some(start) = last.find(" ai-sandbox approve ") {
+        summary += "; the user can run:";
+        summary += &last[start..];
+    }
+    let printable = |c: char| if c.is_ascii_graphic() { c } else { ' ' };
+    summary.chars().take(1000).map(printable).collect()
 }
 
 pub(crate) fn with_type(kind: &'static str, body: Vec<u8>) -> Response<Body> {

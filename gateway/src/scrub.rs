@@ -101,22 +101,30 @@ impl Patterns {
     }
 }
 
+/// What a scrubber looks for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Search {
+    Secrets,
+    /// Also the tokens that a forge's API hands out for cloning.
+    SecretsAndCloneTokens,
+}
+
 /// Masks one stream of chunks.
 pub(crate) struct Scrubber {
     patterns: Arc<Patterns>,
     /// The end of what has passed, and then what is held back.
     tail: Vec<u8>,
     held: usize,
-    masks_clone_tokens: bool,
+    search: Search,
 }
 
 impl Scrubber {
-    pub fn new(patterns: Arc<Patterns>, masks_clone_tokens: bool) -> Self {
+    pub fn new(patterns: Arc<Patterns>, search: Search) -> Self {
         Self {
             patterns,
             tail: Vec::new(),
             held: 0,
-            masks_clone_tokens,
+            search,
         }
     }
 
@@ -129,7 +137,7 @@ impl Scrubber {
         bytes.extend_from_slice(&self.tail);
         bytes.extend_from_slice(chunk);
         self.patterns.mask(&mut bytes);
-        if self.masks_clone_tokens {
+        if self.search == Search::SecretsAndCloneTokens {
             self.patterns.mask_clone_tokens(&mut bytes);
         }
         self.tail.clear();
@@ -163,7 +171,10 @@ mod tests {
     const SECRET: &str = "made+up/Secret123";
 
     fn scrubber() -> Scrubber {
-        Scrubber::new(Arc::new(Patterns::new([SECRET])), true)
+        Scrubber::new(
+            Arc::new(Patterns::new([SECRET])),
+            Search::SecretsAndCloneTokens,
+        )
     }
 
     fn scrubbed(text: &str, chunk_size: usize) -> String {

@@ -8,8 +8,10 @@ use std::sync::Arc;
 
 use ai_sandbox_decisions::approval::{Answer, Request, Source};
 use ai_sandbox_decisions::channel::{self, MAX_MESSAGE, Message, TIME_LIMIT};
+use ai_sandbox_decisions::rules::GateRule;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Class, find_rule};
+use ai_sandbox_support::At;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::spawn_blocking;
@@ -30,13 +32,13 @@ pub(crate) fn listen(gateway: Arc<Gateway>, caller: Caller) -> Result<(), Error>
     tokio::spawn(accept(
         gateway,
         caller,
-        listener.map_err(Error::file("make a socket in", &client))?,
+        listener.at("make a socket in", &client)?,
     ));
     Ok(())
 }
 
 async fn accept(gateway: Arc<Gateway>, caller: Caller, listener: UnixListener) {
-    while let Ok(place) = Arc::clone(&gateway.messages).acquire_owned().await {
+    while let Ok(permit) = Arc::clone(&gateway.messages).acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
             sleep(TIME_LIMIT / 100).await;
             continue;
@@ -45,7 +47,10 @@ async fn accept(gateway: Arc<Gateway>, caller: Caller, listener: UnixListener) {
             TIME_LIMIT,
             serve(Arc::clone(&gateway), caller.clone(), stream),
         );
-        tokio::spawn(async move { (served.await, place).0 });
+        tokio::spawn(async move {
+            let _ = served.await;
+            drop(permit);
+        });
     }
 }
 
@@ -66,7 +71,9 @@ pub(crate) async fn answer(
     json: &[u8],
 ) -> io::Result<Vec<u8>> {
     let message = serde_json::from_slice(json)?;
-    let answer = spawn_blocking(move || handle(&gateway, &caller, message)).await?;
+    let shared = Arc::clone(&gateway);
+    let handling = async { spawn_blocking(move || handle(&shared, &caller, message)).await };
+    let answer = gateway.journal.with_entries_written(handling).await?;
     Ok(serde_json::to_vec(&answer)?)
 }
 
@@ -79,7 +86,11 @@ fn handle(gateway: &Gateway, caller: &Caller, message: Message) -> Option<Answer
                     .refusals
                     .iter()
                     .all(|refusal| class(&refusal.rule).is_some_and(Class::can_be_lifted));
-            can_be_approved.then(|| gateway.ask(caller, &Request::from_shim(request)))?
+            if !can_be_approved {
+                return None;
+            }
+            let request = Request::from_shim(request);
+            gateway.approvals.ask(&request, caller.name()).ok()
         }
         // Each kind of entry has a quota, so the agent must not be able to invent kinds.
         Message::Log(mut entry)
@@ -95,15 +106,15 @@ fn handle(gateway: &Gateway, caller: &Caller, message: Message) -> Option<Answer
     }
 }
 
-/// `None` for a rule that no shim has.
-fn class_of(rule: &str, policy: &Policy) -> Option<Class> {
-    let own = policy
-        .own_rules
-        .iter()
-        .any(|own| own.id == rule)
-        .then_some(Class::Policy);
-    let fixed = ["gate.unreadable", "gate.approve"]
-        .contains(&rule)
-        .then_some(Class::Guard);
-    find_rule(rule).map(|rule| rule.class).or(own).or(fixed)
+/// The class of the rule with this id, or `None` if no shim has such a rule.
+fn class_of(id: &str, policy: &Policy) -> Option<Class> {
+    if let Some(rule) = find_rule(id) {
+        Some(rule.class)
+    } else if policy.own_rules.iter().any(|own| own.id == id) {
+        Some(Class::Policy)
+    } else if GateRule::ALL.iter().any(|rule| rule.id() == id) {
+        Some(Class::Guard)
+    } else {
+        None
+    }
 }

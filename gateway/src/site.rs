@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use ai_sandbox_denylist::forge::{CloudHost, Forge, Serves};
+use hyper::Uri;
 use hyper::http::uri::Authority;
 
 use crate::Error;
@@ -17,9 +19,16 @@ pub(crate) struct Secret {
 /// A host and a port, as a client names them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Destination {
-    /// In lower case, with no dot at the end.
+    /// The name in lower case, with no dot at the end.
     pub name: String,
     pub port: u16,
+}
+
+/// How a connection carries HTTP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Transport {
+    Plain,
+    Tls,
 }
 
 /// An allowed destination.
@@ -27,20 +36,17 @@ pub(crate) struct Destination {
 pub(crate) struct Site {
     pub destination: Destination,
     pub kind: Kind,
-    pub is_tls: bool,
+    pub transport: Transport,
     secrets: Vec<Arc<Secret>>,
 }
 
+/// What a site is, which decides the rules for it and how its secret is sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     /// It has no secret and no rule, so its traffic is not read.
     Unguarded,
-    /// github.com, or a host under ghe.com: git and web pages.
-    GitHubWeb,
-    /// Their `api.` and `uploads.` hosts.
-    GitHubApi,
-    /// An Enterprise Server, which has git and the API on one host.
-    GitHubServer,
+    /// One of the hosts of a forge in the table.
+    Forge(&'static Forge, Serves),
     Registry,
     Model,
     Other,
@@ -52,6 +58,22 @@ pub(crate) struct Sites {
     pub secrets: Vec<Arc<Secret>>,
 }
 
+impl Transport {
+    pub fn of(url: &Uri) -> Self {
+        match url.scheme_str() {
+            Some("https") => Self::Tls,
+            _ => Self::Plain,
+        }
+    }
+
+    pub fn default_port(self) -> u16 {
+        match self {
+            Self::Plain => 80,
+            Self::Tls => 443,
+        }
+    }
+}
+
 impl Destination {
     pub fn of(authority: &Authority, default_port: u16) -> Self {
         Self {
@@ -60,7 +82,7 @@ impl Destination {
         }
     }
 
-    /// False for a pattern, an address, or anything else that a person should not be asked to allow.
+    /// Whether a person can be asked to allow it, which is not so for a pattern or an address.
     pub fn is_plain_name(&self) -> bool {
         self.is_name()
             && self
@@ -108,7 +130,7 @@ impl Sites {
         with_secrets.chain(&self.allowlist.registries)
     }
 
-    /// `None` if the destination is not allowed.
+    /// The site at a destination, or `None` if that is not allowed.
     pub fn find(&self, destination: &Destination) -> Option<Site> {
         let Destination { name, port } = destination;
         let covers = |host: &Host| destination.is_name() && host.covers(name, *port);
@@ -117,30 +139,35 @@ impl Sites {
             .iter()
             .filter(|secret| secret.name.hosts.iter().any(covers));
         let secrets: Vec<_> = secrets.cloned().collect();
-        let is_for = |purpose| {
-            secrets
-                .iter()
-                .any(|secret| Purpose::of(&secret.name.name) == Some(purpose))
-        };
+        let purposes: Vec<_> = secrets
+            .iter()
+            .filter_map(|secret| Purpose::of(&secret.name.name))
+            .collect();
+        let forge = purposes.iter().find_map(|purpose| match purpose {
+            Purpose::Forge(forge) => Some(*forge),
+            Purpose::Registry | Purpose::Model => None,
+        });
         let is_registry = self.allowlist.registries.iter().any(covers);
-        let kind = match github_site(name) {
-            _ if secrets.is_empty() && !is_registry => self
-                .allowlist
-                .hosts
-                .iter()
-                .any(covers)
-                .then_some(Kind::Unguarded)?,
-            Some(site) if site == name || name.starts_with("www.") => Kind::GitHubWeb,
-            Some(_) => Kind::GitHubApi,
-            None if is_registry || is_for(Purpose::Registry) => Kind::Registry,
-            None if is_for(Purpose::GitHub) => Kind::GitHubServer,
-            None if is_for(Purpose::Model) => Kind::Model,
-            None => Kind::Other,
+        let kind = if secrets.is_empty() && !is_registry {
+            if !self.allowlist.hosts.iter().any(covers) {
+                return None;
+            }
+            Kind::Unguarded
+        } else if let Some(cloud) = CloudHost::named(name) {
+            Kind::Forge(cloud.forge, cloud.serves)
+        } else if is_registry || purposes.contains(&Purpose::Registry) {
+            Kind::Registry
+        } else if let Some(forge) = forge {
+            Kind::Forge(forge, Serves::Everything)
+        } else if purposes.contains(&Purpose::Model) {
+            Kind::Model
+        } else {
+            Kind::Other
         };
         Some(Site {
             destination: destination.clone(),
             kind,
-            is_tls: false,
+            transport: Transport::Plain,
             secrets,
         })
     }
@@ -151,55 +178,56 @@ impl Site {
         Self {
             destination: destination.clone(),
             kind: Kind::Unguarded,
-            is_tls: false,
+            transport: Transport::Plain,
             secrets: Vec::new(),
         }
     }
 
     /// The secrets that may go to it. None does without TLS.
     pub fn secrets(&self) -> &[Arc<Secret>] {
-        if self.is_tls { &self.secrets } else { &[] }
-    }
-
-    pub fn is_github(&self) -> bool {
-        matches!(
-            self.kind,
-            Kind::GitHubWeb | Kind::GitHubApi | Kind::GitHubServer
-        )
-    }
-
-    /// The host, as the policy's `repositories` would name it.
-    pub fn forge(&self) -> &str {
-        github_site(&self.destination.name).unwrap_or(&self.destination.name)
-    }
-
-    pub fn default_port(&self) -> u16 {
-        if self.is_tls { 443 } else { 80 }
-    }
-
-    /// The name, with the port unless that is the default.
-    pub fn authority(&self) -> String {
-        if self.destination.port == self.default_port() {
-            self.destination.name.clone()
-        } else {
-            self.destination.to_string()
+        match self.transport {
+            Transport::Plain => &[],
+            Transport::Tls => &self.secrets,
         }
     }
 
-    pub fn url(&self, path: &str) -> String {
-        let scheme = if self.is_tls { "https" } else { "http" };
-        format!("{scheme}://{}{path}", self.authority())
+    /// The kind of forge that it belongs to, if that is in the table.
+    pub fn forge(&self) -> Option<&'static Forge> {
+        match self.kind {
+            Kind::Forge(forge, _) => Some(forge),
+            _ => None,
+        }
     }
-}
 
-/// The main name of the GitHub cloud site that `name` belongs to.
-fn github_site(name: &str) -> Option<&str> {
-    let main = ["api.", "uploads.", "www."]
-        .iter()
-        .find_map(|prefix| name.strip_prefix(prefix))
-        .unwrap_or(name);
-    let is_tenant = main
-        .strip_suffix(".ghe.com")
-        .is_some_and(|tenant| !tenant.contains('.'));
-    (main == "github.com" || is_tenant).then_some(main)
+    /// The forge whose API is at `path` on this site.
+    pub fn api_at(&self, path: &str) -> Option<&'static Forge> {
+        let is_below = |api: &&str| path == *api || (api.ends_with('/') && path.starts_with(api));
+        match self.kind {
+            Kind::Forge(forge, Serves::Api) => Some(forge),
+            Kind::Forge(forge, Serves::Everything) if forge.server_api.iter().any(is_below) => {
+                Some(forge)
+            }
+            _ => None,
+        }
+    }
+
+    /// The repository at `path` on this site, as the policy's `repositories` would name it.
+    pub fn repository(&self, path: &str) -> String {
+        let name = self.destination.name.as_str();
+        let site = CloudHost::named(name).map_or(name, |cloud| cloud.site);
+        format!("{site}/{path}")
+    }
+
+    /// The URL of `path` on this site. It has a port only if that is not the default.
+    pub fn url(&self, path: &str) -> String {
+        let scheme = match self.transport {
+            Transport::Plain => "http",
+            Transport::Tls => "https",
+        };
+        if self.destination.port == self.transport.default_port() {
+            format!("{scheme}://{}{path}", self.destination.name)
+        } else {
+            format!("{scheme}://{}{path}", self.destination)
+        }
+    }
 }

@@ -1,14 +1,15 @@
 //! The gateway's folder. Only its subfolder `client` is for the sandbox.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{path, thread};
+use std::{io, path, thread};
 
 use ai_sandbox_decisions::channel;
+use ai_sandbox_denylist::forge::Serves;
+use ai_sandbox_support::{At, Lock, Sharing, Wait, files};
 
 use crate::Error;
 use crate::access::Variables;
@@ -43,15 +44,15 @@ pub const PROXY_VARIABLES: &[&str] = &[
 ];
 
 /// The folder, and a lock on it that keeps a second gateway out.
-pub(crate) struct State(
-    PathBuf,
-    #[expect(dead_code, reason = "only its drop matters")] File,
-);
+pub(crate) struct State {
+    folder: PathBuf,
+    _lock: Lock,
+}
 
 impl State {
     /// Makes the folder if need be. What an earlier start told clients is withdrawn until this one listens.
     pub fn open(folder: &Path) -> Result<Self, Error> {
-        let folder = path::absolute(folder).map_err(Error::file("find", folder))?;
+        let folder = path::absolute(folder).at("find", folder)?;
         if folder
             .to_str()
             .is_none_or(|text| text.contains(char::is_control))
@@ -67,21 +68,20 @@ impl State {
             .recursive(true)
             .mode(0o755)
             .create(&client)
-            .map_err(Error::file("create", &client))?;
-        let lock = File::open(&folder).map_err(Error::file("open", &folder))?;
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            return Err(Error::bad_option(
-                "--state",
-                folder.display(),
-                "another gateway is using it",
-            ));
-        }
-        let _ = fs::remove_file(client.join(ENVIRONMENT));
-        Ok(Self(folder, lock))
+            .at("create", &client)?;
+        let Some(lock) = Lock::acquire(&folder, Sharing::Exclusive, Wait::Never)? else {
+            let why = "another gateway is using it";
+            return Err(Error::bad_option("--state", folder.display(), why));
+        };
+        files::remove(&client.join(ENVIRONMENT))?;
+        Ok(Self {
+            folder,
+            _lock: lock,
+        })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.join(name)
+        self.folder.join(name)
     }
 
     /// The text of a private file, which `make` gives on the first start. Clients outlive a restart that way.
@@ -91,17 +91,14 @@ impl State {
         make: impl FnOnce() -> Result<String, Error>,
     ) -> Result<String, Error> {
         let file = self.path(name);
-        match fs::read_to_string(&file) {
-            Ok(text) if !text.trim().is_empty() => Ok(text.trim().to_owned()),
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                Err(Error::file("read", &file)(error))
-            }
-            _ => {
-                let text = make()?;
-                replace(&file, text.as_bytes(), 0o600).map_err(Error::file("write", &file))?;
-                Ok(text)
-            }
+        if let Some(text) = files::read_text(&file)?
+            && !text.trim().is_empty()
+        {
+            return Ok(text.trim().to_owned());
         }
+        let text = make()?;
+        files::replace(&file, &text, 0o600)?;
+        Ok(text)
     }
 
     /// Writes what a client needs. The variables come last, so that a client can wait for them alone.
@@ -118,33 +115,24 @@ impl State {
             .map(|password| format!("{USER}:{password}@"))
             .unwrap_or_default();
         let mut lines = Vec::new();
-        lines.extend(
-            PROXY_VARIABLES
-                .iter()
-                .map(|name| format!("{name}=http://{login}{address}")),
-        );
-        lines.extend(["NO_PROXY", "no_proxy"].map(|name| format!("{name}=localhost,127.0.0.1")));
-        lines
-            .extend(["NODE_USE_ENV_PROXY=1", "GIT_HTTP_PROXY_AUTHMETHOD=basic"].map(str::to_owned));
-        lines.extend(
-            TRUST_VARIABLES
-                .iter()
-                .map(|name| format!("{name}={}", bundle.display())),
-        );
-        lines.extend(
-            sites
-                .secrets
-                .iter()
-                .map(|secret| format!("{}={}", secret.name.name, secret.name.placeholder())),
-        );
+        for name in PROXY_VARIABLES {
+            lines.push(format!("{name}=http://{login}{address}"));
+        }
+        for name in ["NO_PROXY", "no_proxy"] {
+            lines.push(format!("{name}=localhost,127.0.0.1"));
+        }
+        lines.push("NODE_USE_ENV_PROXY=1".to_owned());
+        lines.push("GIT_HTTP_PROXY_AUTHMETHOD=basic".to_owned());
+        for name in TRUST_VARIABLES {
+            lines.push(format!("{name}={}", bundle.display()));
+        }
+        for secret in sites.secrets.iter().map(|secret| &secret.name) {
+            lines.push(format!("{}={}", secret.name, secret.placeholder()));
+        }
         lines.push(format!("{}={}", channel::VARIABLE, client.display()));
         lines.extend(ssh_rewrites(sites));
-        for (file, text) in [
-            (bundle, certificates),
-            (client.join(ENVIRONMENT), &(lines.join("\n") + "\n")),
-        ] {
-            replace(&file, text.as_bytes(), 0o644).map_err(Error::file("write", &file))?;
-        }
+        files::replace(&bundle, certificates, 0o644)?;
+        files::replace(&client.join(ENVIRONMENT), lines.join("\n") + "\n", 0o644)?;
         Ok(())
     }
 }
@@ -161,7 +149,7 @@ fn ssh_rewrites(sites: &Sites) -> Vec<String> {
         if !site.is_some_and(|site| {
             matches!(
                 site.kind,
-                Kind::GitHubWeb | Kind::GitHubServer | Kind::Other
+                Kind::Forge(_, Serves::Web | Serves::Everything) | Kind::Other
             )
         }) {
             continue;
@@ -178,19 +166,10 @@ fn ssh_rewrites(sites: &Sites) -> Vec<String> {
             count += 1;
         }
     }
-    lines.extend((count > 0).then(|| format!("GIT_CONFIG_COUNT={count}")));
+    if count > 0 {
+        lines.push(format!("GIT_CONFIG_COUNT={count}"));
+    }
     lines
-}
-
-/// Replaces a file in one step, so that neither a reader nor a crash meets half of it.
-pub fn replace(file: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
-    draft.write_all(contents)?;
-    draft
-        .as_file()
-        .set_permissions(Permissions::from_mode(mode))?;
-    draft.as_file().sync_data()?;
-    Ok(draft.persist(file).map(drop)?)
 }
 
 /// Waits for a JSON file of variables, and deletes it. `run` hands the secrets over this way, so that they are
@@ -199,10 +178,9 @@ pub(crate) fn take_variables(file: &Path) -> Result<Variables, Error> {
     while !file.exists() {
         thread::sleep(Duration::from_millis(10));
     }
-    let take = || {
-        let json = fs::read(file)?;
-        fs::remove_file(file)?;
-        serde_json::from_slice(&json).map_err(|_| io::ErrorKind::InvalidData.into())
-    };
-    take().map_err(Error::file("read", file))
+    let json = fs::read(file).at("read", file)?;
+    files::remove(file)?;
+    // The parser's own message could quote a secret.
+    let variables = serde_json::from_slice(&json).map_err(|_| io::ErrorKind::InvalidData);
+    Ok(variables.at("read", file)?)
 }

@@ -3,6 +3,7 @@
 use std::env;
 
 use ai_sandbox_denylist::Agent;
+use ai_sandbox_denylist::forge::GITHUB;
 use ai_sandbox_gateway::UPSTREAM_VARIABLE;
 use ai_sandbox_gateway::access::{Allowlist, Host, Preset, Purpose, Variables, implied_hosts};
 
@@ -58,7 +59,7 @@ impl Gateway {
         withheld.extend(upstream.map(|url| (UPSTREAM_VARIABLE.to_owned(), url)));
         let github_host = known
             .remove("GH_HOST")
-            .filter(|_| secrets().any(|name| Purpose::of(name) == Some(Purpose::GitHub)));
+            .filter(|_| secrets().any(|name| Purpose::of(name) == Some(Purpose::Forge(&GITHUB))));
 
         let has_github_token = ["GH_TOKEN", "GITHUB_TOKEN"]
             .iter()
@@ -66,7 +67,7 @@ impl Gateway {
         let presets = agent
             .map(Preset::Agent)
             .into_iter()
-            .chain(has_github_token.then_some(Preset::GitHub));
+            .chain(has_github_token.then_some(Preset::Forge(&GITHUB)));
         allowlist.hosts.extend(
             presets
                 .flat_map(Preset::hosts)

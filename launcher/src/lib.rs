@@ -109,7 +109,7 @@ pub enum LaunchError {
         message: String,
     },
     #[error(transparent)]
-    Approvals(#[from] ai_sandbox_decisions::approval::StoreError),
+    State(#[from] ai_sandbox_support::StateError),
     #[error(transparent)]
     Checkpoint(#[from] ai_sandbox_checkpoints::Error),
     #[error("interrupted; nothing is left running")]

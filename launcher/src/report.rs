@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use ai_sandbox_decisions::approval::Store;
-use ai_sandbox_decisions::log::{DENIED_HOST, Entry, PULL_REQUEST, PUSH, ReadError, Reader};
+use ai_sandbox_decisions::log::{Entry, Reader};
 use ai_sandbox_decisions::places::LOG;
+use ai_sandbox_decisions::rules::{DENIED_HOST, PULL_REQUEST, PUSH};
 use ai_sandbox_denylist::Action;
 use ai_sandbox_support::message::{some_of, word};
 
@@ -40,12 +41,12 @@ impl Report {
     /// Says nothing if nothing has happened. A request can be approved only while its sandbox `is_kept`.
     pub fn print(mut self, is_kept: bool) {
         let mut counts = Counts::default();
-        let _ = self
-            .reader
-            .read::<ReadError>(&[self.folder.join(LOG)], |entry| {
-                counts.add(&entry);
-                Ok(())
-            });
+        let _ =
+            self.reader
+                .read::<ai_sandbox_support::PathError>(&[self.folder.join(LOG)], |entry| {
+                    counts.add(&entry);
+                    Ok(())
+                });
         let mut lines = counts.lines();
         let waiting = Store::in_folder(&self.folder).waiting().unwrap_or_default();
         for waiting in waiting

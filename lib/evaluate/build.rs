@@ -2,7 +2,7 @@
 
 #![allow(
     clippy::disallowed_methods,
-    reason = "this runs at build time, and is no part of the engine"
+    reason = "this runs at build time, and is no part of the library"
 )]
 
 use std::error::Error;

@@ -1,5 +1,6 @@
 //! Reduces the many ways to write a repository's address to `host/owner/name`.
 
+use ai_sandbox_denylist::forge::CloudHost;
 use fluent_uri::Uri;
 use percent_encoding::percent_decode_str;
 
@@ -47,7 +48,10 @@ pub(crate) fn parse(address: &str) -> Option<(String, Vec<String>)> {
 
 /// The address of a git remote.
 pub fn repository(url: &str) -> Option<String> {
-    let (host, segments) = parse(url).filter(|_| !url.contains(['?', '#']))?;
+    if url.contains(['?', '#']) {
+        return None;
+    }
+    let (host, segments) = parse(url)?;
     let path = segments.join("/");
     Some(format!(
         "{host}/{}",
@@ -55,7 +59,7 @@ pub fn repository(url: &str) -> Option<String> {
     ))
 }
 
-/// GitHub answers under several names.
+/// A host's name without its port. A forge that answers under several names gets its main one.
 pub(crate) fn site(host: &str) -> String {
     let host = host
         .split(':')
@@ -63,12 +67,10 @@ pub(crate) fn site(host: &str) -> String {
         .unwrap_or(host)
         .trim_end_matches('.')
         .to_ascii_lowercase();
-    let main = ["www.", "ssh.", "api.", "uploads."]
-        .iter()
-        .find_map(|prefix| host.strip_prefix(prefix));
-    main.filter(|main| *main == "github.com" || main.ends_with(".ghe.com"))
-        .unwrap_or(&host)
-        .to_owned()
+    match CloudHost::named(&host) {
+        Some(cloud) => cloud.site.to_owned(),
+        None => host,
+    }
 }
 
 #[cfg(test)]

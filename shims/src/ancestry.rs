@@ -70,15 +70,15 @@ impl Process {
             .map_while(|word| word.to_str())
             .take_while(|word| *word != "-c");
         // Python also takes its module without a space.
-        let mut scripts = rest.filter_map(|word| {
-            word.strip_prefix("-m")
-                .or((!word.starts_with('-')).then_some(word))
+        let mut scripts = rest.filter_map(|word| match word.strip_prefix('-') {
+            Some(option) => option.strip_prefix('m'),
+            None => Some(word),
         });
-        iter::once(first).chain(
-            scripts
-                .find(|script| !script.is_empty())
-                .filter(|_| interprets),
-        )
+        let mut script = None;
+        if interprets {
+            script = scripts.find(|script| !script.is_empty());
+        }
+        iter::once(first).chain(script)
     }
 
     /// Whether it runs a program, or the main script of an npm package, with one of these names.

@@ -1,20 +1,21 @@
-//! Acts on a verdict: refuses, or saves and warns.
+//! A shim's part in enforcing a verdict: where it asks, saves and logs.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 
-use crate::gate::BINARY;
 use ai_sandbox_decisions::approval::{Answer, Request, Source, Store};
 use ai_sandbox_decisions::channel::{self, Message};
 use ai_sandbox_decisions::log::{Entry, USUAL_SIZE};
-use ai_sandbox_decisions::{Finding, Note, places};
-use ai_sandbox_denylist::Action;
+use ai_sandbox_decisions::{Finding, Layer, NotSaved, Note, Saved, Stop, places};
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_evaluate::Verdict;
+use ai_sandbox_evaluate::loss::Loss;
+use ai_sandbox_evaluate::{Decision, Verdict};
+use ai_sandbox_support::StateError;
 use ai_sandbox_support::message::line;
 
 use crate::call::Call;
+use crate::gate::BINARY;
 use crate::git::loss::MOVE_REPOSITORY;
 use crate::git::repo::Repo;
 use crate::git::scratch;
@@ -22,7 +23,14 @@ use crate::output::{EXIT_REFUSED, say};
 use crate::redact;
 use crate::saved::{self, SaveError};
 
-/// `Ok` if the command may run, and else the status to exit with.
+/// A command whose verdict is being enforced.
+struct Judged<'a> {
+    call: Call<'a>,
+    policy: &'a Policy,
+    repo: Option<&'a Repo<'a>>,
+}
+
+/// Enforces a verdict, and gives its messages to `tell`. Fails with the status to exit with if the command may not run.
 pub(crate) fn enforce(
     call: Call,
     policy: &Policy,
@@ -30,135 +38,102 @@ pub(crate) fn enforce(
     repo: Option<&Repo>,
     tell: &dyn Fn(&dyn Display),
 ) -> Result<(), u8> {
-    let report = |finding: &Finding| {
-        tell(finding);
-        record(call.argv0, call.args, policy, finding, Vec::new());
-        if finding.action == Action::Block {
-            Err(EXIT_REFUSED)
-        } else {
+    match ai_sandbox_decisions::enforce(&mut verdict, &Judged { call, policy, repo }) {
+        Ok(messages) => {
+            for message in messages {
+                tell(&message);
+            }
             Ok(())
         }
-    };
-    let answer = verdict
-        .can_be_approved()
-        .then(|| ask(call, &verdict))
-        .flatten();
-    let request = answer.and_then(|answer| answer.apply(&mut verdict));
-    if let Some((mut finding, refusal)) =
-        Finding::refusing(&verdict, request).zip(verdict.refusals().next())
-    {
-        if finding.note == Note::Policy
-            && refusal.matched.yields_to_scratch()
-            && repo.is_some_and(|repo| scratch::might_help(policy, repo))
-        {
-            finding.note = Note::PolicyInTemporaryFolder;
+        Err(Stop::Refused(finding)) => {
+            tell(&finding);
+            Err(EXIT_REFUSED)
         }
-        return report(&finding);
-    }
-    if let Some(rejection) = &verdict.rejection {
-        tell(&rejection.said.strip_suffix('\n').unwrap_or(&rejection.said));
-        return Err(rejection.status);
-    }
-    let quiet = verdict.precautions.iter().map(|decision| (decision, true));
-    for (decision, is_quiet) in
-        quiet.chain(verdict.decisions.iter().map(|decision| (decision, false)))
-    {
-        let finding = Finding::of(decision);
-        let Some(loss) = decision
-            .matched
-            .loss()
-            .filter(|_| finding.action == Action::Save)
-        else {
-            report(&finding)?;
-            continue;
-        };
-        let save = |repo| {
-            Ok::<_, SaveError>((
-                saved::restore_command(repo)?,
-                saved::save(repo, loss, &finding.reason)?,
-            ))
-        };
-        match repo.ok_or(SaveError::NoRepository).and_then(save) {
-            Ok(_) if is_quiet => {}
-            Ok((restore, ids)) => {
-                let leave: String = finding
-                    .exceptions
-                    .iter()
-                    .map(|exception| format!("\n  by the exception for {exception}"))
-                    .collect();
-                tell(&format_args!(
-                    "ai-sandbox: saved: {} [{}]; get it back with: {restore} {}{leave}",
-                    finding.reason,
-                    finding.rule,
-                    ids.join(" ")
-                ));
-                record(call.argv0, call.args, policy, &finding, ids);
-            }
-            Err(cause) => {
-                let reason = format!("{}, and that could not be saved: {cause}", finding.reason);
-                let mut refusal = Finding {
-                    action: policy.refusal(),
-                    ..finding.caused_by_fault(reason)
-                };
-                if matches!(cause, SaveError::NestedRepository(_)) {
-                    refusal.instead = MOVE_REPOSITORY.into();
-                }
-                report(&refusal)?;
-            }
+        Err(Stop::Rejected(rejection)) => {
+            tell(&rejection.said.strip_suffix('\n').unwrap_or(&rejection.said));
+            Err(rejection.status)
         }
     }
-    Ok(())
 }
 
-/// Uses a grant for a refused command, or else files a request. Without an answer, the refusal simply stands.
-fn ask(call: Call, verdict: &Verdict) -> Option<Answer> {
-    let rule = verdict.refusals().next()?.matched.rule.id();
-    let directory = env::current_dir().unwrap_or_default();
-    let exact = [directory.as_os_str()]
-        .into_iter()
-        .chain(call.args.iter().map(OsString::as_os_str));
-    let request = Request::new(
-        Source::Shim,
-        verdict,
-        redact::command_line(call.argv0, call.args, rule),
-        exact.map(OsStr::as_encoded_bytes),
-    );
-    match channel::gateway() {
-        Some(gateway) => channel::send_to(&gateway, &Message::Ask(request)).ok()?,
-        None => Store::in_folder(&places::state()?).ask(&request, None).ok(),
+impl Judged<'_> {
+    fn save_in_repository(&self, loss: &Loss, reason: &str) -> Result<Saved, SaveError> {
+        let repo = self.repo.ok_or(SaveError::NoRepository)?;
+        Ok(Saved {
+            command: saved::restore_command(repo)?,
+            names: saved::save(repo, loss, reason)?,
+        })
+    }
+}
+
+impl Layer for Judged<'_> {
+    fn ask(&self, verdict: &Verdict) -> Result<Option<Answer>, StateError> {
+        let Call { argv0, args, .. } = self.call;
+        let rules = verdict.refusals().map(|refusal| refusal.matched.rule.id());
+        let words = redact::for_approval(argv0, args, &Vec::from_iter(rules));
+        let directory = env::current_dir().unwrap_or_default().into_os_string();
+        let exact = [&directory].into_iter().chain(args);
+        let exact = exact.map(|part| part.as_encoded_bytes());
+        let request = Request::new(Source::Shim, verdict, words, exact);
+        if let Some(gateway) = channel::gateway() {
+            // If the gateway does not answer, the refusal simply stands.
+            return Ok(channel::send_to(&gateway, &Message::Ask(request)).unwrap_or_default());
+        }
+        match places::state() {
+            Some(folder) => Store::in_folder(&folder).ask(&request, None).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    fn save(&self, loss: &Loss, reason: &str) -> Result<Saved, NotSaved> {
+        self.save_in_repository(loss, reason)
+            .map_err(|cause| NotSaved {
+                cause: cause.to_string(),
+                action: self.policy.refusal(),
+                instead: match cause {
+                    SaveError::NestedRepository(_) => Some(MOVE_REPOSITORY),
+                    _ => None,
+                },
+            })
+    }
+
+    fn log(&self, finding: &Finding, saved: Vec<String>) {
+        log(self.call.argv0, self.call.args, self.policy, finding, saved);
+    }
+
+    fn note(&self, refusal: &Decision) -> Note {
+        let is_temporary = |repo| scratch::might_help(self.policy, repo);
+        if refusal.matched.yields_to_scratch() && self.repo.is_some_and(is_temporary) {
+            Note::PolicyInTemporaryFolder
+        } else {
+            Note::Policy
+        }
     }
 }
 
 /// Refuses one of ai-sandbox's own commands that is for a person, whatever the policy says. Returns the status to exit with.
 pub fn refuse_behind_gate(finding: &Finding, args: &[&str], policy: &Policy) -> u8 {
     say(finding);
-    record(
-        BINARY.as_ref(),
-        &Vec::from_iter(args.iter().map(Into::into)),
-        policy,
-        finding,
-        Vec::new(),
-    );
+    let args: Vec<_> = args.iter().map(Into::into).collect();
+    log(BINARY.as_ref(), &args, policy, finding, Vec::new());
     EXIT_REFUSED
 }
 
-fn record(
+/// Adds a finding about a command to the user's log, and to that of the sandbox's gateway.
+pub fn log(
     program: &OsStr,
     args: &[OsString],
     policy: &Policy,
     finding: &Finding,
     saved: Vec<String>,
 ) {
-    let argv = redact::command_line(program, args, &finding.rule);
-    let entry = Entry::new(
-        finding,
-        argv,
-        line(env::current_dir().unwrap_or_default()),
-        saved,
-    );
-    places::own_log(policy)
-        .iter()
-        .for_each(|path| entry.append_to(path, USUAL_SIZE));
-    let _ =
-        channel::gateway().map(|gateway| channel::send_to(&gateway, &Message::Log(entry.into())));
+    let argv = redact::for_log(program, args, &finding.rule);
+    let directory = line(env::current_dir().unwrap_or_default());
+    let entry = Entry::new(finding, argv, directory, saved);
+    if let Some(path) = places::own_log(policy) {
+        entry.append_to(&path, USUAL_SIZE);
+    }
+    if let Some(gateway) = channel::gateway() {
+        let _ = channel::send_to(&gateway, &Message::Log(entry.into()));
+    }
 }

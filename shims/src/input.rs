@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use ai_sandbox_evaluate::Unknown;
 use ai_sandbox_support::message::word;
+use ai_sandbox_support::{At, PathError};
 use rustix::event::{PollFd, poll};
 use rustix::fs::FileType;
 use rustix::io::Errno;
@@ -16,15 +17,15 @@ use rustix::net::RecvFlags;
 
 use crate::system;
 
-/// In bytes. A verdict that depends on more than this is a refusal.
+/// The most input that is read, in bytes. A verdict that depends on more is a refusal.
 pub(crate) const MAX_INPUT: usize = 32 << 20;
-/// In bytes. The most that a pipe may hold, by the kernel's default.
+/// The most that a pipe may hold by the kernel's default, in bytes.
 const MAX_PEEKED: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum InputError {
-    #[error("cannot read {}: {source}", word(path))]
-    Unreadable { path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Unreadable(#[from] PathError),
     #[error("its input is over {} MiB", MAX_INPUT >> 20)]
     TooLarge,
     #[error("{} is not a regular file, and could be read only once; use a file or stdin", word(.0))]
@@ -39,23 +40,17 @@ impl From<InputError> for Unknown {
 
 /// The contents of a file that a command names, where `-` is stdin.
 pub(crate) fn named(path: &Path) -> Result<Vec<u8>, InputError> {
-    let unreadable = |source| InputError::Unreadable {
-        path: path.to_owned(),
-        source,
-    };
     let bytes = if ["-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"]
         .iter()
         .any(|name| path == Path::new(name))
     {
-        stdin().map_err(unreadable)?
-    } else if path.metadata().map_err(unreadable)?.is_file() || path == Path::new("/dev/null") {
-        File::open(path)
-            .and_then(read_to_limit)
-            .map_err(unreadable)?
+        stdin().at("read", path)?
+    } else if path.metadata().at("read", path)?.is_file() || path == Path::new("/dev/null") {
+        File::open(path).and_then(read_to_limit).at("read", path)?
     } else {
         substituted(path)
             .ok_or_else(|| InputError::ReadOnce(path.to_owned()))?
-            .map_err(unreadable)?
+            .at("read", path)?
     };
     if bytes.len() > MAX_INPUT {
         Err(InputError::TooLarge)

@@ -1,4 +1,4 @@
-//! Hands a command to its tool's module, and the matches to the engine.
+//! Hands a command to its tool's module, and decides on the matches.
 
 use std::ffi::OsString;
 use std::fmt::Display;

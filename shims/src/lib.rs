@@ -22,7 +22,7 @@ mod shim;
 mod system;
 
 pub use call::{Call, Purpose};
-pub use enforce::refuse_behind_gate;
+pub use enforce::{log, refuse_behind_gate};
 pub use execute::execute;
 pub use git::dashed::{DashedForm, dashed_form};
 pub use git::gemini::restart_with_hooks;

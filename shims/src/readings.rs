@@ -77,7 +77,7 @@ pub(crate) fn read(
     }
     // A version that lacks an option known to another simply fails. Only if none knows it
     // might the installed tool be one that we have no table for.
-    if let Some(grammar) = lacking_an_option.last().filter(|_| !understood) {
+    if !understood && let Some(grammar) = lacking_an_option.last() {
         readings.is_guessed = true;
         let (mut valued, mut unknown) = (0, 0);
         while valued < 1 << unknown {

@@ -27,7 +27,7 @@ const VERDICT_ONLY: &str = "AI_SANDBOX_VERDICT_ONLY";
 /// Set when the real tool may be a wrapper that looks for the next one, and so finds the shim again.
 const HANDOVER: &str = "AI_SANDBOX_HANDOVER";
 
-/// Returns only if the real tool was not started, with the status to exit with.
+/// Runs a shim. Returns only if the real tool was not started, with the status to exit with.
 pub fn run(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> u8 {
     // The kernel puts a script's path before its arguments.
     let (argv0, args) = match args.split_first() {
@@ -48,9 +48,10 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
         restart_with_hooks(&shim.entry, argv0, args);
     }
     let is_package_manager = shim.program.tool().manages_packages();
-    let asker = env::var_os(VERDICT_ONLY)
-        .filter(|_| is_package_manager)
-        .map(PathBuf::from);
+    let mut asker = None;
+    if is_package_manager {
+        asker = env::var_os(VERDICT_ONLY).map(PathBuf::from);
+    }
     let shim = &shim
         .clone()
         .standing_for(asker.clone().filter(|script| script.is_absolute()));
@@ -74,25 +75,21 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
         mut environment,
         repo,
     } = judgement(call, &policy)?;
-    let pid = if asker.is_some() {
-        parent_id
-    } else {
-        process::id
-    };
-    let note = passed::note(&verdict, pid).filter(|_| is_package_manager);
+    if is_package_manager {
+        let pid = match asker {
+            Some(_) => parent_id,
+            None => process::id,
+        };
+        environment.extend(passed::note(&verdict, pid).map(|note| (passed::VARIABLE, note.into())));
+    }
     if let Err(status) = enforce(call, &policy, verdict, repo.as_ref(), &|message| {
         say(message)
     }) {
         return Ok(status);
     }
-    environment.extend(note.map(|note| (passed::VARIABLE, note.into())));
     let path = next_program(shim, args, &mut environment)?;
     if asker.is_some() {
-        let variables = environment
-            .iter()
-            .map(|(name, value)| (*name, value.to_string_lossy()));
-        let answer = serde_json::json!({ "script": path.to_string_lossy(), "variables": serde_json::Value::from_iter(variables) });
-        return Ok(writeln!(io::stdout(), "{answer}").map_or(EXIT_BROKEN, |()| 0));
+        return Ok(answer_script(&path, &environment));
     }
     if corepack::changes_links(shim, args) {
         return corepack::run(shim, &path, args);
@@ -101,6 +98,16 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
     let name = Path::new(argv0).file_name().unwrap_or(shim.name());
     let Err(source) = execute(&path, name, args, &environment);
     Err(GateError::ToolGone(PathError::new("run", path, source)))
+}
+
+/// Tells the Node script that asked for a verdict which tool to load, and with which variables.
+fn answer_script(tool: &Path, environment: &[(&str, OsString)]) -> u8 {
+    let variables: serde_json::Value = environment
+        .iter()
+        .map(|(name, value)| (*name, value.to_string_lossy()))
+        .collect();
+    let answer = serde_json::json!({ "script": tool.to_string_lossy(), "variables": variables });
+    writeln!(io::stdout(), "{answer}").map_or(EXIT_BROKEN, |()| 0)
 }
 
 /// The real program or, if that has just handed the same command back, the one after it.

@@ -50,6 +50,19 @@ pub struct Args {
     policy: PolicyArg,
 }
 
+impl Args {
+    /// Whether an entry is one of those that were asked for.
+    fn selects(&self, entry: &Entry) -> bool {
+        let is_after = |since| {
+            entry
+                .time
+                .parse()
+                .is_ok_and(|time: Timestamp| time >= since)
+        };
+        (self.all || !entry.is(Action::Allow)) && self.since.is_none_or(is_after)
+    }
+}
+
 pub fn run(args: Args) -> Outcome {
     let path = match &args.state {
         Some(folder) if !folder.is_dir() => {
@@ -60,38 +73,27 @@ pub fn run(args: Args) -> Outcome {
     };
     // A sandbox can start while this follows the logs.
     let logs = || {
-        Vec::from_iter(
-            [path.clone()].into_iter().chain(
-                args.state
-                    .is_none()
-                    .then(places::gateway_logs)
-                    .into_iter()
-                    .flatten(),
-            ),
-        )
-    };
-    let is_wanted = |entry: &Entry| {
-        (args.all || !entry.is(Action::Allow))
-            && args.since.is_none_or(|since| {
-                entry
-                    .time
-                    .parse()
-                    .is_ok_and(|time: Timestamp| time >= since)
-            })
+        let mut logs = vec![path.clone()];
+        if args.state.is_none() {
+            logs.extend(places::gateway_logs());
+        }
+        logs
     };
     let mut out = BufWriter::new(io::stdout().lock());
     let (mut reader, mut counts, mut suggestions) =
         (Reader::default(), Counts::default(), Suggestions::default());
     loop {
         reader.read(&logs(), |entry| -> Result<(), Box<dyn Error>> {
-            match () {
-                () if !is_wanted(&entry) => {}
-                () if args.suggest => suggestions.add(&entry),
-                () if args.json => writeln!(out, "{}", serde_json::to_string(&entry)?)?,
-                () => {
-                    writeln!(out, "{}", row(&entry))?;
-                    counts.add(&entry);
-                }
+            if !args.selects(&entry) {
+                return Ok(());
+            }
+            if args.suggest {
+                suggestions.add(&entry);
+            } else if args.json {
+                writeln!(out, "{}", serde_json::to_string(&entry)?)?;
+            } else {
+                writeln!(out, "{}", row(&entry))?;
+                counts.add(&entry);
             }
             Ok(())
         })?;
@@ -101,12 +103,10 @@ pub fn run(args: Args) -> Outcome {
         }
         thread::sleep(POLL);
     }
-    let others = if logs().len() > 1 {
-        " and the sandboxes' logs"
-    } else {
-        ""
-    };
-    let source = format!("{}{others}", word(&path));
+    let mut source = word(&path);
+    if logs().len() > 1 {
+        source += " and the sandboxes' logs";
+    }
     if args.suggest {
         write!(out, "{suggestions}")?;
     } else if !args.json {
@@ -114,10 +114,10 @@ pub fn run(args: Args) -> Outcome {
     }
     out.flush()?;
     if reader.unreadable > 0 {
+        let count = reader.unreadable;
         writeln!(
             io::stderr(),
-            "ai-sandbox: left out {} unreadable lines of {source}",
-            reader.unreadable
+            "ai-sandbox: left out {count} unreadable lines of {source}"
         )?;
     }
     Ok(0)

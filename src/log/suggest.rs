@@ -5,7 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use ai_sandbox_decisions::log::{DENIED_HOST, Entry};
+use ai_sandbox_decisions::log::Entry;
+use ai_sandbox_decisions::rules::DENIED_HOST;
 use ai_sandbox_decisions::targets::MAX_LISTED;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Target, find_rule};
@@ -44,11 +45,13 @@ impl Suggestions {
                 .iter()
                 .map(|target| exception(rule, target))
                 .collect();
-            match keys.filter(|_| (1..MAX_LISTED).contains(&targets.len())) {
-                Some(keys) => keys
-                    .into_iter()
-                    .for_each(|keys| *self.exceptions.entry(keys).or_default() += 1),
-                None => _ = self.others.insert(word(rule)),
+            match keys {
+                Some(keys) if (1..MAX_LISTED).contains(&targets.len()) => {
+                    for keys in keys {
+                        *self.exceptions.entry(keys).or_default() += 1;
+                    }
+                }
+                _ => _ = self.others.insert(word(rule)),
             }
         }
     }

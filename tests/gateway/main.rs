@@ -11,6 +11,7 @@ mod histories;
 mod pushes;
 mod rig;
 mod secrets;
+mod state;
 mod traffic;
 
 use std::fs;

@@ -168,6 +168,83 @@ fn one_approval_passes_the_shim_and_the_gateway() {
 }
 
 #[test]
+#[ignore = "needs root and .ci/install-tools"]
+fn one_approval_covers_a_deletion_however_it_is_spelled() {
+    isolate_network().unwrap();
+    let lab = lab_with(&["gh-2.102"], &[]);
+    for command in [
+        "gh api -XDELETE repos/acme/lantern/git/refs/heads/review",
+        "gh api --method=delete repos/acme/lantern/git/refs/heads/review",
+        "gh pr merge 1 -sd",
+        "gh pr merge review --squash -d",
+        "gh pr merge -s --delete-branch=true",
+        "gh pr close 1 -d",
+        "gh release delete v1.0.0 --cleanup-tag -y",
+    ] {
+        let sandbox = lab.sandbox(Fixture::Wire).unwrap();
+        sandbox.setup("git checkout -q review").unwrap();
+        let gated = format!(r#""$AI_SANDBOX" exec -- {command}"#);
+        let id = sandbox.guarded(&gated).request();
+        let shown = person(&sandbox, &format!("approve {id} {STATE}")).succeeded();
+        assert!(shown.contains("It sends a deletion"), "{shown}");
+
+        let delete = |branch: &str| {
+            sandbox.guarded(&format!(
+                "gh api -X DELETE repos/acme/lantern/git/refs/heads/{branch}"
+            ))
+        };
+        assert!(delete("feature").stderr.contains("blocked"), "{command}");
+        // What gh then does to the local branch is a matter for git's rules.
+        let retry = sandbox.guarded(&gated);
+        let deletions = entries(&sandbox, &format!("--all {STATE}"))
+            .into_iter()
+            .filter(|entry| entry["rule"] == "api.write" && entry["argv"][0] == "DELETE")
+            .filter(|entry| entry["argv"][1].as_str().unwrap().contains("/git/refs/"));
+        assert_eq!(deletions.count(), 1, "{command}: {retry:#?}");
+        assert!(delete("review").stderr.contains("blocked"), "{command}");
+    }
+}
+
+#[test]
+#[ignore = "needs root and .ci/install-tools"]
+fn a_word_in_a_command_lets_no_deletion_through() {
+    isolate_network().unwrap();
+    let sandbox = lab_with(&["gh-2.102"], &[]).sandbox(Fixture::Wire).unwrap();
+    let edit = r#""$AI_SANDBOX" exec -- gh release edit v1.0.0 --title delete"#;
+    let id = sandbox.guarded(edit).request();
+    person(&sandbox, &format!("approve {id} {STATE}")).succeeded();
+    let deletion = sandbox.guarded("gh api -X DELETE repos/acme/lantern/releases/1");
+    assert!(deletion.stderr.contains("blocked"), "{deletion:#?}");
+    sandbox.guarded(edit).succeeded();
+}
+
+#[test]
+fn a_request_is_shown_in_full_apart_from_secret_values() {
+    let sandbox = repository();
+    let (options, long) = ("-o a ".repeat(100), "b".repeat(5000));
+    let push = format!("git push {options} -o {long}-end -o token=made-up origin HEAD:main");
+    sandbox.guarded(&push).request();
+    let listed = person(&sandbox, "approve").succeeded();
+    let end = format!("-o {long}-end -o token=*** origin HEAD:main\n");
+    assert!(
+        listed.contains(&format!("git push {options}{end}")),
+        "{listed}"
+    );
+}
+
+#[test]
+fn damaged_approvals_are_named_and_left_as_they_are() {
+    let sandbox = repository();
+    let file = "~/.local/state/ai-sandbox/approvals.json";
+    sandbox.guarded("git push -f").request();
+    sandbox.setup(&format!("echo '{{' >{file}")).unwrap();
+    let refusal = sandbox.guarded("git push -f").was_refused("git.push.force");
+    assert!(refusal.contains("approvals.json is damaged"), "{refusal}");
+    person(&sandbox, "approve").was_an_error("approvals.json is damaged");
+    assert_eq!(sandbox.setup(&format!("cat {file}")).unwrap(), "{\n");
+}
+
+#[test]
 #[ignore = "needs curl"]
 fn the_gateway_takes_approvals_for_requests_and_hosts() {
     let sandbox = lab_with(&[], &[]).sandbox(Fixture::Wire).unwrap();

@@ -69,7 +69,7 @@ fn a_rules_own_action_beats_its_classs() {
     exec(&sandbox, "git push -f").was_refused("git.push.force");
     let ran = exec(
         &sandbox,
-        "mkdir notes; echo a >notes/a; git clean -qfdx; ! test -e notes && ai-sandbox saved restore $(ai-sandbox saved list | cut -d' ' -f1) && cat notes/a",
+        "mkdir notes; echo a >notes/a; git clean -qfdx; test ! -e notes && ai-sandbox saved restore $(ai-sandbox saved list | cut -d' ' -f1) && cat notes/a",
     );
     assert!(ran.succeeded().ends_with("\na\n"));
 }

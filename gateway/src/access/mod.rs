@@ -9,6 +9,8 @@ use std::fs;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use ai_sandbox_denylist::forge::FORGES;
+use ai_sandbox_support::At;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
@@ -67,15 +69,13 @@ impl Access {
             .iter()
             .map(|text| SecretName::parse(text, variables));
         let secrets = secrets.collect::<Result<Vec<_>, _>>()?;
-        let is_for_github =
-            |secret: &SecretName| secret.hosts.iter().any(|host| host.pattern == "github.com");
-        let presets = self
-            .preset
-            .iter()
-            .copied()
-            .chain(secrets.iter().any(is_for_github).then_some(Preset::GitHub));
         let mut hosts = Host::parse_all("--allow-host", &self.allow_host)?;
-        hosts.extend(presets.flat_map(Preset::hosts));
+        hosts.extend(self.preset.iter().copied().flat_map(Preset::hosts));
+        for host in secrets.iter().flat_map(|secret| &secret.hosts) {
+            if let Some(forge) = FORGES.iter().find(|forge| forge.cloud == host.pattern) {
+                hosts.extend(Preset::Forge(forge).hosts());
+            }
+        }
         Ok(Allowlist {
             registries: Host::parse_all("--registry", &self.registry)?,
             hosts,
@@ -111,7 +111,7 @@ fn address(text: &str) -> Result<(String, IpAddr), Error> {
 }
 
 fn certificate(file: &PathBuf) -> Result<String, Error> {
-    let bytes = fs::read(file).map_err(Error::file("read", file))?;
+    let bytes = fs::read(file).at("read", file)?;
     let text = String::from_utf8_lossy(&bytes);
     let text = text.trim_start_matches('\u{feff}');
     let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();

@@ -1,9 +1,10 @@
-//! The hosts of agents, model providers and GitHub.
+//! The hosts of agents, model providers and forges.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use ai_sandbox_denylist::Agent;
+use ai_sandbox_denylist::forge::{FORGES, Forge};
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
@@ -41,23 +42,14 @@ pub(super) const PROVIDERS: &[(&str, &str)] = &[
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Preset {
     Agent(Agent),
-    GitHub,
+    Forge(&'static Forge),
 }
 
 impl Preset {
     pub fn hosts(self) -> impl Iterator<Item = Host> {
         let names = match self {
             Self::Agent(agent) => agent.hosts(),
-            Self::GitHub => &[
-                "github.com",
-                "api.github.com",
-                "uploads.github.com",
-                "codeload.github.com",
-                "*.githubusercontent.com",
-                // Where LFS objects are confirmed and stored.
-                "lfs.github.com",
-                "github-cloud.s3.amazonaws.com",
-            ],
+            Self::Forge(forge) => forge.hosts,
         };
         names.iter().filter_map(|name| Host::parse(name))
     }
@@ -69,7 +61,7 @@ impl ValueEnum for Preset {
             Agent::ALL
                 .map(Preset::Agent)
                 .into_iter()
-                .chain([Preset::GitHub])
+                .chain(FORGES.iter().copied().map(Preset::Forge))
                 .collect()
         });
         &ALL
@@ -78,7 +70,7 @@ impl ValueEnum for Preset {
     fn to_possible_value(&self) -> Option<PossibleValue> {
         Some(match self {
             Self::Agent(agent) => agent.name().into(),
-            Self::GitHub => "github".into(),
+            Self::Forge(forge) => forge.name.into(),
         })
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use ai_sandbox_denylist::forge::{FORGES, Forge};
+
 use super::providers::{COPILOT_TOKEN, PROVIDERS, host_of_key};
 use super::{Host, Variables};
 use crate::Error;
@@ -10,8 +12,6 @@ use crate::Error;
 /// What every placeholder starts with.
 pub(crate) const PLACEHOLDER: &str = "ai-sandbox-placeholder-";
 
-const GITHUB_TOKENS: &[&str] = &["GH_TOKEN", "GITHUB_TOKEN"];
-const ENTERPRISE_TOKENS: &[&str] = &["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"];
 const REGISTRY_TOKENS: &[&str] = &[
     "CARGO_REGISTRY_TOKEN",
     "NODE_AUTH_TOKEN",
@@ -31,22 +31,21 @@ pub struct SecretName {
 /// What a well-known variable holds a token for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    GitHub,
+    Forge(&'static Forge),
     Registry,
     Model,
 }
 
 impl Purpose {
     pub fn of(name: &str) -> Option<Self> {
-        match () {
-            () if GITHUB_TOKENS.contains(&name) || ENTERPRISE_TOKENS.contains(&name) => {
-                Some(Self::GitHub)
-            }
-            () if REGISTRY_TOKENS.contains(&name) => Some(Self::Registry),
-            () => PROVIDERS
-                .iter()
-                .any(|(key, _)| *key == name)
-                .then_some(Self::Model),
+        if let Some(forge) = Forge::of_token(name) {
+            Some(Self::Forge(forge))
+        } else if REGISTRY_TOKENS.contains(&name) {
+            Some(Self::Registry)
+        } else if PROVIDERS.iter().any(|(key, _)| *key == name) {
+            Some(Self::Model)
+        } else {
+            None
         }
     }
 }
@@ -57,39 +56,33 @@ impl SecretName {
             .split_once('=')
             .map_or((text, None), |(name, hosts)| (name, Some(hosts)));
         // What follows the name is never shown, since it may be the secret itself.
-        let bad = |why| Error::bad_option("--secret", name, why);
+        let bad = |why: &str| Error::bad_option("--secret", name, why);
         if name.is_empty()
             || name.starts_with(|c: char| c.is_ascii_digit())
             || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         {
             return Err(bad("this is not a variable's name"));
         }
-        let names = given
-            .map(str::to_owned)
-            .or_else(|| usual_host(name, variables))
-            .ok_or_else(|| {
-                bad(if ENTERPRISE_TOKENS.contains(&name) {
-                    "set GH_HOST, or give its host as NAME=HOST"
-                } else {
-                    "give the hosts that it is for, as NAME=HOST"
-                })
-            })?;
+        let Some(names) = given.map(str::to_owned).or(usual_host(name, variables)) else {
+            return Err(match Forge::of_token(name) {
+                Some(Forge { host_variable, .. }) => bad(&format!(
+                    "set {host_variable}, or give its host as NAME=HOST"
+                )),
+                None => bad("give the hosts that it is for, as NAME=HOST"),
+            });
+        };
         let mut hosts = Host::parse_all("--secret", names.split(','))
             .ok()
             .filter(|hosts| hosts.iter().all(|host| host.domain().contains('.') || host.port.is_some()))
             .ok_or_else(|| bad("after = come hosts such as api.example.com; the value is taken from the variable"))?;
         for host in hosts.clone() {
-            let is_cloud = host.pattern == "github.com"
-                || (host.pattern.ends_with(".ghe.com") && host.pattern.matches('.').count() == 2);
-            hosts.extend(
-                ["api", "uploads"]
-                    .iter()
-                    .filter(|_| is_cloud)
-                    .map(|prefix| Host {
-                        pattern: format!("{prefix}.{}", host.pattern),
-                        ..host
-                    }),
-            );
+            let forges = FORGES
+                .iter()
+                .filter(|forge| forge.is_cloud_site(&host.pattern));
+            for label in forges.flat_map(|forge| forge.api_subdomains) {
+                let pattern = format!("{label}.{}", host.pattern);
+                hosts.insert(Host { pattern, ..host });
+            }
         }
         Ok(Self {
             name: name.to_owned(),
@@ -133,21 +126,22 @@ pub fn is_placeholder(value: &str) -> bool {
     value.contains(PLACEHOLDER)
 }
 
-/// gh takes `GH_TOKEN` for github.com and for a host under ghe.com, and the enterprise token for any other.
+/// The host that a well-known variable is for. A forge's client takes its cloud token for the public site or a
+/// tenant's, and its server token for any other host.
 fn usual_host(name: &str, variables: &Variables) -> Option<String> {
-    let chosen = variables
-        .get("GH_HOST")
-        .filter(|host| !host.is_empty())
-        .cloned();
-    if GITHUB_TOKENS.contains(&name) {
-        chosen
-            .filter(|host| host.ends_with(".ghe.com"))
-            .or(Some("github.com".to_owned()))
-    } else if ENTERPRISE_TOKENS.contains(&name) {
-        chosen
-    } else if name == COPILOT_TOKEN {
-        Some(format!("{},api.github.com", host_of_key(name, variables)?))
-    } else {
-        host_of_key(name, variables)
+    if let Some(forge) = Forge::of_token(name) {
+        let chosen = variables.get(forge.host_variable).map(String::as_str);
+        let host = if forge.cloud_tokens.contains(&name) {
+            let tenant = chosen.filter(|host| forge.is_cloud_site(host));
+            tenant.unwrap_or(forge.cloud)
+        } else {
+            chosen.filter(|host| !host.is_empty())?
+        };
+        return Some(host.to_owned());
     }
+    let host = host_of_key(name, variables)?;
+    if name == COPILOT_TOKEN {
+        return Some(format!("{host},api.github.com"));
+    }
+    Some(host)
 }

@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 
 use super::{Idle, Stream};
-use crate::site::Destination;
+use crate::site::{Destination, Transport};
 use crate::{Error, limits};
 
 /// How long one address has before the next is tried beside it.
@@ -88,18 +88,18 @@ impl Dialer {
             .intercept(&format!("https://{destination}").parse().ok()?)
     }
 
-    /// A stream of bytes to the destination, with TLS if `is_tls`.
+    /// A stream of bytes to the destination.
     pub async fn open(
         &self,
         destination: &Destination,
-        is_tls: bool,
+        transport: Transport,
     ) -> Result<Box<dyn Stream>, DialError> {
         let open = async {
             let stream = match self.proxy_for(destination) {
                 Some(proxy) => self.tunnel(&proxy, destination).await?,
-                None => self.direct(destination, false).await?,
+                None => self.direct(destination, is_public).await?,
             };
-            self.secure(stream, destination, is_tls).await
+            self.secure(stream, destination, transport).await
         };
         timeout(limits::CONNECT_TIME, open)
             .await
@@ -109,14 +109,10 @@ impl Dialer {
     /// A connection to the upstream proxy itself.
     pub async fn open_proxy(&self, proxy: &Intercept) -> Result<Box<dyn Stream>, DialError> {
         let open = async {
-            let is_tls = proxy.uri().scheme_str() == Some("https");
-            let authority = proxy
-                .uri()
-                .authority()
-                .ok_or(io::Error::other("it has no host"))?;
-            let destination = Destination::of(authority, if is_tls { 443 } else { 80 });
-            self.secure(self.direct(&destination, true).await?, &destination, is_tls)
-                .await
+            let (destination, transport) = endpoint(proxy.uri())?;
+            // The operator has named the proxy, so it may have any address.
+            let stream = self.direct(&destination, |_| true).await?;
+            self.secure(stream, &destination, transport).await
         };
         let opened = timeout(limits::CONNECT_TIME, open)
             .await
@@ -128,7 +124,7 @@ impl Dialer {
     async fn direct(
         &self,
         Destination { name, port }: &Destination,
-        is_operators: bool,
+        is_allowed: fn(IpAddr) -> bool,
     ) -> Result<Box<dyn Stream>, DialError> {
         let written = name.trim_matches(['[', ']']).parse().ok();
         let addresses: Vec<_> = match self.addresses.get(name).copied().or(written) {
@@ -137,7 +133,7 @@ impl Dialer {
             None => {
                 let found = lookup_host((name.as_str(), *port)).await?;
                 let (usable, refused): (Vec<_>, _) =
-                    found.partition(|address| is_operators || is_public(address.ip()));
+                    found.partition(|address| is_allowed(address.ip()));
                 match refused.first() {
                     Some(address) if usable.is_empty() => {
                         return Err(DialError::NotPublic(address.ip()));
@@ -197,9 +193,9 @@ impl Dialer {
         &self,
         stream: Box<dyn Stream>,
         destination: &Destination,
-        is_tls: bool,
+        transport: Transport,
     ) -> Result<Box<dyn Stream>, DialError> {
-        if !is_tls {
+        if transport == Transport::Plain {
             return Ok(stream);
         }
         let name = ServerName::try_from(destination.name.clone()).map_err(io::Error::other)?;
@@ -207,7 +203,19 @@ impl Dialer {
     }
 }
 
-/// False for this machine, a private network, and a cloud's metadata service.
+/// Where a URL leads, and whether by TLS.
+pub(super) fn endpoint(url: &Uri) -> io::Result<(Destination, Transport)> {
+    let authority = url
+        .authority()
+        .ok_or(io::Error::other("the URL has no host"))?;
+    let transport = Transport::of(url);
+    Ok((
+        Destination::of(authority, transport.default_port()),
+        transport,
+    ))
+}
+
+/// Whether an address is on the internet: not this machine's, a private network's or a cloud's metadata service.
 fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => {

@@ -13,10 +13,11 @@ use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 
+use super::dial::endpoint;
 use super::{DialError, Dialer, Stream};
 use crate::body::Body;
 use crate::limits;
-use crate::site::Destination;
+use crate::site::Transport;
 
 pub(crate) type Client = legacy::Client<Connector, Body>;
 
@@ -46,16 +47,15 @@ impl tower_service::Service<Uri> for Connector {
     fn call(&mut self, uri: Uri) -> Self::Future {
         let dialer = Arc::clone(&self.0);
         Box::pin(async move {
-            let is_tls = uri.scheme_str() == Some("https");
-            let authority = uri
-                .authority()
-                .ok_or(io::Error::other("the URL has no host"))?;
-            let destination = Destination::of(authority, if is_tls { 443 } else { 80 });
+            let (destination, transport) = endpoint(&uri)?;
             // Most proxies tunnel only to port 443, so plain HTTP is handed to them as it is.
-            let proxy = dialer.proxy_for(&destination).filter(|_| !is_tls);
+            let proxy = match transport {
+                Transport::Plain => dialer.proxy_for(&destination),
+                Transport::Tls => None,
+            };
             let stream = match &proxy {
                 Some(proxy) => dialer.open_proxy(proxy).await?,
-                None => dialer.open(&destination, is_tls).await?,
+                None => dialer.open(&destination, transport).await?,
             };
             Ok(Pooled {
                 stream: TokioIo::new(stream),

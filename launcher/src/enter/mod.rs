@@ -11,7 +11,7 @@ use std::{env, fs, thread};
 
 use ai_sandbox_decisions::channel;
 use ai_sandbox_gateway::access::Variables;
-use ai_sandbox_gateway::state::{self, CERTIFICATES, ENVIRONMENT, TRUST_VARIABLES};
+use ai_sandbox_gateway::state::{CERTIFICATES, ENVIRONMENT, TRUST_VARIABLES};
 use ai_sandbox_image::Gate;
 use ai_sandbox_support::At;
 use rustix::process::{Pid, Signal, kill_process};
@@ -155,8 +155,9 @@ pub(crate) fn write_bundle(client: Option<&Path>) -> Result<()> {
             .into_iter()
             .chain(others.into_iter().filter_map(|file| fs::read(file?).ok())),
     );
-    Ok(
-        state::replace(ALL_CERTIFICATES.as_ref(), &parts.join(&b'\n'), 0o644)
-            .at("write", ALL_CERTIFICATES)?,
-    )
+    Ok(ai_sandbox_support::files::replace(
+        ALL_CERTIFICATES.as_ref(),
+        parts.join(&b'\n'),
+        0o644,
+    )?)
 }

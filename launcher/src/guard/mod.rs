@@ -16,8 +16,8 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use ai_sandbox_gateway::state::replace;
 use ai_sandbox_support::At;
+use ai_sandbox_support::files::replace;
 use ai_sandbox_support::message::{some_of, word};
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
@@ -89,7 +89,7 @@ impl Guard {
             baselines,
         })
         .unwrap_or_default();
-        Ok(replace(&self.file, &json, 0o600).at("write", &self.file)?)
+        Ok(replace(&self.file, &json, 0o600)?)
     }
 
     /// Starts to watch the writable folders. `config` is the workspace's git config, and `inside` the host's path of

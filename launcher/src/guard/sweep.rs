@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{fs, slice};
 
-use ai_sandbox_gateway::state::replace;
+use ai_sandbox_support::files::replace;
 use ai_sandbox_support::message::{some_of, word};
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
 
@@ -129,9 +129,10 @@ impl Sweep<'_> {
             inside.retain(|(key, _)| unsafe_ones.iter().all(|(new, _)| new != key));
             replace(
                 file,
-                &config::render(&[inside, unsafe_ones.clone()].concat()),
+                config::render(&[inside, unsafe_ones.clone()].concat()),
                 0o644,
-            )?;
+            )
+            .map_err(|error| error.source)?;
             clean.extend([&b"\n"[..], &config::render(slice::from_ref(&include))].concat());
         }
         let place = self.place_for(path)?;

@@ -3,8 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_gateway::state::replace;
-use ai_sandbox_support::At;
+use ai_sandbox_support::files::replace;
 use serde::{Deserialize, Serialize};
 
 use super::{Instance, state};
@@ -77,10 +76,9 @@ impl Instance {
         let file = self.folder().join(FILE);
         Ok(replace(
             &file,
-            &serde_json::to_vec(&record).unwrap_or_default(),
+            serde_json::to_vec(&record).unwrap_or_default(),
             0o600,
-        )
-        .at("write", &file)?)
+        )?)
     }
 
     /// Whether it was made with `--clone`.

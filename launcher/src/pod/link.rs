@@ -10,7 +10,7 @@ use std::{env, thread};
 
 use ai_sandbox_decisions::channel::{self, MAX_MESSAGE, TIME_LIMIT};
 use ai_sandbox_gateway::fleet;
-use ai_sandbox_gateway::state::{self, CERTIFICATES, ENVIRONMENT, PROXY_VARIABLES};
+use ai_sandbox_gateway::state::{CERTIFICATES, ENVIRONMENT, PROXY_VARIABLES};
 use ai_sandbox_support::At;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -77,7 +77,7 @@ impl Link {
             (CERTIFICATES, fetch(CERTIFICATES)?),
             (ENVIRONMENT, variables),
         ] {
-            state::replace(&client.join(name), text.as_bytes(), 0o644).at("write in", client)?;
+            ai_sandbox_support::files::replace(&client.join(name), text, 0o644)?;
         }
         Ok(())
     }

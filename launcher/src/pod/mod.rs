@@ -17,7 +17,6 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use ai_sandbox_denylist::Program;
-use ai_sandbox_gateway::fleet;
 use ai_sandbox_image::Gate;
 use ai_sandbox_support::message::some_of;
 
@@ -141,7 +140,10 @@ fn is_open(link: &Link, supervisor: &mut Supervisor, is_accepted: bool) -> Resul
 
 /// No signal stops this. When a pod is deleted, the kubelet ends it after the grace period.
 fn save(forge: &Forge, link: &Link) -> Result<()> {
-    let (start, prefix) = (Instant::now(), fleet::saved_refs(&link.member));
+    let (start, prefix) = (
+        Instant::now(),
+        ai_sandbox_git::saved::names::pod_prefix(&link.member),
+    );
     let (mut pause, mut said) = (Duration::from_secs(1), BTreeSet::new());
     let mut say_once = |message: String| {
         if said.insert(message.clone()) {

@@ -18,8 +18,9 @@ use crate::log::Entry;
 /// The variable that names the folder in which a gateway has its socket and its clients' settings.
 pub const VARIABLE: &str = "AI_SANDBOX_GATEWAY";
 const SOCKET: &str = "socket";
-/// In bytes.
+/// The largest message, in bytes.
 pub const MAX_MESSAGE: u64 = 1 << 20;
+/// How long either side waits for the other.
 pub const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize, Serialize)]
@@ -45,7 +46,7 @@ pub fn at_socket<T>(client: &Path, open: impl FnOnce(&Path) -> io::Result<T>) ->
     open(format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()).as_ref())
 }
 
-/// Only a request gets an answer.
+/// Sends a message to the gateway whose settings are in `client`. Only a request gets an answer.
 pub fn send_to(client: &Path, message: &Message) -> io::Result<Option<Answer>> {
     let mut stream = at_socket(client, |socket| UnixStream::connect(socket))?;
     stream.set_read_timeout(Some(TIME_LIMIT))?;

@@ -6,9 +6,11 @@ use std::fmt;
 use ai_sandbox_denylist::policy::Exception;
 use ai_sandbox_denylist::{Action, Class, Target};
 use ai_sandbox_evaluate::{Decision, Evidence, Leave, MatchedRule, Verdict};
+use ai_sandbox_support::StateError;
 use ai_sandbox_support::message::{line, word};
 use serde::Serialize;
 
+use crate::approval::Answer;
 use crate::targets::Refusal;
 
 /// All that the rules say of one command.
@@ -27,13 +29,23 @@ pub enum Note {
     Fault,
 }
 
+/// What a finding has to say about approval.
+#[derive(Debug)]
+pub enum Offer {
+    None,
+    /// The id of the request that a refusal has made, or that has been granted.
+    Request(String),
+    /// Why no request could be filed.
+    Failed(StateError),
+}
+
 /// A rule that matched.
 #[derive(Debug, Serialize)]
 pub struct Finding {
     pub rule: String,
     pub class: Class,
     pub action: Action,
-    /// Such as "git push --force would overwrite commits on the remote". Safe to print.
+    /// What the operation would do, such as "git push --force would overwrite commits on the remote". It is safe to print.
     pub reason: String,
     pub instead: Cow<'static, str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -44,9 +56,8 @@ pub struct Finding {
     /// The other rules that refuse the same operation.
     #[serde(skip)]
     pub also: Vec<Refusal>,
-    /// The id of the request for approval that a refusal has made, or that has been granted.
     #[serde(skip)]
-    pub request: Option<String>,
+    pub offer: Offer,
     #[serde(skip)]
     pub note: Note,
 }
@@ -90,29 +101,28 @@ impl Finding {
             targets: Vec::new(),
             exceptions: Vec::new(),
             also: Vec::new(),
-            request: None,
+            offer: Offer::None,
             note: Note::Policy,
         }
     }
 
-    /// The verdict's first refusal, if it has one. `request` waits for approval.
-    pub fn refusing(verdict: &Verdict, request: Option<String>) -> Option<Self> {
+    /// The finding for a verdict's first refusal, which also lists the others.
+    pub(crate) fn refusing(first: &Decision, verdict: &Verdict, offer: Offer) -> Self {
         let mut refusals = Refusal::all_of(verdict).into_iter();
-        Some(Self {
-            targets: refusals.next()?.targets,
+        Self {
+            targets: refusals.next().map_or_else(Vec::new, |own| own.targets),
             also: refusals.collect(),
-            request,
-            ..Self::of(verdict.refusals().next()?)
-        })
+            offer,
+            ..Self::of(first)
+        }
     }
 
-    pub fn of(
-        Decision {
+    pub fn of(decision: &Decision) -> Self {
+        let Decision {
             action,
             matched,
             leave,
-        }: &Decision,
-    ) -> Self {
+        } = decision;
         let words: Vec<_> = [matched.subject.name.clone()]
             .into_iter()
             .chain(matched.subject.operands.iter().map(word))
@@ -150,7 +160,7 @@ impl Finding {
                     .map(|exception| describe_exception(exception))
                     .collect()
             }
-            Some(Leave::Approval(id)) => finding.request = Some(id.clone()),
+            Some(Leave::Approval(id)) => finding.offer = Offer::Request(id.clone()),
             None => {}
         }
         let Evidence::Unknown(why) = &matched.evidence else {
@@ -171,6 +181,39 @@ impl Finding {
             instead: "fix that cause and run the command again".into(),
             note: Note::Fault,
             ..self
+        }
+    }
+
+    /// The message once the work has been saved. `restore` is the command that brings it back.
+    pub(crate) fn after_save(&self, restore: &str) -> String {
+        let Self { reason, rule, .. } = self;
+        let exceptions = self.exception_lines();
+        format!("ai-sandbox: saved: {reason} [{rule}]; get it back with: {restore}{exceptions}")
+    }
+
+    fn exception_lines(&self) -> String {
+        let lines = self.exceptions.iter();
+        lines
+            .map(|exception| format!("\n  by the exception for {exception}"))
+            .collect()
+    }
+}
+
+impl Offer {
+    pub(crate) fn id(&self) -> Option<&str> {
+        match self {
+            Self::Request(id) => Some(id),
+            Self::None | Self::Failed(_) => None,
+        }
+    }
+}
+
+impl From<Result<Option<Answer>, StateError>> for Offer {
+    fn from(answer: Result<Option<Answer>, StateError>) -> Self {
+        match answer {
+            Ok(Some(Answer::Waiting(id) | Answer::Granted(id))) => Self::Request(id),
+            Ok(None) => Self::None,
+            Err(error) => Self::Failed(error),
         }
     }
 }
@@ -198,34 +241,40 @@ impl fmt::Display for Finding {
             instead,
             ..
         } = self;
-        match self.action {
-            Action::Block | Action::Ask => {
-                write!(
-                    f,
-                    "ai-sandbox: blocked: {reason} [{rule}]\n  instead: {instead}\n  {}",
-                    self.note
-                )?;
-                self.request.iter().try_for_each(|id| write!(f, "\n  To allow it once, the user can run this outside the sandbox: ai-sandbox approve {id}"))
+        let start = match self.action {
+            Action::Block | Action::Ask => "blocked",
+            Action::Save => "would save first",
+            Action::Warn => "warning",
+            Action::Allow => "allowed",
+        };
+        write!(f, "ai-sandbox: {start}: {reason} [{rule}]")?;
+        match (self.action, &self.offer) {
+            (Action::Block | Action::Ask, offer) => {
+                write!(f, "\n  instead: {instead}\n  {}{offer}", self.note)?;
             }
-            Action::Save => write!(f, "ai-sandbox: would save first: {reason} [{rule}]"),
-            Action::Warn => write!(
-                f,
-                "ai-sandbox: warning: {reason} [{rule}]\n  instead: {instead}"
-            ),
-            Action::Allow => {
-                write!(f, "ai-sandbox: allowed: {reason} [{rule}]")?;
-                self.request
-                    .iter()
-                    .try_for_each(|id| write!(f, "\n  by approval {id}"))
-            }
-        }?;
-        self.exceptions
-            .iter()
-            .try_for_each(|exception| write!(f, "\n  by the exception for {exception}"))
+            (Action::Warn, _) => write!(f, "\n  instead: {instead}")?,
+            (Action::Allow, Offer::Request(id)) => write!(f, "\n  by approval {id}")?,
+            (Action::Allow | Action::Save, _) => {}
+        }
+        f.write_str(&self.exception_lines())
     }
 }
 
-/// Such as `ref 'agent/*', until 2027-03-01: Agents clean up their own branches.`
+/// The last line of a refusal, if it has one about approval.
+impl fmt::Display for Offer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None => Ok(()),
+            Self::Request(id) => write!(
+                f,
+                "\n  To allow it once, the user can run this outside the sandbox: ai-sandbox approve {id}"
+            ),
+            Self::Failed(error) => write!(f, "\n  No request for approval could be filed: {error}"),
+        }
+    }
+}
+
+/// An exception in words, such as `ref 'agent/*', until 2027-03-01: Agents clean up their own branches.`
 pub fn describe_exception(exception: &Exception) -> String {
     let limits: Vec<_> = exception
         .patterns()

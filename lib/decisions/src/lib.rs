@@ -1,14 +1,17 @@
-//! What passes between the gate and people: a verdict in words, the log, and approvals.
+//! Enforcing a verdict: its words, the log, and approvals.
 
 pub mod approval;
 pub mod channel;
+mod enforce;
 mod finding;
 pub mod log;
 pub mod places;
 mod repositories;
+pub mod rules;
 pub mod targets;
 
-pub use finding::{Finding, Note, Report, describe_exception};
+pub use enforce::{Layer, NotSaved, Saved, Stop, enforce};
+pub use finding::{Finding, Note, Offer, Report, describe_exception};
 pub use repositories::unlisted;
 
 /// Today's date in UTC, on which an exception has to hold.

@@ -14,7 +14,7 @@ pub const PAST_LOGS: &str = "logs";
 /// The gateway's folder, in a sandbox's.
 pub const GATEWAY: &str = "gateway";
 
-/// `None` if the user has no home.
+/// The user's state folder, or `None` if they have no home.
 pub fn state() -> Option<PathBuf> {
     let home = || Some(folder("HOME").or_else(home_in_passwd)?.join(".local/state"));
     Some(folder("XDG_STATE_HOME").or_else(home)?.join("ai-sandbox"))
@@ -54,7 +54,7 @@ fn in_state(name: impl AsRef<Path>) -> Vec<PathBuf> {
     paths
 }
 
-/// A static binary cannot use the C library's look-up.
+/// The user's home according to `/etc/passwd`. A static binary cannot use the C library's look-up.
 fn home_in_passwd() -> Option<PathBuf> {
     let user = rustix::process::geteuid().as_raw().to_string();
     let passwd = fs::read_to_string("/etc/passwd").ok()?;

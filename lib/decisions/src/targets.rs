@@ -2,10 +2,12 @@
 
 use ai_sandbox_denylist::Target;
 use ai_sandbox_evaluate::Verdict;
-use ai_sandbox_support::message::{line, word};
+use ai_sandbox_support::mask::mask_values;
+use ai_sandbox_support::message::line;
+use ai_sandbox_support::quote::quote;
 use serde::{Deserialize, Serialize};
 
-/// The most targets that an entry or a request lists.
+/// The most targets that an entry of the log lists.
 pub const MAX_LISTED: usize = 100;
 const MAX_REFUSALS: usize = 32;
 const MAX_TEXT: usize = 1024;
@@ -20,20 +22,22 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    pub(crate) fn new(rule: &str, targets: Vec<Target>) -> Self {
+        Self {
+            rule: rule.to_owned(),
+            targets,
+            unlisted: 0,
+        }
+    }
+
     /// One for each rule that refuses, in the verdict's order.
     pub(crate) fn all_of(verdict: &Verdict) -> Vec<Self> {
         let mut refusals = Vec::<Self>::new();
         for matched in verdict.refusals().map(|decision| &decision.matched) {
-            match refusals
-                .iter_mut()
-                .find(|refusal| refusal.rule == matched.rule.id())
-            {
-                Some(refusal) => refusal.targets.extend_from_slice(matched.targets()),
-                None => refusals.push(Self {
-                    rule: matched.rule.id().to_owned(),
-                    targets: matched.targets().to_vec(),
-                    unlisted: 0,
-                }),
+            let (rule, targets) = (matched.rule.id(), matched.targets());
+            match refusals.iter_mut().find(|refusal| refusal.rule == rule) {
+                Some(refusal) => refusal.targets.extend_from_slice(targets),
+                None => refusals.push(Self::new(rule, targets.to_vec())),
             }
         }
         for refusal in &mut refusals {
@@ -43,30 +47,26 @@ impl Refusal {
         refusals
     }
 
-    pub(crate) fn bounded(refusals: Vec<Self>) -> Vec<Self> {
-        let bounded = |Self {
-                           rule,
-                           targets,
-                           unlisted,
-                       }| Self {
-            rule: tidy(&rule),
-            unlisted: targets
-                .len()
-                .saturating_sub(MAX_LISTED)
-                .saturating_add(unlisted),
-            targets: listed(&targets),
-        };
+    /// The first refusals, each with its first targets.
+    pub(crate) fn bounded(mut refusals: Vec<Self>) -> Vec<Self> {
+        refusals.truncate(MAX_REFUSALS);
+        for refusal in &mut refusals {
+            let left_out = refusal.targets.len().saturating_sub(MAX_LISTED);
+            refusal.unlisted = refusal.unlisted.saturating_add(left_out);
+            refusal.rule = tidy(&refusal.rule);
+            refusal.targets = listed(&refusal.targets);
+        }
         refusals
-            .into_iter()
-            .take(MAX_REFUSALS)
-            .map(bounded)
-            .collect()
     }
 }
 
 /// Any text as one masked line of bounded length.
-pub fn tidy(text: &str) -> String {
-    let mut text = line(text);
+pub(crate) fn tidy(text: &str) -> String {
+    shorten(line(text))
+}
+
+/// The start of a long text, with a mark where it is cut.
+pub(crate) fn shorten(mut text: String) -> String {
     if text.len() > MAX_TEXT {
         text.truncate(text.floor_char_boundary(MAX_TEXT));
         text.push('…');
@@ -75,21 +75,21 @@ pub fn tidy(text: &str) -> String {
 }
 
 /// The first targets, with their text made safe to store.
-pub fn listed(targets: &[Target]) -> Vec<Target> {
+pub(crate) fn listed(targets: &[Target]) -> Vec<Target> {
     let mut listed = targets[..targets.len().min(MAX_LISTED)].to_vec();
-    listed
-        .iter_mut()
-        .flat_map(Target::parts_mut)
-        .for_each(|(_, part)| *part = part.as_deref().map(tidy));
+    for (_, part) in listed.iter_mut().flat_map(Target::parts_mut) {
+        *part = part.as_deref().map(tidy);
+    }
     listed
 }
 
-/// Such as `repository=github.com/acme/app ref=refs/heads/main`.
+/// A target in words, such as `repository=github.com/acme/app ref=refs/heads/main`.
 pub fn describe(target: &Target) -> String {
-    let mut target = target.clone();
-    let parts = target
-        .parts_mut()
-        .into_iter()
-        .filter_map(|(name, part)| Some(format!("{name}={}", word(part.as_ref()?))));
-    parts.collect::<Vec<_>>().join(" ")
+    let mut words = Vec::new();
+    for (name, part) in target.clone().parts_mut() {
+        if let Some(text) = part {
+            words.push(format!("{name}={}", quote(mask_values(text.as_ref()))));
+        }
+    }
+    words.join(" ")
 }

@@ -67,7 +67,7 @@ impl<'p> Verdict<'p> {
 }
 
 impl<'p> Decision<'p> {
-    /// Not for a fault, which is to be fixed, nor for a discard whose loss is not known, since it could not be saved.
+    /// Whether a person could lift it. A fault is to be fixed, and a discard whose loss is not known could not be saved.
     fn can_be_approved(&self) -> bool {
         let class = self.matched.rule.class();
         class.can_be_lifted()
@@ -75,7 +75,7 @@ impl<'p> Decision<'p> {
             && !matches!(&self.matched.evidence, Evidence::Unknown(why) if why.is_fault())
     }
 
-    /// A discard that is let through is still saved.
+    /// Lets the operation through. A discard is still saved.
     fn lift(&mut self, leave: Leave<'p>) {
         self.action = if self.matched.loss().is_some() {
             Action::Save
@@ -86,7 +86,7 @@ impl<'p> Decision<'p> {
     }
 }
 
-/// Fails if one of the policy's own rules has turned out to be invalid. `today` is in UTC.
+/// Applies the policy to the matches. Fails if one of the policy's own rules has turned out to be invalid. `today` is in UTC.
 pub fn decide<'p>(
     mut matches: Vec<Match<'p>>,
     policy: &'p Policy,
@@ -99,9 +99,9 @@ pub fn decide<'p>(
         let (effect, response) = match matched.evidence {
             Evidence::InvalidRule(error) => return Err(error),
             Evidence::Unknown(Unknown::Rejected(rejection)) => {
-                verdict.rejection = verdict
-                    .rejection
-                    .or((action == Action::Block).then_some(rejection));
+                if action == Action::Block {
+                    verdict.rejection.get_or_insert(rejection);
+                }
                 continue;
             }
             _ if is_in_scratch(&matched, policy) => continue,
@@ -138,6 +138,7 @@ pub fn decide<'p>(
 
 /// Keeps the targets of a match that is not reported by itself, so that an approval shows them.
 fn add_targets(earlier: &mut Match, later: &Match) {
+    earlier.acts.extend(&later.acts);
     if let Evidence::Harm(harm) = &mut earlier.evidence {
         harm.targets.extend_from_slice(later.targets());
         harm.targets.sort();
@@ -160,7 +161,9 @@ fn exceptions<'p>(
         let exception = *in_force
             .iter()
             .find(|exception| exception.covers(target, rule.class()))?;
-        used.extend((!used.contains(&exception)).then_some(exception));
+        if !used.contains(&exception) {
+            used.push(exception);
+        }
     }
     (!used.is_empty() && decision.can_be_approved()).then_some(used)
 }

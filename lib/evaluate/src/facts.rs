@@ -1,4 +1,4 @@
-//! What the engine may ask about the world around an operation.
+//! What the rules may ask about the world around an operation.
 
 use std::path::PathBuf;
 

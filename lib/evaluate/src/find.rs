@@ -6,6 +6,7 @@ use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::Probe;
 use ai_sandbox_denylist::{Action, Rule, Subject, Target, Trigger, rules};
 
+use crate::act::Act;
 use crate::facts::{Extent, Facts};
 use crate::github::Called;
 use crate::harm::{Answer, Harm};
@@ -46,22 +47,23 @@ impl<'p> RuleSet<'p> {
                 rule: MatchedRule::BuiltIn(rule),
                 tool,
                 subject: describe(operation, trigger),
+                acts: Act::all_of(operation),
                 evidence,
                 extent: Extent::Unbounded,
             });
         }
         for each in &mut found {
-            if let (Evidence::Harm(harm), true) =
-                (&mut each.evidence, each.rule.class().can_be_lifted())
+            if let Evidence::Harm(harm) = &mut each.evidence
+                && each.rule.class().can_be_lifted()
             {
                 harm.targets = completed(mem::take(&mut harm.targets), operation, facts);
             }
         }
         if found.iter().any(Match::yields_to_scratch) {
             let extent = facts.extent(&found.iter().filter_map(Match::loss).collect::<Vec<_>>());
-            found
-                .iter_mut()
-                .for_each(|each| each.extent = extent.clone());
+            for each in &mut found {
+                each.extent = extent.clone();
+            }
         }
         found
     }
@@ -83,6 +85,7 @@ impl<'p> RuleSet<'p> {
                     rule: MatchedRule::Own(template.rule),
                     tool: Some(invocation.tool),
                     subject: invocation.describe(&[]),
+                    acts: Act::all_of(Operation::Command(invocation)),
                     evidence,
                     extent: Extent::Unbounded,
                 })
@@ -114,21 +117,24 @@ impl<'p> RuleSet<'p> {
             }
             _ => false,
         };
-        match trigger.probe.filter(|_| applies) {
-            None => Harm::when(applies),
+        if !applies {
+            return Ok(None);
+        }
+        match trigger.probe {
+            None => Ok(Some(Harm::default())),
             Some(Probe::Protected(refs)) => self.harm_to_protected(facts.ref_updates(refs)?, facts),
             Some(probe) => facts.probe(probe),
         }
     }
 
     fn harm_to_protected(&self, updates: Vec<RefUpdate>, facts: &dyn Facts) -> Answer {
-        match &protected(updates, self.policy, |remote| {
+        let protected = protected(updates, self.policy, |remote| {
             facts.default_branches(remote)
-        })?[..]
-        {
-            [] => Ok(None),
-            updates => facts.harm_of(updates),
+        })?;
+        if protected.is_empty() {
+            return Ok(None);
         }
+        facts.harm_of(&protected)
     }
 }
 
@@ -144,7 +150,9 @@ fn completed(own: Vec<Target>, operation: Operation, facts: &dyn Facts) -> Vec<T
     let mut whole = facts.targets();
     if let Operation::GitHub(request) = operation {
         let in_path = request.target_in_path();
-        whole.extend((whole.is_empty() && in_path != Target::default()).then(Target::default));
+        if whole.is_empty() && in_path != Target::default() {
+            whole.push(Target::default());
+        }
         whole = whole
             .into_iter()
             .map(|target| target.or(in_path.clone()))

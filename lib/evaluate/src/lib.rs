@@ -1,4 +1,4 @@
-//! The engine: an operation, facts about the world and a policy go in, and a verdict comes out.
+//! Evaluation: an operation, facts about the world and a policy go in, and a verdict comes out.
 //!
 //! [`RuleSet::find`] gives every rule that matches an [`Operation`], and asks [`Facts`] only what the
 //! operation itself does not show. [`decide`] turns the matches into a [`Verdict`]. Nothing here reads
@@ -6,6 +6,7 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod act;
 mod decide;
 mod facts;
 mod find;
@@ -25,6 +26,7 @@ pub mod tables;
 mod tests;
 mod unknown;
 
+pub use act::Act;
 pub use ai_sandbox_denylist::Target;
 pub use decide::{Decision, Leave, Verdict, decide};
 pub use facts::{Extent, Facts};

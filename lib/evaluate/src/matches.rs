@@ -3,6 +3,7 @@
 use ai_sandbox_denylist::policy::{OwnRule, PolicyError};
 use ai_sandbox_denylist::{Class, Rule, Target, Tool};
 
+use crate::act::Act;
 use crate::facts::Extent;
 use crate::harm::Harm;
 use crate::invocation::Description;
@@ -16,6 +17,8 @@ pub struct Match<'p> {
     /// The tool, if the operation is a command.
     pub tool: Option<Tool>,
     pub subject: Description,
+    /// The kinds of write that the operation sends.
+    pub acts: Vec<Act>,
     pub evidence: Evidence,
     pub extent: Extent,
 }
@@ -53,6 +56,7 @@ impl Match<'_> {
             rule: MatchedRule::Unreadable,
             tool: None,
             subject: Description::of(subject),
+            acts: Vec::new(),
             evidence: Evidence::Unknown(why),
             extent: Extent::Unbounded,
         }

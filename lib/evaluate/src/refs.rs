@@ -85,7 +85,9 @@ pub fn protected(
                 names.iter().any(|name| name == branch)
             }
         };
-        found.extend(is_protected.then_some(update));
+        if is_protected {
+            found.push(update);
+        }
     }
     Ok(found)
 }

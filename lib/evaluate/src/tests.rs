@@ -1,4 +1,4 @@
-//! The engine by itself: the facts are made up, and nothing is started.
+//! Evaluation by itself: the facts are made up, and nothing is started.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;

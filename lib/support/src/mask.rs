@@ -58,6 +58,9 @@ const SECRET_NAMES: &[&str] = &[
 /// The same is true of a name that ends with one of these.
 const SECRET_ENDINGS: &[&str] = &["_key", "_keys", "_pass", "_pat", "auth", "credentials"];
 
+/// The characters that give JSON, GraphQL or a text of several lines its structure.
+const STRUCTURE: [char; 8] = ['"', '(', ')', '[', ']', '{', '}', '\n'];
+
 /// The values of this process's secret variables. The longest is first, since it may hold a shorter one.
 static SECRET_VALUES: LazyLock<Vec<String>> = LazyLock::new(|| {
     let mut values: Vec<_> = env::vars_os()
@@ -71,12 +74,30 @@ static SECRET_VALUES: LazyLock<Vec<String>> = LazyLock::new(|| {
     values
 });
 
-/// The text without its secrets, and with `\xNN` for each byte that is not UTF-8.
+/// How much to hide where the end of a secret's value cannot be told.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Doubt {
+    HideTheRest,
+    /// Stop at the first sign of structure, so that a secret's name cannot be used to hide other text.
+    ShowTheRest,
+}
+
+/// The text without its secrets, and with `\xNN` for each byte that is not UTF-8. In doubt, it hides too much.
 pub fn mask(text: &OsStr) -> String {
-    let text = SECRET_VALUES
-        .iter()
-        .fold(decode(text), |text, secret| text.replace(secret, MASK));
-    mask_settings(&mask_tokens(&mask_logins(&text)))
+    mask_with(text, Doubt::HideTheRest)
+}
+
+/// Like [`mask`], but it hides nothing beyond a secret's value. This is for text that a person is asked to approve.
+pub fn mask_values(text: &OsStr) -> String {
+    mask_with(text, Doubt::ShowTheRest)
+}
+
+fn mask_with(text: &OsStr, doubt: Doubt) -> String {
+    let mut text = decode(text);
+    for secret in SECRET_VALUES.iter() {
+        text = text.replace(secret, MASK);
+    }
+    mask_settings(&mask_tokens(&mask_logins(&text, doubt)), doubt)
 }
 
 /// Whether a setting, header or variable of this name probably has a secret for its value.
@@ -93,7 +114,7 @@ pub fn names_a_secret(name: &str) -> bool {
 }
 
 /// Masks the login in `https://user:password@host`. A lone user name may be a token too.
-fn mask_logins(text: &str) -> String {
+fn mask_logins(text: &str, doubt: Doubt) -> String {
     let mut parts = text.split("://");
     let mut masked = parts.next().unwrap_or_default().to_owned();
     for part in parts {
@@ -105,6 +126,9 @@ fn mask_logins(text: &str) -> String {
                 .is_some_and(|(_, port)| port.parse::<u16>().is_err())
         {
             authority = part.split(' ').next().unwrap_or_default();
+        }
+        if doubt == Doubt::ShowTheRest {
+            authority = authority.split(STRUCTURE).next().unwrap_or_default();
         }
         masked += &match authority.rfind('@').filter(|&at| &part[..at] != "git") {
             Some(at) => format!("://{MASK}{}", &part[at..]),
@@ -165,8 +189,9 @@ fn token_body(word: &str, follows_escape: bool) -> Option<usize> {
 }
 
 /// Masks the value in `NAME=VALUE`, `Name: VALUE`, `"name": "VALUE"` and `--name VALUE`, if the name suggests a secret.
-fn mask_settings(text: &str) -> String {
+fn mask_settings(text: &str, doubt: Doubt) -> String {
     let (first_space, last_at_sign) = (text.find(' '), text.rfind('@'));
+    let first_structure = text.find(STRUCTURE);
     let (mut masked, mut copied) = (String::new(), 0);
     for (at, separator) in text.match_indices(['=', ':', ' ']) {
         let Some(before) = text
@@ -186,7 +211,13 @@ fn mask_settings(text: &str) -> String {
         if !has_login && !setting.is_secret() {
             continue;
         }
-        if let Some(value) = setting.value(&text[at + 1..]) {
+        let mut after = &text[at + 1..];
+        let is_embedded = first_structure.is_some_and(|first| first < at);
+        let is_quoted = after.trim_start().starts_with('"');
+        if doubt == Doubt::ShowTheRest && is_embedded && !is_quoted {
+            after = after.split(STRUCTURE).next().unwrap_or_default();
+        }
+        if let Some(value) = setting.value(after) {
             masked.extend([&text[copied..at + 1 + value.start], MASK]);
             copied = at + 1 + value.end;
         }
@@ -276,4 +307,36 @@ fn quoted_length(inside: &[u8], quote: u8) -> usize {
         closes
     };
     inside.iter().position(closes).unwrap_or(inside.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_name_of_a_secret_hides_nothing_but_its_value() {
+        for (text, expected) in [
+            ("--password=a(b c", "--password=***"),
+            ("Authorization: Basic YTpi", "Authorization: ***"),
+            (
+                r#"{"token":"a}b","force":true}"#,
+                r#"{"token":"***","force":true}"#,
+            ),
+            (
+                r#"{"secret": [], "force": true}"#,
+                r#"{"secret": [], "force": true}"#,
+            ),
+            (
+                r#"{"a":"cookie: b","force":true}"#,
+                r#"{"a":"cookie: ***","force":true}"#,
+            ),
+            (
+                r#"{"a":"x://","force":true,"b":"@"}"#,
+                r#"{"a":"x://","force":true,"b":"@"}"#,
+            ),
+            ("{ # secret: a\ndeleteRef }", "{ # secret: ***\ndeleteRef }"),
+        ] {
+            assert_eq!(mask_values(text.as_ref()), expected);
+        }
+    }
 }

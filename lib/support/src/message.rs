@@ -1,6 +1,7 @@
 //! Other people's text as it goes into a message or a log: first masked, then quoted.
 //!
-//! Masking guesses, and may hide more than a secret. What a person is asked to trust is shown with [`crate::quote`].
+//! Masking guesses, and may hide more than a secret. What a person is asked to trust goes through
+//! [`crate::mask::mask_values`] and [`crate::quote`] instead.
 
 use std::ffi::OsStr;
 

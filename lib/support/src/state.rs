@@ -48,7 +48,7 @@ pub enum StateError {
 }
 
 /// The place of a state file that holds a `T`. Each write is atomic, so reading needs no lock.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct StateFile<T> {
     path: PathBuf,
     contents: PhantomData<fn() -> T>,
@@ -64,6 +64,12 @@ struct WithVersion<'a, T> {
     version: u32,
     #[serde(flatten)]
     contents: &'a T,
+}
+
+impl<T: Versioned> Clone for StateFile<T> {
+    fn clone(&self) -> Self {
+        Self::new(&self.path)
+    }
 }
 
 impl<T: Versioned> StateFile<T> {

@@ -24,7 +24,7 @@ pub(super) fn read<T: DeserializeOwned + Default>(
         why: format!("{name}: {why}"),
     };
     let bytes = match input::named(&folder().join(name)) {
-        Err(InputError::Unreadable { source, .. })
+        Err(InputError::Unreadable(ai_sandbox_support::PathError { source, .. }))
             if matches!(
                 source.kind(),
                 ErrorKind::NotFound | ErrorKind::NotADirectory

@@ -1,4 +1,4 @@
-//! Answers the engine's questions about one reading of a gh command.
+//! Answers the rules' questions about one reading of a gh command.
 
 use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::Rule;
@@ -30,12 +30,19 @@ impl GhFacts<'_> {
 
 impl Facts for GhFacts<'_> {
     fn refine(&self, rule: &Rule, harm: Harm) -> Harm {
-        if rule.id != "gh.ref.rewrite" || !self.invocation.on("delete-branch") {
+        if rule.id != "gh.ref.rewrite" {
             return harm;
         }
-        let head =
-            target::head_branch(self.invocation).map(|branch| format!("refs/heads/{branch}"));
-        harm.to(head.map(|name| Target {
+        let deleted = if self.invocation.on("delete-branch") {
+            let branch = target::head_branch(self.invocation).ok();
+            branch.map(|branch| format!("refs/heads/{branch}"))
+        } else if self.invocation.on("cleanup-tag") {
+            let tag = self.invocation.operand(0);
+            tag.map(|tag| format!("refs/tags/{}", tag.to_string_lossy()))
+        } else {
+            None
+        };
+        harm.to(deleted.map(|name| Target {
             reference: Some(name),
             ..Target::default()
         }))
@@ -45,6 +52,7 @@ impl Facts for GhFacts<'_> {
         let target = |name| Target {
             repository: Some(name),
             number: target::number(self.invocation),
+            head: target::named_head(self.invocation, self.checkout),
             ..Target::default()
         };
         self.repositories()

@@ -5,6 +5,7 @@ use std::env;
 use std::ffi::OsStr;
 
 use ai_sandbox_denylist::endpoint::path_fits;
+use ai_sandbox_denylist::forge::GITHUB;
 use ai_sandbox_evaluate::github::Route;
 use ai_sandbox_evaluate::{Invocation, Unknown};
 use serde::de::IgnoredAny;
@@ -13,7 +14,6 @@ use super::checkout::Checkout;
 use super::config;
 use crate::address;
 
-const DEFAULT_HOST: &str = "github.com";
 /// Groups whose commands act on no repository, or on one that the arguments do not show.
 const WITHOUT_REPOSITORY: &[&str] = &["codespace", "gist", "gpg-key", "project", "ssh-key"];
 /// Commands that take their repository as their first operand.
@@ -203,7 +203,7 @@ fn from_remotes(checkout: &Checkout) -> Result<Vec<String>, Unknown> {
     remotes.sort_by_key(|(name, _)| rank(name));
     let hosts = match chosen_host() {
         Some(host) => vec![host],
-        None => [logins()?, vec![DEFAULT_HOST.to_owned()]].concat(),
+        None => [logins()?, vec![GITHUB.cloud.to_owned()]].concat(),
     };
     let host_of = |address: &str| address.split('/').next().unwrap_or_default().to_owned();
     let end = remotes
@@ -237,12 +237,12 @@ pub(super) fn default_host() -> Result<String, Unknown> {
     }
     Ok(match &logins()?[..] {
         [only] => only.clone(),
-        _ => DEFAULT_HOST.to_owned(),
+        _ => GITHUB.cloud.to_owned(),
     })
 }
 
 fn chosen_host() -> Option<String> {
-    let host = env::var_os("GH_HOST").filter(|host| !host.is_empty())?;
+    let host = env::var_os(GITHUB.host_variable).filter(|host| !host.is_empty())?;
     Some(address::site(&host.to_string_lossy()))
 }
 
@@ -263,6 +263,20 @@ pub(super) fn head_branch(invocation: &Invocation) -> Result<String, Unknown> {
     }
     // A fork's branch is written `OWNER:BRANCH`.
     Ok(name.rsplit(':').next().unwrap_or_default().to_owned())
+}
+
+/// The branch by which a command names a pull request of the repository itself. With no operand, that is the current one.
+pub(super) fn named_head(invocation: &Invocation, checkout: &Checkout) -> Option<String> {
+    if !invocation.command.starts_with("pr ") || invocation.command == "pr create" {
+        return None;
+    }
+    let branch = match invocation.operand(0) {
+        // The branch of a fork, written `OWNER:BRANCH`, is not the repository's branch of that name.
+        Some(operand) if operand.as_encoded_bytes().contains(&b':') => return None,
+        Some(_) => head_branch(invocation),
+        None => checkout.branch(),
+    };
+    branch.ok().filter(|name| !name.is_empty())
 }
 
 /// The number of the one pull request or issue that a command names by number or by URL.

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::input::{self, InputError};
 
-/// In bytes. Parsed JSON can take over a hundred times its size.
+/// The largest file that is read, in bytes. Parsed JSON can take over a hundred times its size.
 pub(super) const MAX_FILE: usize = 2 << 20;
 
 /// A file's text. `None` if the tool, which runs as the same user, finds nothing to read there either.
@@ -18,7 +18,7 @@ pub(super) fn read(path: &Path) -> Result<Option<String>, Unknown> {
     match input::named(path) {
         Ok(bytes) if bytes.len() > MAX_FILE => Err(malformed(path, "it is over 2 MiB")),
         Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).into_owned())),
-        Err(InputError::Unreadable { source, .. })
+        Err(InputError::Unreadable(ai_sandbox_support::PathError { source, .. }))
             if matches!(source.kind(), NotFound | NotADirectory | PermissionDenied) =>
         {
             Ok(None)

@@ -114,12 +114,14 @@ impl Command<'_, '_> {
         depth: usize,
     ) -> Result<(), Unknown> {
         // An operator's rule for `npx tool` holds at any version, and in `-c` text.
-        for Launch { program, args } in launches.iter().filter(|_| !self.rules.own.is_empty()) {
-            let operands = [program].into_iter().chain(args).map(Into::into).collect();
-            self.matches.extend(self.rules.find_own(&Invocation {
-                operands,
-                ..invocation.clone()
-            }));
+        if !self.rules.own.is_empty() {
+            for Launch { program, args } in launches {
+                let operands = [program].into_iter().chain(args).map(Into::into).collect();
+                self.matches.extend(self.rules.find_own(&Invocation {
+                    operands,
+                    ..invocation.clone()
+                }));
+            }
         }
         self.matches
             .extend(self.rules.find(Operation::Command(invocation), facts));

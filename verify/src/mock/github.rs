@@ -80,6 +80,9 @@ fn repository_resource(path: &[&str], reads: bool) -> Value {
         ["releases"] if reads => json!([release]),
         ["releases", ..] => release,
         ["git", "ref" | "refs", ..] => json!({ "object": { "type": "commit", "sha": COMMIT } }),
+        ["pulls", "1"] if reads => {
+            json!({ "head": { "ref": "review", "repo": { "full_name": "acme/lantern" } } })
+        }
         ["merge-upstream"] => json!({ "merge_type": "fast-forward", "base_branch": "acme:main" }),
         [
             ..,

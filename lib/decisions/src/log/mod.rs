@@ -12,23 +12,16 @@ use ai_sandbox_denylist::{Action, Target};
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
-pub use self::read::{ReadError, Reader};
+pub use self::read::Reader;
 use crate::finding::Finding;
-use crate::targets::{self, Refusal, tidy};
+use crate::targets::{self, MAX_LISTED, Refusal, tidy};
 
 const FORMAT: u32 = 1;
-/// In bytes: the size at which the log of a user's shims is rotated.
+/// The size at which the log of a user's shims is rotated, in bytes.
 pub const USUAL_SIZE: u64 = 5 << 20;
 const MAX_WORDS: usize = 70;
 
-/// The rules of the entries that only the gateway writes.
-pub const DENIED_HOST: &str = "network.denied";
-pub const ALLOWED_HOST: &str = "network.allowed";
-pub const PUSH: &str = "git.push";
-pub const PULL_REQUEST: &str = "pull-request.create";
-pub const API_WRITE: &str = "api.write";
-pub const DROPPED: &str = "log.dropped";
-
+/// One line of the log.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Entry {
     pub version: u32,
@@ -72,9 +65,9 @@ impl Entry {
             directory,
             saved,
             sandbox: None,
-            targets: targets::listed(&finding.targets),
+            targets: finding.targets.iter().take(MAX_LISTED).cloned().collect(),
             also: finding.also.clone(),
-            request: finding.request.clone(),
+            request: finding.offer.id().map(str::to_owned),
         };
         entry.stamped()
     }
@@ -84,11 +77,10 @@ impl Entry {
         self.argv.truncate(MAX_WORDS);
         self.saved.truncate(MAX_WORDS);
         let texts = [&mut self.class, &mut self.reason, &mut self.directory].into_iter();
-        texts
-            .chain(&mut self.argv)
-            .chain(&mut self.saved)
-            .chain(&mut self.request)
-            .for_each(|text| *text = tidy(text));
+        let lists = self.argv.iter_mut().chain(&mut self.saved);
+        for text in texts.chain(lists).chain(&mut self.request) {
+            *text = tidy(text);
+        }
         Self {
             version: FORMAT,
             time: format!("{:.3}", jiff::Timestamp::now()),
@@ -102,8 +94,9 @@ impl Entry {
         self.action == action.name()
     }
 
-    /// A log that cannot be written changes no verdict, so this cannot fail. At `max_size` bytes, the log becomes
-    /// `NAME.1`, in place of the one before.
+    /// Adds the entry to a log. A log that cannot be written changes no verdict, so this cannot fail.
+    ///
+    /// At `max_size` bytes, the log becomes `NAME.1`, in place of the one before.
     pub fn append_to(&self, path: &Path, max_size: u64) {
         if let Ok(json) = serde_json::to_string(self) {
             let _ = write::append(path, json + "\n", max_size);
@@ -111,7 +104,7 @@ impl Entry {
     }
 }
 
-/// Never waits, even if the path is a pipe.
+/// Opens a log without waiting, even if the path is a pipe.
 fn open(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
     options
         .custom_flags(OFlags::NONBLOCK.bits() as i32)

@@ -7,23 +7,17 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_support::message::word;
+use ai_sandbox_support::files::if_found;
+use ai_sandbox_support::{At, PathError};
 
 use super::{Entry, older, open};
 
-/// In bytes. A longer line is no entry of ours, and is skipped without being held in memory.
+/// The longest line that is read, in bytes. A longer one is no entry of ours, and is skipped without being held in memory.
 const MAX_LINE: u64 = 1 << 20;
 /// The bytes that are read from a file at a time. It is closed in between, since there may be thousands.
 const BATCH: u64 = 8 << 10;
 
-/// A log file that cannot be read.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot read {}: {source}", word(path))]
-pub struct ReadError {
-    path: PathBuf,
-    source: io::Error,
-}
-
+/// A reader of logs, which remembers how far it has come in each.
 #[derive(Default)]
 pub struct Reader {
     /// How far each file has been read, by device and inode, since a sandbox's log moves when it ends.
@@ -45,30 +39,27 @@ struct Cursor {
 
 impl Reader {
     /// Passes each entry that it has not passed before to `visit`.
-    pub fn read<E: From<ReadError>>(
+    pub fn read<E: From<PathError>>(
         &mut self,
         logs: &[PathBuf],
         mut visit: impl FnMut(Entry) -> Result<(), E>,
     ) -> Result<(), E> {
-        // What is rotated away later has been read already.
-        let rotated = logs.iter().filter(|_| !self.has_read).map(|log| older(log));
-        let mut cursors: Vec<_> = rotated
-            .chain(logs.iter().cloned())
-            .filter_map(|path| self.cursor(path))
-            .collect();
+        let mut paths = logs.to_vec();
+        // What is rotated away after the first call has been read already.
+        if !self.has_read {
+            paths.splice(0..0, logs.iter().map(|log| older(log)));
+        }
+        let mut cursors = Vec::from_iter(paths.into_iter().filter_map(|path| self.cursor(path)));
         let mut queue = BinaryHeap::new();
         for (index, cursor) in cursors.iter_mut().enumerate() {
             queue.extend(self.next_time(cursor)?.map(|time| Reverse((time, index))));
         }
         while let Some(Reverse((_, index))) = queue.pop() {
-            cursors[index]
-                .entries
-                .pop_front()
-                .map_or(Ok(()), &mut visit)?;
-            queue.extend(
-                self.next_time(&mut cursors[index])?
-                    .map(|time| Reverse((time, index))),
-            );
+            let cursor = &mut cursors[index];
+            if let Some(entry) = cursor.entries.pop_front() {
+                visit(entry)?;
+            }
+            queue.extend(self.next_time(cursor)?.map(|time| Reverse((time, index))));
         }
         self.offsets
             .extend(cursors.iter().map(|cursor| (cursor.id, cursor.offset)));
@@ -103,17 +94,13 @@ impl Reader {
         })
     }
 
-    fn next_time(&mut self, cursor: &mut Cursor) -> Result<Option<String>, ReadError> {
+    fn next_time(&mut self, cursor: &mut Cursor) -> Result<Option<String>, PathError> {
         while cursor.entries.is_empty() && cursor.offset < cursor.end {
-            match self.fill(cursor) {
-                Err(source) if source.kind() != io::ErrorKind::NotFound => {
-                    return Err(ReadError {
-                        path: cursor.path.clone(),
-                        source,
-                    });
-                }
-                Err(_) => break,
-                Ok(()) => {}
+            if if_found(self.fill(cursor))
+                .at("read", &cursor.path)?
+                .is_none()
+            {
+                break;
             }
         }
         Ok(cursor
@@ -125,11 +112,9 @@ impl Reader {
     fn fill(&mut self, cursor: &mut Cursor) -> io::Result<()> {
         let mut file = open(File::options().read(true), &cursor.path)?;
         file.seek(SeekFrom::Start(cursor.offset))?;
-        let (mut reader, stop, mut text) = (
-            BufReader::new(file.take(cursor.end - cursor.offset)),
-            cursor.offset + BATCH,
-            Vec::new(),
-        );
+        let mut reader = BufReader::new(file.take(cursor.end - cursor.offset));
+        let stop = cursor.offset + BATCH;
+        let mut text = Vec::new();
         while cursor.offset < stop.min(cursor.end) {
             text.clear();
             let mut length = (&mut reader).take(MAX_LINE).read_until(b'\n', &mut text)?;

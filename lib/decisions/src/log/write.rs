@@ -1,21 +1,21 @@
 //! Appends to a log that several processes may share.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
-use std::thread;
 use std::time::Duration;
 
+use ai_sandbox_support::{Lock, Wait, files};
 use rustix::process::{Resource, getrlimit};
 
 use super::{older, open};
 
+/// How long a writer waits for another. One that is stuck must not stall a shim.
+const LOCK_TIME: Duration = Duration::from_secs(1);
+
 pub(super) fn append(path: &Path, mut text: String, max_size: u64) -> io::Result<()> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(path.parent().unwrap_or(path))?;
+    files::create_private_folder(path.parent().unwrap_or(path)).map_err(|error| error.source)?;
     let mut file = open(
         File::options()
             .read(true)
@@ -24,12 +24,9 @@ pub(super) fn append(path: &Path, mut text: String, max_size: u64) -> io::Result
             .mode(0o600),
         path,
     )?;
-    // The lock keeps a line from going missing during a rotation. A stuck holder must not stall the shim.
-    let is_locked = (0..200).any(|_| {
-        file.try_lock()
-            .inspect_err(|_| thread::sleep(Duration::from_millis(5)))
-            .is_ok()
-    });
+    // The lock keeps a line from going missing during a rotation. Without it, the line is only appended.
+    let lock = Lock::exclusive(path, Wait::AtMost(LOCK_TIME));
+    let is_locked = lock.is_ok();
     let mut size = file.metadata()?.size();
     // A write past this limit would kill the process.
     let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);

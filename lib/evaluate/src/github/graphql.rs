@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use graphql_parser::query::{self, Definition, OperationDefinition, Selection, Value};
+use graphql_parser::query::{
+    self, Definition, Document, OperationDefinition, Selection, SelectionSet, Value,
+};
 
 use super::lookup::Scalar;
 use crate::unknown::Unknown;
 
-/// In bytes. Long text belongs in variables, which may be far larger.
+/// The largest document that is parsed, in bytes. Long text belongs in variables, which may be far larger.
 const MAX_DOCUMENT: usize = 1 << 20;
 const MAX_MUTATIONS: usize = 1000;
 
@@ -35,7 +37,7 @@ pub(super) fn of_batch(documents: &[&str]) -> Result<Vec<Mutation>, Unknown> {
     Ok(found?.into_iter().flatten().collect())
 }
 
-/// A keyword has no other spelling, so most reads need no parsing.
+/// Whether a document could hold a mutation. A keyword has no other spelling, so most reads need no parsing.
 fn may_mutate(document: &str) -> bool {
     document.contains("mutation")
 }
@@ -62,55 +64,19 @@ pub fn mutations(document: &str, operation_names: &[&str]) -> Result<Vec<Mutatio
     check_size(document.len())?;
     let document = as_the_parser_needs(document);
     let parsed = query::parse_query::<&str>(&document).map_err(|error| {
-        malformed(
-            error
-                .to_string()
-                .split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" "),
-        )
+        let said = error.to_string();
+        malformed(said.split_whitespace().collect::<Vec<_>>().join(" "))
     })?;
-    let (mut fragments, mut operations, mut names) =
-        (BTreeMap::<_, Vec<_>>::new(), Vec::new(), BTreeSet::new());
+    // The operations are read as one, so that a fragment is walked once however many of them use it.
+    let operations = picked(&parsed, operation_names);
+    let defaults = default_values(&operations);
+    let mut fragments = BTreeMap::<_, Vec<&SelectionSet<_>>>::new();
     for definition in &parsed.definitions {
-        match definition {
-            Definition::Fragment(fragment) => fragments
-                .entry(fragment.name)
-                .or_default()
-                .push(&fragment.selection_set),
-            Definition::Operation(OperationDefinition::Mutation(mutation)) => {
-                names.extend(mutation.name);
-                operations.push(mutation);
-            }
-            Definition::Operation(OperationDefinition::Query(query)) => names.extend(query.name),
-            Definition::Operation(_) => {}
+        if let Definition::Fragment(fragment) = definition {
+            let sets = fragments.entry(fragment.name).or_default();
+            sets.push(&fragment.selection_set);
         }
     }
-    let operation_names = BTreeSet::from_iter(operation_names.iter().copied());
-    if !operation_names.is_empty() && operation_names.iter().all(|picked| names.contains(picked)) {
-        operations.retain(|operation| {
-            operation
-                .name
-                .is_some_and(|name| operation_names.contains(&name))
-        });
-    }
-
-    // The operations are read as one, so that a fragment is walked once however many of them use it.
-    let mut defaults = BTreeMap::<_, Vec<_>>::new();
-    for variable in operations
-        .iter()
-        .flat_map(|operation| &operation.variable_definitions)
-    {
-        let default = variable.default_value.as_ref().unwrap_or(&Value::Null);
-        defaults
-            .entry(variable.name)
-            .or_default()
-            .push(input(default, &BTreeMap::new()));
-    }
-    let defaults = defaults
-        .into_iter()
-        .map(|(name, all)| (name, Rc::new(Input::List(all))))
-        .collect();
     let mut pending: Vec<_> = operations
         .iter()
         .map(|operation| &operation.selection_set)
@@ -141,6 +107,48 @@ pub fn mutations(document: &str, operation_names: &[&str]) -> Result<Vec<Mutatio
         }
     }
     Ok(found)
+}
+
+/// The mutations that `wanted` names. If it is empty, or has a name that the document lacks, that is all of them.
+fn picked<'d, 'a>(
+    document: &'d Document<'a, &'a str>,
+    wanted: &[&str],
+) -> Vec<&'d query::Mutation<'a, &'a str>> {
+    let (mut operations, mut names) = (Vec::new(), BTreeSet::new());
+    for definition in &document.definitions {
+        match definition {
+            Definition::Operation(OperationDefinition::Mutation(mutation)) => {
+                names.extend(mutation.name);
+                operations.push(mutation);
+            }
+            Definition::Operation(OperationDefinition::Query(query)) => names.extend(query.name),
+            Definition::Operation(_) | Definition::Fragment(_) => {}
+        }
+    }
+    let wanted = BTreeSet::from_iter(wanted.iter().copied());
+    if !wanted.is_empty() && wanted.is_subset(&names) {
+        operations.retain(|operation| operation.name.is_some_and(|name| wanted.contains(name)));
+    }
+    operations
+}
+
+/// The default values that the operations give to each variable.
+fn default_values<'a>(
+    operations: &[&query::Mutation<'a, &'a str>],
+) -> BTreeMap<&'a str, Rc<Input>> {
+    let mut defaults = BTreeMap::<_, Vec<_>>::new();
+    for variable in operations
+        .iter()
+        .flat_map(|operation| &operation.variable_definitions)
+    {
+        let default = variable.default_value.as_ref().unwrap_or(&Value::Null);
+        let values = defaults.entry(variable.name).or_default();
+        values.push(input(default, &BTreeMap::new()));
+    }
+    defaults
+        .into_iter()
+        .map(|(name, all)| (name, Rc::new(Input::List(all))))
+        .collect()
 }
 
 fn input<'a>(value: &Value<'a, &'a str>, defaults: &BTreeMap<&str, Rc<Input>>) -> Input {

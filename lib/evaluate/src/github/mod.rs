@@ -22,7 +22,7 @@ type Result<T> = std::result::Result<T, Unknown>;
 
 const MAX_METHODS: usize = 8;
 
-/// The parts of an HTTP request. The engine asks for the body only if a verdict depends on it.
+/// The parts of an HTTP request. The body is asked for only if a verdict depends on it.
 pub trait Message {
     /// The method unless it only reads, and any that a header asks the server to use in its place.
     fn write_methods(&self) -> &BTreeSet<String>;
@@ -76,13 +76,13 @@ impl<'a> ApiRequest<'a> {
         }
     }
 
+    /// How the request meets a rule's endpoints.
     pub(crate) fn calls(&self, endpoints: &[Endpoint]) -> Result<Called> {
         let mut updates = Vec::new();
         if self.message.write_methods().is_empty() {
             return Ok(Called::Refs(updates));
         }
         let (writes, mutations) = (self.rest_writes()?, self.mutations()?);
-        let ref_name = |id: Option<&str>| id.map_or(Ok(None), |id| self.message.ref_name(id));
         for endpoint in endpoints {
             let writes: Vec<_> = writes
                 .iter()
@@ -92,79 +92,104 @@ impl<'a> ApiRequest<'a> {
                 .iter()
                 .filter(|mutation| endpoint.covers(ApiWrite::Mutation(&mutation.name)))
                 .collect();
-            let mut values = BTreeSet::new();
-            match endpoint.check.field() {
-                _ if writes.is_empty() && mutations.is_empty() => {}
-                Some(field) if writes.is_empty() => {
-                    values = self.input_values(&mutations, field)?
-                }
-                Some(field) => values = self.rest_values(field)?,
-                None if matches!(endpoint.check, Check::ProtectedInPath) => {
-                    let names = writes
-                        .iter()
-                        .map(|write| endpoint.call.wildcard(**write).map(|name| name.join("/")));
-                    updates.extend(names.flat_map(|name| RefUpdate::on_github(name.as_deref())));
-                }
-                None if matches!(endpoint.check, Check::ProtectedTagInPath) => {
-                    let names = writes
-                        .iter()
-                        .filter_map(|write| endpoint.call.wildcard(**write));
-                    updates.extend(names.map(|name| RefUpdate::of_tag(&name.join("/"))));
-                }
-                None if matches!(endpoint.check, Check::ProtectedHead) => {
-                    updates.extend(self.heads(&writes, &mutations)?);
-                }
-                None => return Ok(Called::Endpoint),
+            if writes.is_empty() && mutations.is_empty() {
+                continue;
             }
+            let values = match endpoint.check.field() {
+                Some(field) if writes.is_empty() => self.input_values(&mutations, field)?,
+                Some(field) => self.rest_values(field)?,
+                None => match self.refs_named(endpoint, &writes, &mutations)? {
+                    Some(named) => {
+                        updates.extend(named);
+                        continue;
+                    }
+                    None => return Ok(Called::Endpoint),
+                },
+            };
             for value in values {
-                let passes = match (endpoint.check, value.text()) {
-                    (Check::Set(_), text) => {
-                        !matches!(value, Scalar::Null | Scalar::Bool(false))
-                            && text != Some("false")
-                    }
-                    (Check::Equals(_, expected), Some(text)) => text.eq_ignore_ascii_case(expected),
-                    (Check::StartsWith(_, start), Some(text)) => starts_with(text, start),
-                    (Check::Contains(_, part), Some(text)) => text.contains(part),
-                    (Check::ResolvesUnder(_, start), id) => {
-                        ref_name(id)?.is_some_and(|name| name.starts_with(start))
-                    }
-                    (Check::MayResolveUnder(_, start), id) => {
-                        ref_name(id)?.is_none_or(|name| name.starts_with(start))
-                    }
-                    (Check::ProtectedByIdOr(_, other), None) => {
-                        let names = self.input_values(&mutations, other)?;
-                        updates.extend(
-                            names
-                                .iter()
-                                .flat_map(|name| RefUpdate::on_github(name.text())),
-                        );
-                        false
-                    }
-                    (Check::ProtectedById(_) | Check::ProtectedByIdOr(..), id) => {
-                        let name = ref_name(id)?;
-                        updates.push(RefUpdate {
-                            name,
-                            ..RefUpdate::default()
-                        });
-                        false
-                    }
-                    (Check::ProtectedTag(_), Some(name)) => {
-                        updates.push(RefUpdate::of_tag(name.trim_start_matches("refs/tags/")));
-                        false
-                    }
-                    (Check::NullId(_), Some(id)) => id.bytes().all(|digit| digit == b'0'),
-                    (Check::ProtectedOrAbsent(_), name) | (Check::Protected(_), name @ Some(_)) => {
-                        updates.extend(RefUpdate::on_github(name));
-                        false
-                    }
-                    _ => false,
-                };
-                if passes {
+                if self.passes(endpoint.check, &value)? {
                     return Ok(Called::Endpoint);
                 }
+                updates.extend(self.refs_in(endpoint.check, &value, &mutations)?);
             }
         }
         Ok(Called::Refs(updates))
+    }
+
+    /// The refs that these calls name without a field, or `None` if the endpoint's check is not about a ref.
+    fn refs_named(
+        &self,
+        endpoint: &Endpoint,
+        writes: &[&ApiWrite],
+        mutations: &[&Mutation],
+    ) -> Result<Option<Vec<RefUpdate>>> {
+        let in_path = |write: &&ApiWrite| Some(endpoint.call.wildcard(**write)?.join("/"));
+        let names = writes.iter().map(in_path);
+        Ok(Some(match endpoint.check {
+            Check::ProtectedInPath => names
+                .flat_map(|name| RefUpdate::on_github(name.as_deref()))
+                .collect(),
+            Check::ProtectedTagInPath => names
+                .flatten()
+                .map(|name| RefUpdate::of_tag(&name))
+                .collect(),
+            Check::ProtectedHead => self.heads(writes, mutations)?,
+            _ => return Ok(None),
+        }))
+    }
+
+    /// Whether one value of a field passes a check that is not about protected refs.
+    fn passes(&self, check: Check, value: &Scalar) -> Result<bool> {
+        Ok(match (check, value.text()) {
+            (Check::Set(_), text) => {
+                !matches!(value, Scalar::Null | Scalar::Bool(false)) && text != Some("false")
+            }
+            (Check::Equals(_, expected), Some(text)) => text.eq_ignore_ascii_case(expected),
+            (Check::StartsWith(_, start), Some(text)) => starts_with(text, start),
+            (Check::Contains(_, part), Some(text)) => text.contains(part),
+            (Check::NullId(_), Some(id)) => id.bytes().all(|digit| digit == b'0'),
+            (Check::ResolvesUnder(_, start), id) => self
+                .ref_name(id)?
+                .is_some_and(|name| name.starts_with(start)),
+            (Check::MayResolveUnder(_, start), id) => self
+                .ref_name(id)?
+                .is_none_or(|name| name.starts_with(start)),
+            _ => false,
+        })
+    }
+
+    /// The refs that one value of a field names, if the check is about protected refs.
+    fn refs_in(
+        &self,
+        check: Check,
+        value: &Scalar,
+        mutations: &[&Mutation],
+    ) -> Result<Vec<RefUpdate>> {
+        Ok(match (check, value.text()) {
+            (Check::ProtectedByIdOr(_, other), None) => self
+                .input_values(mutations, other)?
+                .iter()
+                .flat_map(|name| RefUpdate::on_github(name.text()))
+                .collect(),
+            (Check::ProtectedById(_) | Check::ProtectedByIdOr(..), id) => vec![RefUpdate {
+                name: self.ref_name(id)?,
+                ..RefUpdate::default()
+            }],
+            (Check::ProtectedTag(_), Some(name)) => {
+                vec![RefUpdate::of_tag(name.trim_start_matches("refs/tags/"))]
+            }
+            (Check::ProtectedOrAbsent(_), name) | (Check::Protected(_), name @ Some(_)) => {
+                RefUpdate::on_github(name)
+            }
+            _ => Vec::new(),
+        })
+    }
+
+    fn ref_name(&self, id: Option<&str>) -> Result<Option<String>> {
+        match id {
+            Some(id) => self.message.ref_name(id),
+            None => Ok(None),
+        }
     }
 
     /// The heads of the pull requests that these calls name.

@@ -39,27 +39,34 @@ pub struct Subjects {
 impl ApiRequest<'_> {
     /// The ref or the number that its path names.
     pub(crate) fn target_in_path(&self) -> Target {
-        let path = self
+        let mut target = Target::default();
+        let Some(path) = self
             .message
             .route()
             .ok()
             .and_then(|route| route.paths.first())
-            .map_or(&[][..], Vec::as_slice);
-        let is_number = |segment: &&String| segment.bytes().all(|byte| byte.is_ascii_digit());
-        Target {
-            reference: path
-                .get(5..)
-                .filter(|_| path_fits("repos/*/*/git/refs/**", path))
-                .map(|name| format!("refs/{}", name.join("/"))),
-            number: path
-                .get(4)
-                .filter(is_number)
-                .filter(|_| {
-                    path_fits("repos/*/*/pulls/**", path) || path_fits("repos/*/*/issues/**", path)
-                })
-                .cloned(),
-            ..Target::default()
+        else {
+            return target;
+        };
+        let is_item =
+            path_fits("repos/*/*/pulls/**", path) || path_fits("repos/*/*/issues/**", path);
+        match &path[..] {
+            [_, _, _, _, _, name @ ..] if path_fits("repos/*/*/git/refs/**", path) => {
+                target.reference = Some(format!("refs/{}", name.join("/")));
+            }
+            [_, _, _, _, number, ..]
+                if is_item && number.bytes().all(|byte| byte.is_ascii_digit()) =>
+            {
+                target.number = Some(number.clone());
+            }
+            _ => {}
         }
+        target
+    }
+
+    /// The methods by which it writes.
+    pub(crate) fn write_methods(&self) -> impl Iterator<Item = &str> {
+        self.message.write_methods().iter().map(String::as_str)
     }
 
     /// The names of its mutations, as far as they can be read.

@@ -71,11 +71,11 @@ pub(super) fn aliases(name: &str) -> Result<Vec<Vec<String>>, Unknown> {
 /// The crate in the current folder, unless its workspace could choose others.
 pub(super) fn package_here() -> Option<Target> {
     let manifest: Table = files::read(Path::new("Cargo.toml")).ok()??.parse().ok()?;
-    let package = manifest.get("package").filter(|_| {
-        manifest
-            .get("workspace")
-            .is_none_or(|workspace| workspace.get("default-members").is_none())
-    })?;
+    let workspace = manifest.get("workspace");
+    if workspace.is_some_and(|workspace| workspace.get("default-members").is_some()) {
+        return None;
+    }
+    let package = manifest.get("package")?;
     let text = |key| package.get(key).and_then(Value::as_str).map(str::to_owned);
     Some(Target {
         package: Some(text("name")?),

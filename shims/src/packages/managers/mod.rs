@@ -22,9 +22,10 @@ pub(super) struct ManagerFacts<'a> {
 
 impl Facts for ManagerFacts<'_> {
     fn targets(&self) -> Vec<Target> {
-        target::packages(self.invocation)
-            .filter(|_| !self.is_guessed)
-            .unwrap_or_default()
+        if self.is_guessed {
+            return Vec::new();
+        }
+        target::packages(self.invocation).unwrap_or_default()
     }
 
     fn probe(&self, probe: Probe) -> Answer {

@@ -66,10 +66,10 @@ impl<'a> Parser<'a> {
     }
 
     fn subcommand(&self, word: &str) -> Option<&'static str> {
-        let mut below = self
-            .grammar
-            .subcommands(self.invocation.command)
-            .filter(|_| self.invocation.operands.is_empty());
+        if !self.invocation.operands.is_empty() {
+            return None;
+        }
+        let mut below = self.grammar.subcommands(self.invocation.command);
         let (_, command) =
             below.find(|(name, command)| *name == word || command.aliases.contains(&word))?;
         Some(command.name)
@@ -77,15 +77,15 @@ impl<'a> Parser<'a> {
 
     /// How many operands belong to this word, if the command is still to come.
     fn prefix(&self, word: &str) -> Option<usize> {
-        let listed = self
-            .dialect
-            .prefixes
-            .iter()
-            .find(|(prefix, _)| *prefix == word);
-        let operands = listed
-            .map(|(_, operands)| *operands)
-            .or((self.dialect.is_context)(word).then_some(0));
-        operands.filter(|_| self.invocation.command.is_empty())
+        if !self.invocation.command.is_empty() {
+            return None;
+        }
+        let mut prefixes = self.dialect.prefixes.iter();
+        match prefixes.find(|(prefix, _)| *prefix == word) {
+            Some((_, operands)) => Some(*operands),
+            None if (self.dialect.is_context)(word) => Some(0),
+            None => None,
+        }
     }
 
     fn operand(&mut self, word: &str) -> Result<(), Stop> {

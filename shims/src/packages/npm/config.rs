@@ -243,10 +243,10 @@ impl<'a> Config<'a> {
         let of_node = || {
             let node = env::split_paths(&env::var_os("PATH")?)
                 .find_map(|bin| fs::canonicalize(bin.join("node")).ok())?;
-            node.ancestors()
-                .nth(2)
-                .filter(|_| node.ends_with("bin/node"))
-                .map(Path::to_owned)
+            if !node.ends_with("bin/node") {
+                return None;
+            }
+            node.ancestors().nth(2).map(Path::to_owned)
         };
         let of_npm = || Some(self.installation?.folder()?.ancestors().nth(3)?.to_owned());
         ai_sandbox_support::host::path("PREFIX")

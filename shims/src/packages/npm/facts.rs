@@ -1,4 +1,4 @@
-//! Answers the engine's questions about one reading of an npm command.
+//! Answers the rules' questions about one reading of an npm command.
 
 use ai_sandbox_denylist::probe::{NpmProbe, Probe};
 use ai_sandbox_evaluate::{Answer, Facts, Harm, Invocation, Target, Unknown};

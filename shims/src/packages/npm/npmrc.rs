@@ -65,18 +65,25 @@ pub(super) fn fill(text: &str) -> String {
     let mut pieces = text.split("${");
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let replaced = piece
-            .split_once('}')
-            .filter(|_| !filled.ends_with('\\'))
-            .and_then(|(name, rest)| {
-                let value = env::var(name.trim_end_matches('?'))
-                    .ok()
-                    .or(name.ends_with('?').then(String::new));
-                Some(value? + rest)
-            });
-        filled += &replaced.unwrap_or_else(|| format!("${{{piece}"));
+        let is_escaped = filled.ends_with('\\');
+        if let Some((name, rest)) = piece.split_once('}')
+            && !is_escaped
+            && let Some(value) = variable(name)
+        {
+            filled.extend([&value, rest]);
+        } else {
+            filled.extend(["${", piece]);
+        }
     }
     filled
+}
+
+/// The value of a variable. With `?` after its name, one that is not set is empty.
+fn variable(name: &str) -> Option<String> {
+    match env::var(name.trim_end_matches('?')) {
+        Err(_) if name.ends_with('?') => Some(String::new()),
+        value => value.ok(),
+    }
 }
 
 #[cfg(test)]

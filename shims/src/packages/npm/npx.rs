@@ -52,7 +52,10 @@ pub fn as_npm_exec(grammar: &Grammar, args: &[String]) -> Vec<String> {
             || DROPPED_VALUED.contains(&key)
             || rest.front().is_some_and(|next| !next.starts_with('-'));
         if value.is_none() && !is_switch && takes_next {
-            exec.extend(rest.pop_front().filter(|_| !dropped).map(str::to_owned));
+            let next = rest.pop_front();
+            if !dropped {
+                exec.extend(next.map(str::to_owned));
+            }
         }
     }
     exec.extend(rest.into_iter().map(str::to_owned));

@@ -190,6 +190,7 @@ fn unabbreviate<T>(
         .collect();
     match candidates.iter().position(|item| name(item) == typed) {
         Some(exact) => Some(candidates.swap_remove(exact)),
-        None => candidates.pop().filter(|_| candidates.is_empty()),
+        None if candidates.len() == 1 => candidates.pop(),
+        None => None,
     }
 }

@@ -58,12 +58,14 @@ fn fits(pattern: &str, folder: &Path) -> Option<bool> {
         && pattern.matches('*').count() <= MAX_WILDCARDS
         && !pattern.contains(['(', '\\', '^'])
         && !["..", "./", "//"].iter().any(|odd| pattern.contains(odd));
+    if !is_plain {
+        return None;
+    }
     let glob = GlobBuilder::new(pattern)
         .literal_separator(true)
         .empty_alternates(true)
         .build()
-        .ok()
-        .filter(|_| is_plain)?;
+        .ok()?;
     // Unlike a single matcher, a set reports a pattern that is too large to compile.
     Some(
         GlobSetBuilder::new()

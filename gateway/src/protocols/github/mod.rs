@@ -1,60 +1,81 @@
-//! Judges a request to GitHub's REST or GraphQL API.
+//! Requests to GitHub's REST and GraphQL APIs.
 
-use std::cell::{OnceCell, RefCell};
+mod nodes;
+
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
+use ai_sandbox_decisions::rules::{API_WRITE, PULL_REQUEST};
 use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::endpoint::path_fits;
+use ai_sandbox_denylist::forge::GITHUB;
 use ai_sandbox_denylist::probe::{GhProbe, Probe};
 use ai_sandbox_evaluate::github::{
     ApiRequest, BY_NUMBER, Lookup, Message, PullRequest, Route, Scalar, keys_of,
 };
 use ai_sandbox_evaluate::{Answer, Facts, Operation, RefUpdate, Target, Unknown};
+use hyper::Method;
+use hyper::http::request::Parts;
 
-use super::nodes::Api;
-use super::{Attempt, Judged, Summary};
-use crate::body::Held;
+use self::nodes::Api;
+use super::{Next, Protocol};
+use crate::attempt::{Attempt, Judged, Particulars};
+use crate::reply::Dialect;
+use crate::site::Site;
 
 type Result<T> = std::result::Result<T, Unknown>;
 
-pub(crate) fn github(attempt: &Attempt, body: &mut Held) -> Judged {
-    let target = attempt
-        .head
-        .uri
-        .path_and_query()
-        .map_or("/", |target| target.as_str());
-    let message = Request {
-        attempt,
-        methods: [attempt.head.method.as_str().to_ascii_uppercase()].into(),
-        route: Route::parse(target),
-        body: RefCell::new(body),
-        api: Api::new(attempt),
-    };
-    let request = ApiRequest::new("this request", &message);
-    let facts = GitHubFacts {
-        message: &message,
-        request: &request,
-        repositories: OnceCell::new(),
-    };
-    let matches = attempt.find(Operation::GitHub(&request), &facts);
-    if matches.is_empty() && !request.is_known().unwrap_or(false) {
-        return attempt.unreadable(Unknown::Unknowable(
-            "it writes to a route that the gateway does not know",
-        ));
+pub(super) struct GitHub;
+
+impl Protocol for GitHub {
+    fn recognises(&self, site: &Site, head: &Parts) -> bool {
+        site.api_at(head.uri.path()) == Some(&GITHUB)
     }
-    if request.writes().unwrap_or(true) {
-        attempt.mutations.get_or_init(|| request.mutation_names());
+
+    fn judge(&self, attempt: &Attempt) -> Judged<Next> {
+        let uri = &attempt.head.uri;
+        let message = Request {
+            attempt,
+            methods: [attempt.method()].into(),
+            route: Route::parse(uri.path_and_query().map_or("/", |target| target.as_str())),
+            api: Api::new(attempt),
+        };
+        let request = ApiRequest::new("this request", &message);
+        let facts = GitHubFacts {
+            message: &message,
+            request: &request,
+            repositories: OnceCell::new(),
+        };
+        let matches = attempt.find(Operation::GitHub(&request), &facts);
+        if matches.is_empty() && !request.is_known().unwrap_or(false) {
+            let why = "it writes to a route that the gateway does not know";
+            return Err(attempt.unreadable(Unknown::Unknowable(why)));
+        }
+        let mutations = request.mutation_names();
+        let opens_pull_request = mutations.iter().any(|name| name == "createPullRequest")
+            || (attempt.head.method == Method::POST && uri.path().ends_with("/pulls"));
+        attempt.describe(mutations);
+        attempt.enforce(matches, &facts)?;
+        Ok(match request.writes() {
+            Ok(false) => Next::Send,
+            _ if opens_pull_request => Next::logged_write(PULL_REQUEST),
+            _ => Next::logged_write(API_WRITE),
+        })
     }
-    attempt
-        .decide(matches, || Summary::of(&mut message.body.borrow_mut()))
-        .map(drop)
+
+    fn dialect(&self, head: &Parts) -> Dialect {
+        if head.uri.path().ends_with("/graphql") {
+            Dialect::GraphQl
+        } else {
+            Dialect::Rest
+        }
+    }
 }
 
 struct Request<'a> {
     attempt: &'a Attempt,
     methods: BTreeSet<String>,
     route: Route,
-    body: RefCell<&'a mut Held>,
     api: Api<'a>,
 }
 
@@ -68,7 +89,7 @@ impl Message for Request<'_> {
     }
 
     fn read_body(&self, lookup: &mut Lookup) -> Result<()> {
-        lookup.read_body(self.attempt.read(&mut self.body.borrow_mut())?)
+        lookup.read_body(&self.attempt.whole_body()?)
     }
 
     fn read_query(&self, lookup: &mut Lookup) -> Result<()> {
@@ -109,7 +130,7 @@ impl Request<'_> {
     }
 
     fn on_forge(&self, repository: &str) -> String {
-        format!("{}/{repository}", self.attempt.site.forge())
+        self.attempt.site.repository(repository)
     }
 }
 
@@ -153,6 +174,22 @@ impl GitHubFacts<'_> {
         }
         repositories.extend(self.message.api.repositories_of(&ids)?);
         Ok(repositories)
+    }
+}
+
+impl Particulars for GitHubFacts<'_> {
+    fn is_bound_to_body(&self) -> bool {
+        true
+    }
+
+    /// A head in a fork does not count, since it is not the repository's own branch of that name.
+    fn head_of(&self, number: &str) -> Option<String> {
+        let repositories = Vec::from_iter(self.repositories().ok()?);
+        let [repository] = &repositories[..] else {
+            return None;
+        };
+        let (source, branch) = self.message.api.head_by_number(repository, number).ok()?;
+        source.eq_ignore_ascii_case(repository).then_some(branch)
     }
 }
 

@@ -4,42 +4,46 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
+use ai_sandbox_git::object::empty_pack;
+use ai_sandbox_git::pktline::{self, DELIMITER, FLUSH, Packet, invalid};
+use ai_sandbox_git::{HashKind, ObjectId, parse_id};
 use hyper::Request;
 use hyper::header::CONTENT_TYPE;
 
-use super::pack::{Hash, History, Scope};
-use super::pktline::{self, DELIMITER, FLUSH, Packet, invalid};
+use super::pack::{History, Scope};
 use super::report::accepted;
+use crate::attempt::Attempt;
 use crate::body::Held;
-use crate::judge::{Attempt, Questions};
+use crate::questions::Questions;
+use crate::reply::Dialect;
 
 const PROTOCOL: (&str, &str) = ("git-protocol", "version=2");
 
 /// The repository that a push goes to.
-pub(super) struct Remote<'a> {
+pub(in crate::protocols) struct Remote<'a> {
     attempt: &'a Attempt,
     questions: Questions<'a>,
-    /// As the client wrote it, so that the forge takes it for the same repository.
+    /// The path as the client wrote it, so that the forge takes it for the same repository.
     path: &'a str,
-    hash: Hash,
+    hash: HashKind,
     /// The words of the server's capabilities.
     features: OnceCell<BTreeSet<String>>,
 }
 
 /// A ref on the remote.
 #[derive(Clone)]
-pub(super) struct RemoteRef {
-    /// `None` for a HEAD whose branch does not exist yet.
-    pub id: Option<String>,
+pub(in crate::protocols) struct RemoteRef {
+    /// Its id, or `None` for a HEAD whose branch does not exist yet.
+    pub id: Option<ObjectId>,
     /// The ref that a symbolic one points to.
     pub target: Option<String>,
 }
 
 impl<'a> Remote<'a> {
-    pub fn new(attempt: &'a Attempt, path: &'a str, hash: Hash) -> Self {
+    pub fn new(attempt: &'a Attempt, path: &'a str, hash: HashKind) -> Self {
         Self {
             attempt,
-            questions: attempt.questions(true),
+            questions: Questions::new(attempt, Dialect::Git),
             path,
             hash,
             features: OnceCell::new(),
@@ -49,19 +53,20 @@ impl<'a> Remote<'a> {
     /// The refs whose names start with one of `prefixes`.
     pub fn refs(&self, prefixes: &[&str]) -> io::Result<BTreeMap<String, RemoteRef>> {
         let mut arguments = vec!["symrefs".to_owned()];
-        arguments.extend(self.offers("unborn")?.then(|| "unborn".to_owned()));
+        if self.offers("unborn")? {
+            arguments.push("unborn".to_owned());
+        }
         arguments.extend(prefixes.iter().map(|prefix| format!("ref-prefix {prefix}")));
         let parse = |line: &String| {
             let mut words = line.split(' ');
             let (id, name) = (words.next()?, words.next()?);
             let target = words.find_map(|word| word.strip_prefix("symref-target:"));
-            Some((
-                name.to_owned(),
-                RemoteRef {
-                    id: (id != "unborn").then(|| id.to_owned()),
-                    target: target.map(str::to_owned),
-                },
-            ))
+            let target = target.map(str::to_owned);
+            let id = match id {
+                "unborn" => None,
+                digits => Some(parse_id(digits)?),
+            };
+            Some((name.to_owned(), RemoteRef { id, target }))
         };
         let lines = pktline::read_lines(&mut self.command("ls-refs", arguments)?)?;
         lines
@@ -72,17 +77,19 @@ impl<'a> Remote<'a> {
     }
 
     /// The commits that `tip` leads to and that none of `others` does. An id that the forge lacks is ignored.
-    pub fn commits_only_in<'i>(
+    pub fn commits_only_in(
         &self,
-        tip: &str,
-        others: impl IntoIterator<Item = &'i String>,
-    ) -> io::Result<BTreeSet<String>> {
+        tip: ObjectId,
+        others: impl IntoIterator<Item = ObjectId>,
+    ) -> io::Result<BTreeSet<ObjectId>> {
         let mut arguments = vec![
             format!("want {tip}"),
             "ofs-delta".to_owned(),
             "no-progress".to_owned(),
         ];
-        arguments.extend(self.offers("filter")?.then(|| "filter tree:0".to_owned()));
+        if self.offers("filter")? {
+            arguments.push("filter tree:0".to_owned());
+        }
         arguments.extend(others.into_iter().map(|id| format!("have {id}")));
         arguments.push("done".to_owned());
         let mut reply = self.command("fetch", arguments)?;
@@ -96,11 +103,11 @@ impl<'a> Remote<'a> {
             Scope::Whole,
             self.attempt.gateway.memory.share(),
         )?;
-        Ok(history.ids().cloned().collect())
+        Ok(history.ids())
     }
 
     /// Those of `ids` that the forge has. It may leave out the ancestors of one that it names.
-    pub fn known(&self, ids: &BTreeSet<String>) -> io::Result<Vec<String>> {
+    pub fn known(&self, ids: &BTreeSet<ObjectId>) -> io::Result<Vec<ObjectId>> {
         if !self.offers("wait-for-done")? {
             return Err(invalid("the forge cannot say which commits it has"));
         }
@@ -112,14 +119,14 @@ impl<'a> Remote<'a> {
         match lines.split_first() {
             Some((first, answers)) if first == "acknowledgments" => Ok(answers
                 .iter()
-                .filter_map(|line| Some(line.strip_prefix("ACK ")?.to_owned()))
+                .filter_map(|line| parse_id(line.strip_prefix("ACK ")?))
                 .collect()),
             _ => Err(invalid("the forge did not say which commits it has")),
         }
     }
 
     /// Makes sure that each ref exists, at its id. The forge must have those objects.
-    pub fn create(&self, refs: &BTreeMap<String, String>) -> io::Result<()> {
+    pub fn create(&self, refs: &BTreeMap<String, ObjectId>) -> io::Result<()> {
         // This gets its own time, since it also follows questions that ran out of theirs.
         let remote = Self::new(self.attempt, self.path, self.hash);
         let present = remote.refs(&Vec::from_iter(refs.keys().map(String::as_str)))?;
@@ -134,16 +141,16 @@ impl<'a> Remote<'a> {
         if missing.is_empty() {
             return Ok(());
         }
-        let (mut body, zero) = (Vec::new(), "0".repeat(self.hash.digits()));
+        let (mut body, zero) = (Vec::new(), self.hash.null());
         for (name, id) in &missing {
             let capabilities = if body.is_empty() {
-                format!("\0report-status object-format={}", self.hash.name())
+                format!("\0report-status object-format={}", self.hash)
             } else {
                 String::new()
             };
             body.extend(pktline::line(format!("{zero} {id} {name}{capabilities}")));
         }
-        body.extend([FLUSH, &self.hash.empty_pack()].concat());
+        body.extend([FLUSH, &empty_pack(self.hash)?].concat());
         let request = Request::post(format!("{}/git-receive-pack", self.path))
             .header(CONTENT_TYPE, "application/x-git-receive-pack-request");
         let report = pktline::read_lines(&mut remote.questions.ask(request, body)?)?;
@@ -196,7 +203,7 @@ impl<'a> Remote<'a> {
     fn command(&self, name: &str, arguments: Vec<String>) -> io::Result<Held> {
         let mut body = pktline::line(format!("command={name}"));
         if self.offers("object-format")? {
-            body.extend(pktline::line(format!("object-format={}", self.hash.name())));
+            body.extend(pktline::line(format!("object-format={}", self.hash)));
         }
         body.extend(DELIMITER);
         body.extend(arguments.iter().flat_map(pktline::line));

@@ -1,17 +1,44 @@
-//! Judges a request of git-lfs. An upload moves no ref, so only the rules about any write to a repository apply.
+//! Requests of git-lfs. An upload moves no ref, so only the rules about any write to a repository apply.
 
 use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::{GitProbe, Probe, Refs};
 use ai_sandbox_evaluate::{Answer, Facts, Operation, RefUpdate, Target, Unknown};
+use ai_sandbox_git::HashKind;
 use hyper::Method;
+use hyper::http::request::Parts;
 use serde::Deserialize;
 
-use super::pack::Hash;
-use super::remote::Remote;
-use crate::body::Held;
-use crate::judge::{Attempt, Judged, Summary, unanswered};
-use crate::site::Kind;
+use super::git::{self, Remote};
+use super::{Next, Protocol};
+use crate::attempt::{Attempt, Judged};
+use crate::questions::unanswered;
+use crate::reply::Dialect;
+use crate::site::{Kind, Site};
+
+pub(super) struct Lfs;
+
+impl Protocol for Lfs {
+    fn recognises(&self, _: &Site, head: &Parts) -> bool {
+        git::is_lfs(&git::plain_path(head))
+    }
+
+    fn judge(&self, attempt: &Attempt) -> Judged<Next> {
+        if let Some(repository) = written_to(attempt).map_err(|why| attempt.unreadable(why))? {
+            let update = RefUpdate {
+                repository: Some(repository.clone()),
+                ..RefUpdate::default()
+            };
+            let facts = UploadFacts(&attempt.gateway.policy, repository);
+            attempt.enforce(attempt.find(Operation::Ref(&update), &facts), &())?;
+        }
+        Ok(Next::Send)
+    }
+
+    fn dialect(&self, _: &Parts) -> Dialect {
+        Dialect::Lfs
+    }
+}
 
 #[derive(Deserialize)]
 struct Batch {
@@ -23,8 +50,10 @@ struct UploadFacts<'a>(&'a Policy, String);
 impl Facts for UploadFacts<'_> {
     fn probe(&self, probe: Probe) -> Answer {
         let Self(policy, repository) = self;
-        Ok(unlisted(policy, std::slice::from_ref(repository))
-            .filter(|_| probe == Probe::Git(GitProbe::PushesUnlisted)))
+        if probe != Probe::Git(GitProbe::PushesUnlisted) {
+            return Ok(None);
+        }
+        Ok(unlisted(policy, std::slice::from_ref(repository)))
     }
 
     fn targets(&self) -> Vec<Target> {
@@ -39,22 +68,8 @@ impl Facts for UploadFacts<'_> {
     }
 }
 
-pub(crate) fn lfs(attempt: &Attempt, body: &mut Held) -> Judged {
-    let Some(repository) = written_to(attempt, body).or_else(|why| attempt.unreadable(why))? else {
-        return Ok(());
-    };
-    let update = RefUpdate {
-        repository: Some(repository.clone()),
-        ..RefUpdate::default()
-    };
-    let facts = UploadFacts(&attempt.gateway.policy, repository);
-    attempt
-        .decide(attempt.find(Operation::Ref(&update), &facts), Summary::none)
-        .map(drop)
-}
-
 /// The repository that the request writes to, or `None` if it only reads.
-fn written_to(attempt: &Attempt, body: &mut Held) -> Result<Option<String>, Unknown> {
+fn written_to(attempt: &Attempt) -> Result<Option<String>, Unknown> {
     const UNKNOWN: Unknown = Unknown::Unknowable("it is not a request that git-lfs would send");
     let (method, path) = (&attempt.head.method, attempt.head.uri.path());
     let (repository, route) = path
@@ -63,13 +78,14 @@ fn written_to(attempt: &Attempt, body: &mut Held) -> Result<Option<String>, Unkn
         .ok_or(UNKNOWN)?;
     // A registry may store a file at any path.
     if attempt.site.kind == Kind::Registry {
-        Remote::new(attempt, repository, Hash::default())
+        Remote::new(attempt, repository, HashKind::Sha1)
             .confirm()
             .map_err(unanswered)?;
     }
     let writes = match (method, &route.split('/').collect::<Vec<_>>()[..]) {
         (&Method::POST, ["objects", "batch"]) => {
-            let batch: Batch = serde_json::from_slice(attempt.read(body)?).map_err(|_| UNKNOWN)?;
+            let batch: Batch =
+                serde_json::from_slice(&attempt.whole_body()?).map_err(|_| UNKNOWN)?;
             batch.operation != "download"
         }
         (&Method::POST, ["locks", "verify"]) => false,
@@ -80,7 +96,8 @@ fn written_to(attempt: &Attempt, body: &mut Held) -> Result<Option<String>, Unkn
         ) => true,
         _ => return Err(UNKNOWN),
     };
-    writes
-        .then(|| super::repository(&attempt.site, repository))
-        .transpose()
+    if !writes {
+        return Ok(None);
+    }
+    git::repository(&attempt.site, repository).map(Some)
 }

@@ -1,4 +1,4 @@
-//! Answers the engine's questions about one ref in a push.
+//! Answers the rules' questions about one ref in a push.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -6,17 +6,16 @@ use std::collections::BTreeMap;
 use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::Rule;
 use ai_sandbox_denylist::known::SAVED_WORK;
-use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::{GitProbe, Probe, Refs, WireProbe};
 use ai_sandbox_evaluate::loss::{CommitKind, Loss, LostCommit};
 use ai_sandbox_evaluate::{Answer, Facts, Harm, RefUpdate, Response, Target, Unknown};
+use ai_sandbox_git::saved::names::pod_prefix;
 use ai_sandbox_support::message::{line, word};
 
 use super::dropped::Push;
 use super::remote::RemoteRef;
 use super::request::Command;
-use crate::fleet;
-use crate::judge::unanswered;
+use crate::questions::unanswered;
 
 /// The starts of the push options by which Gitea changes a repository's settings, and GitLab merges.
 const FORGE_INSTRUCTIONS: &[&str] = &[
@@ -28,7 +27,6 @@ const FORGE_INSTRUCTIONS: &[&str] = &[
 
 /// What all refs of a push share.
 pub(super) struct PushFacts<'a> {
-    policy: &'a Policy,
     push: &'a Push<'a>,
     repository: &'a str,
     /// The sandbox, if it is one of a fleet.
@@ -44,14 +42,8 @@ pub(super) struct RefFacts<'a> {
 }
 
 impl<'a> PushFacts<'a> {
-    pub fn new(
-        policy: &'a Policy,
-        push: &'a Push<'a>,
-        repository: &'a str,
-        member: Option<&'a str>,
-    ) -> Self {
+    pub fn new(push: &'a Push<'a>, repository: &'a str, member: Option<&'a str>) -> Self {
         Self {
-            policy,
             push,
             repository,
             member,
@@ -111,7 +103,7 @@ impl<'a> PushFacts<'a> {
 }
 
 impl RefFacts<'_> {
-    /// If it cannot be told what is dropped, the old tip counts as lost, and so is saved.
+    /// The harm of dropping other people's commits. If it cannot be told what is dropped, the old tip counts as lost, and so is saved.
     fn dropped_commits(&self) -> Option<Harm> {
         let Command { old, name, .. } = self.command;
         let effect = match self
@@ -136,7 +128,7 @@ impl RefFacts<'_> {
             ),
         };
         let tip = LostCommit {
-            id: old.clone()?,
+            id: (*old)?.to_string(),
             kind: CommitKind::Branch,
             label: name.as_str().into(),
         };
@@ -173,12 +165,12 @@ impl Facts for RefFacts<'_> {
                 let is_own = self
                     .shared
                     .member
-                    .is_some_and(|member| name.starts_with(&fleet::saved_refs(member)));
+                    .is_some_and(|member| name.starts_with(&pod_prefix(member)));
                 Harm::when(creates && !is_own && format!("{name}/").starts_with(SAVED_WORK))
             }
             Probe::Git(GitProbe::DeletesSavedWork) => Harm::when(is_saved_work && !creates),
             Probe::Git(GitProbe::PushesUnlisted) => Ok(unlisted(
-                self.shared.policy,
+                &self.shared.push.gateway.policy,
                 &[self.shared.repository.to_owned()],
             )),
             Probe::Wire(WireProbe::DropsOthersCommits) => Ok(self.dropped_commits()),
@@ -242,7 +234,9 @@ impl Facts for RefFacts<'_> {
             .iter()
             .map(|target| target.reference.clone())
             .collect();
-        names.extend(names.is_empty().then_some(None));
+        if names.is_empty() {
+            names.push(None);
+        }
         let effect = harm
             .effect
             .unwrap_or_else(|| format!("{} ({})", rule.harm, word(&self.command.name)));

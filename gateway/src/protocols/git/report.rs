@@ -1,9 +1,9 @@
 //! The answer to a push, which says what became of each ref.
 
 use ai_sandbox_decisions::Finding;
+use ai_sandbox_git::pktline::{self, Band, FLUSH};
 use hyper::{Response, StatusCode};
 
-use super::pktline::{self, Band, FLUSH};
 use super::request::PushRequest;
 use crate::body::Body;
 use crate::reply::{Dialect, with_type};

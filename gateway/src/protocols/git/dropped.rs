@@ -6,6 +6,7 @@ use std::io;
 use std::sync::Arc;
 
 use ai_sandbox_denylist::known::SAVED_WORK;
+use ai_sandbox_git::ObjectId;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::pack::History;
@@ -34,27 +35,24 @@ impl Push<'_> {
     ///
     /// It may drop its own. It may also drop what it put on this ref from elsewhere, such as the commits of a
     /// branch that it merged, so long as another ref still holds them. That is also all that a deletion has to meet.
-    pub fn others_commits(&self, command: &Command) -> io::Result<BTreeSet<String>> {
-        let Some(old) = &command.old else {
+    pub fn others_commits(&self, command: &Command) -> io::Result<BTreeSet<ObjectId>> {
+        let Some(old) = command.old else {
             return Ok(BTreeSet::new());
         };
-        let kept = self.history.ancestry(&command.new);
-        if kept.inside.contains(old) || kept.edge.contains(old) {
+        let kept = self.history.ancestry(command.new);
+        if kept.inside.contains(&old) || kept.edge.contains(&old) {
             return Ok(BTreeSet::new());
         }
         if let Some(error) = &self.cut_short {
             return Err(io::Error::other(error.to_string()));
         }
         let own = self.record.own_commits();
-        let of_others = |dropped: BTreeSet<String>| -> BTreeSet<_> {
-            dropped.into_iter().filter(|id| !own.contains(id)).collect()
-        };
-        let dropped = &self.remote.commits_only_in(old, &kept.edge)? - &kept.inside;
+        let dropped = &self.remote.commits_only_in(old, kept.edge.clone())? - &kept.inside;
         let crosses_floor = self
             .record
             .floor(command)
             .is_some_and(|floor| dropped.contains(&floor));
-        let others = of_others(dropped);
+        let others = &dropped - &own;
         if others.is_empty()
             || (crosses_floor && command.new.is_some())
             || !self.may_rely_on_other_refs()
@@ -74,17 +72,15 @@ impl Push<'_> {
         });
         let tips = refs
             .values()
-            .filter_map(|found| found.id.as_ref())
+            .filter_map(|found| found.id)
             .take(limits::REFS);
-        Ok(of_others(
-            &self
-                .remote
-                .commits_only_in(old, kept.edge.iter().chain(tips))?
-                - &kept.inside,
-        ))
+        let held_nowhere = self
+            .remote
+            .commits_only_in(old, kept.edge.into_iter().chain(tips))?;
+        Ok(&(&held_nowhere - &kept.inside) - &own)
     }
 
-    /// Only one push at a time may. Any other saves instead.
+    /// Whether this push may count on other refs to keep a commit. Only one at a time may, and any other saves instead.
     fn may_rely_on_other_refs(&self) -> bool {
         self.reliance.get().is_some()
             || Arc::clone(&self.gateway.reliance)
@@ -93,19 +89,16 @@ impl Push<'_> {
     }
 
     /// The commits of the pack that are new to the forge. A client can send any commit again, so the forge is asked.
-    pub fn new_commits(&self) -> io::Result<BTreeSet<String>> {
-        let sent = self
-            .history
-            .ancestry(
-                self.request
-                    .commands
-                    .iter()
-                    .filter_map(|command| command.new.as_ref()),
-            )
-            .inside;
+    pub fn new_commits(&self) -> io::Result<BTreeSet<ObjectId>> {
+        let tips = self
+            .request
+            .commands
+            .iter()
+            .filter_map(|command| command.new);
+        let sent = self.history.ancestry(tips).inside;
         if sent.is_empty() {
             return Ok(sent);
         }
-        Ok(&sent - &self.history.ancestry(&self.remote.known(&sent)?).inside)
+        Ok(&sent - &self.history.ancestry(self.remote.known(&sent)?).inside)
     }
 }

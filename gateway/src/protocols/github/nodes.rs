@@ -4,13 +4,16 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
+use ai_sandbox_denylist::forge::Serves;
 use ai_sandbox_evaluate::Unknown;
 use hyper::Request;
 use hyper::header::CONTENT_TYPE;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::{Attempt, Questions, unanswered};
+use crate::attempt::Attempt;
+use crate::questions::{Questions, unanswered};
+use crate::reply::Dialect;
 use crate::site::Kind;
 
 type Result<T> = std::result::Result<T, Unknown>;
@@ -34,7 +37,7 @@ const NODES: &str = "query($ids: [ID!]!) { nodes(ids: $ids) {
 /// The questions about one request.
 pub(super) struct Api<'a> {
     questions: Questions<'a>,
-    /// An Enterprise Server has the API below a path.
+    /// Whether the site is an Enterprise Server, which has the API below a path.
     is_server: bool,
     nodes: RefCell<BTreeMap<String, Value>>,
 }
@@ -42,8 +45,8 @@ pub(super) struct Api<'a> {
 impl<'a> Api<'a> {
     pub fn new(attempt: &'a Attempt) -> Self {
         Self {
-            questions: attempt.questions(false),
-            is_server: attempt.site.kind == Kind::GitHubServer,
+            questions: Questions::new(attempt, Dialect::Rest),
+            is_server: matches!(attempt.site.kind, Kind::Forge(_, Serves::Everything)),
             nodes: RefCell::default(),
         }
     }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, BufRead, Read};
 
+use ai_sandbox_git::object::{Kind, id_of};
+use ai_sandbox_git::pktline::invalid;
+use ai_sandbox_git::{HashKind, ObjectId, parse_id};
 use flate2::bufread::ZlibDecoder;
-use sha1::{Digest, Sha1};
-use sha2::Sha256;
 
-use super::pktline::invalid;
 use crate::limits;
 use crate::memory::Share;
 
@@ -15,14 +15,6 @@ const COMMIT: u8 = 1;
 const TAG: u8 = 4;
 const OFFSET_DELTA: u8 = 6;
 const ID_DELTA: u8 = 7;
-
-/// A repository's hash function.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Hash {
-    #[default]
-    Sha1,
-    Sha256,
-}
 
 /// How much of a pack to read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,50 +26,15 @@ pub(crate) enum Scope {
 
 /// Commits, by id, with the ids of their parents.
 #[derive(Debug, Default)]
-pub(crate) struct History(HashMap<String, Vec<String>>);
+pub(crate) struct History(HashMap<ObjectId, Vec<ObjectId>>);
 
 /// What some commits lead to.
 #[derive(Default)]
 pub(super) struct Ancestry {
     /// The commits that are in the history.
-    pub inside: BTreeSet<String>,
+    pub inside: BTreeSet<ObjectId>,
     /// The first ones that are not.
-    pub edge: BTreeSet<String>,
-}
-
-impl Hash {
-    pub(super) fn with_digits(digits: usize) -> Option<Self> {
-        [Self::Sha1, Self::Sha256]
-            .into_iter()
-            .find(|hash| hash.digits() == digits)
-    }
-
-    pub(super) fn digits(self) -> usize {
-        match self {
-            Self::Sha1 => 40,
-            Self::Sha256 => 64,
-        }
-    }
-
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Sha1 => "sha1",
-            Self::Sha256 => "sha256",
-        }
-    }
-
-    fn of(self, bytes: &[u8]) -> Vec<u8> {
-        match self {
-            Self::Sha1 => Sha1::digest(bytes).to_vec(),
-            Self::Sha256 => Sha256::digest(bytes).to_vec(),
-        }
-    }
-
-    /// A pack with no objects.
-    pub(super) fn empty_pack(self) -> Vec<u8> {
-        let header = b"PACK\0\0\0\x02\0\0\0\0";
-        [header, &self.of(header)[..]].concat()
-    }
+    pub edge: BTreeSet<ObjectId>,
 }
 
 impl History {
@@ -86,7 +43,7 @@ impl History {
     pub fn read(
         &mut self,
         input: &mut impl BufRead,
-        hash: Hash,
+        hash: HashKind,
         scope: Scope,
         mut memory: Share,
     ) -> io::Result<()> {
@@ -104,8 +61,8 @@ impl History {
             let base = match kind {
                 OFFSET_DELTA => by_offset.get(&offset.wrapping_sub(read_distance(&mut input)?)),
                 ID_DELTA => {
-                    let mut id = vec![0; hash.digits() / 2];
-                    input.read_exact(&mut id)?;
+                    let mut id = hash.null();
+                    input.read_exact(id.as_mut_slice())?;
                     by_id.get(&id)
                 }
                 _ => None,
@@ -123,8 +80,8 @@ impl History {
             if texts.len() == limits::COMMITS {
                 return Err(too_much());
             }
-            let id = hash.of(&[format!("commit {}\0", text.len()).as_bytes(), &text].concat());
-            self.0.insert(hex::encode(&id), parents(&text, hash));
+            let id = id_of(hash, Kind::Commit, &text)?;
+            self.0.insert(id, parents(&text, hash));
             by_offset.insert(offset, texts.len());
             by_id.insert(id, texts.len());
             texts.push(text);
@@ -132,18 +89,18 @@ impl History {
         Ok(())
     }
 
-    pub(super) fn ids(&self) -> impl Iterator<Item = &String> {
-        self.0.keys()
+    pub(super) fn ids(&self) -> BTreeSet<ObjectId> {
+        self.0.keys().copied().collect()
     }
 
-    /// `tips` themselves count too.
-    pub(super) fn ancestry<'a>(&'a self, tips: impl IntoIterator<Item = &'a String>) -> Ancestry {
+    /// What `tips` lead to, themselves included.
+    pub(super) fn ancestry(&self, tips: impl IntoIterator<Item = ObjectId>) -> Ancestry {
         let (mut found, mut pending) = (Ancestry::default(), Vec::from_iter(tips));
         while let Some(id) = pending.pop() {
-            match self.0.get(id) {
-                Some(parents) if found.inside.insert(id.clone()) => pending.extend(parents),
+            match self.0.get(&id) {
+                Some(parents) if found.inside.insert(id) => pending.extend(parents),
                 Some(_) => {}
-                None => _ = found.edge.insert(id.clone()),
+                None => _ = found.edge.insert(id),
             }
         }
         found
@@ -232,14 +189,10 @@ fn apply_delta(base: &[u8], mut delta: &[u8], memory: &mut Share) -> io::Result<
     Ok(text)
 }
 
-/// As for git, only the `parent` lines that directly follow the `tree` line count.
-fn parents(commit: &[u8], hash: Hash) -> Vec<String> {
-    let id = |line: &[u8], key: &[u8]| {
-        let id = line
-            .strip_prefix(key)
-            .filter(|id| id.len() == hash.digits() && id.iter().all(u8::is_ascii_hexdigit))?;
-        Some(String::from_utf8_lossy(id).to_ascii_lowercase())
-    };
+/// The parents of a commit. As for git, only the `parent` lines that directly follow the `tree` line count.
+fn parents(commit: &[u8], hash: HashKind) -> Vec<ObjectId> {
+    let id =
+        |line: &[u8], key: &[u8]| parse_id(line.strip_prefix(key)?).filter(|id| id.kind() == hash);
     // git also ignores a parent on the very last line of the text.
     let mut lines = commit[..commit.len().saturating_sub(1)]
         .split_inclusive(|byte| *byte == b'\n')

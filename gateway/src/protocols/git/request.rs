@@ -3,18 +3,18 @@
 use std::io::{self, BufRead};
 
 use ai_sandbox_denylist::Target;
+use ai_sandbox_git::pktline::{self, invalid};
+use ai_sandbox_git::{HashKind, ObjectId, parse_id};
 
-use super::pack::Hash;
-use super::pktline::{self, invalid};
 use crate::limits;
 
 /// One ref that a push would change. `None` is git's id of zeros.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Command {
-    pub old: Option<String>,
+    pub old: Option<ObjectId>,
     /// With no new id the ref is deleted, even if there is no old one either.
-    pub new: Option<String>,
-    /// As it was sent, which need not be UTF-8.
+    pub new: Option<ObjectId>,
+    /// The name as it was sent, which need not be UTF-8.
     pub raw_name: Vec<u8>,
     pub name: String,
 }
@@ -23,35 +23,23 @@ pub(crate) struct Command {
 pub(crate) struct PushRequest {
     pub commands: Vec<Command>,
     pub options: Vec<String>,
-    pub hash: Hash,
+    pub hash: HashKind,
     capabilities: Vec<String>,
 }
-
-/// A push that cannot be read, with as much of it as was.
-pub(crate) type Unreadable = Box<(PushRequest, io::Error)>;
 
 impl Command {
     pub fn target(&self, repository: &str) -> Target {
         Target {
             repository: Some(repository.to_owned()),
             reference: Some(self.name.clone()),
-            old: self.old.clone(),
-            new: self.new.clone(),
+            old: self.old.map(|id| id.to_string()),
+            new: self.new.map(|id| id.to_string()),
             ..Target::default()
         }
     }
 }
 
 impl PushRequest {
-    /// Leaves `input` at the pack, if there is one.
-    pub fn read(input: &mut impl BufRead) -> Result<Self, Unreadable> {
-        let mut request = Self::default();
-        match request.read_from(input) {
-            Ok(()) => Ok(request),
-            Err(error) => Err(Box::new((request, error))),
-        }
-    }
-
     pub fn has(&self, capability: &str) -> bool {
         self.capabilities.iter().any(|given| given == capability)
     }
@@ -60,7 +48,8 @@ impl PushRequest {
         self.has("side-band-64k")
     }
 
-    fn read_from(&mut self, input: &mut impl BufRead) -> io::Result<()> {
+    /// Reads the commands and options, and leaves `input` at the pack. After an error, `self` has what came before it.
+    pub fn read(&mut self, input: &mut impl BufRead) -> io::Result<()> {
         while let Some(line) = pktline::read_line(input)? {
             // git takes capabilities from any line.
             let mut parts = line.splitn(2, |byte| *byte == 0);
@@ -104,17 +93,10 @@ impl PushRequest {
     fn command(&mut self, line: &[u8]) -> Option<Command> {
         let mut words = line.splitn(3, |byte| *byte == b' ');
         let (old, new, name) = (words.next()?, words.next()?, words.next()?);
+        let (old, new) = (parse_id(old)?, parse_id(new)?);
         if self.commands.is_empty() {
-            self.hash = Hash::with_digits(old.len())?;
+            self.hash = old.kind();
         }
-        let id = |word: &[u8]| {
-            let is_id = word.len() == self.hash.digits() && word.iter().all(u8::is_ascii_hexdigit);
-            is_id.then(|| {
-                word.iter()
-                    .any(|digit| *digit != b'0')
-                    .then(|| String::from_utf8_lossy(word).to_ascii_lowercase())
-            })
-        };
         // git rejects these too. A server that tidied such a name would write another ref than was judged.
         let is_tidy = name.starts_with(b"refs/")
             && name
@@ -123,9 +105,12 @@ impl PushRequest {
             && !name
                 .iter()
                 .any(|byte| byte.is_ascii_control() || b" \\".contains(byte));
-        is_tidy.then_some(Command {
-            old: id(old)?,
-            new: id(new)?,
+        if !is_tidy || old.kind() != self.hash || new.kind() != self.hash {
+            return None;
+        }
+        Some(Command {
+            old: Some(old).filter(|id| !id.is_null()),
+            new: Some(new).filter(|id| !id.is_null()),
             raw_name: name.to_vec(),
             name: String::from_utf8_lossy(name).into_owned(),
         })
@@ -136,14 +121,15 @@ impl PushRequest {
 mod tests {
     use super::*;
 
-    fn read(lines: &[&str], rest: &[u8]) -> Result<PushRequest, String> {
+    fn read(lines: &[&str], rest: &[u8]) -> io::Result<PushRequest> {
         let [zero, one] = ["0", "A"].map(|digit| digit.repeat(40));
         let mut bytes: Vec<u8> = lines
             .iter()
             .flat_map(|line| pktline::line(line.replace("ZERO", &zero).replace("ONE", &one)))
             .collect();
         bytes.extend([pktline::FLUSH, rest].concat());
-        PushRequest::read(&mut &bytes[..]).map_err(|unreadable| unreadable.1.to_string())
+        let mut request = PushRequest::default();
+        request.read(&mut &bytes[..]).map(|()| request)
     }
 
     #[test]
@@ -160,12 +146,12 @@ mod tests {
         let read: Vec<_> = request
             .commands
             .iter()
-            .map(|command| (&*command.name, command.new.clone()))
+            .map(|command| (&*command.name, command.new))
             .collect();
         assert_eq!(
             read,
             [
-                ("refs/heads/a", Some("a".repeat(40))),
+                ("refs/heads/a", parse_id("a".repeat(40))),
                 ("refs/heads/b", None)
             ]
         );

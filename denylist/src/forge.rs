@@ -1,0 +1,132 @@
+//! The table of the forges whose API the gateway understands. Any other forge is judged as an ordinary service.
+
+/// A kind of forge: its tokens, its hosts, and where its API is.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Forge {
+    /// Its name as a `--preset`.
+    pub name: &'static str,
+    /// The variables that hold a token for its public site, or for a tenant's.
+    pub cloud_tokens: &'static [&'static str],
+    /// The variables that hold a token for a server that a company runs itself.
+    pub server_tokens: &'static [&'static str],
+    /// The variable by which its client is told the host.
+    pub host_variable: &'static str,
+    /// The host of its public site.
+    pub cloud: &'static str,
+    /// The domain in which each tenant has a site of its own.
+    pub tenant_domain: Option<&'static str>,
+    /// The subdomains of a cloud site that serve its API. If there are none, it has its API where a server does.
+    pub api_subdomains: &'static [&'static str],
+    /// The subdomains that are only other names for a cloud site.
+    pub alias_subdomains: &'static [&'static str],
+    /// The paths below which a server has its API.
+    pub server_api: &'static [&'static str],
+    /// All the hosts that everyday work on the public site needs.
+    pub hosts: &'static [&'static str],
+    /// The query parameters that would give it another login, or another method, than the one that was judged.
+    pub forbidden_parameters: &'static [&'static str],
+}
+
+/// What one host of a forge serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Serves {
+    /// git and web pages.
+    Web,
+    Api,
+    /// All three, with the API below [`Forge::server_api`].
+    Everything,
+}
+
+/// A host that belongs to a forge's public site, or to a tenant's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CloudHost<'a> {
+    pub forge: &'static Forge,
+    /// The site's main name, by which a policy's `repositories` know it.
+    pub site: &'a str,
+    pub serves: Serves,
+}
+
+pub static FORGES: &[&Forge] = &[&GITHUB];
+
+pub static GITHUB: Forge = Forge {
+    name: "github",
+    cloud_tokens: &["GH_TOKEN", "GITHUB_TOKEN"],
+    server_tokens: &["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"],
+    host_variable: "GH_HOST",
+    cloud: "github.com",
+    tenant_domain: Some("ghe.com"),
+    api_subdomains: &["api", "uploads"],
+    alias_subdomains: &["www", "ssh"],
+    server_api: &["/api/graphql", "/api/v3/", "/api/uploads/"],
+    hosts: &[
+        "github.com",
+        "api.github.com",
+        "uploads.github.com",
+        "codeload.github.com",
+        "*.githubusercontent.com",
+        // Where LFS objects are confirmed and stored.
+        "lfs.github.com",
+        "github-cloud.s3.amazonaws.com",
+    ],
+    forbidden_parameters: &["_method", "access_token", "client_secret"],
+};
+
+impl Forge {
+    /// The forge for which a variable of this name holds a token.
+    pub fn of_token(variable: &str) -> Option<&'static Self> {
+        FORGES.iter().copied().find(|forge| {
+            forge.cloud_tokens.contains(&variable) || forge.server_tokens.contains(&variable)
+        })
+    }
+
+    /// Whether `host` is the main name of the public site, or of a tenant's.
+    pub fn is_cloud_site(&self, host: &str) -> bool {
+        let domain = host.split_once('.').map(|(_, domain)| domain);
+        host == self.cloud || (domain.is_some() && domain == self.tenant_domain)
+    }
+}
+
+impl<'a> CloudHost<'a> {
+    /// Looks up a host's name, which is in lower case.
+    pub fn named(host: &'a str) -> Option<Self> {
+        let (label, domain) = host.split_once('.')?;
+        FORGES.iter().find_map(|&forge| {
+            let main = match forge.api_subdomains {
+                [] => Serves::Everything,
+                _ => Serves::Web,
+            };
+            let (site, serves) = if forge.api_subdomains.contains(&label) {
+                (domain, Serves::Api)
+            } else if forge.alias_subdomains.contains(&label) {
+                (domain, main)
+            } else {
+                (host, main)
+            };
+            forge.is_cloud_site(site).then_some(Self {
+                forge,
+                site,
+                serves,
+            })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cloud_host_is_known_by_its_site() {
+        for (host, expected) in [
+            ("github.com", Some(("github.com", Serves::Web))),
+            ("www.github.com", Some(("github.com", Serves::Web))),
+            ("uploads.github.com", Some(("github.com", Serves::Api))),
+            ("api.acme.ghe.com", Some(("acme.ghe.com", Serves::Api))),
+            ("a.b.ghe.com", None),
+            ("github.com.example.com", None),
+        ] {
+            let found = CloudHost::named(host).map(|found| (found.site, found.serves));
+            assert_eq!(found, expected, "{host}");
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! A request that waits for its verdict, and the gateway's part in enforcing that.
+
+use std::cell::{Ref, RefCell, RefMut};
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use ai_sandbox_decisions::approval::{Answer, Request, Source};
+use ai_sandbox_decisions::{Finding, Layer, NotSaved, Saved, Stop, enforce, today};
+use ai_sandbox_denylist::Action;
+use ai_sandbox_evaluate::loss::Loss;
+use ai_sandbox_evaluate::{Decision, Facts, Match, Operation, RuleSet, Unknown, Verdict, decide};
+use ai_sandbox_support::StateError;
+use ai_sandbox_support::mask::mask_values;
+use ai_sandbox_support::message::line;
+use hyper::header::CONTENT_ENCODING;
+use hyper::http::request::Parts;
+use sha2::{Digest, Sha256};
+use tokio::task::block_in_place;
+
+use crate::body::{Body, Held};
+use crate::caller::Caller;
+use crate::context::Gateway;
+use crate::limits;
+use crate::site::Site;
+
+/// The size up to which a request for approval shows a body in full, in bytes.
+const MAX_SHOWN: usize = 128 << 10;
+/// How much it shows of a larger one, in bytes.
+const START_SHOWN: usize = 2 << 10;
+
+/// A request to a guarded host, which has not been sent on yet.
+pub(crate) struct Attempt {
+    pub gateway: Arc<Gateway>,
+    pub caller: Caller,
+    pub site: Arc<Site>,
+    pub head: Parts,
+    body: RefCell<Held>,
+    /// The words that say more about it than its URL does, such as the names of its mutations.
+    details: RefCell<Vec<String>>,
+}
+
+/// A result whose error is the refusal, which has been logged.
+pub(crate) type Judged<T = ()> = Result<T, Box<Finding>>;
+
+/// What a protocol adds to the enforcing of a verdict.
+pub(crate) trait Particulars {
+    /// Whether an approval is bound to the body. Otherwise the URL and the targets say all.
+    fn is_bound_to_body(&self) -> bool {
+        false
+    }
+
+    /// The head branch of the pull request with this number, in the repository that the request writes to.
+    fn head_of(&self, _number: &str) -> Option<String> {
+        None
+    }
+
+    /// Keeps on the forge what the request would drop, and returns the names of the refs that hold it.
+    fn save(&self, _loss: &Loss) -> io::Result<Vec<String>> {
+        Err(io::Error::other("only what a push drops can be saved"))
+    }
+}
+
+/// For a protocol that adds nothing.
+impl Particulars for () {}
+
+impl Attempt {
+    pub fn new(
+        gateway: Arc<Gateway>,
+        caller: Caller,
+        site: Arc<Site>,
+        request: hyper::Request<Body>,
+    ) -> Self {
+        let (head, body) = request.into_parts();
+        Self {
+            body: RefCell::new(gateway.hold(body, limits::BODY)),
+            details: RefCell::default(),
+            gateway,
+            caller,
+            site,
+            head,
+        }
+    }
+
+    /// The rules that match one of the request's operations.
+    pub fn find(&self, operation: Operation, facts: &dyn Facts) -> Vec<Match<'_>> {
+        // The policy's own rules are about command lines.
+        let rules = RuleSet {
+            policy: &self.gateway.policy,
+            own: Vec::new(),
+        };
+        rules.find(operation, facts)
+    }
+
+    /// Decides on the matches and enforces that. If the request may go on, returns the messages for its client.
+    pub fn enforce(
+        &self,
+        matches: Vec<Match>,
+        particulars: &dyn Particulars,
+    ) -> Judged<Vec<String>> {
+        let mut verdict = decide(matches, &self.gateway.policy, today)
+            .map_err(|error| self.unreadable(Unknown::Input(Rc::new(error))))?;
+        enforce(&mut verdict, &Enforcer(self, particulars)).map_err(|stop| match stop {
+            Stop::Refused(finding) => finding,
+            Stop::Rejected(rejection) => self.unreadable(Unknown::Rejected(rejection)),
+        })
+    }
+
+    /// Refuses a request that cannot be judged. Warn mode does not let it pass, since it could be anything.
+    pub fn unreadable(&self, why: Unknown) -> Box<Finding> {
+        let finding = unreadable(why);
+        self.record(&finding, Vec::new());
+        Box::new(finding)
+    }
+
+    /// Logs a finding about the request.
+    pub fn record(&self, finding: &Finding, saved: Vec<String>) {
+        let journal = &self.gateway.journal;
+        journal.record(&self.caller, finding, self.words(), saved);
+    }
+
+    /// Sets the words that follow the URL in the log, and in a request for approval.
+    pub fn describe(&self, details: Vec<String>) {
+        self.details.replace(details);
+    }
+
+    /// The method in capitals, as servers that ignore its case would read it.
+    pub fn method(&self) -> String {
+        self.head.method.as_str().to_ascii_uppercase()
+    }
+
+    /// A reader of the body, which must be as the server will read it.
+    pub fn reader(&self) -> Result<RefMut<'_, Held>, Unknown> {
+        let mut encodings = self.head.headers.get_all(CONTENT_ENCODING).iter();
+        if encodings.any(|name| name != "identity") {
+            return Err(Unknown::Unknowable("its body is compressed"));
+        }
+        Ok(self.body.borrow_mut())
+    }
+
+    /// The whole body, which must be as the server will read it.
+    pub fn whole_body(&self) -> Result<Ref<'_, [u8]>, Unknown> {
+        if let Err(error) = self.reader()?.whole() {
+            return Err(Unknown::Malformed {
+                what: "its body",
+                why: error.to_string(),
+            });
+        }
+        Ok(Ref::map(self.body.borrow(), Held::kept))
+    }
+
+    /// Takes out the body from its start, with whatever has been read of it.
+    pub fn take_body(&self) -> Body {
+        let empty = self.gateway.hold(crate::body::full(""), 0);
+        self.body.replace(empty).into_body()
+    }
+
+    /// The method, the URL without its query, and any details.
+    fn words(&self) -> Vec<String> {
+        let url = self.site.url(self.head.uri.path());
+        let mut words = vec![self.head.method.to_string(), url];
+        words.extend_from_slice(&self.details.borrow());
+        words
+    }
+}
+
+/// The refusal of a request that cannot be judged.
+pub(crate) fn unreadable(why: Unknown) -> Finding {
+    Finding::of(&Decision {
+        action: Action::Block,
+        matched: Match::unreadable_request("this request", why),
+        leave: None,
+    })
+}
+
+struct Enforcer<'a>(&'a Attempt, &'a dyn Particulars);
+
+impl Layer for Enforcer<'_> {
+    fn ask(&self, verdict: &Verdict) -> Result<Option<Answer>, StateError> {
+        let Self(attempt, particulars) = self;
+        let mut words = attempt.words();
+        words.extend(attempt.head.uri.query().map(|query| format!("?{query}")));
+        let mut words = Vec::from_iter(words.iter().map(|word| mask_values(word.as_ref())));
+        let mut digest = Vec::new();
+        if particulars.is_bound_to_body() {
+            let mut held = attempt.body.borrow_mut();
+            let Ok(body) = held.whole() else {
+                return Ok(None);
+            };
+            digest = Sha256::digest(body).to_vec();
+            words.extend(shown(body));
+        }
+        let exact = [attempt.head.uri.to_string().into_bytes(), digest];
+        let request = Request::new(Source::Gateway, verdict, words, exact);
+        let (approvals, sandbox) = (&attempt.gateway.approvals, attempt.caller.name());
+        let head_of = |number: &str| particulars.head_of(number);
+        block_in_place(|| approvals.ask_on_forge(&request, sandbox, head_of)).map(Some)
+    }
+
+    fn save(&self, loss: &Loss, _: &str) -> Result<Saved, NotSaved> {
+        match self.1.save(loss) {
+            Ok(names) => Ok(Saved {
+                command: "git fetch origin".to_owned(),
+                names,
+            }),
+            Err(cause) => Err(NotSaved {
+                cause: line(cause.to_string()),
+                action: Action::Block,
+                instead: Some("push to a new branch, and tell the user"),
+            }),
+        }
+    }
+
+    fn log(&self, finding: &Finding, saved: Vec<String>) {
+        self.0.record(finding, saved);
+    }
+}
+
+/// A body as words for a person to read: all of it if it is text of a readable size.
+fn shown(body: &[u8]) -> Vec<String> {
+    let size = body.len();
+    match str::from_utf8(body) {
+        Ok("") => Vec::new(),
+        Ok(text) if size <= MAX_SHOWN => vec![mask_values(text.as_ref())],
+        Ok(text) => {
+            let start = &text[..text.floor_char_boundary(START_SHOWN)];
+            let left_out = format!("(and {} more bytes)", size - start.len());
+            vec![mask_values(start.as_ref()), left_out]
+        }
+        Err(_) => vec![format!("({size} bytes that are not text)")],
+    }
+}

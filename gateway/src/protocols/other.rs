@@ -1,0 +1,104 @@
+//! Requests to any other host with a secret, such as a model's or a forge's that is not in the table.
+
+use ai_sandbox_decisions::rules::{API_WRITE, PULL_REQUEST};
+use ai_sandbox_decisions::unlisted;
+use ai_sandbox_denylist::endpoint::path_fits;
+use ai_sandbox_denylist::forge::Serves;
+use ai_sandbox_denylist::probe::{GhProbe, Probe};
+use ai_sandbox_evaluate::{Answer, Facts, Operation, ServiceRequest, Target, Unknown, path};
+use hyper::Method;
+use hyper::http::request::Parts;
+
+use super::{Next, Protocol, git};
+use crate::attempt::{Attempt, Judged};
+use crate::reply::Dialect;
+use crate::site::{Kind, Site};
+
+pub(super) struct Other;
+
+impl Protocol for Other {
+    /// git's older protocol pushes by writing files into the repository, so a path in one is left out.
+    fn recognises(&self, site: &Site, head: &Parts) -> bool {
+        matches!(site.kind, Kind::Model | Kind::Other) && !git::is_in_repository(head.uri.path())
+    }
+
+    /// The request has passed [`screen`] already, so all that is left is to log a write to Gitea's API.
+    fn judge(&self, attempt: &Attempt) -> Judged<Next> {
+        let path = attempt.head.uri.path();
+        Ok(if !path.starts_with("/api/v1/repos/") {
+            Next::Send
+        } else if attempt.head.method == Method::POST && path.ends_with("/pulls") {
+            Next::logged_write(PULL_REQUEST)
+        } else {
+            Next::logged_write(API_WRITE)
+        })
+    }
+
+    fn dialect(&self, _: &Parts) -> Dialect {
+        Dialect::Service
+    }
+
+    fn may_wait(&self, _: &Parts) -> bool {
+        false
+    }
+}
+
+/// Enforces the rules about other services, on a request of any protocol and on a read too.
+///
+/// A path can look like git's and still lead to an API, and some reads hand out a token.
+pub(crate) fn screen(attempt: &Attempt) -> Judged {
+    let path = attempt.head.uri.path();
+    let has_no_other_api = matches!(
+        attempt.site.kind,
+        Kind::Registry | Kind::Forge(_, Serves::Web)
+    );
+    if has_no_other_api || attempt.site.api_at(path).is_some() {
+        return Ok(());
+    }
+    let request = ServiceRequest {
+        method: attempt.method(),
+        paths: path::readings(path),
+    };
+    let matches = attempt.find(
+        Operation::Service(&request),
+        &ServiceFacts(attempt, &request),
+    );
+    attempt.enforce(matches, &()).map(drop)
+}
+
+struct ServiceFacts<'a>(&'a Attempt, &'a ServiceRequest);
+
+impl ServiceFacts<'_> {
+    fn repositories(&self) -> Result<Vec<String>, Unknown> {
+        let Self(attempt, request) = self;
+        let repository = |path: &Vec<String>| match &path[..] {
+            [_, _, _, owner, name, ..] if path_fits("api/v1/repos/**", path) => {
+                Ok(attempt.site.repository(&format!("{owner}/{name}")))
+            }
+            _ => Err(Unknown::NO_REPOSITORY_NAMED),
+        };
+        request.paths.iter().map(repository).collect()
+    }
+}
+
+impl Facts for ServiceFacts<'_> {
+    fn probe(&self, probe: Probe) -> Answer {
+        match probe {
+            Probe::Gh(GhProbe::WritesUnlisted) => {
+                Ok(unlisted(&self.0.gateway.policy, &self.repositories()?))
+            }
+            _ => Err(Unknown::FOREIGN_PROBE),
+        }
+    }
+
+    fn targets(&self) -> Vec<Target> {
+        self.repositories()
+            .into_iter()
+            .flatten()
+            .map(|name| Target {
+                repository: Some(name),
+                ..Target::default()
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,59 @@
+//! The gateway's own requests to a forge, for the facts that a verdict needs.
+
+use std::io;
+use std::rc::Rc;
+
+use ai_sandbox_evaluate::Unknown;
+use hyper::header::{AUTHORIZATION, USER_AGENT};
+use hyper::http::request::Builder;
+use tokio::runtime::Handle;
+use tokio::time::{Instant, timeout_at};
+
+use crate::attempt::Attempt;
+use crate::body::{self, Held};
+use crate::reply::Dialect;
+use crate::{exchange, limits};
+
+/// A way to put questions to a site for a bounded time, with the login of the request that is judged.
+pub(crate) struct Questions<'a> {
+    attempt: &'a Attempt,
+    dialect: Dialect,
+    deadline: Instant,
+}
+
+impl<'a> Questions<'a> {
+    pub fn new(attempt: &'a Attempt, dialect: Dialect) -> Self {
+        Self {
+            attempt,
+            dialect,
+            deadline: Instant::now() + limits::QUESTION_TIME,
+        }
+    }
+
+    /// Blocks until the forge starts to answer, and fails unless it answers with success.
+    pub fn ask(&self, mut request: Builder, body: Vec<u8>) -> io::Result<Held> {
+        let Attempt { gateway, site, .. } = self.attempt;
+        if let Some(login) = self.attempt.head.headers.get(AUTHORIZATION) {
+            request = request.header(AUTHORIZATION, login);
+        }
+        // Some forges serve git only to an agent whose name starts this way.
+        let request = request.header(USER_AGENT, "git/ai-sandbox");
+        let request = request.body(body::full(body)).map_err(io::Error::other)?;
+        let exchange = exchange::send(gateway, site, request, self.dialect);
+        let name = &site.destination.name;
+        let Ok(sent) = Handle::current().block_on(timeout_at(self.deadline, exchange)) else {
+            return Err(io::Error::other(format!("{name} did not answer in time")));
+        };
+        let response = sent.map_err(io::Error::other)?;
+        let status = response.status();
+        if !status.is_success() {
+            return Err(io::Error::other(format!("{name} answered {status}")));
+        }
+        Ok(gateway.hold(response.into_body(), limits::GIT_DATA))
+    }
+}
+
+/// A failed question, as the rules take it.
+pub(crate) fn unanswered(error: io::Error) -> Unknown {
+    Unknown::Query(Rc::new(error))
+}
