@@ -45,8 +45,9 @@ pub fn run(args: Args) -> Outcome {
         .file_name()
         .and_then(Program::named)
         .ok_or_else(|| NotATool(word(argv0)))?;
-    let first = on_path(program.name()).into_iter().next();
-    if let Some(file) = first.filter(|file| Gate::in_force().is_some_and(|gate| !gate.guards(file)))
+    if let Some(gate) = Gate::in_force()
+        && let Some(file) = on_path(program.name()).first()
+        && !gate.guards(file)
     {
         let name = program.name();
         writeln!(
@@ -65,7 +66,7 @@ pub fn run(args: Args) -> Outcome {
         gate: Some(gate.root()),
         purpose: Purpose::Explain,
     };
-    let verdict = judge(call, &args.policy.load()?)?;
+    let verdict = judge(call, &args.policy.load_in_project()?)?;
     match verdict.deciding() {
         deciding if args.json => print_json(&Report {
             verdict: verdict.action(),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ai_sandbox_checkpoints::{Change, Checkpoint, Difference, MovedBranch};
-use ai_sandbox_launcher::Checkpoints;
+use ai_sandbox_launcher::{Checkpoints, Contents};
 use ai_sandbox_support::message::{line, word};
 use jiff::{Timestamp, Unit};
 use serde_json::{Value, json};
@@ -45,33 +45,38 @@ enum Command {
 }
 
 pub fn run(Args { policy, command }: Args) -> Outcome {
-    let checkpoints = Checkpoints::here(policy.load()?)?;
+    let checkpoints = Checkpoints::here(policy.load_in_project()?)?;
     match command {
         Command::Save { message, home } => {
-            print(checkpoints.save(message.unwrap_or_default(), home)?.id())?
+            let contents = if home {
+                Contents::FolderAndHome
+            } else {
+                Contents::Folder
+            };
+            print(
+                checkpoints
+                    .save(message.unwrap_or_default(), contents)?
+                    .id(),
+            )?;
         }
-        Command::List { json: true } => print_json(&Vec::from_iter(
-            checkpoints.list()?.iter().rev().map(as_json),
-        ))?,
-        Command::List { json: false } => checkpoints
-            .list()?
-            .iter()
-            .rev()
-            .map(describe)
-            .try_for_each(print)?,
+        Command::List { json } => {
+            let mut all = checkpoints.list()?;
+            all.reverse();
+            if json {
+                print_json(&Vec::from_iter(all.iter().map(as_json)))?;
+            } else {
+                all.iter().map(describe).try_for_each(print)?;
+            }
+        }
         Command::Diff { id } => {
             let (old, Difference { files, branches }) = checkpoints.diff(id.as_deref())?;
-            let start = if files.is_empty() && branches.is_empty() {
-                "Nothing has changed since"
+            if files.is_empty() && branches.is_empty() {
+                print(format_args!("Nothing has changed since {}", describe(&old)))?;
             } else {
-                "Since"
-            };
-            print(format_args!("{start} {}", describe(&old)))?;
-            files
-                .iter()
-                .map(describe_file)
-                .chain(branches.iter().map(describe_branch))
-                .try_for_each(print)?;
+                print(format_args!("Since {}", describe(&old)))?;
+            }
+            files.iter().map(describe_file).try_for_each(print)?;
+            branches.iter().map(describe_branch).try_for_each(print)?;
         }
         Command::Restore { id, paths } => checkpoints.restore(&id, &paths)?,
         Command::Prune => print(format_args!(
@@ -119,22 +124,15 @@ fn describe_file((path, change): &(PathBuf, Change)) -> String {
     format!("{change:8} {}", word(path))
 }
 
-fn describe_branch(
-    MovedBranch {
-        repository,
-        name,
-        old,
-        new,
-    }: &MovedBranch,
-) -> String {
-    let [old, new] = [old, new].map(|commit| {
-        commit.as_ref().map_or("(none)".to_owned(), |id| {
-            word(String::from_iter(id.chars().take(12)))
-        })
-    });
-    let place = repository
-        .file_name()
-        .map(|_| format!(" in {}", word(repository)))
-        .unwrap_or_default();
-    format!("branch   {}{place}: {old} -> {new}", word(name))
+fn describe_branch(branch: &MovedBranch) -> String {
+    let short = |commit: &Option<String>| match commit {
+        Some(id) => word(format!("{id:.12}")),
+        None => "(none)".to_owned(),
+    };
+    let mut name = word(&branch.name);
+    if branch.repository.file_name().is_some() {
+        name += &format!(" in {}", word(&branch.repository));
+    }
+    let (old, new) = (short(&branch.old), short(&branch.new));
+    format!("branch   {name}: {old} -> {new}")
 }

@@ -9,6 +9,7 @@ use ai_sandbox_decisions::rules::GateRule;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_image::{Gate, load_policy};
+use ai_sandbox_launcher::{LaunchError, project_policy};
 use ai_sandbox_shims::{EXIT_BROKEN, refuse_behind_gate};
 
 #[derive(clap::Args)]
@@ -29,6 +30,14 @@ impl PolicyArg {
             (None, Some(gate)) => gate.policy(),
             (None, None) => Ok(Policy::default()),
         }
+    }
+
+    /// Like `load`, but the policy that the project names comes before the standard profile.
+    pub fn load_in_project(&self) -> Result<Policy, LaunchError> {
+        if self.file().is_none() && Gate::in_force().is_none() {
+            return project_policy();
+        }
+        Ok(self.load()?)
     }
 }
 

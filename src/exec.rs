@@ -10,7 +10,7 @@ use ai_sandbox_support::message::word;
 
 use crate::cli::{self, Outcome, PolicyArg};
 
-/// As in a shell.
+/// The exit status with which a shell reports a command that does not exist.
 const EXIT_NOT_FOUND: u8 = 127;
 
 #[derive(clap::Args)]
@@ -31,21 +31,13 @@ pub fn run(args: Args) -> Outcome {
     if args.checkpoints {
         // This process has to outlive the command, so a second one becomes that.
         let mut second = Command::new(own_binary()?);
-        second
-            .arg("exec")
-            .args(
-                args.policy
-                    .file()
-                    .into_iter()
-                    .flat_map(|file| ["--policy".as_ref(), file]),
-            )
-            .arg("--")
-            .args(&args.command);
-        return Ok(with_checkpoints(
-            Checkpoints::here(gate.policy()?)?,
-            word(command),
-            &mut second,
-        )?);
+        second.arg("exec");
+        if let Some(file) = args.policy.file() {
+            second.arg("--policy").arg(file);
+        }
+        second.arg("--").args(&args.command);
+        let checkpoints = Checkpoints::here(args.policy.load_in_project()?)?;
+        return Ok(with_checkpoints(checkpoints, word(command), &mut second)?);
     }
     let Err(error) = ai_sandbox_image::exec(&gate, command, rest, Vec::new());
     could_not_start(error)

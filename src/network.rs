@@ -2,15 +2,15 @@
 
 use ai_sandbox_decisions::rules::GateRule;
 use ai_sandbox_image::Gate;
-use ai_sandbox_launcher::{change_host, list_hosts};
+use ai_sandbox_launcher::{Decision, Name, Reach, Value, change_host, list_hosts};
 
 use crate::cli::{Outcome, for_a_person, print};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The sandbox [default: the one that runs in this folder]
-    #[arg(long, global = true)]
-    name: Option<String>,
+    /// The sandbox [default: the one that runs in this folder or project]
+    #[arg(long, global = true, value_parser = Name::parse)]
+    name: Option<Name>,
     #[command(subcommand)]
     command: Command,
 }
@@ -35,9 +35,11 @@ struct Change {
 }
 
 pub fn run(Args { name, command }: Args) -> Outcome {
-    let name = name.as_deref();
-    match (command, Gate::in_force()) {
-        (Command::List, _) => list_hosts(name)?.iter().try_for_each(print)?,
+    let (decision, change) = match (command, Gate::in_force()) {
+        (Command::List, _) => {
+            list_hosts(name.as_ref())?.iter().try_for_each(print)?;
+            return Ok(0);
+        }
         (Command::Allow(change), Some(gate)) => {
             return for_a_person(
                 &gate,
@@ -45,8 +47,14 @@ pub fn run(Args { name, command }: Args) -> Outcome {
                 &["network", "allow", &change.host],
             );
         }
-        (Command::Allow(change), None) => change_host(name, &change.host, true, change.save)?,
-        (Command::Deny(change), _) => change_host(name, &change.host, false, change.save)?,
-    }
+        (Command::Allow(change), None) => (Decision::Allow, change),
+        (Command::Deny(change), _) => (Decision::Deny, change),
+    };
+    let reach = if change.save {
+        Reach::Project
+    } else {
+        Reach::Sandbox
+    };
+    change_host(name.as_ref(), &change.host, decision, reach)?;
     Ok(0)
 }

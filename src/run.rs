@@ -2,13 +2,15 @@
 
 use std::ffi::OsString;
 
-use ai_sandbox_launcher::{self as launcher, Enter, Fleet, LaunchError, Pod, Run, Settings};
+use ai_sandbox_launcher::{
+    self as launcher, Enter, Existing, Fleet, LaunchError, Name, Options, Pod, Run, Target, Value,
+};
 use ai_sandbox_support::message::word;
 
 use crate::cli::{self, Outcome, print};
 use crate::exec;
 
-/// As a shell reports an end by SIGINT.
+/// The exit status with which a shell reports an end by SIGINT.
 const EXIT_INTERRUPTED: u8 = 130;
 
 #[derive(clap::Args)]
@@ -17,11 +19,11 @@ pub struct RunArgs {
     #[arg(long, group = "manage", conflicts_with_all = ["name", "command"])]
     list: bool,
     /// Stop a kept sandbox's processes; the next command in it starts it again
-    #[arg(long, value_name = "NAME", group = "manage", conflicts_with_all = ["name", "command"])]
-    stop: Option<String>,
+    #[arg(long, value_name = "NAME", value_parser = Name::parse, group = "manage", conflicts_with_all = ["name", "command"])]
+    stop: Option<Name>,
     /// Remove a sandbox; the project's volume stays
-    #[arg(long, value_name = "NAME", group = "manage", conflicts_with_all = ["name", "command"])]
-    remove: Option<String>,
+    #[arg(long, value_name = "NAME", value_parser = Name::parse, group = "manage", conflicts_with_all = ["name", "command"])]
+    remove: Option<Name>,
     /// The command and its arguments
     #[arg(
         required_unless_present = "manage",
@@ -32,7 +34,7 @@ pub struct RunArgs {
     #[command(flatten)]
     run: Run,
     #[command(flatten)]
-    settings: Settings,
+    options: Options,
 }
 
 #[derive(clap::Args)]
@@ -64,55 +66,56 @@ pub struct InitArgs {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    settings: Settings,
+    options: Options,
 }
 
 pub fn run(args: RunArgs) -> Outcome {
-    let engine = args.settings.engine();
-    match (&args.stop, &args.remove) {
-        (Some(name), _) => launcher::stop(engine, name)?,
-        (_, Some(name)) => launcher::remove(engine, name)?,
-        _ if args.list => launcher::list(engine)?.iter().try_for_each(print)?,
-        _ => {
-            return match launcher::run(&args.settings, &args.run, &args.command) {
-                Err(error @ LaunchError::Interrupted) => {
-                    cli::fail(error);
-                    Ok(EXIT_INTERRUPTED)
-                }
-                status => Ok(status?),
-            };
-        }
+    let engine = args.options.engine;
+    if let Some(name) = &args.stop {
+        launcher::stop(engine, name)?;
+    } else if let Some(name) = &args.remove {
+        launcher::remove(engine, name)?;
+    } else if args.list {
+        launcher::list(engine)?.iter().try_for_each(print)?;
+    } else {
+        return match launcher::run(args.options, &args.run, &args.command) {
+            Err(error @ LaunchError::Interrupted) => {
+                cli::fail(error);
+                Ok(EXIT_INTERRUPTED)
+            }
+            status => Ok(status?),
+        };
     }
     Ok(0)
 }
 
 pub fn init(args: InitArgs) -> Outcome {
-    let (written, next) = match args.repository {
-        Some(repository) => {
-            let fleet = Fleet {
-                repository,
-                count: args.count,
-                allows_open_network: args.allow_open_network,
-                command: args.command,
-            };
-            let next = "Create the Secret that gateway.yaml refers to, and start the agents with: kubectl apply -k .ai-sandbox/kubernetes";
-            (
-                launcher::init_kubernetes(&args.settings, &fleet, args.force)?,
-                next,
-            )
-        }
-        None => {
-            let next = "Start it with `ai-sandbox run -- COMMAND`, or with: docker compose -f .ai-sandbox/compose.yaml run --rm --build agent COMMAND";
-            (
-                launcher::init(&args.settings, args.devcontainer, args.force)?,
-                next,
-            )
-        }
+    let target = match args.repository {
+        Some(repository) => Target::Kubernetes(Fleet {
+            repository,
+            count: args.count,
+            allows_open_network: args.allow_open_network,
+            command: args.command,
+        }),
+        None if args.devcontainer => Target::DevContainer,
+        None => Target::Compose,
     };
-    written
-        .iter()
-        .try_for_each(|file| print(format_args!("wrote {}", word(file))))?;
-    print(next)?;
+    let existing = if args.force {
+        Existing::Replace
+    } else {
+        Existing::Keep
+    };
+    for file in launcher::init(args.options, &target, existing)? {
+        print(format_args!("wrote {}", word(file)))?;
+    }
+    print(match target {
+        Target::Kubernetes(_) => {
+            "Create the Secret that gateway.yaml refers to, and start the agents with: kubectl apply -k .ai-sandbox/kubernetes"
+        }
+        Target::Compose | Target::DevContainer => {
+            "Start it with `ai-sandbox run -- COMMAND`, or with: docker compose -f .ai-sandbox/compose.yaml run --rm --build agent COMMAND"
+        }
+    })?;
     Ok(0)
 }
 

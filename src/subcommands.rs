@@ -1,8 +1,11 @@
 //! Parses the `ai-sandbox` command line and runs the subcommand. The shims never come here.
 
+use std::error::Error;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use ai_sandbox_launcher::BadValue;
+use clap::error::ContextKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::cli::fail;
@@ -83,7 +86,11 @@ enum Command {
 }
 
 pub fn run(argv: &[OsString]) -> u8 {
-    let outcome = match Cli::parse_from(argv).command {
+    let command = match Cli::try_parse_from(argv) {
+        Ok(cli) => cli.command,
+        Err(error) => return reject(&error),
+    };
+    let outcome = match command {
         Command::Exec(_)
         | Command::Check(_)
         | Command::Saved(_)
@@ -120,4 +127,17 @@ pub fn run(argv: &[OsString]) -> u8 {
         Command::Manual(args) => manual::run(args, Cli::command()),
     };
     outcome.unwrap_or_else(fail)
+}
+
+/// Ends with clap's own message, or help. A bad value for a sandbox is our error instead, as it is in the project file:
+/// clap would repeat the whole value, which may hold a secret, and its exit status could pass for the command's.
+fn reject(error: &clap::Error) -> u8 {
+    if let Some(bad) = error
+        .source()
+        .and_then(|own| own.downcast_ref::<BadValue>())
+        && let Some(option) = error.get(ContextKind::InvalidArg)
+    {
+        return fail(format_args!("{option}: {bad}"));
+    }
+    error.exit()
 }

@@ -1,7 +1,9 @@
 //! What an agent does in a container can be undone.
 
-use crate::common::WORK_AT_RISK;
-use crate::project::{Engine, Project};
+use ai_sandbox_support::clock;
+
+use crate::common::{Ran, WORK_AT_RISK};
+use crate::project::{Engine, Project, start_until_ready, wait_until};
 
 with_each_engine!(one_restore_brings_everything_back);
 
@@ -62,10 +64,25 @@ fn one_restore_brings_everything_back(engine: Engine) {
 fn one_is_taken_each_minute_and_brings_back_nothing_for_git_to_run() {
     let project = Project::new(Engine::Podman);
     project.init_repository();
-    let text = "echo draft >draft; for _ in $(seq 6400); do echo evil >.git/hooks/pre-commit; sleep 0.01; [ $SECONDS -lt 64 ] || break; done; rm draft";
-    crate::common::Ran::of(project.run(OFFLINE).args(["bash", "-c", text])).succeeded();
-    let list = project.ai_sandbox(&["checkpoint", "list"]).succeeded();
-    let periodic = list.lines().find(|line| line.contains("periodic")).unwrap();
+    let text = "echo draft >draft; echo ready
+        until [ -e stop ]; do echo evil >.git/hooks/pre-commit; sleep 0.01; done; rm draft stop";
+    let mut run = project.run(OFFLINE);
+    let run = start_until_ready(run.env(clock::SPEED, "60").args(["sh", "-c", text]));
+    let periodic = || {
+        let list = project.ai_sandbox(&["checkpoint", "list"]).succeeded();
+        list.lines()
+            .find(|line| line.contains("periodic"))
+            .map(str::to_owned)
+    };
+    // The first new checkpoint may have been started before the agent wrote anything, but the second has not.
+    for _ in 0..2 {
+        let before = periodic();
+        project.write("change", &format!("{before:?}"));
+        wait_until(|| periodic() != before);
+    }
+    let periodic = periodic().unwrap();
+    project.write("stop", "");
+    Ran::from(run.wait_with_output().unwrap()).succeeded();
     project
         .ai_sandbox(&["checkpoint", "restore", &periodic[..12]])
         .succeeded();

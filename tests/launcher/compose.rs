@@ -111,11 +111,15 @@ fn the_compose_file_gives_the_same_sandbox(engine: Engine) {
         |service, text: &str| Ran::of(&mut compose.command(&["exec", service, "sh", "-c", text]));
     let id = exec(
         "agent",
-        "git init -q repository; cd repository; echo work >file; git clean -fdq",
+        "set -e; git init -q repository; cd repository; echo work >file; git clean -fdq",
     )
     .request();
     exec("proxy", &format!("ai-sandbox approve {id}")).succeeded();
-    exec("agent", "cd repository; git clean -fdq; test ! -e file").succeeded();
+    exec(
+        "agent",
+        "set -e; cd repository; git clean -fdq; test ! -e file",
+    )
+    .succeeded();
 
     // The build has tried to download gh.
     hosts.take_seen();
@@ -175,32 +179,5 @@ fn init_overwrites_nothing_unasked() {
     assert_eq!(
         fs::read_to_string(project.path("elsewhere")).unwrap(),
         "theirs"
-    );
-}
-
-/// `released/init/` is what `init` of release 0.1.0 wrote for [`ALLOWLIST`]. Only the binary beside it is new.
-#[test]
-#[ignore = "needs root, podman and docker-compose"]
-fn a_released_compose_file_with_squid_still_works() {
-    let project = Project::new(Engine::Docker);
-    let (hosts, folder) = (hosts_in_reach(&project), project.folder.join(".ai-sandbox"));
-    Ran::of(
-        Command::new("cp")
-            .args(["-r", "tests/project/released/init"])
-            .arg(&folder),
-    )
-    .succeeded();
-    fs::copy(crate::common::BINARY, folder.join("ai-sandbox")).unwrap();
-    project
-        .podman(&["tag", &project.image, "localhost/released-base"])
-        .succeeded();
-    let compose = Compose(&project);
-    Ran::of(&mut compose.command(&["run", "--rm", "--build", "agent", "true"])).succeeded();
-    assert_only_allowed_names_get_out(
-        &hosts,
-        &mut compose.command(&["run", "--rm", "agent"]),
-        || {
-            Ran::of(&mut compose.command(&["kill", "proxy"])).succeeded();
-        },
     );
 }

@@ -26,7 +26,9 @@ fn a_subfolder_a_worktree_and_a_submodule() {
         git -c protocol.file.allow=always submodule -q add ../library vendor; git commit -qm Vendor";
     project.on_host(set_up).succeeded();
     for folder in ["app", "../linked", "vendor"] {
-        let text = format!("{COMMIT}; test $PWD != /workspace/app || ! touch ../top 2>/dev/null");
+        let text = format!(
+            "{COMMIT}; if [ $PWD = /workspace/app ] && touch ../top 2>/dev/null; then exit 1; fi"
+        );
         Ran::of(
             project
                 .run(&["--network=none"])
@@ -39,6 +41,33 @@ fn a_subfolder_a_worktree_and_a_submodule() {
         ));
         assert_eq!(last.succeeded(), "Inside Owner\n", "{folder}");
     }
+}
+
+#[test]
+#[ignore = "needs root and podman"]
+fn the_projects_policy_holds_in_a_subfolder() {
+    let project = Project::new(Engine::Podman);
+    project.init_repository();
+    project.on_host("mkdir .ai-sandbox").succeeded();
+    project.write(".ai-sandbox/sandbox.toml", "policy = 'rules.toml'");
+    project.write(
+        "rules.toml",
+        "[[deny]]\nid = 'acme.tag'\ncommand = 'git tag'\nreason = 'A rule.'",
+    );
+    let in_app = |text: &str| {
+        let mut run = project.run(&["--trust", "--network=none"]);
+        Ran::of(
+            run.current_dir(project.folder.join("app"))
+                .args(["sh", "-c", text]),
+        )
+    };
+    in_app("echo done >file; git tag below").was_refused("acme.tag");
+    assert_eq!(
+        project.on_host("cat app/file; git tag").succeeded(),
+        "done\n"
+    );
+    let edit = in_app("echo >../rules.toml");
+    assert!(edit.stderr.contains("Read-only file system"), "{edit:#?}");
 }
 
 fn a_workspace_of_roots(engine: Engine) {

@@ -192,7 +192,7 @@ fn a_clone_shares_only_commits(engine: Engine) {
     project.init_repository();
     project.write("untracked", "");
     let text = plant(&project, "hook", "test ! -e untracked; git switch -qc mine; echo new >top; git commit -qam New; hook .git/hooks; echo draft >draft
-        ! touch /var/lib/ai-sandbox/source/hooks/pre-commit 2>/dev/null");
+        if touch /var/lib/ai-sandbox/source/hooks/pre-commit 2>/dev/null; then exit 1; fi");
     let ran = project.sh(&[OFFLINE, "--clone"], &text);
     assert!(
         ran.code == Some(0) && ran.stderr.contains("sandbox/mine"),

@@ -74,7 +74,7 @@ fn options_that_differ_are_an_error() {
 
 #[test]
 #[ignore = "needs root and .ci/engines"]
-fn slow_one_that_the_first_release_made_can_be_listed_entered_and_removed() {
+fn slow_one_that_the_first_release_made_can_be_listed_and_removed() {
     let (project, name) = (Project::new(Engine::Podman), unique_name());
     let mut released = project.command(installed("release-27355de").join("ai-sandbox"));
     released.args([
@@ -86,7 +86,7 @@ fn slow_one_that_the_first_release_made_can_be_listed_entered_and_removed() {
         "--name",
         &name,
     ]);
-    Ran::of(released.args(["--", "sh", "-c", "echo kept >/tmp/note"])).succeeded();
+    Ran::of(released.args(["--", "true"])).succeeded();
 
     assert!(
         project
@@ -94,13 +94,9 @@ fn slow_one_that_the_first_release_made_can_be_listed_entered_and_removed() {
             .succeeded()
             .contains(&name)
     );
-    assert_eq!(
-        project.sh(&["--name", &name], "cat /tmp/note").succeeded(),
-        "kept\n"
-    );
     project
-        .sh(&["--name", &name, "--network=none"], "true")
-        .was_an_error("was made with --network=allowlist");
+        .sh(&["--name", &name], "true")
+        .was_an_error("has no record of its options");
     project.ai_sandbox(&["run", "--remove", &name]).succeeded();
     project.assert_nothing_is_left();
 }

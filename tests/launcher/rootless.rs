@@ -48,7 +48,7 @@ fn slow_rootless_podman() {
     let outcomes = [
         format!("{run} -- sh -ec 'id -u; echo new >top; git commit -qam Inside; git config core.fsmonitor false; git config alias.a !a'"),
         format!("{run} --name {name} -- sh -c 'echo work >file; git clean -fd'"),
-        format!("ai-sandbox run --list; ai-sandbox log; ai-sandbox run --remove {name}; git log -1 --format=%s; ! git config alias.a"),
+        format!("ai-sandbox run --list; ai-sandbox log; ai-sandbox run --remove {name}; git log -1 --format=%s; test -z \"$(git config alias.a)\""),
         format!("{run} --clone -- git switch -qc mine; git rev-parse --verify -q sandbox/mine"),
     ]
     .map(|text| as_owner(&text));

@@ -139,7 +139,7 @@ fn a_token_that_would_get_in_is_pointed_out() {
                 .args(["printenv", "GH_TOKEN"]),
         )
     };
-    let passed = run(&["--env=GH_TOKEN", "--proxy-image=unused"]);
+    let passed = run(&["--env=GH_TOKEN"]);
     assert_eq!(
         passed.stderr,
         "ai-sandbox: the agent can read GH_TOKEN; --secret keeps a token outside the container\n"

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use ai_sandbox_evaluate::Unknown;
 use ai_sandbox_support::host;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_saphyr::{DuplicateKeyPolicy, MergeKeyPolicy};
 
 use crate::input::{self, InputError};
 
-/// In bytes. The parser holds a whole document, at many times its size.
+/// The most bytes in a file. The parser may hold all of a document, at many times its size.
 const MAX_FILE: usize = 256 << 10;
-/// The parser's time for each token grows with the brackets that are open around it.
+/// The most opening brackets in a file. The parser has to look ahead from each one.
 const MAX_BRACKETS: usize = 2000;
 
 /// The first document of a file in gh's config folder, which is all that gh reads. `None` if there is no such file.
@@ -42,10 +42,23 @@ pub(super) fn read<T: DeserializeOwned + Default>(
         )));
     }
     let text = String::from_utf8_lossy(&bytes);
-    let first = serde_yaml_ng::Deserializer::from_str(text.trim_start_matches('\u{feff}')).next();
-    let document = first.map(Option::<T>::deserialize).transpose();
-    let document = document.map_err(|error| malformed(error.to_string()))?;
-    Ok(Some(document.flatten().unwrap_or_default()))
+    let options = serde_saphyr::options! {
+        // gh accepts a key twice, takes `<<` for an ordinary key, and takes every scalar for text.
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        merge_keys: MergeKeyPolicy::AsOrdinary,
+        null_as_string: true,
+        ignore_binary_tag_for_string: true,
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
+        budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
+        // An excerpt in an error could show a token.
+        with_snippet: false,
+    };
+    match serde_saphyr::read_with_options(&mut text.as_bytes(), options).next() {
+        Some(first) => first
+            .map(Some)
+            .map_err(|error| malformed(error.to_string())),
+        None => Ok(Some(T::default())),
+    }
 }
 
 fn folder() -> PathBuf {

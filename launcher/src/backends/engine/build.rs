@@ -1,0 +1,59 @@
+//! Builds a sandbox's image, whose tag is a hash of all that goes into it.
+
+use std::env;
+
+use ai_sandbox_support::message::word;
+use ai_sandbox_support::{At, files};
+
+use super::client::Engine;
+use crate::backends::Build;
+use crate::backends::image::BuildContext;
+use crate::{Result, say, short_hash};
+
+/// Returns the image's tag.
+pub(super) fn image(engine: Engine, context: &BuildContext, build: Build) -> Result<String> {
+    // The base's id counts, since its name can move to another image.
+    let base = match &context.base {
+        Some(base) => Some(pull(engine, base)?),
+        None => None,
+    };
+    let hashes = Vec::from_iter(context.files.iter().map(|file| short_hash(&file.contents)));
+    let inputs = format!("{:?}", (base, &context.arguments, hashes));
+    let tag = format!("localhost/ai-sandbox:{}", short_hash(inputs));
+    if build == Build::IfMissing && id(engine, &tag).is_some() {
+        return Ok(tag);
+    }
+    engine.check_reachable()?;
+    let folder = tempfile::tempdir().at("write in", env::temp_dir())?;
+    let folder = folder.path();
+    for file in &context.files {
+        files::replace(&folder.join(&file.name), &file.contents, file.mode())?;
+    }
+    say("building the image; this is needed once");
+    let mut client = engine.command(["build", "--force-rm", "--tag", &tag, "--file"]);
+    client.arg(folder.join("Containerfile"));
+    for (name, value) in &context.arguments {
+        client.arg(format!("--build-arg={name}={value}"));
+    }
+    if build == Build::Again {
+        client.args(["--no-cache", "--build-arg=UPDATE=1"]);
+    }
+    engine.show_progress("build the image", client.arg(folder))?;
+    Ok(tag)
+}
+
+fn id(engine: Engine, image: &str) -> Option<String> {
+    let id = engine.ask(["image", "inspect", "--format", "{{.Id}}", "--", image])?;
+    Some(id.trim_start_matches("sha256:").to_owned())
+}
+
+/// Returns the id of an image, after pulling it if it is missing.
+fn pull(engine: Engine, image: &str) -> Result<String> {
+    if let Some(id) = id(engine, image) {
+        return Ok(id);
+    }
+    engine.check_reachable()?;
+    let action = format!("find the image {}", word(image));
+    engine.show_progress(&action, &mut engine.command(["pull", "--", image]))?;
+    id(engine, image).ok_or_else(|| engine.error("find the image", image))
+}

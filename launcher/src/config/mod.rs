@@ -1,0 +1,217 @@
+//! From flags and files to the description of a sandbox.
+//!
+//! The flags and the project file each give a set of [`Options`]. [`Config`] is their sum, with the defaults filled in
+//! and the files that they name read. [`Spec`] adds what the sandbox sees of this machine. Neither names an engine.
+
+mod checkout;
+mod env_file;
+mod gateway;
+pub(crate) mod git_config;
+pub(crate) mod mount;
+pub(crate) mod options;
+pub(crate) mod places;
+pub(crate) mod project;
+mod registries;
+mod spec;
+pub(crate) mod values;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, thread};
+
+use ai_sandbox_denylist::Agent;
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_gateway::access::Variables;
+use ai_sandbox_image::load_policy;
+use toml_edit::{Array, Decor, Document, DocumentMut, Key, value};
+
+use self::gateway::Gateway;
+use self::mount::{Kind, Mount};
+pub use self::options::Options;
+use self::places::from_here;
+pub use self::project::{Decision, project_policy};
+pub(crate) use self::spec::Spec;
+pub use self::values::{BadValue, EngineName, Name, Value};
+use self::values::{Cpus, Network, Size, User, Variable};
+use crate::{LaunchError, Result, random_hex};
+
+/// The settings of a sandbox, all of them checked.
+pub(crate) struct Config {
+    /// The given name, or else a random one.
+    pub name: Name,
+    pub lifetime: Lifetime,
+    pub sharing: Sharing,
+    pub command: Vec<OsString>,
+    pub image: Image,
+    pub agent: Option<Agent>,
+    pub runtime: Option<String>,
+    pub user: Option<User>,
+    pub limits: Limits,
+    pub network: Network,
+    pub policy: Arc<Policy>,
+    /// The text of the policy that the sandbox gets.
+    pub policy_text: String,
+    /// The mounts of `-v`, each with its real path.
+    pub volumes: Vec<Mount>,
+    /// The policy and the certificates, which set up the next sandbox too.
+    pub trusted_files: Vec<PathBuf>,
+    /// The sources of `variables`, for a back end that may not write their values down.
+    pub env: Vec<Variable>,
+    pub env_files: Vec<PathBuf>,
+    /// The variables that the agent gets. No secret is among them.
+    pub variables: Variables,
+    pub gateway: Gateway,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lifetime {
+    /// The sandbox ends with its command.
+    Once,
+    /// The sandbox stays until it is removed.
+    Kept,
+}
+
+/// How the agent gets the user's files.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sharing {
+    Folder,
+    /// The agent works in a clone, and only commits pass between it and the user's repository.
+    Clone,
+}
+
+/// What the sandbox's image is built from.
+pub(crate) enum Image {
+    Reference { base: Option<String> },
+    Own(String),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub memory: Size,
+    pub cpus: Cpus,
+    pub pids: u32,
+    /// The size of `/tmp`.
+    pub tmp: Size,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let processors = thread::available_parallelism().map_or(1, |count| count.get());
+        Self {
+            memory: Size::mebibytes(8 << 10),
+            cpus: Cpus(processors.min(4) as f64),
+            pids: 2048,
+            tmp: Size::mebibytes(4 << 10),
+        }
+    }
+}
+
+impl Config {
+    pub fn new(options: &Options, command: &[OsString]) -> Result<Self> {
+        let program = command.first().map(Path::new).and_then(Path::file_name);
+        let is_command = |agent: &Agent| program == Some(agent.name().as_ref());
+        let agent = match options.agent {
+            Some(choice) => choice.0,
+            None => Agent::ALL.into_iter().find(is_command),
+        };
+        let (name, lifetime) = match &options.name {
+            Some(name) => (name.clone(), Lifetime::Kept),
+            None => (Name(random_hex::<6>()?), Lifetime::Once),
+        };
+        let sharing = match options.clone {
+            true => Sharing::Clone,
+            false => Sharing::Folder,
+        };
+        let image = match (options.image.clone(), options.base.clone()) {
+            (Some(image), _) => Image::Own(image),
+            (None, base) => Image::Reference { base },
+        };
+        let network = options.network.unwrap_or(Network::Allowlist);
+        let mut variables = variables(options)?;
+        let gateway = Gateway::new(options, network, agent, &mut variables)?;
+        let (policy, policy_text) = match &options.policy {
+            Some(file) => load_policy(from_here(file))?,
+            None => Default::default(),
+        };
+        let trusted_files = options.policy.iter().chain(&options.access.ca_cert);
+        Ok(Self {
+            name,
+            lifetime,
+            sharing,
+            command: command.to_vec(),
+            image,
+            agent,
+            runtime: options.runtime.clone(),
+            user: options.user,
+            limits: limits(options)?,
+            network,
+            policy: policy.into(),
+            policy_text: with_scratch(&policy_text),
+            volumes: options.volume.iter().map(real).collect::<Result<_>>()?,
+            trusted_files: trusted_files.cloned().collect(),
+            env: options.env.clone(),
+            env_files: options.env_file.clone(),
+            variables,
+            gateway,
+        })
+    }
+
+    /// Whether the gateway is the agent's way out. Otherwise it only keeps the log and the requests for approval.
+    pub fn has_proxy(&self) -> bool {
+        self.network == Network::Allowlist
+    }
+}
+
+fn limits(options: &Options) -> Result<Limits> {
+    let usual = Limits::default();
+    let memory = options.memory.unwrap_or(usual.memory);
+    if memory < Size::mebibytes(6) {
+        let why = "nothing runs in less than 6m; give a unit, as in 4g";
+        return Err(LaunchError::bad_option("--memory", memory.text(), why));
+    }
+    Ok(Limits {
+        memory,
+        cpus: options.cpus.unwrap_or(usual.cpus),
+        pids: options.pids.unwrap_or(usual.pids),
+        tmp: options.tmp_size.unwrap_or(usual.tmp),
+    })
+}
+
+/// Reads the variables of `--env-file` and `-e`. Later ones replace earlier ones.
+fn variables(options: &Options) -> Result<Variables> {
+    let mut variables = Variables::new();
+    for file in &options.env_file {
+        variables.extend(env_file::read(from_here(file))?);
+    }
+    for Variable { name, value } in &options.env {
+        let Some(value) = value.clone().or_else(|| env::var(name).ok()) else {
+            return Err(LaunchError::bad_option("-e", name, "it is not set here"));
+        };
+        variables.insert(name.clone(), value);
+    }
+    Ok(variables)
+}
+
+/// The mount, with no link in the path of its source.
+fn real(given: &Mount) -> Result<Mount> {
+    let mut mount = given.clone();
+    if mount.kind == Kind::Bind {
+        let missing = |_| LaunchError::bad_option("-v", given.text(), "its source does not exist");
+        mount.source = mount.source.canonicalize().map_err(missing)?;
+    }
+    Ok(mount)
+}
+
+/// The text of the given policy, with `/tmp` as scratch unless the policy sets `scratch` itself.
+fn with_scratch(text: &str) -> String {
+    let text = text.trim_start_matches('\u{feff}');
+    let mut defaults = DocumentMut::new();
+    if !Document::parse(text).is_ok_and(|policy| policy.contains_key("scratch")) {
+        let comment = Decor::new("# /tmp is gone when the container is.\n", " ");
+        let key = Key::new("scratch").with_leaf_decor(comment);
+        defaults.insert_formatted(&key, value(Array::from_iter(["/tmp/**"])));
+    }
+    // The user's text is appended, since toml_edit would rewrite its line endings.
+    format!("{defaults}{text}")
+}

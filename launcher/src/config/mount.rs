@@ -1,0 +1,81 @@
+//! Bind mounts and named volumes.
+
+use std::path::{Path, PathBuf};
+
+use super::values::{BadValue, Value, is_plain_name};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Mount {
+    pub kind: Kind,
+    /// A path on the host, or a volume's name.
+    pub source: PathBuf,
+    pub target: PathBuf,
+    pub is_read_only: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Bind,
+    Volume,
+}
+
+impl Mount {
+    pub fn bind(source: impl Into<PathBuf>, target: impl Into<PathBuf>) -> Self {
+        Self {
+            kind: Kind::Bind,
+            source: source.into(),
+            target: target.into(),
+            is_read_only: false,
+        }
+    }
+
+    pub fn volume(name: impl Into<PathBuf>, target: &str) -> Self {
+        Self {
+            kind: Kind::Volume,
+            ..Self::bind(name, target)
+        }
+    }
+
+    pub fn read_only(mut self) -> Self {
+        self.is_read_only = true;
+        self
+    }
+
+    /// The mount's kind, as engines and compose spell it.
+    pub fn kind_name(&self) -> &'static str {
+        match self.kind {
+            Kind::Bind => "bind",
+            Kind::Volume => "volume",
+        }
+    }
+}
+
+/// The value of `-v`.
+impl Value for Mount {
+    fn parse(text: &str) -> Result<Self, BadValue> {
+        let paths = text.strip_suffix(":ro").or(text.strip_suffix(":rw"));
+        // It is split from the right, so that the source may have colons.
+        let (source, target) = paths.unwrap_or(text).rsplit_once(':').unwrap_or_default();
+        if source.is_empty() || !target.starts_with('/') {
+            return Err(BadValue::new(
+                text,
+                "expected SOURCE:/TARGET, and perhaps :ro",
+            ));
+        }
+        let mut mount = Self::bind(source, target);
+        mount.is_read_only = text.ends_with(":ro");
+        if is_plain_name(source) {
+            mount.kind = Kind::Volume;
+        }
+        Ok(mount)
+    }
+
+    fn text(&self) -> String {
+        let mut source = self.source.text();
+        if self.kind == Kind::Bind && is_plain_name(&source) {
+            source = Path::new(".").join(source).text();
+        }
+        let access = if self.is_read_only { ":ro" } else { "" };
+        format!("{source}:{}{access}", self.target.display())
+    }
+}

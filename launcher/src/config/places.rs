@@ -1,0 +1,107 @@
+//! The folder that a sandbox is for, and the folders on the host in which its state is kept.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use ai_sandbox_decisions::places::{self, GATEWAY, SANDBOXES};
+use ai_sandbox_support::{At, files};
+
+use super::values::Name;
+use crate::{LaunchError, Result, short_hash};
+
+/// The folder in which an agent works. Its volumes and its checkpoints belong to its path.
+#[derive(Clone)]
+pub(crate) struct Workspace {
+    pub folder: PathBuf,
+}
+
+impl Workspace {
+    pub fn at(folder: impl Into<PathBuf>) -> Self {
+        let folder = folder.into();
+        Self { folder }
+    }
+
+    /// The current folder.
+    pub fn here() -> Result<Self> {
+        let workspace = Self::at(env::current_dir().at("read", ".")?);
+        workspace.check_can_be_shared()?;
+        Ok(workspace)
+    }
+
+    /// Fails if the folder holds what no agent may reach.
+    pub fn check_can_be_shared(&self) -> Result<()> {
+        let real = |path: PathBuf| path.ancestors().find_map(|part| part.canonicalize().ok());
+        let state = places::state().and_then(real);
+        let why = if holds_home(&self.folder) {
+            "holds your home folder, with all its keys; run this in a project's folder"
+        } else if state.is_some_and(|state| state.starts_with(&self.folder)) {
+            "holds ai-sandbox's own state, which the agent may not reach; set XDG_STATE_HOME to another place"
+        } else {
+            return Ok(());
+        };
+        Err(LaunchError::bad_path(&self.folder, why))
+    }
+
+    /// The workspace's unique name, which prefixes its volumes and its compose containers.
+    pub fn name(&self) -> String {
+        let own = self.folder.file_name().unwrap_or_default();
+        let mut own = own.to_string_lossy().to_lowercase();
+        own.retain(|c| c.is_ascii_alphanumeric());
+        own.truncate(20);
+        let hash = short_hash(self.folder.as_os_str().as_encoded_bytes());
+        format!("ai-sandbox-{own}{hash}")
+    }
+
+    /// The workspace's folder in the user's state, which no sandbox mounts. It may not exist yet.
+    pub fn state_folder(&self) -> Result<PathBuf> {
+        Ok(state()?.join("projects").join(self.name()))
+    }
+
+    /// The path of a file in the state folder, which is made if need be.
+    pub fn state(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.state_folder()?;
+        files::create_private_folder(&folder)?;
+        Ok(folder.join(name))
+    }
+}
+
+/// The folder on the host with the files of one sandbox. It exists for as long as the sandbox does.
+pub(crate) struct SandboxFolder(pub PathBuf);
+
+impl SandboxFolder {
+    /// The folder that holds those of all sandboxes.
+    pub fn parent() -> Result<PathBuf> {
+        Ok(state()?.join(SANDBOXES))
+    }
+
+    pub fn of(name: &Name) -> Result<Self> {
+        Ok(Self(Self::parent()?.join(&name.0)))
+    }
+
+    /// The gateway's folder, with the log and the requests for approval.
+    pub fn gateway(&self) -> PathBuf {
+        self.0.join(GATEWAY)
+    }
+
+    /// The git config that only this sandbox sees.
+    pub fn private_git_config(&self) -> PathBuf {
+        self.0.join("git/config")
+    }
+}
+
+fn state() -> Result<PathBuf> {
+    places::state().ok_or(LaunchError::Unusable(
+        "there is no home folder to keep a sandbox's state in; set HOME",
+    ))
+}
+
+/// A path as the user would type it: from the current folder, if it lies below that.
+pub(crate) fn from_here(path: &Path) -> &Path {
+    let here = env::current_dir().unwrap_or_default();
+    path.strip_prefix(here).unwrap_or(path)
+}
+
+pub(crate) fn holds_home(folder: &Path) -> bool {
+    let home = env::var_os("HOME").and_then(|home| fs::canonicalize(home).ok());
+    home.is_some_and(|home| home.starts_with(folder))
+}

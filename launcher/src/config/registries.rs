@@ -1,0 +1,181 @@
+//! The package registries that the user's own npm, pip, cargo and go would use.
+//!
+//! Each tool is asked in the root folder, since the agent can edit the config files in the workspace.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs, thread};
+
+use ai_sandbox_gateway::access::Host;
+use ai_sandbox_support::host;
+
+use crate::{LaunchError, Result};
+
+/// Prints pip's index, and the hosts of its downloads: the one that pip knows, or else those that the index links to.
+const ASK_PIP: &str = "
+import re, urllib.request
+from pip._internal.commands import create_command
+from pip._internal.models.index import PyPI
+index = create_command('install').parse_args([])[0].index_url
+print(index, flush=True)
+if index.rstrip('/') == PyPI.simple_url:
+    print('https://' + PyPI.file_storage_domain)
+else:
+    page = urllib.request.urlopen(index.rstrip('/') + '/pip/', timeout=5).read(1 << 22).decode()
+    print(*set(re.findall('href=.(https?://[^/]+)/[^>]*[.](?:whl|tar[.]gz)', page)))
+";
+
+/// Asks all the tools at once. It is an error if none of them names a registry.
+pub(super) fn configured() -> Result<Vec<Host>> {
+    let sources: [fn() -> Vec<Host>; 5] = [
+        || hosts_of(&ask("npm", &["config", "get", "registry"])),
+        || hosts_of(&ask("python3", &["-c", ASK_PIP])),
+        of_cargo,
+        of_go,
+        in_config_files,
+    ];
+    let asked = sources.map(|source| thread::Builder::new().spawn(source));
+    let mut hosts = Vec::new();
+    for source in asked.into_iter().flatten() {
+        hosts.extend(source.join().unwrap_or_default());
+    }
+    if hosts.is_empty() {
+        return Err(LaunchError::NoRegistries);
+    }
+    Ok(hosts)
+}
+
+/// What a tool prints, which is nothing if it is not installed.
+fn ask(program: &str, arguments: &[&str]) -> String {
+    let output = Command::new(program)
+        .args(arguments)
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .output();
+    output
+        .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
+        .unwrap_or_default()
+}
+
+fn of_cargo() -> Vec<Host> {
+    if in_cargos_cache().is_empty() {
+        // Looking for any crate makes cargo fetch its index's settings.
+        let [no_retry, timeout] = ["--config=net.retry=0", "--config=http.timeout=5"];
+        ask("cargo", &[no_retry, timeout, "info", "no-such-crate"]);
+    }
+    in_cargos_cache()
+}
+
+/// cargo keeps each index's settings, with the download URL, in a folder that is named for its host.
+fn in_cargos_cache() -> Vec<Host> {
+    let urls = |folder: &Path| {
+        let settings = fs::read(folder.join("config.json")).ok()?;
+        let settings: serde_json::Value = serde_json::from_slice(&settings).ok()?;
+        let (index, _hash) = folder.file_name()?.to_str()?.rsplit_once('-')?;
+        Some(format!("https://{index} {}", settings["dl"].as_str()?))
+    };
+    let mut hosts = Vec::new();
+    let entries = fs::read_dir(cargo_home().join("registry/index"));
+    for entry in entries.into_iter().flatten().flatten() {
+        // An index in git is on a forge, which is no registry.
+        if !entry.path().join(".git").exists() {
+            hosts.extend(hosts_of(&urls(&entry.path()).unwrap_or_default()));
+        }
+    }
+    hosts
+}
+
+fn of_go() -> Vec<Host> {
+    let settings = ask("go", &["env", "GOPROXY", "GOSUMDB"]);
+    let mut hosts = hosts_of(&settings);
+    let checksums = settings.lines().nth(1).unwrap_or_default();
+    if let Some(name) = checksums.split(['+', ' ']).next()
+        && name.contains('.')
+    {
+        hosts.extend(Host::parse(name));
+    }
+    hosts
+}
+
+fn cargo_home() -> PathBuf {
+    host::path("CARGO_HOME").unwrap_or(host::path("HOME").unwrap_or_default().join(".cargo"))
+}
+
+/// The hosts of the web URLs in a text.
+fn hosts_of(text: &str) -> Vec<Host> {
+    // Only the host is parsed: a login may hold `${VARIABLE}`, and a path `{crate}`.
+    let host = |url: &str| {
+        let (_, rest) = url
+            .split_once("://")
+            .filter(|(scheme, _)| scheme.contains("http"))?;
+        Host::parse(rest.split('/').next()?.rsplit('@').next()?)
+            .filter(|host| !host.pattern.contains('*'))
+    };
+    text.split(|c: char| c.is_whitespace() || "\"'=,|".contains(c))
+        .filter_map(host)
+        .collect()
+}
+
+/// The other registries in the user's config, such as those for one scope.
+fn in_config_files() -> Vec<Host> {
+    let home = host::path("HOME").unwrap_or_default();
+    let config = host::path("XDG_CONFIG_HOME").unwrap_or(home.join(".config"));
+    let files = [
+        host::path("NPM_CONFIG_USERCONFIG").unwrap_or(home.join(".npmrc")),
+        host::path("PIP_CONFIG_FILE").unwrap_or(config.join("pip/pip.conf")),
+        home.join(".pip/pip.conf"),
+        "/etc/pip.conf".into(),
+        cargo_home().join("config.toml"),
+    ];
+    let mut hosts = Vec::new();
+    for file in files.iter().filter(|file| file.is_absolute()) {
+        hosts.extend(named_in(&fs::read_to_string(file).unwrap_or_default()));
+    }
+    for (name, value) in env::vars_os() {
+        let name = name.to_string_lossy().to_ascii_lowercase();
+        let tools = ["npm_config_", "pip_", "cargo_"];
+        if tools.iter().any(|tool| name.starts_with(tool)) {
+            hosts.extend(named_in(&format!("{name}={}", value.display())));
+        }
+    }
+    hosts
+}
+
+/// Returns the registries in one config. All three formats are `key = URL`, and pip's may continue on
+/// indented lines.
+fn named_in(text: &str) -> Vec<Host> {
+    let (mut hosts, mut is_registry) = (Vec::new(), false);
+    for line in text
+        .lines()
+        .filter(|line| !line.trim_start().starts_with(['#', ';']))
+    {
+        if let Some((key, _)) = line.split_once('=').filter(|(key, _)| !key.contains("://")) {
+            let key = key.trim().to_ascii_lowercase().replace('_', "-");
+            is_registry = ["registry", "index", "index-url"]
+                .iter()
+                .any(|ending| key.ends_with(ending));
+        }
+        if is_registry {
+            hosts.extend(hosts_of(line));
+        }
+    }
+    hosts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn registries_come_from_each_kind_of_config() {
+        let text = "@a:registry=https://npm.example/x\nproxy=http://no.example\n# registry=https://old.example\n\
+            extra-index-url =\n  https://u:${P}@pip.example/simple\nindex = \"sparse+https://crates.example/\"";
+        assert_eq!(
+            named_in(text)
+                .iter()
+                .map(Host::to_string)
+                .collect::<Vec<_>>(),
+            ["npm.example", "pip.example", "crates.example"]
+        );
+    }
+}

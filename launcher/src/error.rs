@@ -1,0 +1,108 @@
+//! Why a command of the launcher failed.
+
+use std::path::PathBuf;
+
+use ai_sandbox_git::GitError;
+use ai_sandbox_support::message::{line, word};
+use ai_sandbox_support::{PathError, StateError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LaunchError {
+    #[error("{0} of the files and folders could not be restored, and all the others were")]
+    NotRestored(usize),
+    #[error("{0} is not installed, or is not on the PATH")]
+    NoEngine(String),
+    #[error("{engine} could not {action}: {}", line(message))]
+    Engine {
+        engine: &'static str,
+        action: String,
+        message: String,
+    },
+    #[error("{option} {}: {why}", word(value))]
+    BadOption {
+        option: &'static str,
+        value: String,
+        why: &'static str,
+    },
+    #[error("{}:{line}: {why}", word(file))]
+    EnvFile {
+        file: PathBuf,
+        line: usize,
+        why: &'static str,
+    },
+    #[error("{} {why}", word(path))]
+    BadPath { path: PathBuf, why: &'static str },
+    #[error(
+        "--allow-registries found no npm, pip, cargo or go to ask, and no config of theirs; name yours with --registry"
+    )]
+    NoRegistries,
+    #[error("there is no sandbox called {}; see `ai-sandbox run --list`", word(.0))]
+    NoSuchSandbox(String),
+    #[error("{} exists already, so nothing was written; --force replaces it", word(.0))]
+    Exists(PathBuf),
+    #[error("the sandbox failed its self-test, so the command was not started: {0}")]
+    SelfTest(String),
+    #[error("the gateway does not answer: {0}")]
+    NoGateway(std::io::Error),
+    #[error("{}: {why}", word(file))]
+    ProjectFile { file: PathBuf, why: String },
+    #[error(
+        "the project file is not trusted, so nothing was started; review what it grants, then pass --trust"
+    )]
+    Untrusted,
+    #[error(
+        "the sandbox {name} was made with {}, and that cannot change; leave the option out, choose another name, or use --remove",
+        line(made_with)
+    )]
+    Differs { name: String, made_with: String },
+    #[error("the sandbox {name} was made without {agent}; choose another name, or use --remove")]
+    LacksAgent { name: String, agent: &'static str },
+    #[error(
+        "the sandbox {0} has no record of its options, so it cannot be entered; use --remove, which keeps its home volume"
+    )]
+    Unrecorded(String),
+    #[error("an earlier run cannot be checked, so look through .git/config and .git/hooks: {0}")]
+    Unchecked(StateError),
+    #[error("{0}")]
+    Unusable(&'static str),
+    #[error("could not {action}: {}", line(source.to_string()))]
+    Git {
+        action: &'static str,
+        source: GitError,
+    },
+    #[error("cannot start a thread: {0}")]
+    NoThread(std::io::Error),
+    #[error(transparent)]
+    Checkpoint(#[from] ai_sandbox_checkpoints::Error),
+    #[error("interrupted; nothing is left running")]
+    Interrupted,
+    #[error(transparent)]
+    Access(#[from] ai_sandbox_gateway::Error),
+    #[error(transparent)]
+    Path(#[from] PathError),
+    #[error(transparent)]
+    State(#[from] StateError),
+    #[error(transparent)]
+    Other(#[from] ai_sandbox_image::Error),
+}
+
+impl LaunchError {
+    /// For `map_err`, with what git was run for.
+    pub(crate) fn git(action: &'static str) -> impl Fn(GitError) -> Self {
+        move |source| Self::Git { action, source }
+    }
+
+    pub(crate) fn bad_option(
+        option: &'static str,
+        value: impl ToString,
+        why: &'static str,
+    ) -> Self {
+        let value = value.to_string();
+        Self::BadOption { option, value, why }
+    }
+
+    pub(crate) fn bad_path(path: impl Into<PathBuf>, why: &'static str) -> Self {
+        let path = path.into();
+        Self::BadPath { path, why }
+    }
+}

@@ -1,0 +1,46 @@
+//! The step of an image's build that makes room for the agent's user. It needs no tool from the image.
+
+use std::fs;
+use std::os::unix::fs::chown;
+use std::path::Path;
+
+use ai_sandbox_support::{At, files};
+
+use crate::inside::{CLIENT_FOLDER, GATEWAY_FOLDER, HOME, WORKSPACE};
+use crate::{LaunchError, Result};
+
+/// Gives the user and the group a name, and the folders that become volumes. A new volume takes its owner from them.
+pub fn prepare_image(user: u32, group: u32) -> Result<()> {
+    if !Path::new("/usr/local/share/ai-sandbox").is_dir() {
+        return Err(LaunchError::Unusable(
+            "this is a step in the build of an image for `run`",
+        ));
+    }
+    let mut shells = ["/bin/bash", "/bin/sh"].into_iter();
+    let shell = shells.find(|shell| Path::new(shell).exists());
+    let details = format!("{group}::{HOME}:{}", shell.unwrap_or_default());
+    add_name("/etc/passwd", user, &details)?;
+    add_name("/etc/group", group, "")?;
+    for folder in [HOME, WORKSPACE, GATEWAY_FOLDER, CLIENT_FOLDER] {
+        fs::create_dir_all(folder).at("create", folder)?;
+        chown(folder, Some(user), Some(group)).at("create", folder)?;
+    }
+    Ok(())
+}
+
+/// Adds a line to the file of users or of groups, unless it has one for `id`.
+fn add_name(file: &str, id: u32, details: &str) -> Result<()> {
+    let (mut contents, id) = (
+        files::read(file.as_ref())?.unwrap_or_default(),
+        id.to_string(),
+    );
+    let text = String::from_utf8_lossy(&contents);
+    if text.lines().any(|line| line.split(':').nth(2) == Some(&id)) {
+        return Ok(());
+    }
+    if contents.last().is_some_and(|last| *last != b'\n') {
+        contents.push(b'\n');
+    }
+    contents.extend(format!("sandbox:x:{id}:{details}\n").bytes());
+    Ok(fs::write(file, contents).at("write", file)?)
+}

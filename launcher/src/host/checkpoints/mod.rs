@@ -1,0 +1,210 @@
+//! `checkpoint`: saves, compares and restores a folder.
+
+mod recorder;
+
+use std::env;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ai_sandbox_checkpoints::{Checkpoint, Difference, Kind, Label, Limits, Saved, Store};
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_support::message::word;
+
+pub(super) use self::recorder::Recorder;
+pub use self::recorder::with_checkpoints;
+use super::guard::{Guard, Standing, tidied};
+use super::home::Home;
+use super::sandbox::Status;
+use crate::config::mount::Mount;
+use crate::config::places::Workspace;
+use crate::config::project::Project;
+use crate::inside::WORKSPACE;
+use crate::{LaunchError, Result, say, warn};
+
+/// The variable that sets the size of a folder's store, in MiB.
+const SIZE: &str = "AI_SANDBOX_CHECKPOINT_MIB";
+/// The store's name in a workspace's state folder.
+const STORE: &str = "checkpoints";
+/// The most files that are named as left out, or as not restored.
+const MAX_NOTICES: usize = 20;
+
+/// The checkpoints of one folder.
+#[derive(Clone)]
+pub struct Checkpoints {
+    workspace: Workspace,
+    policy: Arc<Policy>,
+}
+
+/// What a checkpoint holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Contents {
+    Folder,
+    FolderAndHome,
+}
+
+impl Checkpoints {
+    /// The checkpoints of the nearest folder that has any, from the current one up to the top of its project. If none
+    /// has, they are those of the folder with the project file, or else of the current one.
+    pub fn here(policy: Policy) -> Result<Self> {
+        let (here, policy) = (Workspace::here()?.folder, Arc::new(policy));
+        let project = Project::around(&here);
+        let of = |folder: &Path| Self {
+            workspace: Workspace::at(folder),
+            policy: policy.clone(),
+        };
+        let (top, mut found) = (project.top(), of(&project.root));
+        for folder in here.ancestors().take_while(|above| above.starts_with(top)) {
+            if of(folder).has_any()? {
+                found = of(folder);
+                break;
+            }
+        }
+        if found.workspace.folder != here {
+            found.workspace.check_can_be_shared()?;
+            let folder = word(&found.workspace.folder);
+            say(format_args!("these are the checkpoints of {folder}"));
+        }
+        Ok(found)
+    }
+
+    fn has_any(&self) -> Result<bool> {
+        Ok(self.workspace.state_folder()?.join(STORE).exists() && !self.list()?.is_empty())
+    }
+
+    pub fn save(&self, message: String, contents: Contents) -> Result<Checkpoint> {
+        let label = label(
+            Kind::Manual,
+            message,
+            Guard::claim(&self.workspace)?.standing(),
+        );
+        let mut store = self.store()?;
+        let home = match contents {
+            Contents::Folder => None,
+            Contents::FolderAndHome => {
+                Some(Home::of(&self.workspace)?.export(store.scratch_file()?)?)
+            }
+        };
+        let saved = store.save(label, home.as_ref(), None)?;
+        tell(&saved, None);
+        Ok(saved.checkpoint)
+    }
+
+    /// Takes a checkpoint of the folder, unless it would be the same as `last`.
+    fn take(&self, label: Label, last: Option<&Checkpoint>) -> Result<Saved> {
+        Ok(self.store()?.save(label, None, last)?)
+    }
+
+    /// Every checkpoint, the oldest first.
+    pub fn list(&self) -> Result<Vec<Checkpoint>> {
+        Ok(self.store()?.list()?)
+    }
+
+    pub fn diff(&self, id: Option<&str>) -> Result<(Checkpoint, Difference)> {
+        let mut store = self.store()?;
+        let old = store.find(id)?;
+        let difference = store.changes_since(&old)?;
+        Ok((old, difference))
+    }
+
+    /// Restores some paths. With none, it restores everything, and the home volume too if the checkpoint has that.
+    pub fn restore(&self, id: &str, paths: &[PathBuf]) -> Result<()> {
+        let paths = self.inside(paths)?;
+        let guard = Guard::claim(&self.workspace)?;
+        let mut store = self.store()?;
+        let target = store.find(Some(id))?;
+        let (mut home, mut present_home) = (None, None);
+        if target.has_home() && paths.is_empty() {
+            let found = Home::of(&self.workspace)?;
+            present_home = Some(found.export(store.scratch_file()?)?);
+            home = Some(found);
+        }
+        let message = format!("restore {}", target.id());
+        let label = label(Kind::BeforeRestore, message, guard.standing());
+        let before = store.save_before(&target, &paths, label, present_home.as_ref())?;
+        tell(&before, None);
+        say(format_args!(
+            "to undo this restore, run: ai-sandbox checkpoint restore {}",
+            before.checkpoint.id()
+        ));
+        // A checkpoint from the middle of a run may bring back what the agent had written for git to run.
+        if !target.label.is_checked {
+            guard.note_baselines([&Mount::bind(&self.workspace.folder, WORKSPACE)])?;
+        }
+        let restored = store.restore(&before, &target, &paths);
+        guard.release(Status::Absent)?;
+        let restored = restored?;
+        for path in restored.moved_aside {
+            say(format_args!(
+                "{} was in the way, and is in no checkpoint, so it has that new name",
+                word(path)
+            ));
+        }
+        if let Some(home) = home {
+            let archive = store.scratch_file()?;
+            store.copy_home(&target, &archive)?;
+            home.import(archive)?;
+        }
+        restored.failures.iter().take(MAX_NOTICES).for_each(say);
+        match restored.failures.len() {
+            0 => Ok(()),
+            count => Err(LaunchError::NotRestored(count)),
+        }
+    }
+
+    /// Turns paths from the current folder into paths from the folder of the checkpoints.
+    fn inside(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let here = Workspace::here()?.folder;
+        let inside = |path: &PathBuf| {
+            tidied(&here.join(path), &self.workspace.folder)
+                .ok_or_else(|| LaunchError::bad_path(path, "is not in this folder"))
+        };
+        paths.iter().map(inside).collect()
+    }
+
+    /// Applies the store's limits now, and returns how many checkpoints went.
+    pub fn prune(&self) -> Result<usize> {
+        let store = self.store()?;
+        let before = store.list()?.len();
+        store.prune()?;
+        Ok(before.saturating_sub(store.list()?.len()))
+    }
+
+    fn store(&self) -> Result<Store<'_>> {
+        let mut limits = Limits::default();
+        let text = env::var_os(SIZE).unwrap_or_default();
+        if !text.is_empty() {
+            let Ok(size) = text.to_string_lossy().parse::<NonZeroU32>() else {
+                let why = "expected a number of MiB";
+                return Err(LaunchError::bad_option(SIZE, text.display(), why));
+            };
+            limits.size = u64::from(size.get()) << 20;
+        }
+        let (path, folder) = (self.workspace.state(STORE)?, &self.workspace.folder);
+        Ok(Store::open(path, folder, &self.policy, limits)?)
+    }
+}
+
+fn label(kind: Kind, message: String, standing: Standing) -> Label {
+    Label {
+        kind,
+        message,
+        is_checked: standing == Standing::Checked,
+    }
+}
+
+/// Says what a save has left out, apart from what the user was told of at an `earlier` one.
+fn tell(saved: &Saved, earlier: Option<&Saved>) {
+    let mut new = Vec::from_iter(&saved.left_out);
+    if let Some(earlier) = earlier {
+        new.retain(|own| earlier.left_out.iter().all(|told| told.path != own.path));
+    }
+    new.iter().take(MAX_NOTICES).for_each(say);
+    if new.len() > MAX_NOTICES {
+        let more = new.len() - MAX_NOTICES;
+        say(format_args!("the checkpoint leaves out {more} more"));
+    }
+    if let Some(error) = &saved.pruning_error {
+        warn("old checkpoints were not deleted", error);
+    }
+}

@@ -1,0 +1,223 @@
+//! A shared folder's control files as they were before the agent started.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt, PermissionsExt};
+use rustix::fs::OFlags;
+use serde::{Deserialize, Serialize};
+
+use super::config;
+use super::scan::{Role, scan};
+use crate::git::ask;
+use crate::short_hash;
+
+/// The most bytes of a file that are kept. A larger file counts as changed if its size or its time has.
+const MAX_FILE: u64 = 8 << 20;
+/// The names that git looks for in a folder of hooks, and the two scripts that husky's hooks call.
+const HOOKS: &str = "applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg commit-msg \
+    post-commit pre-rebase post-checkout post-merge pre-push pre-receive update proc-receive post-receive post-update \
+    reference-transaction push-to-checkout pre-auto-gc post-rewrite sendemail-validate fsmonitor-watchman post-index-change \
+    p4-changelist p4-prepare-changelist p4-post-changelist p4-pre-submit h husky.sh";
+
+/// What is at a path.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub(super) enum Node {
+    File {
+        bytes: Vec<u8>,
+        is_executable: bool,
+    },
+    Link(OsString),
+    Folder,
+    /// A large or a special file, with its size and the time of its last change.
+    Other(u64, i64),
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct Baseline {
+    pub folder: OsString,
+    /// Where the folder is inside.
+    pub inside: OsString,
+    /// The control files, sorted by path.
+    controls: Vec<(OsString, Node)>,
+    /// The hooks and included configs that the user's own settings look for in the working tree.
+    pub in_working_tree: Vec<OsString>,
+    /// The files that run by themselves, each with its fingerprint.
+    self_running: Vec<(OsString, String)>,
+}
+
+impl Node {
+    /// What is at a path, if anything. It follows no link at the end of `path`, and none out of `root`.
+    pub fn at(root: &Dir, path: &Path) -> Option<Self> {
+        let about = root.symlink_metadata(path).ok()?;
+        if about.is_dir() {
+            return Some(Self::Folder);
+        }
+        if about.is_symlink()
+            && let Ok(target) = root.read_link_contents(path)
+        {
+            return Some(Self::Link(target.into()));
+        }
+        if about.is_file()
+            && about.len() <= MAX_FILE
+            && let Ok(bytes) = read(root, path)
+        {
+            let is_executable = about.permissions().mode() & 0o111 != 0;
+            return Some(Self::File {
+                bytes,
+                is_executable,
+            });
+        }
+        Some(Self::Other(about.len(), about.ctime()))
+    }
+
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::File { bytes, .. } => Some(bytes),
+            _ => None,
+        }
+    }
+}
+
+impl Baseline {
+    pub fn take(root: &Dir, folder: &Path, inside: &Path) -> Self {
+        let found = scan(root);
+        let (mut controls, mut places) = (BTreeMap::new(), Vec::new());
+        // This also sees the user's global config.
+        if let Some(hooks) = ask(folder, "rev-parse --git-path hooks") {
+            places.extend(hooks_in(Path::new(&hooks)));
+        }
+        for (path, role) in found.controls(root) {
+            if let Some(node) = Node::at(root, &path) {
+                places.extend(referred_to(&path, role, &node));
+                controls.insert(OsString::from(path), node);
+            }
+        }
+        let in_working_tree = on_the_way(root, folder, places);
+        for (path, node) in &in_working_tree {
+            controls.extend(node.clone().map(|node| (path.clone(), node)));
+        }
+        let with_fingerprint = |path: &PathBuf| (path.into(), fingerprint(root, path));
+        Self {
+            folder: folder.into(),
+            inside: inside.into(),
+            controls: controls.into_iter().collect(),
+            in_working_tree: in_working_tree.into_keys().collect(),
+            self_running: found.self_running.iter().map(with_fingerprint).collect(),
+        }
+    }
+
+    pub fn get(&self, path: &Path) -> Option<&Node> {
+        let index = (self.controls).binary_search_by(|(own, _)| own.as_os_str().cmp(path.as_ref()));
+        Some(&self.controls[index.ok()?].1)
+    }
+
+    /// Those of these files that are new or have changed.
+    pub fn changed(&self, root: &Dir, mut self_running: Vec<PathBuf>) -> Vec<PathBuf> {
+        let before = BTreeMap::from_iter(self.self_running.clone());
+        self_running.retain(|path| before.get(path.as_os_str()) != Some(&fingerprint(root, path)));
+        self_running
+    }
+}
+
+/// Reads a file without waiting, since it may have been swapped for a named pipe.
+fn read(root: &Dir, path: &Path) -> io::Result<Vec<u8>> {
+    let (mut bytes, mut options) = (Vec::new(), OpenOptions::new());
+    options
+        .read(true)
+        .custom_flags(OFlags::NONBLOCK.bits() as i32);
+    let file = root.open_with(path, &options)?;
+    file.take(MAX_FILE).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// What is at each of the places that lie in `folder`, and at each step on the way to them. A folder on the way could
+/// be swapped for a link, and where a link leads is a place too.
+fn on_the_way(
+    root: &Dir,
+    folder: &Path,
+    mut places: Vec<PathBuf>,
+) -> BTreeMap<OsString, Option<Node>> {
+    let mut nodes = BTreeMap::new();
+    while let Some(place) = places.pop() {
+        let Some(place) = tidied(&place, folder) else {
+            continue;
+        };
+        for path in place.ancestors() {
+            if path.file_name().is_none() || nodes.contains_key(path.as_os_str()) {
+                continue;
+            }
+            let node = Node::at(root, path);
+            if let (Some(Node::Link(target)), Ok(rest)) = (&node, place.strip_prefix(path)) {
+                places.push(path.with_file_name(target).join(rest));
+            }
+            nodes.insert(path.into(), node);
+        }
+    }
+    nodes
+}
+
+fn fingerprint(root: &Dir, path: &Path) -> String {
+    match Node::at(root, path) {
+        Some(Node::File { bytes, .. }) => short_hash(bytes),
+        other => format!("{other:?}"),
+    }
+}
+
+/// The files that a control file makes git read or run.
+fn referred_to(path: &Path, role: Role, node: &Node) -> Vec<PathBuf> {
+    match (role, node) {
+        (Role::Hook, Node::Link(target)) if path.ends_with("hooks") => {
+            hooks_in(&path.with_file_name(target))
+        }
+        (_, Node::Link(target)) => vec![path.with_file_name(target)],
+        (Role::Config, Node::File { bytes, .. }) => named_in_config(path, bytes),
+        _ => Vec::new(),
+    }
+}
+
+/// The files that a config includes, and the hooks that it points to.
+fn named_in_config(path: &Path, text: &[u8]) -> Vec<PathBuf> {
+    let (mut files, mut top, mut hooks) = (Vec::new(), path.with_file_name(".."), None);
+    for (key, value) in config::parse(text).unwrap_or_default() {
+        let Some(value) = value.as_deref().map(OsStr::from_bytes) else {
+            continue;
+        };
+        if key == b"core.worktree" {
+            top = path.with_file_name(value);
+        } else if key == b"core.hookspath" {
+            hooks = Some(value.to_owned());
+        } else if key.starts_with(b"include") && key.ends_with(b".path") {
+            files.push(path.with_file_name(value));
+        }
+    }
+    if let Some(hooks) = hooks {
+        files.extend(hooks_in(&top.join(hooks)));
+    }
+    files
+}
+
+/// The paths of all hooks in a folder. husky's are in one called `_`, and run the scripts of the same names beside it.
+fn hooks_in(folder: &Path) -> Vec<PathBuf> {
+    let mut hooks = Vec::from_iter(HOOKS.split(' ').map(|name| folder.join(name)));
+    if folder.ends_with("_") {
+        hooks.extend(HOOKS.split(' ').map(|name| folder.with_file_name(name)));
+    }
+    hooks
+}
+
+/// The path from `folder`, with no dots. `None` if it is not inside.
+pub(in crate::host) fn tidied(path: &Path, folder: &Path) -> Option<PathBuf> {
+    let mut tidy = PathBuf::new();
+    for part in folder.join(path).components() {
+        match part {
+            Component::ParentDir => _ = tidy.pop(),
+            part => tidy.push(part),
+        }
+    }
+    // A loop of links makes ever longer paths.
+    Some(tidy.strip_prefix(folder).ok()?.to_owned()).filter(|path| path.as_os_str().len() < 4096)
+}

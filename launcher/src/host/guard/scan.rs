@@ -1,0 +1,166 @@
+//! Finds the files in a shared folder that decide what git runs, and others that run by themselves.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::{Dir, PermissionsExt};
+
+/// Files and folders that an editor, a shell or an agent runs without being asked.
+const SELF_RUNNING: &[&str] = &[
+    ".ai-sandbox",
+    ".claude",
+    ".codex",
+    ".cursor",
+    ".devcontainer",
+    ".devcontainer.json",
+    ".envrc",
+    ".gemini",
+    ".husky",
+    ".idea",
+    ".lefthook.yml",
+    ".mcp.json",
+    ".mise.toml",
+    ".opencode",
+    ".pre-commit-config.yaml",
+    ".vscode",
+    "git-rebase-todo",
+    "lefthook.yml",
+    "mise.toml",
+    "opencode.json",
+    "opencode.jsonc",
+];
+
+/// What a file is to git.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Config,
+    /// A `commondir`, which names the folder with the config and the hooks.
+    CommonDir,
+    /// A `.git` that is not a folder, and so names one.
+    Pointer,
+    /// A hook or a file that one uses, or a folder on the way to them.
+    Hook,
+}
+
+/// What a scan has found, as paths from the shared folder.
+#[derive(Default)]
+pub(super) struct Found {
+    pub git_folders: Vec<PathBuf>,
+    pub pointers: Vec<PathBuf>,
+    pub self_running: Vec<PathBuf>,
+}
+
+/// The names in one folder.
+#[derive(Default)]
+pub(super) struct Listing {
+    pub folders: Vec<OsString>,
+    /// All that is not a folder, including links to one.
+    pub files: Vec<OsString>,
+}
+
+impl Listing {
+    fn of(root: &Dir, folder: &Path) -> io::Result<Self> {
+        let mut listing = Self::default();
+        for entry in root.read_dir(Path::new(".").join(folder))?.flatten() {
+            match entry.file_type() {
+                Ok(kind) if kind.is_dir() => listing.folders.push(entry.file_name()),
+                _ => listing.files.push(entry.file_name()),
+            }
+        }
+        Ok(listing)
+    }
+
+    fn names(&self) -> impl Iterator<Item = &OsString> {
+        self.folders.iter().chain(&self.files)
+    }
+}
+
+/// Calls `visit` with each folder at or below `start`. It follows no link.
+pub(super) fn walk(root: &Dir, start: &Path, mut visit: impl FnMut(&Path, &Listing)) {
+    let mut pending = vec![start.to_owned()];
+    while let Some(folder) = pending.pop() {
+        let mut listing = Listing::of(root, &folder);
+        // git can use a folder that it cannot list.
+        if listing.is_err() && make_usable(root, &folder).is_ok() {
+            listing = Listing::of(root, &folder);
+        }
+        let listing = listing.unwrap_or_default();
+        pending.extend(listing.folders.iter().map(|name| folder.join(name)));
+        visit(&folder, &listing);
+    }
+}
+
+/// Gives a folder's owner all rights to it.
+pub(super) fn make_usable(root: &Dir, folder: &Path) -> io::Result<()> {
+    let folder = Path::new(".").join(folder);
+    let mut permissions = root.metadata(&folder)?.permissions();
+    if permissions.mode() & 0o700 == 0o700 {
+        return Ok(());
+    }
+    permissions.set_mode(permissions.mode() | 0o700);
+    root.set_permissions(&folder, permissions)
+}
+
+/// Searches a whole shared folder. Names are compared in any letter case, as a Mac's file system would.
+pub(super) fn scan(root: &Dir) -> Found {
+    let mut found = Found::default();
+    let is_self_running = |name: &OsStr| {
+        SELF_RUNNING
+            .iter()
+            .any(|own| name.eq_ignore_ascii_case(own))
+    };
+    let is_git = |name: &OsStr| name.eq_ignore_ascii_case(".git");
+    walk(root, Path::new(""), |folder, listing| {
+        let has = |wanted: &str| {
+            listing
+                .names()
+                .any(|name| name.eq_ignore_ascii_case(wanted))
+        };
+        if folder.file_name().is_some_and(is_git)
+            || (has("HEAD") && has("commondir"))
+            || (has("objects") && has("refs") && (has("HEAD") || has("worktrees")))
+        {
+            found.git_folders.push(folder.to_owned());
+        }
+        let is_installed = folder.iter().any(|part| part == "node_modules");
+        let is_in_one =
+            folder.iter().any(is_self_running) && !folder.iter().any(|part| part == "worktrees");
+        for name in &listing.files {
+            if is_git(name) {
+                found.pointers.push(folder.join(name));
+            } else if !is_installed && (is_in_one || is_self_running(name)) {
+                found.self_running.push(folder.join(name));
+            }
+        }
+    });
+    found
+}
+
+impl Found {
+    /// The files that decide what git runs, as they are now. Some of them may not exist.
+    pub fn controls(&self, root: &Dir) -> Vec<(PathBuf, Role)> {
+        let pointers = self.pointers.iter().cloned();
+        let mut controls = Vec::from_iter(pointers.map(|path| (path, Role::Pointer)));
+        for folder in &self.git_folders {
+            let hooks = folder.join("hooks");
+            controls.extend([
+                (folder.join("commondir"), Role::CommonDir),
+                (folder.join("config"), Role::Config),
+                (folder.join("config.worktree"), Role::Config),
+                (hooks.clone(), Role::Hook),
+            ]);
+            if !root.symlink_metadata(&hooks).is_ok_and(|own| own.is_dir()) {
+                continue;
+            }
+            walk(root, &hooks, |folder, listing| {
+                for path in listing.names().map(|name| folder.join(name)) {
+                    if path.extension().is_none_or(|ending| ending != "sample") {
+                        controls.push((path, Role::Hook));
+                    }
+                }
+            });
+        }
+        controls
+    }
+}

@@ -1,0 +1,129 @@
+//! What `run` says when the command has ended.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use ai_sandbox_decisions::approval::Store;
+use ai_sandbox_decisions::log::{Entry, Reader};
+use ai_sandbox_decisions::places::LOG;
+use ai_sandbox_decisions::rules::{DENIED_HOST, PULL_REQUEST, PUSH};
+use ai_sandbox_denylist::Action;
+use ai_sandbox_support::message::{some_of, word};
+
+use crate::config::places::SandboxFolder;
+use crate::config::{Config, Lifetime};
+use crate::{Result, say, warn};
+
+/// The most hosts and requests that get a line each.
+const MAX_LINES: usize = 20;
+
+/// The part of a sandbox's log that one command adds.
+pub(super) struct Report {
+    /// The gateway's folder.
+    folder: PathBuf,
+    lifetime: Lifetime,
+    reader: Reader,
+}
+
+#[derive(Default)]
+struct Counts {
+    pushed: BTreeSet<String>,
+    pushes: usize,
+    pull_requests: usize,
+    saves: usize,
+    refusals: usize,
+    denied_hosts: BTreeMap<String, usize>,
+}
+
+impl Report {
+    pub fn from_now(config: &Config) -> Result<Self> {
+        let (folder, mut reader) = (
+            SandboxFolder::of(&config.name)?.gateway(),
+            Reader::default(),
+        );
+        reader.skip(&folder.join(LOG));
+        Ok(Self {
+            folder,
+            lifetime: config.lifetime,
+            reader,
+        })
+    }
+
+    /// Sums up the log, and names the requests that wait. It says nothing if nothing has happened.
+    pub fn print(self) {
+        if let Err(error) = self.try_print() {
+            warn("cannot sum up the run", error);
+        }
+    }
+
+    fn try_print(mut self) -> Result<()> {
+        let (mut counts, log) = (Counts::default(), [self.folder.join(LOG)]);
+        self.reader.read(&log, |entry| -> Result<()> {
+            counts.add(&entry);
+            Ok(())
+        })?;
+        counts.print();
+        let fate = match self.lifetime {
+            Lifetime::Kept => "waits for approval",
+            Lifetime::Once => "was still waiting for approval, and ends with the sandbox",
+        };
+        let mut waiting = Store::in_folder(&self.folder).waiting()?;
+        waiting.retain(|waiting| waiting.request.host().is_none());
+        for waiting in waiting.iter().take(MAX_LINES) {
+            let words = Vec::from_iter(waiting.request.words.iter().map(word)).join(" ");
+            say(format_args!("request {} {fate}: {words}", waiting.id));
+        }
+        Ok(())
+    }
+}
+
+impl Counts {
+    fn add(&mut self, entry: &Entry) {
+        self.saves += usize::from(entry.is(Action::Save));
+        self.refusals += usize::from(entry.is(Action::Block));
+        match entry.rule.as_str() {
+            PUSH => {
+                self.pushes += 1;
+                for name in entry.targets.iter().flat_map(|target| &target.reference) {
+                    let branch = name.trim_start_matches("refs/heads/");
+                    self.pushed.insert(branch.to_owned());
+                }
+            }
+            PULL_REQUEST => self.pull_requests += 1,
+            DENIED_HOST => *self.denied_hosts.entry(entry.argv.concat()).or_default() += 1,
+            _ => {}
+        }
+    }
+
+    fn print(&self) {
+        let (pushed, mut parts) = (format!(" ({})", some_of(&self.pushed)), Vec::new());
+        for (count, one, many, detail) in [
+            (self.pushes, "push", "pushes", pushed.as_str()),
+            (self.pull_requests, "pull request", "pull requests", ""),
+            (self.saves, "save", "saves", ""),
+            (self.refusals, "refusal", "refusals", ""),
+        ] {
+            match count {
+                0 => {}
+                1 => parts.push(format!("1 {one}{detail}")),
+                _ => parts.push(format!("{count} {many}{detail}")),
+            }
+        }
+        if !parts.is_empty() {
+            let parts = parts.join(", ");
+            say(format_args!(
+                "this run had {parts}; see `ai-sandbox log --all`"
+            ));
+        }
+        for (host, count) in self.denied_hosts.iter().take(MAX_LINES) {
+            let times = match count {
+                1 => "once".to_owned(),
+                _ => format!("{count} times"),
+            };
+            say(format_args!(
+                "the proxy refused {} {times}; --allow-host would let it through",
+                word(host)
+            ));
+        }
+    }
+}
