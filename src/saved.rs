@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use ai_sandbox_decisions::Finding;
 use ai_sandbox_denylist::{Action, Class, Program};
+use ai_sandbox_git::saved::{Save, Store};
 use ai_sandbox_image::Gate;
 use ai_sandbox_shims::refuse_behind_gate;
-use ai_sandbox_shims::saved::{Save, Store};
 
 use crate::cli::{Outcome, print, print_json};
 
@@ -65,20 +65,16 @@ pub fn run(args: Args) -> Outcome {
     let store = Store::open(&git, args.directory.as_deref())?;
     let summary = |save: &Save| format!("{}  {}  {}", save.id, save.time, save.reason);
     let find_all = |ids: &[String]| {
-        ids.iter()
-            .map(|id| store.find(id))
-            .collect::<Result<Vec<_>, _>>()
+        let found = ids.iter().map(|id| store.find(id));
+        found.collect::<Result<Vec<_>, _>>()
     };
     match args.command {
         Command::List { json: true } => print_json(&store.list()?)?,
         Command::List { json: false } => store.list()?.iter().map(summary).try_for_each(print)?,
         Command::Show { id } => {
             let save = store.find(&id)?;
-            print(format_args!(
-                "{}\n  {}",
-                summary(&save),
-                store.describe(&save)?.join("\n  ")
-            ))?;
+            let lines = store.describe(&save)?.join("\n  ");
+            print(format_args!("{}\n  {lines}", summary(&save)))?;
         }
         Command::Drop { ids } => store.delete(&find_all(&ids)?)?,
         Command::Restore { ids } => {

@@ -1,11 +1,12 @@
 //! What differs between two stored trees.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+
+use ai_sandbox_git::ObjectId;
 
 use crate::Result;
 use crate::branches::{self, MovedBranch};
-use crate::objects::{Id, Objects};
+use crate::objects::Objects;
 use crate::tree::{Entries, Entry, differing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,24 +18,22 @@ pub enum Change {
     LeftOut,
 }
 
+/// How two trees differ.
+///
 /// A folder is listed only if it is empty or its mode has changed. A `.git` is listed as a whole, unless only its index has
 /// changed or a moved branch accounts for the change.
 #[derive(Debug, Default)]
 pub struct Difference {
-    /// Sorted by path.
+    /// The files that differ, sorted by path.
     pub files: Vec<(PathBuf, Change)>,
     pub branches: Vec<MovedBranch>,
 }
 
 impl Difference {
-    pub(crate) fn between(objects: &Objects, old: &Id, new: &Id) -> Result<Self> {
+    pub(crate) fn between(objects: &Objects, old: ObjectId, new: ObjectId) -> Result<Self> {
         let mut difference = Self::default();
-        difference.compare(
-            objects,
-            Path::new(""),
-            &objects.tree(old)?,
-            &objects.tree(new)?,
-        )?;
+        let (old, new) = (objects.tree(old)?, objects.tree(new)?);
+        difference.compare(objects, Path::new(""), &old, &new)?;
         difference.files.sort_by(|(a, _), (b, _)| a.cmp(b));
         Ok(difference)
     }
@@ -58,12 +57,9 @@ impl Difference {
                 (_, None) => Change::Deleted,
                 _ => Change::Changed,
             };
-            let (path, before, after) = (
-                folder.join(name),
-                objects.children(old)?,
-                objects.children(new)?,
-            );
-            let is_git = name == OsStr::new(".git");
+            let path = folder.join(name);
+            let (before, after) = (objects.children(old)?, objects.children(new)?);
+            let is_git = name == ".git";
             let is_listed = match (old, new) {
                 (Some(Entry::Folder { mode: old, .. }), Some(Entry::Folder { mode: new, .. })) => {
                     old != new
@@ -71,15 +67,15 @@ impl Difference {
                 (Some(_), Some(_)) => true,
                 _ => is_git || (before.is_empty() && after.is_empty()),
             };
-            self.files.extend(is_listed.then(|| (path.clone(), change)));
+            if is_listed {
+                self.files.push((path.clone(), change));
+            }
             match change {
                 Change::LeftOut => {}
                 _ if is_git => {
                     let moved = branches::moved(objects, folder, &before, &after)?;
-                    if !is_listed
-                        && moved.is_empty()
-                        && differing(&before, &after).any(|(name, ..)| name != "index")
-                    {
+                    let is_more_than_index = differing(&before, &after).any(|it| it.0 != "index");
+                    if !is_listed && moved.is_empty() && is_more_than_index {
                         self.files.push((path, change));
                     }
                     self.branches.extend(moved);

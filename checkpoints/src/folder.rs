@@ -23,7 +23,8 @@ pub(crate) struct Status {
     pub mode: u32,
     pub size: u64,
     pub inode: u64,
-    /// In nanoseconds since 1970. A program can set the first time, but not the second.
+    /// The times of the last write and of the last change of any kind, in nanoseconds since 1970.
+    /// A program can set the first, but not the second.
     pub modified: i128,
     pub changed: i128,
 }
@@ -45,23 +46,16 @@ impl From<Stat> for Status {
 impl Folder {
     /// Opens a path that the user has chosen, so this alone follows links.
     pub fn at(path: &Path) -> io::Result<Self> {
-        Ok(Self(fs::open(
-            path,
-            READ | OFlags::DIRECTORY,
-            Mode::empty(),
-        )?))
+        let flags = READ | OFlags::DIRECTORY;
+        Ok(Self(fs::open(path, flags, Mode::empty())?))
     }
 
     pub fn subfolder(&self, name: impl AsRef<OsStr>) -> io::Result<Self> {
-        Ok(Self(fs::openat(
-            self,
-            name.as_ref(),
-            READ | OFlags::DIRECTORY | OFlags::NOFOLLOW,
-            Mode::empty(),
-        )?))
+        let flags = READ | OFlags::DIRECTORY | OFlags::NOFOLLOW;
+        Ok(Self(fs::openat(self, name.as_ref(), flags, Mode::empty())?))
     }
 
-    /// Sorted by their bytes.
+    /// The names of the entries, sorted by their bytes.
     pub fn names(&self) -> io::Result<Vec<OsString>> {
         let mut names = Vec::new();
         for entry in Dir::read_from(self)? {
@@ -109,9 +103,8 @@ impl Folder {
     }
 
     pub fn link(&self, name: &OsStr) -> io::Result<OsString> {
-        Ok(OsString::from_vec(
-            fs::readlinkat(self, name, Vec::new())?.into_bytes(),
-        ))
+        let target = fs::readlinkat(self, name, Vec::new())?;
+        Ok(OsString::from_vec(target.into_bytes()))
     }
 }
 

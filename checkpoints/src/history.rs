@@ -1,15 +1,17 @@
 //! The checkpoints of a store. Each is a commit under `refs/checkpoints/`, whose message is its label as JSON.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::ffi::OsStr;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use ai_sandbox_git::{ObjectId, object, parse_id};
+use ai_sandbox_support::{At, files};
 use serde::{Deserialize, Serialize};
 
-use crate::objects::{Id, Objects, parse_id};
+use crate::Result;
+use crate::objects::Objects;
 use crate::tree::Entry;
-use crate::{At, Result};
 
 pub(crate) const REFS: &str = "refs/checkpoints";
 /// The entries of a commit's tree.
@@ -31,7 +33,7 @@ pub enum Kind {
 pub struct Label {
     pub kind: Kind,
     pub message: String,
-    /// False if a sandbox was running, so that its git config and hooks may be the agent's.
+    /// Whether git's config and hooks are known not to be the agent's. They are not while a sandbox runs.
     pub is_checked: bool,
 }
 
@@ -46,16 +48,16 @@ struct Message {
 pub struct Checkpoint {
     pub time: SystemTime,
     pub label: Label,
-    pub(crate) commit: Id,
+    pub(crate) commit: ObjectId,
     /// The commit's tree, and its entries.
-    pub(crate) tree: Id,
-    pub(crate) files: Id,
-    pub(crate) home: Option<Id>,
+    pub(crate) tree: ObjectId,
+    pub(crate) files: ObjectId,
+    pub(crate) home: Option<ObjectId>,
 }
 
 impl Checkpoint {
     pub fn id(&self) -> String {
-        short_id(&self.commit)
+        short_id(self.commit)
     }
 
     pub fn has_home(&self) -> bool {
@@ -67,51 +69,25 @@ impl Checkpoint {
         store: &Path,
         objects: &mut Objects,
         label: Label,
-        files: Id,
-        home: Option<Id>,
+        files: ObjectId,
+        home: Option<ObjectId>,
     ) -> Result<Self> {
-        let entries = [(
-            FILES,
-            Entry::Folder {
-                mode: 0o755,
-                id: files,
-            },
-        )]
-        .into_iter()
-        .chain(home.map(|id| (HOME, Entry::File { mode: 0o644, id })));
-        let tree = objects.add_tree(entries.map(|(name, entry)| (name.as_ref(), entry)))?;
-        let message = Message {
-            time: SystemTime::now(),
-            label,
+        let folder = Entry::Folder {
+            mode: 0o755,
+            id: files,
         };
-        let seconds = message
-            .time
-            .duration_since(SystemTime::UNIX_EPOCH)
-            .unwrap_or_default()
-            .as_secs();
-        let (author, json) = (
-            format!("ai-sandbox <> {seconds} +0000"),
-            serde_json::to_string(&message).at("write in", store)?,
-        );
-        let commit = objects.add(
-            "commit",
-            format!(
-                "tree {}\nauthor {author}\ncommitter {author}\n\n{json}\n",
-                hex::encode(tree)
-            )
-            .as_bytes(),
-        )?;
+        let mut entries = vec![(FILES.into(), folder)];
+        entries.extend(home.map(|id| (HOME.into(), Entry::File { mode: 0o644, id })));
+        let (tree, time) = (objects.add_tree(entries)?, SystemTime::now());
+        let message = Message { time, label };
+        let json = serde_json::to_string(&message).at("write in", store)?;
+        let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH);
+        let text = object::commit(tree, [], since_1970.unwrap_or_default().as_secs(), &json);
+        let commit = objects.add(object::Kind::Commit, text.as_bytes())?;
         objects.publish()?;
-
-        let (draft, file) = (store.join("new-ref"), ref_file(store, &commit));
-        let write =
-            |mut out: File| writeln!(out, "{}", hex::encode(commit)).and_then(|()| out.sync_data());
-        File::create(&draft)
-            .and_then(write)
-            .and_then(|()| fs::rename(&draft, &file))
-            .at("write", &file)?;
+        files::replace(&ref_file(store, commit), format!("{commit}\n"), 0o600)?;
         Ok(Self {
-            time: message.time,
+            time,
             label: message.label,
             commit,
             tree,
@@ -121,12 +97,12 @@ impl Checkpoint {
     }
 
     fn read(objects: &Objects, file: &Path) -> Option<Self> {
-        let commit = parse_id(&fs::read_to_string(file).ok()?)?;
-        let text = String::from_utf8(objects.read(&commit).ok()?).ok()?;
+        let commit = parse_id(fs::read(file).ok()?.trim_ascii_end())?;
+        let text = String::from_utf8(objects.read(commit).ok()?).ok()?;
         let tree = parse_id(text.lines().next()?.strip_prefix("tree ")?)?;
         let Message { time, label } = serde_json::from_str(text.split_once("\n\n")?.1).ok()?;
-        let entries = objects.tree(&tree).ok()?;
-        let id = |name: &str| match entries.get(std::ffi::OsStr::new(name))? {
+        let entries = objects.tree(tree).ok()?;
+        let id = |name: &str| match entries.get(OsStr::new(name))? {
             Entry::File { id, .. } | Entry::Folder { id, .. } => Some(*id),
             _ => None,
         };
@@ -141,7 +117,7 @@ impl Checkpoint {
     }
 }
 
-/// The oldest first, and the refs of those that cannot be read.
+/// The checkpoints, oldest first, and the refs of those that cannot be read.
 pub(crate) fn all(store: &Path, objects: &Objects) -> Result<(Vec<Checkpoint>, Vec<PathBuf>)> {
     let (folder, mut found, mut damaged) = (store.join(REFS), Vec::new(), Vec::new());
     for entry in fs::read_dir(&folder).at("read", &folder)? {
@@ -155,10 +131,10 @@ pub(crate) fn all(store: &Path, objects: &Objects) -> Result<(Vec<Checkpoint>, V
     Ok((found, damaged))
 }
 
-pub(crate) fn ref_file(store: &Path, commit: &Id) -> PathBuf {
+pub(crate) fn ref_file(store: &Path, commit: ObjectId) -> PathBuf {
     store.join(REFS).join(short_id(commit))
 }
 
-fn short_id(commit: &Id) -> String {
-    hex::encode(&commit[..6])
+fn short_id(commit: ObjectId) -> String {
+    commit.to_hex_with_len(12).to_string()
 }

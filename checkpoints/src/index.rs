@@ -1,28 +1,30 @@
 //! The folders that hold tracked files, from git's index. `gitformat-index(5)` describes the file.
+//!
+//! `gix-index` is not used: the agent writes this file, and could make that overflow the stack or exhaust the memory.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::io::ErrorKind::NotFound;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use ai_sandbox_support::files::if_found;
 use bstr::ByteSlice;
 
 use crate::folder::Folder;
 
-/// In bytes. The agent can put anything in these files.
+/// The largest index that is read, in bytes.
 const MAX_INDEX: u64 = 256 << 20;
 const MAX_PATH: usize = 4096;
 const MAX_FOLDERS: usize = 100_000;
 /// The lengths of SHA-1 and SHA-256 ids. Only the config says which is in use, so each is tried.
 const ID_LENGTHS: [usize; 2] = [20, 32];
 
-/// Each path ends in a slash.
+/// The folders that directly hold a tracked file. Each path ends in a slash.
 #[derive(Default)]
 pub(crate) struct TrackedFolders(BTreeSet<Vec<u8>>);
 
 impl TrackedFolders {
-    /// Of the working tree `top`, which is at `path`. `None` if its index cannot be read.
+    /// Reads the index of the working tree `top`, which is at `path`. `None` if it cannot be read.
     pub fn of(top: &Folder, path: &Path) -> Option<Self> {
         let git = top.subfolder(".git").ok().or_else(|| {
             let pointer = top.contents(".git", MAX_PATH as u64).ok()?;
@@ -32,16 +34,11 @@ impl TrackedFolders {
         let mut found = Self::default();
         // A split index keeps most of its entries in a second file.
         for name in git.names().ok()? {
-            if name == "index" || name.as_bytes().starts_with(b"sharedindex.") {
-                match git.contents(name, MAX_INDEX) {
-                    Err(error) if error.kind() == NotFound => {}
-                    index => {
-                        let index = index.ok()?;
-                        ID_LENGTHS
-                            .iter()
-                            .find_map(|length| found.add(&index, *length))?;
-                    }
-                }
+            if (name == "index" || name.as_bytes().starts_with(b"sharedindex."))
+                && let Some(index) = if_found(git.contents(name, MAX_INDEX)).ok()?
+            {
+                let mut lengths = ID_LENGTHS.into_iter();
+                lengths.find_map(|length| found.add(&index, length))?;
             }
         }
         Some(found)
@@ -50,13 +47,11 @@ impl TrackedFolders {
     /// Whether a file is tracked anywhere below `folder`.
     pub fn include(&self, folder: &[u8]) -> bool {
         let start = [folder, b"/"].concat();
-        self.0
-            .range(start.clone()..)
-            .next()
-            .is_some_and(|found| found.starts_with(&start))
+        let next = self.0.range(start.clone()..).next();
+        next.is_some_and(|found| found.starts_with(&start))
     }
 
-    /// `None` if this is no index with ids of that length.
+    /// Adds the folders of an index. `None` if it is no index with ids of that length.
     fn add(&mut self, index: &[u8], id_length: usize) -> Option<()> {
         let mut rest = index.strip_prefix(b"DIRC")?;
         let mut number = || Some(u32::from_be_bytes(rest.split_off(..4)?.try_into().ok()?));
@@ -85,12 +80,11 @@ impl TrackedFolders {
             if path.len() != usize::from(flags & 0xfff) || self.0.len() > MAX_FOLDERS {
                 return None;
             }
-            let folder = path.rfind_byte(b'/').map(|slash| &path[..=slash]);
-            self.0.extend(
-                folder
-                    .filter(|folder| !self.0.contains(*folder))
-                    .map(Vec::from),
-            );
+            if let Some(slash) = path.rfind_byte(b'/')
+                && !self.0.contains(&path[..=slash])
+            {
+                self.0.insert(path[..=slash].to_vec());
+            }
         }
         Some(())
     }

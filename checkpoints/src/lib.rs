@@ -21,9 +21,9 @@ mod store;
 mod survey;
 mod tree;
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use ai_sandbox_support::PathError;
 use ai_sandbox_support::message::word;
 
 pub use self::branches::MovedBranch;
@@ -36,12 +36,8 @@ pub use self::survey::{LeftOut, Reason};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot {action} {}: {source}", word(path))]
-    File {
-        action: &'static str,
-        path: PathBuf,
-        source: io::Error,
-    },
+    #[error(transparent)]
+    Path(#[from] PathError),
     #[error("this folder has no checkpoint {}; see `ai-sandbox checkpoint list`", word(.0))]
     NoSuchCheckpoint(String),
     #[error("more than one checkpoint starts with {}", word(.0))]
@@ -54,19 +50,4 @@ pub enum Error {
     Format(PathBuf),
 }
 
-type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// Says what was being done to which file.
-trait At<T> {
-    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T>;
-}
-
-impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
-    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T> {
-        self.map_err(|source| Error::File {
-            action,
-            path: path.as_ref().to_owned(),
-            source: source.into(),
-        })
-    }
-}
+type Result<T, E = PathError> = std::result::Result<T, E>;

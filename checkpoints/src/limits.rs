@@ -4,8 +4,9 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// Of the store, in bytes.
+    /// The most that the store may hold, in bytes.
     pub size: u64,
+    /// How long a checkpoint is kept.
     pub age: Duration,
 }
 
@@ -19,11 +20,12 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// The largest file that a checkpoint holds, in bytes.
     pub(crate) fn file(self) -> u64 {
         self.size / 20
     }
 
-    /// This also bounds a whole checkpoint.
+    /// The most that one folder may take in a checkpoint, in bytes. The workspace is such a folder too.
     pub(crate) fn folder(self) -> u64 {
         self.size / 4
     }

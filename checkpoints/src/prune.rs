@@ -6,11 +6,15 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
+use ai_sandbox_git::ObjectId;
+use ai_sandbox_git::object::BLOCK;
+use ai_sandbox_support::At;
+
+use crate::Result;
 use crate::history::{self, Checkpoint, Kind, ref_file};
 use crate::limits::Limits;
-use crate::objects::{BLOCK, Id, Objects};
+use crate::objects::{HASH, Objects};
 use crate::tree::Entry;
-use crate::{At, Result};
 
 /// The file with the number of bytes in use.
 const USAGE: &str = "usage";
@@ -19,7 +23,7 @@ const PRUNED: &str = "pruned";
 const PAUSE: Duration = Duration::from_secs(24 * 60 * 60);
 
 impl Kind {
-    /// A lower rank goes first, and a new checkpoint never displaces one of a higher rank.
+    /// How much a checkpoint is worth. A lower rank goes first, and a new checkpoint never displaces one of a higher rank.
     fn rank(self) -> u8 {
         match self {
             Self::Periodic => 0,
@@ -31,17 +35,11 @@ impl Kind {
 
 /// Notes the bytes that a save has added. Returns whether the store is over its size, or has not been pruned for a day.
 pub(crate) fn is_due(store: &Path, added: u64, limits: Limits) -> bool {
-    let before = fs::read_to_string(store.join(USAGE))
-        .ok()
-        .and_then(|text| text.parse::<u64>().ok());
-    let usage = before.unwrap_or(limits.size).saturating_add(added);
+    let before = fs::read_to_string(store.join(USAGE)).unwrap_or_default();
+    let usage = before.parse().unwrap_or(limits.size).saturating_add(added);
     let _ = fs::write(store.join(USAGE), usage.to_string());
-    let age = store
-        .join(PRUNED)
-        .metadata()
-        .and_then(|about| about.modified())
-        .ok()
-        .and_then(|time| time.elapsed().ok());
+    let last_pruned = store.join(PRUNED).metadata().and_then(|it| it.modified());
+    let age = last_pruned.ok().and_then(|time| time.elapsed().ok());
     usage > limits.size || age.is_none_or(|age| age > PAUSE.min(limits.age))
 }
 
@@ -62,17 +60,14 @@ pub(crate) fn prune(
     if let Some(file) = damaged.first() {
         return Err(std::io::Error::other("it is damaged; delete it")).at("read", file);
     }
-    let last = |kind| {
-        all.iter()
-            .rfind(|checkpoint| checkpoint.label.kind == kind)
-            .map(|checkpoint| checkpoint.commit)
-    };
+    let last = |kind| all.iter().rfind(|checkpoint| checkpoint.label.kind == kind);
     let pinned = [
-        new.map(|new| new.commit),
+        new,
         last(Kind::Start),
         last(Kind::End),
         last(Kind::BeforeRestore),
     ];
+    let pinned = pinned.map(|found| found.map(|checkpoint| checkpoint.commit));
     let is_pinned = |checkpoint: &Checkpoint| pinned.contains(&Some(checkpoint.commit));
     all.sort_by_key(|checkpoint| {
         Reverse((
@@ -89,26 +84,20 @@ pub(crate) fn prune(
     for checkpoint in &all {
         let is_expired = checkpoint.time.elapsed().is_ok_and(|age| age > limits.age);
         let own = own_objects(objects, checkpoint, &kept)?;
-        let size: u64 = own
-            .iter()
-            .filter_map(|id| objects.path(id).metadata().ok())
-            .map(|about| about.len().next_multiple_of(BLOCK))
-            .sum();
+        let files = own.iter().flat_map(|id| objects.path(*id).metadata());
+        let size: u64 = files.map(|it| it.len().next_multiple_of(BLOCK)).sum();
         let is_displaced = usage + size > room
             && new.is_none_or(|new| checkpoint.label.kind.rank() <= new.label.kind.rank());
         if !is_pinned(checkpoint) && (is_expired || is_displaced) {
-            let file = ref_file(store, &checkpoint.commit);
+            let file = ref_file(store, checkpoint.commit);
             fs::remove_file(&file).at("remove", &file)?;
         } else {
             usage += size;
             kept.extend(own);
         }
     }
-    for file in objects
-        .all()
-        .filter(|id| !kept.contains(id))
-        .map(|id| objects.path(&id))
-    {
+    for id in objects.all().into_iter().filter(|id| !kept.contains(id)) {
+        let file = objects.path(id);
         fs::remove_file(&file).at("remove", &file)?;
     }
     note(store, usage)
@@ -118,19 +107,14 @@ pub(crate) fn prune(
 fn own_objects(
     objects: &Objects,
     checkpoint: &Checkpoint,
-    kept: &HashSet<Id>,
-) -> Result<HashSet<Id>> {
-    let (mut own, mut pending) = (
-        HashSet::from([checkpoint.commit]),
-        vec![Entry::Folder {
-            mode: 0,
-            id: checkpoint.tree,
-        }],
-    );
+    kept: &HashSet<ObjectId>,
+) -> Result<HashSet<ObjectId>> {
+    let (mut own, id) = (HashSet::from([checkpoint.commit]), checkpoint.tree);
+    let mut pending = vec![Entry::Folder { mode: 0, id }];
     while let Some(entry) = pending.pop() {
         let id = match entry {
             Entry::File { id, .. } | Entry::Folder { id, .. } | Entry::Link(id) => id,
-            Entry::LeftOut => crate::objects::id_of("blob", b""),
+            Entry::LeftOut => HASH.empty_blob(),
         };
         if !kept.contains(&id) && own.insert(id) {
             pending.extend(objects.children(Some(entry))?.into_values());

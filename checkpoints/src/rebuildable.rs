@@ -1,12 +1,14 @@
-//! Finds the folders that a build or an install can make again, from `.gitignore` files and the index alone.
+//! What git would say of a folder, from the `.gitignore` files and the index alone. That decides whether it is rebuildable.
 
 use std::cell::OnceCell;
-use std::ffi::{OsStr, OsString};
-use std::io::ErrorKind::NotFound;
+use std::ffi::OsString;
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_git::rebuildable::{CACHE_TAG, Facts, Rebuildable};
+use ai_sandbox_support::files::if_found;
 use bstr::ByteSlice;
 use gix_glob::Pattern;
 use gix_glob::pattern::Case;
@@ -15,15 +17,17 @@ use gix_glob::wildmatch::Mode;
 use crate::folder::Folder;
 use crate::index::TrackedFolders;
 
-/// In bytes.
+/// The largest ignore file that is read, in bytes.
 const MAX_IGNORE_FILE: u64 = 256 << 10;
-/// For one folder, from all the files above it. Past either limit a folder counts as not ignored, so it is saved.
+/// The most patterns for one folder, from all the files above it. Past either limit a folder counts as not ignored, so it is saved.
 const MAX_PATTERNS: usize = 10_000;
 
 /// A folder, with a link to each folder above it. Their files are read only when a question needs them.
 pub(crate) struct Level<'a> {
     pub folder: Folder,
     pub path: &'a Path,
+    /// The names of the folder's entries. They are listed only for the folders of the workspace.
+    pub names: Vec<OsString>,
     parent: Option<&'a Level<'a>>,
     is_top: OnceCell<bool>,
     is_ignored: OnceCell<bool>,
@@ -36,6 +40,7 @@ impl<'a> Level<'a> {
         Self {
             folder,
             path,
+            names: Vec::new(),
             parent,
             is_top: OnceCell::new(),
             patterns: OnceCell::new(),
@@ -51,80 +56,61 @@ impl<'a> Level<'a> {
             parent: Option<&Level>,
             visit: impl FnOnce(Option<&Level>) -> T,
         ) -> T {
-            match paths.split_last().and_then(|(path, rest)| {
-                Some((Level::new(Folder::at(path).ok()?, path, parent), rest))
-            }) {
-                Some((level, rest)) => descend(rest, Some(&level), visit),
-                None => visit(parent.filter(|_| paths.is_empty())),
+            let Some((path, rest)) = paths.split_last() else {
+                return visit(parent);
+            };
+            match Folder::at(path) {
+                Ok(folder) => descend(rest, Some(&Level::new(folder, path, parent)), visit),
+                Err(_) => visit(None),
             }
         }
         let paths = Vec::from_iter(workspace.ancestors());
-        let top = paths
-            .iter()
-            .position(|path| path.join(".git").exists())
-            .unwrap_or(0);
-        descend(&paths[1..=top], None, visit)
+        let top = paths.iter().position(|path| path.join(".git").exists());
+        descend(&paths[1..=top.unwrap_or(0)], None, visit)
     }
 
-    /// Whether it has a `CACHEDIR.TAG`, or is ignored and has a name that the policy lists. `names` are its entries.
-    pub fn is_rebuildable(&self, names: &[OsString], policy: &Policy) -> bool {
-        let is_listed = || {
-            self.path
-                .file_name()
-                .and_then(OsStr::to_str)
-                .is_some_and(|name| policy.is_rebuildable(name))
-        };
-        (names.iter().any(|name| name == "CACHEDIR.TAG") || (is_listed() && self.is_ignored()))
-            && !self.is_top()
-            && !self.may_have_tracked_files()
+    /// Whether all that is in the folder can be made again.
+    pub fn is_rebuildable(&self, policy: &Policy) -> bool {
+        match Rebuildable::in_folder(self, policy) {
+            Rebuildable::Nothing => false,
+            Rebuildable::IgnoredFiles => !self.may_hold_tracked_files(),
+            Rebuildable::Everything => true,
+        }
     }
 
     fn is_top(&self) -> bool {
-        *self
-            .is_top
-            .get_or_init(|| self.folder.status(".git").is_ok())
+        let has_git = || self.folder.status(".git").is_ok();
+        *self.is_top.get_or_init(has_git)
+    }
+
+    /// The level above, unless this is the top of a repository.
+    fn parent_in_repository(&self) -> Option<&Self> {
+        if self.is_top() { None } else { self.parent }
     }
 
     /// The levels above, up to the top of the repository.
     fn in_repository(&self) -> impl Iterator<Item = &Self> {
-        std::iter::successors(Some(self), |level| level.parent.filter(|_| !level.is_top())).skip(1)
+        std::iter::successors(self.parent_in_repository(), |it| it.parent_in_repository())
     }
 
     fn path_from(&self, above: &Self) -> &[u8] {
-        self.path
-            .strip_prefix(above.path)
-            .unwrap_or(self.path)
-            .as_os_str()
-            .as_bytes()
-    }
-
-    fn is_ignored(&self) -> bool {
-        *self.is_ignored.get_or_init(|| {
-            self.is_named_by_a_pattern()
-                || self.in_repository().next().is_some_and(Self::is_ignored)
-        })
+        let path = self.path.strip_prefix(above.path).unwrap_or(self.path);
+        path.as_os_str().as_bytes()
     }
 
     fn is_named_by_a_pattern(&self) -> bool {
         let mut count = 0;
         for above in self.in_repository() {
-            let Some(patterns) = above
-                .patterns()
-                .filter(|patterns| count + patterns.len() <= MAX_PATTERNS)
-            else {
-                return false;
+            let patterns = match above.patterns.get_or_init(|| above.read_patterns()) {
+                Some(patterns) if count + patterns.len() <= MAX_PATTERNS => patterns,
+                _ => return false,
             };
             count += patterns.len();
-            let path = self.path_from(above);
+            let path = self.path_from(above).as_bstr();
             let name_start = path.rfind_byte(b'/').map(|slash| slash + 1);
-            let fits = |pattern: &&Pattern| {
-                pattern.matches_repo_relative_path(
-                    path.as_bstr(),
-                    name_start,
-                    Some(true),
-                    Case::Sensitive,
-                    Mode::NO_MATCH_SLASH_LITERAL,
-                )
+            let (is_folder, mode) = (Some(true), Mode::NO_MATCH_SLASH_LITERAL);
+            let fits = |it: &&Pattern| {
+                it.matches_repo_relative_path(path, name_start, is_folder, Case::Sensitive, mode)
             };
             if let Some(pattern) = patterns.iter().rfind(fits) {
                 return !pattern.is_negative();
@@ -133,44 +119,47 @@ impl<'a> Level<'a> {
         false
     }
 
-    /// `None` if they cannot be read.
-    fn patterns(&self) -> Option<&[Pattern]> {
-        let read = || {
-            let info = self
-                .folder
-                .subfolder(".git")
-                .and_then(|git| git.subfolder("info"));
-            let excluded = info
-                .and_then(|info| info.contents("exclude", MAX_IGNORE_FILE))
-                .unwrap_or_default();
-            let ignored = match self.folder.contents(".gitignore", MAX_IGNORE_FILE) {
-                Err(error) if error.kind() == NotFound => Vec::new(),
-                text => text.ok()?,
-            };
-            let patterns = [&excluded, &ignored]
-                .into_iter()
-                .flat_map(|text| gix_ignore::parse(text, false));
-            Some(
-                patterns
-                    .map(|(pattern, ..)| pattern)
-                    .take(MAX_PATTERNS + 1)
-                    .collect(),
-            )
+    /// The folder's own ignore patterns; `None` if they cannot be read.
+    fn read_patterns(&self) -> Option<Vec<Pattern>> {
+        let read_excluded = || {
+            let info = self.folder.subfolder(".git")?.subfolder("info")?;
+            info.contents("exclude", MAX_IGNORE_FILE)
         };
-        self.patterns.get_or_init(read).as_deref()
+        let ignored = if_found(self.folder.contents(".gitignore", MAX_IGNORE_FILE)).ok()?;
+        let texts = [read_excluded().ok(), ignored];
+        let lines = texts.iter().flatten();
+        let lines = lines.flat_map(|text| gix_ignore::parse(text, false));
+        Some(lines.map(|line| line.0).take(MAX_PATTERNS + 1).collect())
+    }
+}
+
+impl Facts for Level<'_> {
+    fn path(&self) -> &Path {
+        self.path
     }
 
-    fn may_have_tracked_files(&self) -> bool {
-        self.in_repository()
-            .last()
-            .filter(|top| top.is_top())
-            .is_some_and(|top| {
-                let tracked = top
-                    .tracked
-                    .get_or_init(|| TrackedFolders::of(&top.folder, top.path));
-                tracked
-                    .as_ref()
-                    .is_none_or(|tracked| tracked.include(self.path_from(top)))
-            })
+    fn cache_tag(&self) -> Option<File> {
+        let name = self.names.iter().find(|name| *name == CACHE_TAG)?;
+        Some(self.folder.file(name).ok()?.0)
+    }
+
+    fn is_ignored(&self) -> bool {
+        *self.is_ignored.get_or_init(|| {
+            self.is_named_by_a_pattern()
+                || self.parent_in_repository().is_some_and(Self::is_ignored)
+        })
+    }
+
+    fn may_hold_tracked_files(&self) -> bool {
+        let Some(top) = self.in_repository().find(|level| level.is_top()) else {
+            return self.is_top();
+        };
+        match top
+            .tracked
+            .get_or_init(|| TrackedFolders::of(&top.folder, top.path))
+        {
+            Some(tracked) => tracked.include(self.path_from(top)),
+            None => true,
+        }
     }
 }

@@ -1,22 +1,24 @@
 //! Stores the files that a survey has listed, and a tree for each folder.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Read};
+use std::io::{self, ErrorKind::NotFound, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
+use ai_sandbox_git::ObjectId;
+use ai_sandbox_git::object::Kind;
+use ai_sandbox_support::{PathError, clock};
 use rustix::fs::FileType;
 
+use crate::Result;
 use crate::cache::Cache;
 use crate::folder::{Folder, Status};
-use crate::objects::{Id, Objects};
-use crate::progress::Progress;
+use crate::objects::Objects;
+use crate::progress::{Counted, Progress};
 use crate::survey::{LeftOut, Listing, MAX_DEPTH, Node, Reason};
 use crate::tree::Entry;
-use crate::{At, Result};
 
-/// In bytes. A larger file is streamed.
+/// The largest file that is read into memory, in bytes. A larger one is streamed.
 const MAX_HELD: u64 = 8 << 20;
 /// How often, in one snapshot, a folder of git's is read again because its names changed meanwhile.
 const MAX_RETRIES: u32 = 20;
@@ -25,7 +27,7 @@ pub(crate) struct Snapshot<'a> {
     objects: &'a mut Objects,
     cache: &'a mut Cache,
     progress: Progress,
-    /// In bytes. No file that grows after the survey may take the snapshot past this.
+    /// The most that the snapshot may add, in bytes, even if files grow after the survey.
     room: u64,
     /// The entry that is being stored, from the root.
     path: PathBuf,
@@ -58,7 +60,7 @@ impl Place {
         }
     }
 
-    /// A lock would stop git in the restored repository.
+    /// Whether an entry is a lock or an unfinished object of git's. A lock would stop git in the restored repository.
     fn is_temporary(self, name: &[u8], path: &Path) -> bool {
         const LOCKED: [&[u8]; 6] = [
             b"config",
@@ -84,12 +86,23 @@ impl Place {
     }
 }
 
-/// The outer error is the store's, and ends the snapshot. The inner one leaves out one entry.
-type Stored = Result<Result<Entry, Reason>>;
+/// Why an entry has not been stored.
+enum Fault {
+    /// The store cannot be written, which ends the snapshot.
+    Store(PathError),
+    /// Only this entry is left out.
+    Entry(Reason),
+}
 
-impl From<io::Error> for Reason {
+impl From<PathError> for Fault {
+    fn from(error: PathError) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        Self::Unreadable(error)
+        Self::Entry(Reason::Unreadable(error))
     }
 }
 
@@ -113,35 +126,32 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    pub fn take(mut self, root: &Folder, surveyed: Node) -> Result<(Id, Vec<LeftOut>)> {
+    /// Stores the workspace. Returns its tree, and what has been left out.
+    pub fn take(mut self, root: &Folder, surveyed: Node) -> Result<(ObjectId, Vec<LeftOut>)> {
         let tree = match surveyed {
             Node::Folder(_, listing) => self.folder(root, listing)?,
-            _ => self.repository(root)?.at("read", ".")?,
+            _ => self.repository(root).map_err(|fault| match fault {
+                Fault::Store(error) => error,
+                Fault::Entry(reason) => PathError::new("read", ".", io::Error::other(reason)),
+            })?,
         };
         Ok((tree, self.left_out))
     }
 
-    fn folder(&mut self, folder: &Folder, listing: Listing) -> Result<Id> {
+    fn folder(&mut self, folder: &Folder, listing: Listing) -> Result<ObjectId> {
         let mut entries = Vec::with_capacity(listing.len());
         for (name, node) in listing {
             entries.extend(self.entry(folder, &name, node)?.map(|entry| (name, entry)));
         }
-        self.objects.add_tree(
-            entries
-                .iter()
-                .map(|(name, entry)| (name.as_os_str(), *entry)),
-        )
+        self.objects.add_tree(entries)
     }
 
     /// Stores a folder in which git may be writing, so that the copy is a sound repository.
     ///
     /// git writes an object before anything that names it, and packs a ref or an object before it deletes the loose one.
     /// So each entry is looked at only when its turn comes, and the turns are in the opposite order.
-    fn repository(&mut self, folder: &Folder) -> Result<io::Result<Id>> {
-        let mut names = match folder.names() {
-            Ok(names) => names,
-            Err(error) => return Ok(Err(error)),
-        };
+    fn repository(&mut self, folder: &Folder) -> Result<ObjectId, Fault> {
+        let mut names = folder.names()?;
         let outer = self.place;
         self.place = outer.below(self.path.file_name().unwrap_or_default(), &names);
         names.retain(|name| {
@@ -159,34 +169,34 @@ impl<'a> Snapshot<'a> {
                 Ok(status) if status.kind != FileType::Directory => Node::File(status),
                 Ok(status) if self.path.iter().count() < MAX_DEPTH => Node::Repository(status.mode),
                 Ok(_) => Node::LeftOut(Reason::TooDeep),
-                Err(error) => Node::LeftOut(error.into()),
+                Err(error) => Node::LeftOut(Reason::Unreadable(error)),
             };
-            entries.extend(
-                self.entry(folder, name, node)?
-                    .map(|entry| (name.as_os_str(), entry)),
-            );
+            if let Some(entry) = self.entry(folder, name, node)? {
+                entries.push((name.clone(), entry));
+            }
         }
         self.place = outer;
         // A pack or a table of refs that has gone has been replaced by one that was not listed.
-        if (entries.len() < names.len() || has_new(&names, folder)) && self.retries < MAX_RETRIES {
+        let now = folder.names().unwrap_or_default();
+        let is_new = |name| is_named_by_others(name) && !names.contains(name);
+        if (entries.len() < names.len() || now.iter().any(is_new)) && self.retries < MAX_RETRIES {
             self.retries += 1;
             self.left_out.truncate(noted);
             return self.repository(folder);
         }
-        self.objects.add_tree(entries).map(Ok)
+        Ok(self.objects.add_tree(entries)?)
     }
 
-    /// `None` if it has been deleted meanwhile.
+    /// Stores one entry of a folder. `None` if it has been deleted meanwhile.
     fn entry(&mut self, parent: &Folder, name: &OsStr, node: Node) -> Result<Option<Entry>> {
         self.path.push(name);
-        let entry = match self.store(parent, name, node)? {
+        let entry = match self.store(parent, name, node) {
             Ok(entry) => Some(entry),
-            Err(Reason::Unreadable(error)) if error.kind() == io::ErrorKind::NotFound => None,
-            Err(reason) => {
-                self.left_out.push(LeftOut {
-                    path: self.path.clone(),
-                    reason,
-                });
+            Err(Fault::Store(error)) => return Err(error),
+            Err(Fault::Entry(Reason::Unreadable(error))) if error.kind() == NotFound => None,
+            Err(Fault::Entry(reason)) => {
+                let path = self.path.clone();
+                self.left_out.push(LeftOut { path, reason });
                 Some(Entry::LeftOut)
             }
         };
@@ -194,90 +204,60 @@ impl<'a> Snapshot<'a> {
         Ok(entry)
     }
 
-    fn store(&mut self, parent: &Folder, name: &OsStr, node: Node) -> Stored {
-        let (mode, id) = match node {
-            Node::Rebuildable => return Ok(Ok(Entry::LeftOut)),
-            Node::LeftOut(reason) => return Ok(Err(reason)),
-            Node::File(status) => return self.file(parent, name, status),
-            Node::Folder(mode, listing) => (
-                mode,
-                within(parent.subfolder(name), |folder| {
-                    self.folder(&folder, listing).map(Ok)
-                })?,
-            ),
-            Node::Repository(mode) => (
-                mode,
-                within(parent.subfolder(name), |folder| self.repository(&folder))?,
-            ),
-        };
-        Ok(id
-            .map(|id| Entry::Folder { mode, id })
-            .map_err(Reason::from))
-    }
-
-    fn file(&mut self, parent: &Folder, name: &OsStr, status: Status) -> Stored {
-        let id = match status.kind {
-            FileType::Symlink => {
-                let id = within(parent.link(name), |target| {
-                    self.objects.add("blob", target.as_bytes()).map(Ok)
-                })?;
-                return Ok(id.map(Entry::Link).map_err(Reason::from));
+    fn store(&mut self, parent: &Folder, name: &OsStr, node: Node) -> Result<Entry, Fault> {
+        Ok(match node {
+            Node::Rebuildable => Entry::LeftOut,
+            Node::LeftOut(reason) => return Err(Fault::Entry(reason)),
+            Node::Folder(mode, listing) => {
+                let id = self.folder(&parent.subfolder(name)?, listing)?;
+                Entry::Folder { mode, id }
             }
-            FileType::RegularFile => match self.cache.get(&self.path, &status) {
-                Some(id) => Ok(id),
-                None => self.read(parent, name)?,
-            },
-            _ => return Ok(Err(Reason::Special)),
-        };
-        Ok(id
-            .map(|id| Entry::File {
-                mode: status.mode,
-                id,
-            })
-            .map_err(Reason::from))
-    }
-
-    fn read(&mut self, parent: &Folder, name: &OsStr) -> Result<io::Result<Id>> {
-        let read_at = SystemTime::now();
-        within(parent.file(name), |(file, status)| {
-            let id = if status.size > self.room.saturating_sub(self.objects.added) {
-                Err(io::ErrorKind::FileTooLarge.into())
-            } else if status.size > MAX_HELD {
-                self.objects
-                    .add_stream(status.size, &file, |bytes| self.progress.add(0, bytes))?
-            } else {
-                let mut bytes = Vec::with_capacity(status.size as usize);
-                self.progress.add(0, status.size);
-                within((&file).take(status.size).read_to_end(&mut bytes), |_| {
-                    self.objects.add("blob", &bytes).map(Ok)
-                })?
-            };
-            self.progress.add(1, 0);
-            // If the file has changed while it was read, it has another status next time.
-            Ok(id.inspect(|id| self.cache.insert(&self.path, &status, *id, read_at)))
+            Node::Repository(mode) => {
+                let id = self.repository(&parent.subfolder(name)?)?;
+                Entry::Folder { mode, id }
+            }
+            Node::File(status) if status.kind == FileType::Symlink => {
+                let target = parent.link(name)?;
+                Entry::Link(self.objects.add(Kind::Blob, target.as_bytes())?)
+            }
+            Node::File(status @ Status { mode, .. }) if status.kind == FileType::RegularFile => {
+                let id = match self.cache.get(&self.path, &status) {
+                    Some(id) => id,
+                    None => self.read(parent, name)?,
+                };
+                Entry::File { mode, id }
+            }
+            Node::File(_) => return Err(Fault::Entry(Reason::Special)),
         })
     }
+
+    fn read(&mut self, parent: &Folder, name: &OsStr) -> Result<ObjectId, Fault> {
+        let read_at = clock::now();
+        let (file, status) = parent.file(name)?;
+        if status.size > self.room.saturating_sub(self.objects.added) {
+            return Err(io::Error::from(io::ErrorKind::FileTooLarge).into());
+        }
+        let id = if status.size > MAX_HELD {
+            let source = Counted(&file, &mut self.progress);
+            self.objects.add_stream(status.size, source)??
+        } else {
+            let mut bytes = Vec::with_capacity(status.size as usize);
+            file.take(status.size).read_to_end(&mut bytes)?;
+            self.progress.add(0, status.size);
+            self.objects.add(Kind::Blob, &bytes)?
+        };
+        self.progress.add(1, 0);
+        // If the file has changed while it was read, it has another status next time.
+        self.cache.insert(&self.path, &status, id, read_at);
+        Ok(id)
+    }
 }
 
-/// Goes on with what has been read from the workspace, or passes that error on as the inner one.
-fn within<T>(
-    read: io::Result<T>,
-    store: impl FnOnce(T) -> Result<io::Result<Id>>,
-) -> Result<io::Result<Id>> {
-    read.map_or_else(|error| Ok(Err(error)), store)
-}
-
-/// Whether a folder has gained a file that the others could name.
-fn has_new(before: &[OsString], folder: &Folder) -> bool {
-    let is_named = |name: &OsString| {
-        name.as_bytes().ends_with(b".ref")
-            || name.as_bytes().ends_with(b".graph")
-            || name.as_bytes().starts_with(b"sharedindex.")
-            || name == "packed-refs"
-    };
-    folder
-        .names()
-        .unwrap_or_default()
-        .iter()
-        .any(|name| is_named(name) && !before.contains(name))
+/// Whether other files in a folder of git's could name the one with this name.
+fn is_named_by_others(name: &OsString) -> bool {
+    let name = name.as_bytes();
+    name.ends_with(b".ref")
+        || name.ends_with(b".graph")
+        || name.starts_with(b"sharedindex.")
+        || name == b"packed-refs"
 }

@@ -1,19 +1,19 @@
 //! Lists a folder without reading its files, and decides what a checkpoint leaves out.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fmt, io};
 
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_git::object::BLOCK;
 use ai_sandbox_support::message::word;
 use rustix::fs::FileType;
 
 use crate::folder::{Folder, Status};
 use crate::limits::Limits;
-use crate::objects::BLOCK;
 use crate::rebuildable::Level;
 
-/// Each level of folders keeps a file open, and takes room on the stack.
+/// The deepest folder that is saved. Each level keeps a file open, and takes room on the stack.
 pub(crate) const MAX_DEPTH: usize = 200;
 
 pub(crate) type Listing = Vec<(OsString, Node)>;
@@ -29,33 +29,24 @@ pub(crate) enum Node {
 }
 
 /// Something that is not in a checkpoint, and is not rebuildable.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the checkpoint leaves out {}: {reason}", word(path))]
 pub struct LeftOut {
     pub path: PathBuf,
     pub reason: Reason,
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum Reason {
-    /// With the limit in bytes.
+    /// It is over this limit, in bytes.
+    #[error("it does not fit in the limit of {} MiB", .0 >> 20)]
     TooLarge(u64),
+    #[error("it is more than {MAX_DEPTH} folders deep")]
     TooDeep,
+    #[error("it is a FIFO, a socket or a device")]
     Special,
+    #[error(transparent)]
     Unreadable(io::Error),
-}
-
-impl fmt::Display for LeftOut {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the checkpoint leaves out {}: ", word(&self.path))?;
-        match &self.reason {
-            Reason::TooLarge(limit) => {
-                write!(f, "it does not fit in the limit of {} MiB", limit >> 20)
-            }
-            Reason::TooDeep => write!(f, "it is more than {MAX_DEPTH} folders deep"),
-            Reason::Special => write!(f, "it is a FIFO, a socket or a device"),
-            Reason::Unreadable(error) => write!(f, "{error}"),
-        }
-    }
 }
 
 pub(crate) struct Survey<'a> {
@@ -65,69 +56,65 @@ pub(crate) struct Survey<'a> {
     pub is_needed: &'a dyn Fn(&Path) -> bool,
 }
 
+/// Whose files a folder holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    User,
+    /// It is a repository's own folder, or is inside one.
+    Git,
+}
+
 impl Survey<'_> {
-    /// The root's own node is a folder or a repository.
+    /// Surveys the workspace. Its own node is a folder or a repository.
     pub fn of(&self, workspace: &Path) -> io::Result<Node> {
         Level::above(workspace, |above| {
-            Ok(self
-                .folder(
-                    &Level::new(Folder::at(workspace)?, workspace, above),
-                    0,
-                    0,
-                    false,
-                )?
-                .0)
+            let root = Level::new(Folder::at(workspace)?, workspace, above);
+            Ok(self.folder(root, 0, 0, Owner::User)?.0)
         })
     }
 
-    /// Also returns the size in bytes of what is kept.
+    /// The node of a folder, and the size in bytes of what is kept of it.
     fn folder(
         &self,
-        level: &Level,
+        mut level: Level,
         mode: u32,
         depth: usize,
-        is_in_git: bool,
+        mut owner: Owner,
     ) -> io::Result<(Node, u64)> {
-        let names = level.folder.names()?;
-        let is_git = is_in_git || level.folder.is_git(&names);
-        if depth > 0
-            && !is_git
-            && level.is_rebuildable(&names, self.policy)
-            && !(self.is_needed)(level.path)
-        {
+        level.names = level.folder.names()?;
+        if owner == Owner::Git || level.folder.is_git(&level.names) {
+            owner = Owner::Git;
+        } else if depth > 0 && level.is_rebuildable(self.policy) && !(self.is_needed)(level.path) {
             return Ok((Node::Rebuildable, 0));
         }
-        let (mut listing, mut sizes) = (
-            Vec::with_capacity(names.len()),
-            Vec::with_capacity(names.len()),
-        );
-        for name in names {
-            let (node, size) = match self.entry(level, &name, depth + 1, is_git) {
+        let (mut listing, mut sizes, mut total) = (Vec::new(), Vec::new(), 0_u64);
+        for name in &level.names {
+            let (node, size) = match self.entry(&level, name, depth + 1, owner) {
+                Ok(found) => found,
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                found => {
-                    found.unwrap_or_else(|error| (Node::LeftOut(Reason::Unreadable(error)), 0))
-                }
+                Err(error) => (Node::LeftOut(Reason::Unreadable(error)), 0),
             };
+            total = total.saturating_add(size.max(BLOCK));
             sizes.push((size.max(BLOCK), listing.len()));
-            listing.push((name, node));
+            listing.push((name.clone(), node));
         }
-        let mut total = sizes
-            .iter()
-            .fold(0_u64, |total, (size, _)| total.saturating_add(*size));
-        if is_git {
+        if owner == Owner::Git {
             // A part of a repository is of no use, so it is kept or left out as a whole.
             return Ok((Node::Repository(mode), total));
         }
-        if total > self.limits.folder() {
+        let limit = self.limits.folder();
+        if total > limit {
             sizes.sort_unstable();
         }
         // The largest entries go first. A folder that is too large because of its many small ones goes as a whole.
-        let too_large = || Node::LeftOut(Reason::TooLarge(self.limits.folder()));
-        while let Some((size, index)) = sizes.pop().filter(|_| total > self.limits.folder()) {
-            if depth > 0 && size < self.limits.folder() / 100 {
-                return Ok((too_large(), 0));
+        while total > limit
+            && let Some((size, index)) = sizes.pop()
+        {
+            let too_large = Node::LeftOut(Reason::TooLarge(limit));
+            if depth > 0 && size < limit / 100 {
+                return Ok((too_large, 0));
             }
-            listing[index].1 = too_large();
+            listing[index].1 = too_large;
             total = total.saturating_sub(size);
         }
         Ok((Node::Folder(mode, listing), total))
@@ -136,23 +123,19 @@ impl Survey<'_> {
     fn entry(
         &self,
         parent: &Level,
-        name: &OsString,
+        name: &OsStr,
         depth: usize,
-        is_in_git: bool,
+        owner: Owner,
     ) -> io::Result<(Node, u64)> {
         let status = parent.folder.status(name)?;
         Ok(match status.kind {
             FileType::Directory if depth > MAX_DEPTH => (Node::LeftOut(Reason::TooDeep), 0),
             FileType::Directory => {
                 let path = parent.path.join(name);
-                self.folder(
-                    &Level::new(parent.folder.subfolder(name)?, &path, Some(parent)),
-                    status.mode,
-                    depth,
-                    is_in_git,
-                )?
+                let level = Level::new(parent.folder.subfolder(name)?, &path, Some(parent));
+                self.folder(level, status.mode, depth, owner)?
             }
-            FileType::RegularFile if status.size > self.limits.file() && !is_in_git => {
+            FileType::RegularFile if status.size > self.limits.file() && owner == Owner::User => {
                 (Node::LeftOut(Reason::TooLarge(self.limits.file())), 0)
             }
             FileType::RegularFile | FileType::Symlink => (Node::File(status), status.size),

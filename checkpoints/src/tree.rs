@@ -5,13 +5,17 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use ai_sandbox_git::ObjectId;
+use ai_sandbox_git::object::{self, EntryKind, Kind, TreeEntry, TreeRefIter};
+use ai_sandbox_support::At;
 use bstr::ByteSlice;
 
 use crate::Result;
-use crate::objects::{Id, Objects};
+use crate::objects::{HASH, Objects};
 
 pub(crate) type Entries = BTreeMap<OsString, Entry>;
 
@@ -19,80 +23,68 @@ pub(crate) type Entries = BTreeMap<OsString, Entry>;
 pub(crate) enum Entry {
     File {
         mode: u32,
-        id: Id,
+        id: ObjectId,
     },
     Folder {
         mode: u32,
-        id: Id,
+        id: ObjectId,
     },
-    Link(Id),
+    Link(ObjectId),
     /// Something was there, and a restore leaves alone whatever is there then.
     LeftOut,
 }
 
 impl Objects {
-    pub fn add_tree<'a>(
-        &mut self,
-        entries: impl IntoIterator<Item = (&'a OsStr, Entry)>,
-    ) -> Result<Id> {
-        let mut records = Vec::new();
+    pub fn add_tree(&mut self, entries: Vec<(OsString, Entry)>) -> Result<ObjectId> {
+        let mut records = Vec::with_capacity(entries.len());
         for (name, entry) in entries {
-            let (kind, mode, usual, id) = match entry {
-                Entry::File { mode, id } if mode & 0o100 == 0 => ("100644 ", Some(mode), 0o644, id),
-                Entry::File { mode, id } => ("100755 ", Some(mode), 0o755, id),
-                Entry::Folder { mode, id } => ("40000 ", Some(mode), 0o755, id),
-                Entry::Link(id) => ("120000 ", Some(0), 0, id),
-                Entry::LeftOut => ("100644 ", None, 0, self.add("blob", b"")?),
+            let (kind, mode, oid) = match entry {
+                Entry::File { mode, id } => (object::entry_kind(mode), Some(mode), id),
+                Entry::Folder { mode, id } => (EntryKind::Tree, Some(mode), id),
+                Entry::Link(id) => (EntryKind::Link, Some(0), id),
+                Entry::LeftOut => (EntryKind::Blob, None, self.add(Kind::Blob, b"")?),
             };
             let name = name.as_bytes();
-            let is_reserved = name.starts_with(b"%")
-                || name
-                    .get(..4)
-                    .is_some_and(|start| start.eq_ignore_ascii_case(b".git"));
+            let is_git = |start: &[u8]| start.eq_ignore_ascii_case(b".git");
+            let is_reserved = name.starts_with(b"%") || name.get(..4).is_some_and(is_git);
             let prefix = match mode {
-                Some(mode) if mode == usual && !is_reserved => String::new(),
+                Some(mode) if mode == usual_mode(kind) && !is_reserved => String::new(),
                 Some(mode) => format!("%{mode:o}%"),
                 None => "%out%".to_owned(),
             };
-            // git sorts a folder as if its name ended in a slash.
-            let end: &[u8] = if matches!(entry, Entry::Folder { .. }) {
-                b"/"
-            } else {
-                b"\0"
-            };
-            records.push(([prefix.as_bytes(), name, end].concat(), kind, id));
+            records.push(TreeEntry {
+                mode: kind.into(),
+                filename: [prefix.as_bytes(), name].concat().into(),
+                oid,
+            });
         }
-        records.sort_unstable();
-        let mut tree = Vec::new();
-        for (name, kind, id) in &records {
-            [kind.as_bytes(), &name[..name.len() - 1], b"\0", id]
-                .iter()
-                .for_each(|part| tree.extend_from_slice(part));
-        }
-        self.add("tree", &tree)
+        self.add(Kind::Tree, &object::tree(records).at("list", ".")?)
     }
 
-    pub fn tree(&self, id: &Id) -> Result<Entries> {
-        parse(&self.read(id)?).map_or_else(|| self.damaged(id), Ok)
+    pub fn tree(&self, id: ObjectId) -> Result<Entries> {
+        match parse(&self.read(id)?) {
+            Some(entries) => Ok(entries),
+            None => Err(io::Error::other("it is damaged")).at("read", self.path(id)),
+        }
     }
 
     /// The entries of a folder, and none for anything else.
     pub fn children(&self, entry: Option<Entry>) -> Result<Entries> {
         match entry {
-            Some(Entry::Folder { id, .. }) => self.tree(&id),
+            Some(Entry::Folder { id, .. }) => self.tree(id),
             _ => Ok(Entries::new()),
         }
     }
 
-    /// What is below an entry that was left out counts as left out.
-    pub fn find(&self, root: Id, path: &Path) -> Result<Option<Entry>> {
-        path.iter().try_fold(
-            Some(Entry::Folder { mode: 0, id: root }),
-            |folder, name| match folder {
-                Some(Entry::LeftOut) => Ok(folder),
-                _ => Ok(self.children(folder)?.remove(name)),
-            },
-        )
+    /// The entry at `path`. What is below an entry that was left out counts as left out.
+    pub fn find(&self, root: ObjectId, path: &Path) -> Result<Option<Entry>> {
+        let mut entry = Some(Entry::Folder { mode: 0, id: root });
+        for name in path {
+            if entry != Some(Entry::LeftOut) {
+                entry = self.children(entry)?.remove(name);
+            }
+        }
+        Ok(entry)
     }
 }
 
@@ -101,48 +93,46 @@ pub(crate) fn differing<'a>(
     old: &'a Entries,
     new: &'a Entries,
 ) -> impl Iterator<Item = (&'a OsStr, Option<Entry>, Option<Entry>)> {
-    let names = old
-        .keys()
-        .chain(new.keys().filter(|name| !old.contains_key(*name)));
-    names
-        .map(|name| {
-            (
-                name.as_os_str(),
-                old.get(name).copied(),
-                new.get(name).copied(),
-            )
-        })
-        .filter(|(_, old, new)| old != new)
+    let added = new.keys().filter(|name| !old.contains_key(*name));
+    let names = old.keys().chain(added).map(OsString::as_os_str);
+    let entries = names.map(|name| (name, old.get(name).copied(), new.get(name).copied()));
+    entries.filter(|(_, old, new)| old != new)
 }
 
-fn parse(mut rest: &[u8]) -> Option<Entries> {
+/// The mode that an entry of this kind has if its name gives none.
+fn usual_mode(kind: EntryKind) -> u32 {
+    match kind {
+        EntryKind::Blob => 0o644,
+        EntryKind::Link => 0,
+        _ => 0o755,
+    }
+}
+
+fn parse(tree: &[u8]) -> Option<Entries> {
     let mut entries = Entries::new();
-    while !rest.is_empty() {
-        let (head, tail) = rest.split_once_str("\0")?;
-        let ((kind, name), (&id, tail)) = (head.split_once_str(" ")?, tail.split_first_chunk()?);
-        let (prefix, name) = match name.strip_prefix(b"%") {
-            Some(name) => name.split_once_str("%")?,
-            None => (
-                if kind == b"100644" {
-                    &b"644"[..]
-                } else {
-                    b"755"
-                },
-                name,
-            ),
+    for record in TreeRefIter::from_bytes(tree, HASH) {
+        let record = record.ok()?;
+        let (kind, id) = (record.mode.kind(), record.oid.to_owned());
+        let (mode, name) = match record.filename.strip_prefix(b"%") {
+            None => (Some(usual_mode(kind)), record.filename.as_bytes()),
+            Some(rest) => match rest.split_once_str("%")? {
+                (b"out", name) => (None, name),
+                (mode, name) => (
+                    Some(u32::from_str_radix(mode.to_str().ok()?, 8).ok()?),
+                    name,
+                ),
+            },
         };
-        let mode = || u32::from_str_radix(prefix.to_str().ok()?, 8).ok();
-        let entry = match kind {
-            _ if prefix == b"out" => Entry::LeftOut,
-            b"40000" => Entry::Folder { mode: mode()?, id },
-            b"120000" => Entry::Link(id),
-            _ => Entry::File { mode: mode()?, id },
+        let entry = match (kind, mode) {
+            (_, None) => Entry::LeftOut,
+            (EntryKind::Tree, Some(mode)) => Entry::Folder { mode, id },
+            (EntryKind::Link, _) => Entry::Link(id),
+            (_, Some(mode)) => Entry::File { mode, id },
         };
         if matches!(name, b"" | b"." | b"..") || name.contains(&b'/') {
             return None;
         }
         entries.insert(OsStr::from_bytes(name).to_owned(), entry);
-        rest = tail;
     }
     Some(entries)
 }

@@ -128,7 +128,7 @@ fn policy(text: &str) {
 fn porcelain(bytes: &[u8]) {
     _ = (
         parsers::porcelain::change(bytes),
-        parsers::porcelain::config(bytes),
+        parsers::porcelain::Config::parse(bytes),
         parsers::porcelain::unquote(bytes),
     );
     let path = Path::new(OsStr::from_bytes(bytes));

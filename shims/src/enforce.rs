@@ -11,17 +11,17 @@ use ai_sandbox_decisions::{Finding, Layer, NotSaved, Note, Saved, Stop, places};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_evaluate::loss::Loss;
 use ai_sandbox_evaluate::{Decision, Verdict};
+use ai_sandbox_git::Repo;
+use ai_sandbox_git::saved::{self, SaveError};
 use ai_sandbox_support::StateError;
 use ai_sandbox_support::message::line;
 
 use crate::call::Call;
 use crate::gate::BINARY;
 use crate::git::loss::MOVE_REPOSITORY;
-use crate::git::repo::Repo;
 use crate::git::scratch;
 use crate::output::{EXIT_REFUSED, say};
 use crate::redact;
-use crate::saved::{self, SaveError};
 
 /// A command whose verdict is being enforced.
 struct Judged<'a> {

@@ -72,7 +72,7 @@ fn stdin() -> io::Result<Vec<u8>> {
         source.seek_relative(-(bytes.len() as i64))?;
         return Ok(bytes);
     }
-    let mut replay = system::memory_file()?;
+    let mut replay = ai_sandbox_git::memory_file(&[])?;
     replay.write_all(&bytes)?;
     if bytes.len() > MAX_INPUT {
         // Too much to judge, but in warn mode the command still runs. An endless input is cut short.

@@ -8,10 +8,10 @@ use ai_sandbox_decisions::{Report, today};
 use ai_sandbox_denylist::policy::{Policy, PolicyError};
 use ai_sandbox_denylist::{Program, Tool};
 use ai_sandbox_evaluate::{RuleSet, Verdict, decide};
+use ai_sandbox_git::Repo;
 
 use crate::call::{Call, Purpose};
 use crate::enforce::enforce;
-use crate::git::repo::Repo;
 use crate::{gh, git, own_rules, packages, passed};
 
 /// A verdict, with what it takes to act on it.

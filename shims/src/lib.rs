@@ -17,7 +17,6 @@ mod packages;
 mod passed;
 mod readings;
 mod redact;
-pub mod saved;
 mod shim;
 mod system;
 
@@ -47,7 +46,8 @@ pub mod parsers {
     pub use ai_sandbox_evaluate::{Given, Invocation};
 
     pub mod porcelain {
-        pub use crate::git::porcelain::{change, config, quote, unquote};
+        pub use ai_sandbox_git::config::Config;
+        pub use ai_sandbox_git::porcelain::{change, quote, unquote};
     }
 
     pub fn graphql_mutations(document: &str) -> Option<Vec<String>> {

@@ -7,14 +7,17 @@ mod common;
 
 use std::process::Command;
 
+use ai_sandbox_support::clock;
 use common::{BINARY, Ran, WORK_AT_RISK};
 use tempfile::TempDir;
 
-/// `state` prints all that a restore has to bring back.
+/// `state` prints all that a restore has to bring back. `fails` stands in for `!`, which `set -e` ignores.
 const HELPERS: &str = r#"
     checkpoint() { "$AI_SANDBOX" checkpoint "$@"; }
     state() { find . -mindepth 1 -printf '%p %y %m %l\n' | sort; find . -type f -exec cksum {} + | sort; }
     same() { state | diff ../before -; }
+    fails() { if "$@"; then echo "this did not fail: $*" >&2; exit 1; fi; }
+    tag() { echo 'Signature: 8a477f597d28d172789f06886806bc55' >$1/CACHEDIR.TAG; }
     mkdir -p work; cd work
 "#;
 
@@ -92,7 +95,7 @@ fn exec_sums_up_and_one_restore_undoes_it_all() {
 fn only_rebuildable_folders_are_left_out_in_silence() {
     let folder = Folder::new();
     let set_up = "git init -q; printf 'node_modules/\r\n/build\n' >.gitignore; mkdir -p app/node_modules app/build build cache dist many
-        touch app/node_modules/a app/build/a build/tracked cache/CACHEDIR.TAG dist/a; git add -f build/tracked; git branch -m build/x
+        touch app/node_modules/a app/build/a build/tracked dist/a; tag cache; git add -f build/tracked; git branch -m build/x
         mkfifo pipe; truncate -s 6M large; (cd many; seq 7000 | xargs touch)
         AI_SANDBOX_CHECKPOINT_MIB=100 checkpoint save >../id";
     let said = folder.sh(set_up).stderr;
@@ -143,6 +146,18 @@ fn a_folder_is_saved_if_it_cannot_be_shown_to_be_rebuildable() {
 }
 
 #[test]
+fn a_cache_tag_counts_only_if_it_is_signed_and_nothing_near_it_is_tracked() {
+    let text = "git init -q; mkdir -p cache unsigned tracked/deep nested; touch unsigned/CACHEDIR.TAG tracked/deep/a
+        git add tracked; git init -q nested; for folder in cache tracked nested; do tag $folder; done
+        for folder in *; do touch $folder/work; done
+        id=$(checkpoint save); rm -r ./*; checkpoint restore $id; echo */work";
+    assert_eq!(
+        Folder::new().sh(text).succeeded(),
+        "nested/work tracked/work unsigned/work\n"
+    );
+}
+
+#[test]
 fn only_the_locks_of_git_are_left_out_and_a_restore_deletes_stale_ones() {
     let text = "git init -q --bare bare; git init -q; mkdir -p bare/main/logs fake
         touch bare/main/Cargo.lock bare/main/logs/a.lock bare/refs/a.lock bare/HEAD.lock fake/HEAD fake/objects fake/refs fake/index.lock
@@ -176,7 +191,7 @@ fn a_damaged_object_costs_only_its_own_file() {
 
 #[test]
 fn the_summary_counts_damage_to_git_and_a_folder_that_is_no_longer_saved() {
-    let text = r#"git init -q; mkdir src; touch src/a; "$AI_SANDBOX" exec --checkpoints -- sh -c 'rm .git/config; touch src/CACHEDIR.TAG' 2>&1"#;
+    let text = r#"git init -q; mkdir src; touch src/a; tag ..; "$AI_SANDBOX" exec --checkpoints -- sh -c 'rm .git/config; mv ../CACHEDIR.TAG src' 2>&1"#;
     let said = Folder::new().sh(text).succeeded();
     assert!(
         said.contains("1 changed, 0 deleted, 1 no longer saved;") && said.contains("to undo that"),
@@ -210,7 +225,7 @@ with open("data", "r+b") as file, mmap.mmap(file.fileno(), 0) as data:
 #[test]
 fn what_no_checkpoint_holds_is_never_overwritten() {
     let text = "mkdir src; echo code >src/a; echo small >data; id=$(checkpoint save)
-        touch src/CACHEDIR.TAG; echo edit >src/a; truncate -s 2G data
+        tag src; echo edit >src/a; truncate -s 2G data
         checkpoint restore $id; cat data src/*; stat -c %s data.before-restore-1
         checkpoint restore $(checkpoint list | head -1 | cut -c1-12) src/a; cat src/a";
     assert_eq!(
@@ -239,7 +254,7 @@ fn bad_input_is_named_and_changes_nothing() {
             "typo is neither in that checkpoint",
         ),
         (
-            "mkdir .cache; touch .cache/CACHEDIR.TAG; checkpoint restore $(checkpoint save) .cache/CACHEDIR.TAG",
+            "mkdir .cache; tag .cache; checkpoint restore $(checkpoint save) .cache/CACHEDIR.TAG",
             "is neither in that checkpoint",
         ),
         (
@@ -271,8 +286,9 @@ fn a_link_is_never_followed_even_if_it_is_swapped_in_meanwhile() {
         (set +e; until [ -e ../stop ]; do echo $$ >>folder/x; mv -T folder swap; mv -T link folder; mv -T folder link; mv -T swap folder; done 2>/dev/null) &
         for _ in $(seq 40); do checkpoint save; checkpoint restore $id || true; done >/dev/null 2>&1
         touch ../stop; wait; cat ../outside/file; ls ../outside | grep -vx x
-        git --git-dir=$(find ~ -name version -printf %h) cat-file --batch-all-objects --batch | grep -ac secret || true"#;
-    assert_eq!(Folder::new().sh(text).succeeded(), "secret\nfile\n0\n");
+        git --git-dir=$(find ~ -name version -printf %h) cat-file --batch-all-objects --batch >../objects
+        grep -aox -e mine -e secret ../objects"#;
+    assert_eq!(Folder::new().sh(text).succeeded(), "secret\nfile\nmine\n");
 }
 
 #[test]
@@ -289,8 +305,8 @@ fn one_that_is_taken_while_git_writes_restores_to_a_sound_repository() {
 
 #[test]
 #[ignore = "needs strace"]
-fn a_kill_at_any_step_loses_nothing_and_unchanged_files_are_not_read() {
-    let text = r#"mkdir a b; seq 3 | tee a/1 b/2 >3; state >../before; id=$(checkpoint save); sleep 36 &
+fn a_kill_at_any_step_loses_nothing() {
+    let text = r#"mkdir a b; seq 3 | tee a/1 b/2 >3; state >../before; id=$(checkpoint save)
         kills=0
         for calls in write rename,renameat,renameat2 unlinkat mkdir,mkdirat; do for step in $(seq 14); do for command in save "restore $id"; do
             rm -r a; echo $calls $step $command | tee a b/2 >new; state >../edited; last=$(checkpoint list | head -1)
@@ -298,10 +314,20 @@ fn a_kill_at_any_step_loses_nothing_and_unchanged_files_are_not_read() {
             [ "$last" = "$(checkpoint list | head -1)" ] || checkpoint restore $(checkpoint list | head -1 | cut -c1-12)
             state | diff ../edited -; checkpoint restore $id; same
         done; done; done 2>/dev/null
-        test $kills -gt 40
-        wait; checkpoint save >/dev/null
-        strace -fo ../trace -e trace=openat "$AI_SANDBOX" checkpoint save >/dev/null; grep -c '"3"' ../trace || true"#;
-    assert_eq!(Folder::new().sh(text).succeeded(), "0\n");
+        test $kills -gt 40"#;
+    Folder::new().sh(text).succeeded();
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn a_file_that_has_not_changed_for_a_while_is_not_read_again() {
+    let text = format!(
+        r#"reads() {{ strace -fo ../trace -e trace=openat "$AI_SANDBOX" checkpoint save >/dev/null; grep -c '"file"' ../trace || true; }}
+        echo text >file; reads; reads
+        export {}=36; reads; reads"#,
+        clock::AHEAD
+    );
+    assert_eq!(Folder::new().sh(&text).succeeded(), "1\n1\n1\n0\n");
 }
 
 #[test]
@@ -310,8 +336,8 @@ fn a_full_disk_loses_nothing_and_never_stops_the_command() {
     let text = r#"mkdir ~/.local; mount -t tmpfs -o size=2m tmpfs ~/.local; mount -t tmpfs -o size=1m tmpfs .; cd $PWD
         head -c 600000 /dev/urandom >data; state >../before; id=$(checkpoint save)
         head -c 600000 /dev/urandom >data; cksum data >../edited; cat /dev/zero >~/.local/filler 2>/dev/null || true
-        ! checkpoint save; ! checkpoint restore $id; "$AI_SANDBOX" exec --checkpoints -- cksum data | diff ../edited -
-        rm ~/.local/filler; ! checkpoint restore $id; cksum * .[a-z]* 2>/dev/null | diff ../edited -
+        fails checkpoint save; fails checkpoint restore $id; "$AI_SANDBOX" exec --checkpoints -- cksum data | diff ../edited -
+        rm ~/.local/filler; fails checkpoint restore $id; cksum * .[a-z]* 2>/dev/null | diff ../edited -
         mount -o remount,size=2m .; checkpoint restore $id; same"#;
     let ran = Folder::new().with(Command::new("unshare").args(["--mount", "sh"]), text);
     assert!(

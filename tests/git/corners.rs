@@ -313,15 +313,38 @@ fn a_version_that_any_commit_holds_is_not_work() {
     .was_refused("git.reset.hard");
 }
 
+const SIGNATURE: &str = "Signature: 8a477f597d28d172789f06886806bc55";
+
+#[test]
+fn a_cache_tag_hides_no_work_unless_it_is_signed_and_nothing_near_it_is_tracked() {
+    let sign = format!("echo '{SIGNATURE}' >");
+    for setup in [
+        "touch code/CACHEDIR.TAG".to_owned(),
+        "echo 'Signature: other' >code/CACHEDIR.TAG".to_owned(),
+        "mkfifo code/CACHEDIR.TAG".to_owned(),
+        format!("{sign}../tag; ln -s ../../tag code/CACHEDIR.TAG"),
+        format!("commit code/tracked; {sign}code/CACHEDIR.TAG"),
+        format!("mkdir code/deep; commit code/deep/tracked; {sign}code/CACHEDIR.TAG"),
+        format!("git init -q code; {sign}code/CACHEDIR.TAG"),
+    ] {
+        let setup = format!("mkdir code; {setup}; echo precious >code/new");
+        after(&setup, "git clean -ffd").was_refused("git.clean");
+    }
+}
+
 #[test]
 fn rebuildable_folders_are_neither_refused_nor_saved() {
     let fill = |folder| format!("mkdir -p {folder}; echo made >{folder}/file");
     for setup in [
         fill("node_modules/a"),
         fill("src/build"),
+        format!(
+            "mkdir dist; commit dist/.keep; echo dist >.git/info/exclude; {}",
+            fill("dist")
+        ),
         format!("echo 'dist/*' >.git/info/exclude; {}", fill("dist")),
         format!(
-            "echo cache >.git/info/exclude; {}; touch cache/CACHEDIR.TAG",
+            "echo cache >.git/info/exclude; {}; echo '{SIGNATURE}' >cache/CACHEDIR.TAG",
             fill("cache/deep")
         ),
     ] {

@@ -10,5 +10,6 @@ mod corners;
 mod differential;
 mod pushes;
 mod saved;
+mod saved_elsewhere;
 mod side_effects;
 mod tools;

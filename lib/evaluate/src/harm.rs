@@ -80,7 +80,7 @@ impl Harm {
             })
         });
         let refs = loss.commits.iter().map(|commit| Target {
-            old: Some(commit.id.clone()),
+            old: Some(commit.id.to_string()),
             reference: Some(match commit.kind {
                 CommitKind::Branch | CommitKind::Tag => commit.label.to_string(),
                 CommitKind::Stash | CommitKind::Spare => "refs/stash".to_owned(),

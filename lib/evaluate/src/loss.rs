@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use bstr::BString;
+use gix_hash::ObjectId;
 
 /// Work that exists nowhere else.
 #[derive(Clone, Debug, Default)]
@@ -35,7 +36,7 @@ pub struct LostFile {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LostCommit {
     /// For an annotated tag, the id of the tag.
-    pub id: String,
+    pub id: ObjectId,
     pub kind: CommitKind,
     /// A ref's full name, or a stash's message.
     pub label: BString,
@@ -48,6 +49,13 @@ pub enum CommitKind {
     Stash,
     /// Kept in case a concurrent command loses it. It is not put back.
     Spare,
+}
+
+impl LostCommit {
+    pub fn new(id: ObjectId, kind: CommitKind, label: impl Into<BString>) -> Self {
+        let label = label.into();
+        Self { id, kind, label }
+    }
 }
 
 impl CommitKind {
@@ -103,17 +111,8 @@ impl Loss {
 }
 
 /// A file as an index or a tree holds it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Blob {
-    pub mode: String,
-    pub id: String,
-}
-
-impl Blob {
-    pub fn new(mode: &str, id: &str) -> Self {
-        Self {
-            mode: mode.to_owned(),
-            id: id.to_owned(),
-        }
-    }
+    pub mode: u32,
+    pub id: ObjectId,
 }

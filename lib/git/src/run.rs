@@ -19,7 +19,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::{ObjectId, parse_id};
 
-type Result<T> = std::result::Result<T, GitError>;
+pub type Result<T> = std::result::Result<T, GitError>;
 
 /// Why git has given no answer.
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +42,12 @@ pub enum GitError {
     Garbled(String),
 }
 
+impl GitError {
+    pub fn garbled(command: &str) -> Self {
+        Self::Garbled(command.to_owned())
+    }
+}
+
 impl From<GitError> for Unknown {
     fn from(error: GitError) -> Self {
         Self::Query(Rc::new(error))
@@ -62,7 +68,8 @@ pub struct Git {
 /// A git command that has not been started yet.
 pub struct GitCommand {
     name: String,
-    command: Command,
+    /// The process to start, or the reason why there is none.
+    command: Result<Command>,
     input: Option<Vec<u8>>,
     attachment: Vec<u8>,
 }
@@ -143,19 +150,27 @@ impl Git {
                 None => command.env_remove(name),
             };
         }
-        GitCommand {
-            name: words.split(' ').next().unwrap_or_default().to_owned(),
+        GitCommand::new(words.split(' ').next().unwrap_or_default(), Ok(command))
+    }
+}
+
+impl GitCommand {
+    fn new(name: &str, command: Result<Command>) -> Self {
+        Self {
+            name: name.to_owned(),
             command,
             input: None,
             attachment: Vec::new(),
         }
     }
-}
 
-impl GitCommand {
-    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.command.args(args);
-        self
+    /// A command that gives `error` when it is started.
+    pub(crate) fn failing(error: GitError) -> Self {
+        Self::new("", Err(error))
+    }
+
+    pub fn args(self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.with(|command| command.args(args))
     }
 
     pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
@@ -164,7 +179,9 @@ impl GitCommand {
 
     /// Changes anything else about the process, such as one variable or its stdout.
     pub fn with(mut self, change: impl FnOnce(&mut Command) -> &mut Command) -> Self {
-        change(&mut self.command);
+        if let Ok(command) = &mut self.command {
+            change(command);
+        }
         self
     }
 
@@ -181,16 +198,17 @@ impl GitCommand {
         self
     }
 
-    pub fn start(mut self) -> Result<Running> {
+    pub fn start(self) -> Result<Running> {
+        let mut command = self.command?;
         if let Some(input) = &self.input {
             let mut file = memory_file(input)?;
             file.rewind()?;
-            self.command.stdin(file);
+            command.stdin(file);
         }
         let stderr = memory_file(&self.attachment)?;
         Ok(Running {
             name: self.name,
-            child: self.command.stderr(stderr.try_clone()?).spawn()?,
+            child: command.stderr(stderr.try_clone()?).spawn()?,
             stderr,
             attachment_size: self.attachment.len() as u64,
         })

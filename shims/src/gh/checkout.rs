@@ -6,10 +6,10 @@ use crate::gate::{BIN, Shim};
 use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_evaluate::Unknown;
+use ai_sandbox_git::Repo;
 use once_cell::unsync::OnceCell;
 
 use crate::git::push::default_branches;
-use crate::git::repo::Repo;
 
 pub(super) struct Checkout<'a> {
     gate: Option<&'a Path>,
@@ -42,7 +42,7 @@ impl<'a> Checkout<'a> {
     pub fn branch(&self) -> Result<String, Unknown> {
         let lines = self
             .repo()?
-            .map(|repo| repo.git("branch --show-current")?.lines())
+            .map(|repo| repo.git("branch --show-current").lines())
             .transpose()?;
         Ok(lines.unwrap_or_default().concat())
     }

@@ -5,10 +5,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use ai_sandbox_evaluate::tables::is_git_builtin;
+use ai_sandbox_git::{GitError, Repo, Result};
 use ai_sandbox_support::host::is_executable;
-
-use super::query::QueryError;
-use super::repo::{Repo, Result};
 
 pub(super) enum Meaning {
     /// The words of a plain alias.
@@ -27,10 +25,10 @@ pub(super) fn is_command(name: &OsStr, mirror: &Path) -> bool {
     let mut program = OsString::from("git-");
     program.push(name);
     let path = env::var_os("PATH").unwrap_or_default();
-    [mirror.to_owned()]
+    let mut folders = [mirror.to_owned()]
         .into_iter()
-        .chain(env::split_paths(&path))
-        .any(|folder| is_executable(&folder.join(&program)))
+        .chain(env::split_paths(&path));
+    folders.any(|folder| is_executable(&folder.join(&program)))
 }
 
 pub(super) fn meaning(repo: &Repo, name: &OsStr) -> Result<Meaning> {
@@ -41,46 +39,40 @@ pub(super) fn meaning(repo: &Repo, name: &OsStr) -> Result<Meaning> {
             && (alias.eq_ignore_ascii_case(&text) || alias.strip_suffix(".command") == Some(&text))
     };
     if let Some(entry) = config.entries().rfind(|entry| defines(&entry.key)) {
-        let words = entry
-            .value
-            .as_deref()
-            .filter(|value| !value.starts_with('!'))
-            .and_then(split);
-        return Ok(words.map_or(Meaning::Other, |words| {
-            Meaning::Alias(words.into_iter().map(Into::into).collect())
-        }));
+        let plain = entry.value.as_deref().filter(|it| !it.starts_with('!'));
+        return Ok(match plain.and_then(split) {
+            Some(words) => Meaning::Alias(words.into_iter().map(Into::into).collect()),
+            None => Meaning::Other,
+        });
     }
     let corrects = config.last("help.autocorrect").is_some()
         && config.flag("help.autocorrect") != Some(false)
         && !matches!(config.get("help.autocorrect"), Some("never" | "show"));
-    if !corrects {
-        Ok(Meaning::Other)
-    } else {
-        Ok(guess(repo, name)?.map_or(Meaning::Other, Meaning::Guess))
+    if corrects && let Some(command) = guess(repo, name)? {
+        return Ok(Meaning::Guess(command));
     }
+    Ok(Meaning::Other)
 }
 
 fn guess(repo: &Repo, name: &OsStr) -> Result<Option<String>> {
     // A stand-in for each byte that a query's words cannot hold leaves the likeness to any command as it is.
-    let stand_in = |byte: &u8| {
-        if byte.is_ascii_graphic() {
-            char::from(*byte)
-        } else {
-            '?'
-        }
-    };
-    let name: String = name.as_encoded_bytes().iter().map(stand_in).collect();
+    let bytes = name.as_encoded_bytes().iter();
+    let name: String = bytes
+        .map(|&byte| {
+            if byte.is_ascii_graphic() {
+                byte as char
+            } else {
+                '?'
+            }
+        })
+        .collect();
     // A git newer than the grammars may have the command after all, and asking would then run it.
-    if repo
-        .git("--list-cmds=main,others")?
-        .lines()?
-        .contains(&name)
-    {
+    if repo.git("--list-cmds=main,others").lines()?.contains(&name) {
         return Ok(None);
     }
     // git gives its guess only as part of this complaint. Any other failure is no answer.
-    match repo.git_with(&["help.autocorrect=0"], &name)?.output() {
-        Err(QueryError::Failed { said, .. }) if said.contains("is not a git command") => Ok(said
+    match repo.git_with(&["help.autocorrect=0"], &name).output() {
+        Err(GitError::Failed { said, .. }) if said.contains("is not a git command") => Ok(said
             .split_once("The most similar command is")
             .map(|(_, guess)| guess.trim().to_owned())),
         other => other.map(|_| None),

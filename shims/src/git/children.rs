@@ -4,12 +4,12 @@ use std::env;
 use std::ffi::OsStr;
 use std::path::Path;
 
-use crate::gate::Shim;
 use ai_sandbox_evaluate::Invocation;
 
 use super::line::Line;
 use super::parse;
 use crate::ancestry::Process;
+use crate::gate::Shim;
 
 /// Names the nearest git command above a process, such as `stash push`. Anyone can set a variable,
 /// so it is read only where there is no `/proc`, and never exempts a command from being judged.
@@ -86,21 +86,16 @@ pub(crate) fn enclosing_command() -> String {
 /// A command as its children know it. Those of `gc --auto` are not judged with it, so they must not
 /// pass for those of `gc`.
 pub(super) fn family_name(invocation: &Invocation) -> String {
-    [
-        invocation.command,
-        if invocation.on("auto") { " --auto" } else { "" },
-    ]
-    .concat()
+    let ending = if invocation.on("auto") { " --auto" } else { "" };
+    format!("{}{ending}", invocation.command)
 }
 
 pub(super) fn origin(argv0: &OsStr, shim: &Shim, line: &Line) -> Origin {
     let begins = |start: &&str| {
-        let mut words = [line.name]
-            .into_iter()
-            .chain(line.args.iter().map(|word| word.as_os_str()));
-        start
-            .split(' ')
-            .all(|expected| words.next().is_some_and(|word| word == expected))
+        let args = line.args.iter().map(|word| word.as_os_str());
+        let mut words = [line.name].into_iter().chain(args);
+        let is_next = |expected: &str| words.next().is_some_and(|word| word == expected);
+        start.split(' ').all(is_next)
     };
     let parents_in = |families: &[Family]| -> Vec<&str> {
         let fitting = families
@@ -117,38 +112,39 @@ pub(super) fn origin(argv0: &OsStr, shim: &Shim, line: &Line) -> Origin {
     } else {
         Vec::new()
     };
-    let (scripts, is_http_push) = (
-        parents_in(SCRIPTED),
-        by_full_path && HTTP_PUSH.iter().any(begins),
-    );
+    let scripts = parents_in(SCRIPTED);
+    let is_http_push = by_full_path && HTTP_PUSH.iter().any(begins);
     if commands.is_empty() && scripts.is_empty() && !is_http_push {
         return Origin::Other;
     }
     let Some(parent) = Process::parent() else {
-        return match () {
-            // With this option it talks only on its own streams, and reaches no remote by itself.
-            () if is_http_push && line.name == "send-pack" => Origin::Git,
-            () if commands.contains(&enclosing_command().as_str()) => Origin::GitStep,
-            () => Origin::Other,
+        // With `--stateless-rpc` it talks only on its own streams, and reaches no remote by itself.
+        return if is_http_push && line.name == "send-pack" {
+            Origin::Git
+        } else if commands.contains(&enclosing_command().as_str()) {
+            Origin::GitStep
+        } else {
+            Origin::Other
         };
     };
-    let is_real_script = |name: &&str| {
-        let real = Shim::at(&shim.slot().join(name)).and_then(|script| script.real_programs().ok());
-        parent.is_shell()
-            && parent
-                .programs()
-                .any(|path| real.iter().flatten().any(|real| real == Path::new(path)))
-    };
-    let is_confirmed = scripts.iter().any(is_real_script)
+    let is_confirmed = scripts.iter().any(|name| runs_script(&parent, shim, name))
         || (is_http_push && is_below_a_push(shim))
-        || commands_run_by(&parent, shim)
-            .iter()
-            .any(|command| commands.contains(&command.as_str()));
-    match () {
-        () if !is_confirmed => Origin::Other,
-        () if parents_in(IN_SUBMODULE).is_empty() => Origin::Git,
-        () => Origin::GitStep,
+        || runs_one_of(&parent, shim, &commands);
+    if !is_confirmed {
+        Origin::Other
+    } else if parents_in(IN_SUBMODULE).is_empty() {
+        Origin::Git
+    } else {
+        Origin::GitStep
     }
+}
+
+/// Whether `process` is a shell that runs git's own script of this name.
+fn runs_script(process: &Process, shim: &Shim, name: &str) -> bool {
+    let script = Shim::at(&shim.slot().join(name));
+    let real = script.and_then(|script| script.real_programs().ok());
+    let is_real = |path| real.iter().flatten().any(|real| real == Path::new(path));
+    process.is_shell() && process.programs().any(is_real)
 }
 
 /// Whether only remote helpers stand between this process and a real `git push`.
@@ -165,26 +161,20 @@ fn is_below_a_push(shim: &Shim) -> bool {
     ancestors.next().is_some_and(|parent| is_helper(&parent))
         && ancestors
             .find(|process| !is_helper(process))
-            .is_some_and(|git| {
-                commands_run_by(&git, shim)
-                    .iter()
-                    .any(|command| command == "push")
-            })
+            .is_some_and(|git| runs_one_of(&git, shim, &["push"]))
 }
 
 pub(super) fn is_real_git(process: &Process, shim: &Shim) -> bool {
     shim.core_git().is_ok_and(|git| process.is_a_copy_of(&git))
 }
 
-/// Each reading of the command that `process` runs, if it is the real git.
-fn commands_run_by(process: &Process, shim: &Shim) -> Vec<String> {
+/// Whether `process` is the real git, and runs one of `commands` by some reading of its arguments.
+fn runs_one_of(process: &Process, shim: &Shim, commands: &[&str]) -> bool {
     let read = || {
-        let (program, args) = process
-            .argv
-            .split_first()
-            .filter(|_| is_real_git(process, shim))?;
+        let (program, args) = process.argv.split_first()?;
         let line = Line::parse(Path::new(program).file_name()?, args)?;
         parse::readings(line.name.to_str()?, line.args).ok()
     };
-    read().iter().flatten().map(family_name).collect()
+    let is_wanted = |reading: &Invocation| commands.contains(&family_name(reading).as_str());
+    is_real_git(process, shim) && read().iter().flatten().any(is_wanted)
 }

@@ -3,15 +3,15 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::gate::Shim;
 use ai_sandbox_denylist::known::{FILTER_REPO, GIT_EXTENSION, KNOWN_TOOLS, KnownTool};
 
 use super::children::is_real_git;
 use crate::ancestry::Process;
+use crate::gate::Shim;
 
 /// Programs that only start a command on behalf of their parent, as a shell does.
 const LAUNCHERS: &[&str] = &["xargs", "find", "timeout"];
-/// With one of these, `git filter-repo` changes nothing.
+/// The options with which `git filter-repo` changes nothing.
 const FILTER_REPO_READS: &[&str] = &["--help", "-h", "--version", "--analyze", "--dry-run"];
 
 /// The known tool or extension that started git with `args` in `directory`.

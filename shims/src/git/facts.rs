@@ -1,4 +1,4 @@
-//! Answers the engine's questions about one reading of a git command.
+//! Answers the rules' questions about one reading of a git command.
 
 use std::cell::OnceCell;
 use std::path::Path;
@@ -9,12 +9,12 @@ use ai_sandbox_denylist::probe::{GitProbe, Probe, Refs};
 use ai_sandbox_denylist::{Rule, Target};
 use ai_sandbox_evaluate::loss::Loss;
 use ai_sandbox_evaluate::{Answer, Extent, Facts, Harm, Invocation, RefUpdate, Response, Unknown};
+use ai_sandbox_git::Repo;
 
 use super::children::{self, Origin};
 use super::line::Line;
 use super::loss::{self, Paths, RefChanges};
 use super::push::{self, Push};
-use super::repo::Repo;
 use super::{driver, hooks, recovery, scratch};
 use crate::ancestry;
 use crate::call::{Call, Purpose};
@@ -72,26 +72,15 @@ impl<'a> GitFacts<'a> {
     }
 
     fn answer(&self, probe: GitProbe) -> Answer {
-        let Self {
-            call,
-            policy,
-            repo,
-            invocation,
-            ref push,
-            ref paths,
-            ref refs,
-            ..
-        } = *self;
+        let (policy, repo, invocation) = (self.policy, self.repo, self.invocation);
+        let (shim, push, paths, refs) = (self.call.shim, &self.push, &self.paths, &self.refs);
         let skipped_hooks = || self.known_tool().map_or(&[][..], |tool| tool.skipped_hooks);
-        let is_step_of_filter_repo = || call.shim.is_some_and(driver::is_step_of_filter_repo);
+        let is_step_of_filter_repo = || shim.is_some_and(driver::is_step_of_filter_repo);
         match probe {
             GitProbe::ForeignExecPath => {
-                let mirror = call.shim.map(|shim| shim.slot());
-                Harm::when(
-                    self.line
-                        .values("--exec-path")
-                        .any(|path| Some(Path::new(path)) != mirror),
-                )
+                let mirror = shim.map(|shim| shim.slot());
+                let mut paths = self.line.values("--exec-path");
+                Harm::when(paths.any(|path| Some(Path::new(path)) != mirror))
             }
             GitProbe::PushForces => {
                 push.forces(|| self.known_tool().is_some_and(|tool| tool.checks_its_leases))
@@ -142,16 +131,16 @@ impl Facts for GitFacts<'_> {
         let Probe::Git(probe) = probe else {
             return Err(Unknown::FOREIGN_PROBE);
         };
-        Ok(self.unless_absent(self.answer(probe))?.map(|harm| {
-            let must_finish = harm.loss.is_some()
-                && harm.response == Response::AsRuled
-                && self.known_tool().is_some();
-            if must_finish {
-                harm.answered_by(Response::Save)
-            } else {
-                harm
-            }
-        }))
+        let mut answer = self.unless_absent(self.answer(probe))?;
+        // A known tool has to finish, so what it would lose is saved.
+        if let Some(harm) = &mut answer
+            && harm.loss.is_some()
+            && harm.response == Response::AsRuled
+            && self.known_tool().is_some()
+        {
+            harm.response = Response::Save;
+        }
+        Ok(answer)
     }
 
     fn ref_updates(&self, _: Refs) -> Result<Vec<RefUpdate>, Unknown> {

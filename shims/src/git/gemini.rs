@@ -7,9 +7,8 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use crate::gate::SANDBOX_GIT_CONFIG;
-
 use crate::execute::execute;
+use crate::gate::SANDBOX_GIT_CONFIG;
 
 /// Starts `program` again without those settings. Returns if there are none.
 pub fn restart_with_hooks(program: &Path, argv0: &OsStr, args: &[OsString]) {
@@ -18,14 +17,14 @@ pub fn restart_with_hooks(program: &Path, argv0: &OsStr, args: &[OsString]) {
         part("KEY").is_some_and(|key| key == "core.hooksPath")
             && part("VALUE").is_some_and(|value| value.is_empty())
     };
-    let count =
-        env::var_os("GEMINI_CLI").and_then(|_| env::var("GIT_CONFIG_COUNT").ok()?.parse().ok());
-    let Some(key) = count
-        .and_then(|count| (0..count).find(is_gemini))
-        .map(|number| format!("GIT_CONFIG_KEY_{number}"))
-    else {
+    if env::var_os("GEMINI_CLI").is_none() {
+        return;
+    }
+    let count = env::var("GIT_CONFIG_COUNT").unwrap_or_default();
+    let Some(number) = (0..count.parse().unwrap_or(0)).find(is_gemini) else {
         return;
     };
+    let key = format!("GIT_CONFIG_KEY_{number}");
     // Under `run` the first has the person's name. A key that git does not know keeps the numbering intact.
     let system = [SANDBOX_GIT_CONFIG, "/etc/gitconfig"]
         .into_iter()

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_evaluate::grammars;
+use ai_sandbox_git::repo::Global;
 
 use crate::readings::split_value;
 
@@ -35,7 +36,7 @@ const FLAGS: &[&[u8]] = &[
     b"--noglob-pathspecs",
     b"--icase-pathspecs",
 ];
-/// With these git prints something and ends, whatever follows.
+/// The options with which git prints something and ends, whatever follows.
 const QUERIES: &[&[u8]] = &[
     b"-h",
     b"--help",
@@ -51,25 +52,20 @@ const QUERIES: &[&[u8]] = &[
 /// `git GLOBALS NAME ARGS`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Line<'a> {
-    pub globals: Vec<Global<'a>>,
+    pub globals: Vec<Global>,
     pub name: &'a OsStr,
     pub args: &'a [OsString],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Global<'a> {
-    pub name: &'a OsStr,
-    pub value: Option<&'a OsStr>,
-}
-
 impl<'a> Line<'a> {
-    /// `None` if git would run no command. `program` is the name that git is started under.
+    /// Reads a command line; `None` if git would run no command. `program` is the name that git is started under.
     pub fn parse(program: &'a OsStr, mut args: &'a [OsString]) -> Option<Self> {
         let mut globals = Vec::new();
         if let Some(dashed) = program.as_bytes().strip_prefix(b"git-") {
+            let name = OsStr::from_bytes(dashed);
             return Some(Self {
                 globals,
-                name: OsStr::from_bytes(dashed),
+                name,
                 args,
             });
         }
@@ -96,26 +92,21 @@ impl<'a> Line<'a> {
                 value = Some(args.split_off_first()?.as_bytes());
             }
             globals.push(Global {
-                name: OsStr::from_bytes(name),
-                value: value.map(OsStr::from_bytes),
+                name: OsStr::from_bytes(name).into(),
+                value: value.map(|value| OsStr::from_bytes(value).into()),
             });
         }
     }
 
     /// Every value given to a global option.
-    pub(crate) fn values(&self, name: &str) -> impl Iterator<Item = &'a OsStr> {
-        self.globals
-            .iter()
-            .filter(move |global| global.name == name)
-            .filter_map(|global| global.value)
+    pub(crate) fn values(&self, name: &str) -> impl Iterator<Item = &OsStr> {
+        let uses = self.globals.iter().filter(move |it| it.name == name);
+        uses.filter_map(|global| global.value.as_deref())
     }
 }
 
 fn is_command(word: &OsStr) -> bool {
-    let known = |name| {
-        grammars(Tool::Git)
-            .iter()
-            .any(|grammar| grammar.command(name).is_some())
-    };
-    word.to_str().is_some_and(known)
+    let name = word.to_str().unwrap_or("?");
+    let mut versions = grammars(Tool::Git).iter();
+    versions.any(|grammar| grammar.command(name).is_some())
 }

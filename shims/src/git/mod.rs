@@ -2,7 +2,6 @@
 
 pub(crate) mod alias;
 pub(crate) mod children;
-mod config;
 pub(crate) mod dashed;
 mod driver;
 mod facts;
@@ -11,11 +10,9 @@ mod hooks;
 pub(crate) mod line;
 pub(crate) mod loss;
 pub(crate) mod parse;
-pub(crate) mod porcelain;
 pub(crate) mod push;
-pub(crate) mod query;
+mod query;
 mod recovery;
-pub(crate) mod repo;
 pub(crate) mod scratch;
 
 use std::ffi::OsString;
@@ -24,25 +21,26 @@ use std::path::Path;
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::known::FILTER_REPO;
 use ai_sandbox_evaluate::{Invocation, Match, Operation, RuleSet, Unknown, tables};
+use ai_sandbox_git::Repo;
+use ai_sandbox_git::repo::FindGit;
 
 use self::alias::Meaning;
 use self::children::{ENCLOSING_COMMAND, Origin, family_name};
 use self::facts::GitFacts;
 use self::line::Line;
-use self::repo::Repo;
 use crate::call::{Call, Evaluation, Purpose};
 
 /// How many aliases may lead to one another.
 const MAX_ALIASES: usize = 32;
 
-/// Also gives the command's repository, with what git has told of it.
+/// Finds the rules that a git command matches. Also gives its repository, with what git has told of it.
 pub(crate) fn evaluate<'a>(
     call: Call<'a>,
     rules: &RuleSet<'a>,
 ) -> (Evaluation<'a>, Option<Repo<'a>>) {
     let program = Path::new(call.argv0).file_name().unwrap_or_default();
     let line = Line::parse(program, call.args);
-    let mut command = GitCommand {
+    let mut command = Search {
         call,
         rules,
         name: line.as_ref().map(|line| line.name.to_owned()),
@@ -53,26 +51,23 @@ pub(crate) fn evaluate<'a>(
     });
     if let Some(shim) = call.shim {
         // Even `git --exec-path`, which has no command, has to name the mirror.
-        evaluation
-            .environment
-            .push(("GIT_EXEC_PATH", shim.slot().into()));
-        evaluation
-            .environment
-            .extend(command.name.map(|name| (ENCLOSING_COMMAND, name)));
+        let variables = &mut evaluation.environment;
+        variables.push(("GIT_EXEC_PATH", shim.slot().into()));
+        variables.extend(command.name.map(|name| (ENCLOSING_COMMAND, name)));
     }
     (evaluation, command.repo)
 }
 
-/// A git command, as it is followed through aliases and autocorrect.
-struct GitCommand<'a, 'r> {
+/// The search for a git command's matches, which follows it through aliases and autocorrect.
+struct Search<'a, 'r> {
     call: Call<'a>,
     rules: &'r RuleSet<'a>,
-    /// What its children should know it as.
+    /// What the command's children should know it as.
     name: Option<OsString>,
     repo: Option<Repo<'a>>,
 }
 
-impl<'a> GitCommand<'a, '_> {
+impl<'a> Search<'a, '_> {
     fn find(
         &mut self,
         line: &Line,
@@ -80,14 +75,15 @@ impl<'a> GitCommand<'a, '_> {
         depth: usize,
     ) -> Result<(), Unknown> {
         let Self { call, rules, .. } = *self;
-        let origin = match call.shim.filter(|_| call.purpose == Purpose::Run) {
-            Some(shim) => children::origin(call.argv0, shim, line),
-            None => Origin::Other,
+        let origin = match call.shim {
+            Some(shim) if call.purpose == Purpose::Run => children::origin(call.argv0, shim, line),
+            _ => Origin::Other,
         };
         if origin == Origin::Git {
             return Ok(());
         }
-        let repo = &*self.repo.insert(Repo::new(call.shim, &line.globals));
+        let finder = call.shim.map(|shim| shim as &dyn FindGit);
+        let repo = &*self.repo.insert(Repo::new(finder, &line.globals));
         let mut find = |invocation: &Invocation| {
             let facts = GitFacts::new(call, rules.policy, repo, line, invocation, origin);
             matches.extend(rules.find(Operation::Command(invocation), &facts));
@@ -111,31 +107,45 @@ impl<'a> GitCommand<'a, '_> {
                 find(&invocation);
             }
         }
-        let is_command = call
-            .shim
-            .is_none_or(|shim| alias::is_command(line.name, shim.slot()));
-        // git cannot start in a directory that does not exist.
-        if is_command || (repo.changes_directory() && !repo.directory().is_dir()) {
+        let Some(words) = expansion(call, repo, line, depth)? else {
             return Ok(());
-        }
-        if depth == MAX_ALIASES {
-            return Err(Unknown::TooDeep {
-                what: "its aliases",
-                limit: MAX_ALIASES,
-            });
-        }
-        let words = match alias::meaning(repo, line.name)? {
-            Meaning::Guess(command) => vec![command.into()],
-            // git runs an alias as a child, which meets the gate with the words spelled out.
-            Meaning::Alias(words) if call.purpose == Purpose::Explain => words,
-            Meaning::Alias(_) | Meaning::Other => return Ok(()),
         };
         let words = [&words, line.args].concat();
         let Some(mut expanded) = Line::parse("git".as_ref(), &words) else {
             return Ok(());
         };
-        expanded.globals.splice(..0, line.globals.iter().copied());
+        expanded.globals.splice(..0, line.globals.iter().cloned());
         self.name = Some(expanded.name.to_owned());
         self.find(&expanded, matches, depth + 1)
     }
+}
+
+/// The words that git would run in place of a name that is none of its commands, if they are to be judged here.
+fn expansion(
+    call: Call,
+    repo: &Repo,
+    line: &Line,
+    depth: usize,
+) -> Result<Option<Vec<OsString>>, Unknown> {
+    let Some(shim) = call.shim else {
+        return Ok(None);
+    };
+    // git cannot start in a directory that does not exist.
+    if alias::is_command(line.name, shim.slot())
+        || (repo.changes_directory() && !repo.directory().is_dir())
+    {
+        return Ok(None);
+    }
+    if depth == MAX_ALIASES {
+        return Err(Unknown::TooDeep {
+            what: "its aliases",
+            limit: MAX_ALIASES,
+        });
+    }
+    Ok(match alias::meaning(repo, line.name)? {
+        Meaning::Guess(command) => Some(vec![command.into()]),
+        // git runs an alias as a child, which meets the gate with the words spelled out.
+        Meaning::Alias(words) if call.purpose == Purpose::Explain => Some(words),
+        Meaning::Alias(_) | Meaning::Other => None,
+    })
 }

@@ -31,12 +31,8 @@ pub fn readings(name: &str, args: &[OsString]) -> Result<Vec<Invocation>, Unknow
 
 pub(crate) fn read(name: &str, args: &[OsString]) -> Result<Readings, Unknown> {
     readings::read(Tool::Git, |grammar, guesses| {
-        parse(
-            grammar,
-            grammar.command(name).ok_or(Stop::UnknownCommand)?,
-            args,
-            guesses,
-        )
+        let command = grammar.command(name).ok_or(Stop::UnknownCommand)?;
+        parse(grammar, command, args, guesses)
     })
 }
 
@@ -48,9 +44,7 @@ fn parse(
 ) -> Result<Invocation, Stop> {
     let subcommand = |word: &OsString| {
         let mut below = grammar.subcommands(command.name);
-        below
-            .find(|(name, _)| word == name)
-            .map(|(_, command)| command)
+        Some(below.find(|(name, _)| word == name)?.1)
     };
     match args {
         [first, ..] if first == "--help" => return Err(Stop::Usage),
@@ -77,10 +71,12 @@ fn parse(
             b"--help" | b"--help-all" => return Err(Stop::Usage),
             [b'-', b'-', long @ ..] => walk.long(long)?,
             [b'-', bundle @ ..] if !bundle.is_empty() => walk.shorts(bundle)?,
-            _ => match subcommand(word).filter(|_| walk.invocation.operands.is_empty()) {
-                Some(below) => return parse(grammar, below, walk.rest.as_slice(), walk.guesses),
-                None if OPTIONS_FIRST.contains(&command.name) => return Ok(walk.finish_from(word)),
-                None => walk.invocation.operands.push(word.clone()),
+            _ => match subcommand(word) {
+                Some(below) if walk.invocation.operands.is_empty() => {
+                    return parse(grammar, below, walk.rest.as_slice(), walk.guesses);
+                }
+                _ if OPTIONS_FIRST.contains(&command.name) => return Ok(walk.finish_from(word)),
+                _ => walk.invocation.operands.push(word.clone()),
             },
         }
     }
@@ -143,11 +139,8 @@ impl Walk<'_> {
     fn shorts(&mut self, bundle: &[u8]) -> Result<(), Stop> {
         for (at, letter) in bundle.iter().enumerate() {
             let attached = Some(&bundle[at + 1..]).filter(|rest| !rest.is_empty());
-            match self
-                .options
-                .iter()
-                .find(|option| option.short.as_bytes() == [*letter])
-            {
+            let is_this = |option: &&Opt| option.short.as_bytes() == [*letter];
+            match self.options.iter().find(is_this) {
                 Some(option) if option.takes != Takes::Nothing => {
                     return self.give(option, attached);
                 }
@@ -196,11 +189,12 @@ fn find_long(options: &'static [Opt], name: &[u8]) -> Result<Option<(&'static Op
             return Ok(Some((option, false)));
         }
         // `--no-x` negates `--x`, and `--x` negates `--no-x`.
-        let negations = [
-            name.strip_prefix(b"no-").zip(Some(long)),
-            Some(name).zip(long.strip_prefix(b"no-")),
-        ];
-        let negations = || negations.iter().flatten().filter(|_| option.negatable);
+        let mut negations = [None; 2];
+        if option.negatable {
+            negations[0] = name.strip_prefix(b"no-").map(|typed| (typed, long));
+            negations[1] = long.strip_prefix(b"no-").map(|full| (name, full));
+        }
+        let negations = || negations.iter().flatten();
         if negations().any(|(typed, full)| typed == full) {
             negated_exactly = negated_exactly.or(Some((option, true)));
         } else if long.starts_with(name) {

@@ -5,9 +5,8 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use ai_sandbox_evaluate::{Answer, Harm, Invocation};
-
-use super::query::QueryError;
-use super::repo::{Repo, Result};
+use ai_sandbox_git::object::loose_path;
+use ai_sandbox_git::{GitError, Repo, Result, parse_id};
 
 /// A day, less the time that may pass between git reading `1.day.ago` and our comparing it.
 const GRACE: Duration = Duration::from_secs(24 * 60 * 60 - 60);
@@ -28,12 +27,8 @@ pub(super) fn expires_recent_reflog(repo: &Repo, invocation: &Invocation) -> Ans
             None => {
                 let config = repo.config()?;
                 let by_pattern = config.each("gc", key).map(|(_, date)| date);
-                config
-                    .get(&format!("gc.{key}"))
-                    .into_iter()
-                    .chain(by_pattern)
-                    .map(OsStr::new)
-                    .collect()
+                let general = config.get(&format!("gc.{key}")).into_iter();
+                general.chain(by_pattern).map(OsStr::new).collect()
             }
         };
         for date in dates {
@@ -80,17 +75,14 @@ fn repack(repo: &Repo, invocation: &Invocation) -> Answer {
     if fs::read_dir(objects.join("pack")).is_ok_and(|mut packs| packs.all(is_old)) {
         return Ok(None);
     }
-    let report = repo
-        .git("fsck --unreachable --connectivity-only --no-progress")?
-        .lines()?;
-    let mut unreachable = report
-        .iter()
-        .filter(|line| line.starts_with("unreachable "))
-        .filter_map(|line| line.rsplit(' ').next());
-    Harm::when(unreachable.any(|id| {
-        id.split_at_checked(2)
-            .is_some_and(|(folder, file)| !objects.join(folder).join(file).exists())
-    }))
+    let report = repo.git("fsck --unreachable --connectivity-only --no-progress");
+    let is_packed_and_unreachable = |line: &String| {
+        let id = line
+            .strip_prefix("unreachable ")
+            .and_then(|rest| parse_id(rest.rsplit(' ').next()?));
+        id.is_some_and(|id| !objects.join(loose_path(id)).exists())
+    };
+    Harm::when(report.lines()?.iter().any(is_packed_and_unreachable))
 }
 
 /// `git maintenance run` does only the tasks that it is given, if any, and `gc` takes in the others.
@@ -114,15 +106,8 @@ pub(super) fn cutoff(repo: &Repo, date: &OsStr) -> Result<u64> {
     if date == "now" || date == "all" {
         return Ok(u64::MAX);
     }
-    let query = repo
-        .git("config --type=expiry-date --default")?
-        .arg(date)
-        .args(["--get", "ai-sandbox.unset"]);
-    let printed = query
-        .with(|command| command.env("GIT_CONFIG", "/dev/null"))
-        .lines()?;
-    printed
-        .concat()
-        .parse()
-        .map_err(|_| QueryError::Garbled("config"))
+    let query = repo.git("config --type=expiry-date --default").arg(date);
+    let query = query.args(["--get", "ai-sandbox.unset"]);
+    let printed = query.with(|it| it.env("GIT_CONFIG", "/dev/null")).text()?;
+    printed.parse().map_err(|_| GitError::garbled("config"))
 }

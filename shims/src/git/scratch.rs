@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_evaluate::loss::Loss;
+use ai_sandbox_git::Repo;
 
 use super::push::Push;
-use super::repo::Repo;
 
 /// Every folder that the command touches; a worktree touches its main repository too. `None` if they
 /// are not known, or if the command starts outside scratch, where the answer is not worth a query.
@@ -24,12 +24,9 @@ pub(super) fn places(
     }
     let mut places = vec![repo.common_dir().ok()?];
     places.extend(repo.top().ok()?.map(Path::to_owned));
-    places.extend(
-        losses
-            .iter()
-            .flat_map(|loss| &loss.trees)
-            .map(|tree| tree.root.clone()),
-    );
+    for loss in losses {
+        places.extend(loss.trees.iter().map(|tree| tree.root.clone()));
+    }
     places.extend(push.local_destinations()?);
     Some(places)
 }
@@ -37,10 +34,6 @@ pub(super) fn places(
 /// Whether a refusal here may be of a test's own repository.
 pub(crate) fn might_help(policy: &Policy, repo: &Repo) -> bool {
     let directory = repo.directory();
-    let temporary = [
-        env::temp_dir(),
-        PathBuf::from("/tmp"),
-        PathBuf::from("/var/tmp"),
-    ];
+    let temporary = [env::temp_dir(), "/tmp".into(), "/var/tmp".into()];
     temporary.iter().any(|folder| directory.starts_with(folder)) && !policy.is_scratch(&directory)
 }

@@ -128,7 +128,7 @@ impl RefFacts<'_> {
             ),
         };
         let tip = LostCommit {
-            id: (*old)?.to_string(),
+            id: (*old)?,
             kind: CommitKind::Branch,
             label: name.as_str().into(),
         };

@@ -147,11 +147,7 @@ fn examine<'a>(
 
 impl Particulars for Remote<'_> {
     fn save(&self, loss: &Loss) -> io::Result<Vec<String>> {
-        let tips = loss
-            .commits
-            .iter()
-            .filter_map(|tip| ai_sandbox_git::parse_id(&tip.id))
-            .map(|id| (dropped_tip(id), id));
+        let tips = loss.commits.iter().map(|tip| (dropped_tip(tip.id), tip.id));
         let refs = tips.collect();
         self.create(&refs)?;
         Ok(refs.into_keys().collect())

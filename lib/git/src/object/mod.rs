@@ -4,11 +4,12 @@ mod batch;
 mod pack;
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_support::Draft;
 use flate2::Compression;
+use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
 use gix_hash::Hasher;
 use gix_object::encode::loose_header;
@@ -67,17 +68,9 @@ pub fn write(
     form: Form,
     out: impl Write,
 ) -> Result<ObjectId, CopyError> {
-    let level = if form == Form::Loose && size < BLOCK - 64 {
-        Compression::none()
-    } else {
-        Compression::fast()
-    };
-    let mut out = ZlibEncoder::new(out, level);
-    let (header, mut hasher) = (loose_header(kind, size), gix_hash::hasher(hash));
-    hasher.update(&header);
-    if form == Form::Loose {
-        out.write_all(&header)?;
-    }
+    let mut out = compressor(kind, size, form, out)?;
+    let mut hasher = gix_hash::hasher(hash);
+    hasher.update(&loose_header(kind, size));
     let (mut rest, mut buffer) = (source.take(size), vec![0; size.min(1 << 18) as usize]);
     while rest.limit() > 0 {
         let length = rest.read(&mut buffer).map_err(CopyError::Read)?;
@@ -90,6 +83,40 @@ pub fn write(
     }
     out.finish()?.flush()?;
     finish(hasher).map_err(CopyError::Read)
+}
+
+/// Writes a loose object whose id is known already.
+pub fn write_loose(kind: Kind, contents: &[u8], out: impl Write) -> io::Result<()> {
+    let mut out = compressor(kind, contents.len() as u64, Form::Loose, out)?;
+    out.write_all(contents)?;
+    out.finish()?.flush()
+}
+
+/// Copies the contents of a loose object to `out`, and checks them against its id.
+pub fn read_loose(id: ObjectId, file: File, mut out: impl Write) -> Result<(), CopyError> {
+    let (mut source, mut header) = (BufReader::new(ZlibDecoder::new(file)), Vec::new());
+    source.read_until(0, &mut header).map_err(CopyError::Read)?;
+    let mut hasher = gix_hash::hasher(id.kind());
+    hasher.update(&header);
+    while let part @ [_, ..] = source.fill_buf().map_err(CopyError::Read)? {
+        hasher.update(part);
+        out.write_all(part)?;
+        let length = part.len();
+        source.consume(length);
+    }
+    match finish(hasher) {
+        Ok(found) if found == id => Ok(()),
+        _ => Err(CopyError::Read(io::Error::other("it is damaged"))),
+    }
+}
+
+/// How a tree lists a link or a regular file that has this mode.
+pub fn entry_kind(mode: u32) -> EntryKind {
+    match mode {
+        0o120000 => EntryKind::Link,
+        _ if mode & 0o100 == 0 => EntryKind::Blob,
+        _ => EntryKind::BlobExecutable,
+    }
 }
 
 /// The contents of a tree with these entries, which may come in any order.
@@ -113,11 +140,25 @@ pub fn commit(
     format!("{text}author {signature}\ncommitter {signature}\n\n{message}\n")
 }
 
-/// The hash of everything in `source`, such as a whole pack or an inflated loose object.
-pub fn checksum(hash: HashKind, mut source: impl Read) -> io::Result<ObjectId> {
+/// The hash of everything in `source`, with which a pack and its index end.
+fn checksum(hash: HashKind, mut source: impl Read) -> io::Result<ObjectId> {
     let mut out = gix_hash::io::Write::new(io::sink(), hash);
     io::copy(&mut source, &mut out)?;
     finish(out.hash)
+}
+
+/// A stream that is ready for the contents of an object.
+fn compressor<W: Write>(kind: Kind, size: u64, form: Form, out: W) -> io::Result<ZlibEncoder<W>> {
+    let level = if form == Form::Loose && size < BLOCK - 64 {
+        Compression::none()
+    } else {
+        Compression::fast()
+    };
+    let mut out = ZlibEncoder::new(out, level);
+    if form == Form::Loose {
+        out.write_all(&loose_header(kind, size))?;
+    }
+    Ok(out)
 }
 
 fn finish(hasher: Hasher) -> io::Result<ObjectId> {

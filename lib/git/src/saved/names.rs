@@ -11,7 +11,7 @@ use std::hash::{BuildHasher, RandomState};
 use ai_sandbox_denylist::known::SAVED_WORK;
 use jiff::Timestamp;
 
-use crate::ObjectId;
+use crate::{ObjectId, parse_id};
 
 /// How the name of every save's ref begins.
 pub const PREFIX: &str = constcat::concat!(SAVED_WORK, "saved/");
@@ -19,6 +19,25 @@ pub const PREFIX: &str = constcat::concat!(SAVED_WORK, "saved/");
 pub const UNCOMMITTED_MESSAGE: &str = "Uncommitted changes";
 /// The message of that commit's last parent, if the index differed from both HEAD and the files.
 pub const STAGED_MESSAGE: &str = "Staged changes";
+
+/// Who has made a save.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Maker {
+    Shim,
+    Gateway,
+    Pod,
+}
+
+impl Maker {
+    /// The maker of the ref that has this name after [`PREFIX`].
+    pub fn of(name: &[u8]) -> Self {
+        match parse_id(name) {
+            Some(_) => Self::Gateway,
+            None if name.contains(&b'/') => Self::Pod,
+            None => Self::Shim,
+        }
+    }
+}
 
 /// What a pod saves of one working tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +55,7 @@ pub enum WorktreePart {
 }
 
 /// The id of a new save by a shim. Ids sort by time, and the end keeps two saves of one millisecond apart.
-pub fn new_discard_id(now: Timestamp) -> String {
+pub(super) fn new_discard_id(now: Timestamp) -> String {
     let random = RandomState::new().hash_one(now) & 0xff_ffff;
     format!("{}-{random:06x}", now.strftime("%Y%m%d-%H%M%S%3f"))
 }
@@ -69,4 +88,15 @@ pub fn pod_worktree(number: usize, part: WorktreePart) -> String {
         0 => format!("worktree{ending}"),
         _ => format!("worktree-{number}{ending}"),
     }
+}
+
+/// The number and the part that [`pod_worktree`] gives this name for.
+pub(super) fn read_pod_worktree(name: &[u8]) -> Option<(usize, WorktreePart)> {
+    use WorktreePart::{Autostash, BeforeRebase, Head, Tracked, Whole};
+    let name = str::from_utf8(name).ok()?;
+    let number = name.split('-').find_map(|word| word.parse().ok());
+    let parts = [Whole, Tracked, Head, Autostash, BeforeRebase];
+    let candidates = parts.map(|part| (number.unwrap_or(0), part));
+    let fits = |&(number, part): &_| pod_worktree(number, part) == name;
+    candidates.into_iter().find(fits)
 }

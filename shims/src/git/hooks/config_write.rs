@@ -5,12 +5,16 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use ai_sandbox_evaluate::{Answer, Harm, Invocation};
+use ai_sandbox_git::config::is_true;
+use ai_sandbox_git::repo::real_path;
+use ai_sandbox_git::{Repo, Result};
 use ai_sandbox_support::host::{self, is_executable};
 use ai_sandbox_support::message::word;
 
 use super::has_config_hooks;
-use crate::git::config::is_true;
-use crate::git::repo::{Repo, Result, real_path};
+
+/// The options with which the key names a whole section.
+const ON_SECTION: &[&str] = &["remove-section", "rename-section"];
 
 pub(crate) fn turned_off(repo: &Repo, invocation: &Invocation) -> Answer {
     const READS: &[&str] = &[
@@ -22,55 +26,54 @@ pub(crate) fn turned_off(repo: &Repo, invocation: &Invocation) -> Answer {
         "get-colorbool",
         "list",
     ];
-    let Some(key) = invocation
-        .operand(0)
-        .map(OsStr::to_string_lossy)
-        .filter(|_| !invocation.any_on(READS))
-    else {
-        return Ok(None);
+    let key = match invocation.operand(0) {
+        Some(key) if !invocation.any_on(READS) => key.to_string_lossy(),
+        _ => return Ok(None),
     };
+    if named_file(repo, invocation).is_some_and(|file| !is_read_by_git(&file)) {
+        return Ok(None);
+    }
     let removes = invocation.command == "config unset"
-        || invocation.any_on(&["unset", "unset-all", "remove-section", "rename-section"]);
-    let value = invocation.operand(1).filter(|_| !removes);
-    let lower = key.to_ascii_lowercase();
-    let is_other_file = named_file(repo, invocation).is_some_and(|file| !is_read_by_git(&file));
-    match value {
-        _ if is_other_file => Ok(None),
+        || invocation.any_on(&["unset", "unset-all"])
+        || invocation.any_on(ON_SECTION);
+    let value = match invocation.operand(1) {
+        _ if removes => None,
+        None => return Ok(None),
+        value => value,
+    };
+    match (key.to_ascii_lowercase().as_str(), value) {
         // The repositories that read such a file cannot be listed, so none of them is known to lack hooks.
-        Some(_) if lower == "core.hookspath" && shared_config(repo, invocation).is_some() => {
-            Ok(Some(
-                Harm::would(
-                    "set core.hooksPath for other repositories, in place of their own hooks"
-                        .to_owned(),
-                )
-                .advising(
-                    "set it with git config --local in the one repository, to a folder inside it",
-                ),
-            ))
+        ("core.hookspath", Some(_)) if shared_config(repo, invocation).is_some() => {
+            let effect = "set core.hooksPath for other repositories, in place of their own hooks";
+            let advice =
+                "set it with git config --local in the one repository, to a folder inside it";
+            Ok(Some(Harm::would(effect.to_owned()).advising(advice)))
         }
-        Some(path) if lower == "core.hookspath" => moves_hooks_out(repo, path),
-        _ if lower.starts_with("hook.") && (removes || value.is_some()) => {
-            let (name, setting) = key[5..]
-                .rsplit_once('.')
-                .filter(|_| !invocation.any_on(&["remove-section", "rename-section"]))
-                .unwrap_or((&key[5..], ""));
-            let value = value.map(OsStr::to_string_lossy);
-            let config = repo.config()?;
-            let disables = match setting.to_ascii_lowercase().as_str() {
-                "enabled" => value.is_some_and(|value| !is_true(&value)),
-                "event" => value.is_none_or(|value| value.is_empty()),
-                "command" => config
-                    .get(&format!("hook.{name}.command"))
-                    .is_some_and(|old| Some(old) != value.as_deref()),
-                other => other.is_empty() && removes,
-            };
-            let exists = config
-                .each("hook", "event")
-                .any(|(hook, event)| hook == name || event == name);
-            Harm::when(disables && exists && has_config_hooks(repo)?)
+        ("core.hookspath", Some(path)) => moves_hooks_out(repo, path),
+        (lower, _) if lower.starts_with("hook.") => {
+            disables_hook(repo, invocation, &key[5..], value)
         }
         _ => Ok(None),
     }
+}
+
+/// Judges a write of `hook.KEY`. With no `value`, the setting or the section is removed.
+fn disables_hook(repo: &Repo, invocation: &Invocation, key: &str, value: Option<&OsStr>) -> Answer {
+    let (name, setting) = match key.rsplit_once('.') {
+        Some(parts) if !invocation.any_on(ON_SECTION) => parts,
+        _ => (key, ""),
+    };
+    let (config, value) = (repo.config()?, value.map(OsStr::to_string_lossy));
+    let command = config.get(&format!("hook.{name}.command"));
+    let disables = match setting.to_ascii_lowercase().as_str() {
+        "enabled" => value.is_some_and(|value| !is_true(&value)),
+        "event" => value.is_none_or(|value| value.is_empty()),
+        "command" => command.is_some() && command != value.as_deref(),
+        other => other.is_empty() && value.is_none(),
+    };
+    let mut hooks = config.each("hook", "event");
+    let exists = hooks.any(|(hook, event)| hook == name || event == name);
+    Harm::when(disables && exists && has_config_hooks(repo)?)
 }
 
 /// The config file that the command writes, if that is not this repository's own.
@@ -82,16 +85,14 @@ pub(crate) fn shared_config(repo: &Repo, invocation: &Invocation) -> Option<Path
         return Some(host::path("GIT_CONFIG_SYSTEM").unwrap_or_else(|| "/etc/gitconfig".into()));
     }
     if invocation.on("global") {
-        return Some(
-            host::path("GIT_CONFIG_GLOBAL")
-                .unwrap_or_else(|| host::path("HOME").unwrap_or_default().join(".gitconfig")),
-        );
+        let usual = host::path("HOME").unwrap_or_default().join(".gitconfig");
+        return Some(host::path("GIT_CONFIG_GLOBAL").unwrap_or(usual));
     }
-    named_file(repo, invocation).filter(|file| {
-        !repo
-            .common_dir()
-            .is_ok_and(|own| file.parent() == Some(&own) || file.starts_with(own.join("worktrees")))
-    })
+    let file = named_file(repo, invocation)?;
+    match repo.common_dir() {
+        Ok(own) if file.parent() == Some(&own) || file.starts_with(own.join("worktrees")) => None,
+        _ => Some(file),
+    }
 }
 
 fn named_file(repo: &Repo, invocation: &Invocation) -> Option<PathBuf> {
@@ -103,11 +104,8 @@ fn named_file(repo: &Repo, invocation: &Invocation) -> Option<PathBuf> {
 }
 
 fn is_read_by_git(file: &Path) -> bool {
-    ["config", "config.worktree"].iter().any(|end| {
-        file.as_os_str()
-            .as_encoded_bytes()
-            .ends_with(end.as_bytes())
-    })
+    let name = file.as_os_str().as_encoded_bytes();
+    name.ends_with(b"config") || name.ends_with(b"config.worktree")
 }
 
 /// The folder that git takes hooks from, unless it is known to have none.
@@ -128,22 +126,15 @@ fn moves_hooks_out(repo: &Repo, path: &OsStr) -> Answer {
     };
     let common = repo.common_dir()?;
     let base = repo.top()?.unwrap_or(&common);
-    let new = match Path::new(path)
-        .strip_prefix("~")
-        .ok()
-        .zip(env::var_os("HOME"))
-    {
-        Some((below, home)) => Path::new(&home).join(below),
-        None => base.join(path),
+    let new = match (Path::new(path).strip_prefix("~"), env::var_os("HOME")) {
+        (Ok(below), Some(home)) => Path::new(&home).join(below),
+        _ => base.join(path),
     };
     // The folder need not exist yet: husky sets the path first.
     let new = real_path(&new);
-    let stays =
-        !path.is_empty() && (new.starts_with(base) || new.starts_with(&common) || new == present);
-    Ok((!stays).then(|| {
-        Harm::would(format!(
-            "point core.hooksPath away from this repository's hooks, to {}",
-            word(path)
-        ))
-    }))
+    if !path.is_empty() && (new.starts_with(base) || new.starts_with(&common) || new == present) {
+        return Ok(None);
+    }
+    let effect = "point core.hooksPath away from this repository's hooks";
+    Ok(Some(Harm::would(format!("{effect}, to {}", word(path)))))
 }

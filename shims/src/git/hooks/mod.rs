@@ -2,17 +2,18 @@
 
 mod config_write;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use ai_sandbox_evaluate::{Answer, Harm, Invocation, Response};
+use ai_sandbox_git::{Repo, Result};
 use ai_sandbox_support::host::is_executable;
 
-use super::repo::{Repo, Result};
 use super::{alias, parse};
 
 pub(super) use self::config_write::{shared_config, turned_off};
-/// `--no-verify` leaves these alone, so only config can turn them off.
+
+/// The hooks that `--no-verify` leaves alone, so that only config can turn them off.
 const PREPARE: &str = "prepare-commit-msg";
 const TRANSACTION: &str = "reference-transaction";
 
@@ -20,7 +21,7 @@ const TRANSACTION: &str = "reference-transaction";
 #[derive(PartialEq, Eq)]
 enum Hook {
     File(PathBuf),
-    /// Defined in the config, as newer versions of git allow.
+    /// A command that is defined in the config, as newer versions of git allow.
     Command(String),
 }
 
@@ -41,34 +42,32 @@ pub(super) fn overridden(
 ) -> Answer {
     let mut missed = Vec::new();
     if invocation.command == "merge" && !invocation.off("verify") {
-        for configured in with_merge_options(repo, invocation)?
-            .iter()
-            .filter(|merge| merge.off("verify"))
-        {
-            missed.extend(skipped_events(repo, configured)?);
-        }
-    }
-    if let Some(plain) = repo.without_overrides() {
-        for &event in events(invocation)
-            .iter()
-            .chain(updates_refs(invocation).then_some(&TRANSACTION))
-        {
-            let usual = hooks(&plain, event)?;
-            if !usual.is_empty() {
-                let present = hooks(repo, event)?;
-                if usual.iter().any(|hook| !present.contains(hook))
-                    && (event == TRANSACTION || runs_hooks(repo, invocation)?)
-                {
-                    missed.push(event);
-                }
+        for configured in with_merge_options(repo, invocation)? {
+            if configured.off("verify") {
+                missed.extend(skipped_events(repo, &configured)?);
             }
         }
     }
-    Ok(harm(
-        &missed,
-        ", through the config that it is given",
-        always_skipped,
-    ))
+    if let Some(plain) = repo.without_overrides() {
+        let mut events = events(invocation).to_vec();
+        if updates_refs(invocation) {
+            events.push(TRANSACTION);
+        }
+        for event in events {
+            let usual = hooks(&plain, event)?;
+            if usual.is_empty() {
+                continue;
+            }
+            let present = hooks(repo, event)?;
+            if usual.iter().any(|hook| !present.contains(hook))
+                && (event == TRANSACTION || runs_hooks(repo, invocation)?)
+            {
+                missed.push(event);
+            }
+        }
+    }
+    let means = ", through the config that it is given";
+    Ok(harm(&missed, means, always_skipped))
 }
 
 fn skipped_events(repo: &Repo, invocation: &Invocation) -> Result<Vec<&'static str>> {
@@ -87,10 +86,8 @@ fn harm(
     always_skipped: impl Fn() -> &'static [&'static str],
 ) -> Option<Harm> {
     let first = missed.first()?;
-    let (event, response) = match missed
-        .iter()
-        .find(|event| !always_skipped().contains(event))
-    {
+    let is_unusual = |event: &&&str| !always_skipped().contains(*event);
+    let (event, response) = match missed.iter().find(is_unusual) {
         Some(event) => (event, Response::AsRuled),
         None => (first, Response::Warn),
     };
@@ -127,6 +124,7 @@ fn updates_refs(invocation: &Invocation) -> bool {
 /// The hooks that could veto a command.
 fn events(invocation: &Invocation) -> &'static [&'static str] {
     const PAUSED: &[&str] = &["abort", "quit", "show-current-patch"];
+    let ends_it = |word: &OsString| word == "--abort" || word == "--quit";
     match invocation.command {
         _ if invocation.any_on(PAUSED) => &[],
         // Each of these implies a dry run.
@@ -138,14 +136,7 @@ fn events(invocation: &Invocation) -> &'static [&'static str] {
         "rebase" => &["pre-rebase"],
         "am" => &["applypatch-msg", "pre-applypatch"],
         "push" | "send-pack" | "http-push" => &["pre-push"],
-        "cherry-pick" | "revert"
-            if invocation
-                .operands
-                .iter()
-                .any(|word| word == "--abort" || word == "--quit") =>
-        {
-            &[]
-        }
+        "cherry-pick" | "revert" if invocation.operands.iter().any(ends_it) => &[],
         "cherry-pick" | "revert" => &[PREPARE],
         "history fixup" => &["pre-commit"],
         "history reword" | "history split" => &["commit-msg"],
@@ -173,12 +164,10 @@ fn runs_hooks(repo: &Repo, invocation: &Invocation) -> Result<bool> {
         return Ok(invocation.off("ff") && !invocation.on("rebase"));
     }
     let is_ancestor = |older: &OsStr, newer: &OsStr| {
-        let mut excluded = std::ffi::OsString::from("^");
-        excluded.push(newer);
+        let excluded = OsString::from_iter(["^".as_ref(), newer]);
+        let query = repo.git("rev-list -n1 --end-of-options");
         // If git cannot tell, the merge is taken to make a commit.
-        let beyond = repo
-            .git("rev-list -n1 --end-of-options")
-            .and_then(|query| query.args([older, &excluded]).arg("--").output());
+        let beyond = query.args([older, &excluded]).arg("--").output();
         beyond.is_ok_and(|commits| commits.is_empty())
     };
     let other = match &invocation.operands[..] {
@@ -200,26 +189,23 @@ fn with_merge_options(repo: &Repo, invocation: &Invocation) -> Result<Vec<Invoca
     if config.each("branch", "mergeoptions").next().is_none() {
         return Ok(Vec::new());
     }
-    let branch = repo.git("branch --show-current")?.lines()?.concat();
-    let words = config
-        .get(&format!("branch.{branch}.mergeoptions"))
-        .and_then(alias::split)
-        .unwrap_or_default();
+    let branch = repo.git("branch --show-current").text()?;
+    let options = config.get(&format!("branch.{branch}.mergeoptions"));
+    let words = options.and_then(alias::split).unwrap_or_default();
     let words: Vec<_> = words.into_iter().map(Into::into).collect();
-    let readings = parse::readings("merge", &words)
-        .unwrap_or_default()
-        .into_iter();
-    Ok(readings
-        .map(|first| Invocation {
-            options: [first.options, invocation.options.clone()].concat(),
-            ..invocation.clone()
-        })
-        .collect())
+    let merged = |first: Invocation| Invocation {
+        options: [first.options, invocation.options.clone()].concat(),
+        ..invocation.clone()
+    };
+    let readings = parse::readings("merge", &words).unwrap_or_default();
+    Ok(readings.into_iter().map(merged).collect())
 }
 
 fn hooks(repo: &Repo, event: &str) -> Result<Vec<Hook>> {
-    let file = Some(repo.git_path(&format!("hooks/{event}"))?).filter(|file| is_executable(file));
-    let mut hooks = Vec::from_iter(file.map(Hook::File));
+    let (file, mut hooks) = (repo.git_path(&format!("hooks/{event}"))?, Vec::new());
+    if is_executable(&file) {
+        hooks.push(Hook::File(file));
+    }
     let config = repo.config()?;
     if !config.entries().any(|entry| entry.key.starts_with("hook.")) || !has_config_hooks(repo)? {
         return Ok(hooks);
@@ -233,19 +219,19 @@ fn hooks(repo: &Repo, event: &str) -> Result<Vec<Hook>> {
             _ => {}
         }
     }
-    let enabled = names
-        .into_iter()
-        .filter(|name| is_enabled(name) && is_enabled(event));
-    hooks.extend(
-        enabled
-            .filter_map(|name| config.get(&format!("hook.{name}.command")))
-            .map(|command| Hook::Command(command.to_owned())),
-    );
+    for name in names {
+        if is_enabled(name)
+            && is_enabled(event)
+            && let Some(command) = config.get(&format!("hook.{name}.command"))
+        {
+            hooks.push(Hook::Command(command.to_owned()));
+        }
+    }
     Ok(hooks)
 }
 
 /// Whether this git runs hooks from its config. They came with `git hook list`.
 fn has_config_hooks(repo: &Repo) -> Result<bool> {
-    let subcommands = repo.git("hook --git-completion-helper")?.lines()?.concat();
+    let subcommands = repo.git("hook --git-completion-helper").text()?;
     Ok(subcommands.split(' ').any(|name| name == "list"))
 }

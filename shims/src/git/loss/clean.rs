@@ -5,19 +5,18 @@ use std::iter;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_evaluate::Invocation;
 use ai_sandbox_evaluate::loss::Loss;
+use ai_sandbox_git::copies::SurvivingCopies;
+use ai_sandbox_git::repo::normalise;
+use ai_sandbox_git::{GitError, Repo, Result, disk, porcelain};
 use bstr::ByteSlice;
 
-use super::copies::{SurvivingCopies, Version};
-use super::{disk, everything, ignored, scope};
-use crate::git::porcelain;
-use crate::git::query::QueryError;
-use crate::git::repo::{Repo, Result, normalise};
+use super::everything::{self, Nested};
+use super::{ignored, scope};
+
+const WOULD_REMOVE: &[u8] = b"Would remove ";
 
 pub(super) fn loss(repo: &Repo, policy: &Policy, invocation: &Invocation) -> Result<Loss> {
-    let uses = invocation
-        .options
-        .iter()
-        .filter(|given| given.name == "force");
+    let uses = invocation.options.iter().filter(|it| it.name == "force");
     let forces = uses.rev().take_while(|given| given.on).count();
     let requires_force = || {
         repo.config()
@@ -27,40 +26,37 @@ pub(super) fn loss(repo: &Repo, policy: &Policy, invocation: &Invocation) -> Res
         return Ok(Loss::default());
     }
     // With a second force, git also deletes other repositories.
+    let nested = if forces > 1 {
+        Nested::Removed
+    } else {
+        Nested::Spared
+    };
     listed(repo, policy, invocation, forces).or_else(|_| {
-        everything::uncommitted(
-            repo,
-            policy,
-            &scope::reach(repo, &invocation.operands)?,
-            forces > 1,
-        )
+        let reach = scope::reach(repo, &invocation.operands)?;
+        everything::within(repo, policy, &reach, nested)
     })
 }
 
 fn listed(repo: &Repo, policy: &Policy, invocation: &Invocation, forces: usize) -> Result<Loss> {
     let is_sparse = invocation.command != "clean";
-    let flags = ["d", "x", "X"]
-        .into_iter()
-        .filter(|flag| invocation.on(flag))
-        .map(|flag| format!("-{flag}"));
-    let listing = repo
-        .git_as_given(invocation.command)?
-        .arg("--dry-run")
-        .args(iter::repeat_n("-f", forces))
-        .args(flags)
-        .args(
-            invocation
-                .values("exclude")
-                .flat_map(|pattern| ["-e".as_ref(), pattern]),
-        )
-        .args((!is_sparse).then_some("--"))
-        .args(&invocation.operands)
-        .output()?;
-    let listed: Vec<_> = listing
-        .split_str("\n")
-        .filter_map(|line| line.strip_prefix(b"Would remove "))
-        .collect();
-    let Some(top) = (if listed.is_empty() { None } else { repo.top()? }) else {
+    let mut query = repo.git_as_given(invocation.command).arg("--dry-run");
+    query = query.args(iter::repeat_n("-f", forces));
+    for flag in ["d", "x", "X"] {
+        if invocation.on(flag) {
+            query = query.arg(format!("-{flag}"));
+        }
+    }
+    for pattern in invocation.values("exclude") {
+        query = query.arg("-e").arg(pattern);
+    }
+    if !is_sparse {
+        query = query.arg("--");
+    }
+    let (listing, mut files) = (query.args(&invocation.operands).output()?, Vec::new());
+    if !listing.contains_str(WOULD_REMOVE) {
+        return Ok(Loss::default());
+    }
+    let Some(top) = repo.top()? else {
         return Ok(Loss::default());
     };
     let here = if is_sparse {
@@ -68,22 +64,16 @@ fn listed(repo: &Repo, policy: &Policy, invocation: &Invocation, forces: usize) 
     } else {
         repo.pathspec_base(top)
     };
-    let mut files = Vec::new();
-    for name in listed {
-        let path =
-            normalise(&here.join(porcelain::unquote(name).ok_or(QueryError::Garbled("clean"))?));
-        files.extend(disk::below(
-            top,
-            path.strip_prefix(top)
-                .map_err(|_| QueryError::Garbled("clean"))?,
-        ));
+    let garbled = || GitError::garbled("clean");
+    for line in listing.split_str("\n") {
+        if let Some(name) = line.strip_prefix(WOULD_REMOVE) {
+            let path = normalise(&here.join(porcelain::unquote(name).ok_or_else(garbled)?));
+            files.extend(disk::below(
+                top,
+                path.strip_prefix(top).map_err(|_| garbled())?,
+            ));
+        }
     }
-    let versions = ignored::without_rebuildable(repo, policy, top, files)
-        .into_iter()
-        .map(Version::on_disk)
-        .collect();
-    Ok(Loss::of_files(
-        top,
-        SurvivingCopies::default().lost(repo, top, versions),
-    ))
+    let work = ignored::without_rebuildable(repo, policy, top, files);
+    Ok(SurvivingCopies::default().loss_of_files(repo, top, work))
 }

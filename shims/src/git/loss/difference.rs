@@ -3,10 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::disk;
-use crate::git::porcelain::{self, ABSENT, GITLINK};
-use crate::git::query::QueryError;
-use crate::git::repo::{Repo, Result};
+use ai_sandbox_git::porcelain::{self, ABSENT, GITLINK};
+use ai_sandbox_git::{GitError, Repo, Result, disk};
 
 /// What a tree or the index has at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,42 +21,37 @@ pub(super) struct Difference {
     pub in_index: EntryKind,
 }
 
-/// An empty `pathspec` is the whole tree.
+/// How the index differs from `tree` within `pathspec`. An empty one is the whole tree.
 pub(super) fn from_index(
     repo: &Repo,
     tree: &str,
     pathspec: &[OsString],
 ) -> Result<Vec<Difference>> {
-    let entry = |mode: &str| match mode.trim_start_matches(':') {
-        ABSENT => EntryKind::Absent,
-        GITLINK => EntryKind::Submodule,
+    let entry = |mode: &str| match porcelain::mode(mode.trim_start_matches(':')) {
+        Some(ABSENT) => EntryKind::Absent,
+        Some(GITLINK) => EntryKind::Submodule,
         _ => EntryKind::File,
     };
     let query =
-        repo.git_as_given("diff-index --cached --raw -z --no-renames --ignore-submodules=none")?;
+        repo.git_as_given("diff-index --cached --raw -z --no-renames --ignore-submodules=none");
     let output = query.args([tree, "--"]).args(pathspec).output()?;
     let records: Vec<_> = output.split(|&byte| byte == 0).collect();
-    let read = |[modes, path]: &[&[u8]; 2]| {
-        let ([in_tree, in_index], _) = porcelain::fields(modes, b' ')?;
-        // A conflict has no one mode in the index, and is shown with none.
-        let is_conflict = modes.ends_with(b"U");
-        Some(Difference {
+    let mut differences = Vec::new();
+    for [modes, path] in records.as_chunks().0 {
+        let Some(([in_tree, in_index], _)) = porcelain::fields(modes, b' ') else {
+            return Err(GitError::garbled("diff-index"));
+        };
+        differences.push(Difference {
             path: porcelain::path(path),
             in_tree: entry(in_tree),
-            in_index: if is_conflict {
-                EntryKind::File
-            } else {
-                entry(in_index)
+            // A conflict has no one mode in the index, and is shown with none.
+            in_index: match modes {
+                [.., b'U'] => EntryKind::File,
+                _ => entry(in_index),
             },
-        })
-    };
-    records
-        .as_chunks()
-        .0
-        .iter()
-        .map(read)
-        .collect::<Option<_>>()
-        .ok_or(QueryError::Garbled("diff-index"))
+        });
+    }
+    Ok(differences)
 }
 
 impl Difference {

@@ -5,75 +5,68 @@ use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_evaluate::loss::Loss;
+use ai_sandbox_git::copies::{SurvivingCopies, Version};
+use ai_sandbox_git::porcelain::GITLINK;
+use ai_sandbox_git::{Repo, Result, disk};
 
-use super::copies::{SurvivingCopies, Version};
-use super::{disk, ignored};
-use crate::git::porcelain::{self, GITLINK};
-use crate::git::repo::{Repo, Result};
+use super::ignored;
+
+/// What a command does to the other repositories within its reach.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Nested {
+    Spared,
+    /// Their `.git` is part of the loss, which then cannot be saved.
+    Removed,
+}
 
 /// The files on disk and in the index at or below `reach`, whose paths start from the root.
-/// If the command `removes_repositories`, their `.git` is part of the loss, which then cannot be saved.
-pub(super) fn uncommitted(
+pub(super) fn within(
     repo: &Repo,
     policy: &Policy,
     reach: &[PathBuf],
-    removes_repositories: bool,
+    nested: Nested,
 ) -> Result<Loss> {
     let Some(root) = repo.top()? else {
         return Ok(Loss::default());
     };
     let reach: HashSet<&Path> = reach.iter().map(PathBuf::as_path).collect();
     let (mut versions, mut tracked, mut submodules) = (Vec::new(), HashSet::new(), HashSet::new());
-    repo.git_on("ls-files -s -z --full-name", &[])?.records(
-        |record| match porcelain::index_entry(record)
-            .filter(|(path, _)| path.ancestors().any(|part| reach.contains(part)))
-        {
-            Some((path, blob)) if blob.mode == GITLINK => {
-                {
-                    // The files of a submodule that git cannot open count as untracked.
-                    let opens =
-                        is_checked_out(root, &path) && repo.at(&root.join(&path)).git_dir().is_ok();
-                    submodules.extend(opens.then_some(path));
-                }
-            }
-            Some((path, blob)) => {
-                tracked.insert(path.clone());
-                versions.push(Version::staged(path, blob));
-            }
-            None => {}
-        },
-    )?;
+    repo.index(&[], |path, blob| {
+        if !path.ancestors().any(|part| reach.contains(part)) {
+            return;
+        }
+        if blob.mode != GITLINK {
+            tracked.insert(path.clone());
+            versions.push(Version::staged(path, blob));
+        } else if is_checked_out(root, &path) && repo.at(&root.join(&path)).git_dir().is_ok() {
+            // The files of a submodule that git cannot open count as untracked.
+            submodules.insert(path);
+        }
+    })?;
     let is_at_risk = |path: &PathBuf| {
-        let is_spared =
-            disk::is_git_folder(path) && (!removes_repositories || path == Path::new(".git"));
-        !is_spared && !path.ancestors().any(|folder| submodules.contains(folder))
+        let is_removed = nested == Nested::Removed && path != Path::new(".git");
+        let is_in_submodule = path.ancestors().any(|folder| submodules.contains(folder));
+        !is_in_submodule && (is_removed || !disk::is_git_folder(path))
     };
-    let on_disk = reach
-        .iter()
-        .flat_map(|path| disk::in_the_way(root, path))
+    let on_disk = disk::in_the_way_of(root, reach)
+        .into_iter()
         .filter(is_at_risk);
     let (mut files, untracked): (Vec<_>, Vec<_>) = on_disk.partition(|path| tracked.contains(path));
     files.extend(ignored::without_rebuildable(repo, policy, root, untracked));
     versions.extend(files.into_iter().map(Version::on_disk));
 
     let versions = versions.into_iter().map(Version::incidental).collect();
-    let copies = SurvivingCopies {
-        without_reflogs: true,
-        ..SurvivingCopies::default()
-    };
-    let mut loss = Loss::of_files(root, copies.lost(repo, root, versions));
+    let mut loss = SurvivingCopies::without_reflogs().loss(repo, root, versions);
     for path in submodules {
-        loss.trees.extend(
-            uncommitted(
-                &repo.at(&root.join(path)),
-                policy,
-                &whole_tree(),
-                removes_repositories,
-            )?
-            .trees,
-        );
+        let inner = within(&repo.at(&root.join(path)), policy, &whole_tree(), nested)?;
+        loss.trees.extend(inner.trees);
     }
     Ok(loss)
+}
+
+/// All of it in the working tree, for a command that leaves other repositories alone.
+pub(super) fn in_whole_tree(repo: &Repo, policy: &Policy) -> Result<Loss> {
+    within(repo, policy, &whole_tree(), Nested::Spared)
 }
 
 /// The reach of a command that is given no paths.

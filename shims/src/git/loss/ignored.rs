@@ -1,104 +1,120 @@
 //! Ignored files. They are work, unless they are in a folder that a build or an install can make again.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
+use std::fs::File;
 use std::ops::ControlFlow;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_git::rebuildable::{self, CACHE_TAG, Rebuildable, has_listed_name};
+use ai_sandbox_git::{GitError, Repo, Result, disk, porcelain};
 
-use crate::git::query::QueryError;
-use crate::git::repo::{Repo, Result};
-
-/// The file by which a program marks a folder as its cache.
-const CACHE_TAG: &str = "CACHEDIR.TAG";
-
-/// Whether the ignore rules match each of `paths`. A path that ends in a slash is taken for a folder.
-pub(super) fn are_ignored(repo: &Repo, root: &Path, paths: &[PathBuf]) -> Result<Vec<bool>> {
+/// Those of `paths` that the ignore rules match. A path that ends in a slash is taken for a folder.
+pub(super) fn only_ignored(repo: &Repo, root: &Path, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
     if paths.is_empty() {
-        return Ok(Vec::new());
+        return Ok(paths);
     }
-    let listing = bstr::concat(
-        paths
-            .iter()
-            .map(|path| [root.join(path).as_os_str().as_bytes(), b"\0"].concat()),
-    );
-    let query = repo
-        .git("check-ignore --no-index --verbose --non-matching -z --stdin")?
-        .input(&listing)?;
+    let query = repo.git("check-ignore --no-index --verbose --non-matching -z --stdin");
+    let query = query.input(porcelain::listing(root, &paths));
     // Each path gets four fields, of which the third is the pattern that decides. git fails if it
     // ignores none of them, so this stops at the last answer and does not wait for the status.
-    let (mut answers, mut field) = (Vec::new(), 0);
-    query.start()?.scan(0, |text| {
-        answers.extend((field % 4 == 2).then_some(!matches!(text, [] | [b'!', ..])));
+    let (mut unanswered, mut ignored, mut field) = (paths.into_iter(), Vec::new(), 0);
+    query.start()?.scan(0, |pattern| {
+        if field % 4 == 2
+            && let Some(path) = unanswered.next()
+            && !matches!(pattern, [] | [b'!', ..])
+        {
+            ignored.push(path);
+        }
         field += 1;
-        if answers.len() == paths.len() {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
+        match unanswered.len() {
+            0 => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
         }
     })?;
-    if answers.len() == paths.len() {
-        Ok(answers)
-    } else {
-        Err(QueryError::Garbled("check-ignore"))
+    match unanswered.len() {
+        0 => Ok(ignored),
+        _ => Err(GitError::garbled("check-ignore")),
     }
 }
 
-/// Leaves out of `untracked` the files that are known to be in a rebuildable folder.
+/// Leaves out of `untracked` the files that are known to be rebuildable.
 pub(super) fn without_rebuildable(
     repo: &Repo,
     policy: &Policy,
     root: &Path,
-    mut untracked: Vec<PathBuf>,
+    untracked: Vec<PathBuf>,
 ) -> Vec<PathBuf> {
-    fn folders(file: &Path) -> impl Iterator<Item = &Path> {
-        file.ancestors()
-            .skip(1)
-            .filter(|folder| folder.file_name().is_some())
-    }
-    let mut is_cache = HashMap::new();
-    untracked.retain(|file| {
-        !folders(file).any(|folder| {
-            *is_cache
-                .entry(folder.to_owned())
-                .or_insert_with(|| root.join(folder).join(CACHE_TAG).is_file())
-        })
+    let folders: HashSet<_> = untracked.iter().flat_map(|file| above(file)).collect();
+    let is_listed = |folder: &&Path| has_listed_name(folder, policy);
+    // git is asked once. The files are asked about too, since a rule such as `dist/*` can have exceptions.
+    let ignored = LazyCell::new(|| {
+        let listed = folders.iter().copied().filter(is_listed);
+        let listed: HashSet<_> = listed.collect();
+        let mut asked = untracked.clone();
+        asked.retain(|file| above(file).any(|folder| listed.contains(folder)));
+        asked.extend(listed.iter().map(|folder| folder.join("")));
+        HashSet::<_>::from_iter(only_ignored(repo, root, asked).unwrap_or_default())
     });
+    let tracked = LazyCell::new(|| tracked_folders(repo));
+    let mut verdicts = HashMap::new();
+    let mut is_rebuildable = |file: &Path, folder: &Path| {
+        let judge = || {
+            let facts = Folder {
+                path: root.join(folder),
+                is_ignored: &|| ignored.contains(folder),
+                is_in_index: &|| tracked.as_ref().map_or(true, |all| all.contains(folder)),
+            };
+            Rebuildable::in_folder(&facts, policy)
+        };
+        match *verdicts.entry(folder.to_owned()).or_insert_with(judge) {
+            Rebuildable::Nothing => false,
+            Rebuildable::IgnoredFiles => ignored.contains(file),
+            Rebuildable::Everything => true,
+        }
+    };
+    let is_work = |file: &&PathBuf| !above(file).any(|folder| is_rebuildable(file, folder));
+    untracked.iter().filter(is_work).cloned().collect()
+}
 
-    let is_listed = |folder: &&Path| {
-        folder
-            .file_name()
-            .and_then(|name| name.to_str())
-            .is_some_and(|name| policy.is_rebuildable(name))
-    };
-    let (candidates, mut work): (Vec<_>, Vec<_>) = untracked
-        .into_iter()
-        .partition(|file| folders(file).any(|folder| is_listed(&folder)));
-    let listed: HashSet<_> = candidates
-        .iter()
-        .flat_map(|file| folders(file).filter(is_listed))
-        .collect();
-    // The files are asked about too, since a rule such as `dist/*` can have exceptions.
-    let asked: Vec<_> = listed
-        .iter()
-        .map(|folder| folder.join(""))
-        .chain(candidates.iter().cloned())
-        .collect();
-    let answers = are_ignored(repo, root, &asked).unwrap_or_default();
-    let ignored: HashSet<_> = asked
-        .iter()
-        .zip(answers)
-        .filter_map(|(path, is_ignored)| is_ignored.then_some(path.as_path()))
-        .collect();
-    let is_rebuildable = |file: &Path| {
-        ignored.contains(file) && folders(file).any(|folder| ignored.contains(folder))
-    };
-    work.extend(
-        candidates
-            .iter()
-            .filter(|file| !is_rebuildable(file))
-            .cloned(),
-    );
-    work
+/// The folders above a file, without the root.
+fn above(file: &Path) -> impl Iterator<Item = &Path> {
+    let folders = file.ancestors().skip(1);
+    folders.filter(|folder| folder.file_name().is_some())
+}
+
+fn tracked_folders(repo: &Repo) -> Result<HashSet<PathBuf>> {
+    let mut folders = HashSet::new();
+    repo.index(&[], |file, _| folders.extend(above(&file).map(Into::into)))?;
+    Ok(folders)
+}
+
+/// A folder of the working tree, with what git says of it.
+struct Folder<'a> {
+    path: PathBuf,
+    is_ignored: &'a dyn Fn() -> bool,
+    is_in_index: &'a dyn Fn() -> bool,
+}
+
+impl rebuildable::Facts for Folder<'_> {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn cache_tag(&self) -> Option<File> {
+        let tag = self.path.join(CACHE_TAG);
+        if !tag.symlink_metadata().ok()?.is_file() {
+            return None;
+        }
+        File::open(tag).ok()
+    }
+
+    fn is_ignored(&self) -> bool {
+        (self.is_ignored)()
+    }
+
+    fn may_hold_tracked_files(&self) -> bool {
+        disk::may_exist(&self.path.join(".git")) || (self.is_in_index)()
+    }
 }

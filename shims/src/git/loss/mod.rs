@@ -5,11 +5,8 @@
 
 mod branches;
 mod clean;
-pub(crate) mod copies;
 mod difference;
-pub(crate) mod disk;
 mod everything;
-mod filters;
 mod hidden;
 mod ignored;
 mod overwrite;
@@ -21,10 +18,12 @@ mod stashes;
 mod submodules;
 mod worktrees;
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use ai_sandbox_evaluate::loss::Loss;
 use ai_sandbox_evaluate::{Harm, Response};
+use ai_sandbox_git::disk;
 use ai_sandbox_support::message::some_of;
 
 pub(super) use self::branches::RefChanges;
@@ -33,32 +32,37 @@ pub(super) use self::paths::Paths;
 pub(super) use self::stashes::{all_stashes, one_stash};
 pub(super) use self::submodules::submodules;
 pub(super) use self::worktrees::{pruned_worktrees, removed_worktree};
+
 /// The advice where another repository would go, which no save can hold.
 pub(crate) const MOVE_REPOSITORY: &str = "move the nested repository out of that folder first";
 
-/// Such as "would `verb` a.txt, b.txt"; `None` if no file is lost. Names are given from `top`.
+/// A harm such as "would `verb` a.txt, b.txt"; `None` if no file is lost. Names are given from `top`.
 /// If every file is incidental, the harm asks for a save in place of a refusal.
 fn harm_of_files(loss: Loss, verb: &str, top: &Path) -> Option<Harm> {
-    let is_incidental = loss.paths(false).next().is_none();
-    let mut names: Vec<_> = loss
-        .paths(is_incidental)
-        .map(|path| path.strip_prefix(top).map_or(path.clone(), Into::into))
-        .collect();
-    names.sort();
-    names.dedup();
-    let (verb, response) = if is_incidental {
-        ("put at risk", Response::Save)
-    } else {
-        (verb, Response::AsRuled)
+    let (verb, response) = match loss.paths(false).next() {
+        Some(_) => (verb, Response::AsRuled),
+        None => ("put at risk", Response::Save),
     };
-    let has_repository = loss
-        .paths(is_incidental)
-        .any(|path| disk::is_git_folder(&path));
-    let advice = has_repository.then_some(MOVE_REPOSITORY).or(loss.advice);
+    let paths = chief_paths(&loss);
+    if paths.is_empty() {
+        return None;
+    }
+    let advice = if paths.iter().any(|path| disk::is_git_folder(path)) {
+        Some(MOVE_REPOSITORY)
+    } else {
+        loss.advice
+    };
+    let names = paths.iter().map(|it| it.strip_prefix(top).unwrap_or(it));
     let harm = Harm {
         instead: advice.map(Into::into),
         response,
-        ..Harm::would(format!("{verb} {}", some_of(&names)))
+        ..Harm::would(format!("{verb} {}", some_of(BTreeSet::from_iter(names))))
     };
-    (!names.is_empty()).then(|| harm.losing(loss))
+    Some(harm.losing(loss))
+}
+
+/// The absolute paths that a loss is judged by: those that are not incidental, or else all.
+fn chief_paths(loss: &Loss) -> Vec<PathBuf> {
+    let are_all_incidental = loss.paths(false).next().is_none();
+    loss.paths(are_all_incidental).collect()
 }

@@ -8,8 +8,10 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_git::repo::normalise;
+use ai_sandbox_git::{Repo, Result};
+
 use super::everything::whole_tree;
-use crate::git::repo::{Repo, Result, normalise};
 
 /// Comparing a file with this many pathspecs costs git about as much as looking at it on disk.
 const MAX_ASKED: usize = 32;
@@ -31,21 +33,15 @@ impl Scope {
     }
 
     pub fn widened(repo: &Repo, pathspec: &[OsString]) -> Result<Self> {
-        let names = if pathspec.len() > MAX_ASKED {
-            plain_names(repo, pathspec)?
-        } else {
-            None
-        };
-        let Some((top, names)) = names else {
-            return Ok(Self::exact(pathspec));
-        };
-        Ok(Self {
-            pathspec: folders(&names)
-                .iter()
-                .map(|folder| normalise(&top.join(folder)).into())
-                .collect(),
-            names: Some(names),
-        })
+        let mut scope = Self::exact(pathspec);
+        if pathspec.len() > MAX_ASKED
+            && let Some((top, names)) = plain_names(repo, pathspec)?
+        {
+            let absolute = |folder: PathBuf| normalise(&top.join(folder)).into();
+            scope.pathspec = folders(&names).into_iter().map(absolute).collect();
+            scope.names = Some(names);
+        }
+        Ok(scope)
     }
 
     pub fn is_widened(&self) -> bool {
@@ -63,8 +59,10 @@ impl Scope {
 /// The paths, from the root, below which a command with this pathspec can act. It takes no query that
 /// the pathspec could make fail.
 pub(super) fn reach(repo: &Repo, pathspec: &[OsString]) -> Result<Vec<PathBuf>> {
-    let names = plain_names(repo, pathspec)?.filter(|(_, names)| !names.is_empty());
-    Ok(names.map_or_else(whole_tree, |(_, names)| names.into_iter().collect()))
+    match plain_names(repo, pathspec)? {
+        Some((_, names)) if !names.is_empty() => Ok(names.into_iter().collect()),
+        _ => Ok(whole_tree()),
+    }
 }
 
 /// The root, and each pathspec as a path from there. `None` if one is a pattern, leaves the working
@@ -76,17 +74,20 @@ fn plain_names<'r>(
     if !pathspec.iter().all(is_plain) || repo.ignores_case_in_pathspecs() {
         return Ok(None);
     }
-    Ok(repo.top()?.and_then(|top| {
-        let here = repo.pathspec_base(top);
-        let from_root = |spec: &OsString| {
-            Some(normalise(here.join(spec).strip_prefix(top).ok()?))
-                .filter(|name| !name.starts_with(".."))
+    let Some(top) = repo.top()? else {
+        return Ok(None);
+    };
+    let (here, mut names) = (repo.pathspec_base(top), BTreeSet::new());
+    for spec in pathspec {
+        match here.join(spec).strip_prefix(top).map(normalise) {
+            Ok(name) if !name.starts_with("..") => names.insert(name),
+            _ => return Ok(None),
         };
-        Some((top, pathspec.iter().map(from_root).collect::<Option<_>>()?))
-    }))
+    }
+    Ok(Some((top, names)))
 }
 
-/// Whether it can only mean one path and what is below it.
+/// Whether a pathspec can only mean one path and what is below it.
 fn is_plain(spec: &OsString) -> bool {
     let bytes = spec.as_bytes();
     let is_folder_only = ["/", "/.", "/.."]
@@ -100,15 +101,14 @@ fn is_plain(spec: &OsString) -> bool {
 /// The names cut to the greatest depth at which few enough are left; none, which is the whole tree,
 /// if even the first has too many.
 fn folders(names: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
-    let cut_to = |depth| {
-        names
-            .iter()
-            .map(|name| name.components().take(depth).collect())
-            .collect()
-    };
-    (1..=MAX_FOLDER_DEPTH)
-        .map(cut_to)
-        .take_while(|folders: &BTreeSet<PathBuf>| folders.len() <= MAX_ASKED)
-        .last()
-        .unwrap_or_default()
+    let mut deepest = BTreeSet::new();
+    for depth in 1..=MAX_FOLDER_DEPTH {
+        let cut = |name: &PathBuf| name.components().take(depth).collect();
+        let folders: BTreeSet<_> = names.iter().map(cut).collect();
+        if folders.len() > MAX_ASKED {
+            break;
+        }
+        deepest = folders;
+    }
+    deepest
 }

@@ -1,62 +1,52 @@
 //! Commands that delete stashes.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use ai_sandbox_evaluate::loss::{CommitKind, Loss, LostCommit};
 use ai_sandbox_evaluate::{Answer, Harm, Invocation, Response};
+use ai_sandbox_git::{GitError, Repo, Result, parse_id};
 use ai_sandbox_support::message::line;
 use bstr::ByteSlice;
 
 use super::branches::RefChanges;
 use super::ref_changes::{NewValue, STASH};
-use crate::git::query::QueryError;
 use crate::git::recovery::cutoff;
-use crate::git::repo::{Repo, Result};
 
 /// How many neighbours are kept with a dropped stash.
 const MAX_SPARES: usize = 64;
 
 pub(crate) fn all_stashes(repo: &Repo, invocation: &Invocation, refs: &RefChanges) -> Answer {
     let (before, response) = match invocation.command {
-        "stash clear" => (
-            invocation.operands.is_empty().then_some(u64::MAX),
-            Response::AsRuled,
-        ),
-        // Stashes are reflog entries, which only a date on the command line expires.
-        "reflog expire" => {
-            let reaches = invocation.on("all")
-                || invocation
-                    .operands
-                    .iter()
-                    .any(|name| name == STASH || name == "stash");
-            let dates = ["expire", "expire-unreachable"]
-                .into_iter()
-                .filter_map(|option| invocation.value(option))
-                .filter(|_| reaches);
-            (
-                dates
-                    .map(|date| cutoff(repo, date))
-                    .collect::<Result<Vec<_>>>()?
-                    .into_iter()
-                    .max(),
-                Response::AsRuled,
-            )
-        }
+        "stash clear" if invocation.operands.is_empty() => (u64::MAX, Response::AsRuled),
+        "stash clear" => return Ok(None),
+        "reflog expire" => match expiry(repo, invocation)? {
+            Some(time) => (time, Response::AsRuled),
+            None => return Ok(None),
+        },
         _ => match refs.target_of(STASH)? {
-            Some(NewValue::Deleted) => (Some(u64::MAX), Response::AsRuled),
-            Some(NewValue::Unknown) => (Some(u64::MAX), Response::Save),
-            Some(NewValue::Commit(_)) | None => (None, Response::AsRuled),
+            Some(NewValue::Deleted) => (u64::MAX, Response::AsRuled),
+            Some(NewValue::Unknown) => (u64::MAX, Response::Save),
+            Some(NewValue::Commit(_)) | None => return Ok(None),
         },
     };
-    let Some(before) = before else {
-        return Ok(None);
-    };
-    let lost = list(repo)?
-        .into_iter()
-        .filter(|(time, _)| *time < before)
-        .map(|(_, stash)| stash);
-    Ok(harm(lost.collect()).map(|harm| harm.answered_by(response)))
+    let lost = list(repo)?.into_iter().filter(|(time, _)| *time < before);
+    let lost = lost.map(|(_, stash)| stash).collect();
+    Ok(harm(lost).map(|harm| harm.answered_by(response)))
+}
+
+/// The time before which `git reflog expire` deletes stashes. Only a date on the command line does that.
+fn expiry(repo: &Repo, invocation: &Invocation) -> Result<Option<u64>> {
+    let names_the_stash = |name: &OsString| name == STASH || name == "stash";
+    let mut latest = None;
+    if invocation.on("all") || invocation.operands.iter().any(names_the_stash) {
+        for option in ["expire", "expire-unreachable"] {
+            if let Some(date) = invocation.value(option) {
+                latest = latest.max(Some(cutoff(repo, date)?));
+            }
+        }
+    }
+    Ok(latest)
 }
 
 pub(crate) fn one_stash(repo: &Repo, invocation: &Invocation) -> Answer {
@@ -75,30 +65,25 @@ pub(crate) fn one_stash(repo: &Repo, invocation: &Invocation) -> Answer {
     };
     // A drop that runs at the same time moves the next stash into this one's place.
     let mut lost: Vec<_> = stashes.skip(position).take(1 + MAX_SPARES).collect();
-    lost.iter_mut()
-        .skip(1)
-        .for_each(|stash| stash.kind = CommitKind::Spare);
+    for neighbour in lost.iter_mut().skip(1) {
+        neighbour.kind = CommitKind::Spare;
+    }
     Ok(harm(lost))
 }
 
 fn harm(lost: Vec<LostCommit>) -> Option<Harm> {
-    let effect = match lost
-        .iter()
-        .filter(|stash| stash.kind == CommitKind::Stash)
-        .count()
-    {
-        0 | 1 => format!(
-            "delete the stash \"{}\"",
-            line(OsStr::from_bytes(&lost.first()?.label))
-        ),
+    let stashes = lost.iter().filter(|stash| stash.kind == CommitKind::Stash);
+    let first = line(OsStr::from_bytes(&lost.first()?.label));
+    let effect = match stashes.count() {
+        0 | 1 => format!("delete the stash \"{first}\""),
         count => format!("delete {count} stashes"),
     };
     Some(Harm::would(effect).losing(Loss::of_commits(lost)))
 }
 
-/// Newest first, each with the time that it was made.
+/// The stashes, newest first, each with the time that it was made.
 fn list(repo: &Repo) -> Result<Vec<(u64, LostCommit)>> {
-    let query = repo.git("log -g --no-show-signature --date=unix")?;
+    let query = repo.git("log -g --no-show-signature --date=unix");
     let listing = match query.args(["--format=%H %gd %gs", STASH, "--"]).output() {
         Err(_) if repo.resolve(STASH)?.is_none() => Vec::new(),
         listing => listing?,
@@ -106,16 +91,9 @@ fn list(repo: &Repo) -> Result<Vec<(u64, LostCommit)>> {
     let parse = |line: &[u8]| {
         let (id, rest) = line.split_once_str(" ")?;
         let (time, label) = rest.split_once_str("@{")?.1.split_once_str("}")?;
-        let stash = LostCommit {
-            id: id.to_str().ok()?.to_owned(),
-            kind: CommitKind::Stash,
-            label: label.trim_ascii().into(),
-        };
+        let stash = LostCommit::new(parse_id(id)?, CommitKind::Stash, label.trim_ascii());
         Some((time.to_str().ok()?.parse().ok()?, stash))
     };
-    listing
-        .lines()
-        .map(parse)
-        .collect::<Option<_>>()
-        .ok_or(QueryError::Garbled("log"))
+    let stashes: Option<_> = listing.lines().map(parse).collect();
+    stashes.ok_or_else(|| GitError::garbled("log"))
 }

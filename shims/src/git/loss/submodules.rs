@@ -7,12 +7,13 @@ use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_evaluate::loss::Loss;
 use ai_sandbox_evaluate::{Answer, Invocation};
+use ai_sandbox_git::copies::Version;
+use ai_sandbox_git::porcelain::GITLINK;
+use ai_sandbox_git::{ObjectId, Repo, Result, disk};
 
-use super::copies::Version;
-use super::overwrite::Overwrite;
-use super::{disk, everything, harm_of_files, revision};
-use crate::git::porcelain::{self, GITLINK};
-use crate::git::repo::{Repo, Result};
+use super::overwrite::{Overwrite, Source};
+use super::revision::{self, RemoteBranch};
+use super::{everything, harm_of_files};
 
 pub(crate) fn submodules(repo: &Repo, policy: &Policy, invocation: &Invocation) -> Answer {
     let Some(top) = repo.top()? else {
@@ -26,12 +27,8 @@ pub(crate) fn submodules(repo: &Repo, policy: &Policy, invocation: &Invocation) 
         if !everything::is_checked_out(top, &path) {
             // The first checkout is always forced.
             let files = disk::in_submodule(top, &path).into_iter();
-            loss.add(
-                top,
-                files
-                    .map(|path| Version::on_disk(path).incidental().file)
-                    .collect(),
-            );
+            let files = files.map(|path| Version::on_disk(path).incidental().file);
+            loss.add(top, files.collect());
             continue;
         }
         let submodule = repo.at(&top.join(path));
@@ -41,13 +38,13 @@ pub(crate) fn submodules(repo: &Repo, policy: &Policy, invocation: &Invocation) 
             continue;
         } else {
             // With `--remote`, the commit is one that has not been fetched yet.
-            let commit = if invocation.on("remote") {
-                revision::Revision::Unknown
+            let source = if invocation.on("remote") {
+                Source::Unknown
             } else {
-                revision::find(&submodule, id.as_ref(), false)
+                revision::find(&submodule, id.to_string().as_ref(), RemoteBranch::Ignored).into()
             };
             Overwrite {
-                source: commit.into(),
+                source,
                 recurses: Some(invocation.on("recursive")),
                 ..Overwrite::default()
             }
@@ -58,26 +55,22 @@ pub(crate) fn submodules(repo: &Repo, policy: &Policy, invocation: &Invocation) 
 }
 
 /// The submodules in the index, each with its commit.
-fn listed(repo: &Repo, pathspec: &[OsString]) -> Result<Vec<(String, PathBuf)>> {
+fn listed(repo: &Repo, pathspec: &[OsString]) -> Result<Vec<(ObjectId, PathBuf)>> {
     let mut found = Vec::new();
-    repo.git_on("ls-files -s -z --full-name", pathspec)?
-        .records(|record| {
-            let entry = porcelain::index_entry(record).filter(|(_, blob)| blob.mode == GITLINK);
-            found.extend(entry.map(|(path, blob)| (blob.id, path)));
-        })?;
+    repo.index(pathspec, |path, blob| {
+        if blob.mode == GITLINK {
+            found.push((blob.id, path));
+        }
+    })?;
     Ok(found)
 }
 
 /// The first submodule of a worktree, at any depth, with commits that no remote has.
 pub(super) fn with_unpushed_commits(repo: &Repo, worktree: &Path) -> Result<Option<PathBuf>> {
     let below = |root: &Path| -> Result<Vec<_>> {
-        let paths = listed(&repo.at(root), &[])?
-            .into_iter()
-            .map(|(_, path)| path);
-        Ok(paths
-            .filter(|path| everything::is_checked_out(root, path))
-            .map(|path| root.join(path))
-            .collect())
+        let mut found = listed(&repo.at(root), &[])?;
+        found.retain(|(_, path)| everything::is_checked_out(root, path));
+        Ok(found.into_iter().map(|(_, path)| root.join(path)).collect())
     };
     // A commit that was fetched by its id has no ref, and is in FETCH_HEAD alone.
     let query = format!(
@@ -85,7 +78,7 @@ pub(super) fn with_unpushed_commits(repo: &Repo, worktree: &Path) -> Result<Opti
     );
     let mut pending = below(worktree)?;
     while let Some(root) = pending.pop() {
-        if !repo.at(&root).git(&query)?.output()?.is_empty() {
+        if !repo.at(&root).git(&query).output()?.is_empty() {
             return Ok(Some(root));
         }
         pending.extend(below(&root)?);

@@ -1,22 +1,23 @@
 //! What is lost with a linked worktree: its files, its index, and the commits that only its HEAD holds.
 
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_evaluate::loss::{Blob, CommitKind, Loss, LostCommit};
+use ai_sandbox_evaluate::loss::{CommitKind, Loss, LostCommit};
 use ai_sandbox_evaluate::{Answer, Harm, Invocation, Response};
+use ai_sandbox_git::copies::{SurvivingCopies, Version};
+use ai_sandbox_git::porcelain::{self, GITLINK};
+use ai_sandbox_git::saved::branch_for_head;
+use ai_sandbox_git::{GitError, ObjectId, Repo, Result, disk, parse_id};
+use ai_sandbox_support::files::if_found;
 use ai_sandbox_support::message::{some_of, word};
 
-use super::copies::{SurvivingCopies, Version};
 use super::overwrite::Overwrite;
-use super::{disk, harm_of_files, submodules};
-use crate::git::porcelain::{self, GITLINK};
-use crate::git::query::QueryError;
+use super::{harm_of_files, submodules};
 use crate::git::recovery::cutoff;
-use crate::git::repo::{HEADS, Repo, Result};
 
 /// `git worktree remove`. Without force git stops at a change that it can see, but config can hide any.
 pub(crate) fn removed_worktree(repo: &Repo, policy: &Policy, invocation: &Invocation) -> Answer {
@@ -27,45 +28,32 @@ pub(crate) fn removed_worktree(repo: &Repo, policy: &Policy, invocation: &Invoca
     if invocation.on("force")
         && let Some(submodule) = submodules::with_unpushed_commits(repo, &root)?
     {
+        let submodule = word(submodule);
         let harm = Harm::would(format!(
-            "drop the unpushed commits of the submodule {}",
-            word(submodule)
+            "drop the unpushed commits of the submodule {submodule}"
         ));
-        return Ok(Some(
-            harm.advising("push those commits from the submodule first"),
-        ));
+        let advice = "push those commits from the submodule first";
+        return Ok(Some(harm.advising(advice)));
     }
     let other = repo.at(&root);
     let mut loss = Overwrite::removal().loss(&other, policy)?;
-    let detached = detached(repo, other.resolve("HEAD")?)?;
-    let is_detached = detached.is_some();
-    loss.commits.extend(
-        detached
-            .into_iter()
-            .chain(autostashes(repo, other.git_dir()?)?),
-    );
-    Ok(
-        if loss.commits.is_empty() || loss.paths(false).next().is_some() {
-            harm_of_files(
-                loss,
-                "discard uncommitted work in",
-                root.parent().unwrap_or(&root),
-            )
-        } else if is_detached {
-            let harm = Harm::would("drop commits that are on no branch".to_owned());
-            Some(
-                harm.advising(
-                    "put the commits on a branch first, with git switch -c in that worktree",
-                )
-                .losing(loss),
-            )
-        } else {
-            let harm = Harm::would(
-                "drop the edits that an unfinished rebase or merge has stashed".to_owned(),
-            );
-            Some(harm.answered_by(Response::Save).losing(loss))
-        },
-    )
+    if let Some(head) = other.resolve("HEAD")? {
+        loss.commits.extend(branch_for_head(repo, head, &[]));
+    }
+    let is_detached = !loss.commits.is_empty();
+    loss.commits.extend(autostashes(repo, other.git_dir()?)?);
+    if loss.commits.is_empty() || loss.paths(false).next().is_some() {
+        let top = root.parent().unwrap_or(&root);
+        return Ok(harm_of_files(loss, "discard uncommitted work in", top));
+    }
+    let harm = if is_detached {
+        Harm::would("drop commits that are on no branch".to_owned())
+            .advising("put the commits on a branch first, with git switch -c in that worktree")
+    } else {
+        Harm::would("drop the edits that an unfinished rebase or merge has stashed".to_owned())
+            .answered_by(Response::Save)
+    };
+    Ok(Some(harm.losing(loss)))
 }
 
 /// The edits that a rebase or a merge has put aside, in the worktree whose git folder this is.
@@ -75,17 +63,11 @@ fn autostashes(repo: &Repo, folder: &Path) -> Result<Vec<LostCommit>> {
         Vec::from_iter(repo.resolve([b"worktrees/", name, b"/MERGE_AUTOSTASH"].concat())?);
     for file in ["rebase-merge/autostash", "rebase-apply/autostash"].map(|name| folder.join(name)) {
         if disk::may_exist(&file) {
-            ids.push(fs::read_to_string(file)?.trim().to_owned());
+            ids.extend(parse_id(fs::read(file)?.trim_ascii()));
         }
     }
-    Ok(ids
-        .into_iter()
-        .map(|id| LostCommit {
-            id,
-            kind: CommitKind::Stash,
-            label: "autostash".into(),
-        })
-        .collect())
+    let stash = |id| LostCommit::new(id, CommitKind::Stash, "autostash");
+    Ok(ids.into_iter().map(stash).collect())
 }
 
 /// The commands that make git forget a worktree whose folder is missing. From inside a container, every
@@ -94,48 +76,36 @@ pub(crate) fn pruned_worktrees(repo: &Repo, invocation: &Invocation) -> Answer {
     if invocation.command == "worktree remove" && find(repo, invocation)?.is_some() {
         return Ok(None);
     }
-    let folders = match fs::read_dir(repo.common_dir()?.join("worktrees")) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        listing => listing
-            .and_then(|entries| entries.collect::<io::Result<Vec<_>>>())
-            .map_err(QueryError::from)?,
-    };
+    let listing = if_found(fs::read_dir(repo.common_dir()?.join("worktrees")));
     let (mut loss, mut names) = (Loss::default(), Vec::new());
-    for entry in folders {
-        let folder = entry.path();
-        let link = fs::read(folder.join("gitdir"))
-            .ok()
-            .map(|text| folder.join(porcelain::path(text.trim_ascii_end())));
-        if link.as_ref().is_some_and(|link| link.exists()) || is_spared(repo, invocation, &folder)?
-        {
+    for entry in listing.map_err(GitError::from)?.into_iter().flatten() {
+        let entry = entry.map_err(GitError::from)?;
+        let (folder, name) = (entry.path(), entry.file_name());
+        let text = fs::read(folder.join("gitdir")).ok();
+        let link = text.map(|text| folder.join(porcelain::path(text.trim_ascii_end())));
+        if link.as_deref().is_some_and(Path::exists) || is_spared(repo, invocation, &folder)? {
             continue;
         }
-        let head =
-            repo.resolve([b"worktrees/", entry.file_name().as_bytes(), b"/HEAD"].concat())?;
-        let (root, before) = (
-            link.as_deref().and_then(Path::parent).unwrap_or(&folder),
-            (loss.trees.len(), loss.commits.len()),
-        );
-        let copies = SurvivingCopies {
-            without_reflogs: true,
-            ..SurvivingCopies::default()
-        };
-        loss.add(
-            root,
-            copies.lost(repo, root, staged(repo, &folder, head.as_deref())?),
-        );
-        loss.commits.extend(
-            detached(repo, head)?
-                .into_iter()
-                .chain(autostashes(repo, &folder)?),
-        );
-        names.extend((before != (loss.trees.len(), loss.commits.len())).then(|| entry.file_name()));
+        let head = repo.resolve([b"worktrees/", name.as_bytes(), b"/HEAD"].concat())?;
+        let root = link.as_deref().and_then(Path::parent).unwrap_or(&folder);
+        let staged = staged(repo, &folder, head)?;
+        let mut own = SurvivingCopies::without_reflogs().loss(repo, root, staged);
+        if let Some(head) = head {
+            own.commits.extend(branch_for_head(repo, head, &[]));
+        }
+        own.commits.extend(autostashes(repo, &folder)?);
+        if !own.is_empty() {
+            names.push(name);
+            loss.trees.extend(own.trees);
+            loss.commits.extend(own.commits);
+        }
     }
-    let effect = format!(
-        "drop the commits or staged files of a worktree whose folder is not here: {}",
-        some_of(names)
-    );
-    Ok((!loss.is_empty()).then(|| Harm::would(effect).losing(loss)))
+    if loss.is_empty() {
+        return Ok(None);
+    }
+    let effect = "drop the commits or staged files of a worktree whose folder is not here";
+    let harm = Harm::would(format!("{effect}: {}", some_of(names)));
+    Ok(Some(harm.losing(loss)))
 }
 
 /// Whether `git worktree prune` leaves a missing worktree alone, because it is locked or was used lately.
@@ -143,59 +113,39 @@ fn is_spared(repo: &Repo, invocation: &Invocation, folder: &Path) -> Result<bool
     if invocation.command != "worktree prune" {
         return Ok(false);
     }
-    let last_use = folder
-        .join("index")
-        .metadata()
-        .ok()
-        .filter(|_| folder.join("gitdir").is_file())
-        .and_then(|index| u64::try_from(index.mtime()).ok());
-    Ok(match invocation.value("expire").zip(last_use) {
-        _ if folder.join("locked").exists() => true,
-        Some((date, last_use)) => last_use > cutoff(repo, date)?,
-        None => false,
-    })
+    if folder.join("locked").exists() {
+        return Ok(true);
+    }
+    if let Some(date) = invocation.value("expire")
+        && folder.join("gitdir").is_file()
+        && let Ok(index) = folder.join("index").metadata()
+        && let Ok(last_use) = u64::try_from(index.mtime())
+    {
+        return Ok(last_use > cutoff(repo, date)?);
+    }
+    Ok(false)
 }
 
 /// The versions that the index in a worktree's git folder has, and its HEAD lacks.
-fn staged(repo: &Repo, folder: &Path, head: Option<&str>) -> Result<Vec<Version>> {
+fn staged(repo: &Repo, folder: &Path, head: Option<ObjectId>) -> Result<Vec<Version>> {
     let head = match head {
-        Some(head) => head.to_owned(),
-        None => repo.git("hash-object -t tree --stdin")?.lines()?.concat(),
+        Some(head) => head,
+        None => repo.object_store()?.0.empty_tree(),
     };
-    let query = repo
-        .git("diff-index --cached --raw -z --no-renames --diff-filter=AMT")?
-        .args([&head, "--"]);
-    let (mut versions, mut blob) = (Vec::new(), None);
-    query
-        .with(|command| command.env("GIT_INDEX_FILE", folder.join("index")))
-        .records(|record| match blob.take() {
-            None => {
-                blob =
-                    porcelain::fields(record, b' ').map(|([_, mode, _, id], _)| Blob::new(mode, id))
-            }
-            Some(blob) if blob.mode == GITLINK => {}
-            Some(blob) => versions.push(Version::staged(porcelain::path(record), blob)),
-        })?;
+    let query = format!("diff-index --cached --raw -z --no-renames --diff-filter=AMT {head} --");
+    let (query, index) = (repo.git(&query), folder.join("index"));
+    let output = query.with(|it| it.env("GIT_INDEX_FILE", index)).output()?;
+    let records: Vec<_> = output.split(|&byte| byte == 0).collect();
+    let mut versions = Vec::new();
+    for [change, path] in records.as_chunks().0 {
+        if let Some(([_, mode, _, id], _)) = porcelain::fields(change, b' ')
+            && let Some(blob) = porcelain::blob(mode, id)
+            && blob.mode != GITLINK
+        {
+            versions.push(Version::staged(porcelain::path(path), blob));
+        }
+    }
     Ok(versions)
-}
-
-/// A worktree's HEAD, if no branch or tag reaches it. A restore gives it a branch.
-fn detached(repo: &Repo, head: Option<String>) -> Result<Option<LostCommit>> {
-    let Some(id) = head else {
-        return Ok(None);
-    };
-    let unheld = repo
-        .git("rev-list -n1")?
-        .args([&id, "--not", "--branches", "--remotes", "--tags", "--"])
-        .output();
-    let label = format!("{HEADS}detached-{id:.12}").into();
-    Ok(
-        (!unheld.is_ok_and(|commits| commits.is_empty())).then_some(LostCommit {
-            id,
-            kind: CommitKind::Branch,
-            label,
-        }),
-    )
 }
 
 /// The worktree that the command names, if its folder is here. git takes a worktree's path or, first,
@@ -205,7 +155,7 @@ fn find(repo: &Repo, invocation: &Invocation) -> Result<Option<PathBuf>> {
         return Ok(None);
     };
     let mut roots = Vec::new();
-    repo.git("worktree list --porcelain -z")?
+    repo.git("worktree list --porcelain -z")
         .records(|record| roots.extend(record.strip_prefix(b"worktree ").map(porcelain::path)))?;
     let ignores_case = repo.config()?.flag("core.ignorecase") == Some(true);
     let spelled = |path: &Path| {
@@ -215,28 +165,22 @@ fn find(repo: &Repo, invocation: &Invocation) -> Result<Option<PathBuf>> {
             path.into()
         }
     };
-    let ending = spelled(&porcelain::path(
-        &[
-            b"/",
-            name.as_bytes()
-                .strip_prefix(b"/")
-                .unwrap_or(name.as_bytes()),
-        ]
-        .concat(),
-    ));
-    let mut by_ending = roots
-        .iter()
-        .filter(|root| spelled(root).as_bytes().ends_with(ending.as_bytes()));
+    let relative = name
+        .as_bytes()
+        .strip_prefix(b"/")
+        .unwrap_or(name.as_bytes());
+    let ending = spelled(&porcelain::path(&[b"/", relative].concat()));
+    let has_ending = |root: &&PathBuf| spelled(root).as_bytes().ends_with(ending.as_bytes());
+    let mut by_ending = roots.iter().filter(has_ending);
     let real = |path: &Path| Some(spelled(&fs::canonicalize(path).ok()?));
     let path = real(&repo.directory().join(name));
     let found = match (by_ending.next(), by_ending.next()) {
         (Some(only), None) => Some(only),
-        _ => roots
-            .iter()
-            .find(|root| path.is_some() && real(root) == path),
+        _ if path.is_some() => roots.iter().find(|root| real(root) == path),
+        _ => None,
     };
     // The main worktree comes first, and cannot be removed.
-    Ok(found
-        .filter(|root| Some(*root) != roots.first() && disk::may_exist(&root.join(".git")))
-        .cloned())
+    let is_linked =
+        |root: &&PathBuf| Some(*root) != roots.first() && disk::may_exist(&root.join(".git"));
+    Ok(found.filter(is_linked).cloned())
 }

@@ -9,16 +9,16 @@ use std::io::{self, BufRead, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 
-/// git looks for a helper by this name in its exec-path.
+/// The name by which git looks for the helper in its exec-path.
 pub const PROGRAM: &str = "git-remote-ai-sandbox";
 pub(super) const PROTOCOL: &str = "ai-sandbox";
 /// The size of the answer to `list`, which is attached to the start of stderr.
 pub(super) const OFFER_SIZE: &str = "AI_SANDBOX_PLAN_SIZE";
-/// Begin the lines of the report.
+/// How the lines of the report begin.
 pub(super) const REMOTE: &str = "ai-sandbox plan: remote ";
 pub(super) const UPDATE: &str = "ai-sandbox plan: update ";
 
-/// `args` are the remote's name and its URL.
+/// Answers git until it has pushed. `args` are the remote's name and its URL.
 pub(crate) fn serve(args: &[OsString]) -> io::Result<()> {
     let (mut answers, mut report) = (io::stdout().lock(), io::BufWriter::new(io::stderr()));
     let names: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
@@ -48,14 +48,9 @@ pub(crate) fn serve(args: &[OsString]) -> io::Result<()> {
 
 fn offer() -> io::Result<Vec<u8>> {
     let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
-    let size = env::var(OFFER_SIZE)
-        .ok()
-        .and_then(|size| size.parse::<u64>().ok());
-    let mut offer = vec![
-        0;
-        size.ok_or(io::ErrorKind::InvalidInput)?
-            .min(stderr.metadata()?.len()) as usize
-    ];
+    let size = env::var(OFFER_SIZE).unwrap_or_default();
+    let size: u64 = size.parse().map_err(|_| io::ErrorKind::InvalidInput)?;
+    let mut offer = vec![0; size.min(stderr.metadata()?.len()) as usize];
     stderr.read_exact_at(&mut offer, 0)?;
     Ok(offer)
 }

@@ -14,13 +14,14 @@ use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Class, Rule, Target};
 use ai_sandbox_evaluate::{Answer, Harm, Invocation, RefUpdate, Unknown, protected};
+use ai_sandbox_git::repo::{HEADS, REMOTES, TAGS};
+use ai_sandbox_git::{GitError, ObjectId, Repo};
 use ai_sandbox_support::message::word;
 use bstr::ByteSlice;
 use once_cell::unsync::OnceCell;
 
 use self::plan::{Destination, Update};
 use self::remote::Receiver;
-use super::repo::{self, HEADS, Repo, TAGS};
 use crate::address;
 
 const FORCE: &str = "git.push.force";
@@ -46,15 +47,15 @@ impl<'a> Push<'a> {
         }
     }
 
-    /// `checks_its_leases` tells whether the program that started git does.
+    /// The harm of a forced update. `checks_its_leases` tells whether the program that started git does.
     pub fn forces(&self, checks_its_leases: impl Fn() -> bool) -> Answer {
         if self.is_mirror()? {
             return Ok(None);
         }
-        for (destination, update) in self
-            .updates()?
-            .filter(|(_, update)| !update.source.is_empty())
-        {
+        for (destination, update) in self.updates()? {
+            if update.source.is_empty() {
+                continue;
+            }
             let expected = lease::expected(self.repo, self.invocation, destination, update)?;
             // A lease is allowed for a branch only.
             if update.is_forced || (expected.is_some() && !update.target.starts_with(HEADS)) {
@@ -64,11 +65,8 @@ impl<'a> Push<'a> {
                 && !lease::drops_only_held_commits(self.repo, update, &expected)?
                 && !checks_its_leases()
             {
-                return Ok(Some(harm(
-                    "drop commits that the local branch never held from",
-                    destination,
-                    update,
-                )));
+                let verb = "drop commits that the local branch never held from";
+                return Ok(Some(harm(verb, destination, update)));
             }
         }
         Ok(None)
@@ -91,10 +89,12 @@ impl<'a> Push<'a> {
         if rule.class != Class::ProtectedBranch {
             harm.targets = self.targets(is_at_stake).unwrap_or_default();
         }
-        match (rule.id == FORCE).then(|| self.instead_of_force()) {
-            Some(Ok(Some(advice))) => harm.advising(advice),
-            _ => harm,
+        if rule.id == FORCE
+            && let Ok(Some(advice)) = self.instead_of_force()
+        {
+            return harm.advising(advice);
         }
+        harm
     }
 
     /// The refs that it would update and that `is_wanted` picks, each with its new id. There are none for a prune or
@@ -106,23 +106,18 @@ impl<'a> Push<'a> {
         if !self.is_push() || self.invocation.on("prune") || self.is_mirror()? {
             return Ok(Vec::new());
         }
-        let updates: Vec<_> = self
-            .updates()?
-            .filter(|(destination, update)| is_wanted(destination, update))
-            .collect();
-        let ids = self.repo.resolve_all(&Vec::from_iter(
-            updates.iter().map(|(_, update)| &update.source),
-        ))?;
-        let mut targets = Vec::new();
+        let mut updates: Vec<_> = self.updates()?.collect();
+        updates.retain(|(destination, update)| is_wanted(destination, update));
+        let sources = updates.iter().map(|(_, update)| &update.source);
+        let (ids, mut targets) = (self.repo.resolve_all(sources)?, Vec::new());
         for ((destination, update), new) in updates.into_iter().zip(ids) {
             let target = self.target(destination, update, new);
-            targets.extend(
-                self.tag_of_same_name(destination, update)?
-                    .map(|tag| Target {
-                        reference: Some(tag),
-                        ..target.clone()
-                    }),
-            );
+            if let reference @ Some(_) = self.tag_of_same_name(destination, update)? {
+                targets.push(Target {
+                    reference,
+                    ..target.clone()
+                });
+            }
             targets.push(target);
         }
         Ok(targets)
@@ -135,15 +130,11 @@ impl<'a> Push<'a> {
         destination: &Destination,
         update: &Update,
     ) -> Result<Option<String>, Unknown> {
-        let Some(name) = update
-            .target
-            .strip_prefix(HEADS)
-            .filter(|_| !self.policy.exceptions.is_empty())
-        else {
-            return Ok(None);
+        let tag = match update.target.strip_prefix(HEADS) {
+            Some(name) if !self.policy.exceptions.is_empty() => format!("{TAGS}{name}"),
+            _ => return Ok(None),
         };
-        let tag = format!("{TAGS}{name}");
-        let is_branch = lease::tracking_ref(self.repo, destination, update)?.is_some()
+        let is_branch = lease::tracked(self.repo, destination, update)?.is_some()
             || Receiver::of(self.repo, self.invocation, destination)
                 .is_some_and(|receiver| receiver.lacks(&tag));
         Ok((!is_branch).then_some(tag))
@@ -153,11 +144,11 @@ impl<'a> Push<'a> {
         self.targets(|_, _| true).unwrap_or_default()
     }
 
-    fn target(&self, destination: &Destination, update: &Update, new: Option<String>) -> Target {
+    fn target(&self, destination: &Destination, update: &Update, new: Option<ObjectId>) -> Target {
         Target {
             repository: self.repository(destination),
             reference: Some(update.target.clone()),
-            new,
+            new: new.map(|id| id.to_string()),
             ..Target::default()
         }
     }
@@ -168,70 +159,58 @@ impl<'a> Push<'a> {
             Ok(default_branches(self.repo, remote)?)
         })?;
         let mut advice = None;
-        for destination in self.plan()? {
-            for update in destination
-                .updates
-                .iter()
-                .filter(|update| !update.source.is_empty())
+        for (destination, update) in self.updates()? {
+            if update.source.is_empty() {
+                continue;
+            }
+            if !update.target.starts_with(HEADS)
+                || guarded.contains(&self.ref_update(destination, update))
             {
-                if !update.target.starts_with(HEADS)
-                    || guarded.contains(&self.ref_update(destination, update))
-                {
-                    return Ok(Some(USE_A_NEW_NAME.to_owned()));
-                }
-                let Some(tracked) = lease::tracking_ref(self.repo, destination, update)? else {
-                    return Ok(Some("push without force, or to a new branch".to_owned()));
-                };
-                if !lease::drops_only_held_commits(self.repo, update, &tracked)? {
-                    return Ok(Some(PULL_FIRST.to_owned()));
-                }
-                // A `+`, which may come from the config, defeats the lease.
-                if update.is_forced {
-                    let refspec = format!("{}:{}", update.source, update.target);
-                    advice = Some(format!(
-                        "run git push --force-with-lease {} {}, or push to a new branch",
-                        word(&destination.remote),
-                        word(refspec)
-                    ));
-                }
+                return Ok(Some(USE_A_NEW_NAME.to_owned()));
+            }
+            let Some(tracked) = lease::tracked(self.repo, destination, update)? else {
+                return Ok(Some("push without force, or to a new branch".to_owned()));
+            };
+            if !lease::drops_only_held_commits(self.repo, update, &tracked.to_string())? {
+                return Ok(Some(PULL_FIRST.to_owned()));
+            }
+            // A `+`, which may come from the config, defeats the lease.
+            if update.is_forced {
+                let remote = word(&destination.remote);
+                let refspec = word(format!("{}:{}", update.source, update.target));
+                advice = Some(format!(
+                    "run git push --force-with-lease {remote} {refspec}, or push to a new branch"
+                ));
             }
         }
         Ok(advice)
     }
 
     pub fn deletes(&self) -> Answer {
-        let is_mirror = self.is_mirror()?;
-        let deletion = self
-            .updates()?
-            .find(|(_, update)| !is_mirror && update.source.is_empty());
+        if self.is_mirror()? {
+            return Ok(None);
+        }
+        let deletion = self.updates()?.find(|(_, update)| update.source.is_empty());
         Ok(deletion.map(|(destination, update)| harm("delete", destination, update)))
     }
 
     pub fn mirrors(&self) -> Answer {
-        let (plan, config) = (self.plan()?, self.repo.config()?);
-        let mut keys = plan
-            .iter()
-            .map(|destination| format!("remote.{}.mirror", destination.remote));
-        // git takes no refspec for a mirror.
-        let advice = |key| {
-            format!(
-                "push the branches you need by name, with git -c {}",
-                word(format!("{key}=false"))
-            )
-        };
-        Ok(keys
-            .find(|key| config.flag(key) == Some(true))
-            .map(|key| Harm::default().advising(advice(key))))
+        for destination in self.plan()? {
+            let key = format!("remote.{}.mirror", destination.remote);
+            if self.repo.config()?.flag(&key) == Some(true) {
+                // git takes no refspec for a mirror.
+                let setting = word(format!("{key}=false"));
+                let advice = format!("push the branches you need by name, with git -c {setting}");
+                return Ok(Some(Harm::default().advising(advice)));
+            }
+        }
+        Ok(None)
     }
 
-    /// The refs that it would update on other repositories. `git push . HEAD:main` moves a local branch.
+    /// The refs that it would update on other repositories.
     pub fn ref_updates(&self) -> Result<Vec<RefUpdate>, Unknown> {
         let mut updates = Vec::new();
-        for destination in self
-            .plan()?
-            .iter()
-            .filter(|destination| destination.url != ".")
-        {
+        for destination in self.other_repositories()? {
             let all = destination.updates.iter().chain(&destination.followed_tags);
             updates.extend(all.map(|update| self.ref_update(destination, update)));
         }
@@ -240,93 +219,65 @@ impl<'a> Push<'a> {
 
     /// The harm of these updates, unless the remote shows that they change nothing.
     pub fn changes_protected(&self, protected: &[RefUpdate]) -> Answer {
-        let names: HashSet<_> = protected
+        let names = protected
             .iter()
-            .map(|update| (update.remote.as_ref(), update.name.as_ref()))
-            .collect();
-        let mut found = None::<Harm>;
+            .map(|it| (it.remote.as_ref(), it.name.as_ref()));
+        let (names, mut found) = (HashSet::<_>::from_iter(names), None::<Harm>);
         for destination in self.plan()? {
-            let is_protected = |update: &&Update| {
-                names.contains(&(Some(&destination.remote), Some(&update.target)))
-            };
-            let updates: Vec<_> = destination
-                .updates
-                .iter()
-                .chain(&destination.followed_tags)
-                .filter(is_protected)
-                .collect();
-            let changes = self.that_may_change(destination, &updates)?;
+            let mut updates =
+                Vec::from_iter(destination.updates.iter().chain(&destination.followed_tags));
+            updates.retain(|it| names.contains(&(Some(&destination.remote), Some(&it.target))));
+            let changes = self.that_may_change(destination, updates)?;
             // A tracking ref is no proof of a change, as it may be stale. It only chooses which one to name.
             let is_ahead = |(update, id): &&(&Update, _)| {
-                lease::tracking_ref(self.repo, destination, update)
-                    .is_ok_and(|tracked| tracked != *id)
+                lease::tracked(self.repo, destination, update).is_ok_and(|tracked| tracked != *id)
             };
             let Some((named, _)) = changes.iter().find(is_ahead).or(changes.first()) else {
                 continue;
             };
-            let described = match named.target.starts_with(HEADS) {
-                true => harm("write to the protected branch", destination, named),
-                false => harm("write to the protected tag", destination, named)
-                    .advising("push without that tag, and ask the user to release it"),
+            let described = if named.target.starts_with(HEADS) {
+                harm("write to the protected branch", destination, named)
+            } else {
+                harm("write to the protected tag", destination, named)
+                    .advising("push without that tag, and ask the user to release it")
             };
-            found = Some(
-                found.unwrap_or(described).to(changes
-                    .into_iter()
-                    .map(|(update, id)| self.target(destination, update, id))),
-            );
+            let target = |(update, id)| self.target(destination, update, id);
+            let targets = changes.into_iter().map(target);
+            found = Some(found.unwrap_or(described).to(targets));
         }
         Ok(found)
     }
 
     pub fn carries_saved_work(&self) -> Answer {
-        let saves = self
-            .repo
-            .refs()?
-            .iter()
-            .filter(|found| found.is_in(SAVED_WORK));
-        let saves: HashSet<_> = saves.map(|found| &found.id).collect();
+        let saves = self.repo.refs()?.iter().filter(|it| it.is_in(SAVED_WORK));
+        let saves: HashSet<_> = saves.map(|found| found.id).collect();
         if saves.is_empty() {
             return Ok(None);
         }
         // A branch that is at such a commit was put there on purpose.
-        let sources: Vec<_> = self
-            .updates()?
-            .map(|(_, update)| &update.source)
-            .filter(|source| !source.starts_with(HEADS))
-            .collect();
-        Harm::when(
-            self.repo
-                .resolve_all(&sources)?
-                .iter()
-                .flatten()
-                .any(|id| saves.contains(id)),
-        )
+        let sources = self.updates()?.map(|(_, update)| &update.source);
+        let sources = sources.filter(|source| !source.starts_with(HEADS));
+        let ids = self.repo.resolve_all(sources)?;
+        Harm::when(ids.iter().flatten().any(|id| saves.contains(id)))
     }
 
     pub fn goes_to_unlisted(&self) -> Answer {
-        let elsewhere = self
-            .plan()?
-            .iter()
-            .filter(|destination| destination.url != ".");
-        let targets = elsewhere
-            .map(|destination| self.repository(destination))
-            .collect::<Option<Vec<_>>>();
-        let targets = targets.ok_or(Unknown::Unknowable(
-            "its URL does not plainly name a repository for the policy's list",
-        ))?;
-        Ok(unlisted(self.policy, &targets))
+        let names = self.other_repositories()?.map(|it| self.repository(it));
+        let names = names
+            .collect::<Option<Vec<_>>>()
+            .ok_or(Unknown::Unknowable(
+                "its URL does not plainly name a repository for the policy's list",
+            ))?;
+        Ok(unlisted(self.policy, &names))
     }
 
     /// The folders that the command pushes to; `None` if it may go anywhere else.
     pub fn local_destinations(&self) -> Option<Vec<PathBuf>> {
-        let plan = if self.is_push() {
-            self.plan().ok()?
-        } else {
-            &[]
-        };
-        plan.iter()
-            .map(|destination| self.local_path(destination))
-            .collect()
+        if !self.is_push() {
+            return Some(Vec::new());
+        }
+        let plan = self.plan().ok()?.iter();
+        plan.map(|it| self.local_path(it)).collect()
     }
 
     fn is_push(&self) -> bool {
@@ -346,12 +297,13 @@ impl<'a> Push<'a> {
     }
 
     fn updates(&self) -> Result<impl Iterator<Item = (&Destination, &Update)>, Unknown> {
-        Ok(self.plan()?.iter().flat_map(|destination| {
-            destination
-                .updates
-                .iter()
-                .map(move |update| (destination, update))
-        }))
+        let plan = self.plan()?.iter();
+        Ok(plan.flat_map(|to| to.updates.iter().map(move |update| (to, update))))
+    }
+
+    /// The destinations apart from this repository. `git push . HEAD:main` moves a local branch.
+    fn other_repositories(&self) -> Result<impl Iterator<Item = &Destination>, Unknown> {
+        Ok(self.plan()?.iter().filter(|it| it.url != "."))
     }
 
     fn ref_update(&self, destination: &Destination, update: &Update) -> RefUpdate {
@@ -367,33 +319,27 @@ impl<'a> Push<'a> {
     fn that_may_change<'u>(
         &self,
         destination: &Destination,
-        updates: &[&'u Update],
-    ) -> Result<Vec<(&'u Update, Option<String>)>, Unknown> {
-        let ids = self
-            .repo
-            .resolve_all(&Vec::from_iter(updates.iter().map(|update| &update.source)))?;
-        let mut changes: Vec<_> = updates.iter().copied().zip(ids.clone()).collect();
-        let wanted: Option<Vec<_>> = updates
+        updates: Vec<&'u Update>,
+    ) -> Result<Vec<(&'u Update, Option<ObjectId>)>, Unknown> {
+        let ids = self.repo.resolve_all(updates.iter().map(|it| &it.source))?;
+        let mut changes: Vec<_> = updates.into_iter().zip(ids).collect();
+        let wanted = changes
             .iter()
-            .zip(&ids)
-            .map(|(update, id)| Some((update.target.as_str(), id.as_deref()?)))
-            .collect();
-        let asked = wanted
-            .filter(|wanted| !wanted.is_empty())
-            .and_then(|wanted| {
-                Some((
-                    Receiver::of(self.repo, self.invocation, destination)?,
-                    wanted,
-                ))
-            });
-        if let Some((receiver, wanted)) = asked {
+            .map(|&(update, id)| Some((update.target.as_str(), id?)));
+        if let Some(wanted) = wanted.collect::<Option<Vec<_>>>()
+            && !wanted.is_empty()
+            && let Some(receiver) = Receiver::of(self.repo, self.invocation, destination)
+        {
             // Telling which ones change takes more questions, and matters only to an exception.
-            let stale = receiver.lacking(&wanted, !self.policy.exceptions.is_empty());
-            let is_empty = !stale.is_empty() && receiver.is_empty();
-            changes.retain(|(update, _)| {
-                stale.contains(update.target.as_str())
-                    && !(is_empty && update.target.starts_with(HEADS))
-            });
+            if !self.policy.exceptions.is_empty() {
+                let stale = receiver.lacking(&wanted);
+                changes.retain(|(update, _)| stale.contains(update.target.as_str()));
+            } else if receiver.has_all(&wanted) {
+                changes.clear();
+            }
+            if !changes.is_empty() && receiver.is_empty() {
+                changes.retain(|(update, _)| !update.target.starts_with(HEADS));
+            }
         }
         Ok(changes)
     }
@@ -402,32 +348,20 @@ impl<'a> Push<'a> {
     fn repository(&self, destination: &Destination) -> Option<String> {
         address::repository(&destination.url).or_else(|| {
             let path = self.local_path(destination)?;
-            Some(
-                path.to_string_lossy()
-                    .trim_end_matches(".git")
-                    .trim_end_matches('/')
-                    .to_owned(),
-            )
+            let path = path.to_string_lossy();
+            Some(path.trim_end_matches(".git").trim_end_matches('/').into())
         })
     }
 
     fn local_path(&self, destination: &Destination) -> Option<PathBuf> {
-        let url = destination
-            .url
-            .strip_prefix("file://")
-            .unwrap_or(&destination.url);
-        let has_host = url
-            .split('/')
-            .next()
-            .is_some_and(|start| start.contains(':'));
+        let url = destination.url.as_str();
+        let url = url.strip_prefix("file://").unwrap_or(url);
+        let has_host = url.split('/').next()?.contains(':');
         if has_host || remote::has_own_receiver(self.repo, self.invocation, destination) {
             return None;
         }
-        let base = self
-            .repo
-            .top()
-            .ok()?
-            .map_or_else(|| self.repo.directory(), Into::into);
+        let top = self.repo.top().ok()?;
+        let base = top.map_or_else(|| self.repo.directory(), Into::into);
         fs::canonicalize(base.join(url))
             .or_else(|_| fs::canonicalize(base.join(format!("{url}.git"))))
             .ok()
@@ -436,29 +370,23 @@ impl<'a> Push<'a> {
 
 fn harm(verb: &str, destination: &Destination, update: &Update) -> Harm {
     let name = update.target.strip_prefix(HEADS).unwrap_or(&update.target);
-    Harm::would(format!(
-        "{verb} {} on {}",
-        word(name),
-        word(&destination.remote)
-    ))
+    let (name, remote) = (word(name), word(&destination.remote));
+    Harm::would(format!("{verb} {name} on {remote}"))
 }
 
 /// What `refs/remotes/REMOTE/HEAD` points to. For a remote without one, such as a URL, that of every remote.
-pub(crate) fn default_branches(repo: &Repo, remote: Option<&str>) -> repo::Result<Vec<String>> {
-    let heads = repo.remote_heads()?;
-    let defaults = heads.iter().filter_map(|(name, target)| {
-        let folder = name.strip_suffix(b"HEAD")?;
-        Some((
-            folder.strip_prefix(b"refs/remotes/")?.strip_suffix(b"/")?,
-            target.strip_prefix(folder)?,
-        ))
-    });
-    let remote = remote.map(str::as_bytes);
-    let defaults: Vec<_> = defaults.collect();
-    let is_known = defaults.iter().any(|(name, _)| Some(*name) == remote);
-    Ok(defaults
-        .iter()
-        .filter(|(name, _)| !is_known || Some(*name) == remote)
-        .map(|(_, branch)| branch.to_str_lossy().into_owned())
-        .collect())
+pub(crate) fn default_branches(repo: &Repo, remote: Option<&str>) -> Result<Vec<String>, GitError> {
+    let own_folder = remote.map(|remote| format!("{REMOTES}{remote}/").into_bytes());
+    let (mut own, mut all) = (Vec::new(), Vec::new());
+    for (name, target) in repo.remote_heads()? {
+        if let Some(folder) = name.strip_suffix(b"HEAD")
+            && let Some(branch) = target.strip_prefix(folder)
+        {
+            all.push(branch.to_str_lossy().into_owned());
+            if own_folder.as_deref() == Some(folder) {
+                own.extend(all.last().cloned());
+            }
+        }
+    }
+    Ok(if own.is_empty() { all } else { own })
 }

@@ -5,11 +5,11 @@ use std::ffi::{OsStr, OsString};
 
 use ai_sandbox_denylist::policy::{DEFAULT_PROTECTED, Policy};
 use ai_sandbox_evaluate::{Invocation, Rejection, Unknown};
+use ai_sandbox_git::config::Config;
+use ai_sandbox_git::repo::{HEADS, REMOTES, TAGS};
+use ai_sandbox_git::{GitError, Repo};
 
 use super::helper::{OFFER_SIZE, PROTOCOL, REMOTE, UPDATE};
-use crate::git::config::Config;
-use crate::git::query::QueryError;
-use crate::git::repo::{HEADS, Repo, TAGS};
 
 /// Complaints that do not depend on the remote. The push runs after no failure of its dry run, so these
 /// only choose whether the user sees git's own words or a refusal.
@@ -37,7 +37,7 @@ const MISTAKES: &[&str] = &[
 pub(super) struct Destination {
     /// The remote's name or, if it has none, what was typed.
     pub remote: String,
-    /// After `insteadOf` and `pushurl`.
+    /// The URL after `insteadOf` and `pushurl`.
     pub url: String,
     pub updates: Vec<Update>,
     /// The protected tags that `--follow-tags` would add, if the remote lacks them.
@@ -46,10 +46,10 @@ pub(super) struct Destination {
 
 #[derive(Debug)]
 pub(super) struct Update {
-    /// Empty for a deletion.
+    /// What is pushed. It is empty for a deletion.
     pub source: String,
     pub target: String,
-    /// By a `+` in a refspec.
+    /// Whether a `+` in a refspec forces the update.
     pub is_forced: bool,
 }
 
@@ -64,133 +64,104 @@ pub(super) fn plan(
         ));
     }
     let config = repo.config_before_refs()?;
-    let mut operands = invocation.operands.clone();
-    if invocation.command != "push" {
-        let Some(url) = operands.first_mut() else {
-            return Ok(Vec::new());
-        };
-        *url = diverted(url);
-        // With no refs, the plumbing pushes the branches that both sides have.
-        operands.extend(
-            (operands.len() == 1 && !invocation.any_on(&["all", "mirror"])).then(|| ":".into()),
-        );
-    } else {
-        operands.extend(
-            invocation
-                .value("repo")
-                .filter(|_| operands.is_empty())
-                .map(OsStr::to_owned),
-        );
-        let is_rewritten = |url: &&mut OsString| {
-            let url = url.to_string_lossy();
-            !is_named(config, &url) && rewritten(config, &url) != url
-        };
-        if let Some(url) = operands.first_mut().filter(is_rewritten) {
-            *url = diverted(rewritten(config, &url.to_string_lossy()).as_ref());
+    if invocation.command != "push" && invocation.operands.is_empty() {
+        return Ok(Vec::new());
+    }
+    let report = dry_run(repo, invocation, policy).map_err(explained)?;
+    let destinations = read_report(config, &report);
+    let mut destinations = destinations.ok_or_else(|| GitError::garbled("push"))?;
+    let typed = invocation.last("follow-tags").map(|given| given.on);
+    let follows_tags = typed.or(config.flag("push.followtags")) == Some(true);
+    if follows_tags && !policy.protected_tags.is_empty() {
+        for destination in &mut destinations {
+            destination.followed_tags = followed_tags(repo, policy, destination)?;
         }
     }
-    let flags = ["all", "branches", "tags", "mirror", "delete"]
-        .into_iter()
-        .filter(|flag| invocation.on(flag));
-    let settings = diversions(config, operands.first());
-    let mut globals = vec![
+    Ok(destinations)
+}
+
+/// Runs the push against the helper, and returns the helper's report.
+fn dry_run(repo: &Repo, invocation: &Invocation, policy: &Policy) -> Result<String, GitError> {
+    let config = repo.config()?;
+    let operands = diverted_operands(config, invocation);
+    let diversions = diversions(config, operands.first());
+    let mut settings = vec![
         "push.negotiate=false",
         "push.gpgSign=false",
         "core.hooksPath=/dev/null",
     ];
-    // The plumbing sends a bare name to the same name, whatever its upstream.
-    globals.extend((invocation.command != "push").then_some("push.default=current"));
-    globals.extend(settings.iter().map(String::as_str));
-    let offer = offer(repo, invocation, policy)?;
-    let query = repo
-        .git_with(
-            &globals,
-            "push --dry-run --quiet --no-verify --no-follow-tags --recurse-submodules=no",
-        )?
-        .args(flags.map(|flag| format!("--{flag}")))
-        .arg("--")
-        .args(operands)
-        .with(|command| {
-            command
-                .env("GIT_ALLOW_PROTOCOL", PROTOCOL)
-                .env(OFFER_SIZE, offer.len().to_string())
-        })
-        .with_attachment(offer);
-    match query.start()?.finish() {
-        Ok(report) => {
-            let mut destinations =
-                read_report(config, &report).ok_or(QueryError::Garbled("push"))?;
-            let follows = invocation
-                .last("follow-tags")
-                .map_or(config.flag("push.followtags") == Some(true), |given| {
-                    given.on
-                });
-            for destination in destinations
-                .iter_mut()
-                .filter(|_| follows && !policy.protected_tags.is_empty())
-            {
-                destination.followed_tags = followed_tags(repo, policy, destination)?;
-            }
-            Ok(destinations)
-        }
-        Err(QueryError::Failed {
-            command,
-            status,
-            said,
-        }) => {
-            let lines = said
-                .split_inclusive('\n')
-                .filter(|line| !line.starts_with(REMOTE) && !line.starts_with(UPDATE));
-            let said = lines
-                .collect::<String>()
-                .replace(&format!("{PROTOCOL}::"), "")
-                .replace(UNWRITTEN, "");
-            Err(
-                match status
-                    .code()
-                    .and_then(|code| u8::try_from(code).ok())
-                    .filter(|_| is_a_mistake(&said))
-                {
-                    Some(status) => Unknown::Rejected(Rejection { said, status }),
-                    None => QueryError::Failed {
-                        command,
-                        status,
-                        said,
-                    }
-                    .into(),
-                },
-            )
-        }
-        Err(error) => Err(error.into()),
+    if invocation.command != "push" {
+        // The plumbing sends a bare name to the same name, whatever its upstream.
+        settings.push("push.default=current");
     }
+    settings.extend(diversions.iter().map(String::as_str));
+    let words = "push --dry-run --quiet --no-verify --no-follow-tags --recurse-submodules=no";
+    let mut query = repo.git_with(&settings, words);
+    for flag in ["all", "branches", "tags", "mirror", "delete"] {
+        if invocation.on(flag) {
+            query = query.arg(format!("--{flag}"));
+        }
+    }
+    let offer = offer(repo, invocation, policy)?;
+    let size = offer.len().to_string();
+    query = query.with(|it| it.envs([("GIT_ALLOW_PROTOCOL", PROTOCOL), (OFFER_SIZE, &size)]));
+    query = query.arg("--").args(operands).with_attachment(offer);
+    query.start()?.finish()
 }
 
-/// git follows each annotated tag that a pushed ref leads to, or one that the remote has already.
+/// The operands for the dry run. A URL that no setting would lead to the helper is replaced.
+fn diverted_operands(config: &Config, invocation: &Invocation) -> Vec<OsString> {
+    let mut operands = invocation.operands.clone();
+    if operands.is_empty() {
+        operands.extend(invocation.value("repo").map(OsStr::to_owned));
+    }
+    let Some(url) = operands.first_mut() else {
+        return operands;
+    };
+    let typed = url.to_string_lossy();
+    if invocation.command != "push" {
+        *url = diverted(url);
+        // With no refs, the plumbing pushes the branches that both sides have.
+        if operands.len() == 1 && !invocation.any_on(&["all", "mirror"]) {
+            operands.push(":".into());
+        }
+    } else if !is_named(config, &typed) && rewritten(config, &typed) != typed {
+        *url = diverted(rewritten(config, &typed).as_ref());
+    }
+    operands
+}
+
+/// A dry run's error without the helper's traces. A mistake in the command is left for git's own words.
+fn explained(mut error: GitError) -> Unknown {
+    if let GitError::Failed { status, said, .. } = &mut error {
+        let lines = said.split_inclusive('\n');
+        let own = lines.filter(|line| !line.starts_with(REMOTE) && !line.starts_with(UPDATE));
+        let own = String::from_iter(own).replace(&format!("{PROTOCOL}::"), "");
+        *said = own.replace(UNWRITTEN, "");
+        if is_a_mistake(said)
+            && let Some(Ok(status)) = status.code().map(u8::try_from)
+        {
+            let said = said.clone();
+            return Unknown::Rejected(Rejection { said, status });
+        }
+    }
+    error.into()
+}
+
+/// The protected tags that git would follow: each annotated one that a pushed ref leads to, or that the remote has.
 fn followed_tags(
     repo: &Repo,
     policy: &Policy,
     destination: &Destination,
-) -> Result<Vec<Update>, QueryError> {
-    let tracking = format!("refs/remotes/{}/", destination.remote);
-    let tracked = repo
-        .refs()?
-        .iter()
-        .filter(|found| found.is_in(&tracking))
-        .map(|found| &found.id);
-    let sources = destination
-        .updates
-        .iter()
-        .map(|update| &update.source)
-        .filter(|source| !source.is_empty());
-    let tips: BTreeSet<_> = sources
-        .chain(tracked)
-        .map(|tip| format!("--merged={tip}"))
-        .collect();
-    let lines = repo
-        .git("for-each-ref --format=%(objecttype):%(refname)")?
-        .args(tips)
-        .arg(TAGS)
-        .lines()?;
+) -> Result<Vec<Update>, GitError> {
+    let tracking = format!("{REMOTES}{}/", destination.remote);
+    let tracked = repo.refs()?.iter().filter(|found| found.is_in(&tracking));
+    let mut tips: BTreeSet<_> = tracked.map(|found| found.id.to_string()).collect();
+    tips.extend(destination.updates.iter().map(|it| it.source.clone()));
+    tips.remove("");
+    let query = repo.git("for-each-ref --format=%(objecttype):%(refname)");
+    let query = query.args(tips.iter().map(|tip| format!("--merged={tip}")));
+    let lines = query.arg(TAGS).lines()?;
     let names = lines.iter().filter_map(|line| line.strip_prefix("tag:"));
     let protected = names.filter(|name| {
         name.strip_prefix(TAGS)
@@ -213,46 +184,33 @@ fn is_a_mistake(said: &str) -> bool {
 }
 
 fn diverted(url: &OsStr) -> OsString {
-    let mut diverted = OsString::from(format!("{PROTOCOL}::"));
-    diverted.push(url);
-    diverted
+    OsString::from_iter([PROTOCOL.as_ref(), "::".as_ref(), url])
 }
 
 fn is_named(config: &Config, remote: &str) -> bool {
-    config
-        .each("remote", "url")
-        .chain(config.each("remote", "pushurl"))
-        .any(|(name, _)| name == remote)
+    config.remotes().any(|name| name == remote)
 }
 
 /// Settings that lead each remote that the push could choose to the helper. For one that is missed,
 /// `GIT_ALLOW_PROTOCOL` still keeps git off the network.
 fn diversions(config: &Config, operand: Option<&OsString>) -> BTreeSet<String> {
-    let named = config
-        .each("remote", "url")
-        .chain(config.each("remote", "pushurl"));
-    let configured = config
-        .each("branch", "remote")
-        .chain(config.each("branch", "pushremote"))
-        .map(|(_, remote)| remote);
+    let named = config.remotes().filter(|name| !name.contains('='));
+    let mut settings =
+        BTreeSet::from_iter(named.map(|name| format!("remote.{name}.vcs={PROTOCOL}")));
     let operand = operand.map(|operand| operand.to_string_lossy());
-    let chosen = configured
-        .chain(config.get("remote.pushdefault"))
-        .chain(operand.as_deref());
-    let urls = chosen
-        .filter(|url| !is_named(config, url) && !url.starts_with(PROTOCOL) && !url.is_empty());
+    let mut chosen = Vec::from_iter(operand.as_deref());
+    chosen.extend(config.get("remote.pushdefault"));
+    for key in ["remote", "pushremote"] {
+        chosen.extend(config.each("branch", key).map(|(_, remote)| remote));
+    }
+    chosen.retain(|url| !is_named(config, url) && !url.starts_with(PROTOCOL) && !url.is_empty());
     // The whole URL is the longest prefix, and so beats the user's own rules. `-c` would cut a key at `=`.
-    let rewrites = urls
-        .filter_map(|url| url.split('=').next())
-        .flat_map(|url| {
-            ["insteadOf", "pushInsteadOf"]
-                .map(|key| format!("url.{PROTOCOL}::{UNWRITTEN}{url}.{key}={url}"))
-        });
-    named
-        .filter(|(name, _)| !name.contains('='))
-        .map(|(name, _)| format!("remote.{name}.vcs={PROTOCOL}"))
-        .chain(rewrites)
-        .collect()
+    for url in chosen.into_iter().filter_map(|url| url.split('=').next()) {
+        for key in ["insteadOf", "pushInsteadOf"] {
+            settings.insert(format!("url.{PROTOCOL}::{UNWRITTEN}{url}.{key}={url}"));
+        }
+    }
+    settings
 }
 
 /// Marks a URL that our rule took before the user's rules could rewrite it.
@@ -274,26 +232,15 @@ fn rewritten(config: &Config, url: &str) -> String {
 }
 
 /// The helper's list of the refs that the remote is assumed to have: those that matter if it does.
-fn offer(repo: &Repo, invocation: &Invocation, policy: &Policy) -> Result<Vec<u8>, QueryError> {
+fn offer(repo: &Repo, invocation: &Invocation, policy: &Policy) -> Result<Vec<u8>, GitError> {
     let config = repo.config()?;
-    let typed = invocation
-        .operands
-        .iter()
-        .skip(1)
-        .map(|refspec| refspec.to_string_lossy().into_owned());
-    let refspecs: Vec<_> = typed
-        .chain(
-            config
-                .each("remote", "push")
-                .map(|(_, refspec)| refspec.to_owned()),
-        )
-        .collect();
-    let defaults = super::default_branches(repo, None)?;
-    let mut names: BTreeSet<_> = DEFAULT_PROTECTED
-        .into_iter()
-        .chain(defaults.iter().map(String::as_str))
-        .map(|branch| format!("{HEADS}{branch}").into_bytes())
-        .collect();
+    let typed = invocation.operands.iter().skip(1);
+    let mut refspecs: Vec<_> = typed.map(|refspec| refspec.to_string_lossy()).collect();
+    refspecs.extend(config.each("remote", "push").map(|(_, it)| it.into()));
+    let mut defaults = super::default_branches(repo, None)?;
+    defaults.extend(DEFAULT_PROTECTED.map(String::from));
+    let full_name = |branch| format!("{HEADS}{branch}").into_bytes();
+    let mut names: BTreeSet<_> = defaults.iter().map(full_name).collect();
 
     // A push of "matching" branches takes each one that both sides have.
     let is_matching = refspecs
@@ -301,23 +248,22 @@ fn offer(repo: &Repo, invocation: &Invocation, policy: &Policy) -> Result<Vec<u8
         .any(|refspec| refspec.trim_start_matches('+') == ":")
         || config.get("push.default") == Some("matching")
         || invocation.command != "push";
-    let local = repo
-        .refs()?
-        .iter()
-        .filter(|found| found.is_checked_out || (is_matching && found.is_in(HEADS)));
-    names.extend(local.map(|found| found.name.to_vec()));
+    for found in repo.refs()? {
+        if found.is_checked_out || (is_matching && found.is_in(HEADS)) {
+            names.insert(found.name.to_vec());
+        }
+    }
 
     // A short target means whichever ref of that name the remote has.
     for refspec in &refspecs {
-        let target = refspec
-            .rsplit_once(':')
-            .map(|(_, target)| target)
-            .or(invocation.on("delete").then_some(refspec));
-        let Some(target) = target.filter(|target| {
-            !target.is_empty() && !target.starts_with("refs/") && !target.contains(['*', ' ', '\n'])
-        }) else {
-            continue;
+        let target = match refspec.rsplit_once(':') {
+            Some((_, target)) => target,
+            None if invocation.on("delete") => refspec,
+            None => continue,
         };
+        if target.is_empty() || target.starts_with("refs/") || target.contains(['*', ' ', '\n']) {
+            continue;
+        }
         let (branch, tag) = (format!("{HEADS}{target}"), format!("{TAGS}{target}"));
         let name = if target.starts_with("heads/") || target.starts_with("tags/") {
             format!("refs/{target}")

@@ -10,14 +10,15 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use ai_sandbox_evaluate::Invocation;
+use ai_sandbox_git::repo::HEADS;
+use ai_sandbox_git::{ObjectId, Repo};
 use bstr::ByteSlice;
 
 use super::plan::Destination;
-use crate::git::repo::{HEADS, Repo};
 
-/// For all the questions together.
+/// The time that all the questions may take together.
 const TIME_LIMIT: Duration = Duration::from_secs(20);
-/// git compares each refspec and each lease with every ref.
+/// The most refs in one question. git compares each refspec and each lease with every ref.
 const REFS_PER_QUESTION: usize = 200;
 
 /// The receiving end of a push. Each answer is "no" if the remote does not give one.
@@ -30,17 +31,15 @@ pub(super) struct Receiver<'a> {
 }
 
 impl<'a> Receiver<'a> {
-    /// `None` if the repository that would answer may be another than the one that is pushed to.
+    /// The receiver of a push; `None` if the repository that would answer may be another than the one that is pushed to.
     pub fn of(
         repo: &'a Repo<'a>,
         invocation: &Invocation,
         destination: &'a Destination,
     ) -> Option<Self> {
-        let would_be_rewritten = repo
-            .config()
-            .ok()?
-            .each("url", "insteadof")
-            .any(|(base, prefix)| destination.url.starts_with(prefix) && base != prefix);
+        let mut rules = repo.config().ok()?.each("url", "insteadof");
+        let would_be_rewritten =
+            rules.any(|(base, prefix)| destination.url.starts_with(prefix) && base != prefix);
         (!would_be_rewritten && !has_own_receiver(repo, invocation, destination)).then(|| Self {
             repo,
             url: &destination.url,
@@ -49,19 +48,20 @@ impl<'a> Receiver<'a> {
         })
     }
 
-    /// The refs that may not have the id that is given with them. Unless `is_exact`, that is all or none.
-    pub fn lacking<'r>(&self, refs: &[(&'r str, &str)], is_exact: bool) -> BTreeSet<&'r str> {
-        if self.has_all(refs) {
-            return BTreeSet::new();
+    /// The refs that may not have the id that is given with them.
+    pub fn lacking<'r>(&self, refs: &[(&'r str, ObjectId)]) -> BTreeSet<&'r str> {
+        match refs {
+            _ if self.has_all(refs) => BTreeSet::new(),
+            [(name, _)] => BTreeSet::from([*name]),
+            _ => {
+                let (first, second) = refs.split_at(refs.len() / 2);
+                &self.lacking(first) | &self.lacking(second)
+            }
         }
-        if !is_exact || refs.len() == 1 {
-            return refs.iter().map(|(name, _)| *name).collect();
-        }
-        let (first, second) = refs.split_at(refs.len() / 2);
-        &self.lacking(first, true) | &self.lacking(second, true)
     }
 
-    fn has_all(&self, refs: &[(&str, &str)]) -> bool {
+    /// Whether each ref has the id that is given with it.
+    pub fn has_all(&self, refs: &[(&str, ObjectId)]) -> bool {
         refs.chunks(REFS_PER_QUESTION).all(|refs| {
             let leases = refs
                 .iter()
@@ -71,15 +71,14 @@ impl<'a> Receiver<'a> {
         })
     }
 
-    /// A lease with an empty value expects no ref.
+    /// Whether the remote lacks a ref. A lease with an empty value expects none.
     pub fn lacks(&self, name: &str) -> bool {
-        self.flags(
-            [format!("--force-with-lease={name}:")],
-            [format!(":{name}")],
-        )
-        .is_some()
+        let lease = format!("--force-with-lease={name}:");
+        self.flags([lease], [format!(":{name}")]).is_some()
     }
 
+    /// Whether the remote has no refs.
+    ///
     /// A prune against no local refs names every ref that the remote has. git fails with nothing to
     /// push, so one ref that does not exist is deleted too.
     pub fn is_empty(&self) -> bool {
@@ -112,25 +111,19 @@ impl<'a> Receiver<'a> {
             "core.hooksPath=/dev/null",
         ];
         let left = self.deadline.checked_duration_since(Instant::now())?;
-        let query = self
-            .repo
-            .git_with(
-                &settings,
-                "push --dry-run --porcelain --no-verify --no-follow-tags --recurse-submodules=no",
-            )
-            .ok()?
-            .args(options)
-            .args(["--", &self.unused])
-            .args(refspecs)
-            .with(|command| {
-                match env::var_os("GIT_ALLOW_PROTOCOL") {
-                    Some(allowed) => command.env("GIT_ALLOW_PROTOCOL", allowed),
-                    None => command.env_remove("GIT_ALLOW_PROTOCOL"),
-                }
-                .env("GIT_TERMINAL_PROMPT", "0")
-                // Credential helpers and transports wait for each other's answers.
-                .env_remove("GIT_FLUSH")
-            });
+        let words =
+            "push --dry-run --porcelain --no-verify --no-follow-tags --recurse-submodules=no";
+        let query = self.repo.git_with(&settings, words).args(options);
+        let query = query.args(["--", &self.unused]).args(refspecs);
+        let query = query.with(|command| {
+            match env::var_os("GIT_ALLOW_PROTOCOL") {
+                Some(allowed) => command.env("GIT_ALLOW_PROTOCOL", allowed),
+                None => command.env_remove("GIT_ALLOW_PROTOCOL"),
+            };
+            // Credential helpers and transports wait for each other's answers.
+            command.env_remove("GIT_FLUSH");
+            command.env("GIT_TERMINAL_PROMPT", "0")
+        });
         let report = query.start().ok()?.output_within(left).ok()?;
         let flag = |line: &[u8]| match line {
             [flag, b'\t', ..] => Some(*flag),
@@ -146,12 +139,10 @@ pub(super) fn has_own_receiver(
     invocation: &Invocation,
     destination: &Destination,
 ) -> bool {
-    let is_set = |key| {
-        repo.config().map_or(true, |config| {
-            config
-                .last(&format!("remote.{}.{key}", destination.remote))
-                .is_some()
-        })
+    let Ok(config) = repo.config() else {
+        return true;
     };
+    let remote = &destination.remote;
+    let is_set = |key| config.last(&format!("remote.{remote}.{key}")).is_some();
     invocation.any_on(&["receive-pack", "exec"]) || is_set("receivepack") || is_set("vcs")
 }

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use ai_sandbox_git::porcelain::{self, Change, GITLINK};
+use ai_sandbox_git::{GitError, Repo, Result, filters};
+
 use super::{Overwrite, Source};
 use crate::git::loss::difference::{self, Difference, EntryKind};
-use crate::git::loss::filters;
 use crate::git::loss::scope::Scope;
-use crate::git::porcelain::{self, Change, GITLINK};
-use crate::git::query::QueryError;
-use crate::git::repo::{Repo, Result};
+
+const STATUS: &str = "status --porcelain=v2 -z --no-renames --no-branch --no-show-stash";
 
 /// How the working tree, the index and the source of an overwrite differ.
 #[derive(Default)]
@@ -34,138 +35,137 @@ pub(super) struct Changes {
     pub submodules: Vec<PathBuf>,
     /// The resolved conflicts that would be brought back.
     pub resolved: BTreeSet<PathBuf>,
+    /// Whether the config has a filter that may leave things out.
+    has_filters: bool,
 }
 
 impl Changes {
     pub fn of(overwrite: &Overwrite, repo: &Repo, scope: &Scope) -> Result<Self> {
-        let status = [
-            "status --porcelain=v2 -z --no-renames --no-branch --no-show-stash",
-            if overwrite.takes_untracked {
-                "-uall --ignored"
-            } else {
-                "-uno"
-            },
-            if overwrite.recurses == Some(false) {
-                "--ignore-submodules=dirty"
-            } else {
-                "--ignore-submodules=none"
-            },
-        ];
-        let status = repo
-            .git_as_given(&status.join(" "))?
-            .arg("--")
-            .args(&scope.pathspec)
-            .start()?;
-        let flags = repo
-            .git_on("ls-files -v -s -z --full-name", &scope.pathspec)?
-            .start()?;
-        let (mut changes, has_filters) = (Self::default(), filters::any(repo)?);
-        let recurses = overwrite
-            .recurses
-            .unwrap_or(repo.config()?.flag("submodule.recurse") == Some(true));
-        flags.records(|record| match record {
-            // The common case, for which no path is needed.
-            [b'H', b' ', b'1', b'0' | b'2', ..] if !(has_filters && overwrite.removes) => {}
-            _ => match porcelain::fields(record, b'\t') {
-                Some(([_, GITLINK, _, _], path)) => {
-                    changes.submodules.extend(recurses.then_some(path))
-                }
-                Some((["h", ..], path)) => changes.hidden.push(path),
-                Some((["s" | "S", ..], path)) if overwrite.takes_skipped => {
-                    changes.hidden.push(path)
-                }
-                Some((["s" | "S", ..], path)) => changes
-                    .skipped
-                    .extend((!overwrite.pathspec.is_empty()).then_some(path)),
-                Some((_, path)) => changes
-                    .rewritten
-                    .extend((has_filters && overwrite.removes).then_some(path)),
-                None => {}
-            },
-        })?;
+        let untracked = if overwrite.takes_untracked {
+            "-uall --ignored"
+        } else {
+            "-uno"
+        };
+        let submodules = if overwrite.recurses == Some(false) {
+            "dirty"
+        } else {
+            "none"
+        };
+        let status = format!("{STATUS} {untracked} --ignore-submodules={submodules} --");
+        let status = repo.git_as_given(&status).args(&scope.pathspec).start()?;
+        let flags = repo.git_on("ls-files -v -s -z --full-name", &scope.pathspec);
+        let flags = flags.start()?;
+        let mut changes = Self {
+            has_filters: filters::any(repo)?,
+            ..Self::default()
+        };
+        flags.records(|record| changes.add_index_entry(overwrite, record))?;
         let mut is_garbled = false;
         status.records(|record| match porcelain::change(record) {
-            Some(change) => changes.listed.push(change),
+            Some(change) => changes.add_listed(change),
             None => is_garbled |= !record.starts_with(b"#"),
         })?;
         if is_garbled {
-            return Err(QueryError::Garbled("status"));
+            return Err(GitError::garbled("status"));
         }
+        let configured = repo.config()?.flag("submodule.recurse");
+        if overwrite.recurses.or(configured) != Some(true) {
+            changes.submodules.clear();
+        }
+        changes.add_unlisted(overwrite, repo, scope)?;
+        changes.narrow(scope);
+        Ok(changes)
+    }
 
+    /// Notes one record of `ls-files -v -s`.
+    fn add_index_entry(&mut self, overwrite: &Overwrite, record: &[u8]) {
+        let rewrites_all = self.has_filters && overwrite.removes;
+        // The common case, for which no path is needed.
+        if !rewrites_all && matches!(record, [b'H', b' ', b'1', b'0' | b'2', ..]) {
+            return;
+        }
+        match porcelain::flagged_entry(record) {
+            Some((_, GITLINK, path)) => self.submodules.push(path),
+            Some(("h", _, path)) => self.hidden.push(path),
+            Some(("s" | "S", _, path)) if overwrite.takes_skipped => self.hidden.push(path),
+            Some(("s" | "S", ..)) if overwrite.pathspec.is_empty() => {}
+            Some(("s" | "S", _, path)) => _ = self.skipped.insert(path),
+            Some((_, _, path)) if rewrites_all => self.rewritten.push(path),
+            _ => {}
+        }
+    }
+
+    fn add_listed(&mut self, change: Change) {
         // A submodule that only HEAD has is no longer in the index.
-        let unstaged = changes.listed.iter().filter(|change| matches!(change, Change::Tracked { head, index, .. } if head.mode == GITLINK && index.mode != GITLINK));
-        changes.submodules.extend(
-            unstaged
-                .filter(|_| recurses)
-                .map(|change| change.path().to_owned()),
-        );
+        if let Change::Tracked { head, index, .. } = &change
+            && head.mode == GITLINK
+            && index.mode != GITLINK
+        {
+            self.submodules.push(change.path().to_owned());
+        }
+        self.listed.push(change);
+    }
 
-        let list = |words| repo.git_on(words, &scope.pathspec)?.paths();
-        if has_filters {
-            changes
-                .rewritten
-                .extend(list("diff-files --name-only --no-relative -z")?);
+    /// Adds what takes further queries: edits behind a filter, resolved conflicts, and how the source differs.
+    fn add_unlisted(&mut self, overwrite: &Overwrite, repo: &Repo, scope: &Scope) -> Result<()> {
+        let list = |words| repo.git_on(words, &scope.pathspec);
+        if self.has_filters {
+            let edited = list("diff-files --name-only --no-relative -z").paths()?;
+            self.rewritten.extend(edited);
         }
         if overwrite.redoes_conflicts {
-            let entries = list("ls-files --resolve-undo -z --full-name")?;
-            changes.resolved = entries
-                .iter()
-                .filter_map(|entry| {
-                    Some(porcelain::index_entry(entry.as_os_str().as_encoded_bytes())?.0)
-                })
-                .collect();
+            list("ls-files --resolve-undo -z --full-name").records(|record| {
+                let entry = porcelain::index_entry(record);
+                self.resolved.extend(entry.map(|(path, _)| path));
+            })?;
         }
-        let is_source_known = match &overwrite.source {
-            Source::Tree(tree) => changes.compare(repo, scope, tree, has_filters).is_ok(),
-            Source::Head if !changes.listed.is_empty() && repo.resolve("HEAD")?.is_some() => {
-                changes.compare(repo, scope, "HEAD", has_filters).is_ok()
+        let is_source_known = match overwrite.source {
+            Source::Tree(tree) => self.compare(repo, scope, &tree.to_string()).is_ok(),
+            Source::Head if !self.listed.is_empty() && repo.resolve("HEAD")?.is_some() => {
+                self.compare(repo, scope, "HEAD").is_ok()
             }
             Source::Head | Source::Index => true,
             Source::Unknown => false,
         };
         if !is_source_known {
-            changes.perhaps_replaced = list("ls-files --others -z --full-name")?;
-            changes
-                .perhaps_replaced
-                .extend(changes.skipped.iter().cloned());
+            self.perhaps_replaced = list("ls-files --others -z --full-name").paths()?;
+            self.perhaps_replaced.extend(self.skipped.iter().cloned());
         }
+        Ok(())
+    }
 
-        changes.listed.retain(|change| scope.holds(change.path()));
-        changes
-            .retyped
-            .retain(|difference| scope.holds(&difference.path));
+    /// Drops what git has reported from outside the command's own pathspec.
+    fn narrow(&mut self, scope: &Scope) {
+        self.listed.retain(|change| scope.holds(change.path()));
+        self.retyped.retain(|retyped| scope.holds(&retyped.path));
+        self.resolved.retain(|path| scope.holds(path));
         for paths in [
-            &mut changes.hidden,
-            &mut changes.arriving,
-            &mut changes.perhaps_replaced,
-            &mut changes.rewritten,
-            &mut changes.submodules,
+            &mut self.hidden,
+            &mut self.arriving,
+            &mut self.perhaps_replaced,
+            &mut self.rewritten,
+            &mut self.submodules,
         ] {
             paths.retain(|path| scope.holds(path));
         }
-        changes.resolved.retain(|path| scope.holds(path));
-        Ok(changes)
     }
 
     pub fn is_empty(&self) -> bool {
-        let lists = [
-            &self.hidden,
-            &self.arriving,
-            &self.perhaps_replaced,
-            &self.rewritten,
-            &self.submodules,
-        ];
         self.listed.is_empty()
-            && self.resolved.is_empty()
+            && self.hidden.is_empty()
+            && self.arriving.is_empty()
             && self.retyped.is_empty()
-            && lists.iter().all(|paths| paths.is_empty())
+            && self.perhaps_replaced.is_empty()
+            && self.rewritten.is_empty()
+            && self.submodules.is_empty()
+            && self.resolved.is_empty()
     }
 
     /// Compares the index with a tree.
-    fn compare(&mut self, repo: &Repo, scope: &Scope, tree: &str, has_filters: bool) -> Result<()> {
+    fn compare(&mut self, repo: &Repo, scope: &Scope, tree: &str) -> Result<()> {
         for difference in difference::from_index(repo, tree, &scope.pathspec)? {
             let path = difference.path.clone();
-            if has_filters && difference.in_index == EntryKind::File {
+            if self.has_filters && difference.in_index == EntryKind::File {
                 self.rewritten.push(path.clone());
             }
             match (difference.in_tree, difference.in_index) {

@@ -4,19 +4,20 @@ mod changes;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::mem;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_evaluate::loss::Loss;
+use ai_sandbox_git::copies::{SurvivingCopies, Version};
+use ai_sandbox_git::porcelain::{ABSENT, Change, GITLINK};
+use ai_sandbox_git::{GitError, ObjectId, Repo, Result, disk, filters};
 
 use self::changes::Changes;
-use super::copies::{SurvivingCopies, Version};
+use super::everything::{self, Nested};
+use super::ignored;
 use super::revision::Revision;
 use super::scope::{self, Scope};
-use super::{disk, everything, filters, ignored};
-use crate::git::porcelain::{ABSENT, Change, GITLINK};
-use crate::git::query::QueryError;
-use crate::git::repo::{Repo, Result};
 
 /// Advice for the states in which `git stash -u` fails, or leaves the work where it is.
 const ADD_FIRST: &str = "run git add -u and git stash -u first";
@@ -28,7 +29,7 @@ pub(super) const IN_SUBMODULE: &str =
 #[derive(Clone, Debug, Default)]
 pub(super) struct Overwrite {
     pub source: Source,
-    /// Empty for the whole tree.
+    /// The paths that it is given. With none, it takes the whole tree.
     pub pathspec: Vec<OsString>,
     /// The staged versions stay, as with `git restore --source`.
     pub keeps_index: bool,
@@ -45,17 +46,17 @@ pub(super) struct Overwrite {
     /// Conflict markers are written again, even over a resolution, as with `git checkout --merge`.
     pub redoes_conflicts: bool,
     pub affected: Affected,
-    /// `None` leaves it to `submodule.recurse`.
+    /// Whether it goes into submodules; `None` leaves that to `submodule.recurse`.
     pub recurses: Option<bool>,
 }
 
 /// Where the new contents come from.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Source {
     #[default]
     Head,
     Index,
-    Tree(String),
+    Tree(ObjectId),
     /// A name that did not resolve. That is no proof that the command will fail.
     Unknown,
 }
@@ -93,13 +94,14 @@ impl Overwrite {
     }
 
     pub fn loss(&self, repo: &Repo, policy: &Policy) -> Result<Loss> {
+        let nested = if self.takes_untracked {
+            Nested::Removed
+        } else {
+            Nested::Spared
+        };
         self.predict(repo, policy).or_else(|_| {
-            everything::uncommitted(
-                repo,
-                policy,
-                &scope::reach(repo, &self.pathspec)?,
-                self.takes_untracked,
-            )
+            let reach = scope::reach(repo, &self.pathspec)?;
+            everything::within(repo, policy, &reach, nested)
         })
     }
 
@@ -112,67 +114,66 @@ impl Overwrite {
         };
         let mut changes = match Changes::of(self, repo, &scope) {
             // The fault, such as a broken submodule, may be in a neighbour that the command leaves alone.
-            Err(QueryError::Failed { .. }) if scope.is_widened() => {
+            Err(GitError::Failed { .. }) if scope.is_widened() => {
                 Changes::of(self, repo, &Scope::exact(&self.pathspec))?
             }
             found => found?,
         };
-        let Some(root) = (if changes.is_empty() {
-            None
-        } else {
-            repo.top()?
-        }) else {
+        if changes.is_empty() {
+            return Ok(Loss::default());
+        }
+        let Some(root) = repo.top()? else {
             return Ok(Loss::default());
         };
         let blocks_stash = changes.listed.iter().any(blocks_stash);
         changes.listed.retain(|change| self.affects(change));
 
         let unseen = self.unseen_versions(repo, policy, root, &changes)?;
-        let unseen_paths: HashSet<_> = unseen
-            .iter()
-            .map(|version| version.file.path.clone())
-            .collect();
+        let unseen_paths: HashSet<_> = unseen.iter().map(|it| root.join(&it.file.path)).collect();
         let mut versions = self.listed_versions(repo, policy, root, &changes);
         versions.extend(unseen);
-        let copies = SurvivingCopies {
-            trees: if let Source::Tree(tree) = &self.source {
-                vec![tree.clone()]
-            } else {
-                Vec::new()
+        let mut loss = self.surviving_copies().loss(repo, root, versions);
+        if loss.paths(false).any(|path| unseen_paths.contains(&path)) {
+            loss.advice = Some(BY_NAME);
+        } else if blocks_stash {
+            loss.advice = Some(ADD_FIRST);
+        }
+
+        changes.submodules.dedup();
+        for path in changes.submodules {
+            if everything::is_checked_out(root, &path) {
+                let inner = self
+                    .in_submodule()
+                    .loss(&repo.at(&root.join(path)), policy)?;
+                if inner.paths(false).next().is_some() {
+                    loss.advice.get_or_insert(IN_SUBMODULE);
+                }
+                loss.trees.extend(inner.trees);
+            }
+        }
+        Ok(loss)
+    }
+
+    fn surviving_copies(&self) -> SurvivingCopies {
+        SurvivingCopies {
+            trees: match self.source {
+                Source::Tree(tree) => vec![tree.to_string()],
+                _ => Vec::new(),
             },
             index: self.keeps_index && !self.redoes_conflicts,
             without_reflogs: self.takes_untracked,
-        };
-        let lost = copies.lost(repo, root, versions);
-        let has_unseen = lost
-            .iter()
-            .any(|file| !file.is_incidental && unseen_paths.contains(&file.path));
-        let mut loss = Loss::of_files(root, lost);
-        loss.advice = has_unseen
-            .then_some(BY_NAME)
-            .or(blocks_stash.then_some(ADD_FIRST));
-
-        changes.submodules.dedup();
-        for path in changes
-            .submodules
-            .iter()
-            .filter(|path| everything::is_checked_out(root, path))
-        {
-            let whole = if self.removes {
-                Self::removal()
-            } else {
-                Self {
-                    recurses: Some(true),
-                    ..Self::default()
-                }
-            };
-            let inner = whole.loss(&repo.at(&root.join(path)), policy)?;
-            loss.advice = loss
-                .advice
-                .or(inner.paths(false).next().and(Some(IN_SUBMODULE)));
-            loss.trees.extend(inner.trees);
         }
-        Ok(loss)
+    }
+
+    /// What becomes of a submodule that this goes into.
+    fn in_submodule(&self) -> Self {
+        if self.removes {
+            return Self::removal();
+        }
+        Self {
+            recurses: Some(true),
+            ..Self::default()
+        }
     }
 
     fn affects(&self, change: &Change) -> bool {
@@ -196,56 +197,32 @@ impl Overwrite {
         root: &Path,
         changes: &Changes,
     ) -> Result<Vec<Version>> {
-        let in_the_way = |paths: &[PathBuf]| -> Vec<_> {
-            paths
-                .iter()
-                .filter(|path| self.touches(changes, path))
-                .flat_map(|path| disk::in_the_way(root, path))
-                .collect()
+        let in_the_way = |paths: &[PathBuf]| {
+            disk::in_the_way_of(root, paths.iter().filter(|it| self.touches(changes, it)))
         };
-        let untracked = |paths| ignored::without_rebuildable(repo, policy, root, paths);
-        let mut certain = untracked(in_the_way(&changes.arriving));
-        let mut incidental = untracked(in_the_way(&changes.perhaps_replaced));
+        let work = |paths| ignored::without_rebuildable(repo, policy, root, paths);
+        let mut certain = work(in_the_way(&changes.arriving));
+        let mut incidental = work(in_the_way(&changes.perhaps_replaced));
         incidental.retain(|path| !disk::is_git_folder(path));
-        let displaced = changes
-            .retyped
-            .iter()
-            .flat_map(|difference| difference.displaced(root));
-        // git takes the folder of a submodule that is not checked out for empty.
-        let unopened = changes
-            .submodules
-            .iter()
-            .filter(|path| self.removes && !everything::is_checked_out(root, path));
-        incidental.extend(untracked(
-            displaced
-                .chain(unopened.flat_map(|path| disk::in_submodule(root, path)))
-                .collect(),
-        ));
-        incidental.extend(in_the_way(&Vec::from_iter(filters::filtered(
-            repo,
-            root,
-            changes.rewritten.iter().map(PathBuf::as_path),
-        )?)));
+        let mut displaced =
+            Vec::from_iter(changes.retyped.iter().flat_map(|it| it.displaced(root)));
+        for path in &changes.submodules {
+            // git takes the folder of a submodule that is not checked out for empty.
+            if self.removes && !everything::is_checked_out(root, path) {
+                displaced.extend(disk::in_submodule(root, path));
+            }
+        }
+        incidental.extend(work(displaced));
+        let filtered = filters::filtered(repo, root, &changes.rewritten)?;
+        incidental.extend(in_the_way(&Vec::from_iter(filtered)));
         if self.keeps_edits {
             // git stops at an untracked file in its way, unless that is ignored.
-            let ignored = ignored::are_ignored(repo, root, &certain)?;
-            incidental.extend(
-                certain
-                    .drain(..)
-                    .zip(ignored)
-                    .filter_map(|(path, is_ignored)| is_ignored.then_some(path)),
-            );
+            incidental.extend(ignored::only_ignored(repo, root, mem::take(&mut certain))?);
         } else if self.affected != Affected::Conflicts {
             certain.extend(in_the_way(&changes.hidden));
         }
-        let incidental = incidental
-            .into_iter()
-            .map(|path| Version::on_disk(path).incidental());
-        Ok(certain
-            .into_iter()
-            .map(Version::on_disk)
-            .chain(incidental)
-            .collect())
+        let incidental = on_disk(incidental).map(Version::incidental);
+        Ok(on_disk(certain).chain(incidental).collect())
     }
 
     /// The versions at risk that `git status` reports.
@@ -256,85 +233,83 @@ impl Overwrite {
         root: &Path,
         changes: &Changes,
     ) -> Vec<Version> {
-        let in_the_way = |path: &Path| {
-            disk::in_the_way(root, path)
-                .into_iter()
-                .map(Version::on_disk)
-        };
         let (mut versions, mut untracked, mut ignored) = (Vec::new(), Vec::new(), Vec::new());
-        for change in changes
-            .listed
-            .iter()
-            .filter(|change| !is_submodule(change) && self.touches(changes, change.path()))
-        {
-            let is_redone = changes.resolved.contains(change.path());
-            let first = versions.len();
-            match change {
-                Change::Tracked {
-                    is_edited: true, ..
-                } if self.keeps_edits => {}
-                Change::Tracked {
-                    path,
-                    head,
-                    index,
-                    disk_mode,
-                    is_edited,
-                } => {
-                    let is_new_mode = |mode: &str| head.mode != ABSENT && mode != head.mode;
-                    let loses_staged = (!self.keeps_index || is_redone)
-                        && index != head
-                        && ![ABSENT, GITLINK].contains(&index.mode.as_str());
-                    if loses_staged {
-                        versions.push(Version {
-                            has_new_mode: is_new_mode(&index.mode),
-                            ..Version::staged(path.clone(), index.clone())
-                        });
-                    }
-                    if disk_mode == ABSENT {
-                        versions.extend(in_the_way(path).filter(|_| *is_edited));
-                    } else if *is_edited || loses_staged {
-                        versions.extend(in_the_way(path).map(|version| Version {
-                            has_new_mode: is_new_mode(disk_mode)
-                                && (loses_staged || *disk_mode != index.mode),
-                            differs_from:
-                                (*is_edited && *disk_mode == index.mode).then(|| index.id.clone()),
-                            ..version
-                        }));
-                    }
-                }
-                Change::Unmerged { path, ours, .. } => {
-                    versions.extend(in_the_way(path).map(|version| Version {
-                        is_conflicted: true,
-                        ..version
-                    }));
-                    versions.extend(
-                        (!self.keeps_index && ours.mode != ABSENT)
-                            .then(|| Version::staged(path.clone(), ours.clone())),
-                    );
-                }
-                Change::Untracked {
-                    path,
-                    is_ignored: false,
-                } => untracked.extend(disk::below(root, path)),
-                Change::Untracked {
-                    path,
-                    is_ignored: true,
-                } => ignored.extend(disk::below(root, path)),
+        for change in &changes.listed {
+            if is_submodule(change) || !self.touches(changes, change.path()) {
+                continue;
             }
-            if is_redone || (self.redoes_conflicts && matches!(change, Change::Unmerged { .. })) {
-                versions[first..]
-                    .iter_mut()
-                    .for_each(|version| version.file.is_incidental = true);
+            match change {
+                Change::Untracked { path, is_ignored } if *is_ignored => {
+                    ignored.extend(disk::below(root, path))
+                }
+                Change::Untracked { path, .. } => untracked.extend(disk::below(root, path)),
+                _ => versions.extend(self.tracked_versions(root, changes, change)),
             }
         }
-        let work = |paths| {
-            ignored::without_rebuildable(repo, policy, root, paths)
-                .into_iter()
-                .map(Version::on_disk)
-        };
+        let work = |paths| on_disk(ignored::without_rebuildable(repo, policy, root, paths));
         versions.extend(work(untracked).chain(work(ignored).map(Version::incidental)));
         versions
     }
+
+    /// The versions at risk of one tracked file.
+    fn tracked_versions(&self, root: &Path, changes: &Changes, change: &Change) -> Vec<Version> {
+        let path = change.path();
+        let in_the_way = || on_disk(disk::in_the_way(root, path));
+        let (mut versions, mut is_redone) = (Vec::new(), changes.resolved.contains(path));
+        match *change {
+            Change::Tracked { is_edited, .. } if is_edited && self.keeps_edits => {}
+            Change::Tracked {
+                head,
+                index,
+                disk_mode,
+                is_edited,
+                ..
+            } => {
+                let is_new_mode = |mode| head.mode != ABSENT && mode != head.mode;
+                let loses_staged =
+                    (!self.keeps_index || is_redone) && index != head && holds_a_file(index.mode);
+                if loses_staged {
+                    versions.push(Version {
+                        has_new_mode: is_new_mode(index.mode),
+                        ..Version::staged(path.into(), index)
+                    });
+                }
+                if disk_mode == ABSENT && is_edited {
+                    versions.extend(in_the_way());
+                } else if disk_mode != ABSENT && (is_edited || loses_staged) {
+                    let is_as_staged = disk_mode == index.mode;
+                    versions.extend(in_the_way().map(|version| Version {
+                        has_new_mode: is_new_mode(disk_mode) && (loses_staged || !is_as_staged),
+                        differs_from: (is_edited && is_as_staged).then_some(index.id),
+                        ..version
+                    }));
+                }
+            }
+            Change::Unmerged { ours, .. } => {
+                is_redone |= self.redoes_conflicts;
+                versions.extend(in_the_way().map(|version| Version {
+                    is_conflicted: true,
+                    ..version
+                }));
+                if !self.keeps_index && ours.mode != ABSENT {
+                    versions.push(Version::staged(path.into(), ours));
+                }
+            }
+            Change::Untracked { .. } => {}
+        }
+        for version in &mut versions {
+            version.file.is_incidental = is_redone;
+        }
+        versions
+    }
+}
+
+fn on_disk(paths: Vec<PathBuf>) -> impl Iterator<Item = Version> {
+    paths.into_iter().map(Version::on_disk)
+}
+
+fn holds_a_file(mode: u32) -> bool {
+    mode != GITLINK && mode != ABSENT
 }
 
 /// Whether the change is of a submodule alone, with no file staged or on disk in its place.
@@ -346,10 +321,9 @@ fn is_submodule(change: &Change) -> bool {
             disk_mode,
             ..
         } => {
-            let holds_no_file = |mode: &str| mode == GITLINK || mode == ABSENT;
             (index.mode == GITLINK || head.mode == GITLINK)
-                && holds_no_file(&index.mode)
-                && holds_no_file(disk_mode)
+                && !holds_a_file(index.mode)
+                && !holds_a_file(*disk_mode)
         }
         Change::Unmerged { is_submodule, .. } => *is_submodule,
         Change::Untracked { .. } => false,
@@ -361,7 +335,7 @@ fn blocks_stash(change: &Change) -> bool {
     match change {
         Change::Tracked {
             index, disk_mode, ..
-        } => index.mode == ABSENT && disk_mode != ABSENT,
+        } => index.mode == ABSENT && *disk_mode != ABSENT,
         Change::Unmerged { .. } => true,
         Change::Untracked { .. } => false,
     }

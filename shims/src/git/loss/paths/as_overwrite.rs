@@ -4,75 +4,70 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 
 use ai_sandbox_evaluate::Unknown;
+use ai_sandbox_git::config::is_true;
+use ai_sandbox_git::disk;
 
 use super::{Paths, Result};
-use crate::git::config::is_true;
-use crate::git::loss::disk;
 use crate::git::loss::overwrite::{Affected, Overwrite, Source};
-use crate::git::loss::revision::{self, Revision};
+use crate::git::loss::revision::{self, RemoteBranch, Revision};
+
+const UNKNOWN_COMMAND: &str = "the gate cannot tell which files it overwrites";
 
 impl Paths<'_> {
-    /// `None` if the arguments show that the command overwrites nothing.
+    /// The command as an overwrite; `None` if its arguments show that it overwrites nothing.
     pub(super) fn overwrite(&self) -> Result<Option<Overwrite>> {
         let invocation = self.invocation;
         let recurses = invocation.last("recurse-submodules").map(|given| {
-            given.on
-                && given
-                    .value
-                    .as_ref()
-                    .is_none_or(|value| is_true(&value.to_string_lossy()))
+            let value = given.value.as_ref();
+            given.on && value.is_none_or(|value| is_true(&value.to_string_lossy()))
         });
         let base = Overwrite {
             recurses,
             takes_skipped: invocation.on("ignore-skip-worktree-bits"),
             ..Overwrite::default()
         };
-        let whole = |name: Option<&OsStr>, keeps_edits| {
-            Some(Overwrite {
-                source: self.source(name),
-                keeps_edits,
-                ..base.clone()
-            })
-        };
-        Ok(match invocation.command {
-            "reset" if invocation.operands.len() > invocation.separator.unwrap_or(1) => None,
+        let operands = &invocation.operands;
+        let (source, keeps_edits) = match invocation.command {
+            "reset" if operands.len() > invocation.separator.unwrap_or(1) => return Ok(None),
             "reset" => {
-                let mode = invocation
-                    .options
-                    .iter()
-                    .rfind(|given| given.name == "hard" || given.name == "merge");
-                whole(
-                    invocation.operand(0),
-                    mode.is_some_and(|given| given.name == "merge"),
-                )
+                let mut given = invocation.options.iter().map(|given| given.name);
+                let mode = given.rfind(|name| matches!(*name, "hard" | "merge"));
+                (invocation.operand(0), mode == Some("merge"))
             }
             // With more than one tree, a merge carries staged changes along or fails.
-            "read-tree" if invocation.on("m") && invocation.operands.len() != 1 => None,
-            "read-tree" => whole(
-                invocation.operands.last().map(OsString::as_os_str),
-                invocation.on("m"),
-            ),
-            "switch" => whole(invocation.operand(0), false),
-            "merge" | "rebase" | "am" | "cherry-pick" | "revert" => self.abort(),
-            "checkout" => self.checkout(base)?,
-            "restore"
-                if invocation.off("worktree")
-                    || (invocation.on("staged") && !invocation.on("worktree")) =>
-            {
-                None
-            }
-            "restore" => self.by_path(Overwrite {
+            "read-tree" if invocation.on("m") && operands.len() != 1 => return Ok(None),
+            "read-tree" => (operands.last().map(OsString::as_os_str), invocation.on("m")),
+            "switch" => (invocation.operand(0), false),
+            "merge" | "rebase" | "am" | "cherry-pick" | "revert" => return Ok(self.abort()),
+            "checkout" => return self.checkout(base),
+            _ => return self.of_paths(base),
+        };
+        Ok(Some(Overwrite {
+            source: self.source(source),
+            keeps_edits,
+            ..base
+        }))
+    }
+
+    /// The overwrite of a command that always takes paths.
+    fn of_paths(&self, base: Overwrite) -> Result<Option<Overwrite>> {
+        let invocation = self.invocation;
+        let is_staged = invocation.on("staged");
+        Ok(self.by_path(match invocation.command {
+            "restore" if invocation.off("worktree") => return Ok(None),
+            "restore" if is_staged && !invocation.on("worktree") => return Ok(None),
+            "restore" => Overwrite {
                 source: match invocation.value("source") {
-                    None if !invocation.on("staged") => Source::Index,
+                    None if !is_staged => Source::Index,
                     name => self.source(name),
                 },
                 pathspec: self.pathspec(0)?,
-                keeps_index: !invocation.on("staged"),
+                keeps_index: !is_staged,
                 overlays: invocation.on("overlay"),
                 ..base
-            }),
-            "rm" if invocation.on("cached") => None,
-            "rm" => self.by_path(Overwrite {
+            },
+            "rm" if invocation.on("cached") => return Ok(None),
+            "rm" => Overwrite {
                 source: Source::Index,
                 pathspec: self.pathspec(0)?,
                 recurses: Some(true),
@@ -84,8 +79,8 @@ impl Paths<'_> {
                     Affected::ConflictsAndHidden
                 },
                 ..base
-            }),
-            "checkout-index" => self.by_path(Overwrite {
+            },
+            "checkout-index" => Overwrite {
                 source: Source::Index,
                 pathspec: self.index_paths()?,
                 keeps_index: true,
@@ -96,13 +91,9 @@ impl Paths<'_> {
                     Affected::AllButConflicts
                 },
                 ..base
-            }),
-            _ => {
-                return Err(Unknown::Unknowable(
-                    "the gate cannot tell which files it overwrites",
-                ));
-            }
-        })
+            },
+            _ => return Err(Unknown::Unknowable(UNKNOWN_COMMAND)),
+        }))
     }
 
     /// Completes the overwrite of a command that needs paths.
@@ -124,10 +115,8 @@ impl Paths<'_> {
     /// `git checkout` takes a branch, a tree and paths, or paths alone.
     fn checkout(&self, base: Overwrite) -> Result<Option<Overwrite>> {
         let invocation = self.invocation;
-        let (is_forced, may_have_paths) = (
-            invocation.on("force"),
-            invocation.any_on(&["patch", "pathspec-from-file"]),
-        );
+        let is_forced = invocation.on("force");
+        let may_have_paths = invocation.any_on(&["patch", "pathspec-from-file"]);
         let is_switch = invocation.any_on(&["b", "B", "orphan", "detach"]);
         if !is_forced && (is_switch || (invocation.operands.is_empty() && !may_have_paths)) {
             return Ok(None);
@@ -144,10 +133,10 @@ impl Paths<'_> {
                 Revision::Found(id) => (Some(Source::Tree(id)), 1),
                 Revision::Missing => (None, 0),
                 // It may be either, so the reading that reaches further counts.
-                Revision::Unknown => (
-                    Some(Source::Unknown),
-                    usize::from(is_forced && invocation.operands.len() == 1),
-                ),
+                Revision::Unknown if is_forced && invocation.operands.len() == 1 => {
+                    (Some(Source::Unknown), 1)
+                }
+                Revision::Unknown => (Some(Source::Unknown), 0),
             },
         };
         let pathspec = self.pathspec(skipped)?;
@@ -170,10 +159,12 @@ impl Paths<'_> {
     /// `--abort` goes back to where the operation began, and `--skip` to HEAD.
     fn abort(&self) -> Option<Overwrite> {
         let invocation = self.invocation;
-        let source = match () {
-            () if self.has("abort") => self.start_of_operation(),
-            () if self.has("skip") => Source::Head,
-            () => return None,
+        let source = if self.has("abort") {
+            self.start_of_operation()
+        } else if self.has("skip") {
+            Source::Head
+        } else {
+            return None;
         };
         Some(Overwrite {
             source,
@@ -184,11 +175,8 @@ impl Paths<'_> {
 
     /// Whether an option is given. cherry-pick and revert have no table of options, so theirs are among the operands.
     pub(super) fn has(&self, option: &str) -> bool {
-        self.invocation.on(option)
-            || self
-                .invocation
-                .operands
-                .contains(&format!("--{option}").into())
+        let word = format!("--{option}").into();
+        self.invocation.on(option) || self.invocation.operands.contains(&word)
     }
 
     fn start_of_operation(&self) -> Source {
@@ -201,12 +189,8 @@ impl Paths<'_> {
         let Ok(git_dir) = self.repo.git_dir() else {
             return Source::Unknown;
         };
-        match records
-            .iter()
-            .map(|name| git_dir.join(name))
-            .find(|file| disk::may_exist(file))
-            .map(fs::read_to_string)
-        {
+        let mut files = records.iter().map(|name| git_dir.join(name));
+        match files.find(|it| disk::may_exist(it)).map(fs::read_to_string) {
             Some(Ok(id)) => self.source(Some(id.trim().as_ref())),
             Some(Err(_)) => Source::Unknown,
             None => Source::Head,
@@ -214,26 +198,26 @@ impl Paths<'_> {
     }
 
     fn source(&self, name: Option<&OsStr>) -> Source {
-        name.filter(|name| *name != "HEAD")
-            .map_or(Source::Head, |name| self.revision(name).into())
+        match name {
+            Some(name) if name != "HEAD" => self.revision(name).into(),
+            _ => Source::Head,
+        }
     }
 
     pub(super) fn revision(&self, name: &OsStr) -> Revision {
         let invocation = self.invocation;
         if invocation.operand(0) != Some(name) {
-            return revision::find(self.repo, name, false);
+            return revision::find(self.repo, name, RemoteBranch::Ignored);
         }
         // A branch that only a remote has is created on the spot, unless a file has its name.
-        let guesses_remote = match invocation.command {
-            "checkout" => {
-                invocation.separator == Some(1)
-                    || (invocation.operands.len() == 1
-                        && !self.repo.directory().join(name).exists())
-            }
-            command => command == "switch",
+        let is_no_file =
+            || invocation.operands.len() == 1 && !self.repo.directory().join(name).exists();
+        let remote = match invocation.command {
+            "checkout" if invocation.separator == Some(1) || is_no_file() => RemoteBranch::Guessed,
+            "switch" => RemoteBranch::Guessed,
+            _ => RemoteBranch::Ignored,
         };
-        self.first_operand
-            .get_or_init(|| revision::find(self.repo, name, guesses_remote))
-            .clone()
+        let find = || revision::find(self.repo, name, remote);
+        *self.first_operand.get_or_init(find)
     }
 }

@@ -11,14 +11,14 @@ use std::path::Path;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_evaluate::loss::Loss;
 use ai_sandbox_evaluate::{Answer, Harm, Invocation, Response, Unknown};
+use ai_sandbox_git::Repo;
 use once_cell::unsync::OnceCell;
 
 use super::overwrite::IN_SUBMODULE;
 use super::revision::Revision;
-use super::{MOVE_REPOSITORY, clean, harm_of_files};
-use crate::git::repo::Repo;
+use super::{MOVE_REPOSITORY, chief_paths, clean, harm_of_files};
 
-type Result<T> = std::result::Result<T, Unknown>;
+type Result<T, E = Unknown> = std::result::Result<T, E>;
 
 /// How a command comes to the files that it would lose.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,15 +50,12 @@ impl<'a> Paths<'a> {
     }
 
     pub fn whole_tree(&self) -> Answer {
-        let harm = self.harm(Some(Reach::WholeTree))?;
-        let is_unborn = || matches!(self.repo.resolve("HEAD"), Ok(None));
-        Ok(harm.map(|harm| {
-            if is_unborn() {
-                harm.advising("commit the work first")
-            } else {
-                harm
+        match self.harm(Some(Reach::WholeTree))? {
+            Some(harm) if matches!(self.repo.resolve("HEAD"), Ok(None)) => {
+                Ok(Some(harm.advising("commit the work first")))
             }
-        }))
+            harm => Ok(harm),
+        }
     }
 
     pub fn swept(&self) -> Answer {
@@ -90,11 +87,8 @@ impl<'a> Paths<'a> {
         } else {
             "discard uncommitted work in"
         };
-        Ok(harm_of_files(
-            loss.clone(),
-            verb,
-            self.repo.top()?.unwrap_or(Path::new("")),
-        ))
+        let top = self.repo.top()?.unwrap_or(Path::new(""));
+        Ok(harm_of_files(loss.clone(), verb, top))
     }
 
     fn find(&self) -> Result<(Reach, Loss)> {
@@ -124,8 +118,7 @@ impl<'a> Paths<'a> {
             return Ok((Reach::Named, loss));
         }
         let named = self.as_files(&pathspec)?;
-        let is_incidental = loss.paths(false).next().is_none();
-        let is_named = loss.paths(is_incidental).all(|path| named.contains(&path));
+        let is_named = chief_paths(&loss).iter().all(|path| named.contains(path));
         Ok((if is_named { Reach::Named } else { Reach::Swept }, loss))
     }
 }

@@ -5,23 +5,23 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_git::repo::normalise;
+use ai_sandbox_git::{disk, porcelain};
+use bstr::ByteSlice;
+
 use super::{Paths, Result};
-use crate::git::loss::disk;
-use crate::git::porcelain;
-use crate::git::repo::normalise;
 use crate::input;
 
 impl Paths<'_> {
     pub(super) fn pathspec(&self, skipped: usize) -> Result<Vec<OsString>> {
         match self.list_file() {
-            Some(file) => self.listed(file, self.invocation.on("pathspec-file-nul")),
+            Some(file) => self.listed(file, "pathspec-file-nul"),
             None => Ok(self
                 .invocation
                 .operands
-                .iter()
-                .skip(skipped)
-                .cloned()
-                .collect()),
+                .get(skipped..)
+                .unwrap_or_default()
+                .to_vec()),
         }
     }
 
@@ -32,19 +32,11 @@ impl Paths<'_> {
         // A pipe has no size, whatever is in it.
         let has_content =
             |file| metadata(file).is_ok_and(|found| found.len() > 0 || !found.is_file());
-        let uses = self
-            .invocation
-            .options
-            .iter()
-            .rev()
-            .filter(|given| given.name == "pathspec-from-file");
-        for given in uses {
+        let options = self.invocation.options.iter().rev();
+        for given in options.filter(|given| given.name == "pathspec-from-file") {
             let file = given.value.as_deref().filter(|file| !file.is_empty())?;
-            match file
-                .as_bytes()
-                .strip_prefix(b":(optional)")
-                .map(OsStr::from_bytes)
-            {
+            let optional = file.as_bytes().strip_prefix(b":(optional)");
+            match optional.map(OsStr::from_bytes) {
                 Some(optional) if metadata(file).is_err() => {
                     if has_content(optional) {
                         return Some(optional);
@@ -56,31 +48,35 @@ impl Paths<'_> {
         None
     }
 
-    fn listed(&self, file: &OsStr, ends_with_nul: bool) -> Result<Vec<OsString>> {
-        let path = if file == "-" {
-            file.into()
-        } else {
-            self.repo.directory().join(file)
-        };
-        if file != "-" && !disk::may_exist(&path) {
-            return Ok(Vec::new());
+    /// The paths in a file. They are on lines, unless the command has the option `nul_option`.
+    fn listed(&self, file: &OsStr, nul_option: &str) -> Result<Vec<OsString>> {
+        let bytes = self.read_input(file)?.unwrap_or_default();
+        if self.invocation.on(nul_option) {
+            let entries = bytes.split_str("\0").filter(|entry| !entry.is_empty());
+            return Ok(entries.map(|it| OsStr::from_bytes(it).into()).collect());
         }
-        let bytes = input::named(&path)?;
-        let entries = bytes
-            .split(|&byte| byte == if ends_with_nul { 0 } else { b'\n' })
-            .filter(|entry| !entry.is_empty());
-        let decode = |entry: &[u8]| match ends_with_nul {
-            true => Some(porcelain::path(entry)),
-            false => porcelain::unquote(entry.strip_suffix(b"\r").unwrap_or(entry)),
-        };
-        Ok(entries.filter_map(decode).map(Into::into).collect())
+        let lines = bytes.split_str("\n").filter(|line| !line.is_empty());
+        let decode = |line: &[u8]| porcelain::unquote(line.strip_suffix(b"\r").unwrap_or(line));
+        Ok(lines.filter_map(decode).map(Into::into).collect())
+    }
+
+    /// The contents of a file that the command reads, where `-` is stdin. `None` if there is no such file.
+    pub(super) fn read_input(&self, file: &OsStr) -> Result<Option<Vec<u8>>> {
+        if file == "-" {
+            return Ok(Some(input::named(file.as_ref())?));
+        }
+        let path = self.repo.directory().join(file);
+        if !disk::may_exist(&path) {
+            return Ok(None);
+        }
+        Ok(Some(input::named(&path)?))
     }
 
     /// What `checkout-index` writes. Its `--all` stays below the current directory.
     pub(super) fn index_paths(&self) -> Result<Vec<OsString>> {
         match self.invocation {
             all if all.on("all") => Ok(vec![".".into()]),
-            piped if piped.on("stdin") => self.listed("-".as_ref(), piped.on("z")),
+            piped if piped.on("stdin") => self.listed("-".as_ref(), "z"),
             named => Ok(named.operands.clone()),
         }
     }
@@ -93,38 +89,23 @@ impl Paths<'_> {
         for spec in pathspec {
             let (base, name) = match spec.as_bytes() {
                 [b':', b'/', name @ ..] => (top, name),
-                [b':', b'(', rest @ ..] => {
-                    let (magic, name) = rest.split_at(
-                        rest.iter()
-                            .position(|&byte| byte == b')')
-                            .map_or(0, |end| end + 1),
-                    );
-                    (
-                        if String::from_utf8_lossy(magic).contains("top") {
-                            top
-                        } else {
-                            &here
-                        },
-                        name,
-                    )
-                }
+                [b':', b'(', rest @ ..] => match rest.split_once_str(")") {
+                    Some((magic, name)) if magic.contains_str("top") => (top, name),
+                    Some((_, name)) => (here.as_path(), name),
+                    None => (here.as_path(), rest),
+                },
                 name => (here.as_path(), name),
             };
-            files.extend([
-                normalise(&base.join(OsStr::from_bytes(name))),
-                normalise(&here.join(spec)),
-            ]);
+            files.insert(normalise(&base.join(OsStr::from_bytes(name))));
+            files.insert(normalise(&here.join(spec)));
             // An absolute path may come by way of a link.
             let path = Path::new(spec);
-            let folder = path
-                .parent()
-                .filter(|_| path.is_absolute())
-                .and_then(|folder| folder.canonicalize().ok());
-            files.extend(
-                folder
-                    .zip(path.file_name())
-                    .map(|(folder, name)| folder.join(name)),
-            );
+            if path.is_absolute()
+                && let (Some(folder), Some(name)) = (path.parent(), path.file_name())
+                && let Ok(folder) = folder.canonicalize()
+            {
+                files.insert(folder.join(name));
+            }
         }
         Ok(files)
     }

@@ -1,18 +1,16 @@
 //! Commands that write over files which they choose in ways of their own.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_evaluate::loss::Loss;
+use ai_sandbox_git::copies::SurvivingCopies;
+use ai_sandbox_git::repo::normalise;
+use ai_sandbox_git::{GitError, disk, porcelain};
 
 use super::{Paths, Result};
-use crate::git::loss::copies::{SurvivingCopies, Version};
+use crate::git::loss::everything;
 use crate::git::loss::overwrite::{Overwrite, Source};
-use crate::git::loss::{disk, everything};
-use crate::git::porcelain;
-use crate::git::repo::{self, normalise};
-use crate::input;
 
 impl Paths<'_> {
     /// The files that `git mv -f` would replace.
@@ -33,75 +31,57 @@ impl Paths<'_> {
         if pathspec.is_empty() {
             return Ok(Loss::default());
         }
-        Ok(Overwrite {
+        let removal = Overwrite {
             source: Source::Index,
             pathspec,
             ..Overwrite::removal()
-        }
-        .loss(self.repo, self.policy)?)
+        };
+        Ok(removal.loss(self.repo, self.policy)?)
     }
 
     /// The file that `git merge-file` would write its result to. It follows a link.
     pub(super) fn merged_into(&self) -> Result<Loss> {
         self.replaced(|top| {
-            let file = self
-                .invocation
-                .operand(0)
-                .and_then(|name| self.repo.directory().join(name).canonicalize().ok());
-            Ok(Vec::from_iter(file.and_then(|file| {
-                Some(file.strip_prefix(top).ok()?.to_owned())
-            })))
+            if let Some(name) = self.invocation.operand(0)
+                && let Ok(file) = self.repo.directory().join(name).canonicalize()
+                && let Ok(path) = file.strip_prefix(top)
+            {
+                return Ok(vec![path.to_owned()]);
+            }
+            Ok(Vec::new())
         })
     }
 
     /// The files that `git apply --reverse` would take a patch out of.
     pub(super) fn patched(&self) -> Result<Loss> {
-        let invocation = self.invocation;
-        let files: Vec<_> = invocation
-            .operands
-            .iter()
-            .map(|name| {
-                if name == "-" {
-                    name.into()
-                } else {
-                    self.repo.directory().join(name)
-                }
-            })
-            .collect();
-        let files = if files.is_empty() {
-            vec![PathBuf::from("-")]
-        } else {
-            files
-        };
-        let patches = files
-            .iter()
-            .filter(|file| *file == Path::new("-") || disk::may_exist(file))
-            .map(|file| input::named(file));
-        let patches = patches.collect::<std::result::Result<Vec<_>, _>>()?;
+        let (invocation, mut patches) = (self.invocation, Vec::new());
+        for file in &invocation.operands {
+            patches.extend(self.read_input(file)?);
+        }
+        if invocation.operands.is_empty() {
+            patches.extend(self.read_input("-".as_ref())?);
+        }
+        let mut options = Vec::<&OsStr>::new();
+        if invocation.on("recount") {
+            options.push("--recount".as_ref());
+        }
+        for (flag, name) in [("-p", "p"), ("--directory", "directory")] {
+            if let Some(value) = invocation.value(name) {
+                options.extend([flag.as_ref(), value]);
+            }
+        }
         self.replaced(|_| {
             let mut paths = Vec::new();
-            // Each direction names one side of a rename.
-            for (patch, direction) in patches
-                .iter()
-                .flat_map(|patch| [(patch, "--reverse"), (patch, "--no-reverse")])
-            {
-                let options = [("-p", "p"), ("--directory", "directory")]
-                    .into_iter()
-                    .filter_map(|(flag, name)| Some([flag.as_ref(), invocation.value(name)?]));
-                let query = self
-                    .repo
-                    .git("apply --numstat -z --allow-empty")?
-                    .arg(direction)
-                    .args(invocation.on("recount").then_some("--recount"))
-                    .args(options.flatten());
-                query.input(patch)?.records(|record| {
-                    paths.extend(
-                        record
-                            .splitn(3, |&byte| byte == b'\t')
-                            .nth(2)
-                            .map(porcelain::path),
-                    )
-                })?;
+            for patch in &patches {
+                // Each direction names one side of a rename.
+                for direction in ["--reverse", "--no-reverse"] {
+                    let query = self.repo.git("apply --numstat -z --allow-empty");
+                    let query = query.arg(direction).args(&options).input(&patch[..]);
+                    query.records(|record| {
+                        let path = record.splitn(3, |&byte| byte == b'\t').nth(2);
+                        paths.extend(path.map(porcelain::path));
+                    })?;
+                }
             }
             Ok(paths)
         })
@@ -114,43 +94,32 @@ impl Paths<'_> {
         self.replaced(|top| {
             let mut paths = Vec::new();
             if !pathspec.is_empty() {
-                self.repo
-                    .git_on("ls-files -z --full-name", &pathspec)?
-                    .records(|name| {
-                        let target = normalise(
-                            &top.join(porcelain::path(&[prefix.as_bytes(), name].concat())),
-                        );
-                        paths.extend(
-                            Some(porcelain::path(name)).filter(|path| top.join(path) == target),
-                        );
-                    })?;
+                self.repo.index(&pathspec, |path, _| {
+                    let target = OsString::from_iter([prefix, path.as_os_str()]);
+                    if normalise(&top.join(target)) == top.join(&path) {
+                        paths.push(path);
+                    }
+                })?;
             }
             Ok(paths)
         })
     }
 
     /// The loss of the versions on disk at `paths`, which is given the root and answers from there.
-    fn replaced(&self, paths: impl FnOnce(&Path) -> repo::Result<Vec<PathBuf>>) -> Result<Loss> {
+    fn replaced(
+        &self,
+        paths: impl FnOnce(&Path) -> Result<Vec<PathBuf>, GitError>,
+    ) -> Result<Loss> {
         let Some(top) = self.repo.top()? else {
             return Ok(Loss::default());
         };
         let Ok(paths) = paths(top) else {
-            return Ok(everything::uncommitted(
-                self.repo,
-                self.policy,
-                &everything::whole_tree(),
-                false,
-            )?);
+            return Ok(everything::in_whole_tree(self.repo, self.policy)?);
         };
-        let versions = paths
-            .iter()
-            .flat_map(|path| disk::in_the_way(top, path))
-            .map(Version::on_disk)
-            .collect();
         let copies = SurvivingCopies {
             index: !self.invocation.any_on(&["index", "3way"]),
             ..SurvivingCopies::default()
         };
-        Ok(Loss::of_files(top, copies.lost(self.repo, top, versions)))
+        Ok(copies.loss_of_files(self.repo, top, disk::in_the_way_of(top, paths)))
     }
 }

@@ -2,24 +2,25 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
+use std::path::Path;
 
 use bstr::{BString, ByteSlice};
 
-use super::{Repo, Result};
-use crate::git::config::Config;
-use crate::git::query::{QueryError, Running};
+use super::Repo;
+use crate::config::Config;
+use crate::{GitCommand, GitError, ObjectId, Result, Running, parse_id};
 
-pub(crate) const HEADS: &str = "refs/heads/";
-pub(crate) const TAGS: &str = "refs/tags/";
-const REMOTES: &str = "refs/remotes/";
+pub const HEADS: &str = "refs/heads/";
+pub const TAGS: &str = "refs/tags/";
+pub const REMOTES: &str = "refs/remotes/";
 
 /// One ref. Its name is bytes, since git does not require UTF-8.
 #[derive(Clone, Debug)]
-pub(crate) struct Ref {
+pub struct Ref {
     pub name: BString,
-    pub id: String,
+    pub id: ObjectId,
     pub is_checked_out: bool,
-    /// Empty unless the ref is symbolic.
+    /// The ref that this one points to. It is empty unless this one is symbolic.
     pub target: BString,
 }
 
@@ -33,21 +34,16 @@ impl Repo<'_> {
 
     /// The config, for a caller that will want the refs too: git is asked for both at once.
     pub fn config_before_refs(&self) -> Result<&Config> {
-        let listing = self
-            .refs
-            .get()
-            .is_none()
-            .then(|| self.list_refs())
-            .transpose()?;
-        let config = self.config()?;
-        if let Some(listing) = listing {
+        if self.refs.get().is_none() {
+            let listing = self.list_refs()?;
+            self.config()?;
             self.refs.get_or_try_init(|| Ref::read_all(listing))?;
         }
-        Ok(config)
+        self.config()
     }
 
     fn list_refs(&self) -> Result<Running> {
-        self.git("for-each-ref --format=%(objectname):%(HEAD):%(refname):%(symref)")?
+        self.git("for-each-ref --format=%(objectname):%(HEAD):%(refname):%(symref)")
             .start()
     }
 
@@ -57,7 +53,7 @@ impl Repo<'_> {
         Ok(position.ok().and_then(|at| refs.get(at)))
     }
 
-    /// `None` if HEAD is detached, or its branch has no commit yet.
+    /// The branch that is checked out; `None` if HEAD is detached, or its branch has no commit yet.
     pub fn current_branch(&self) -> Result<Option<&Ref>> {
         Ok(self.refs()?.iter().find(|found| found.is_checked_out))
     }
@@ -79,20 +75,15 @@ impl Repo<'_> {
             .map(|found| (found.name.clone(), found.target.clone()))
             .collect();
         // No listing has a symbolic ref that dangles, so each has to be asked for by name.
-        let remotes = config
-            .each("remote", "url")
-            .chain(config.each("remote", "pushurl"));
-        let names: BTreeSet<_> = remotes
-            .map(|(remote, _)| format!("{REMOTES}{remote}/HEAD"))
-            .collect();
-        for name in names {
+        let head = |remote| format!("{REMOTES}{remote}/HEAD");
+        for name in BTreeSet::from_iter(config.remotes().map(head)) {
             if self.find_ref(&name)?.is_some() {
                 continue;
             }
-            match self.git("symbolic-ref --quiet")?.arg(&name).output() {
-                Ok(target) => heads.push((name.into(), target.trim_ascii_end().into())),
+            match self.git("symbolic-ref --quiet").arg(&name).line() {
+                Ok(target) => heads.push((name.into(), target.into())),
                 // git has no other way to say "not a symbolic ref".
-                Err(QueryError::Failed { status, said, .. })
+                Err(GitError::Failed { status, said, .. })
                     if status.code() == Some(1) && said.is_empty() => {}
                 // A remote may have a name, such as a URL, that no ref can have.
                 Err(_)
@@ -108,7 +99,7 @@ impl Repo<'_> {
 
     /// Values that HEAD or a branch had before the updates in its reflog, which has `entries` of them.
     /// A walk of the reflog gives only the values after. Any that cannot be read are left out.
-    pub fn values_before_updates(&self, name: &str, entries: usize) -> Result<Vec<String>> {
+    pub fn values_before_updates(&self, name: &str, entries: usize) -> Result<Vec<ObjectId>> {
         let folder = match name {
             "HEAD" => self.git_dir()?,
             _ => &self.common_dir()?,
@@ -119,55 +110,77 @@ impl Repo<'_> {
             return Ok(oldest.into_iter().flatten().collect());
         };
         let ids = log.lines().filter_map(|line| line.split_once_str(" "));
-        Ok(ids
-            .filter(|(id, _)| id.len() >= 40 && id.iter().all(u8::is_ascii_hexdigit))
-            .map(|(id, _)| id.to_str_lossy().into_owned())
-            .collect())
+        Ok(ids.filter_map(|(id, _)| parse_id(id)).collect())
     }
 
     /// The id of the object that each name stands for, or `None` if it is not in this repository.
     /// In a partial clone, git may still be able to fetch it.
-    pub fn resolve_all<T: AsRef<[u8]>>(&self, names: &[T]) -> Result<Vec<Option<String>>> {
-        if names.is_empty() {
+    pub fn resolve_all(
+        &self,
+        names: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<Vec<Option<ObjectId>>> {
+        let (mut lines, mut count) = (Vec::new(), 0);
+        for name in names {
+            // A name that does not fit on a line is asked as the empty one, which stands for nothing.
+            let name = name.as_ref();
+            if !name.contains(&b'\n') && !name.ends_with(b"\r") {
+                lines.extend(name);
+            }
+            lines.push(b'\n');
+            count += 1;
+        }
+        if count == 0 {
             return Ok(Vec::new());
         }
-        let fits_a_line = |name: &&[u8]| !name.contains(&b'\n') && !name.ends_with(b"\r");
-        let lines = names.iter().flat_map(|name| {
-            [
-                Some(name.as_ref()).filter(fits_a_line).unwrap_or_default(),
-                b"\n",
-            ]
-        });
-        let query = self.git("cat-file --buffer --batch-check=%(objectname)")?;
-        let answers = query.input(&bstr::concat(lines))?.lines()?;
-        if answers.len() != names.len() {
-            return Err(QueryError::Garbled("cat-file"));
+        let query = self.git("cat-file --buffer --batch-check=%(objectname)");
+        let answers = query.input(lines).lines()?;
+        if answers.len() != count {
+            return Err(GitError::garbled("cat-file"));
         }
-        // Any other answer is the name, a space and the reason.
-        Ok(answers
-            .into_iter()
-            .map(|answer| (!answer.contains(' ')).then_some(answer))
-            .collect())
+        // Any answer but an id is the name, a space and the reason.
+        Ok(answers.iter().map(parse_id).collect())
     }
 
-    pub fn resolve(&self, name: impl AsRef<[u8]>) -> Result<Option<String>> {
-        Ok(self.resolve_all(&[name])?.pop().flatten())
+    pub fn resolve(&self, name: impl AsRef<[u8]>) -> Result<Option<ObjectId>> {
+        Ok(self.resolve_all([name])?.pop().flatten())
     }
 
-    /// The commits that `tips` reach and `holders` do not. Both are ids.
-    pub fn commits_only_in<'t, 'h>(
+    /// The commit that each object is or tags, if there is one.
+    pub fn peel(&self, ids: impl Iterator<Item = ObjectId>) -> Result<Vec<Option<ObjectId>>> {
+        self.resolve_all(ids.map(|id| format!("{id}^{{commit}}")))
+    }
+
+    /// Those of `ids` that are not in this repository.
+    pub fn lacking(&self, ids: impl Iterator<Item = ObjectId>) -> Result<HashSet<ObjectId>> {
+        let mut ids: HashSet<_> = ids.collect();
+        let present = self.resolve_all(ids.iter().map(ObjectId::to_string))?;
+        for id in present.iter().flatten() {
+            ids.remove(id);
+        }
+        Ok(ids)
+    }
+
+    /// The command that prints a blob.
+    pub fn blob(&self, id: ObjectId) -> GitCommand {
+        self.git(&format!("cat-file blob {id}"))
+    }
+
+    /// The command that prints a blob as it would be checked out at `path`.
+    pub fn filtered_blob(&self, id: ObjectId, path: &Path) -> GitCommand {
+        let query = self.git("cat-file --filters --path");
+        query.arg(path).arg(id.to_string())
+    }
+
+    /// The commits that `tips` reach and `holders` do not.
+    pub fn commits_only_in(
         &self,
-        tips: impl IntoIterator<Item = &'t String>,
-        holders: impl IntoIterator<Item = &'h String>,
-    ) -> Result<HashSet<String>> {
-        let tips = tips.into_iter().map(|id| format!("{id}\n"));
-        let listing: String = tips
-            .chain(holders.into_iter().map(|id| format!("^{id}\n")))
-            .collect();
-        let query = self
-            .git("rev-list --ignore-missing --stdin")?
-            .input(listing.as_bytes())?;
-        Ok(query.lines()?.into_iter().collect())
+        tips: impl IntoIterator<Item = ObjectId>,
+        holders: impl IntoIterator<Item = ObjectId>,
+    ) -> Result<HashSet<ObjectId>> {
+        let mut listing: String = tips.into_iter().map(|id| format!("{id}\n")).collect();
+        listing.extend(holders.into_iter().map(|id| format!("^{id}\n")));
+        let query = self.git("rev-list --ignore-missing --stdin");
+        Ok(query.input(listing).ids()?.into_iter().collect())
     }
 }
 
@@ -176,14 +189,14 @@ impl Ref {
         let parse = |line: &[u8]| match line.split_str(":").collect::<Vec<_>>()[..] {
             [id, head, name, target] => Some(Self {
                 name: name.into(),
-                id: id.to_str().ok()?.into(),
+                id: parse_id(id)?,
                 is_checked_out: head == b"*",
                 target: target.into(),
             }),
             _ => None,
         };
         let refs: Option<_> = listing.output()?.lines().map(parse).collect();
-        refs.ok_or(QueryError::Garbled("for-each-ref"))
+        refs.ok_or_else(|| GitError::garbled("for-each-ref"))
     }
 
     pub fn is_in(&self, namespace: &str) -> bool {

@@ -4,7 +4,7 @@ use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-/// `None` only if nothing is at the path.
+/// What is at the path; `None` only if there is nothing.
 fn metadata(path: &Path) -> Option<io::Result<Metadata>> {
     match path.symlink_metadata() {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
@@ -14,13 +14,13 @@ fn metadata(path: &Path) -> Option<io::Result<Metadata>> {
     }
 }
 
-pub(super) fn may_exist(path: &Path) -> bool {
+pub fn may_exist(path: &Path) -> bool {
     metadata(path).is_some()
 }
 
 /// What would have to go for a file to be written at `path`: a file there, the files in a directory
 /// there, or a file in the place of one of its parents.
-pub(crate) fn in_the_way(root: &Path, path: &Path) -> Vec<PathBuf> {
+pub fn in_the_way(root: &Path, path: &Path) -> Vec<PathBuf> {
     let mut parents: Vec<_> = path.ancestors().skip(1).collect();
     parents.reverse();
     for parent in parents.into_iter().skip(1) {
@@ -33,9 +33,20 @@ pub(crate) fn in_the_way(root: &Path, path: &Path) -> Vec<PathBuf> {
     below(root, path)
 }
 
+/// What would have to go for a file to be written at each of `paths`.
+pub fn in_the_way_of(
+    root: &Path,
+    paths: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Vec<PathBuf> {
+    let paths = paths.into_iter();
+    paths
+        .flat_map(|path| in_the_way(root, path.as_ref()))
+        .collect()
+}
+
 /// The files and links at or below `path`. A `.git` folder, and one that cannot be listed, are given
 /// as themselves. Pipes, sockets and devices hold no work.
-pub(super) fn below(root: &Path, path: &Path) -> Vec<PathBuf> {
+pub fn below(root: &Path, path: &Path) -> Vec<PathBuf> {
     let (mut found, mut pending) = (Vec::new(), vec![path.to_owned()]);
     while let Some(path) = pending.pop() {
         let list = || {
@@ -57,16 +68,16 @@ pub(super) fn below(root: &Path, path: &Path) -> Vec<PathBuf> {
 }
 
 /// Whether the path is that of a repository's `.git`, which git may remove but never writes over.
-pub(super) fn is_git_folder(path: &Path) -> bool {
+pub fn is_git_folder(path: &Path) -> bool {
     path.ends_with(".git")
 }
 
-pub(super) fn is_folder(path: &Path) -> bool {
+pub fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_dir())
 }
 
 /// The files in a submodule's folder. A `.git` file only points to the repository, and holds no work.
-pub(super) fn in_submodule(root: &Path, path: &Path) -> Vec<PathBuf> {
+pub fn in_submodule(root: &Path, path: &Path) -> Vec<PathBuf> {
     let mut files = in_the_way(root, path);
     files.retain(|file| !is_git_folder(file) || is_folder(&root.join(file)));
     files

@@ -1,17 +1,17 @@
 //! Where a repository and its working tree are.
 
 use std::path::{Component, Path, PathBuf};
-use std::{env, fs, io};
+use std::{env, fs};
 
 use bstr::ByteSlice;
 
-use super::{Repo, Result};
-use crate::git::porcelain;
+use super::Repo;
+use crate::{GitError, HashKind, Result, disk, porcelain};
 
 /// The folders of a repository.
 pub(super) struct Location {
     git_dir: PathBuf,
-    /// `None` in a bare repository, or inside a git folder.
+    /// The root of the working tree; `None` in a bare repository, or inside a git folder.
     top: Option<PathBuf>,
 }
 
@@ -33,9 +33,8 @@ impl Repo<'_> {
     fn location(&self) -> Result<&Location> {
         self.location.get_or_try_init(|| {
             // Unlike `--show-toplevel`, `--show-cdup` succeeds without a working tree, and prints nothing.
-            let printed = self
-                .git("rev-parse --absolute-git-dir --show-cdup")?
-                .output()?;
+            let query = self.git("rev-parse --absolute-git-dir --show-cdup");
+            let printed = query.output()?;
             let lines: Vec<_> = printed.split_str("\n").collect();
             let (git_dir, way_up) = match lines[..] {
                 [git_dir, way_up, b""] if Path::is_dir(&porcelain::path(git_dir)) => {
@@ -56,44 +55,43 @@ impl Repo<'_> {
         })
     }
 
-    /// The absolute path that `git rev-parse WORDS` prints.
-    fn path(&self, words: &str) -> Result<PathBuf> {
-        let printed = self
-            .git_with(&[], "rev-parse --path-format=absolute")?
-            .args(words.split(' '))
-            .output()?;
-        Ok(porcelain::path(
-            printed.strip_suffix(b"\n").unwrap_or(&printed),
-        ))
+    /// The absolute path that `git rev-parse OPTION` prints.
+    fn path(&self, option: &str) -> Result<PathBuf> {
+        let query = self.git_with(&[], "rev-parse --path-format=absolute");
+        query.arg(option).path()
     }
 
     /// Where git looks for `name`, such as `hooks/pre-push`. It need not exist, and its parent need not be a folder.
     pub fn git_path(&self, name: &str) -> Result<PathBuf> {
-        let printed = self
-            .git_with(&[], "rev-parse --git-path")?
-            .arg(name)
-            .output()?;
-        Ok(real_path(&self.directory().join(porcelain::path(
-            printed.strip_suffix(b"\n").unwrap_or(&printed),
-        ))))
+        let query = self.git_with(&[], "rev-parse --git-path").arg(name);
+        Ok(real_path(&self.directory().join(query.path()?)))
+    }
+
+    /// The repository's hash function, and the absolute path of its folder `objects`.
+    pub fn object_store(&self) -> Result<(HashKind, PathBuf)> {
+        let query = "rev-parse --show-object-format --path-format=absolute --git-path objects";
+        match self.git(query).line()?.split_once_str("\n") {
+            Some((b"sha1", folder)) => Ok((HashKind::Sha1, porcelain::path(folder))),
+            Some((b"sha256", folder)) => Ok((HashKind::Sha256, porcelain::path(folder))),
+            _ => Err(GitError::garbled("rev-parse")),
+        }
     }
 
     /// The directory that the command starts in, after each `-C`.
     pub fn directory(&self) -> PathBuf {
-        let steps = self
-            .globals
-            .iter()
-            .filter(|(name, _)| name == "-C")
-            .filter_map(|(_, value)| value.as_ref());
-        let directory = steps.fold(PathBuf::from("."), |directory, step| directory.join(step));
+        let mut directory = PathBuf::from(".");
+        for step in self.globals.iter().filter(|global| global.name == "-C") {
+            directory.extend(&step.value);
+        }
         fs::canonicalize(&directory).unwrap_or(directory)
     }
 
     /// What a relative pathspec starts from. For a command outside its working tree, that is the root.
     pub fn pathspec_base(&self, top: &Path) -> PathBuf {
-        Some(self.directory())
-            .filter(|here| here.starts_with(top))
-            .unwrap_or_else(|| top.to_owned())
+        match self.directory() {
+            here if here.starts_with(top) => here,
+            _ => top.to_owned(),
+        }
     }
 
     /// Whether the command starts in another directory than the caller's.
@@ -103,23 +101,14 @@ impl Repo<'_> {
 
     /// The git folder that the command is given, so that it does not look upwards for one.
     pub fn named_git_dir(&self) -> Option<PathBuf> {
-        let named = self
-            .global("--git-dir")
-            .and_then(|(_, value)| value.clone())
-            .or_else(|| self.variable("GIT_DIR"))?;
+        let option = self.global("--git-dir").and_then(|it| it.value.clone());
+        let named = option.or_else(|| self.variable("GIT_DIR"))?;
         Some(self.directory().join(named))
     }
 
     /// Whether the file system shows that git would find no repository. A query that fails does not.
     pub fn is_absent(&self) -> bool {
-        let is_missing = |path: &Path| {
-            path.symlink_metadata().is_err_and(|error| {
-                matches!(
-                    error.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                )
-            })
-        };
+        let is_missing = |path: &Path| !disk::may_exist(path);
         let directory = self.directory();
         if is_missing(&directory) {
             return true;
@@ -140,7 +129,7 @@ impl Repo<'_> {
 }
 
 /// Resolves `.` and `..` by the text alone, as git does in a pathspec.
-pub(crate) fn normalise(path: &Path) -> PathBuf {
+pub fn normalise(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
         match part {
@@ -153,6 +142,6 @@ pub(crate) fn normalise(path: &Path) -> PathBuf {
 }
 
 /// The path with its links resolved, if it exists.
-pub(crate) fn real_path(path: &Path) -> PathBuf {
+pub fn real_path(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| normalise(path))
 }

@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 
 use ai_sandbox_evaluate::loss::Blob;
 
-pub(crate) const GITLINK: &str = "160000";
-pub(crate) const SYMLINK: &str = "120000";
-pub(crate) const ABSENT: &str = "000000";
+use crate::parse_id;
+
+/// The modes of a submodule, of a link, and of a path that has nothing.
+pub const GITLINK: u32 = 0o160000;
+pub const SYMLINK: u32 = 0o120000;
+pub const ABSENT: u32 = 0;
 
 /// One record of `status --porcelain=v2 -z --no-renames`.
 #[derive(Debug, PartialEq, Eq)]
@@ -17,7 +20,7 @@ pub enum Change {
         path: PathBuf,
         head: Blob,
         index: Blob,
-        disk_mode: String,
+        disk_mode: u32,
         is_edited: bool,
     },
     Unmerged {
@@ -33,7 +36,7 @@ pub enum Change {
 }
 
 impl Change {
-    pub(crate) fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         let (Self::Tracked { path, .. }
         | Self::Unmerged { path, .. }
         | Self::Untracked { path, .. }) = self;
@@ -46,12 +49,11 @@ pub fn change(record: &[u8]) -> Option<Change> {
         b'1' => {
             let ([_, states, _, head_mode, index_mode, disk_mode, head, index], path) =
                 fields(record, b' ')?;
-            let (head, index) = (Blob::new(head_mode, head), Blob::new(index_mode, index));
             Some(Change::Tracked {
                 path,
-                head,
-                index,
-                disk_mode: disk_mode.to_owned(),
+                head: blob(head_mode, head)?,
+                index: blob(index_mode, index)?,
+                disk_mode: mode(disk_mode)?,
                 is_edited: !states.ends_with('.'),
             })
         }
@@ -60,7 +62,7 @@ pub fn change(record: &[u8]) -> Option<Change> {
             Some(Change::Unmerged {
                 path,
                 is_submodule: fields[2].starts_with('S'),
-                ours: Blob::new(fields[4], fields[8]),
+                ours: blob(fields[4], fields[8])?,
             })
         }
         kind @ (b'?' | b'!') => Some(Change::Untracked {
@@ -72,13 +74,30 @@ pub fn change(record: &[u8]) -> Option<Change> {
 }
 
 /// One record of `ls-files -s -z`. A conflict has one for each side.
-pub(crate) fn index_entry(record: &[u8]) -> Option<(PathBuf, Blob)> {
-    fields(record, b'\t').map(|([mode, id, _], path)| (path, Blob::new(mode, id)))
+pub fn index_entry(record: &[u8]) -> Option<(PathBuf, Blob)> {
+    let ([mode, id, _], path) = fields(record, b'\t')?;
+    Some((path, blob(mode, id)?))
 }
 
 /// One record of `ls-tree -z`.
-pub(crate) fn tree_entry(record: &[u8]) -> Option<(PathBuf, Blob)> {
-    fields(record, b'\t').map(|([mode, _, id], path)| (path, Blob::new(mode, id)))
+pub fn tree_entry(record: &[u8]) -> Option<(PathBuf, Blob)> {
+    let ([mode, _, id], path) = fields(record, b'\t')?;
+    Some((path, blob(mode, id)?))
+}
+
+/// One record of `ls-files -v -s -z`, as its status letter, its mode and its path.
+pub fn flagged_entry(record: &[u8]) -> Option<(&str, u32, PathBuf)> {
+    let ([letter, digits, _, _], path) = fields(record, b'\t')?;
+    Some((letter, mode(digits)?, path))
+}
+
+pub fn blob(digits: &str, id: &str) -> Option<Blob> {
+    let (mode, id) = (mode(digits)?, parse_id(id)?);
+    Some(Blob { mode, id })
+}
+
+pub fn mode(digits: &str) -> Option<u32> {
+    u32::from_str_radix(digits, 8).ok()
 }
 
 /// `N` fields parted by spaces, then `last_separator`, then a path.
@@ -96,34 +115,14 @@ pub fn fields<const N: usize>(
     Some((found, path(record)))
 }
 
-pub(crate) fn path(bytes: &[u8]) -> PathBuf {
+pub fn path(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }
 
-/// One setting of git's config.
-pub struct Entry {
-    /// Lower case, apart from a subsection.
-    pub key: String,
-    /// `None` for a bare key, which is true.
-    pub value: Option<String>,
-}
-
-/// The output of `config -z --list`.
-pub fn config(listing: &[u8]) -> Vec<Entry> {
-    let records = listing
-        .split(|&byte| byte == 0)
-        .filter(|record| !record.is_empty())
-        .map(String::from_utf8_lossy);
-    let entries = records.map(|entry| {
-        let (key, value) = entry
-            .split_once('\n')
-            .map_or((&*entry, None), |(key, value)| (key, Some(value)));
-        Entry {
-            key: key.to_owned(),
-            value: value.map(str::to_owned),
-        }
-    });
-    entries.collect()
+/// Each of `paths` from `root`, ended by a NUL, for a command's `-z --stdin`.
+pub fn listing(root: &Path, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<u8> {
+    let paths = paths.into_iter().map(|path| root.join(path));
+    bstr::concat(paths.map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()))
 }
 
 /// A path in git's C-like quotes, in which any byte is safe on one line.
@@ -132,14 +131,8 @@ pub fn quote(path: &Path) -> String {
         b' '..=b'~' if byte != b'"' && byte != b'\\' => char::from(byte).to_string(),
         _ => format!("\\{byte:03o}"),
     };
-    format!(
-        "\"{}\"",
-        path.as_os_str()
-            .as_bytes()
-            .iter()
-            .map(escape)
-            .collect::<String>()
-    )
+    let escaped: String = path.as_os_str().as_bytes().iter().map(escape).collect();
+    format!("\"{escaped}\"")
 }
 
 /// Undoes git's quoting, which it applies only where it is needed.
@@ -156,10 +149,10 @@ pub fn unquote(text: &[u8]) -> Option<PathBuf> {
                     let digits = [first, *rest.split_off_first()?, *rest.split_off_first()?];
                     u8::from_str_radix(str::from_utf8(&digits).ok()?, 8).ok()?
                 }
-                letter => b"abtnvfr"
-                    .iter()
-                    .position(|&known| known == letter)
-                    .map_or(letter, |at| 7 + at as u8),
+                letter => match b"abtnvfr".iter().position(|&known| known == letter) {
+                    Some(at) => 7 + at as u8,
+                    None => letter,
+                },
             },
             byte => byte,
         });
