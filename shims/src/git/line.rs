@@ -106,7 +106,7 @@ impl<'a> Line<'a> {
 }
 
 fn is_command(word: &OsStr) -> bool {
-    let name = word.to_str().unwrap_or("?");
     let mut versions = grammars(Tool::Git).iter();
-    versions.any(|grammar| grammar.command(name).is_some())
+    word.to_str()
+        .is_some_and(|name| versions.any(|grammar| grammar.command(name).is_some()))
 }

@@ -206,7 +206,9 @@ fn list(repo: &Repo, name: &str) -> Result<Vec<Save>> {
 fn read_ref(text: &[u8]) -> Option<Save> {
     let mut fields = text.splitn_str(4, " ");
     let (name, id) = (fields.next()?, parse_id(fields.next()?)?);
-    let time = Timestamp::from_second(fields.next()?.to_str().ok()?.parse().ok()?).ok()?;
+    // A pod's tag can point to a blob, which has no date.
+    let seconds = fields.next()?.to_str().ok()?.parse().unwrap_or(0);
+    let time = Timestamp::from_second(seconds).unwrap_or_default();
     let (maker, subject) = (Maker::of(name), line(OsStr::from_bytes(fields.next()?)));
     Some(Save {
         id: escape(OsStr::from_bytes(name.split_str("/").next()?)),
