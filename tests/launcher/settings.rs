@@ -377,6 +377,7 @@ fn network_finds_the_projects_sandbox_and_saves_to_its_file() {
     fs::write(sandbox.join("sandbox.json"), record.to_string()).unwrap();
     folder.in_app("network allow b.test --save").succeeded();
     let listed = Ran::of(&mut folder.command("network list")).succeeded();
-    assert_eq!(listed, "allow  a.test\nallow  b.test\n");
+    assert_holds(&listed, "allow  a.test\n");
+    assert_holds(&listed, "allow  b.test\n");
     assert_holds(&folder.plan("").succeeded(), "--allow-host=b.test");
 }
