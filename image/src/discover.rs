@@ -1,18 +1,18 @@
 //! Finds every copy of each tool in an image, on the PATH or not.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::Program;
 use ai_sandbox_shims::gate::Shim;
+use ai_sandbox_support::host::is_executable;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::layout::GATE;
 use crate::node;
-use crate::tools::{is_executable, on_path};
+use crate::tools::{on_path, starts_with};
 
 const NOT_FILES: &[&str] = &["/proc", "/sys", "/dev", GATE];
 /// The roots of the search, even if they are separate mounts. Other mounts hold data, and are skipped.
@@ -44,69 +44,74 @@ const PACKAGES: &[(&str, &str)] = &[
 
 /// Searches the image. Wrapper scripts are left out, because the real programs that they call are found too.
 pub(crate) fn search() -> Found {
-    let device = |path: &Path| fs::metadata(path).map(|found| found.dev()).ok();
-    let is_own_mount = |root: &&Path| {
-        root.parent()
-            .is_none_or(|above| device(above) != device(root))
-    };
-    let roots = SYSTEM.iter().map(Path::new).filter(is_own_mount);
-    let entries = roots.flat_map(|root| {
-        // Not walkdir's `same_file_system`: with that, filtering out a mount ends the walk of its parent.
-        let own = device(root);
-        WalkDir::new(root).into_iter().filter_entry(move |entry| {
-            let is_left_out = || {
-                NOT_FILES.iter().any(|path| entry.path() == Path::new(path))
-                    || device(entry.path()) != own
-            };
-            !(entry.file_type().is_dir() && is_left_out())
-        })
-    });
-    let on_disk = entries
-        .flatten()
-        .filter(|entry| !entry.file_type().is_dir() && program_named(entry.path()).is_some());
     let on_the_path = Program::ALL
         .into_iter()
         .flat_map(|program| on_path(program.name()));
-
     let mut found = Found::default();
-    for path in on_disk
-        .map(DirEntry::into_path)
-        .chain(on_the_path)
-        .filter(|path| Shim::at(path).is_none())
-    {
-        let (Some(program), Ok(file)) = (program_named(&path), fs::canonicalize(&path)) else {
-            continue;
-        };
-        let folder = path
-            .parent()
-            .and_then(|folder| fs::canonicalize(folder).ok());
-        let link = folder
-            .zip(path.file_name())
-            .map(|(folder, name)| folder.join(name))
-            .filter(|link| link.is_symlink());
-        if let Some(program) = entry_script(&file) {
-            found.script_links.extend(
-                link.filter(|link| link.extension().is_none())
-                    .map(|link| (link, file.clone())),
-            );
-            found
-                .ungated
-                .extend((!node::is_stub(&file)).then_some(Ungated { program, file }));
-        } else if program == Program::Cargo && file.ends_with("rustup") {
-            found
-                .ungated
-                .extend(link.map(|file| Ungated { program, file }));
-        } else if is_native(&file, program) {
-            found.ungated.insert(Ungated { program, file });
+    for path in system_files().chain(on_the_path) {
+        if let Some(program) = program_named(&path)
+            && Shim::at(&path).is_none()
+            && let Ok(file) = fs::canonicalize(&path)
+        {
+            found.add(program, file, as_link(&path));
         }
     }
     // rustup and corepack manage these copies, and the way to them leads through a shim.
     found.ungated.retain(|copy| {
-        !["/toolchains/", "/corepack/v1/"]
-            .iter()
-            .any(|part| copy.file.to_string_lossy().contains(part))
+        let path = copy.file.to_string_lossy();
+        !path.contains("/toolchains/") && !path.contains("/corepack/v1/")
     });
     found
+}
+
+impl Found {
+    /// Notes a file that goes by a program's name, and the link by which it was found.
+    fn add(&mut self, program: Program, file: PathBuf, link: Option<PathBuf>) {
+        if let Some(program) = entry_script(&file) {
+            if let Some(link) = link.filter(|link| link.extension().is_none()) {
+                self.script_links.insert((link, file.clone()));
+            }
+            if !node::is_stub(&file) {
+                self.ungated.insert(Ungated { program, file });
+            }
+        } else if program == Program::Cargo && file.ends_with("rustup") {
+            self.ungated
+                .extend(link.map(|file| Ungated { program, file }));
+        } else if is_native(&file, program) {
+            self.ungated.insert(Ungated { program, file });
+        }
+    }
+}
+
+/// Every file and link of the [`SYSTEM`].
+fn system_files() -> impl Iterator<Item = PathBuf> {
+    let device = |path: &Path| fs::metadata(path).map(|found| found.dev()).ok();
+    let is_own_mount = move |root: &&Path| {
+        root.parent()
+            .is_none_or(|above| device(above) != device(root))
+    };
+    let walk = move |root: &Path| {
+        // Not walkdir's `same_file_system`: with that, filtering out a mount ends the walk of its parent.
+        let own = device(root);
+        WalkDir::new(root).into_iter().filter_entry(move |entry| {
+            let is_system = || {
+                !NOT_FILES.iter().any(|path| entry.path() == Path::new(path))
+                    && device(entry.path()) == own
+            };
+            !entry.file_type().is_dir() || is_system()
+        })
+    };
+    let roots = SYSTEM.iter().map(Path::new).filter(is_own_mount);
+    let entries = roots.flat_map(walk).flatten();
+    entries
+        .filter(|entry| !entry.file_type().is_dir())
+        .map(DirEntry::into_path)
+}
+
+/// The path with its folder made canonical, if it is a symbolic link.
+fn as_link(path: &Path) -> Option<PathBuf> {
+    let folder = fs::canonicalize(path.parent()?).ok()?;
+    Some(folder.join(path.file_name()?)).filter(|link| link.is_symlink())
 }
 
 fn program_named(path: &Path) -> Option<Program> {
@@ -121,23 +126,16 @@ fn entry_script(file: &Path) -> Option<Program> {
     let (program, folder) = (node::program_of(file)?, file.parent()?);
     let manifest: serde_json::Value =
         serde_json::from_slice(&fs::read(folder.with_file_name("package.json")).ok()?).ok()?;
-    PACKAGES
-        .iter()
-        .any(|(name, entries)| manifest["name"] == *name && folder.ends_with(entries))
-        .then_some(program)
+    for (name, entries) in PACKAGES {
+        if manifest["name"] == *name && folder.ends_with(entries) {
+            return Some(program);
+        }
+    }
+    None
 }
 
 /// Whether the file is the program's own ELF binary. The name rules out a version manager's multicall binary.
 fn is_native(file: &Path, program: Program) -> bool {
-    let mut magic = [0; 4];
-    let is_elf = is_executable(file)
-        && File::open(file)
-            .and_then(|mut opened| opened.read_exact(&mut magic))
-            .is_ok()
-        && &magic == b"\x7fELF";
-    is_elf
-        && file
-            .file_name()
-            .and_then(|name| name.to_str())
-            .is_some_and(|name| name.starts_with(program.name()))
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with(program.name()) && is_executable(file) && starts_with(file, *b"\x7fELF")
 }

@@ -4,13 +4,15 @@ use std::path::PathBuf;
 
 use ai_sandbox_codegen::agents::Unmergeable;
 use ai_sandbox_shims::gate::GateError;
-use ai_sandbox_support::PathError;
 use ai_sandbox_support::message::{line, word};
+use ai_sandbox_support::{PathError, StateError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Path(#[from] PathError),
+    #[error(transparent)]
+    State(#[from] StateError),
     #[error("{} does not say where its exec-path is: {}", word(git), line(said))]
     NoExecPath { git: PathBuf, said: String },
     #[error("no directory can hold the gate; set XDG_RUNTIME_DIR or TMPDIR to one that you can write and run programs from{}", tried.iter().map(|why| format!("\n  {why}")).collect::<String>())]

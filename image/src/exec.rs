@@ -2,23 +2,21 @@
 
 use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, DirBuilder, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::{env, io, iter};
+use std::{env, fs, io, iter};
 
 use ai_sandbox_denylist::policy::{self, Policy};
 use ai_sandbox_denylist::{Agent, Program};
 use ai_sandbox_shims::gate::{BIN, BINARY, GateError, POLICY, SLOTS, Shim};
-use ai_sandbox_support::host::folder;
-
-use ai_sandbox_support::At;
+use ai_sandbox_support::host::{folder, is_executable};
+use ai_sandbox_support::{At, files};
 
 use crate::error::Error;
 use crate::layout::{GATE, add_mirror, add_shim, link};
-use crate::tools::{RealTool, is_executable, is_wrapper, on_path, search_path, shim_on_path};
+use crate::tools::{RealTool, is_wrapper, on_path, search_path, shim_on_path};
 use crate::{node, own_binary, unused};
 
 const BASH_ENV: &str = "bash_env";
@@ -35,7 +33,7 @@ pub struct Gate {
 #[derive(Hash)]
 struct Recipe {
     binary: PathBuf,
-    /// Tells one build of the binary from the next.
+    /// The binary's inode, size and time, which tell one build from the next.
     binary_stamp: (u64, u64, i64, i64),
     policy: String,
     tools: Vec<RealTool>,
@@ -83,9 +81,8 @@ impl Gate {
         let mut programs = Program::ALL.to_vec();
         if let Some(gate) = Self::in_force() {
             let in_force = gate.load_policy()?;
-            if let Some((_, file)) = policy
-                .zip(policy_file)
-                .filter(|((given, _), _)| *given != in_force.0)
+            if let (Some(file), Some((given, _))) = (policy_file, &policy)
+                && *given != in_force.0
             {
                 return Err(Error::AnotherPolicy(file.to_owned()));
             }
@@ -108,16 +105,12 @@ impl Gate {
     }
 
     pub fn in_force() -> Option<Self> {
-        let installed = || {
-            Path::new(GATE)
-                .join(POLICY)
-                .is_symlink()
-                .then(|| GATE.into())
+        let root = match shim_on_path() {
+            Some(shim) => shim.gate().to_owned(),
+            None if Path::new(GATE).join(POLICY).is_symlink() => GATE.into(),
+            None => return None,
         };
-        shim_on_path()
-            .map(|shim| shim.gate().to_owned())
-            .or_else(installed)
-            .map(|root| Self { root })
+        Some(Self { root })
     }
 
     /// Whether a command behind this gate would meet a shim, or find no such tool. An install has
@@ -194,12 +187,10 @@ impl Gate {
 
 /// A policy that has passed every check, and its text. The file is read once, so it may be a pipe.
 pub fn load_policy(file: &Path) -> Result<(Policy, String), Error> {
-    let load = || {
-        let text = policy::read(file)?;
-        let policy = Policy::parse(file, &text)?;
-        ai_sandbox_shims::validate(&policy).map(|()| (policy, text))
-    };
-    load().map_err(|error| GateError::Policy(error).into())
+    let text = policy::read(file).map_err(GateError::Policy)?;
+    let policy = Policy::parse(file, &text).map_err(GateError::Policy)?;
+    ai_sandbox_shims::validate(&policy).map_err(GateError::Policy)?;
+    Ok((policy, text))
 }
 
 /// Directories that could hold gates, best first.
@@ -293,15 +284,8 @@ impl Recipe {
                 why: "is on a noexec mount",
             });
         }
-        for (name, text) in [
-            (POLICY, self.policy.as_str()),
-            (BASH_ENV, include_str!("../bash_env")),
-        ] {
-            let path = draft.join(name);
-            fs::write(&path, text)
-                .and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o444)))
-                .at("write", &path)?;
-        }
+        files::replace(&draft.join(POLICY), &self.policy, 0o444)?;
+        files::replace(&draft.join(BASH_ENV), include_str!("../bash_env"), 0o444)?;
         node::add_to(draft)?;
         fs::create_dir(draft.join(BIN)).at("write in", draft)?;
         // The messages name commands of ours, such as `ai-sandbox saved restore`.
@@ -339,9 +323,9 @@ fn claim(place: &Path) -> Result<(), Error> {
     {
         return unfit("has a character that PATH or BASH_ENV cannot hold");
     }
-    match DirBuilder::new().recursive(true).mode(0o700).create(place) {
-        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-            return Ok(Err(error).at("create", place)?);
+    match files::create_private_folder(place) {
+        Err(error) if error.source.kind() != io::ErrorKind::AlreadyExists => {
+            return Err(error.into());
         }
         _ => {}
     }

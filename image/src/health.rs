@@ -1,5 +1,7 @@
 //! Checks the gate that is in place for what the escape suite cannot see.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,18 +11,22 @@ use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_evaluate::grammars;
 use ai_sandbox_shims::gate::{BINARY, Shim};
 use ai_sandbox_shims::{DashedForm, PUSH_HELPER, dashed_form};
+use ai_sandbox_support::At;
+use ai_sandbox_support::host::is_executable;
 use ai_sandbox_support::message::{some_of, word};
 use rustix::fs::{Access, access};
 
 use crate::discover;
-use ai_sandbox_support::At;
-
 use crate::error::Error;
 use crate::install::POLICY_FILE;
 use crate::install::plan::is_ungated;
-use crate::install::record::{GatedTool, Place, Record, slot};
+use crate::install::record::{Record, slot};
 use crate::layout::{GATE, link};
-use crate::tools::{ExecPath, is_executable};
+use crate::tools::ExecPath;
+
+const REINSTALL: &str = "run `ai-sandbox install` again";
+/// The most broken shims that are named. One broken gate breaks them all.
+const MAX_BROKEN: usize = 10;
 
 /// One property of an installation, and each way in which it does not hold.
 #[derive(Debug)]
@@ -34,7 +40,7 @@ pub struct Installation(Record);
 
 impl Installation {
     pub fn find() -> Result<Option<Self>, Error> {
-        Ok(Record::load()?.map(Self))
+        Ok(Record::file().load()?.map(Self))
     }
 
     pub fn policy_file() -> &'static Path {
@@ -43,23 +49,16 @@ impl Installation {
 
     /// A shim for each copy of each tool, by the place that people would run.
     pub fn shims(&self) -> Vec<Shim> {
-        let by_name = |tool: &GatedTool| {
-            let mut named = tool
-                .places
-                .iter()
-                .filter(|place| place.path.file_name() == Some(tool.name.as_ref()));
-            named.find_map(|place| Shim::at(&place.path))
-        };
-        let in_slot = |number: usize, name: &str| Shim::at(&slot(number).join(name));
-        let tools = self
-            .0
-            .tools
-            .iter()
-            .enumerate()
-            .filter(|(_, tool)| tool.real(&tool.main).exists());
-        tools
-            .filter_map(|(number, tool)| by_name(tool).or_else(|| in_slot(number, &tool.name)))
-            .collect()
+        let mut shims = Vec::new();
+        for (number, tool) in self.0.tools.iter().enumerate() {
+            if tool.real(&tool.main).exists() {
+                let places = tool.places.iter().map(|place| &place.path);
+                let mut named = places.filter(|path| path.ends_with(&tool.name));
+                let in_slot = || Shim::at(&slot(number).join(&tool.name));
+                shims.extend(named.find_map(|path| Shim::at(path)).or_else(in_slot));
+            }
+        }
+        shims
     }
 
     pub fn checks(&self, policy: &Policy) -> Vec<Check> {
@@ -74,78 +73,48 @@ impl Installation {
     }
 
     fn ungated(&self) -> Vec<String> {
-        let replaced = self
-            .0
-            .places()
-            .map(|(place, _)| place.path.clone())
-            .filter(|path| is_ungated(path));
-        let mut paths: Vec<PathBuf> = discover::search()
-            .ungated
-            .into_iter()
-            .map(|copy| copy.file)
-            .chain(replaced)
-            .collect();
-        paths.sort();
-        paths.dedup();
-        paths
-            .iter()
-            .map(|path| {
-                format!(
-                    "{} is not behind the gate; run `ai-sandbox install` again",
-                    word(path)
-                )
-            })
-            .collect()
+        let found = discover::search().ungated;
+        let mut paths = BTreeSet::from_iter(found.iter().map(|copy| &copy.file));
+        let places = self.0.places().map(|(place, _)| &place.path);
+        paths.extend(places.filter(|path| is_ungated(path)));
+        let fault = |path| format!("{} is not behind the gate; {REINSTALL}", word(path));
+        paths.into_iter().map(fault).collect()
     }
 
     fn broken_shims(&self) -> Vec<String> {
-        let present = self
-            .0
-            .places()
-            .filter(|(place, _)| place.path.symlink_metadata().is_ok() && !is_ungated(&place.path));
-        let fault = |(place, shim): (&Place, PathBuf)| {
-            let programs = Shim::at(&shim)
-                .filter(|_| is_executable(&shim))
-                .and_then(|shim| shim.real_programs().ok());
-            let why = match programs {
-                None => format!("leads to {}, which is not a shim", word(&shim)),
-                Some(_) if !place.kept.path().exists() => {
-                    format!("stands for {}, which is gone", word(place.kept.path()))
-                }
-                Some(_) => return None,
-            };
-            Some(format!("{} {why}", word(&place.path)))
-        };
-        present.filter_map(fault).take(10).collect()
+        let mut faults = Vec::new();
+        for (place, shim) in self.0.places() {
+            if place.path.symlink_metadata().is_err() || is_ungated(&place.path) {
+                continue;
+            }
+            let (path, kept) = (word(&place.path), place.kept.path());
+            let has_record = Shim::at(&shim).is_some_and(|shim| shim.real_programs().is_ok());
+            if !has_record || !is_executable(&shim) {
+                faults.push(format!(
+                    "{path} leads to {}, which is not a shim",
+                    word(&shim)
+                ));
+            } else if !kept.exists() {
+                faults.push(format!("{path} stands for {}, which is gone", word(kept)));
+            }
+        }
+        faults.truncate(MAX_BROKEN);
+        faults
     }
 
     fn stale_mirrors(&self) -> Vec<String> {
-        let gits = self
-            .0
-            .tools
-            .iter()
-            .enumerate()
-            .filter_map(|(number, tool)| Some((slot(number), tool, tool.exec_path.as_ref()?)));
-        let fault = |(mirror, tool, directory): (PathBuf, &GatedTool, &PathBuf)| {
-            let entries = ExecPath::list(directory.clone())
-                .ok()
-                .filter(|_| tool.real(&tool.main).exists())?
-                .entries;
-            let is_right = |name: &std::ffi::OsString| match dashed_form(name) {
-                DashedForm::Other if name != "git" && name != PUSH_HELPER => {
-                    mirror.join(name).is_symlink()
+        let mut faults = Vec::new();
+        for (number, tool) in self.0.tools.iter().enumerate() {
+            if let Some(directory) = &tool.exec_path
+                && tool.real(&tool.main).exists()
+            {
+                match ExecPath::list(directory.clone()) {
+                    Ok(exec_path) => faults.extend(stale_mirror(&slot(number), exec_path)),
+                    Err(error) => faults.push(error.to_string()),
                 }
-                _ => Shim::at(&mirror.join(name)).is_some(),
-            };
-            let wrong: Vec<_> = entries
-                .into_iter()
-                .chain([PUSH_HELPER.into()])
-                .filter(|name| !is_right(name))
-                .collect();
-            let (mirror, directory) = (word(&mirror), word(directory));
-            (!wrong.is_empty()).then(|| format!("the mirror {mirror} of {directory} is stale: it lacks {}; run `ai-sandbox install` again", some_of(&wrong)))
-        };
-        gits.filter_map(fault).collect()
+            }
+        }
+        faults
     }
 
     /// A fault for each writable part of the gate. A writable folder counts too, unless it is sticky.
@@ -184,27 +153,44 @@ impl Installation {
 
     fn stale_configs(&self, policy: &Policy) -> Vec<String> {
         let ours = Configs::new(policy, grammars);
-        let is_current = |config: &&ConfigFile| {
-            let present = fs::read_to_string(config.path).unwrap_or_default();
-            config
-                .text(&present, &ours)
-                .is_ok_and(|due| due == present || is_same_json(&due, &present))
-        };
-        let stale = self
+        let mut faults = Vec::new();
+        for config in self
             .0
             .files
             .iter()
             .filter_map(|file| ConfigFile::at(&file.path))
-            .filter(|config| !is_current(config));
-        stale
-            .map(|config| {
-                format!(
-                    "{} is stale: it does not follow the policy; run `ai-sandbox install` again",
-                    config.path
-                )
-            })
-            .collect()
+        {
+            let present = fs::read_to_string(config.path).unwrap_or_default();
+            let due = config.text(&present, &ours);
+            if !due.is_ok_and(|due| due == present || is_same_json(&due, &present)) {
+                let path = config.path;
+                faults.push(format!(
+                    "{path} is stale: it does not follow the policy; {REINSTALL}"
+                ));
+            }
+        }
+        faults
     }
+}
+
+/// The fault of a mirror that lacks entries of its exec-path.
+fn stale_mirror(mirror: &Path, exec_path: ExecPath) -> Option<String> {
+    let is_mirrored = |name: &OsStr| match dashed_form(name) {
+        DashedForm::Other if name != "git" && name != PUSH_HELPER => mirror.join(name).is_symlink(),
+        _ => Shim::at(&mirror.join(name)).is_some(),
+    };
+    let mut missing = exec_path.entries;
+    missing.push(PUSH_HELPER.into());
+    missing.retain(|name| !is_mirrored(name));
+    if missing.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "the mirror {} of {} is stale: it lacks {}; {REINSTALL}",
+        word(mirror),
+        word(exec_path.directory),
+        some_of(missing)
+    ))
 }
 
 fn is_same_json(a: &str, b: &str) -> bool {
@@ -219,11 +205,10 @@ fn is_same_json(a: &str, b: &str) -> bool {
 /// Fills `directory` with the exec-path that a git would have with no gate, from its mirror.
 pub fn bare_exec_path(git: &Shim, directory: &Path) -> Result<(), Error> {
     fs::create_dir_all(directory).at("create", directory)?;
-    for name in ExecPath::list(git.slot().to_owned())?
-        .entries
-        .into_iter()
-        .filter(|name| name != PUSH_HELPER)
-    {
+    for name in ExecPath::list(git.slot().to_owned())?.entries {
+        if name == PUSH_HELPER {
+            continue;
+        }
         let entry = git.slot().join(&name);
         let real = match Shim::at(&entry) {
             Some(shim) if shim.name() == "git" => shim.core_git()?,

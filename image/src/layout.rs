@@ -1,4 +1,4 @@
-//! Writes the slots of a gate directory, in the format that `ai_sandbox_gate` describes.
+//! Writes the slots of a gate directory, in the format that `ai_sandbox_shims::gate` describes.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use ai_sandbox_shims::gate::{CORE_GIT, SHIM_TARGET, write_record};
 use ai_sandbox_shims::{DashedForm, PUSH_HELPER, dashed_form};
-
 use ai_sandbox_support::At;
 
 use crate::error::Error;

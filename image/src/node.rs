@@ -2,26 +2,24 @@
 //!
 //! In each form the shim only gives its verdict. The tool then runs in the same node, with its options and signals.
 
-use std::env;
 use std::ffi::OsString;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::{env, fs};
 
 use ai_sandbox_denylist::{Program, Tool};
 use ai_sandbox_shims::gate::{BINARY, SCRIPT_ENDING, SHIM_TARGET, spare_slot};
 use ai_sandbox_support::host::folder;
+use ai_sandbox_support::{At, files};
 use serde_json::json;
 
-use ai_sandbox_support::At;
-
 use crate::error::Error;
+use crate::layout::link;
 
 pub(crate) const OPTIONS: &str = "NODE_OPTIONS";
 const LIBRARY: &str = "node.cjs";
 const PRELOAD: &str = "preload.cjs";
 const STUB_START: &str = "#!/usr/bin/env node\n// Put here by `ai-sandbox install`.";
-/// In bytes. Older kernels read no longer `#!` line.
+/// The longest `#!` line that older kernels read, in bytes.
 const MAX_FIRST_LINE: usize = 127;
 
 pub(crate) fn is_script(file: &Path) -> bool {
@@ -29,38 +27,38 @@ pub(crate) fn is_script(file: &Path) -> bool {
         .is_some_and(|ending| ["js", "cjs", "mjs"].iter().any(|known| ending == *known))
 }
 
+pub(crate) fn leads_to_script(path: &Path) -> bool {
+    fs::canonicalize(path).is_ok_and(|file| is_script(&file))
+}
+
 /// The program that a canonical path is the entry script of, going by its name as the preload does.
 pub(crate) fn program_of(file: &Path) -> Option<Program> {
-    let stem = file.file_stem().filter(|_| is_script(file))?.to_str()?;
-    let is_placed = file
-        .parent()
-        .is_some_and(|folder| folder.ends_with("bin") || folder.ends_with("dist"));
-    Program::named(stem.trim_end_matches("-cli").as_ref()).filter(|program| {
-        is_placed
-            && matches!(
-                program.tool(),
-                Tool::Npm | Tool::Pnpm | Tool::Yarn | Tool::Corepack
-            )
-    })
+    let folder = file.parent()?;
+    if !is_script(file) || !(folder.ends_with("bin") || folder.ends_with("dist")) {
+        return None;
+    }
+    let name = file.file_stem()?.to_str()?.trim_end_matches("-cli");
+    let tools = [Tool::Npm, Tool::Pnpm, Tool::Yarn, Tool::Corepack];
+    Program::named(name.as_ref()).filter(|program| tools.contains(&program.tool()))
 }
 
 /// Adds to a gate the scripts that the others load, and the spare shims.
 pub(crate) fn add_to(gate: &Path) -> Result<(), Error> {
-    write(&gate.join(LIBRARY), include_str!("../node/node.cjs"), 0o444)?;
-    write(
+    files::replace(&gate.join(LIBRARY), include_str!("../node/node.cjs"), 0o444)?;
+    files::replace(
         &gate.join(PRELOAD),
         include_str!("../node/preload.cjs"),
         0o444,
     )?;
     let slot = spare_slot(gate);
     fs::create_dir_all(&slot).at("create", &slot)?;
-    let programs = Program::ALL
-        .into_iter()
-        .filter(|program| program.tool().manages_packages());
-    Ok(programs
-        .map(|program| slot.join(program.name()))
-        .filter(|shim| !shim.is_symlink())
-        .try_for_each(|shim| std::os::unix::fs::symlink(SHIM_TARGET, &shim).at("create", &shim))?)
+    for program in Program::ALL {
+        let shim = slot.join(program.name());
+        if program.tool().manages_packages() && !shim.is_symlink() {
+            link(SHIM_TARGET, &shim)?;
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn is_in(gate: &Path) -> bool {
@@ -72,25 +70,18 @@ pub(crate) fn is_in(gate: &Path) -> bool {
 /// Adds a form of `shim` that `node $(which npm)` can run, if `real` is a Node script. Run by itself, it starts the binary
 /// of `gate` and no node. Returns the name of the file that links should lead to.
 pub(crate) fn add_shim_script(shim: &Path, real: &Path, gate: &Path) -> Result<OsString, Error> {
-    let first_line = gate
-        .join(BINARY)
-        .to_str()
-        .map(|binary| format!("#!{binary}"));
-    let first_line = first_line
-        .filter(|line| line.len() <= MAX_FIRST_LINE && !line.contains(char::is_whitespace));
     let mut file = shim.to_owned();
-    if let Some(first_line) =
-        first_line.filter(|_| fs::canonicalize(real).is_ok_and(|real| is_script(&real)))
+    if let Some(binary) = gate.join(BINARY).to_str()
+        && "#!".len() + binary.len() <= MAX_FIRST_LINE
+        && !binary.contains(char::is_whitespace)
+        && leads_to_script(real)
     {
         file.set_extension(SCRIPT_ENDING);
         let ask = format!(
             r#"require("../../{LIBRARY}").ask(__filename.slice(0, -".{SCRIPT_ENDING}".length))"#
         );
-        write(
-            &file,
-            &format!("{first_line}\nrequire(\"module\").runMain({ask});\n"),
-            0o555,
-        )?;
+        let text = format!("#!{binary}\nrequire(\"module\").runMain({ask});\n");
+        files::replace(&file, text, 0o555)?;
     }
     Ok(file.file_name().unwrap_or_default().to_owned())
 }
@@ -125,12 +116,14 @@ pub(crate) fn options_with_preload(gate: &Path, present: Option<OsString>) -> Op
             .iter()
             .any(in_home);
     let (option, present) = (preload_option(gate), present.unwrap_or_default());
-    let is_due = has_manager && is_in(gate) && !present.to_string_lossy().contains(&option);
-    is_due.then(|| {
-        [option.as_ref(), " ".as_ref(), present.as_os_str()]
-            .into_iter()
-            .collect()
-    })
+    if !has_manager || !is_in(gate) || present.to_string_lossy().contains(&option) {
+        return None;
+    }
+    Some(OsString::from_iter([
+        option.as_ref(),
+        " ".as_ref(),
+        &*present,
+    ]))
 }
 
 /// Whether the preload of `gate` would judge this canonical path.
@@ -141,14 +134,4 @@ pub(crate) fn is_preloaded(gate: &Path, file: &Path) -> bool {
 
 fn preload_option(gate: &Path) -> String {
     format!("--require={}", json!(gate.join(PRELOAD).to_string_lossy()))
-}
-
-/// Replaces a file in one step, since a tool may be reading it.
-fn write(path: &Path, text: &str, mode: u32) -> Result<(), Error> {
-    let draft = path.with_extension("draft");
-    let _ = fs::remove_file(&draft);
-    Ok(fs::write(&draft, text)
-        .and_then(|()| fs::set_permissions(&draft, Permissions::from_mode(mode)))
-        .and_then(|()| fs::rename(&draft, path))
-        .at("write", path)?)
 }

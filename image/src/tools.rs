@@ -10,13 +10,11 @@ use std::process::{Command, Stdio};
 
 use ai_sandbox_denylist::Program;
 use ai_sandbox_shims::gate::Shim;
-
 use ai_sandbox_support::At;
+use ai_sandbox_support::host::is_executable;
 
 use crate::error::Error;
 use crate::node;
-
-pub(crate) use ai_sandbox_support::host::is_executable;
 
 /// What a shell searches when PATH is not set.
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -45,11 +43,8 @@ pub(crate) fn search_path() -> OsString {
 
 /// Every executable of this name on the PATH, in order.
 pub fn on_path(name: &str) -> Vec<PathBuf> {
-    let candidates = env::split_paths(&search_path())
+    env::split_paths(&search_path())
         .map(|directory| directory.join(name))
-        .collect::<Vec<_>>();
-    candidates
-        .iter()
         .filter(|path| is_executable(path))
         .filter_map(|path| path::absolute(path).ok())
         .collect()
@@ -70,9 +65,10 @@ impl RealTool {
         let Some(first) = programs.first() else {
             return Ok(None);
         };
-        let exec_path = (program == Program::Git)
-            .then(|| ExecPath::of(first))
-            .transpose()?;
+        let exec_path = match program {
+            Program::Git => Some(ExecPath::of(first)?),
+            _ => None,
+        };
         let is_the_tool_itself = |path: &PathBuf| match &exec_path {
             Some(exec_path) => size(path) == size(&exec_path.directory.join("git")),
             None => !is_wrapper(path),
@@ -131,13 +127,16 @@ pub(crate) fn size(path: &Path) -> Option<u64> {
 
 /// Whether the file is a script, other than a Node script.
 pub(crate) fn is_wrapper(path: &Path) -> bool {
-    is_script(path) && !fs::canonicalize(path).is_ok_and(|path| node::is_script(&path))
+    is_script(path) && !node::leads_to_script(path)
 }
 
 pub(crate) fn is_script(path: &Path) -> bool {
-    let mut start = [0; 2];
-    File::open(path)
-        .and_then(|mut file| file.read_exact(&mut start))
-        .is_ok()
-        && &start == b"#!"
+    starts_with(path, *b"#!")
+}
+
+/// Whether the file can be read, and these are its first bytes.
+pub(crate) fn starts_with<const N: usize>(path: &Path, magic: [u8; N]) -> bool {
+    let mut start = [0; N];
+    let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    read.is_ok() && start == magic
 }

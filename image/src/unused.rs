@@ -6,6 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+/// How long a gate stays after its last use.
+///
 /// A command may have dropped the gate from its variables, or run where `/proc` does not show it.
 const GRACE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
@@ -14,7 +16,7 @@ pub(crate) fn note_use(gate: &Path) {
     let _ = File::open(gate).and_then(|folder| folder.set_modified(SystemTime::now()));
 }
 
-/// A failure only leaves a gate for the next time.
+/// Removes the old gates in a folder. A failure only leaves a gate for the next time.
 pub(crate) fn remove_in(place: &Path) -> io::Result<()> {
     let is_old = |entry: &fs::DirEntry| {
         let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();

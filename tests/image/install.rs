@@ -161,7 +161,7 @@ fn an_install_that_is_killed_leaves_working_tools() {
         container.sh(USER, work).succeeded();
     };
 
-    // Every change ends in a rename: first the record, last the tools' own places.
+    // A file that replaces another gets its name by a rename, and the tools' own places come last.
     let count =
         format!("strace -o /tmp/calls -e trace=/^rename {INSTALL} >&2; grep -c ^rename /tmp/calls");
     let renames: usize = container
@@ -175,12 +175,19 @@ fn an_install_that_is_killed_leaves_working_tools() {
         killed_at("rename", count);
         container.sh(ROOT, UNINSTALL).succeeded();
     }
+    // A new file gets its name by a link, and the record comes first.
+    for count in [1, 2, 6, 12] {
+        killed_at("link", count);
+        container.sh(ROOT, UNINSTALL).succeeded();
+    }
     original.are_unchanged_in(&container);
 
     killed_at("rename", renames - 3);
     killed_at("symlink", 50);
     container.sh(ROOT, INSTALL).succeeded();
     every_way_in_is_gated(&container);
+    let drafts = container.sh(ROOT, "find / -xdev -name '.*draft*'");
+    assert_eq!(drafts.succeeded(), "");
     container.sh(ROOT, UNINSTALL).succeeded();
     original.are_unchanged_in(&container);
 }

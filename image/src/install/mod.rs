@@ -1,24 +1,23 @@
 //! Installs the gate in an image, by replacing each tool's files with shims.
 
 mod dpkg;
-mod files;
 pub(crate) mod plan;
 pub(crate) mod record;
 
+use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ai_sandbox_codegen::agents::ConfigFile;
 use ai_sandbox_shims::gate::{BINARY, POLICY, SCRIPT_ENDING, SLOTS};
+use ai_sandbox_support::files::{self, Access};
 use ai_sandbox_support::message::word;
+use ai_sandbox_support::{At, Draft, PathError};
 use rustix::fs::Mode;
 
-use self::files::Access;
 use self::plan::is_ungated;
-use self::record::{GatedTool, Kept, Record, Role, WrittenFile, slot};
-use ai_sandbox_support::At;
-
+use self::record::{GatedTool, Kept, Place, Record, Role, WrittenFile, slot};
 use crate::error::Error;
 use crate::layout::{GATE, add_mirror, add_shim};
 use crate::tools::ExecPath;
@@ -31,108 +30,101 @@ const COMMAND: &str = "/usr/local/bin/ai-sandbox";
 impl Plan {
     /// Carries out the plan. Each tool works at every moment: its real program gets a second name, then its shim is made
     /// ready, and only then is its place swapped.
-    pub fn apply(mut self) -> Result<(), Error> {
+    pub fn apply(self) -> Result<(), Error> {
         require_root()?;
         rustix::process::umask(Mode::from_raw_mode(0o022));
-        let gate = Path::new(GATE);
+        let (gate, record) = (Path::new(GATE), &self.record);
         fs::create_dir_all(gate).at("create", gate)?;
-        // First, while the stored record still knows what these files were.
-        self.dropped
-            .iter()
-            .try_for_each(|file| revert(file).map(drop))?;
-        self.record.store()?;
+        // This comes first, while the stored record still knows what these files were.
+        for file in &self.dropped {
+            revert(file)?;
+        }
+        Record::file().store(record)?;
+        remove_leftovers(record)?;
         fs::create_dir_all(gate.join(SLOTS)).at("create", gate)?;
-        let record = &self.record;
 
         let binary = own_binary()?;
-        files::write(
-            &gate.join(BINARY),
-            &fs::read(&binary).at("read", &binary)?,
-            Access::root(0o755),
-        )?;
+        let contents = fs::read(&binary).at("read", &binary)?;
+        update(&gate.join(BINARY), contents, Access::root(0o755))?;
         node::add_to(gate)?;
-        if !files::exists(COMMAND.as_ref()) {
+        if !exists(COMMAND.as_ref()) {
             make_parent(COMMAND.as_ref())?;
-            files::point(COMMAND.as_ref(), &gate.join(BINARY))?;
+            point(COMMAND.as_ref(), &gate.join(BINARY))?;
         }
-        record
-            .files
-            .iter()
-            .filter(|file| needs_writing(file) || file.role() == Role::Policy)
-            .try_for_each(|file| write(file, record))?;
-        files::point(&gate.join(POLICY), POLICY_FILE.as_ref())?;
+        for file in &record.files {
+            if needs_writing(file) || file.role() == Role::Policy {
+                write(file, record)?;
+            }
+        }
+        point(&gate.join(POLICY), POLICY_FILE.as_ref())?;
 
         for (place, _) in record.places() {
             if let Kept::At(kept) = &place.kept
                 && is_ungated(&place.path)
             {
                 make_parent(kept)?;
-                files::hard_link(&place.path, kept)?;
+                files::replace_with_hard_link(kept, &place.path)?;
             }
         }
-        record
-            .tools
-            .iter()
-            .enumerate()
-            .try_for_each(|(number, tool)| build_slot(&slot(number), tool))?;
+        for (number, tool) in record.tools.iter().enumerate() {
+            build_slot(&slot(number), tool)?;
+        }
         for (place, shim) in record.places() {
-            let kept = place.kept.path();
-            if place.diverted {
-                dpkg::add(&place.path, kept)?;
-            }
-            match Access::of(kept) {
-                // The tool has been removed. A shim in its place would only pretend that it is there.
-                None if !is_ungated(&place.path) => files::remove(&place.path)?,
-                None => {}
-                Some(access) if node::is_script(&place.path) => {
-                    files::write(
-                        &place.path,
-                        node::stub(gate, &shim, kept).as_bytes(),
-                        access,
-                    )?;
-                }
-                Some(_) => {
-                    let script =
-                        Some(shim.with_extension(SCRIPT_ENDING)).filter(|script| script.is_file());
-                    files::point(&place.path, &script.unwrap_or(shim))?;
-                }
-            }
+            swap_in(place, &shim)?;
         }
         Ok(())
     }
 }
 
+/// Makes a place lead to its shim.
+fn swap_in(place: &Place, shim: &Path) -> Result<(), Error> {
+    let (path, kept) = (&place.path, place.kept.path());
+    if place.diverted {
+        dpkg::add(path, kept)?;
+    }
+    let script = shim.with_extension(SCRIPT_ENDING);
+    match Access::of(kept) {
+        // The tool has been removed. A shim in its place would only pretend that it is there.
+        None if !is_ungated(path) => files::remove(path)?,
+        None => {}
+        Some(access) if node::is_script(path) => {
+            update(path, node::stub(GATE.as_ref(), shim, kept), access)?;
+        }
+        Some(_) if script.is_file() => point(path, &script)?,
+        Some(_) => point(path, shim)?,
+    }
+    Ok(())
+}
+
 /// Puts everything back, and returns a line for each file that is kept because someone has changed it.
 pub fn uninstall() -> Result<Vec<String>, Error> {
     require_root()?;
-    let Some(record) = Record::load()? else {
+    let Some(record) = Record::file().load()? else {
         // An install that was cut short before it had a record has made only this folder.
-        files::remove(&files::draft(&Record::path()))?;
-        return fs::remove_dir(GATE)
-            .map(|()| Vec::new())
-            .map_err(|_| Error::NotInstalled);
+        Draft::remove_leftovers(GATE.as_ref())?;
+        fs::remove_dir(GATE).map_err(|_| Error::NotInstalled)?;
+        return Ok(Vec::new());
     };
+    remove_leftovers(&record)?;
     for (place, _) in record.places() {
         let kept = place.kept.path();
         if place.diverted {
             dpkg::remove(&place.path, kept)?;
         }
-        match (is_ungated(&place.path), files::exists(kept)) {
-            (false, true) => files::hard_link(kept, &place.path)?,
+        match (is_ungated(&place.path), exists(kept)) {
+            (false, true) => files::replace_with_hard_link(&place.path, kept)?,
             (false, false) => files::remove(&place.path)?,
             (true, _) => {}
         }
     }
     for (place, _) in record.places() {
         files::remove(place.kept.path())?;
-        files::remove(&files::draft(place.kept.path()))?;
     }
     dpkg::restore(&record.dpkg)?;
-    let notes = record
-        .files
-        .iter()
-        .filter_map(|file| revert(file).transpose())
-        .collect::<Result<_, _>>()?;
+    let mut notes = Vec::new();
+    for file in &record.files {
+        notes.extend(revert(file)?);
+    }
     fs::remove_dir_all(GATE).at("remove", GATE)?;
     for path in record.created.iter().rev() {
         // A folder that someone has put files in stays.
@@ -145,86 +137,118 @@ pub fn uninstall() -> Result<Vec<String>, Error> {
     Ok(notes)
 }
 
-fn require_root() -> Result<(), Error> {
-    if rustix::process::geteuid().is_root() {
-        Ok(())
-    } else {
-        Err(Error::NotRoot)
+/// Removes the drafts that an interrupted install or uninstall has left in any folder that it writes in.
+fn remove_leftovers(record: &Record) -> Result<(), PathError> {
+    let mut written = vec![PathBuf::from(COMMAND)];
+    written.extend(record.files.iter().map(|file| target(&file.path)));
+    for (place, _) in record.places() {
+        written.extend([place.path.clone(), place.kept.path().to_owned()]);
     }
+    let mut folders = BTreeSet::from([GATE, dpkg::FOLDER].map(Path::new));
+    folders.extend(written.iter().filter_map(|path| path.parent()));
+    folders.into_iter().try_for_each(Draft::remove_leftovers)
 }
 
-fn make_parent(path: &Path) -> Result<(), Error> {
-    path.parent().map_or(Ok(()), |folder| {
-        Ok(fs::create_dir_all(folder).at("create", folder)?)
-    })
+fn require_root() -> Result<(), Error> {
+    if !rustix::process::geteuid().is_root() {
+        return Err(Error::NotRoot);
+    }
+    Ok(())
+}
+
+fn make_parent(path: &Path) -> Result<(), PathError> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder).at("create", folder)
+}
+
+/// Whether anything is at `path`, even a link that leads nowhere.
+fn exists(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+fn holds(path: &Path, contents: impl AsRef<[u8]>) -> bool {
+    fs::read(path).is_ok_and(|present| present == contents.as_ref())
+}
+
+/// Replaces a file unless it is right already, since it may be mounted read-only, or be in an image's lower layer.
+fn update(path: &Path, contents: impl AsRef<[u8]>, access: Access) -> Result<(), PathError> {
+    if !path.is_symlink() && Access::of(path) == Some(access) && holds(path, &contents) {
+        return Ok(());
+    }
+    files::replace_as(path, contents, access)
+}
+
+/// Like [`update`], for a symbolic link.
+fn point(path: &Path, target: &Path) -> Result<(), PathError> {
+    if fs::read_link(path).is_ok_and(|present| present == target) {
+        return Ok(());
+    }
+    files::replace_with_symlink(path, target)
 }
 
 fn needs_writing(file: &WrittenFile) -> bool {
     match file.role() {
-        // It is only ever created.
-        Role::Log => !files::exists(&file.path),
-        Role::Policy | Role::AgentConfig => !files::holds(&file.path, file.text.as_bytes()),
+        // The log is only ever created.
+        Role::Log => !exists(&file.path),
+        Role::Policy | Role::AgentConfig => !holds(&file.path, &file.text),
     }
 }
 
-fn write(file: &WrittenFile, record: &Record) -> Result<(), Error> {
+fn write(file: &WrittenFile, record: &Record) -> Result<(), PathError> {
     make_parent(&file.path)?;
-    if file.role() == Role::Log {
+    let access = match file.role() {
+        Role::Policy => Access::root(0o644),
+        Role::AgentConfig => Access::of(&file.path).unwrap_or(Access::root(0o644)),
         // Whoever runs a shim writes the log, and moves it aside when it is full.
-        if let Some(folder) = file
-            .path
-            .parent()
-            .filter(|folder| record.created.iter().any(|created| created == folder))
-        {
-            fs::set_permissions(folder, Permissions::from_mode(0o1777)).at("open up", folder)?;
+        Role::Log => {
+            if let Some(folder) = file.path.parent()
+                && record.created.iter().any(|created| created == folder)
+            {
+                fs::set_permissions(folder, Permissions::from_mode(0o1777))
+                    .at("open up", folder)?;
+            }
+            Access::root(0o666)
         }
-        return files::write(&file.path, b"", Access::root(0o666));
-    }
-    let theirs = Access::of(&file.path).filter(|_| file.role() != Role::Policy);
-    files::write(
-        &target(&file.path),
-        file.text.as_bytes(),
-        theirs.unwrap_or(Access::root(0o644)),
-    )
+    };
+    update(&target(&file.path), &file.text, access)
 }
 
 /// Undoes the write of a file. Returns a line for the user if the file has to stay.
 fn revert(file: &WrittenFile) -> Result<Option<String>, Error> {
     let path = target(&file.path);
-    files::remove(&files::draft(&path))?;
+    Draft::remove_leftovers(path.parent().unwrap_or(&path))?;
     let original = file.original.as_ref();
-    let is_undone = original.is_some_and(|original| files::holds(&path, original.text.as_bytes()));
-    let is_as_written = files::holds(&path, file.text.as_bytes());
+    let is_undone = original.is_some_and(|original| holds(&path, &original.text));
+    let is_as_written = holds(&path, &file.text);
     if !path.exists() || (is_undone && !is_as_written) {
         return Ok(None);
     }
     if !is_as_written {
         let Some(config) = ConfigFile::at(&file.path) else {
-            return Ok(Some(format!(
-                "kept {}, which has changed since the install",
-                word(&path)
-            )));
+            let note = format!("kept {}, which has changed since the install", word(&path));
+            return Ok(Some(note));
         };
-        if let Some(theirs) = config.without_ours(&files::read(&path)?.unwrap_or_default())? {
+        if let Some(theirs) = config.without_ours(&files::read_text(&path)?.unwrap_or_default())? {
             let access = Access::of(&path).unwrap_or(Access::root(0o644));
-            return files::write(&path, theirs.as_bytes(), access).map(|()| None);
+            update(&path, theirs, access)?;
+            return Ok(None);
         }
     }
     match original {
-        Some(original) => files::write(&path, original.text.as_bytes(), original.access)?,
+        Some(original) => update(&path, &original.text, original.access)?,
         None => files::remove(&path)?,
     }
     Ok(None)
 }
 
 /// The file to write for `path`. Links are followed, so that a config that is a link stays one.
-fn target(path: &Path) -> std::path::PathBuf {
+fn target(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())
 }
 
 /// Builds a tool's slot from scratch, which also brings its exec-path mirror up to date after an upgrade.
 fn build_slot(slot: &Path, tool: &GatedTool) -> Result<(), Error> {
-    let draft = files::draft(slot);
+    let draft = slot.with_file_name(".draft");
     let _ = fs::remove_dir_all(&draft);
     let real = tool.real(&tool.main);
     add_shim(&draft, tool.name.as_ref(), std::slice::from_ref(&real))?;
@@ -243,7 +267,7 @@ fn merge(from: &Path, into: &Path) -> std::io::Result<()> {
     fs::create_dir_all(into)?;
     for old in fs::read_dir(into)? {
         let old = old?;
-        if !files::exists(&from.join(old.file_name())) {
+        if !exists(&from.join(old.file_name())) {
             fs::remove_file(old.path())?;
         }
     }

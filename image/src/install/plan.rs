@@ -11,11 +11,11 @@ use ai_sandbox_denylist::{Agent, Program, Tool};
 use ai_sandbox_evaluate::grammars;
 use ai_sandbox_shims::gate::Shim;
 use ai_sandbox_shims::{DashedForm, dashed_form};
+use ai_sandbox_support::files::{self, Access};
 use ai_sandbox_support::message::word;
 
-use super::files::{self, Access};
 use super::record::{GatedTool, Kept, Original, Place, Record, WrittenFile};
-use super::{COMMAND, POLICY_FILE, dpkg};
+use super::{COMMAND, POLICY_FILE, dpkg, exists};
 use crate::discover::{self, Ungated};
 use crate::error::Error;
 use crate::exec::load_policy;
@@ -40,7 +40,7 @@ impl Plan {
     /// Plans an install. `policy_file` defaults to the installed policy, and `agents` to those of the
     /// last install, or to all on a first install.
     pub fn new(policy_file: Option<&Path>, agents: Option<&[Agent]>) -> Result<Self, Error> {
-        let earlier = Record::load()?;
+        let earlier = Record::file().load()?;
         let is_wanted = |agent: &Agent| match (agents, &earlier) {
             (Some(agents), _) => agents.contains(agent),
             (None, Some(record)) => record
@@ -62,29 +62,7 @@ impl Plan {
         };
         plan.dropped = plan.record.files.extract_if(.., is_dropped).collect();
 
-        let found = discover::search();
-        // A git in `bin` comes before its copy in the exec-path, and so becomes the main one.
-        let mut ungated: Vec<_> = found.ungated.into_iter().collect();
-        ungated.sort_by_key(|copy| {
-            copy.file
-                .parent()
-                .is_some_and(|folder| !folder.ends_with("bin"))
-        });
-        ungated.into_iter().for_each(|copy| plan.add(copy));
-        for tool in &mut plan.record.tools {
-            let (name, main) = (tool.name.clone(), tool.main.clone());
-            for (link, _) in found
-                .script_links
-                .iter()
-                .filter(|(_, script)| *script == main)
-            {
-                take_over(tool, link, &name, None);
-            }
-            take_over_dashed_forms(tool)?;
-        }
-        if plan.record.dpkg.is_empty() && plan.record.places().any(|(place, _)| place.diverted) {
-            plan.record.dpkg = dpkg::lists()?;
-        }
+        plan.add_tools()?;
 
         let installed = Some(Path::new(POLICY_FILE)).filter(|file| file.exists());
         let (policy, text) = match policy_file.or(installed) {
@@ -98,38 +76,50 @@ impl Plan {
                 Ok(config.text(present, &ours)?)
             })?;
         }
-        if let Some(log) = policy.log.filter(|log| !files::exists(log)) {
+        if let Some(log) = policy.log.filter(|log| !exists(log)) {
             plan.write(&log, |_| Ok(String::new()))?;
         }
         plan.record_created_paths();
         Ok(plan)
     }
 
-    fn add(&mut self, Ungated { program, file }: Ungated) {
-        let tools = &mut self.record.tools;
-        if tools
-            .iter()
-            .flat_map(|tool| &tool.places)
-            .any(|place| place.path == file)
-        {
-            return;
+    /// Adds every copy of each tool that is not behind the gate yet.
+    fn add_tools(&mut self) -> Result<(), Error> {
+        let found = discover::search();
+        // A git in `bin` comes before its copy in the exec-path, and so becomes the main one.
+        let mut ungated = Vec::from_iter(found.ungated);
+        ungated.sort_by_key(|copy| !copy.file.with_file_name("").ends_with("bin"));
+        for copy in ungated {
+            self.add(copy)?;
         }
-        let exec_path = match (file.to_str(), program) {
-            (None, _) => {
-                return self
-                    .left_alone
-                    .push(format!("{} has a path that is not UTF-8", word(&file)));
-            }
-            (_, Program::Git) => match ExecPath::of(&file) {
-                Ok(ExecPath { directory, .. }) => {
-                    Some(fs::canonicalize(&directory).unwrap_or(directory))
+        let record = &mut self.record;
+        for tool in &mut record.tools {
+            for (link, script) in &found.script_links {
+                if *script == tool.main {
+                    take_over(tool, link, &tool.name.clone(), None)?;
                 }
-                Err(why) => return self.left_alone.push(why.to_string()),
-            },
-            _ => None,
+            }
+            take_over_dashed_forms(tool)?;
+        }
+        if record.dpkg.is_empty() && record.places().any(|(place, _)| place.diverted) {
+            record.dpkg = dpkg::lists()?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, Ungated { program, file }: Ungated) -> Result<(), Error> {
+        if self.record.places().any(|(place, _)| place.path == file) {
+            return Ok(());
+        }
+        let exec_path = match exec_path_of(program, &file) {
+            Ok(exec_path) => exec_path,
+            Err(why) => {
+                self.left_alone.push(why.to_string());
+                return Ok(());
+            }
         };
         // A second git that claims the same exec-path shares its mirror only if it is the same git.
-        let is_same_git = |tool: &&mut GatedTool| {
+        let is_same_git = |tool: &GatedTool| {
             let main = if Shim::at(&tool.main).is_some() {
                 tool.real(&tool.main)
             } else {
@@ -139,56 +129,43 @@ impl Plan {
                 && tool.exec_path == exec_path
                 && (size(&main) == size(&file) || file.parent() == exec_path.as_deref())
         };
-        match tools.iter_mut().find(is_same_git) {
-            Some(tool) => take_over(tool, &file, program.name(), None),
-            None => {
-                let mut tool = GatedTool {
-                    name: program.name().to_owned(),
-                    main: file.clone(),
-                    exec_path,
-                    places: Vec::new(),
-                };
-                take_over(&mut tool, &file, program.name(), None);
-                tools.push(tool);
-            }
+        let tools = &mut self.record.tools;
+        let number = tools.iter().position(is_same_git).unwrap_or(tools.len());
+        if number == tools.len() {
+            tools.push(GatedTool {
+                name: program.name().to_owned(),
+                main: file.clone(),
+                exec_path,
+                places: Vec::new(),
+            });
         }
+        take_over(&mut tools[number], &file, program.name(), None)
     }
 
+    /// Plans to write a file. `text` makes its new text from its present one.
     fn write(
         &mut self,
         path: &Path,
         text: impl FnOnce(&str) -> Result<String, Error>,
     ) -> Result<(), Error> {
-        let present = files::read(path)?;
+        let present = files::read_text(path)?;
         let text = text(present.as_deref().unwrap_or_default())?;
         let files = &mut self.record.files;
         let earlier = files
             .iter()
             .position(|file| file.path == path)
             .map(|at| files.remove(at));
-        let theirs = match (&earlier, present) {
-            (None, present) => present,
-            // Someone has edited it since, and an uninstall should leave their part.
-            (Some(earlier), Some(present))
-                if present != earlier.text
-                    && earlier
-                        .original
-                        .as_ref()
-                        .is_none_or(|original| original.text != present) =>
-            {
-                ConfigFile::at(path).map_or(Ok(Some(present.clone())), |config| {
-                    config.without_ours(&present)
-                })?
-            }
-            (Some(_), _) => None,
+        let (theirs, mut original) = match earlier {
+            None => (present, None),
+            Some(earlier) => (edited_part(&earlier, present)?, earlier.original),
         };
-        let original = theirs
-            .zip(Access::of(path))
-            .map(|(text, access)| Original { text, access });
+        if let (Some(text), Some(access)) = (theirs, Access::of(path)) {
+            original = Some(Original { text, access });
+        }
         files.push(WrittenFile {
             path: path.to_owned(),
             text,
-            original: original.or(earlier.and_then(|earlier| earlier.original)),
+            original,
         });
         files.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(())
@@ -211,7 +188,7 @@ impl Plan {
             .chain([GATE, COMMAND].map(Path::new))
             .flat_map(Path::ancestors);
         let new: Vec<_> = needed
-            .filter(|path| !files::exists(path))
+            .filter(|path| !exists(path))
             .map(Path::to_owned)
             .collect();
         record.created.extend(new);
@@ -225,33 +202,52 @@ impl Plan {
         for tool in &self.record.tools {
             let mut open = tool.places.iter().filter(|place| is_ungated(&place.path));
             if let Some(first) = open.next() {
-                let more = Some(open.count())
-                    .filter(|count| *count > 0)
-                    .map(|count| format!(" and {count} more of its names"));
-                lines.push(format!(
-                    "gate {}{}",
-                    word(&first.path),
-                    more.unwrap_or_default()
-                ));
+                let path = word(&first.path);
+                lines.push(match open.count() {
+                    0 => format!("gate {path}"),
+                    more => format!("gate {path} and {more} more of its names"),
+                });
             }
         }
-        let changed = self
-            .record
-            .files
-            .iter()
-            .filter(|file| super::needs_writing(file));
-        lines.extend(
-            self.dropped
-                .iter()
-                .map(|file| format!("undo {}", word(&file.path))),
-        );
-        lines.extend(changed.map(|file| format!("write {}", word(&file.path))));
-        lines.extend(
-            self.left_alone
-                .iter()
-                .map(|why| format!("leave alone: {why}")),
-        );
+        for file in &self.dropped {
+            lines.push(format!("undo {}", word(&file.path)));
+        }
+        for file in &self.record.files {
+            if super::needs_writing(file) {
+                lines.push(format!("write {}", word(&file.path)));
+            }
+        }
+        for why in &self.left_alone {
+            lines.push(format!("leave alone: {why}"));
+        }
         lines
+    }
+}
+
+/// The exec-path of a copy, if it is a git. An error says why the copy has to be left alone.
+fn exec_path_of(program: Program, file: &Path) -> Result<Option<PathBuf>, Error> {
+    if file.to_str().is_none() {
+        let (path, why) = (file.to_owned(), "has a path that is not UTF-8");
+        return Err(Error::Unfit { path, why });
+    }
+    if program != Program::Git {
+        return Ok(None);
+    }
+    Ok(Some(super::target(&ExecPath::of(file)?.directory)))
+}
+
+/// The part of a file that an uninstall should leave, if someone has edited the file since it was written.
+fn edited_part(written: &WrittenFile, present: Option<String>) -> Result<Option<String>, Error> {
+    let Some(present) = present else {
+        return Ok(None);
+    };
+    let original = written.original.as_ref().map(|original| &original.text);
+    if present == written.text || original == Some(&present) {
+        return Ok(None);
+    }
+    match ConfigFile::at(&written.path) {
+        Some(config) => Ok(config.without_ours(&present)?),
+        None => Ok(Some(present)),
     }
 }
 
@@ -262,13 +258,20 @@ pub(crate) fn is_ungated(path: &Path) -> bool {
     } else {
         node::is_stub(path)
     };
-    files::exists(path) && !is_ours
+    exists(path) && !is_ours
 }
 
 /// Records that a shim replaces `path`, and where the original is kept.
-fn take_over(tool: &mut GatedTool, path: &Path, shim: &str, kept: Option<Kept>) {
+///
+/// `same_as` is a kept file that `path` is a hard link of.
+fn take_over(
+    tool: &mut GatedTool,
+    path: &Path,
+    shim: &str,
+    same_as: Option<&Path>,
+) -> Result<(), Error> {
     if tool.places.iter().any(|place| place.path == path) {
-        return;
+        return Ok(());
     }
     let name = path.file_name().unwrap_or_default();
     let aside = if shim.starts_with("git-") && is_script(path) {
@@ -282,20 +285,20 @@ fn take_over(tool: &mut GatedTool, path: &Path, shim: &str, kept: Option<Kept>) 
         path.with_added_extension("ai-sandbox")
     } else {
         // In the same folder, a program still finds its libraries and modules.
-        path.with_file_name(
-            [".ai-sandbox.".as_ref(), name]
-                .into_iter()
-                .collect::<OsString>(),
-        )
+        path.with_file_name(OsString::from_iter([".ai-sandbox.".as_ref(), name]))
     };
-    let diverted = dpkg::should_divert(path);
-    let kept = kept.filter(|_| !diverted).unwrap_or(Kept::At(aside));
+    let diverted = dpkg::should_divert(path)?;
+    let kept = match same_as {
+        Some(file) if !diverted => Kept::SameAs(file.to_owned()),
+        _ => Kept::At(aside),
+    };
     tool.places.push(Place {
         path: path.to_owned(),
         shim: shim.to_owned(),
         kept,
         diverted,
     });
+    Ok(())
 }
 
 /// Takes over git's dashed names, such as `git-push`, that are regular files. Symbolic links already lead to a shim.
@@ -314,24 +317,19 @@ fn take_over_dashed_forms(tool: &mut GatedTool) -> Result<(), Error> {
         .iter()
         .filter_map(|place| Some((identity(&place.path)?, place.kept.path().to_owned())))
         .collect();
-    let folders: Vec<PathBuf> = [exec_path.clone()]
-        .into_iter()
-        .chain(tool.main.parent().map(Path::to_owned))
-        .collect();
-    for folder in folders {
+    for folder in [exec_path.clone(), tool.main.with_file_name("")] {
         for name in ExecPath::list(folder.clone())?.entries {
             let (path, form) = (folder.join(&name), dashed_form(&name));
             let (Some(file), Some(name)) = (identity(&path), name.to_str()) else {
                 continue;
             };
-            let hard_link = gits
-                .iter()
-                .find(|(git, _)| *git == file)
-                .map(|(_, kept)| Kept::SameAs(kept.clone()));
+            if let Some((_, kept)) = gits.iter().find(|(git, _)| *git == file) {
+                take_over(tool, &path, "git", Some(kept))?;
+                continue;
+            }
             match form {
-                _ if hard_link.is_some() => take_over(tool, &path, "git", hard_link),
-                DashedForm::Builtin => take_over(tool, &path, "git", None),
-                DashedForm::Guarded if folder == exec_path => take_over(tool, &path, name, None),
+                DashedForm::Builtin => take_over(tool, &path, "git", None)?,
+                DashedForm::Guarded if folder == exec_path => take_over(tool, &path, name, None)?,
                 DashedForm::Guarded | DashedForm::Other => {}
             }
         }

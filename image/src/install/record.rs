@@ -1,25 +1,19 @@
 //! What an install has changed, and how to change it back. `docs/install.md` describes the format.
 
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use ai_sandbox_codegen::agents::ConfigFile;
 use ai_sandbox_shims::gate::SLOTS;
+use ai_sandbox_support::files::Access;
+use ai_sandbox_support::{StateFile, Versioned};
 use serde::{Deserialize, Serialize};
 
-use super::{POLICY_FILE, files};
-use ai_sandbox_support::At;
-
-use crate::error::Error;
+use super::POLICY_FILE;
 use crate::layout::GATE;
-
-const FORMAT: u32 = 1;
-const FILE: &str = "install.json";
 
 /// The list of everything that an install changes. It is written first, so that an interrupted run can be finished or undone.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, Serialize)]
 pub(crate) struct Record {
-    version: u32,
     /// A tool's position is the number of its slot.
     pub tools: Vec<GatedTool>,
     pub files: Vec<WrittenFile>,
@@ -55,7 +49,7 @@ pub(crate) struct Place {
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Kept {
     At(PathBuf),
-    /// It was a hard link of this file. git has over a hundred, and an image layer would copy each.
+    /// The place was a hard link of this file. git has over a hundred, and an image layer would copy each.
     SameAs(PathBuf),
 }
 
@@ -63,7 +57,7 @@ pub(crate) enum Kept {
 pub(crate) struct WrittenFile {
     pub path: PathBuf,
     pub text: String,
-    /// `None` if there was no such file.
+    /// The file as it was before the install, if there was one.
     pub original: Option<Original>,
 }
 
@@ -77,36 +71,19 @@ pub(super) enum Role {
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
 pub(crate) struct Original {
     pub text: String,
-    pub access: files::Access,
+    pub access: Access,
+}
+
+impl Versioned for Record {
+    const VERSION: u32 = 1;
+    /// `verify` reads the record as the agent's user.
+    const MODE: u32 = 0o644;
 }
 
 impl Record {
-    pub fn path() -> PathBuf {
-        Path::new(GATE).join(FILE)
-    }
-
-    /// `None` if nothing is installed.
-    pub fn load() -> Result<Option<Self>, Error> {
-        match fs::read(Self::path()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            bytes => Self::parse(&bytes.at("read", Self::path())?).map(Some),
-        }
-    }
-
-    fn parse(bytes: &[u8]) -> Result<Self, Error> {
-        let record = serde_json::from_slice::<Self>(bytes)
-            .ok()
-            .filter(|record| record.version == FORMAT);
-        record.ok_or(Error::Unfit {
-            path: Self::path(),
-            why: "is damaged, or was written by a newer ai-sandbox",
-        })
-    }
-
-    pub fn store(&mut self) -> Result<(), Error> {
-        self.version = FORMAT;
-        let json = serde_json::to_string_pretty(self).at("write", Self::path())?;
-        files::write(&Self::path(), json.as_bytes(), files::Access::root(0o644))
+    /// The record's file, which exists only while the gate is installed.
+    pub fn file() -> StateFile<Self> {
+        StateFile::new(Path::new(GATE).join("install.json"))
     }
 
     /// Each place, with the shim that it should lead to.
@@ -168,11 +145,12 @@ mod tests {
             "tools": [{"name": "gh", "main": "/usr/bin/gh", "exec_path": null, "places":
                 [{"path": "/usr/bin/gh", "shim": "gh", "kept": {"at": "/usr/bin/.ai-sandbox.gh"}, "diverted": true}]}],
             "files": [{"path": "/etc/a", "text": "new", "original": {"text": "old", "access": {"mode": 420, "user": 0, "group": 0}}}]}"#;
-        let record = Record::parse(stored.as_bytes()).unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, stored).unwrap();
+        let record: Record = StateFile::new(file.path()).load().unwrap().unwrap();
         assert_eq!(
             record.tools[0].real("/usr/bin/gh".as_ref()),
             Path::new("/usr/bin/.ai-sandbox.gh")
         );
-        assert!(Record::parse(stored.replace(": 1,", ": 2,").as_bytes()).is_err());
     }
 }
