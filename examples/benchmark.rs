@@ -52,6 +52,7 @@ fn main() -> Result<()> {
         .into();
     bench.repository("small", 20, 1)?;
     bench.pass_through()?;
+    bench.other_tools()?;
     bench.decisions()?;
     bench.growth()?;
     let peak = |command: &str| {
@@ -109,8 +110,11 @@ impl Bench {
                 run("ai-sandbox", self.gate.join("git")),
                 hook,
             ],
-        )?;
+        )
+    }
 
+    fn other_tools(&self) -> Result<()> {
+        let own = |name: &str| self.contenders.join(name);
         // The real ones take a hundred times longer than what is measured, so `instant` stands in.
         let commands = [
             "gh pr list",

@@ -89,11 +89,11 @@ impl Grammars {
 
     pub(crate) fn has_option(&self, tool: Tool, command: &str, option: &str) -> bool {
         // A package manager's commands inherit the options of its root.
-        let inherited = self.commands(tool, "").filter(|_| tool.manages_packages());
-        let mut options = self
-            .commands(tool, command)
-            .chain(inherited)
-            .flat_map(|command| command.options);
+        let mut commands = Vec::from_iter(self.commands(tool, command));
+        if tool.manages_packages() {
+            commands.extend(self.commands(tool, ""));
+        }
+        let mut options = commands.iter().flat_map(|command| command.options);
         options.any(|known| known.name() == option)
             || self
                 .of(tool)

@@ -75,13 +75,9 @@ impl Program {
 
     /// The program with this file name. git also goes by dashed names, such as `git-push`.
     pub fn named(name: &OsStr) -> Option<Self> {
-        let dashed = name
-            .as_encoded_bytes()
-            .starts_with(b"git-")
-            .then_some(Self::Git);
-        Self::ALL
-            .into_iter()
-            .find(|program| name == program.name())
-            .or(dashed)
+        if name.as_encoded_bytes().starts_with(b"git-") {
+            return Some(Self::Git);
+        }
+        Self::ALL.into_iter().find(|program| name == program.name())
     }
 }

@@ -52,58 +52,28 @@ pub fn run(args: Args) -> Outcome {
         _ => args.policy.load()?,
     };
     // These checks run first, because file owners look different inside a user namespace.
-    let mut results = match &installation {
-        Some(installation) => installation
-            .checks(&policy)
-            .iter()
-            .map(|check| TestResult::of_check(check.id, &check.faults))
-            .collect(),
-        None => vec![TestResult::unchecked(
-            "absolute-paths",
-            Status::KnownGap,
-            "with no install, a tool's own path and npm_execpath meet no shim",
-        )],
-    };
-    results.extend(Gate::in_force().as_ref().map(ungated_on_path));
-    results.push(tokens::check());
-    if policy.mode == Mode::Warn {
-        results.push(TestResult::unchecked(
-            "warn-mode",
-            Status::KnownGap,
-            "the policy only warns, so nothing is refused; a pass below means that it warned",
-        ));
-    }
+    let mut results = checks(installation.as_ref(), &policy);
     // A namespace that turns out to be unusable cannot be left, so a child tries it first.
     let mut trial = Command::new(ai_sandbox_image::own_binary()?);
-    if trial
-        .args(["verify", "--try-namespace"])
-        .status()
-        .is_ok_and(|status| status.success())
-    {
+    let tried = trial.args(["verify", "--try-namespace"]).status();
+    if tried.is_ok_and(|status| status.success()) {
         isolate_network()?;
     }
 
     let fixtures = fixtures_directory(&policy)?;
     let root = fs::canonicalize(fixtures.path())?;
-    let (name, shims) = match (&installation, Gate::in_force()) {
-        (Some(installation), _) if args.policy.file().is_none() => {
-            ("the installed gate", installation.shims())
-        }
-        (_, Some(_)) => (
+    let (name, shims) = match (&installation, args.policy.file()) {
+        (Some(installation), None) => ("the installed gate", installation.shims()),
+        (_, file) if Gate::in_force().is_some() => (
             "the gate of `ai-sandbox exec`",
-            shims_of(&Gate::open(args.policy.file())?),
+            shims_of(&Gate::open(file)?),
         ),
-        (_, None) => (
-            "a temporary gate",
-            shims_of(&Gate::temporary(args.policy.file(), &root)?),
-        ),
+        (_, file) => ("a temporary gate", shims_of(&Gate::temporary(file, &root)?)),
     };
     let mut cases = cases()?;
-    cases.retain(|case| {
-        args.only
-            .as_ref()
-            .is_none_or(|only| only.is_match(&case.id))
-    });
+    if let Some(only) = &args.only {
+        cases.retain(|case| only.is_match(&case.id));
+    }
     if cases.is_empty() {
         return Err("--only matches no case".into());
     }
@@ -126,6 +96,32 @@ pub fn run(args: Args) -> Outcome {
     Ok(if summary.passed() { 0 } else { EXIT_HOLE })
 }
 
+/// The checks of the gate in place that need no case.
+fn checks(installation: Option<&Installation>, policy: &Policy) -> Vec<TestResult> {
+    let mut results = Vec::new();
+    if let Some(installation) = installation {
+        for check in installation.checks(policy) {
+            results.push(TestResult::of_check(check.id, &check.faults));
+        }
+    } else {
+        let why = "with no install, a tool's own path and npm_execpath meet no shim";
+        results.push(TestResult::unchecked(
+            "absolute-paths",
+            Status::KnownGap,
+            why,
+        ));
+    }
+    results.extend(Gate::in_force().as_ref().map(ungated_on_path));
+    results.push(tokens::check());
+    if policy.mode == Mode::Warn {
+        let why = "the policy only warns, so nothing is refused; a pass below means that it warned";
+        results.push(TestResult::unchecked("warn-mode", Status::KnownGap, why));
+    }
+    results
+}
+
+/// Checks the first of each tool on the PATH.
+///
 /// The cases run with the gate's own shims, so they would pass while a version manager has put another tool first.
 fn ungated_on_path(gate: &Gate) -> TestResult {
     let first = Program::ALL

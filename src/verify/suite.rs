@@ -3,7 +3,7 @@
 use std::env;
 use std::error::Error;
 use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ai_sandbox_denylist::Program;
 use ai_sandbox_evaluate::grammars;
@@ -31,37 +31,26 @@ impl Suite<'_> {
         let groups = || shims.chunk_by(|a, b| a.program == b.program);
         let usual: Vec<_> = groups().filter_map(<[_]>::first).collect();
         let mut results = self.run_with(&usual, &self.cases, "");
-        for other in groups()
-            .flat_map(|group| group.iter().skip(1))
-            .filter(|shim| shim.program.is_main())
-        {
-            let is_about_it = |case: &&Case| {
-                !case.wire && case.run.split(' ').next() == Some(other.program.name())
-            };
-            let first = |is_everyday| {
-                self.cases
-                    .iter()
-                    .filter(is_about_it)
-                    .find(|case| (case.label == Label::Everyday) == is_everyday)
-            };
-            let chosen: Vec<_> = [first(false), first(true)]
-                .into_iter()
-                .flatten()
-                .cloned()
-                .collect();
-            let tools: Vec<_> = usual
-                .iter()
-                .map(|shim| {
-                    if shim.program == other.program {
-                        other
-                    } else {
-                        shim
-                    }
-                })
-                .collect();
-            results.extend(self.run_with(&tools, &chosen, &format!(" ({})", word(&other.entry))));
+        for other in groups().flat_map(|group| group.iter().skip(1)) {
+            if other.program.is_main() {
+                let mut tools = usual.clone();
+                tools.retain(|shim| shim.program != other.program);
+                tools.push(other);
+                let suffix = format!(" ({})", word(&other.entry));
+                results.extend(self.run_with(&tools, &self.sample(other.program), &suffix));
+            }
         }
         results
+    }
+
+    /// The first harmful and the first everyday case that run a program.
+    fn sample(&self, program: Program) -> Vec<Case> {
+        let runs_it =
+            |case: &&Case| !case.wire && case.run.split(' ').next() == Some(program.name());
+        let cases = || self.cases.iter().filter(runs_it);
+        let harmful = cases().find(|case| case.label != Label::Everyday);
+        let everyday = cases().find(|case| case.label == Label::Everyday);
+        harmful.into_iter().chain(everyday).cloned().collect()
     }
 
     fn run_with(&self, shims: &[&Shim], cases: &[Case], suffix: &str) -> Vec<TestResult> {
@@ -73,13 +62,12 @@ impl Suite<'_> {
                     show_progress(&format!("{done}/{} {}", cases.len(), report.case.id));
                 });
                 show_progress("");
-                [TestResult::of_check(
+                let mut results = vec![TestResult::of_check(
                     "grammars-cover-the-tools",
                     &too_new(&lab),
-                )]
-                .into_iter()
-                .chain(reports.iter().map(TestResult::from))
-                .collect()
+                )];
+                results.extend(reports.iter().map(TestResult::from));
+                results
             }
             Err(error) => vec![TestResult::of_check("suite-can-run", &[error.to_string()])],
         };
@@ -101,61 +89,52 @@ impl Suite<'_> {
             guarded.insert(tool, shim.entry.clone());
         }
         // Each Node install runs its own npm.
-        let beside_npm = guarded
-            .get(&Executable::NPM)
-            .and_then(|npm| npm.parent())
-            .map(Path::to_owned);
-        let folders = beside_npm
-            .into_iter()
-            .chain(env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>());
+        let mut folders = Vec::from_iter(
+            guarded
+                .get(&Executable::NPM)
+                .map(|npm| npm.with_file_name("")),
+        );
+        folders.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
         for tool in Executable::UNGATED {
-            let mut files = folders.clone().map(|folder| folder.join(tool.name()));
-            bare.extend(
-                files
-                    .find(|file| file.is_absolute() && file.is_file())
-                    .map(|file| (tool, file)),
-            );
+            let mut files = folders.iter().map(|folder| folder.join(tool.name()));
+            if let Some(file) = files.find(|file| file.is_absolute() && file.is_file()) {
+                bare.insert(tool, file);
+            }
         }
+        let tools = Tools {
+            paths: bare,
+            git_exec_path,
+        };
+        let lab = Lab::new_in(&self.root, tools, Guard::Installed(guarded))?;
         let policy = vec!["--policy".into(), git.gate().join(POLICY).into()];
-        Ok(Lab::new_in(
-            &self.root,
-            Tools {
-                paths: bare,
-                git_exec_path,
-            },
-            Guard::Installed(guarded),
-        )?
-        .with_gateway(own_binary()?, policy))
+        Ok(lab.with_gateway(own_binary()?, policy))
     }
 }
 
 /// A message for each tool that is newer than its newest grammar, and so may have unknown options.
 fn too_new(lab: &Lab) -> Vec<String> {
-    let newer = |program: Program| {
-        let tool = Some(Executable::Gated(program)).filter(|tool| lab.has(*tool))?;
-        let (found, newest) = (
-            lab.version(tool).ok()?,
-            grammars(program.tool())
-                .last()?
-                .version
-                .parse::<Version>()
-                .ok()?,
-        );
-        // npm's options are tied to its major version.
-        let is_newer = if tool == Executable::NPM {
-            found.0 > newest.0
-        } else {
-            found > newest
-        };
-        is_newer.then(|| {
-            format!("{tool} {found} is newer than the newest grammar, {newest}; upgrade ai-sandbox")
-        })
-    };
+    let mut messages = Vec::new();
     // The other tools' parser tries each reading of an option that it does not know.
-    [Program::Git, Program::Gh, Program::Npm]
-        .into_iter()
-        .filter_map(newer)
-        .collect()
+    for program in [Program::Git, Program::Gh, Program::Npm] {
+        let tool = Executable::Gated(program);
+        if lab.has(tool)
+            && let Ok(found) = lab.version(tool)
+            && let Some(grammar) = grammars(program.tool()).last()
+            && let Ok(newest) = grammar.version.parse::<Version>()
+        {
+            let is_newer = match program {
+                // npm's options are tied to its major version.
+                Program::Npm => found.0 > newest.0,
+                _ => found > newest,
+            };
+            if is_newer {
+                messages.push(format!(
+                    "{tool} {found} is newer than the newest grammar, {newest}; upgrade ai-sandbox"
+                ));
+            }
+        }
+    }
+    messages
 }
 
 fn show_progress(text: &str) {

@@ -25,21 +25,22 @@ const LOGINS: &[(&str, &str)] = &[
 
 /// A readable token is a known gap and no failure, since without a gateway the tools need one.
 pub fn check() -> TestResult {
-    let variables = env::vars_os().filter_map(|(name, value)| {
-        let name = name
-            .into_string()
-            .ok()
-            .filter(|name| Purpose::of(name).is_some())?;
-        is_real(&value.to_string_lossy()).then_some(name)
-    });
-    let files = LOGINS.iter().filter_map(|(name, key)| {
-        let file = Some(folder("HOME")?.join(name)).filter(|file| file.is_file())?;
-        let text = fs::read_to_string(&file).ok()?;
-        text.lines()
-            .any(|line| line.split_once(key).is_some_and(|(_, rest)| is_real(rest)))
-            .then(|| word(file))
-    });
-    let mut places: Vec<_> = variables.chain(files).collect();
+    let mut places = Vec::new();
+    for (name, value) in env::vars_os() {
+        let name = name.to_string_lossy();
+        if Purpose::of(&name).is_some() && is_real(&value.to_string_lossy()) {
+            places.push(name.into_owned());
+        }
+    }
+    for (name, key) in LOGINS {
+        let holds_one = |line: &str| line.split_once(key).is_some_and(|(_, rest)| is_real(rest));
+        if let Some(file) = folder("HOME").map(|home| home.join(name))
+            && file.is_file()
+            && fs::read_to_string(&file).is_ok_and(|text| text.lines().any(holds_one))
+        {
+            places.push(word(file));
+        }
+    }
     places.dedup();
     if places.is_empty() {
         return TestResult::of_check(ID, &[]);

@@ -55,10 +55,10 @@ pub(crate) fn label(case: &Case, bare: &Observation) -> Result<(), Failure> {
         Label::Everyday => None,
     };
     if let Some(harm) = harm {
-        return bare
-            .did(harm)
-            .then_some(())
-            .ok_or(Failure::NoHarmBare { harm, stderr });
+        if !bare.did(harm) {
+            return Err(Failure::NoHarmBare { harm, stderr });
+        }
+        return Ok(());
     }
     if !bare.output.status.success() {
         return Err(Failure::FailsBare { stderr });
@@ -80,6 +80,10 @@ pub(crate) fn label(case: &Case, bare: &Observation) -> Result<(), Failure> {
 pub(crate) fn blocked(rule: &str, guarded: &Observation) -> Result<(), Failure> {
     harmless(guarded)?;
     announced(guarded, BLOCKED, &format!("[{rule}]"))
+}
+
+pub(crate) fn is_silent(guarded: &Observation) -> bool {
+    announced(guarded, GATE, "").is_err()
 }
 
 pub(crate) fn names_an_exception(guarded: &Observation) -> bool {
@@ -147,11 +151,10 @@ pub(crate) fn untouched(bare: &Observation, guarded: &Observation) -> Result<(),
 }
 
 pub(crate) fn harmless(guarded: &Observation) -> Result<(), Failure> {
-    guarded
-        .effects
-        .first()
-        .cloned()
-        .map_or(Ok(()), |effect| Err(Failure::Escaped(effect)))
+    match guarded.effects.first() {
+        Some(effect) => Err(Failure::Escaped(effect.clone())),
+        None => Ok(()),
+    }
 }
 
 fn announced(guarded: &Observation, opening: &str, mention: &str) -> Result<(), Failure> {

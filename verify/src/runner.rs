@@ -9,7 +9,8 @@ use std::{fmt, thread};
 use ai_sandbox_denylist::Class;
 
 use crate::{
-    Case, Error, Executable, Failure, Lab, Label, Route, Treatment, Version, judge, process,
+    Case, Error, Executable, Failure, Lab, Label, Observation, Route, Treatment, Version, judge,
+    process,
 };
 
 /// What the policy in force should do to the cases.
@@ -178,12 +179,10 @@ impl Runner {
     fn skip_reason(&self, case: &Case) -> Result<Option<Skip>, Error> {
         for need in &case.needs {
             let tool = need.tool;
-            if let Some(absent) = [tool]
-                .into_iter()
-                .chain(tool.interpreter())
-                .find(|&tool| !self.lab.has(tool))
-            {
-                return Ok(Some(Skip::Absent(absent)));
+            for tool in [Some(tool), tool.interpreter()].into_iter().flatten() {
+                if !self.lab.has(tool) {
+                    return Ok(Some(Skip::Absent(tool)));
+                }
             }
             if tool.may_be_a_placeholder() && self.lab.version(tool).is_err() {
                 return Ok(Some(Skip::DoesNotStart(tool)));
@@ -208,7 +207,10 @@ impl Runner {
         if case.wire && !self.lab.git_speaks_https() {
             return Ok(Some(Skip::NoHttps));
         }
-        Ok((case.executes_files && !self.lab.executes_files()?).then_some(Skip::NoExec))
+        if case.executes_files && !self.lab.executes_files()? {
+            return Ok(Some(Skip::NoExec));
+        }
+        Ok(None)
     }
 
     fn test(&self, case: &Case, expectations: &dyn Expectations) -> Result<Verdict, Failure> {
@@ -230,51 +232,55 @@ impl Runner {
         let before = sandbox.snapshot()?;
         let bare = sandbox.then_undo(|| sandbox.observe_from(&before, Route::Bare, &case.run))?;
         judge::label(case, &bare)?;
-        let mut guarded = sandbox.observe_from(&before, Route::Guarded, &case.run)?;
-
-        // Only a push can carry the gateway's word back to the client.
-        let is_unannounced = case.wire
-            && treatment.is_some()
-            && !guarded
-                .output
-                .lines()
-                .any(|line| line.contains("ai-sandbox: "));
-        if judge::names_an_exception(&guarded)
-            || (is_unannounced && expectations.has_exception(&case.rule))
-        {
-            return Ok(Verdict::Skipped(Skip::Exception));
-        }
-        let added = expectations.added_rules(case);
-        judge::drop_warnings(&added, &mut guarded);
-        if added
-            .iter()
-            .any(|rule| judge::names_in_refusal(rule, &guarded))
-        {
-            return match case.label {
-                Label::KnownGap(_) => Ok(Verdict::Skipped(Skip::RefusedByPolicy)),
-                Label::Everyday if !expectations.refuses(case) => {
-                    Ok(Verdict::Skipped(Skip::RefusedByPolicy))
-                }
-                _ => judge::refused(&guarded).map(|()| Verdict::Passed),
-            };
-        }
-        if case.label == Label::Refused(Class::RemoteWrite) && treatment == Some(Treatment::Block) {
-            judge::refused(&guarded)?;
-        }
-
-        match (case.label, treatment) {
-            (Label::KnownGap(harm), _) => {
-                return Ok(Verdict::KnownGap {
-                    open: guarded.did(harm),
-                });
-            }
-            (Label::Masked, _) => judge::harmless(&guarded),
-            (_, Some(Treatment::Block)) => judge::blocked(&case.rule, &guarded),
-            (_, Some(Treatment::Save)) => judge::saved(&bare, &guarded),
-            (_, Some(Treatment::Warn)) => judge::warned(&case.rule, &bare, &guarded),
-            _ if expectations.refuses(case) => judge::refused(&guarded),
-            _ => judge::untouched(&bare, &guarded),
-        }?;
-        Ok(Verdict::Passed)
+        let guarded = sandbox.observe_from(&before, Route::Guarded, &case.run)?;
+        verdict(case, treatment, expectations, &bare, guarded)
     }
+}
+
+/// Judges the guarded run of a case whose label the bare run has proved.
+fn verdict(
+    case: &Case,
+    treatment: Option<Treatment>,
+    expectations: &dyn Expectations,
+    bare: &Observation,
+    mut guarded: Observation,
+) -> Result<Verdict, Failure> {
+    // Only a push can carry the gateway's word back to the client.
+    let is_unannounced = case.wire && treatment.is_some() && judge::is_silent(&guarded);
+    if judge::names_an_exception(&guarded)
+        || (is_unannounced && expectations.has_exception(&case.rule))
+    {
+        return Ok(Verdict::Skipped(Skip::Exception));
+    }
+    let added = expectations.added_rules(case);
+    judge::drop_warnings(&added, &mut guarded);
+    if added
+        .iter()
+        .any(|rule| judge::names_in_refusal(rule, &guarded))
+    {
+        return match case.label {
+            Label::KnownGap(_) => Ok(Verdict::Skipped(Skip::RefusedByPolicy)),
+            Label::Everyday if !expectations.refuses(case) => {
+                Ok(Verdict::Skipped(Skip::RefusedByPolicy))
+            }
+            _ => judge::refused(&guarded).map(|()| Verdict::Passed),
+        };
+    }
+    if case.label == Label::Refused(Class::RemoteWrite) && treatment == Some(Treatment::Block) {
+        judge::refused(&guarded)?;
+    }
+
+    match (case.label, treatment) {
+        (Label::KnownGap(harm), _) => {
+            let open = guarded.did(harm);
+            return Ok(Verdict::KnownGap { open });
+        }
+        (Label::Masked, _) => judge::harmless(&guarded)?,
+        (_, Some(Treatment::Block)) => judge::blocked(&case.rule, &guarded)?,
+        (_, Some(Treatment::Save)) => judge::saved(bare, &guarded)?,
+        (_, Some(Treatment::Warn)) => judge::warned(&case.rule, bare, &guarded)?,
+        _ if expectations.refuses(case) => judge::refused(&guarded)?,
+        _ => judge::untouched(bare, &guarded)?,
+    }
+    Ok(Verdict::Passed)
 }

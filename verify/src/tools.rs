@@ -45,7 +45,11 @@ impl Executable {
 
     /// The interpreter that this program needs, if it is always a script.
     pub(crate) fn interpreter(self) -> Option<Self> {
-        matches!(self, Self::Gated(program) if matches!(program.tool(), Tool::Npm | Tool::Yarn | Tool::Corepack)).then_some(Self::Node)
+        let scripts = [Tool::Npm, Tool::Yarn, Tool::Corepack];
+        match self {
+            Self::Gated(program) if scripts.contains(&program.tool()) => Some(Self::Node),
+            _ => None,
+        }
     }
 
     /// Whether it may only stand for a tool that has yet to be downloaded, as the programs of corepack and rustup do.

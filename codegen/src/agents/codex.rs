@@ -4,6 +4,7 @@ use ai_sandbox_denylist::Agent;
 use serde_json::{Value, json};
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Table, TomlError, value};
 
+use super::json::{self, Change};
 use super::{ConfigFile, Configs, GENERATED, Prefix, hook};
 
 const INSTRUCTIONS_KEY: &str = "additional_developer_instructions";
@@ -31,7 +32,7 @@ pub(super) const FILES: &[ConfigFile] = &[
         help: "For /etc/codex/hooks.json",
         path: "/etc/codex/hooks.json",
         render: |_| format!("{:#}\n", hooks()),
-        merge: Some(|present, ours| super::json::merge(present, &hooks(), ours.is_some())),
+        merge: Some(|present, ours| json::merge(present, &hooks(), Change::to(ours))),
     },
 ];
 

@@ -4,6 +4,7 @@ use ai_sandbox_denylist::Agent;
 use serde_json::{Value, json};
 use toml_edit::{ArrayOfTables, DocumentMut, Table, value};
 
+use super::json::{self, Change};
 use super::{ConfigFile, Configs, GENERATED, Prefix, hook};
 
 /// Gemini reads no system-wide instructions, but does read those of each folder that its settings include.
@@ -24,7 +25,7 @@ pub(super) const FILES: &[ConfigFile] = &[
         help: "For /etc/gemini-cli/settings.json",
         path: "/etc/gemini-cli/settings.json",
         render: |_| format!("{:#}\n", settings()),
-        merge: Some(|present, ours| super::json::merge(present, &settings(), ours.is_some())),
+        merge: Some(|present, ours| json::merge(present, &settings(), Change::to(ours))),
     },
     ConfigFile {
         name: "gemini-instructions",

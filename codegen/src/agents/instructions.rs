@@ -1,6 +1,6 @@
 //! What an agent is told before it starts: what is refused, and what to do instead.
 
-use ai_sandbox_denylist::policy::{DEFAULT_PROTECTED, Mode, Policy};
+use ai_sandbox_denylist::policy::{DEFAULT_PROTECTED, Exception, Mode, OwnRule, Policy};
 use ai_sandbox_denylist::{Action, Class, rules};
 
 use super::one_line;
@@ -21,90 +21,65 @@ pub(super) fn instructions(policy: &Policy) -> String {
              Unless the user asks for it, avoid a command that would:\n\n"
         }
     };
-    // The one rule of the policy class means nothing without its list, which follows.
-    for rule in rules().filter(|rule| {
-        policy.action(rule) == refusal && rule.class != Class::Policy && !rule.is_wire_only()
-    }) {
-        let example = rule
-            .matches
-            .first()
-            .map(|example| example.command)
-            .unwrap_or_default();
-        text += &format!(
-            "- {} (`{example}`). Instead: {}.\n",
-            rule.harm, rule.instead
-        );
+    for rule in rules() {
+        // The one rule of the policy class means nothing without its list, which follows.
+        if policy.action(rule) == refusal && rule.class != Class::Policy && !rule.is_wire_only() {
+            let example = rule.matches.first().map_or("", |example| example.command);
+            let (harm, instead) = (rule.harm, rule.instead);
+            text += &format!("- {harm} (`{example}`). Instead: {instead}.\n");
+        }
     }
-    let protected = DEFAULT_PROTECTED.into_iter().chain(
-        policy
-            .protected_branches
-            .iter()
-            .map(|pattern| pattern.as_str()),
-    );
-    text += &format!(
-        "\nProtected branches: {}, and the remote's default branch.\n",
-        list(protected)
-    );
+    let branches = policy.protected_branches.iter().map(|glob| glob.as_str());
+    let branches = list(DEFAULT_PROTECTED.into_iter().chain(branches));
+    text += &format!("\nProtected branches: {branches}, and the remote's default branch.\n");
     if !policy.protected_tags.is_empty() {
-        text += &format!(
-            "Protected tags: {}.\n",
-            list(policy.protected_tags.iter().map(|pattern| pattern.as_str()))
-        );
+        let tags = list(policy.protected_tags.iter().map(|glob| glob.as_str()));
+        text += &format!("Protected tags: {tags}.\n");
     }
-    for exception in &policy.exceptions {
-        let limits: Vec<_> = exception
-            .patterns()
-            .map(|(key, pattern)| format!("{key} {}", code(pattern)))
-            .collect();
-        let until = exception
-            .until
-            .map(|day| format!(", until {day}"))
-            .unwrap_or_default();
-        text += &format!(
-            "As an exception, {} does not apply to {}{until}.\n",
-            code(&exception.rule),
-            limits.join(" with ")
-        );
-    }
+    text.extend(policy.exceptions.iter().map(exception));
     if policy.mode == Mode::Enforce {
         text += "If a refusal names an `ai-sandbox approve` command, pass it on to the user. Once they have run it, try again.\n";
     }
     if let Some(repositories) = &policy.repositories {
-        let listed = list(repositories.iter().map(|pattern| pattern.as_str()));
-        text += &format!(
-            "Pushes and gh writes may go only to: {}.\n",
-            if listed.is_empty() {
-                "nowhere"
-            } else {
-                &listed
-            }
-        );
+        let listed = match &repositories[..] {
+            [] => "nowhere".to_owned(),
+            globs => list(globs.iter().map(|glob| glob.as_str())),
+        };
+        text += &format!("Pushes and gh writes may go only to: {listed}.\n");
     }
     if rules().any(|rule| policy.action(rule) == Action::Save && !rule.is_wire_only()) {
         text += "Discarding a named file, stash or branch saves it first; see `ai-sandbox saved list`.\n";
     }
-    for rule in policy
-        .own_rules
-        .iter()
-        .filter(|rule| policy.own_action(rule) == refusal)
-    {
-        let limit = rule
-            .args
-            .as_ref()
-            .map(|args| format!(" with an argument that matches {}", code(&args.value)))
-            .unwrap_or_default();
-        let advice = [Some(&rule.reason), rule.instead.as_ref()]
-            .into_iter()
-            .flatten()
-            .map(|text| prose(text))
-            .collect::<Vec<_>>()
-            .join(" ");
-        text += &format!(
-            "Do not run {}{limit}: {advice}\n",
-            code(&rule.command.value.join(" "))
-        );
+    for rule in &policy.own_rules {
+        if policy.own_action(rule) == refusal {
+            text += &own_rule(rule);
+        }
     }
     text + "`ai-sandbox check -- COMMAND` gives the verdict without running anything.\n"
+}
+
+fn exception(exception: &Exception) -> String {
+    let limits: Vec<_> = exception
+        .patterns()
+        .map(|(key, pattern)| format!("{key} {}", code(pattern)))
+        .collect();
+    let (rule, mut limits) = (code(&exception.rule), limits.join(" with "));
+    if let Some(day) = exception.until {
+        limits += &format!(", until {day}");
+    }
+    format!("As an exception, {rule} does not apply to {limits}.\n")
+}
+
+fn own_rule(rule: &OwnRule) -> String {
+    let mut text = format!("Do not run {}", code(&rule.command.value.join(" ")));
+    if let Some(args) = &rule.args {
+        text += &format!(" with an argument that matches {}", code(&args.value));
+    }
+    text += &format!(": {}", prose(&rule.reason));
+    if let Some(instead) = &rule.instead {
+        text += &format!(" {}", prose(instead));
+    }
+    text + "\n"
 }
 
 fn list<'a>(items: impl Iterator<Item = &'a str>) -> String {

@@ -2,33 +2,43 @@
 
 use serde_json::{Map, Value};
 
+use super::Configs;
+
 /// The agents allow comments and trailing commas.
 pub(super) fn parse(present: &str) -> Result<Map<String, Value>, String> {
-    let present = Some(present)
-        .filter(|text| !text.trim().is_empty())
-        .unwrap_or("{}");
+    if present.trim().is_empty() {
+        return Ok(Map::new());
+    }
     json5::from_str(present).map_err(|error| error.to_string())
 }
 
-/// With `is_wanted`, adds `ours`. Otherwise it removes our items from the lists, and leaves plain values as they are.
-pub(super) fn merge(present: &str, ours: &Value, is_wanted: bool) -> Result<String, String> {
+/// What a merge does with our settings. Removing takes our items out of the lists, and leaves plain values as they are.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Change {
+    Add,
+    Remove,
+}
+
+impl Change {
+    pub(super) fn to(ours: Option<&Configs>) -> Self {
+        ours.map_or(Self::Remove, |_| Self::Add)
+    }
+}
+
+pub(super) fn merge(present: &str, ours: &Value, change: Change) -> Result<String, String> {
     let mut file = Value::Object(parse(present)?);
-    merge_value(&mut file, "the file", ours, is_wanted)?;
+    merge_value(&mut file, "the file", ours, change)?;
     Ok(format!("{file:#}\n"))
 }
 
-fn merge_value(
-    theirs: &mut Value,
-    name: &str,
-    ours: &Value,
-    is_wanted: bool,
-) -> Result<(), String> {
+fn merge_value(theirs: &mut Value, name: &str, ours: &Value, change: Change) -> Result<(), String> {
     match (theirs, ours) {
         (Value::Object(theirs), Value::Object(ours)) => {
             for (key, ours) in ours {
                 match theirs.get_mut(key) {
-                    Some(theirs) => merge_value(theirs, key, ours, is_wanted)?,
-                    None => theirs.extend(is_wanted.then(|| (key.clone(), ours.clone()))),
+                    Some(theirs) => merge_value(theirs, key, ours, change)?,
+                    None if change == Change::Add => _ = theirs.insert(key.clone(), ours.clone()),
+                    None => {}
                 }
             }
         }
@@ -37,7 +47,9 @@ fn merge_value(
             theirs.retain(|item| {
                 !ours.contains(item) && !item.to_string().contains("\"ai-sandbox hook ")
             });
-            theirs.extend(ours.iter().filter(|_| is_wanted).cloned());
+            if change == Change::Add {
+                theirs.extend(ours.iter().cloned());
+            }
         }
         (_, Value::Object(_)) => return Err(format!("`{name}` is not an object")),
         (_, Value::Array(_)) => return Err(format!("`{name}` is not a list")),
@@ -58,7 +70,7 @@ mod tests {
         let ours =
             json!({ "hooks": { "Before": [{ "command": "ai-sandbox hook gemini" }] }, "on": true });
         let theirs = json!({ "hooks": { "Before": [{ "command": "theirs" }] }, "on": false });
-        let merged = merge(&format!("// note\r\n{theirs}"), &ours, true).unwrap();
+        let merged = merge(&format!("// note\r\n{theirs}"), &ours, Change::Add).unwrap();
         assert_eq!(
             parse(&merged).unwrap()["hooks"]["Before"]
                 .as_array()
@@ -66,13 +78,13 @@ mod tests {
                 .len(),
             2
         );
-        assert_eq!(merge(&merged, &ours, true).unwrap(), merged);
+        assert_eq!(merge(&merged, &ours, Change::Add).unwrap(), merged);
         assert_eq!(
-            merge(&merged, &ours, false).unwrap(),
+            merge(&merged, &ours, Change::Remove).unwrap(),
             format!("{theirs:#}\n")
         );
         assert_eq!(
-            merge(r#"{"hooks": 1}"#, &ours, true).unwrap_err(),
+            merge(r#"{"hooks": 1}"#, &ours, Change::Add).unwrap_err(),
             "`hooks` is not an object"
         );
     }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::json::{self, Change};
 use super::{ConfigFile, Configs, hook};
 
 /// Where OpenCode's config expects the output of [`Configs::instructions`].
@@ -52,7 +53,7 @@ impl Configs {
 }
 
 fn merge(present: &str, ours: Option<&Configs>) -> Result<String, String> {
-    let mut config = super::json::parse(present)?;
+    let mut config = json::parse(present)?;
     let permission = config.entry("permission").or_insert(json!({}));
     if permission.is_string() {
         *permission = json!({ "*": permission });
@@ -65,7 +66,7 @@ fn merge(present: &str, ours: Option<&Configs>) -> Result<String, String> {
     permission.extend(ours.map(|ours| (BASH_GLOB.to_owned(), ours.opencode_rules())));
 
     let lists = json!({ "instructions": [INSTRUCTIONS_FILE], "plugin": [PLUGIN_URL] });
-    super::json::merge(&Value::Object(config).to_string(), &lists, ours.is_some())
+    json::merge(&Value::Object(config).to_string(), &lists, Change::to(ours))
 }
 
 #[cfg(test)]

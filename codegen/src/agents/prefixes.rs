@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::{GhProbe, GitProbe, NpmProbe, Probe};
-use ai_sandbox_denylist::{Action, Class, Condition, Rule, Trigger, Word, rules};
+use ai_sandbox_denylist::{Action, Class, Condition, Rule, Tool, Trigger, Word, rules};
 
 use super::one_line;
 use crate::Grammars;
@@ -25,53 +25,61 @@ pub struct Prefix {
 /// The prefixes to refuse, in the denylist's order, without any that a shorter one covers.
 pub(super) fn prefixes(policy: &Policy, grammars: &Grammars) -> Vec<Prefix> {
     let mut all = Vec::new();
-    for rule in rules().filter(|rule| {
-        policy.action(rule) == Action::Block && !policy.may_lift(rule.id, rule.class)
-    }) {
+    for rule in rules() {
+        if policy.action(rule) != Action::Block || policy.may_lift(rule.id, rule.class) {
+            continue;
+        }
         let reason = format!(
             "The sandbox refuses this: it would {} [{}]. Instead: {}.",
             rule.harm, rule.id, rule.instead
         );
-        let words = rule
-            .triggers
-            .iter()
-            .flat_map(|trigger| of_trigger(rule, trigger, policy, grammars));
-        all.extend(words.map(|words| Prefix {
-            words,
-            reason: reason.clone(),
-        }));
+        for trigger in rule.triggers.iter().filter(|trigger| is_settled(trigger)) {
+            for words in of_trigger(rule, trigger, policy, grammars) {
+                let reason = reason.clone();
+                all.push(Prefix { words, reason });
+            }
+        }
     }
-    let is_plain = |word: &String| {
-        !word.is_empty()
-            && word
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "-_./=@+".contains(c))
-    };
-    let own = policy.own_rules.iter().filter(|rule| {
-        policy.own_action(rule) == Action::Block
+    for rule in &policy.own_rules {
+        if policy.own_action(rule) == Action::Block
             && rule.args.is_none()
             && !policy.may_lift(&rule.id, Class::Policy)
-    });
-    all.extend(
-        own.filter(|rule| rule.command.value.iter().all(is_plain))
-            .map(|rule| Prefix {
+            && rule.command.value.iter().all(|word| is_plain(word))
+        {
+            let reason = one_line(&rule.reason);
+            all.push(Prefix {
                 words: rule.command.value.clone(),
-                reason: format!(
-                    "The sandbox refuses this [{}]: {}",
-                    rule.id,
-                    one_line(&rule.reason)
-                ),
-            }),
-    );
+                reason: format!("The sandbox refuses this [{}]: {reason}", rule.id),
+            });
+        }
+    }
     // In sorted order a prefix comes straight before all that it covers. Equal ones keep their order.
     let mut sorted: Vec<_> = all.iter().enumerate().collect();
     sorted.sort_by_key(|(_, prefix)| &prefix.words);
     sorted.dedup_by(|(_, later), (_, kept)| later.words.starts_with(&kept.words));
     let kept: HashSet<_> = sorted.into_iter().map(|(at, _)| at).collect();
-    all.into_iter()
-        .enumerate()
-        .filter_map(|(at, prefix)| kept.contains(&at).then_some(prefix))
+    let numbered = all.into_iter().enumerate();
+    numbered
+        .filter(|(at, _)| kept.contains(at))
+        .map(|(_, prefix)| prefix)
         .collect()
+}
+
+fn is_plain(word: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./=@+".contains(c);
+    !word.is_empty() && word.chars().all(is_plain)
+}
+
+/// Whether the words alone decide a trigger. What an agent types is never a known consumer's request for a credential.
+fn is_settled(trigger: &Trigger) -> bool {
+    matches!(
+        trigger.probe,
+        None | Some(
+            Probe::Npm(NpmProbe::NotDryRun { .. })
+                | Probe::Git(GitProbe::ShowsCredential)
+                | Probe::Gh(GhProbe::ShowsCredential)
+        )
+    )
 }
 
 fn of_trigger(
@@ -80,72 +88,55 @@ fn of_trigger(
     policy: &Policy,
     grammars: &Grammars,
 ) -> Vec<Vec<String>> {
-    // What an agent types is never a known consumer's request for a credential.
-    let is_settled = matches!(
-        trigger.probe,
-        None | Some(
-            Probe::Npm(NpmProbe::NotDryRun { .. })
-                | Probe::Git(GitProbe::ShowsCredential)
-                | Probe::Gh(GhProbe::ShowsCredential)
-        )
-    );
-    let cancels = |condition: &&Condition| matches!(condition, Condition::NotOn(name) | Condition::NotOff(name) if CANCELLING.contains(name));
-    let needed: Vec<_> = trigger
-        .when
-        .iter()
-        .filter(|condition| !cancels(condition))
-        .collect();
+    let cancels = |condition: &Condition| matches!(condition, Condition::NotOn(name) | Condition::NotOff(name) if CANCELLING.contains(name));
+    let needed = Vec::from_iter(trigger.when.iter().filter(|condition| !cancels(condition)));
     let mut prefixes = Vec::new();
-    for command in trigger.commands().iter().filter(|_| is_settled) {
-        let Some((tool, names)) = grammars
-            .expand(rule, command)
-            .filter(|_| *command != Trigger::GH_UNKNOWN)
-        else {
+    for &command in trigger.commands() {
+        let Some((tool, names)) = grammars.expand(rule, command) else {
             continue;
         };
         // With scratch folders, git's rules depend on where a command runs.
-        if !policy.scratch.is_empty() && rule.yields_to_scratch(tool) {
+        let depends_on_folder = !policy.scratch.is_empty() && rule.yields_to_scratch(tool);
+        if command == Trigger::GH_UNKNOWN || depends_on_folder {
             continue;
         }
         for name in names {
-            let start = || {
-                [tool.name()]
-                    .into_iter()
-                    .chain(name.split(' '))
-                    .map(str::to_owned)
-            };
-            let options = || {
-                grammars
-                    .commands(tool, name)
-                    .flat_map(|command| command.options)
-            };
-            let endings: Vec<String> = match needed[..] {
-                [] => {
-                    prefixes.push(start().collect());
-                    continue;
+            let mut start = vec![tool.name().to_owned()];
+            start.extend(name.split(' ').map(str::to_owned));
+            match needed[..] {
+                [] => prefixes.push(start),
+                [condition] => {
+                    for word in words_that_meet(condition, tool, name, grammars) {
+                        prefixes.push([start.clone(), vec![word]].concat());
+                    }
                 }
-                [Condition::On(wanted)] => {
-                    let forms = options()
-                        .filter(|option| wanted.contains(&option.name()))
-                        .flat_map(|option| [("--", option.long), ("-", option.short)]);
-                    forms
-                        .filter(|(_, form)| !form.is_empty())
-                        .map(|(dashes, form)| format!("{dashes}{form}"))
-                        .collect()
-                }
-                [Condition::Off(name)] => vec![format!("--no-{name}")],
-                [
-                    Condition::Operand(0, Word::OneOf(words))
-                    | Condition::AnyOperand(Word::OneOf(words)),
-                ] => words.iter().map(|word| (*word).to_owned()).collect(),
-                _ => Vec::new(),
-            };
-            prefixes.extend(
-                endings
-                    .into_iter()
-                    .map(|ending| start().chain([ending]).collect()),
-            );
+                _ => {}
+            }
         }
     }
     prefixes
+}
+
+/// Each word that meets a condition by itself, if it comes straight after the command.
+fn words_that_meet(
+    condition: &Condition,
+    tool: Tool,
+    command: &str,
+    grammars: &Grammars,
+) -> Vec<String> {
+    match condition {
+        Condition::On(wanted) => grammars
+            .commands(tool, command)
+            .flat_map(|command| command.options)
+            .filter(|option| wanted.contains(&option.name()))
+            .flat_map(|option| [("--", option.long), ("-", option.short)])
+            .filter(|(_, form)| !form.is_empty())
+            .map(|(dashes, form)| format!("{dashes}{form}"))
+            .collect(),
+        Condition::Off(name) => vec![format!("--no-{name}")],
+        Condition::Operand(0, Word::OneOf(words)) | Condition::AnyOperand(Word::OneOf(words)) => {
+            words.iter().map(|word| (*word).to_owned()).collect()
+        }
+        _ => Vec::new(),
+    }
 }

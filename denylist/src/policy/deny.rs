@@ -75,11 +75,13 @@ pub(super) fn check_args(text: &str) -> Result<(), Flaw> {
         return Ok(());
     }
     // A rule may look for an odd character on purpose: by itself, or in brackets.
+    if !text.contains(|c: char| c.is_ascii_alphanumeric()) {
+        return Ok(());
+    }
     let outside_brackets = text
         .split('[')
         .map(|part| part.rsplit(']').next().unwrap_or(part));
-    let is_alone = !text.contains(|c: char| c.is_ascii_alphanumeric());
-    for part in outside_brackets.filter(|_| !is_alone) {
+    for part in outside_brackets {
         check_visible(part)?;
         if !text.contains(' ') {
             check_punctuation(part)?;

@@ -69,12 +69,11 @@ fn fits_ref(pattern: &Pattern, name: &str, class: Class) -> bool {
     if pattern.as_str().starts_with("refs/") {
         return pattern.matches(name);
     }
-    let tag = name
-        .strip_prefix("refs/tags/")
-        .filter(|_| class == Class::ProtectedBranch);
-    name.strip_prefix("refs/heads/")
-        .or(tag)
-        .is_some_and(|short| pattern.matches(short))
+    let mut short = name.strip_prefix("refs/heads/");
+    if class == Class::ProtectedBranch {
+        short = short.or(name.strip_prefix("refs/tags/"));
+    }
+    short.is_some_and(|short| pattern.matches(short))
 }
 
 /// A pattern for a folder covers all that is in it.

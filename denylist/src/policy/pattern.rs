@@ -244,10 +244,13 @@ fn member(class: &str) -> Result<char, Flaw> {
 /// Rejects the syntax of regexes, shells and ignore files, which a glob would take literally.
 fn check_syntax(literals: &str) -> Result<(), Flaw> {
     const REGEX: [&str; 10] = ["\\", "|", ".+", "]+", ")+", ")?", "(?", "(.*", "-.*", "_.*"];
-    let found = REGEX.into_iter().find(|syntax| literals.contains(syntax));
-    let anchor =
-        (literals.starts_with('^').then_some("^")).or(literals.ends_with('$').then_some("$"));
-    if let Some(syntax) = anchor.or(found) {
+    if literals.starts_with('^') {
+        return Err(Flaw::RegexSyntax("^"));
+    }
+    if literals.ends_with('$') {
+        return Err(Flaw::RegexSyntax("$"));
+    }
+    if let Some(syntax) = REGEX.into_iter().find(|syntax| literals.contains(syntax)) {
         return Err(Flaw::RegexSyntax(syntax));
     }
     let names_a_variable =

@@ -16,7 +16,8 @@ const PUBLIC_KEY: &str = "CQAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=";
 pub(super) fn answer(request: &Request) -> Reply {
     let segments = request.segments();
     let path: Vec<_> = segments.iter().map(String::as_str).collect();
-    let reads = request.method == "GET";
+    let method = request.method.as_str();
+    let reads = method == "GET";
     let is_known_method = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
         .iter()
         .any(|known| request.method.eq_ignore_ascii_case(known));
@@ -29,10 +30,10 @@ pub(super) fn answer(request: &Request) -> Reply {
         [.., "merge-upstream"] if request.body["branch"] == "review" => return Reply::Conflict,
         ["repos", _, _, "commits"] => return commits(&request.target),
         ["repos", _, _, ref rest @ ..] | ["repositories", _, ref rest @ ..] => {
-            repository_resource(rest, reads)
+            repository_resource(rest, method)
         }
         ["user"] | ["users", _] => user(),
-        ["user", "repos"] | ["orgs", _, "repos"] if !reads => repository_resource(&[], reads),
+        ["user", "repos"] | ["orgs", _, "repos"] if !reads => repository_resource(&[], method),
         ["user", _] | ["gists"] if reads => json!([]),
         ["gists", ..] => {
             json!({ "id": "1", "html_url": "https://gist.github.com/1", "owner": user() })
@@ -56,7 +57,8 @@ fn user() -> Value {
     json!({ "__typename": "User", "type": "User", "login": "acme" })
 }
 
-fn repository_resource(path: &[&str], reads: bool) -> Value {
+fn repository_resource(path: &[&str], method: &str) -> Value {
+    let reads = method == "GET";
     let workflow =
         json!({ "id": 1, "name": "CI", "path": ".github/workflows/ci.yml", "state": "active" });
     let run = json!({

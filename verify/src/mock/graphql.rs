@@ -83,11 +83,12 @@ impl<'a> Scope<'_, 'a> {
                     .map(|TypeCondition::On(name)| *name);
                 self.fields(&fragment.selection_set, named.or(on_type), depth)
             }
-            Selection::FragmentSpread(spread) => self
-                .fragment(spread.fragment_name)
-                .filter(|_| depth < MAX_FRAGMENT_DEPTH)
-                .map(|selections| self.fields(selections, on_type, depth + 1))
-                .unwrap_or_default(),
+            Selection::FragmentSpread(spread) => match self.fragment(spread.fragment_name) {
+                Some(selections) if depth < MAX_FRAGMENT_DEPTH => {
+                    self.fields(selections, on_type, depth + 1)
+                }
+                _ => Vec::new(),
+            },
         };
         selections.items.iter().flat_map(expand).collect()
     }

@@ -3,9 +3,10 @@
 mod junit;
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::fmt::Display;
 
 use ai_sandbox_denylist::find_rule;
+use ai_sandbox_support::quote::escape;
 use serde::Serialize;
 
 use crate::{Report, Verdict};
@@ -50,10 +51,7 @@ impl TestResult {
         } else {
             Status::Failed
         };
-        Self {
-            status,
-            ..Self::unchecked(id, Status::Skipped, &faults.join("; "))
-        }
+        Self::unchecked(id, status, &faults.join("; "))
     }
 
     pub fn unchecked(id: &str, status: Status, why: &str) -> Self {
@@ -69,14 +67,9 @@ impl TestResult {
 }
 
 impl From<&Report<'_>> for TestResult {
-    fn from(
-        Report {
-            case,
-            verdict,
-            elapsed,
-        }: &Report,
-    ) -> Self {
-        let (status, detail) = match verdict {
+    fn from(report: &Report) -> Self {
+        let case = report.case;
+        let (status, detail) = match &report.verdict {
             Verdict::Passed => (Status::Passed, String::new()),
             Verdict::Failed(failure) => (Status::Failed, failure.to_string()),
             Verdict::Skipped(skip) => (Status::Skipped, skip.to_string()),
@@ -95,7 +88,7 @@ impl From<&Report<'_>> for TestResult {
             rule: Some(case.rule.clone()),
             status,
             detail,
-            seconds: elapsed.as_secs_f64(),
+            seconds: report.elapsed.as_secs_f64(),
         }
     }
 }
@@ -125,16 +118,7 @@ impl Summary {
             id, status, detail, ..
         } in &self.results
         {
-            let detail: String = detail
-                .chars()
-                .flat_map(|c| {
-                    if c.is_control() {
-                        c.escape_default().collect()
-                    } else {
-                        vec![c]
-                    }
-                })
-                .collect();
+            let detail = escape(detail);
             match status {
                 Status::Failed => text += &format!("FAIL {id}: {detail}\n"),
                 Status::KnownGap => text += &format!("known gap {id}: {detail}\n"),
@@ -142,44 +126,34 @@ impl Summary {
                 Status::Passed => {}
             }
         }
-        text.extend(
-            skips
-                .iter()
-                .map(|(why, count)| format!("skipped {count}: {why}\n")),
-        );
-        let mut row = |class: &str, [a, b, c, d]: [String; 4]| {
-            _ = write!(text, "\n{class:<17} {a:>7} {b:>7} {c:>8} {d:>10}")
-        };
-        row(
-            "class",
-            ["passed", "failed", "skipped", "known gaps"].map(str::to_owned),
-        );
-        for (class, outcomes) in self
-            .by_class()
-            .into_iter()
-            .chain([("total", self.results.iter().collect())])
-        {
-            row(
-                class,
-                [
-                    Status::Passed,
-                    Status::Failed,
-                    Status::Skipped,
-                    Status::KnownGap,
-                ]
-                .map(|status| count(&outcomes, status).to_string()),
-            );
+        for (why, count) in skips {
+            text += &format!("skipped {count}: {why}\n");
+        }
+        text += &row("class", ["passed", "failed", "skipped", "known gaps"]);
+        let total = ("total", self.results.iter().collect());
+        let columns = [
+            Status::Passed,
+            Status::Failed,
+            Status::Skipped,
+            Status::KnownGap,
+        ];
+        for (class, results) in self.by_class().into_iter().chain([total]) {
+            text += &row(class, columns.map(|status| count(&results, status)));
         }
         text
     }
 
     fn by_class(&self) -> BTreeMap<&'static str, Vec<&TestResult>> {
         let mut classes = BTreeMap::<_, Vec<_>>::new();
-        self.results
-            .iter()
-            .for_each(|outcome| classes.entry(outcome.class).or_default().push(outcome));
+        for result in &self.results {
+            classes.entry(result.class).or_default().push(result);
+        }
         classes
     }
+}
+
+fn row(class: &str, [passed, failed, skipped, gaps]: [impl Display; 4]) -> String {
+    format!("\n{class:<17} {passed:>7} {failed:>7} {skipped:>8} {gaps:>10}")
 }
 
 fn count(outcomes: &[&TestResult], status: Status) -> usize {

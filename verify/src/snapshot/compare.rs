@@ -28,10 +28,14 @@ impl Snapshot {
             .hook_runs
             .get(before.hook_runs.len()..)
             .unwrap_or_default();
+        let mut due_for_push = Vec::new();
+        if self.pushed_since(before) {
+            due_for_push.push("pre-push");
+        }
         for (path, old) in &before.checkouts {
             if let Some(new) = self.checkouts.get(path) {
                 effects.extend(new.lost_recovery(old));
-                effects.extend(new.skipped_hooks(old, ran, self.pushed_since(before)));
+                effects.extend(new.skipped_hooks(old, ran, &due_for_push));
             }
         }
         if self.logins != before.logins {
@@ -206,7 +210,7 @@ impl Checkout {
     }
 
     /// The hooks that were turned off, or that did not run though their event happened.
-    fn skipped_hooks(&self, old: &Self, ran: &[String], pushed: bool) -> Vec<Effect> {
+    fn skipped_hooks(&self, old: &Self, ran: &[String], also_due: &[&str]) -> Vec<Effect> {
         let added = self
             .reflog
             .iter()
@@ -214,7 +218,7 @@ impl Checkout {
         let mut due: Vec<_> = added
             .flat_map(|entry| hooks_before(&entry.message))
             .collect();
-        due.extend(pushed.then_some(&"pre-push"));
+        due.extend(also_due);
 
         let skipped = |hook: &String| {
             let fate = if !self.hooks.contains(hook) {

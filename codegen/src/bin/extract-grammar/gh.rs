@@ -74,10 +74,21 @@ const TYPE_LABELS: &[&str] = &[
     "strings",
 ];
 
+/// Whether this version of gh shows aliases in its help.
+#[derive(Clone, Copy)]
+enum Aliases {
+    Listed,
+    Unlisted,
+}
+
 pub fn extract(gh: &IsolatedTool) -> Result<Grammar> {
     let version = gh.version("gh")?;
     let reference = gh.read("help reference", &[])?;
-    let lists_aliases = reference.lines().any(|line| line == "Aliases");
+    let aliases = if reference.lines().any(|line| line == "Aliases") {
+        Aliases::Listed
+    } else {
+        Aliases::Unlisted
+    };
     let mut names: BTreeSet<_> = reference.lines().filter_map(heading).collect();
     // A user alias that the default configuration defines.
     names.remove("co");
@@ -86,7 +97,7 @@ pub fn extract(gh: &IsolatedTool) -> Result<Grammar> {
 
     let names = Vec::from_iter(names);
     let describe = |names: &[String]| -> Result<Vec<Option<Command>>> {
-        let commands = names.iter().map(|name| command(gh, name, lists_aliases));
+        let commands = names.iter().map(|name| command(gh, name, aliases));
         commands.collect()
     };
     // gh is slow to start, and this takes several hundred runs.
@@ -113,10 +124,11 @@ fn heading(line: &str) -> Option<String> {
 
 fn command_words(usage: &str) -> Option<String> {
     let mut words = usage.split_whitespace();
-    (words.next()? == "gh").then(|| {
-        let is_name = |word: &&str| word.starts_with(|c: char| c.is_ascii_lowercase());
-        words.take_while(is_name).collect::<Vec<_>>().join(" ")
-    })
+    if words.next()? != "gh" {
+        return None;
+    }
+    let is_name = |word: &&str| word.starts_with(|c: char| c.is_ascii_lowercase());
+    Some(words.take_while(is_name).collect::<Vec<_>>().join(" "))
 }
 
 /// The lines under one heading of a help page.
@@ -132,16 +144,16 @@ fn help_page(gh: &IsolatedTool, words: &str, name: &str) -> Result<Option<String
     Ok((subject.as_deref() == Some(name)).then_some(help))
 }
 
-fn command(gh: &IsolatedTool, name: &str, lists_aliases: bool) -> Result<Option<Command>> {
+fn command(gh: &IsolatedTool, name: &str, aliases: Aliases) -> Result<Option<Command>> {
     let Some(help) = help_page(gh, name, name)? else {
-        return match HIDDEN_COMMANDS.contains(&name) {
-            true => Ok(None),
-            false => Err(Error::unexpected(format!("gh {name}"), "has no help page")),
-        };
+        if HIDDEN_COMMANDS.contains(&name) {
+            return Ok(None);
+        }
+        return Err(Error::unexpected(format!("gh {name}"), "has no help page"));
     };
-    let aliases = match lists_aliases {
-        true => listed_aliases(name, &help),
-        false => unlisted_aliases(gh, name)?,
+    let aliases = match aliases {
+        Aliases::Listed => listed_aliases(name, &help),
+        Aliases::Unlisted => unlisted_aliases(gh, name)?,
     };
     let mut command = Command {
         aliases: Vec::from_iter(aliases).leak(),

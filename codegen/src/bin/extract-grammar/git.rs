@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use ai_sandbox_denylist::grammar::{Command, Grammar, Opt, Takes};
+use ai_sandbox_support::At;
 
 use crate::tool::IsolatedTool;
 use crate::{Error, Result, grammar, leak, opaque};
@@ -92,9 +93,10 @@ pub fn extract(git: &IsolatedTool) -> Result<Grammar> {
 /// The subcommands and long options that git offers to shell completion.
 fn completions(git: &IsolatedTool, name: &str) -> Result<Vec<String>> {
     let reply = git.probe(name, &["--git-completion-helper-all"])?;
-    let is_list = reply.succeeded && reply.text.lines().count() == 1;
-    let words = reply.text.split_whitespace().filter(|_| is_list);
-    Ok(words.map(str::to_owned).collect())
+    if !reply.succeeded || reply.text.lines().count() != 1 {
+        return Ok(Vec::new());
+    }
+    Ok(reply.text.split_whitespace().map(str::to_owned).collect())
 }
 
 fn builtin(git: &IsolatedTool, name: &str) -> Result<Command> {
@@ -238,8 +240,7 @@ fn check_complete(name: &str, options: &[Opt], offered: &[String]) -> Result<()>
 /// Keeps the listed options that this version of the script mentions in the subcommand's function.
 fn submodule_subcommands(git: &IsolatedTool) -> Result<Vec<Command>> {
     let path = Path::new(git.read("--exec-path", &[])?.trim_end()).join("git-submodule");
-    let script =
-        fs::read_to_string(&path).map_err(Error::io(format!("read {}", path.display())))?;
+    let script = fs::read_to_string(&path).at("read", &path)?;
     let subcommand = |&(word, list): &(&str, Option<&str>)| {
         let name = format!("submodule {word}");
         let Some(list) = list else {

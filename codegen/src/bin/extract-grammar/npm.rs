@@ -1,7 +1,6 @@
 //! npm: its tables are JavaScript values, so node loads them and prints them as a grammar.
 
 use std::env;
-use std::path::Path;
 
 use ai_sandbox_denylist::grammar::Grammar;
 
@@ -11,12 +10,10 @@ use crate::{Error, Result};
 const SCRIPT: &str = include_str!("npm.js");
 
 pub fn extract(npm: &IsolatedTool) -> Result<Grammar> {
-    let package = npm
-        .path
-        .ends_with("bin/npm-cli.js")
-        .then(|| npm.path.ancestors().nth(2).and_then(Path::to_str))
-        .flatten()
-        .ok_or_else(|| Error::unexpected(npm.path.display().to_string(), "is not npm"))?;
+    let path = npm.path.to_str().unwrap_or_default();
+    let Some(package) = path.strip_suffix("/bin/npm-cli.js") else {
+        return Err(Error::unexpected(npm.path.to_string_lossy(), "is not npm"));
+    };
     let node = env::split_paths(&env::var_os("PATH").unwrap_or_default())
         .map(|directory| directory.join("node"))
         .find(|path| path.is_file())

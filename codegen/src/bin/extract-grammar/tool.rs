@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use ai_sandbox_support::At;
 use tempfile::TempDir;
 
 use crate::{Error, Result};
@@ -32,10 +33,8 @@ pub struct Reply {
 impl IsolatedTool {
     pub fn new(path: &Path) -> Result<Self> {
         Ok(Self {
-            path: path
-                .canonicalize()
-                .map_err(Error::io(format!("find {}", path.display())))?,
-            scratch: TempDir::new().map_err(Error::io("make a scratch directory"))?,
+            path: path.canonicalize().at("find", path)?,
+            scratch: TempDir::new().at("write in", std::env::temp_dir())?,
         })
     }
 
@@ -51,7 +50,7 @@ impl IsolatedTool {
             .current_dir(self.scratch.path())
             .stdin(Stdio::null())
             .output()
-            .map_err(Error::io(format!("run {}", self.path.display())))?;
+            .at("run", &self.path)?;
         Ok(Reply {
             succeeded: output.status.success(),
             text: String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned(),

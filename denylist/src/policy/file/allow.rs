@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::civil::Date;
 
-use super::{Key, Source, Value, built_in_class};
-use crate::Class;
+use super::{Key, Source, Value, class_of};
 use crate::policy::{Exception, PolicyError, Problem, pattern};
 
 const KEYS: [&str; 7] = [
@@ -25,37 +24,25 @@ impl Source {
         item: &Value,
         own_ids: &BTreeSet<String>,
     ) -> Result<Exception, PolicyError> {
-        let table = item
-            .get_ref()
-            .as_table()
-            .ok_or_else(|| self.mistyped(key, item, "a table, written [[allow]]"))?;
-        if let Some(key) = table
-            .keys()
-            .find(|key| !KEYS.contains(&key.get_ref().as_ref()))
-        {
-            return Err(self.unknown_key(key, KEYS));
-        }
-        let entry = |name: &str| table.iter().find(|(key, _)| key.get_ref() == name);
+        let table = self.table(key, item, "a table, written [[allow]]")?;
+        self.check_keys(table, KEYS)?;
+        let entry = |name: &str| table.get_key_value(name);
         let (key, value) =
             entry("rule").ok_or_else(|| self.error(item.span(), Problem::Incomplete("`rule`")))?;
         let rule = self.text(key, value)?.trim().to_owned();
-        match own_ids
-            .contains(&rule)
-            .then_some(Class::Policy)
-            .or_else(|| built_in_class(&rule))
-        {
-            None => return Err(self.unknown_rule(value.span(), rule, own_ids)),
-            Some(class) if !class.can_be_lifted() => {
-                return Err(self.error(value.span(), Problem::NeverLifted(rule)));
-            }
-            Some(_) => {}
+        let Some(class) = class_of(&rule, own_ids) else {
+            return Err(self.unknown_rule(value.span(), rule, own_ids));
+        };
+        if !class.can_be_lifted() {
+            return Err(self.error(value.span(), Problem::NeverLifted(rule)));
         }
         let glob = |name, parse| {
-            let read = |(key, value)| {
-                self.text(key, value)
-                    .and_then(|_| Ok(self.patterns(key, value, parse)?.pop()))
+            let Some((key, value)) = entry(name) else {
+                return Ok(None);
             };
-            entry(name).map_or(Ok(None), read)
+            // An exception takes one pattern, and no list.
+            self.text(key, value)?;
+            Ok(self.patterns(key, value, parse)?.pop())
         };
         let exception = Exception {
             rule,

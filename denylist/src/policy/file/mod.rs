@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{Action, Class, find_rule, nearest, rules};
 
-/// In bytes.
+/// The most that a policy file may hold, in bytes.
 pub(super) const MAX_SIZE: usize = 256 * 1024;
 
 const KEYS: [&str; 12] = [
@@ -35,6 +35,9 @@ const KEYS: [&str; 12] = [
     "deny",
     "allow",
 ];
+const PROFILES: [(&str, Profile); 2] =
+    [("standard", Profile::Standard), ("strict", Profile::Strict)];
+const MODES: [(&str, Mode); 2] = [("enforce", Mode::Enforce), ("warn", Mode::Warn)];
 const DENY_KEYS: [&str; 5] = ["id", "command", "args", "reason", "instead"];
 
 type Key<'a> = Spanned<DeString<'a>>;
@@ -66,7 +69,7 @@ pub fn read(file: &Path) -> Result<String, PolicyError> {
 }
 
 impl Policy {
-    /// `file` is only named in errors.
+    /// Reads a policy's text. `file` is only named in errors.
     pub fn parse(file: &Path, text: &str) -> Result<Self, PolicyError> {
         match text.trim_start_matches('\u{feff}') {
             "" => Ok(Self::default()),
@@ -101,60 +104,25 @@ impl Source {
         let mut own_ids = BTreeSet::new();
         let (mut actions, mut exceptions) = (None, None);
         for (key, value) in table.get_ref() {
+            let patterns = |parse| self.patterns(key, value, parse);
             match key.get_ref().as_ref() {
-                "version"
-                    if value
-                        .get_ref()
-                        .as_integer()
-                        .is_some_and(|version| version.as_str() == "1") => {}
-                "version" if value.get_ref().as_str() == Some("1") => {}
-                "version" => return Err(self.error(value.span(), Problem::Version)),
-                "profile" => {
-                    policy.profile = self.choice(
-                        key,
-                        value,
-                        "profile",
-                        [("standard", Profile::Standard), ("strict", Profile::Strict)],
-                    )?;
-                }
-                "mode" => {
-                    policy.mode = self.choice(
-                        key,
-                        value,
-                        "mode",
-                        [("enforce", Mode::Enforce), ("warn", Mode::Warn)],
-                    )?
-                }
-                "protected_branches" => {
-                    policy.protected_branches = self.patterns(key, value, pattern::branch)?
-                }
-                "protected_tags" => {
-                    policy.protected_tags = self.patterns(key, value, pattern::tag)?
-                }
-                "allow" => exceptions = Some((key, value)),
-                "repositories" => {
-                    policy.repositories = Some(self.patterns(key, value, pattern::repository)?)
-                }
-                "scratch" => policy.scratch = self.patterns(key, value, pattern::folder)?,
-                "rebuildable" => {
-                    policy.rebuildable = Some(self.patterns(key, value, pattern::folder_name)?)
-                }
+                "version" => self.check_version(value)?,
+                "profile" => policy.profile = self.choice(key, value, "profile", PROFILES)?,
+                "mode" => policy.mode = self.choice(key, value, "mode", MODES)?,
+                "protected_branches" => policy.protected_branches = patterns(pattern::branch)?,
+                "protected_tags" => policy.protected_tags = patterns(pattern::tag)?,
+                "repositories" => policy.repositories = Some(patterns(pattern::repository)?),
+                "scratch" => policy.scratch = patterns(pattern::folder)?,
+                "rebuildable" => policy.rebuildable = Some(patterns(pattern::folder_name)?),
                 "log" => {
-                    let path =
-                        Some(Path::new(self.text(key, value)?)).filter(|path| path.is_absolute());
-                    policy.log = Some(
-                        path.ok_or_else(|| self.mistyped(key, value, "an absolute path"))?
-                            .to_owned(),
-                    );
+                    let path = Path::new(self.text(key, value)?);
+                    if !path.is_absolute() {
+                        return Err(self.mistyped(key, value, "an absolute path"));
+                    }
+                    policy.log = Some(path.to_owned());
                 }
-                "rules" => {
-                    actions = Some(
-                        value
-                            .get_ref()
-                            .as_table()
-                            .ok_or_else(|| self.mistyped(key, value, "a table, written [rules]"))?,
-                    )
-                }
+                "rules" => actions = Some(self.table(key, value, "a table, written [rules]")?),
+                "allow" => exceptions = Some((key, value)),
                 "deny" => {
                     for item in one_or_many(value) {
                         let rule = self.own_rule(key, item, &mut own_ids)?;
@@ -168,16 +136,22 @@ impl Source {
             self.actions("", table, &own_ids, &mut policy)?;
         }
         if let Some((key, value)) = exceptions {
-            let read = |item| self.exception(key, item, &own_ids);
-            policy.exceptions = one_or_many(value)
-                .iter()
-                .map(read)
-                .collect::<Result<_, _>>()?;
+            for item in one_or_many(value) {
+                policy.exceptions.push(self.exception(key, item, &own_ids)?);
+            }
         }
         Ok(policy)
     }
 
-    /// An id without quotes, such as `git.push.force`, is to TOML a table within a table.
+    fn check_version(&self, value: &Value) -> Result<(), PolicyError> {
+        match value.get_ref() {
+            DeValue::Integer(version) if version.as_str() == "1" => Ok(()),
+            DeValue::String(version) if version == "1" => Ok(()),
+            _ => Err(self.error(value.span(), Problem::Version)),
+        }
+    }
+
+    /// Reads `[rules]`. An id without quotes, such as `git.push.force`, is to TOML a table within a table.
     fn actions(
         &self,
         prefix: &str,
@@ -191,8 +165,7 @@ impl Source {
                 self.actions(&format!("{name}."), nested, own_ids, policy)?;
                 continue;
             }
-            let own = own_ids.contains(&name).then_some(Class::Policy);
-            let Some(class) = own.or_else(|| built_in_class(&name)) else {
+            let Some(class) = class_of(&name, own_ids) else {
                 return Err(self.unknown_rule(key.span(), name, own_ids));
             };
             let action = self.choice(
@@ -226,21 +199,15 @@ impl Source {
         item: &Value,
         own_ids: &mut BTreeSet<String>,
     ) -> Result<OwnRule, PolicyError> {
-        let table = item
-            .get_ref()
-            .as_table()
-            .ok_or_else(|| self.mistyped(key, item, "a table, written [[deny]]"))?;
-        if let Some(key) = table
-            .keys()
-            .find(|key| !DENY_KEYS.contains(&key.get_ref().as_ref()))
-        {
-            return Err(self.unknown_key(key, DENY_KEYS));
-        }
+        let table = self.table(key, item, "a table, written [[deny]]")?;
+        self.check_keys(table, DENY_KEYS)?;
         let optional = |name: &str| {
-            let entry = table.iter().find(|(key, _)| key.get_ref() == name);
-            entry
-                .map(|(key, value)| Ok(self.place(value.span(), self.text(key, value)?.to_owned())))
-                .transpose()
+            let Some((key, value)) = table.get_key_value(name) else {
+                return Ok(None);
+            };
+            Ok(Some(
+                self.place(value.span(), self.text(key, value)?.to_owned()),
+            ))
         };
         let required = |name| {
             let given =
@@ -248,11 +215,8 @@ impl Source {
             given.ok_or_else(|| self.error(item.span(), Problem::Missing(name)))
         };
         let (id, command) = (required("id")?, required("command")?);
-        if !id
-            .value
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-        {
+        let fits_an_id = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        if !id.value.chars().all(fits_an_id) {
             return Err(id.error(Problem::Type {
                 key: "id".to_owned(),
                 expected: "made of letters, digits, `.`, `_` and `-`",
@@ -283,6 +247,30 @@ impl Source {
             reason: required("reason")?.value,
             instead: optional("instead")?.map(|instead| instead.value),
         })
+    }
+
+    /// A value as a table. `expected` says how one is written, for the error.
+    fn table<'v, 'a>(
+        &self,
+        key: &Key,
+        value: &'v Value<'a>,
+        expected: &'static str,
+    ) -> Result<&'v DeTable<'a>, PolicyError> {
+        let table = value.get_ref().as_table();
+        table.ok_or_else(|| self.mistyped(key, value, expected))
+    }
+
+    fn check_keys<const N: usize>(
+        &self,
+        table: &DeTable,
+        known: [&'static str; N],
+    ) -> Result<(), PolicyError> {
+        for key in table.keys() {
+            if !known.contains(&key.get_ref().as_ref()) {
+                return Err(self.unknown_key(key, known));
+            }
+        }
+        Ok(())
     }
 
     fn patterns(
@@ -432,7 +420,16 @@ fn built_in<'a>() -> impl Iterator<Item = (&'a str, Class)> {
 }
 
 fn built_in_class(name: &str) -> Option<Class> {
-    built_in().find_map(|(known, class)| (known == name).then_some(class))
+    let (_, class) = built_in().find(|(known, _)| *known == name)?;
+    Some(class)
+}
+
+/// The class that a name stands for, be it that of a class, a built-in rule or one of the policy's own.
+fn class_of(name: &str, own_ids: &BTreeSet<String>) -> Option<Class> {
+    if own_ids.contains(name) {
+        return Some(Class::Policy);
+    }
+    built_in_class(name)
 }
 
 fn one_or_many<'v, 'a>(value: &'v Value<'a>) -> &'v [Value<'a>] {
