@@ -1,7 +1,6 @@
 //! `ai-sandbox exec`
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
 use std::process::Command;
 
 use ai_sandbox_image::{Error, Gate, own_binary};
@@ -44,7 +43,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 pub fn could_not_start(error: Error) -> Outcome {
-    if matches!(&error, Error::Command { source, .. } if source.kind() == ErrorKind::NotFound) {
+    if matches!(&error, Error::Command(cause) if cause.is_not_found()) {
         cli::fail(error);
         return Ok(EXIT_NOT_FOUND);
     }

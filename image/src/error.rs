@@ -1,5 +1,3 @@
-use std::ffi::OsString;
-use std::io;
 use std::path::PathBuf;
 
 use ai_sandbox_codegen::agents::Unmergeable;
@@ -19,11 +17,9 @@ pub enum Error {
     NoPlace { tried: Vec<Error> },
     #[error("{} {why}", word(path))]
     Unfit { path: PathBuf, why: &'static str },
-    #[error("cannot run {}: {source}", word(command))]
-    Command {
-        command: OsString,
-        source: io::Error,
-    },
+    /// The command that was to run behind the gate could not be started.
+    #[error(transparent)]
+    Command(PathError),
     #[error("this is already behind a gate, whose policy differs from {}; a policy cannot be changed from inside", word(.0))]
     AnotherPolicy(PathBuf),
     #[error("this needs root; run it in an image build, before the USER line")]

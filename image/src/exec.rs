@@ -59,10 +59,8 @@ pub fn exec(
         .find(|program| command == program.name());
     let shim = program.and_then(|program| gate.shim(program));
     let path = shim.as_ref().map_or(Path::new(command), |shim| &shim.entry);
-    ai_sandbox_shims::execute(path, command, args, &environment).map_err(|source| Error::Command {
-        command: command.to_owned(),
-        source,
-    })
+    let started = ai_sandbox_shims::execute(path, command, args, &environment);
+    started.at("run", command).map_err(Error::Command)
 }
 
 impl Gate {
