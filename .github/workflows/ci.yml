@@ -46,6 +46,8 @@ jobs:
         with:
           persist-credentials: false
       - run: |
+          sudo apt-get update
+          sudo apt-get install -y valgrind
           rustup default 1.95
           scripts/release
       - uses: actions/upload-artifact@v5

@@ -1,6 +1,7 @@
 //! The Containerfiles, the feature and the release archive.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
@@ -30,12 +31,6 @@ fn prove(image: &Image, what: &str) -> Proof {
     proof
 }
 
-fn release(folder: &Path) -> Command {
-    let mut command = Command::new(Path::new(CHECKOUT).join("scripts/release"));
-    command.arg(folder);
-    command
-}
-
 fn build_from_text<'a>(podman: &'a Podman, text: &str, context: &Path) -> Image<'a> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, text).unwrap();
@@ -43,10 +38,15 @@ fn build_from_text<'a>(podman: &'a Podman, text: &str, context: &Path) -> Image<
 }
 
 #[test]
-#[ignore = "needs root and podman, and builds a release"]
+#[ignore = "needs root, podman and valgrind, and builds a release"]
 fn slow_the_release_archive_runs_exec_install_run_and_verify() {
     let folder = TempDir::new().unwrap();
-    let archive = Ran::of(&mut release(folder.path())).succeeded();
+    // A release makes this file anew, and a test should leave the checkout as it was.
+    let layout = Path::new(CHECKOUT).join("src/startup.ld");
+    let checked_in = fs::read(&layout).unwrap();
+    let ran = Ran::of(Command::new(Path::new(CHECKOUT).join("scripts/release")).arg(folder.path()));
+    fs::write(layout, checked_in).unwrap();
+    let archive = ran.succeeded();
     let name = format!(
         "ai-sandbox-{}-{}-linux",
         env!("CARGO_PKG_VERSION"),
@@ -125,14 +125,16 @@ fn a_dynamic_binary_is_not_released() {
     let folder = TempDir::new().unwrap();
     let build = r#"install -D /bin/true "$CARGO_TARGET_DIR/$(rustc --print host-tuple)/release/ai-sandbox""#;
     script(&folder.path().join("cargo"), build);
+    script(&folder.path().join("scripts/order-startup"), "true");
+    let release = folder.path().join("scripts/release");
+    symlink(Path::new(CHECKOUT).join("scripts/release"), &release).unwrap();
     let path = format!(
         "{}:{}",
         folder.path().display(),
         std::env::var("PATH").unwrap()
     );
-    let dist = folder.path().join("dist");
     let ran = Ran::of(
-        release(&dist)
+        Command::new(release)
             .env("PATH", path)
             .env("CARGO_TARGET_DIR", folder.path()),
     );
@@ -140,7 +142,7 @@ fn a_dynamic_binary_is_not_released() {
         ran.code == Some(1) && ran.stderr.contains("is not static"),
         "{ran:#?}"
     );
-    assert!(!dist.exists());
+    assert!(!folder.path().join("dist").exists());
 }
 
 #[test]
