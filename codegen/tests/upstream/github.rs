@@ -1,7 +1,5 @@
 //! The gh rules are complete for gh's grammar and for GitHub's API, and name only what GitHub has.
 
-#![allow(clippy::unwrap_used)]
-
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -69,9 +67,7 @@ fn is_refused(write: ApiWrite) -> bool {
 
 /// A part of GitHub's published descriptions, from its own npm packages.
 fn published(path: &str) -> PathBuf {
-    let tools =
-        std::env::var_os("AI_SANDBOX_TEST_TOOLS").unwrap_or("/var/tmp/ai-sandbox-tools".into());
-    PathBuf::from(tools)
+    crate::tools_folder()
         .join("github-api/lib/node_modules/@octokit")
         .join(path)
 }

@@ -1,8 +1,8 @@
 //! The checked-in grammars are well formed, and are what the real tools give.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::{env, fs, process};
+use std::path::Path;
+use std::{fs, process};
 
 use ai_sandbox_denylist::grammar::{FILES, Grammar};
 
@@ -101,8 +101,7 @@ fn destructive_git_commands_have_tables() {
 }
 
 fn assert_reproduced(tool: &str, names: &[&str]) {
-    let tools = env::var_os("AI_SANDBOX_TEST_TOOLS");
-    let tools = tools.map_or("/var/tmp/ai-sandbox-tools".into(), PathBuf::from);
+    let tools = crate::tools_folder();
     for name in names {
         let output = process::Command::new("unshare")
             .args(["--net", env!("CARGO_BIN_EXE_extract-grammar"), tool])
