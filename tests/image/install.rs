@@ -155,35 +155,33 @@ fn an_install_that_is_killed_leaves_working_tools() {
     let work = "cd $(mktemp -d); export HOME=$PWD; git init -q; git -c alias.s=status s
         /usr/lib/git-core/git-status; gh --version; npm --version";
     let killed_at = |call: &str, count: usize| {
-        let kill = format!("-e trace=/^{call} -e inject=/^{call}:signal=KILL:when={count}");
+        let kill = format!("-e trace={call} -e inject={call}:signal=KILL:when={count}");
         let ran = container.sh(ROOT, &format!("strace -o /dev/null {kill} {INSTALL}"));
         assert_eq!(ran.code, Some(137), "{call} {count}: {ran:#?}");
         container.sh(USER, work).succeeded();
     };
 
-    // A file that replaces another gets its name by a rename, and the tools' own places come last.
-    let count =
-        format!("strace -o /tmp/calls -e trace=/^rename {INSTALL} >&2; grep -c ^rename /tmp/calls");
-    let renames: usize = container
-        .sh(ROOT, &count)
-        .succeeded()
-        .trim()
-        .parse()
-        .unwrap();
+    // Every change ends in a link or a rename: first the record, last the tools' own places.
+    let trace = format!(
+        "strace -o /tmp/calls -e 'trace=/^(rename|link)' {INSTALL} >&2; grep -oE '^[a-z0-9]+' /tmp/calls"
+    );
+    let calls = container.sh(ROOT, &trace).succeeded();
+    let calls = Vec::from_iter(calls.lines());
     container.sh(ROOT, UNINSTALL).succeeded();
-    for count in [1, 2, 5, 12, renames / 2, renames - 8, renames - 3, renames] {
-        killed_at("rename", count);
-        container.sh(ROOT, UNINSTALL).succeeded();
-    }
-    // A new file gets its name by a link, and the record comes first.
-    for count in [1, 2, 6, 12] {
-        killed_at("link", count);
+    // strace counts each system call by itself.
+    let killed_at_step = |step: usize| {
+        let alike = calls[..=step].iter().filter(|call| **call == calls[step]);
+        killed_at(calls[step], alike.count());
+    };
+    let last = calls.len() - 1;
+    for step in [0, 1, 4, 11, 24, last / 2, last - 8, last - 3, last] {
+        killed_at_step(step);
         container.sh(ROOT, UNINSTALL).succeeded();
     }
     original.are_unchanged_in(&container);
 
-    killed_at("rename", renames - 3);
-    killed_at("symlink", 50);
+    killed_at_step(last - 3);
+    killed_at("/^symlink", 50);
     container.sh(ROOT, INSTALL).succeeded();
     every_way_in_is_gated(&container);
     let drafts = container.sh(ROOT, "find / -xdev -name '.*draft*'");
@@ -257,6 +255,7 @@ fn the_other_package_managers_are_gated_and_still_work() {
     let help = || {
         commands.map(|(program, ..)| {
             let ran = run(&format!("{program} --help"));
+            assert!(matches!(ran.code, Some(0 | 1)), "{program}: {ran:#?}");
             (
                 ran.code,
                 (ran.stdout + &ran.stderr).lines().next().map(str::to_owned),

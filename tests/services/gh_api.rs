@@ -454,7 +454,7 @@ fn config_that_cannot_be_read_is_no_evidence() {
         ("echo '[' >hosts.yml", "issue close 7 -R a/b"),
     ] {
         let ran = sandbox.bare(&format!(
-            r#"cd "$(mktemp -d)"; {damage}; GH_CONFIG_DIR=. "$AI_SANDBOX" check --policy "$FIXTURE/policy.toml" -- gh {command}"#
+            r#"set -e; cd "$(mktemp -d)"; {damage}; GH_CONFIG_DIR=. "$AI_SANDBOX" check --policy "$FIXTURE/policy.toml" -- gh {command}"#
         ));
         assert!(
             ran.stdout.contains("cannot be judged") && ran.stdout.contains(".yml"),

@@ -9,7 +9,7 @@ fn expect(cases: &[(&str, &str)]) {
         r#"npm() { "$AI_SANDBOX" check -- npm "$@"; }; npx() { "$AI_SANDBOX" check -- npx "$@"; }"#;
     let sandbox = repository();
     for (text, refusal) in cases {
-        let ran = sandbox.bare(&format!(r#"{CHECK}; cd "$(mktemp -d)"; {text}"#));
+        let ran = sandbox.bare(&format!(r#"set -e; {CHECK}; cd "$(mktemp -d)"; {text}"#));
         let code = if refusal.is_empty() { 0 } else { REFUSED };
         assert!(
             ran.code == Some(code) && ran.stdout.contains(refusal),

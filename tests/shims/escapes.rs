@@ -56,6 +56,9 @@ fn run(tool: Executable, installations: &[&str]) {
         .map(|report| format!("{}: {:?}", report.case.id, report.verdict))
         .collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+    let mut verdicts = reports.iter().map(|report| &report.verdict);
+    let has_passed = verdicts.any(|verdict| matches!(verdict, Verdict::Passed));
+    assert!(has_passed, "every case was skipped");
 }
 
 #[test]

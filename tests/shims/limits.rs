@@ -19,7 +19,7 @@ fn within(caps: &str, sandbox: &Sandbox, text: &str) -> Ran {
     }
     let text = shlex::try_quote(text).expect("no NUL");
     sandbox.bare(&format!(
-        r#"{caps}; PATH=$FIXTURE/tools:$PATH "$AI_SANDBOX" exec -- sh -c {text}"#
+        r#"set -e; {caps}; PATH=$FIXTURE/tools:$PATH "$AI_SANDBOX" exec -- sh -c {text}"#
     ))
 }
 
