@@ -3,6 +3,7 @@
 //! In each form the shim only gives its verdict. The tool then runs in the same node, with its options and signals.
 
 use std::ffi::OsString;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::{env, fs};
 
@@ -13,7 +14,6 @@ use ai_sandbox_support::{At, files};
 use serde_json::json;
 
 use crate::error::Error;
-use crate::layout::link;
 
 pub(crate) const OPTIONS: &str = "NODE_OPTIONS";
 const LIBRARY: &str = "node.cjs";
@@ -55,7 +55,7 @@ pub(crate) fn add_to(gate: &Path) -> Result<(), Error> {
     for program in Program::ALL {
         let shim = slot.join(program.name());
         if program.tool().manages_packages() && !shim.is_symlink() {
-            link(SHIM_TARGET, &shim)?;
+            symlink(SHIM_TARGET, &shim).at("create", &shim)?;
         }
     }
     Ok(())
