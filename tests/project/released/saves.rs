@@ -1,8 +1,8 @@
-//! Saved work.
+//! The work that the shims, a gateway and a pod have saved.
 
 use ai_sandbox_verify::Sandbox;
 
-use super::as_user;
+use super::{as_user, assert_holds};
 use crate::common::repository;
 
 const RESTORE_ALL: &str = "ai-sandbox saved restore $(ai-sandbox saved list | cut -d' ' -f1)";
@@ -49,5 +49,32 @@ fn version_2_is_listed_and_restored() {
     assert_eq!(
         run("git tag --list --format='%(objecttype) %(subject)'"),
         "tag The first draft\n"
+    );
+}
+
+#[test]
+fn a_gateways_save_is_listed_and_restored() {
+    const ID: &str = "827f0c280d68ef5c902dc5ac1fd35c4405efed67";
+    let sandbox = clone_of("a374d40/remote.bundle");
+    let run = |text: &str| as_user(&sandbox, text).succeeded();
+    assert_holds(&run("ai-sandbox saved list"), ID);
+    run(&format!("ai-sandbox saved restore {ID}"));
+    assert_eq!(
+        run("git log -1 --format=%s --branches='dropped-*'"),
+        "Theirs\n"
+    );
+}
+
+#[test]
+fn a_pods_save_is_listed_and_restored() {
+    const ID: &str = "agent-0.ced08656adb65d93";
+    let sandbox = clone_of("a374d40/remote.bundle");
+    let run = |text: &str| as_user(&sandbox, text).succeeded();
+    assert_holds(&run("ai-sandbox saved list"), ID);
+    run(&format!("ai-sandbox saved restore {ID}"));
+    assert_eq!(run("cat a.txt notes.txt"), "edited\nnotes\n");
+    assert_eq!(
+        run("git show :a.txt unpushed:u.txt stash:a.txt"),
+        "staged\nunpushed\nstashed\n"
     );
 }
