@@ -7,3 +7,4 @@ mod common;
 
 mod layout;
 mod released;
+mod shell;
