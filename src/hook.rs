@@ -5,12 +5,13 @@ use std::error::Error;
 use std::io::{self, Write};
 
 use ai_sandbox_codegen::agents::Configs;
-use ai_sandbox_denylist::Agent;
+use ai_sandbox_decisions::Finding;
 use ai_sandbox_denylist::mcp::tool_named;
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::{Action, Agent};
 use ai_sandbox_evaluate::grammars;
 use ai_sandbox_image::Gate;
-use ai_sandbox_shims::{run_mcp_tool, shell_commands};
+use ai_sandbox_shims::{log, run_mcp_tool, shell_commands};
 use clap::builder::PossibleValuesParser;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -40,7 +41,7 @@ struct Event {
 
 pub fn run(args: Args) -> Outcome {
     let is_copilot = args.agent == Agent::Copilot.name();
-    let refusal = refusal(&args, is_copilot).unwrap_or_else(|error| {
+    let refusal = refusal(&args).unwrap_or_else(|error| {
         Some(format!(
             "ai-sandbox: error: the hook cannot judge this call: {error}"
         ))
@@ -60,7 +61,8 @@ pub fn run(args: Args) -> Outcome {
 }
 
 /// Copilot's config has only hooks, so these also give it the instructions and the commands to refuse.
-fn refusal(args: &Args, is_copilot: bool) -> Result<Option<String>, Box<dyn Error>> {
+fn refusal(args: &Args) -> Result<Option<String>, Box<dyn Error>> {
+    let is_copilot = args.agent == Agent::Copilot.name();
     let event: Event = serde_json::from_reader(io::stdin().lock())?;
     let policy = || args.policy.load();
     match (event.hook_event_name.as_deref(), event.tool_name.as_str()) {
@@ -93,18 +95,24 @@ fn refusal(args: &Args, is_copilot: bool) -> Result<Option<String>, Box<dyn Erro
     }
 }
 
+/// Why a line of shell is refused by its first words, which is logged too.
+///
 /// Text that cannot be split with certainty is left to the shims, as is a here-document, whose lines are no commands.
 fn refused_prefix(text: &str, policy: &Policy) -> Option<String> {
     if text.contains("<<") || text.contains('#') {
         return None;
     }
     let commands = shell_commands(text).ok()?;
-    let mut prefixes = Configs::new(policy, grammars).prefixes.into_iter();
-    prefixes
-        .find(|prefix| {
-            commands
-                .iter()
-                .any(|words| words.starts_with(&prefix.words))
-        })
-        .map(|prefix| prefix.reason)
+    let prefixes = Configs::new(policy, grammars).prefixes;
+    let (prefix, words) = prefixes.into_iter().find_map(|prefix| {
+        let words = commands
+            .iter()
+            .find(|words| words.starts_with(&prefix.words))?;
+        Some((prefix, words))
+    })?;
+    let ((rule, class), (program, args)) = (prefix.rule, words.split_first()?);
+    let finding = Finding::new(&rule, class, Action::Block, prefix.reason, "");
+    let args: Vec<_> = args.iter().map(Into::into).collect();
+    log(program.as_ref(), &args, policy, &finding, Vec::new());
+    Some(finding.reason)
 }

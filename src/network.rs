@@ -1,8 +1,9 @@
 //! `ai-sandbox network`
 
+use ai_sandbox_decisions::approval::Decision;
 use ai_sandbox_decisions::rules::GateRule;
 use ai_sandbox_image::Gate;
-use ai_sandbox_launcher::{Decision, Name, Reach, Value, change_host, list_hosts};
+use ai_sandbox_launcher::{Name, Reach, Value, change_host, list_hosts};
 
 use crate::cli::{Outcome, for_a_person, print};
 

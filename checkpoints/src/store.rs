@@ -65,7 +65,7 @@ impl<'a> Store<'a> {
         files::create_private_folder(&path)?;
         let lock = Lock::exclusive(&path, Wait::Forever)?;
         match files::read_text(&path.join("version"))?.as_deref() {
-            Some(VERSION) => Draft::remove_leftovers(&path.join(REFS))?,
+            Some(VERSION) => files::remove_drafts(&path.join(REFS))?,
             None | Some("") => create(&path)?,
             Some(_) => return Err(Error::Format(path)),
         }

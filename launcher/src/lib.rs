@@ -18,7 +18,7 @@ use std::io::{self, Write};
 use sha2::{Digest, Sha256};
 
 pub use self::backends::Fleet;
-pub use self::config::{BadValue, Decision, EngineName, Name, Options, Value, project_policy};
+pub use self::config::{BadValue, EngineName, Name, Options, Value, project_policy};
 pub use self::error::LaunchError;
 pub use self::guest::{Enter, Pod, enter, pod, prepare_image};
 pub use self::host::checkpoints::{Checkpoints, Contents, with_checkpoints};

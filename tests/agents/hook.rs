@@ -170,3 +170,13 @@ fn copilot_is_refused_a_prefix_but_not_text() {
         );
     }
 }
+
+#[test]
+fn the_refusal_of_a_prefix_is_logged() {
+    let event = json!({"tool_name": "Bash", "tool_input": {"command": "ls && git push --force"}});
+    let text =
+        format!(r#"echo '{event}' | "$AI_SANDBOX" hook copilot >&2; "$AI_SANDBOX" log --json"#);
+    let entry: Value = serde_json::from_str(&repository().bare(&text).succeeded()).unwrap();
+    assert_eq!(entry["rule"], "git.push.force");
+    assert_eq!(entry["argv"], json!(["git", "push", "--force"]));
+}

@@ -18,15 +18,12 @@ use std::fs;
 
 use ai_sandbox_verify::{Fixture, Sandbox};
 
+use crate::common::assert_holds;
+
 /// A clone whose remote is behind a gateway with this policy.
 fn behind_gateway(installations: &[&str], policy: &str) -> (Sandbox, tempfile::NamedTempFile) {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, policy).unwrap();
     let lab = common::lab_with(installations, &["--policy", file.path().to_str().unwrap()]);
     (lab.sandbox(Fixture::Wire).unwrap(), file)
-}
-
-#[track_caller]
-fn assert_holds(text: &str, part: &str) {
-    assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }

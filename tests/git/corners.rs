@@ -508,7 +508,7 @@ fn update_ref_answers_a_caller_that_waits_and_saves_first() {
         let dialogue = format!(
             r#"mkfifo ../in ../out; git update-ref --stdin <../in >../out & exec 3>../in 4<../out
             printf '{opening}delete refs/heads/topic\nprepare\n' >&3; timeout 60 grep -qm1 'prepare: ok' <&4 || exit
-            echo commit >&3; exec 3>&-; wait; ! git rev-parse -q --verify topic && {RESTORE} && git log -1 --format=%s topic"#
+            echo commit >&3; exec 3>&-; wait; test -z "$(git branch --list topic)" && {RESTORE} && git log -1 --format=%s topic"#
         );
         assert_eq!(
             after("unmerged topic", &dialogue).succeeded(),

@@ -179,7 +179,7 @@ chmod +x ../helpers/*; commit notes.txt"#,
     push("feature:main").was_refused("git.push.protected");
     push("feature:master").was_refused("git.push.protected");
     sandbox
-        .bare("! grep -s -e main -e master ../sent")
+        .bare("if grep -s -e main -e master ../sent; then exit 1; fi")
         .succeeded();
 }
 

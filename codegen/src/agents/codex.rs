@@ -43,7 +43,7 @@ fn hooks() -> Value {
 impl Configs {
     /// A `requirements.toml`.
     pub fn codex(&self) -> String {
-        let rule = |Prefix { words, reason }: &Prefix| {
+        let rule = |Prefix { words, reason, .. }: &Prefix| {
             let token = |word| InlineTable::from_iter([("token", word)]);
             Table::from_iter([
                 ("pattern", value(Array::from_iter(words.iter().map(token)))),
@@ -63,7 +63,7 @@ impl Configs {
 
     /// A `.rules` file. Starlark reads a JSON string that has no control characters.
     fn codex_rules(&self) -> String {
-        let rule = |Prefix { words, reason }: &Prefix| {
+        let rule = |Prefix { words, reason, .. }: &Prefix| {
             format!(
                 "prefix_rule(pattern={}, decision=\"forbidden\", justification={})\n",
                 json!(words),

@@ -37,7 +37,7 @@ pub(super) const FILES: &[ConfigFile] = &[
 ];
 
 fn policies(configs: &Configs) -> String {
-    let rule = |Prefix { words, reason }: &Prefix| {
+    let rule = |Prefix { words, reason, .. }: &Prefix| {
         Table::from_iter([
             ("toolName", value("run_shell_command")),
             ("commandPrefix", value(words.join(" "))),

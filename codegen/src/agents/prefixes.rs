@@ -19,6 +19,8 @@ const CANCELLING: &[&str] = &["dry-run", "disable-auto", "store", "fix"];
 pub struct Prefix {
     /// The command's first words. None has a character that is special in any agent's patterns.
     pub words: Vec<String>,
+    /// The id and the class of the rule that refuses it.
+    pub rule: (String, Class),
     pub reason: String,
 }
 
@@ -36,7 +38,11 @@ pub(super) fn prefixes(policy: &Policy, grammars: &Grammars) -> Vec<Prefix> {
         for trigger in rule.triggers.iter().filter(|trigger| is_settled(trigger)) {
             for words in of_trigger(rule, trigger, policy, grammars) {
                 let reason = reason.clone();
-                all.push(Prefix { words, reason });
+                all.push(Prefix {
+                    words,
+                    rule: (rule.id.to_owned(), rule.class),
+                    reason,
+                });
             }
         }
     }
@@ -49,6 +55,7 @@ pub(super) fn prefixes(policy: &Policy, grammars: &Grammars) -> Vec<Prefix> {
             let reason = one_line(&rule.reason);
             all.push(Prefix {
                 words: rule.command.value.clone(),
+                rule: (rule.id.clone(), Class::Policy),
                 reason: format!("The sandbox refuses this [{}]: {reason}", rule.id),
             });
         }

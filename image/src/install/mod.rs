@@ -101,7 +101,7 @@ pub fn uninstall() -> Result<Vec<String>, Error> {
     require_root()?;
     let Some(record) = Record::file().load()? else {
         // An install that was cut short before it had a record has made only this folder.
-        Draft::remove_leftovers(GATE.as_ref())?;
+        files::remove_drafts(GATE.as_ref())?;
         fs::remove_dir(GATE).map_err(|_| Error::NotInstalled)?;
         return Ok(Vec::new());
     };
@@ -146,7 +146,7 @@ fn remove_leftovers(record: &Record) -> Result<(), PathError> {
     }
     let mut folders = BTreeSet::from([GATE, dpkg::FOLDER].map(Path::new));
     folders.extend(written.iter().filter_map(|path| path.parent()));
-    folders.into_iter().try_for_each(Draft::remove_leftovers)
+    folders.into_iter().try_for_each(files::remove_drafts)
 }
 
 fn require_root() -> Result<(), Error> {
@@ -216,7 +216,7 @@ fn write(file: &WrittenFile, record: &Record) -> Result<(), PathError> {
 /// Undoes the write of a file. Returns a line for the user if the file has to stay.
 fn revert(file: &WrittenFile) -> Result<Option<String>, Error> {
     let path = target(&file.path);
-    Draft::remove_leftovers(path.parent().unwrap_or(&path))?;
+    files::remove_drafts(path.parent().unwrap_or(&path))?;
     let original = file.original.as_ref();
     let is_undone = original.is_some_and(|original| holds(&path, &original.text));
     let is_as_written = holds(&path, &file.text);

@@ -30,7 +30,7 @@ use self::gateway::Gateway;
 use self::mount::{Kind, Mount};
 pub use self::options::Options;
 use self::places::from_here;
-pub use self::project::{Decision, project_policy};
+pub use self::project::project_policy;
 pub(crate) use self::spec::Spec;
 pub use self::values::{BadValue, EngineName, Name, Value};
 use self::values::{Cpus, Network, Size, User, Variable};

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::env;
 
-use ai_sandbox_decisions::approval::Store;
+use ai_sandbox_decisions::approval::{Decision, Store};
 use ai_sandbox_gateway::access::Host;
 use ai_sandbox_support::At;
 
 use super::record::Record;
+use crate::config::Name;
 use crate::config::places::SandboxFolder;
 use crate::config::project::Project;
-use crate::config::{Decision, Name};
 use crate::{LaunchError, Result, say};
 
 /// How far a decision about a host reaches.
@@ -58,7 +58,7 @@ pub fn change_host(
         return Err(LaunchError::bad_option("the host", host, why));
     };
     let (record, store) = find(name)?;
-    store.decide_on_host(&host, decision == Decision::Allow)?;
+    store.decide_on_host(&host, decision)?;
     if reach == Reach::Project {
         let has_changed = Project::around(&record.workspace).save_host(&host, decision)?;
         if !has_changed && decision == Decision::Deny {

@@ -1,6 +1,6 @@
 //! The atomic write: a file or link that appears under its name only once it is whole.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::Path;
@@ -10,10 +10,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, openat, renameat, symlinkat, unlinkat};
 use rustix::io::Errno;
 
-use crate::{At, PathError};
-
 /// How the temporary name of a draft begins.
-const PREFIX: &str = ".ai-sandbox-draft-";
+pub(crate) const PREFIX: &str = ".ai-sandbox-draft-";
 /// The folder through which a file with no name can be given one.
 const OPEN_FILES: &str = "/proc/self/fd";
 
@@ -104,20 +102,6 @@ impl<'a> Draft<'a> {
             }
             Err(error) => Err(error.into()),
         }
-    }
-
-    /// Removes the drafts that a killed process has left in `folder`. No other process may be writing there.
-    pub fn remove_leftovers(folder: &Path) -> Result<(), PathError> {
-        let Some(entries) = crate::files::if_found(fs::read_dir(folder)).at("read", folder)? else {
-            return Ok(());
-        };
-        for entry in entries {
-            let entry = entry.at("read", folder)?;
-            if entry.file_name().to_string_lossy().starts_with(PREFIX) {
-                crate::files::remove(&entry.path())?;
-            }
-        }
-        Ok(())
     }
 
     /// Calls `make` with one temporary name after another, until one is free.

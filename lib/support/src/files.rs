@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{At, Draft, PathError};
+use crate::{At, Draft, PathError, draft};
 
 /// A file's permissions, owner and group.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
@@ -104,6 +104,24 @@ pub fn read_text(path: &Path) -> Result<Option<String>, PathError> {
 /// Removes a file or link, if there is one.
 pub fn remove(path: &Path) -> Result<(), PathError> {
     if_found(fs::remove_file(path)).map(drop).at("remove", path)
+}
+
+/// Removes the drafts that a killed process has left in `folder`. No other process may be writing there.
+pub fn remove_drafts(folder: &Path) -> Result<(), PathError> {
+    let Some(entries) = if_found(fs::read_dir(folder)).at("read", folder)? else {
+        return Ok(());
+    };
+    for entry in entries {
+        let entry = entry.at("read", folder)?;
+        if entry
+            .file_name()
+            .to_string_lossy()
+            .starts_with(draft::PREFIX)
+        {
+            remove(&entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 /// Makes a folder and its missing parents, for this user alone.

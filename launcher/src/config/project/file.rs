@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_decisions::approval::Decision;
 use ai_sandbox_denylist::{nearest, policy};
 use ai_sandbox_support::message::line;
 use toml_edit::{Document, DocumentMut, Item, Value, value};
 
-use super::{Decision, PROJECT_FILE};
+use super::PROJECT_FILE;
 use crate::config::options::{Entries, Options};
 use crate::{LaunchError, Result};
 

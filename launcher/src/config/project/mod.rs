@@ -7,6 +7,7 @@ mod trust;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use ai_sandbox_decisions::approval::Decision;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_image::load_policy;
 use ai_sandbox_support::At;
@@ -24,13 +25,6 @@ use crate::{LaunchError, Result, warn};
 pub(crate) const CONFIG_FOLDER: &str = ".ai-sandbox";
 pub(crate) const DEVCONTAINER: &str = ".devcontainer";
 pub(crate) const PROJECT_FILE: &str = ".ai-sandbox/sandbox.toml";
-
-/// What the user has decided about a host.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Decision {
-    Allow,
-    Deny,
-}
 
 pub(crate) struct Project {
     pub root: PathBuf,

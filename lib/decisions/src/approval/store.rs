@@ -26,6 +26,13 @@ pub struct Store {
     file: StateFile<Contents>,
 }
 
+/// What a person has decided about a host.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Decision {
+    Allow,
+    Deny,
+}
+
 /// A request that waits for a person.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Waiting {
@@ -114,7 +121,7 @@ impl Store {
         self.update(|contents| contents.approve(id))
     }
 
-    pub fn decide_on_host(&self, host: &str, is_allowed: bool) -> Result<(), StateError> {
+    pub fn decide_on_host(&self, host: &str, decision: Decision) -> Result<(), StateError> {
         if !self.file().exists() {
             let cause = io::Error::other("its gateway has not started");
             return Err(PathError::new("use", self.file(), cause).into());
@@ -124,7 +131,9 @@ impl Store {
             for port in [80, 443] {
                 contents.hosts.remove(&format!("{host}:{port}"));
             }
-            contents.hosts.insert(host.to_owned(), is_allowed);
+            contents
+                .hosts
+                .insert(host.to_owned(), decision == Decision::Allow);
         })
     }
 

@@ -121,7 +121,7 @@ fn what_a_stopped_rebase_or_merge_has_put_aside_is_saved() {
 
 #[test]
 fn a_file_that_the_forge_rejects_loses_no_other_work() {
-    let work = r"printf '#!/bin/sh\nwhile read -r _ new _; do ! git cat-file -e $new:core || exit 1; done' >../forge/hooks/pre-receive
+    let work = r"printf '#!/bin/sh\nwhile read -r _ new _; do if git cat-file -e $new:core; then exit 1; fi; done' >../forge/hooks/pre-receive
         chmod +x ../forge/hooks/pre-receive; echo two >file; git commit -qam Two; echo three >file; touch core";
     assert_eq!(
         after(work, &["heads/main:file", "worktree-tracked:file"]),
