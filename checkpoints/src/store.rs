@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_git::ObjectId;
-use ai_sandbox_support::{At, Draft, Lock, Wait, files};
+use ai_sandbox_support::{At, Lock, Wait, files};
 
 use crate::cache::Cache;
 use crate::diff::Difference;

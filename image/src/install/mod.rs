@@ -13,7 +13,7 @@ use ai_sandbox_codegen::agents::ConfigFile;
 use ai_sandbox_shims::gate::{BINARY, POLICY, SCRIPT_ENDING, SLOTS};
 use ai_sandbox_support::files::{self, Access};
 use ai_sandbox_support::message::word;
-use ai_sandbox_support::{At, Draft, PathError};
+use ai_sandbox_support::{At, PathError};
 use rustix::fs::Mode;
 
 use self::plan::is_ungated;
