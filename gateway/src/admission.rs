@@ -22,44 +22,30 @@ pub(crate) fn admit(
     caller: &Caller,
     destination: &Destination,
 ) -> Result<Site, Box<Finding>> {
+    let listed = gateway.sites.find(destination);
     let site = match gateway.host_decisions.on(destination) {
         Some(false) => None,
-        Some(true) => gateway
-            .sites
-            .find(destination)
-            .or_else(|| Some(Site::unguarded(destination))),
-        None => gateway.sites.find(destination),
+        Some(true) => listed.or_else(|| Some(Site::unguarded(destination))),
+        None => listed,
     };
     let (Destination { name, port }, host) = (destination, destination.to_string());
+    let instead = "work without it, or ask the user to allow it";
     let finding = |rule, action, reason| Finding {
         targets: vec![Target {
             host: Some(host.clone()),
             ..Target::default()
         }],
-        ..Finding::new(
-            rule,
-            Class::Policy,
-            action,
-            reason,
-            "work without it, or ask the user to allow it",
-        )
+        ..Finding::new(rule, Class::Policy, action, reason, instead)
     };
     if let Some(site) = site {
         if gateway.is_first_use(caller, &host, MAX_REMEMBERED) {
-            gateway.journal.record(
-                caller,
-                &finding(ALLOWED_HOST, Action::Allow, format!("{host} is allowed")),
-                vec![host.clone()],
-                Vec::new(),
-            );
+            let allowed = finding(ALLOWED_HOST, Action::Allow, format!("{host} is allowed"));
+            gateway.journal.record_host(caller, &allowed, destination);
         }
         return Ok(site);
     }
-    let mut refusal = finding(
-        DENIED_HOST,
-        Action::Block,
-        format!("{} is not on the allowlist for port {port}", word(name)),
-    );
+    let reason = format!("{} is not on the allowlist for port {port}", word(name));
+    let mut refusal = finding(DENIED_HOST, Action::Block, reason);
     if name == SELF_TEST_HOST {
         return Err(Box::new(refusal));
     }
@@ -68,8 +54,6 @@ pub(crate) fn admit(
         let answer = block_in_place(|| gateway.approvals.ask(&request, caller.name()));
         refusal.offer = answer.map(Some).into();
     }
-    gateway
-        .journal
-        .record(caller, &refusal, vec![host.clone()], Vec::new());
+    gateway.journal.record_host(caller, &refusal, destination);
     Err(Box::new(refusal))
 }

@@ -98,10 +98,8 @@ impl Held {
 
     fn check_size(&self, more: usize) -> io::Result<()> {
         if self.kept.0.len().saturating_add(more) > self.limit {
-            let why = format!(
-                "more than {} MiB of it would have to be read",
-                self.limit >> 20
-            );
+            let mebibytes = self.limit >> 20;
+            let why = format!("more than {mebibytes} MiB of it would have to be read");
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
         }
         Ok(())
@@ -112,13 +110,11 @@ impl Held {
         self.check_size(0)?;
         let next = Handle::current()
             .block_on(async { timeout(limits::BODY_PAUSE, self.rest.frame()).await });
-        let stalled = || {
-            io::Error::new(
-                io::ErrorKind::TimedOut,
-                format!("it stopped for {} seconds", limits::BODY_PAUSE.as_secs()),
-            )
+        let Ok(next) = next else {
+            let why = format!("it stopped for {} seconds", limits::BODY_PAUSE.as_secs());
+            return Err(io::Error::new(io::ErrorKind::TimedOut, why));
         };
-        let frame = match next.map_err(|_| stalled())?.transpose() {
+        let frame = match next.transpose() {
             Ok(Some(frame)) => frame,
             Ok(None) => {
                 self.has_ended = true;
@@ -126,9 +122,8 @@ impl Held {
             }
             // A body that has failed must not look complete to whoever reads on.
             Err(error) => {
-                self.rest = streamed(stream::repeat_with(|| {
-                    Err(io::ErrorKind::UnexpectedEof.into())
-                }));
+                let failure = || Err(io::ErrorKind::UnexpectedEof.into());
+                self.rest = streamed(stream::repeat_with(failure));
                 return Err(error);
             }
         };

@@ -45,10 +45,8 @@ impl Caller {
 impl Logins {
     /// The caller with the login in these headers. The error says what the client has to send.
     pub fn caller(&self, headers: &HeaderMap) -> Result<Caller, &'static str> {
-        let login = headers
-            .get(PROXY_AUTHORIZATION)
-            .and_then(basic_login)
-            .unwrap_or_default();
+        let header = headers.get(PROXY_AUTHORIZATION);
+        let login = header.and_then(basic_login).unwrap_or_default();
         let (user, given) = login.split_once(':').unwrap_or_default();
         match self {
             Self::Single {

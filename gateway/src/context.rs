@@ -60,24 +60,19 @@ impl Gateway {
         let idle = Duration::from_secs(options.idle_timeout.into());
         let dialer = Arc::new(dialer(options, &sites, variables, idle)?);
         let values = sites.secrets.iter().map(|secret| secret.value.as_str());
+        let dialer_login = dialer.login.as_ref().and_then(basic_login);
         // Masking a shorter login would spoil other data.
-        let dialer_login = dialer
-            .login
-            .as_ref()
-            .and_then(basic_login)
-            .filter(|login| login.len() >= 8);
+        let dialer_login = dialer_login.filter(|login| login.len() >= 8);
         let approvals = Store::in_folder(&state.path(""));
         approvals.create()?;
         let name = options.name.clone();
         let logins = if options.fleet.is_some() {
             Logins::Fleet
-        } else if sites.secrets.is_empty() {
-            Logins::Single {
-                name,
-                password: None,
-            }
         } else {
-            let password = Some(state.remembered("password", random_password)?);
+            let mut password = None;
+            if !sites.secrets.is_empty() {
+                password = Some(state.remembered("password", random_password)?);
+            }
             Logins::Single { name, password }
         };
         Ok(Self {
@@ -108,10 +103,8 @@ impl Gateway {
 
     /// Notes that a host is used, and remembers at most `limit` of them.
     pub fn is_first_use(&self, caller: &Caller, host: &str, limit: usize) -> bool {
-        let mut used = self
-            .used_hosts
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let locked = self.used_hosts.lock();
+        let mut used = locked.unwrap_or_else(PoisonError::into_inner);
         if used.len() >= limit {
             used.clear();
         }

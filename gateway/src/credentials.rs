@@ -25,11 +25,10 @@ pub(crate) fn add(site: &Site, headers: &mut HeaderMap, dialect: Dialect) {
     let Some(first) = site.secrets().iter().min_by_key(is_for_model) else {
         return;
     };
-    let sent = headers.get(AUTHORIZATION).and_then(text);
-    let named = site.secrets().iter().find(|secret| {
-        sent.as_ref()
-            .is_some_and(|sent| sent.contains(&secret.name.placeholder()))
-    });
+    let header = headers.get(AUTHORIZATION);
+    let sent = header.and_then(text).unwrap_or_default();
+    let is_named = |secret: &&Arc<Secret>| sent.contains(&secret.name.placeholder());
+    let named = site.secrets().iter().find(is_named);
     let Secret { value, .. } = &**named.unwrap_or(first);
     // Whatever the client sent is dropped, so that another account's token cannot make the host a way out.
     if site.forge().is_some() || (named.is_none() && (is_git || site.kind == Kind::Registry)) {
@@ -73,11 +72,10 @@ fn text(header: &HeaderValue) -> Option<String> {
 
 /// The `user:password` of Basic authentication.
 pub(crate) fn basic_login(header: &HeaderValue) -> Option<String> {
-    let (_, encoded) = header
-        .to_str()
-        .ok()?
-        .split_once(' ')
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+    let (scheme, encoded) = header.to_str().ok()?.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("basic") {
+        return None;
+    }
     String::from_utf8(STANDARD.decode(encoded.trim()).ok()?).ok()
 }
 

@@ -77,26 +77,14 @@ impl Unreachable {
     }
 
     pub fn reply(&self, gateway: &Gateway, caller: &Caller, dialect: Dialect) -> Response<Body> {
+        let (destination, reason) = (&self.destination, self.to_string());
         if !self.is_private {
-            return dialect.reply(
-                StatusCode::BAD_GATEWAY,
-                &format!("ai-sandbox: error: {self}"),
-            );
+            let message = format!("ai-sandbox: error: {reason}");
+            return dialect.reply(StatusCode::BAD_GATEWAY, &message);
         }
         let instead = "ask the user to give its address with --add-host";
-        let finding = Finding::new(
-            PRIVATE_HOST,
-            Class::Policy,
-            Action::Block,
-            self.to_string(),
-            instead,
-        );
-        gateway.journal.record(
-            caller,
-            &finding,
-            vec![self.destination.to_string()],
-            Vec::new(),
-        );
+        let finding = Finding::new(PRIVATE_HOST, Class::Policy, Action::Block, reason, instead);
+        gateway.journal.record_host(caller, &finding, destination);
         dialect.reply(StatusCode::FORBIDDEN, &finding.to_string())
     }
 }
@@ -110,10 +98,8 @@ pub(crate) async fn send(
 ) -> Result<Response<Body>, Unreachable> {
     let failed = |error: &(dyn Error + 'static)| Unreachable::new(&site.destination, error);
     let upgrade = take_websocket(site, &mut request);
-    let path = request
-        .uri()
-        .path_and_query()
-        .map_or("/", |path| path.as_str());
+    let target = request.uri().path_and_query();
+    let path = target.map_or("/", |path| path.as_str());
     *request.uri_mut() = site.url(path).parse().map_err(|error| failed(&error))?;
     *request.version_mut() = Version::HTTP_11;
     prepare(gateway, site, request.headers_mut());
@@ -123,22 +109,15 @@ pub(crate) async fn send(
     let has_proxy_login = request.headers().contains_key(header::PROXY_AUTHORIZATION);
     credentials::add(site, request.headers_mut(), dialect);
 
-    let mut response = gateway
-        .client
-        .request(request)
-        .await
-        .map_err(|error| failed(&error))?
-        .map(body::incoming);
+    let sent = gateway.client.request(request).await;
+    let mut response = sent.map_err(|error| failed(&error))?.map(body::incoming);
     remove_hop_by_hop(response.headers_mut());
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         let client =
             upgrade.ok_or_else(|| failed(&io::Error::other("it switched protocols unasked")))?;
         let scrubber = Scrubber::new(Arc::clone(&gateway.patterns), Search::Secrets);
-        tokio::spawn(websocket::relay(
-            client,
-            hyper::upgrade::on(&mut response),
-            scrubber,
-        ));
+        let server = hyper::upgrade::on(&mut response);
+        tokio::spawn(websocket::relay(client, server, scrubber));
         ask_for_websocket(response.headers_mut());
     }
     if site.secrets().is_empty() && !has_proxy_login {
@@ -167,10 +146,8 @@ fn search_for(site: &Site, dialect: Dialect, reply: &HeaderMap) -> Search {
 
 /// The client's side of a WebSocket, if it asks for one from a host whose requests need no reading.
 fn take_websocket(site: &Site, request: &mut Request<Body>) -> Option<OnUpgrade> {
-    let asks = request
-        .headers()
-        .get(header::UPGRADE)
-        .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"));
+    let protocol = request.headers().get(header::UPGRADE);
+    let asks = protocol.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"websocket"));
     let may = matches!(site.kind, Kind::Model | Kind::Other | Kind::Unguarded)
         && request.method() == Method::GET;
     let upgrade = request.extensions_mut().remove();
@@ -242,12 +219,8 @@ fn scrub(
     if body.is_end_stream() {
         return Ok(Response::from_parts(head, body));
     }
-    let encodings: Vec<_> = head
-        .headers
-        .get_all(header::CONTENT_ENCODING)
-        .iter()
-        .map(|name| name.as_bytes().to_ascii_lowercase())
-        .collect();
+    let encodings = head.headers.get_all(header::CONTENT_ENCODING).iter();
+    let encodings = Vec::from_iter(encodings.map(|name| name.as_bytes().to_ascii_lowercase()));
     match &encodings[..] {
         [] => {}
         [name] if name == b"identity" => {}
@@ -259,19 +232,17 @@ fn scrub(
             body = body::streamed(ReaderStream::with_capacity(decoder, 32 << 10));
         }
         _ => {
-            return Err(io::Error::other(
-                "its reply has an encoding that the gateway cannot search for secrets",
-            ));
+            let why = "its reply has an encoding that the gateway cannot search for secrets";
+            return Err(io::Error::other(why));
         }
     }
     let mut scrubber = Scrubber::new(Arc::clone(patterns), search);
-    let chunks = body
-        .into_data_stream()
-        .map(Some)
-        .chain(stream::iter([None]));
-    let masked = chunks.map(move |chunk| match chunk {
-        Some(chunk) => Ok(scrubber.push(&chunk?)),
-        None => Ok(scrubber.finish()),
-    });
+    let chunks = body.into_data_stream().map(Some);
+    let masked = chunks
+        .chain(stream::iter([None]))
+        .map(move |chunk| match chunk {
+            Some(chunk) => Ok(scrubber.push(&chunk?)),
+            None => Ok(scrubber.finish()),
+        });
     Ok(Response::from_parts(head, body::streamed(masked)))
 }

@@ -14,10 +14,9 @@ const MIN_KEY: usize = 16;
 
 /// The name under which a member is logged and recorded. `None` if the login is unfit.
 pub fn member_name(user: &str, key: &str) -> Option<String> {
-    let is_label = (1..=63).contains(&user.len())
-        && user
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    (is_label && key.len() >= MIN_KEY)
-        .then(|| format!("{user}.{}", hex::encode(&Sha256::digest(key)[..8])))
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '-';
+    if !(1..=63).contains(&user.len()) || !user.chars().all(is_allowed) || key.len() < MIN_KEY {
+        return None;
+    }
+    Some(format!("{user}.{}", hex::encode(&Sha256::digest(key)[..8])))
 }

@@ -47,13 +47,8 @@ impl HostDecisions {
             *lock() = fresh;
         }
         let weight = |(host, is_allowed): &&(Host, bool)| {
-            let is_exact = !host.pattern.contains('*');
-            (
-                is_exact,
-                host.pattern.len(),
-                host.port.is_some(),
-                !is_allowed,
-            )
+            let (is_exact, length) = (!host.pattern.contains('*'), host.pattern.len());
+            (is_exact, length, host.port.is_some(), !is_allowed)
         };
         let copy = lock();
         let hosts = copy.hosts.iter();

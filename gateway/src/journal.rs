@@ -20,6 +20,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::caller::Caller;
+use crate::site::Destination;
 
 /// The bytes that one kind of entry can write at once, and then each second.
 const BURST: f64 = 1024.0 * 1024.0;
@@ -80,6 +81,11 @@ impl Journal {
     ) {
         let entry = Entry::new(finding, words, DIRECTORY.to_owned(), saved);
         self.add(caller, entry, Source::Gateway);
+    }
+
+    /// Logs a finding about a destination, where no request has been read.
+    pub fn record_host(&self, caller: &Caller, finding: &Finding, destination: &Destination) {
+        self.record(caller, finding, vec![destination.to_string()], Vec::new());
     }
 
     /// Logs an entry, unless its kind has used up its quota.

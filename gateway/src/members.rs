@@ -38,10 +38,7 @@ pub(crate) async fn answer(
 
 async fn message(gateway: Arc<Gateway>, caller: Caller, body: Incoming) -> io::Result<Vec<u8>> {
     let _place = timeout(TIME_LIMIT, Arc::clone(&gateway.messages).acquire_owned()).await?;
-    let json = timeout(
-        TIME_LIMIT,
-        Limited::new(body, MAX_MESSAGE as usize).collect(),
-    )
-    .await?;
+    let body = Limited::new(body, MAX_MESSAGE as usize);
+    let json = timeout(TIME_LIMIT, body.collect()).await?;
     shims::answer(gateway, caller, &json.map_err(io::Error::other)?.to_bytes()).await
 }

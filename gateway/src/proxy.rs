@@ -88,8 +88,8 @@ fn ask_for_login(
     let message = format!("ai-sandbox: blocked: {reason}");
     if request.headers().contains_key(PROXY_AUTHORIZATION) {
         let finding = Finding::new(WRONG_LOGIN, Class::Guard, Action::Block, reason, "");
-        let (nobody, words) = (Caller::Only(None), vec![destination.to_string()]);
-        gateway.journal.record(&nobody, &finding, words, Vec::new());
+        let nobody = Caller::Only(None);
+        gateway.journal.record_host(&nobody, &finding, destination);
     }
     let mut response = Dialect::Text.reply(StatusCode::PROXY_AUTHENTICATION_REQUIRED, &message);
     let challenge = HeaderValue::from_static("Basic realm=\"ai-sandbox\"");
@@ -112,8 +112,7 @@ fn refuse_large_head(
         return None;
     }
     let finding = attempt::unreadable(Unknown::Unknowable("its headers are over 64 KiB"));
-    let words = vec![destination.to_string()];
-    gateway.journal.record(caller, &finding, words, Vec::new());
+    gateway.journal.record_host(caller, &finding, destination);
     let status = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
     Some(Dialect::Text.reply(status, &finding.to_string()))
 }
@@ -143,10 +142,8 @@ async fn connect(
                 None => pose_as(&gateway, caller, site, client).await,
             }
         };
-        gateway
-            .host_decisions
-            .until_denied(&destination, connection)
-            .await;
+        let decisions = &gateway.host_decisions;
+        decisions.until_denied(&destination, connection).await;
     });
     Response::new(body::full(""))
 }

@@ -48,12 +48,10 @@ impl Dialect {
             Some(json) => with_type("application/json", format!("{json}\n").into()),
             None => with_type("text/plain; charset=utf-8", format!("{message}\n").into()),
         };
-        // gh prints the errors of GraphQL only under this status.
-        let is_graphql_error = self == Self::GraphQl && status == StatusCode::FORBIDDEN;
-        *response.status_mut() = if is_graphql_error {
-            StatusCode::OK
-        } else {
-            status
+        *response.status_mut() = match (self, status) {
+            // gh prints the errors of GraphQL only under this status.
+            (Self::GraphQl, StatusCode::FORBIDDEN) => StatusCode::OK,
+            _ => status,
         };
         let summary = summary(message);
         if let Ok(mark) = HeaderValue::from_str(summary.trim_start_matches("ai-sandbox: ")) {
@@ -80,8 +78,7 @@ fn summary(message: &str) -> String {
 
 pub(crate) fn with_type(kind: &'static str, body: Vec<u8>) -> Response<Body> {
     let mut response = Response::new(full(body));
-    response
-        .headers_mut()
-        .insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+    let kind = HeaderValue::from_static(kind);
+    response.headers_mut().insert(CONTENT_TYPE, kind);
     response
 }

@@ -42,14 +42,13 @@ impl Patterns {
                 json.replace('/', r"\/"),
                 json,
             ]);
-            for (engine, shift) in [STANDARD_NO_PAD, URL_SAFE_NO_PAD]
-                .iter()
-                .flat_map(|engine| (0..3).map(move |shift| (engine, shift)))
-            {
-                // Only the digits that depend on the secret alone.
-                let text = engine.encode([&[0; 2][..shift], secret.as_bytes()].concat());
-                spellings
-                    .push(text[(shift * 4).div_ceil(3)..(shift + secret.len()) * 4 / 3].to_owned());
+            for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
+                for shift in 0..3 {
+                    let text = engine.encode([&[0; 2][..shift], secret.as_bytes()].concat());
+                    // Only the digits that depend on the secret alone.
+                    let digits = (shift * 4).div_ceil(3)..(shift + secret.len()) * 4 / 3;
+                    spellings.push(text[digits].to_owned());
+                }
             }
         }
         spellings.sort();
@@ -60,15 +59,11 @@ impl Patterns {
         for byte in usual.chain(spellings.iter().flat_map(|spelling| spelling.bytes())) {
             alphabet[usize::from(byte)] = true;
         }
+        let lengths = spellings.iter().map(String::len);
+        let finder = |spelling: &String| Finder::new(spelling).into_owned();
         Self {
-            span: spellings
-                .iter()
-                .map(String::len)
-                .fold(CLONE_TOKEN.len() + MAX_CLONE_TOKEN, usize::max),
-            spellings: spellings
-                .iter()
-                .map(|spelling| Finder::new(spelling).into_owned())
-                .collect(),
+            span: lengths.fold(CLONE_TOKEN.len() + MAX_CLONE_TOKEN, usize::max),
+            spellings: spellings.iter().map(finder).collect(),
             clone_token: Finder::new(CLONE_TOKEN),
             alphabet,
         }
@@ -88,14 +83,12 @@ impl Patterns {
         let mut from = 0;
         while let Some(at) = self.clone_token.find(&bytes[from..]) {
             from += at + CLONE_TOKEN.len();
-            let mut value = bytes[from..]
-                .iter_mut()
-                .take(MAX_CLONE_TOKEN)
-                .skip_while(|byte| **byte == b' ');
+            let rest = bytes[from..].iter_mut().take(MAX_CLONE_TOKEN);
+            let mut value = rest.skip_while(|byte| **byte == b' ');
             if value.next().is_some_and(|quote| *quote == b'"') {
-                value
-                    .take_while(|byte| **byte != b'"')
-                    .for_each(|byte| *byte = MASK);
+                for byte in value.take_while(|byte| **byte != b'"') {
+                    *byte = MASK;
+                }
             }
         }
     }
@@ -140,16 +133,10 @@ impl Scrubber {
         if self.search == Search::SecretsAndCloneTokens {
             self.patterns.mask_clone_tokens(&mut bytes);
         }
-        self.tail.clear();
-        self.tail
-            .extend(&bytes[bytes.len().saturating_sub(*span)..]);
+        self.tail = bytes[bytes.len().saturating_sub(*span)..].to_vec();
         bytes.advance(passed);
-        self.held = bytes
-            .iter()
-            .rev()
-            .take(*span)
-            .take_while(|byte| alphabet[usize::from(**byte)])
-            .count();
+        let end = bytes.iter().rev().take(*span);
+        self.held = end.take_while(|byte| alphabet[usize::from(**byte)]).count();
         bytes.truncate(bytes.len() - self.held);
         bytes.freeze()
     }

@@ -1,5 +1,6 @@
 //! Starts the gateway, and accepts its clients.
 
+use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use std::{env, thread};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_support::message::word;
 use hyper::StatusCode;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
@@ -36,15 +37,10 @@ pub fn serve(options: &Options, policy: Policy) -> Result<(), Error> {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
     let state = State::open(&options.state)?;
-    let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-        (
-            name.to_string_lossy().into(),
-            value.to_string_lossy().into(),
-        )
-    };
-    let variables: Variables = match &options.secrets_file {
+    let text = |raw: OsString| raw.to_string_lossy().into_owned();
+    let variables = match &options.secrets_file {
         Some(file) => state::take_variables(file)?,
-        None => env::vars_os().map(as_text).collect(),
+        None => Variables::from_iter(env::vars_os().map(|(name, value)| (text(name), text(value)))),
     };
     let gateway = Arc::new(Gateway::new(options, policy, state, &variables)?);
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -73,14 +69,10 @@ async fn listen(options: &Options, gateway: Arc<Gateway>) -> Result<(), Error> {
         Some(address) => _ = tokio::spawn(answer_probes(bind(address).await?)),
         None => shims::listen(Arc::clone(&gateway), Caller::Only(options.name.clone()))?,
     }
-    gateway.state.publish(
-        &options.advertise.clone().unwrap_or(address.to_string()),
-        gateway.logins.password(),
-        &gateway
-            .authority
-            .bundle(&gateway.sites.allowlist.certificates),
-        &gateway.sites,
-    )?;
+    let address = options.advertise.clone().unwrap_or(address.to_string());
+    let (state, sites) = (&gateway.state, &gateway.sites);
+    let certificates = gateway.authority.bundle(&sites.allowlist.certificates);
+    state.publish(&address, gateway.logins.password(), &certificates, sites)?;
     tokio::select! {
         () = accept(listener, Arc::clone(&gateway)) => {}
         _ = terminate.recv() => {}
@@ -110,12 +102,8 @@ async fn accept(listener: TcpListener, gateway: Arc<Gateway>) {
 }
 
 async fn bind(address: &str) -> Result<TcpListener, Error> {
-    TcpListener::bind(address)
-        .await
-        .map_err(|source| Error::Listen {
-            address: word(address),
-            source,
-        })
+    let (bound, address) = (TcpListener::bind(address).await, word(address));
+    bound.map_err(|source| Error::Listen { address, source })
 }
 
 /// The cluster probes this port. So does each pod, which must fail to reach it.
@@ -131,20 +119,12 @@ async fn answer_probes(listener: TcpListener) {
 
 /// Raises the limit on open files as far as it goes. A client can need two.
 fn connection_limit() -> usize {
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: maximum,
-            maximum,
-        },
-    );
-    let files = getrlimit(Resource::Nofile)
-        .current
-        .and_then(|files| usize::try_from(files).ok());
-    files.map_or(limits::CONNECTIONS, |files| {
-        (files.saturating_sub(128) / 2).clamp(1, limits::CONNECTIONS)
-    })
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    let _ = setrlimit(Resource::Nofile, limit);
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let files = usize::try_from(files).unwrap_or(usize::MAX);
+    (files.saturating_sub(128) / 2).clamp(1, limits::CONNECTIONS)
 }
 
 /// Answers a client for which there is no room, whatever it sends.

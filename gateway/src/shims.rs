@@ -29,11 +29,8 @@ pub(crate) fn listen(gateway: Arc<Gateway>, caller: Caller) -> Result<(), Error>
         let listener = UnixListener::bind(socket)?;
         fs::set_permissions(socket, Permissions::from_mode(0o666)).map(|()| listener)
     });
-    tokio::spawn(accept(
-        gateway,
-        caller,
-        listener.at("make a socket in", &client)?,
-    ));
+    let listener = listener.at("make a socket in", &client)?;
+    tokio::spawn(accept(gateway, caller, listener));
     Ok(())
 }
 
@@ -43,12 +40,9 @@ async fn accept(gateway: Arc<Gateway>, caller: Caller, listener: UnixListener) {
             sleep(TIME_LIMIT / 100).await;
             continue;
         };
-        let served = timeout(
-            TIME_LIMIT,
-            serve(Arc::clone(&gateway), caller.clone(), stream),
-        );
+        let served = serve(Arc::clone(&gateway), caller.clone(), stream);
         tokio::spawn(async move {
-            let _ = served.await;
+            let _ = timeout(TIME_LIMIT, served).await;
             drop(permit);
         });
     }
@@ -56,12 +50,10 @@ async fn accept(gateway: Arc<Gateway>, caller: Caller, listener: UnixListener) {
 
 async fn serve(gateway: Arc<Gateway>, caller: Caller, mut stream: UnixStream) -> io::Result<()> {
     let mut line = Vec::new();
-    BufReader::new((&mut stream).take(MAX_MESSAGE))
-        .read_until(b'\n', &mut line)
-        .await?;
-    stream
-        .write_all(&answer(gateway, caller, &line).await?)
-        .await
+    let mut reader = BufReader::new((&mut stream).take(MAX_MESSAGE));
+    reader.read_until(b'\n', &mut line).await?;
+    let json = answer(gateway, caller, &line).await?;
+    stream.write_all(&json).await
 }
 
 /// Takes one message, and gives its answer, both as JSON.
@@ -81,12 +73,9 @@ fn handle(gateway: &Gateway, caller: &Caller, message: Message) -> Option<Answer
     let class = |rule: &str| class_of(rule, &gateway.policy);
     match message {
         Message::Ask(request) => {
-            let can_be_approved = !request.refusals.is_empty()
-                && request
-                    .refusals
-                    .iter()
-                    .all(|refusal| class(&refusal.rule).is_some_and(Class::can_be_lifted));
-            if !can_be_approved {
+            let mut classes = request.refusals.iter().map(|refusal| class(&refusal.rule));
+            let can_be_lifted = classes.all(|class| class.is_some_and(Class::can_be_lifted));
+            if request.refusals.is_empty() || !can_be_lifted {
                 return None;
             }
             let request = Request::from_shim(request);

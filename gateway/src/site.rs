@@ -84,20 +84,13 @@ impl Destination {
 
     /// Whether a person can be asked to allow it, which is not so for a pattern or an address.
     pub fn is_plain_name(&self) -> bool {
-        self.is_name()
-            && self
-                .name
-                .rsplit('.')
-                .next()
-                .is_some_and(|last| last.starts_with(|c: char| c.is_ascii_alphabetic()))
+        let last_label = self.name.rsplit('.').next().unwrap_or_default();
+        self.is_name() && last_label.starts_with(|c: char| c.is_ascii_alphabetic())
     }
 
     pub fn is_name(&self) -> bool {
-        self.name.len() <= 253
-            && self
-                .name
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || ".-_".contains(c);
+        self.name.len() <= 253 && self.name.chars().all(is_allowed)
     }
 }
 
@@ -109,18 +102,11 @@ impl fmt::Display for Destination {
 
 impl Sites {
     pub fn new(allowlist: Allowlist, variables: &Variables) -> Result<Self, Error> {
-        let secret = |name: &SecretName| {
+        let mut secrets = Vec::new();
+        for name in allowlist.secrets.clone() {
             let value = name.value(variables)?.to_owned();
-            Ok(Arc::new(Secret {
-                name: name.clone(),
-                value,
-            }))
-        };
-        let secrets = allowlist
-            .secrets
-            .iter()
-            .map(secret)
-            .collect::<Result<_, Error>>()?;
+            secrets.push(Arc::new(Secret { name, value }));
+        }
         Ok(Self { allowlist, secrets })
     }
 
@@ -134,15 +120,9 @@ impl Sites {
     pub fn find(&self, destination: &Destination) -> Option<Site> {
         let Destination { name, port } = destination;
         let covers = |host: &Host| destination.is_name() && host.covers(name, *port);
-        let secrets = self
-            .secrets
-            .iter()
-            .filter(|secret| secret.name.hosts.iter().any(covers));
-        let secrets: Vec<_> = secrets.cloned().collect();
-        let purposes: Vec<_> = secrets
-            .iter()
-            .filter_map(|secret| Purpose::of(&secret.name.name))
-            .collect();
+        let mut secrets = self.secrets.clone();
+        secrets.retain(|secret| secret.name.hosts.iter().any(covers));
+        let purposes = Vec::from_iter(secrets.iter().filter_map(|own| Purpose::of(&own.name.name)));
         let forge = purposes.iter().find_map(|purpose| match purpose {
             Purpose::Forge(forge) => Some(*forge),
             Purpose::Registry | Purpose::Model => None,

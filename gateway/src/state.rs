@@ -53,22 +53,17 @@ impl State {
     /// Makes the folder if need be. What an earlier start told clients is withdrawn until this one listens.
     pub fn open(folder: &Path) -> Result<Self, Error> {
         let folder = path::absolute(folder).at("find", folder)?;
-        if folder
-            .to_str()
-            .is_none_or(|text| text.contains(char::is_control))
-        {
-            return Err(Error::bad_option(
-                "--state",
-                folder.display(),
-                "its path has to be plain text, since clients get it in a variable",
-            ));
+        let is_plain = |text: &str| !text.contains(char::is_control);
+        if !folder.to_str().is_some_and(is_plain) {
+            let why = "its path has to be plain text, since clients get it in a variable";
+            return Err(Error::bad_option("--state", folder.display(), why));
         }
         let client = folder.join(CLIENT);
-        DirBuilder::new()
+        let created = DirBuilder::new()
             .recursive(true)
             .mode(0o755)
-            .create(&client)
-            .at("create", &client)?;
+            .create(&client);
+        created.at("create", &client)?;
         let Some(lock) = Lock::acquire(&folder, Sharing::Exclusive, Wait::Never)? else {
             let why = "another gateway is using it";
             return Err(Error::bad_option("--state", folder.display(), why));
@@ -146,22 +141,17 @@ fn ssh_rewrites(sites: &Sites) -> Vec<String> {
             name: name.clone(),
             port: host.port.unwrap_or(443),
         });
-        if !site.is_some_and(|site| {
-            matches!(
-                site.kind,
-                Kind::Forge(_, Serves::Web | Serves::Everything) | Kind::Other
-            )
-        }) {
-            continue;
+        match site.map(|site| site.kind) {
+            Some(Kind::Forge(_, Serves::Web | Serves::Everything) | Kind::Other) => {}
+            _ => continue,
         }
         for ssh in [
             format!("git@{name}:"),
             format!("ssh://git@{name}/"),
             format!("ssh://git@{name}:22/"),
         ] {
-            lines.push(format!(
-                "GIT_CONFIG_KEY_{count}=url.https://{host}/.insteadOf"
-            ));
+            let key = format!("url.https://{host}/.insteadOf");
+            lines.push(format!("GIT_CONFIG_KEY_{count}={key}"));
             lines.push(format!("GIT_CONFIG_VALUE_{count}={ssh}"));
             count += 1;
         }

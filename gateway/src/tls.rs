@@ -34,9 +34,8 @@ pub(crate) struct Authority {
 impl Authority {
     /// The key and the name stay the same across restarts, so a client's copy of the certificate stays good.
     pub fn open<'a>(state: &State, hosts: impl Iterator<Item = &'a Host>) -> Result<Self, Error> {
-        let key = KeyPair::from_pem(
-            &state.remembered("ca.key", || Ok(KeyPair::generate()?.serialize_pem()))?,
-        )?;
+        let pem = state.remembered("ca.key", || Ok(KeyPair::generate()?.serialize_pem()))?;
+        let key = KeyPair::from_pem(&pem)?;
         let id = hex::encode(&Sha256::digest(key.public_key_raw())[..4]);
         let mut params = params(&format!("ai-sandbox gateway {id}"), Vec::new(), 3650)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -77,9 +76,8 @@ impl Authority {
         if issued.len() >= MAX_CACHED {
             issued.clear();
         }
-        Ok(Arc::clone(
-            issued.entry(name.to_owned()).or_insert(Arc::new(config)),
-        ))
+        let config = issued.entry(name.to_owned()).or_insert(Arc::new(config));
+        Ok(Arc::clone(config))
     }
 }
 
@@ -122,11 +120,11 @@ pub(crate) fn client(extra: &str) -> Result<Arc<ClientConfig>, Error> {
     let mut roots = RootCertStore::empty();
     let extra = CertificateDer::pem_slice_iter(extra.as_bytes()).flatten();
     roots.add_parsable_certificates(TLS_SERVER_ROOT_CERTS.iter().cloned().chain(extra));
-    let builder =
-        ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    Ok(Arc::new(
-        builder.with_root_certificates(roots).with_no_client_auth(),
-    ))
+    let config = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Ok(Arc::new(config))
 }
 
 #[expect(

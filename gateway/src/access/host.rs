@@ -31,16 +31,14 @@ impl Host {
         let pattern = host
             .strip_prefix('.')
             .map_or(host.clone(), |domain| format!("*.{domain}"));
-        let is_name = pattern
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || ".-_*".contains(c));
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || ".-_*".contains(c);
         // The last label has to be fixed, or the pattern would cover bare addresses too.
-        let has_fixed_end = pattern
-            .rsplit('.')
-            .next()
-            .is_some_and(|last| !last.is_empty() && !last.contains('*'));
+        let last = pattern.rsplit('.').next()?;
+        if !pattern.chars().all(is_allowed) || last.is_empty() || last.contains('*') {
+            return None;
+        }
         let port = authority.port_to_u16().ok()?;
-        (is_name && has_fixed_end).then_some(Self { port, pattern })
+        Some(Self { port, pattern })
     }
 
     pub(super) fn parse_all<T: AsRef<str>>(
@@ -65,11 +63,10 @@ impl Host {
 
     /// The domain that every name it covers is in.
     pub(crate) fn domain(&self) -> &str {
-        let after_wildcard = self
-            .pattern
-            .rsplit_once('*')
-            .and_then(|(_, rest)| rest.split_once('.'));
-        after_wildcard.map_or(&self.pattern, |(_, domain)| domain)
+        match self.pattern.rsplit_once('*') {
+            Some((_, rest)) if let Some((_, domain)) = rest.split_once('.') => domain,
+            _ => &self.pattern,
+        }
     }
 }
 

@@ -64,11 +64,10 @@ pub struct Allowlist {
 impl Access {
     /// `variables` can name the hosts of a known secret, as `GH_HOST` does.
     pub fn check(&self, variables: &Variables) -> Result<Allowlist, Error> {
-        let secrets = self
-            .secret
-            .iter()
-            .map(|text| SecretName::parse(text, variables));
-        let secrets = secrets.collect::<Result<Vec<_>, _>>()?;
+        let mut secrets = Vec::new();
+        for text in &self.secret {
+            secrets.push(SecretName::parse(text, variables)?);
+        }
         let mut hosts = Host::parse_all("--allow-host", &self.allow_host)?;
         hosts.extend(self.preset.iter().copied().flat_map(Preset::hosts));
         for host in secrets.iter().flat_map(|secret| &secret.hosts) {
@@ -76,38 +75,27 @@ impl Access {
                 hosts.extend(Preset::Forge(forge).hosts());
             }
         }
+        let addresses = self.add_host.iter().map(|text| address(text));
+        let certificates = self.ca_cert.iter().map(certificate);
         Ok(Allowlist {
             registries: Host::parse_all("--registry", &self.registry)?,
             hosts,
             secrets,
-            addresses: self
-                .add_host
-                .iter()
-                .map(|text| address(text))
-                .collect::<Result<_, _>>()?,
-            certificates: self
-                .ca_cert
-                .iter()
-                .map(certificate)
-                .collect::<Result<_, _>>()?,
+            addresses: addresses.collect::<Result<_, _>>()?,
+            certificates: certificates.collect::<Result<_, _>>()?,
         })
     }
 }
 
 fn address(text: &str) -> Result<(String, IpAddr), Error> {
-    let parts = text.split_once([':', '=']).and_then(|(name, address)| {
-        Some((
-            Host::parse(name)?.pattern,
-            address.trim_matches(['[', ']']).parse().ok()?,
-        ))
-    });
-    parts.ok_or_else(|| {
-        Error::bad_option(
-            "--add-host",
-            text,
-            "expected a name and an address, such as git.example.com:10.0.0.5",
-        )
-    })
+    if let Some((name, address)) = text.split_once([':', '='])
+        && let Some(host) = Host::parse(name)
+        && let Ok(address) = address.trim_matches(['[', ']']).parse()
+    {
+        return Ok((host.pattern, address));
+    }
+    let why = "expected a name and an address, such as git.example.com:10.0.0.5";
+    Err(Error::bad_option("--add-host", text, why))
 }
 
 fn certificate(file: &PathBuf) -> Result<String, Error> {

@@ -58,11 +58,9 @@ impl Preset {
 impl ValueEnum for Preset {
     fn value_variants<'a>() -> &'a [Self] {
         static ALL: LazyLock<Vec<Preset>> = LazyLock::new(|| {
-            Agent::ALL
-                .map(Preset::Agent)
-                .into_iter()
-                .chain(FORGES.iter().copied().map(Preset::Forge))
-                .collect()
+            let agents = Agent::ALL.into_iter().map(Preset::Agent);
+            let forges = FORGES.iter().copied().map(Preset::Forge);
+            agents.chain(forges).collect()
         });
         &ALL
     }
@@ -83,12 +81,10 @@ pub(super) fn host_of_key(name: &str, variables: &Variables) -> Option<String> {
         "GEMINI" => "GOOGLE_GEMINI_BASE_URL".to_owned(),
         provider => format!("{provider}_BASE_URL"),
     });
-    Some(
-        base_url
-            .filter(|url| !url.is_empty())
-            .map_or(*usual, String::as_str)
-            .to_owned(),
-    )
+    match base_url {
+        Some(url) if !url.is_empty() => Some(url.clone()),
+        _ => Some((*usual).to_owned()),
+    }
 }
 
 /// The model hosts that an agent with these variables would call.
@@ -101,21 +97,15 @@ pub fn implied_hosts(variables: &Variables) -> BTreeSet<Host> {
         if URL_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
             names.push(value.clone());
         } else if value.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
-            names.extend(
-                hosts_named_by(name, value)
-                    .iter()
-                    .map(|host| host.replace("{}", value)),
-            );
+            let hosts = hosts_named_by(name, value).iter();
+            names.extend(hosts.map(|host| host.replace("{}", value)));
         }
     }
     if BEDROCK_SWITCHES.into_iter().any(is_set) && !AWS_REGIONS.into_iter().any(is_set) {
         names.extend(BEDROCK.iter().map(|host| host.replace("{}", "us-east-1")));
     }
-    names
-        .iter()
-        .filter_map(|name| Host::parse(name))
-        .filter(|host| !host.pattern.contains('*'))
-        .collect()
+    let hosts = names.iter().filter_map(|name| Host::parse(name));
+    hosts.filter(|host| !host.pattern.contains('*')).collect()
 }
 
 const AWS_REGIONS: [&str; 3] = ["AWS_REGION", "AWS_DEFAULT_REGION", "AWS_BEDROCK_REGION"];

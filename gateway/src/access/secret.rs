@@ -102,10 +102,7 @@ impl SecretName {
             0 => "that variable is not set here",
             1..6 => "its value is too short to be a token",
             4097.. => "its value is over 4,096 bytes",
-            _ if !value
-                .bytes()
-                .all(|byte| byte.is_ascii_graphic() || byte == b' ') =>
-            {
+            _ if !value.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
                 "its value has a line break, or another character that cannot go in a header"
             }
             _ => return Ok(value),

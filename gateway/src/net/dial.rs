@@ -16,6 +16,7 @@ use hyper_util::rt::TokioIo;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::net::{TcpStream, lookup_host};
+use tokio::time::error::Elapsed;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 
@@ -35,7 +36,9 @@ pub(crate) enum DialError {
     #[error("the upstream proxy cannot be reached: {0}")]
     Proxy(Box<Self>),
     #[error("it did not accept a connection within {} seconds", limits::CONNECT_TIME.as_secs())]
-    Timeout,
+    Timeout(#[from] Elapsed),
+    #[error("{0}")]
+    Http(#[from] hyper::Error),
     #[error("{0}")]
     Io(#[from] io::Error),
 }
@@ -58,25 +61,20 @@ impl Dialer {
         tls: Arc<ClientConfig>,
         idle: Duration,
     ) -> Result<Self, Error> {
-        let matcher = |no_proxy| {
-            Matcher::builder()
-                .all(proxy.unwrap_or_default())
-                .no(no_proxy)
-                .build()
-        };
-        let parsed = matcher("").intercept(&Uri::from_static("https://any.invalid"));
-        let login = parsed
-            .as_ref()
-            .and_then(|proxy| proxy.basic_auth().cloned());
-        if proxy.is_some()
-            && !parsed
-                .is_some_and(|proxy| matches!(proxy.uri().scheme_str(), Some("http" | "https")))
-        {
-            return Err(Error::BadUpstream);
+        let matcher = || Matcher::builder().all(proxy.unwrap_or_default());
+        let mut login = None;
+        if proxy.is_some() {
+            let any_host = Uri::from_static("https://any.invalid");
+            let parsed = matcher().build().intercept(&any_host);
+            let parsed = parsed.ok_or(Error::BadUpstream)?;
+            if !matches!(parsed.uri().scheme_str(), Some("http" | "https")) {
+                return Err(Error::BadUpstream);
+            }
+            login = parsed.basic_auth().cloned();
         }
         Ok(Self {
             addresses,
-            proxy: matcher(no_proxy),
+            proxy: matcher().no(no_proxy).build(),
             login,
             tls: tls.into(),
             idle,
@@ -101,9 +99,7 @@ impl Dialer {
             };
             self.secure(stream, destination, transport).await
         };
-        timeout(limits::CONNECT_TIME, open)
-            .await
-            .unwrap_or(Err(DialError::Timeout))
+        timeout(limits::CONNECT_TIME, open).await?
     }
 
     /// A connection to the upstream proxy itself.
@@ -114,9 +110,8 @@ impl Dialer {
             let stream = self.direct(&destination, |_| true).await?;
             self.secure(stream, &destination, transport).await
         };
-        let opened = timeout(limits::CONNECT_TIME, open)
-            .await
-            .unwrap_or(Err(DialError::Timeout));
+        let opened = timeout(limits::CONNECT_TIME, open).await;
+        let opened = opened.unwrap_or_else(|late| Err(late.into()));
         opened.map_err(|error| DialError::Proxy(Box::new(error)))
     }
 
@@ -168,25 +163,15 @@ impl Dialer {
         if let Some(login) = proxy.basic_auth() {
             request = request.header(PROXY_AUTHORIZATION, login);
         }
-        let request = request
-            .body(Empty::<Bytes>::new())
-            .map_err(io::Error::other)?;
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(stream)
-            .await
-            .map_err(io::Error::other)?;
+        let request = request.body(Empty::<Bytes>::new());
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
         tokio::spawn(connection.with_upgrades());
-        let response = sender
-            .send_request(request)
-            .await
-            .map_err(io::Error::other)?;
+        let request = request.map_err(io::Error::other)?;
+        let response = sender.send_request(request).await?;
         if !response.status().is_success() {
             return Err(DialError::ProxyRefused(response.status()));
         }
-        Ok(Box::new(TokioIo::new(
-            hyper::upgrade::on(response)
-                .await
-                .map_err(io::Error::other)?,
-        )))
+        Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await?)))
     }
 
     async fn secure(
@@ -205,14 +190,12 @@ impl Dialer {
 
 /// Where a URL leads, and whether by TLS.
 pub(super) fn endpoint(url: &Uri) -> io::Result<(Destination, Transport)> {
-    let authority = url
-        .authority()
-        .ok_or(io::Error::other("the URL has no host"))?;
+    let Some(authority) = url.authority() else {
+        return Err(io::Error::other("the URL has no host"));
+    };
     let transport = Transport::of(url);
-    Ok((
-        Destination::of(authority, transport.default_port()),
-        transport,
-    ))
+    let destination = Destination::of(authority, transport.default_port());
+    Ok((destination, transport))
 }
 
 /// Whether an address is on the internet: not this machine's, a private network's or a cloud's metadata service.

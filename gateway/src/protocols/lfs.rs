@@ -78,9 +78,8 @@ fn written_to(attempt: &Attempt) -> Result<Option<String>, Unknown> {
         .ok_or(UNKNOWN)?;
     // A registry may store a file at any path.
     if attempt.site.kind == Kind::Registry {
-        Remote::new(attempt, repository, HashKind::Sha1)
-            .confirm()
-            .map_err(unanswered)?;
+        let remote = Remote::new(attempt, repository, HashKind::Sha1);
+        remote.confirm().map_err(unanswered)?;
     }
     let writes = match (method, &route.split('/').collect::<Vec<_>>()[..]) {
         (&Method::POST, ["objects", "batch"]) => {

@@ -59,10 +59,8 @@ pub(crate) fn screen(attempt: &Attempt) -> Judged {
         method: attempt.method(),
         paths: path::readings(path),
     };
-    let matches = attempt.find(
-        Operation::Service(&request),
-        &ServiceFacts(attempt, &request),
-    );
+    let facts = ServiceFacts(attempt, &request);
+    let matches = attempt.find(Operation::Service(&request), &facts);
     attempt.enforce(matches, &()).map(drop)
 }
 
@@ -92,13 +90,11 @@ impl Facts for ServiceFacts<'_> {
     }
 
     fn targets(&self) -> Vec<Target> {
-        self.repositories()
-            .into_iter()
-            .flatten()
-            .map(|name| Target {
-                repository: Some(name),
-                ..Target::default()
-            })
-            .collect()
+        let target = |name| Target {
+            repository: Some(name),
+            ..Target::default()
+        };
+        let repositories = self.repositories().unwrap_or_default();
+        repositories.into_iter().map(target).collect()
     }
 }

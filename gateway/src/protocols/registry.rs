@@ -59,12 +59,9 @@ impl Particulars for Registry {
 
 /// The top-level fields of a body that is a JSON object.
 fn fields(attempt: &Attempt) -> Result<Vec<String>, Unknown> {
-    let mut kinds = attempt.head.headers.get_all(CONTENT_TYPE).iter();
-    if !kinds.any(|kind| {
-        String::from_utf8_lossy(kind.as_bytes())
-            .to_ascii_lowercase()
-            .contains("json")
-    }) {
+    let kinds = attempt.head.headers.get_all(CONTENT_TYPE).iter();
+    let mut kinds = kinds.map(|kind| String::from_utf8_lossy(kind.as_bytes()));
+    if !kinds.any(|kind| kind.to_ascii_lowercase().contains("json")) {
         return Ok(Vec::new());
     }
     let json = attempt.whole_body()?;

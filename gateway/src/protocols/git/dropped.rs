@@ -48,10 +48,8 @@ impl Push<'_> {
         }
         let own = self.record.own_commits();
         let dropped = &self.remote.commits_only_in(old, kept.edge.clone())? - &kept.inside;
-        let crosses_floor = self
-            .record
-            .floor(command)
-            .is_some_and(|floor| dropped.contains(&floor));
+        let floor = self.record.floor(command);
+        let crosses_floor = floor.is_some_and(|floor| dropped.contains(&floor));
         let others = &dropped - &own;
         if others.is_empty()
             || (crosses_floor && command.new.is_some())
@@ -59,24 +57,14 @@ impl Push<'_> {
         {
             return Ok(others);
         }
-        let mut refs = self
-            .remote
-            .refs(&["refs/heads/", "refs/tags/", SAVED_WORK])?;
+        let (remote, commands) = (&self.remote, &self.request.commands);
+        let mut refs = remote.refs(&["refs/heads/", "refs/tags/", SAVED_WORK])?;
         refs.retain(|name, found| {
-            found.target.is_none()
-                && self
-                    .request
-                    .commands
-                    .iter()
-                    .all(|command| command.name != *name)
+            found.target.is_none() && commands.iter().all(|command| command.name != *name)
         });
-        let tips = refs
-            .values()
-            .filter_map(|found| found.id)
-            .take(limits::REFS);
-        let held_nowhere = self
-            .remote
-            .commits_only_in(old, kept.edge.into_iter().chain(tips))?;
+        let tips = refs.values().filter_map(|found| found.id);
+        let holders = kept.edge.into_iter().chain(tips.take(limits::REFS));
+        let held_nowhere = remote.commits_only_in(old, holders)?;
         Ok(&(&held_nowhere - &kept.inside) - &own)
     }
 
@@ -90,11 +78,7 @@ impl Push<'_> {
 
     /// The commits of the pack that are new to the forge. A client can send any commit again, so the forge is asked.
     pub fn new_commits(&self) -> io::Result<BTreeSet<ObjectId>> {
-        let tips = self
-            .request
-            .commands
-            .iter()
-            .filter_map(|command| command.new);
+        let tips = self.request.commands.iter().filter_map(|own| own.new);
         let sent = self.history.ancestry(tips).inside;
         if sent.is_empty() {
             return Ok(sent);

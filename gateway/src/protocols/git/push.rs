@@ -86,10 +86,8 @@ fn judge_commands(attempt: &Attempt, request: &PushRequest) -> Judged<Allowed> {
         let facts = facts.about(command);
         matches.extend(attempt.find(Operation::Ref(&facts.update), &facts));
     }
-    let dropped = matches
-        .iter()
-        .filter_map(Match::loss)
-        .flat_map(|loss| &loss.commits);
+    let losses = matches.iter().filter_map(Match::loss);
+    let dropped = losses.flat_map(|loss| &loss.commits);
     let rewritten = dropped.map(|tip| tip.label.to_string()).collect();
     Ok(Allowed {
         notices: attempt.enforce(matches, &push.remote)?,
@@ -125,9 +123,8 @@ fn examine<'a>(
     let mut pack = attempt.reader()?;
     if pack.fill_buf().is_ok_and(|start| !start.is_empty()) {
         let memory = attempt.gateway.memory.share();
-        cut_short = history
-            .read(&mut *pack, request.hash, Scope::Start, memory)
-            .err();
+        let read = history.read(&mut *pack, request.hash, Scope::Start, memory);
+        cut_short = read.err();
     }
     let remote = Remote::new(attempt, path, request.hash);
     remote.confirm().map_err(unanswered)?;

@@ -69,11 +69,8 @@ impl<'a> Remote<'a> {
             Some((name.to_owned(), RemoteRef { id, target }))
         };
         let lines = pktline::read_lines(&mut self.command("ls-refs", arguments)?)?;
-        lines
-            .iter()
-            .map(parse)
-            .collect::<Option<_>>()
-            .ok_or_else(|| invalid("the forge's list of refs is malformed"))
+        let refs: Option<_> = lines.iter().map(parse).collect();
+        refs.ok_or_else(|| invalid("the forge's list of refs is malformed"))
     }
 
     /// The commits that `tip` leads to and that none of `others` does. An id that the forge lacks is ignored.
@@ -82,11 +79,8 @@ impl<'a> Remote<'a> {
         tip: ObjectId,
         others: impl IntoIterator<Item = ObjectId>,
     ) -> io::Result<BTreeSet<ObjectId>> {
-        let mut arguments = vec![
-            format!("want {tip}"),
-            "ofs-delta".to_owned(),
-            "no-progress".to_owned(),
-        ];
+        let mut arguments = vec![format!("want {tip}")];
+        arguments.extend(["ofs-delta", "no-progress"].map(String::from));
         if self.offers("filter")? {
             arguments.push("filter tree:0".to_owned());
         }
@@ -96,13 +90,9 @@ impl<'a> Remote<'a> {
         if pktline::read(&mut reply)? != Packet::Data(b"packfile\n".to_vec()) {
             return Err(invalid("the forge did not send the branch's commits"));
         }
-        let mut history = History::default();
-        history.read(
-            &mut &pktline::read_data_band(&mut reply)?[..],
-            self.hash,
-            Scope::Whole,
-            self.attempt.gateway.memory.share(),
-        )?;
+        let pack = pktline::read_data_band(&mut reply)?;
+        let (mut history, memory) = (History::default(), self.attempt.gateway.memory.share());
+        history.read(&mut &pack[..], self.hash, Scope::Whole, memory)?;
         Ok(history.ids())
     }
 
@@ -111,18 +101,14 @@ impl<'a> Remote<'a> {
         if !self.offers("wait-for-done")? {
             return Err(invalid("the forge cannot say which commits it has"));
         }
-        let arguments = ids
-            .iter()
-            .map(|id| format!("have {id}"))
-            .chain(["wait-for-done".to_owned()]);
-        let lines = pktline::read_lines(&mut self.command("fetch", arguments.collect())?)?;
-        match lines.split_first() {
-            Some((first, answers)) if first == "acknowledgments" => Ok(answers
-                .iter()
-                .filter_map(|line| parse_id(line.strip_prefix("ACK ")?))
-                .collect()),
-            _ => Err(invalid("the forge did not say which commits it has")),
+        let mut arguments = Vec::from_iter(ids.iter().map(|id| format!("have {id}")));
+        arguments.push("wait-for-done".to_owned());
+        let lines = pktline::read_lines(&mut self.command("fetch", arguments)?)?;
+        if lines.first().is_none_or(|first| first != "acknowledgments") {
+            return Err(invalid("the forge did not say which commits it has"));
         }
+        let acknowledged = |line: &String| parse_id(line.strip_prefix("ACK ")?);
+        Ok(lines.iter().filter_map(acknowledged).collect())
     }
 
     /// Makes sure that each ref exists, at its id. The forge must have those objects.
@@ -130,40 +116,29 @@ impl<'a> Remote<'a> {
         // This gets its own time, since it also follows questions that ran out of theirs.
         let remote = Self::new(self.attempt, self.path, self.hash);
         let present = remote.refs(&Vec::from_iter(refs.keys().map(String::as_str)))?;
-        let missing: Vec<_> = refs
-            .iter()
-            .filter(|(name, id)| {
-                present
-                    .get(*name)
-                    .is_none_or(|there| there.id.as_ref() != Some(id))
-            })
-            .collect();
+        let mut missing = refs.clone();
+        missing.retain(|name, id| present.get(name).is_none_or(|there| there.id != Some(*id)));
         if missing.is_empty() {
             return Ok(());
         }
         let (mut body, zero) = (Vec::new(), self.hash.null());
+        // Only the first line has the capabilities.
+        let mut capabilities = format!("\0report-status object-format={}", self.hash);
         for (name, id) in &missing {
-            let capabilities = if body.is_empty() {
-                format!("\0report-status object-format={}", self.hash)
-            } else {
-                String::new()
-            };
             body.extend(pktline::line(format!("{zero} {id} {name}{capabilities}")));
+            capabilities.clear();
         }
         body.extend([FLUSH, &empty_pack(self.hash)?].concat());
         let request = Request::post(format!("{}/git-receive-pack", self.path))
             .header(CONTENT_TYPE, "application/x-git-receive-pack-request");
         let report = pktline::read_lines(&mut remote.questions.ask(request, body)?)?;
-        if missing.iter().all(|(name, _)| accepted(&report, name)) {
+        if missing.keys().all(|name| accepted(&report, name)) {
             return Ok(());
         }
-        let complaint = report
-            .iter()
-            .find(|line| !line.starts_with("ok ") && *line != "unpack ok");
-        Err(io::Error::other(format!(
-            "the forge said: {}",
-            complaint.map_or("nothing", String::as_str)
-        )))
+        let is_complaint = |line: &&str| !line.starts_with("ok ") && *line != "unpack ok";
+        let mut lines = report.iter().map(String::as_str);
+        let complaint = lines.find(is_complaint).unwrap_or("nothing");
+        Err(io::Error::other(format!("the forge said: {complaint}")))
     }
 
     /// Fails unless there is a git repository at the path. A request that only looks like git's could be anything.
@@ -179,25 +154,16 @@ impl<'a> Remote<'a> {
             .header(PROTOCOL.0, PROTOCOL.1);
         let mut reply = self.questions.ask(request, Vec::new())?;
         let mut lines = pktline::read_lines(&mut reply)?;
-        if lines
-            .first()
-            .is_some_and(|first| first.starts_with("# service="))
-        {
+        if matches!(lines.first(), Some(first) if first.starts_with("# service=")) {
             lines = pktline::read_lines(&mut reply)?;
         }
         if lines.first().is_none_or(|first| first != "version 2") {
-            return Err(invalid(
-                "the forge does not speak version 2 of git's protocol",
-            ));
+            let why = "the forge does not speak version 2 of git's protocol";
+            return Err(invalid(why));
         }
-        let words = lines
-            .iter()
-            .flat_map(|line| line.split(['=', ' ']))
-            .map(str::to_owned);
-        Ok(self
-            .features
-            .get_or_init(|| words.collect())
-            .contains(feature))
+        let words = lines.iter().flat_map(|line| line.split(['=', ' ']));
+        let features = words.map(str::to_owned).collect();
+        Ok(self.features.get_or_init(|| features).contains(feature))
     }
 
     fn command(&self, name: &str, arguments: Vec<String>) -> io::Result<Held> {

@@ -23,18 +23,13 @@ pub(super) fn refusal(request: &PushRequest, finding: &Finding) -> Response<Body
         "unpack ok".to_owned()
     });
     for command in &request.commands {
-        report.extend(pktline::line(
-            [b"ng ", &command.raw_name[..], b" ", reason.as_bytes()].concat(),
-        ));
+        let line = [b"ng ", &command.raw_name[..], b" ", reason.as_bytes()].concat();
+        report.extend(pktline::line(line));
     }
     report.extend(FLUSH);
     if request.has_side_band() {
-        report = [
-            notice(advice),
-            pktline::on_band(Band::Data, &report),
-            FLUSH.to_vec(),
-        ]
-        .concat();
+        let data = pktline::on_band(Band::Data, &report);
+        report = [notice(advice), data, FLUSH.to_vec()].concat();
     }
     with_type(RESULT, report)
 }
@@ -60,7 +55,5 @@ pub(super) fn lines(request: &PushRequest, mut reply: &[u8]) -> Vec<String> {
 }
 
 pub(super) fn accepted(report: &[String], name: &str) -> bool {
-    report
-        .iter()
-        .any(|line| line.strip_prefix("ok ") == Some(name))
+    report.contains(&format!("ok {name}"))
 }

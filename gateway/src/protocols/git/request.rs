@@ -53,23 +53,19 @@ impl PushRequest {
         while let Some(line) = pktline::read_line(input)? {
             // git takes capabilities from any line.
             let mut parts = line.splitn(2, |byte| *byte == 0);
-            let (command, capabilities) = (
-                parts.next().unwrap_or_default(),
-                parts.next().unwrap_or_default(),
-            );
-            self.capabilities.extend(
-                String::from_utf8_lossy(capabilities)
-                    .split_whitespace()
-                    .map(str::to_owned),
-            );
+            let command = parts.next().unwrap_or_default();
+            let capabilities = String::from_utf8_lossy(parts.next().unwrap_or_default());
+            let capabilities = capabilities.split_whitespace().map(str::to_owned);
+            self.capabilities.extend(capabilities);
             if command == b"push-cert" {
                 return Err(invalid("it is a signed push; push without --signed"));
             }
             if self.commands.len() == limits::REFS || self.capabilities.len() > 100 {
-                return Err(invalid(format!(
+                let why = format!(
                     "it has over {} refs, or over 100 capabilities",
                     limits::REFS
-                )));
+                );
+                return Err(invalid(why));
             }
             if !command.starts_with(b"shallow ") {
                 let command = self
@@ -98,13 +94,11 @@ impl PushRequest {
             self.hash = old.kind();
         }
         // git rejects these too. A server that tidied such a name would write another ref than was judged.
+        let is_visible = |part: &[u8]| part.first().is_some_and(|first| *first != b'.');
+        let is_odd = |byte: &u8| byte.is_ascii_control() || b" \\".contains(byte);
         let is_tidy = name.starts_with(b"refs/")
-            && name
-                .split(|byte| *byte == b'/')
-                .all(|part| part.first().is_some_and(|first| *first != b'.'))
-            && !name
-                .iter()
-                .any(|byte| byte.is_ascii_control() || b" \\".contains(byte));
+            && name.split(|byte| *byte == b'/').all(is_visible)
+            && !name.iter().any(is_odd);
         if !is_tidy || old.kind() != self.hash || new.kind() != self.hash {
             return None;
         }
