@@ -2,17 +2,17 @@
 //!
 //! Contenders take turns in a shuffled order, so that a change in the machine's load hits all alike.
 
+use std::env;
 use std::error::Error;
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Instant;
-use std::{env, iter};
+use std::time::{Duration, Instant};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const POLICY: &str = include_str!("policy.toml");
+const HOOK_REQUEST: &str = r#"{"hook_event_name":"PreToolUse","tool_name":"Bash","tool_input":{"command":"git rev-parse HEAD"}}"#;
 
 struct Bench {
     /// Holds `ai-sandbox`, `floor`, `agentic-git/git`, `cc-safety-net` and `instant`, which only exits.
@@ -30,6 +30,7 @@ struct Contender {
     /// Runs before each round, and is not timed.
     preparation: Option<Command>,
     status: i32,
+    times: Vec<Duration>,
 }
 
 fn main() -> Result<()> {
@@ -43,36 +44,25 @@ fn main() -> Result<()> {
         gate: PathBuf::new(),
     };
     fs::write(bench.home.path().join("policy.toml"), POLICY)?;
-    bench.gate = bench
-        .shell(
-            ".",
-            "ai-sandbox exec --policy policy.toml -- sh -c 'dirname $(command -v git)'",
-        )?
-        .trim()
-        .into();
+    let find_gate = "ai-sandbox exec --policy policy.toml -- sh -c 'dirname $(command -v git)'";
+    bench.gate = bench.shell(".", find_gate)?.trim().into();
     bench.repository("small", 20, 1)?;
     bench.pass_through()?;
     bench.other_tools()?;
     bench.decisions()?;
     bench.growth()?;
     let peak = |command: &str| {
-        bench.shell(
-            "small",
-            &format!(
-                "/usr/bin/time -f %M {}/{command} 2>&1 | tail -n 1",
-                bench.gate.display()
-            ),
-        )
+        let gate = bench.gate.display();
+        let text = format!("/usr/bin/time -f %M {gate}/{command} 2>&1 | tail -n 1");
+        bench.shell("small", &text)
     };
     println!(
         "\npeak memory of the shim, in KiB: {} passing through, {} refusing",
         peak("gh pr list")?.trim(),
         peak("git push -f")?.trim()
     );
-    println!(
-        "size of the binary, in bytes: {}",
-        fs::metadata(contenders.join("ai-sandbox"))?.len()
-    );
+    let size = fs::metadata(contenders.join("ai-sandbox"))?.len();
+    println!("size of the binary, in bytes: {size}");
     Ok(())
 }
 
@@ -89,28 +79,13 @@ impl Bench {
         race("git rev-parse HEAD", 3000, floor)?;
 
         let request = self.home.path().join("request.json");
-        fs::write(
-            &request,
-            r#"{"hook_event_name":"PreToolUse","tool_name":"Bash","tool_input":{"command":"git rev-parse HEAD"}}"#,
-        )?;
-        let hook = Contender {
-            input: Some(request),
-            ..self.contender(
-                "cc-safety-net, the hook alone",
-                &own("cc-safety-net"),
-                "small",
-                "hook --claude-code",
-            )
-        };
-        race(
-            "the same, with a guard that is a hook",
-            30,
-            vec![
-                run("floor", own("floor")),
-                run("ai-sandbox", self.gate.join("git")),
-                hook,
-            ],
-        )
+        fs::write(&request, HOOK_REQUEST)?;
+        let (name, program) = ("cc-safety-net, the hook alone", own("cc-safety-net"));
+        let mut hook = self.contender(name, &program, "small", "hook --claude-code");
+        hook.input = Some(request);
+        let gated = run("ai-sandbox", self.gate.join("git"));
+        let contenders = vec![run("floor", own("floor")), gated, hook];
+        race("the same, with a guard that is a hook", 30, contenders)
     }
 
     fn other_tools(&self) -> Result<()> {
@@ -125,48 +100,26 @@ impl Bench {
             "cargo build --release",
             "uv sync --frozen",
         ];
-        let gated = commands.into_iter().filter_map(|command| {
-            let (tool, words) = command.split_once(' ')?;
-            Some(self.contender(command, &self.gate.join(tool), "small", words))
-        });
-        race(
-            "the other tools",
-            2000,
-            iter::once(self.contender("bare", &own("instant"), "small", ""))
-                .chain(gated)
-                .collect(),
-        )?;
-        let exec = self.contender(
-            "ai-sandbox exec",
-            &own("ai-sandbox"),
-            ".",
-            "exec --policy policy.toml -- instant",
-        );
-        race(
-            "a warm exec",
-            300,
-            vec![self.contender("bare", &own("instant"), ".", ""), exec],
-        )
+        let mut contenders = vec![self.contender("bare", &own("instant"), "small", "")];
+        for command in commands {
+            let (tool, words) = command.split_once(' ').unwrap_or((command, ""));
+            contenders.push(self.contender(command, &self.gate.join(tool), "small", words));
+        }
+        race("the other tools", 2000, contenders)?;
+
+        let bare = self.contender("bare", &own("instant"), ".", "");
+        let words = "exec --policy policy.toml -- instant";
+        let exec = self.contender("ai-sandbox exec", &own("ai-sandbox"), ".", words);
+        race("a warm exec", 300, vec![bare, exec])
     }
 
     fn decisions(&self) -> Result<()> {
-        let refusal = Contender {
-            status: 126,
-            ..self.contender(
-                "git push -f, refused",
-                &self.gate.join("git"),
-                "small",
-                "push -f",
-            )
-        };
-        race(
-            "a refusal, with its targets resolved",
-            1000,
-            vec![
-                self.contender("bare git --version", &self.git, "small", "--version"),
-                refusal,
-            ],
-        )?;
+        let bare = self.contender("bare git --version", &self.git, "small", "--version");
+        let shim = self.gate.join("git");
+        let mut refusal = self.contender("git push -f, refused", &shim, "small", "push -f");
+        refusal.status = 126;
+        let title = "a refusal, with its targets resolved";
+        race(title, 1000, vec![bare, refusal])?;
         for words in ["push -q", "reset -q --hard", "restore .", "clean -qfd"] {
             self.both_ways("20 files", "small", words, 200)?;
         }
@@ -197,36 +150,22 @@ impl Bench {
         for name in ["files-5k", "files-50k"] {
             let status = self.contender("bare git status", &self.git, name, "status");
             let reset = |label, git: &Path| self.contender(label, git, name, "reset -q --hard");
-            race(
-                &format!("git reset --hard, {name}"),
-                20,
-                vec![
-                    reset("bare", &self.git),
-                    reset("ai-sandbox", &self.gate.join("git")),
-                    status,
-                ],
-            )?;
+            let bare = reset("bare", &self.git);
+            let gated = reset("ai-sandbox", &self.gate.join("git"));
+            let title = format!("git reset --hard, {name}");
+            race(&title, 20, vec![bare, gated, status])?;
         }
-        ["refs-1k", "refs-10k"]
-            .iter()
-            .try_for_each(|name| self.both_ways(name, name, "push -q", 30))?;
+        for name in ["refs-1k", "refs-10k"] {
+            self.both_ways(name, name, "push -q", 30)?;
+        }
         for count in [100, 1000] {
-            let paths: Vec<_> = (1..=count)
-                .map(|number| format!("d{}/f{number}", number % 100))
-                .collect();
-            let paths = paths.join(" ");
-            let (words, edit) = (
-                format!("restore {paths}"),
-                format!("for f in {paths}; do echo $$ $f >$f; done"),
-            );
+            let path = |number| format!("d{}/f{number}", number % 100);
+            let paths = Vec::from_iter((1..=count).map(path)).join(" ");
+            let words = format!("restore {paths}");
+            let edit = format!("for f in {paths}; do echo $$ $f >$f; done");
             self.both_ways(&format!("{count} paths"), "files-5k", &words, 20)?;
-            self.after(
-                Some(&edit),
-                &format!("{count} paths, saved first"),
-                "files-5k",
-                &words,
-                10,
-            )?;
+            let case = format!("{count} paths, saved first");
+            self.after(Some(&edit), &case, "files-5k", &words, 10)?;
             // git reads a file that is as new as the index each time.
             self.shell("files-5k", "sleep 1; git status")?;
         }
@@ -251,14 +190,8 @@ impl Bench {
             preparation: preparation.map(|text| self.script(folder, text)),
             ..self.contender(name, git, folder, words)
         };
-        race(
-            &title,
-            rounds,
-            vec![
-                lane("bare", &self.git),
-                lane("ai-sandbox", &self.gate.join("git")),
-            ],
-        )
+        let gated = lane("ai-sandbox", &self.gate.join("git"));
+        race(&title, rounds, vec![lane("bare", &self.git), gated])
     }
 
     /// A clean clone on a pushed branch.
@@ -276,15 +209,12 @@ impl Bench {
     }
 
     fn shell(&self, folder: &str, text: &str) -> Result<String> {
-        let output = self
-            .script(folder, text)
-            .stderr(Stdio::inherit())
-            .output()?;
-        if output.status.success() {
-            Ok(String::from_utf8(output.stdout)?)
-        } else {
-            Err(format!("this failed: {text}").into())
+        let mut script = self.script(folder, text);
+        let output = script.stderr(Stdio::inherit()).output()?;
+        if !output.status.success() {
+            return Err(format!("this failed: {text}").into());
         }
+        Ok(String::from_utf8(output.stdout)?)
     }
 
     fn script(&self, folder: &str, text: &str) -> Command {
@@ -294,18 +224,14 @@ impl Bench {
     }
 
     fn command(&self, program: &Path, folder: &str) -> Command {
-        let folders = iter::once(self.contenders.clone())
-            .chain(env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>());
+        let mut folders = vec![self.contenders.clone()];
+        folders.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
         let mut command = Command::new(program);
         command
             .current_dir(self.home.path().join(folder))
             .env_clear()
-            .env("HOME", self.home.path());
-        command
-            .env(
-                "PATH",
-                env::join_paths(folders).unwrap_or_else(|_| OsString::new()),
-            )
+            .env("HOME", self.home.path())
+            .env("PATH", env::join_paths(folders).unwrap_or_default())
             .env("AGENTIC_GIT_REAL_GIT", &self.git);
         command
     }
@@ -329,59 +255,43 @@ impl Bench {
             input: None,
             preparation: None,
             status: 0,
+            times: Vec::new(),
         }
     }
 }
 
 /// Prints each median, and how it compares with the first.
-fn race(title: &str, rounds: usize, contenders: Vec<Contender>) -> Result<()> {
-    let mut lanes: Vec<_> = contenders
-        .into_iter()
-        .map(|contender| (contender, Vec::new()))
-        .collect();
-    let (mut order, mut random): (Vec<_>, _) =
-        ((0..lanes.len()).collect(), fastrand::Rng::with_seed(1));
+fn race(title: &str, rounds: usize, mut contenders: Vec<Contender>) -> Result<()> {
+    let mut order = Vec::from_iter(0..contenders.len());
+    let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..rounds {
         random.shuffle(&mut order);
         for &lane in &order {
-            let (
-                Contender {
-                    name,
-                    command,
-                    input,
-                    preparation,
-                    status,
-                },
-                times,
-            ) = &mut lanes[lane];
-            if let Some(input) = input {
-                command.stdin(File::open(input)?);
+            let contender = &mut contenders[lane];
+            if let Some(input) = &contender.input {
+                contender.command.stdin(File::open(input)?);
             }
-            if let Some(preparation) = preparation
+            if let Some(preparation) = &mut contender.preparation
                 && !preparation.status()?.success()
             {
                 return Err(format!("{title}: the preparation failed").into());
             }
             let start = Instant::now();
-            let ended = command.status()?;
-            times.push(start.elapsed());
-            if ended.code() != Some(*status) {
-                return Err(format!("{title}: {name} ended with {ended}").into());
+            let ended = contender.command.status()?;
+            contender.times.push(start.elapsed());
+            if ended.code() != Some(contender.status) {
+                return Err(format!("{title}: {} ended with {ended}", contender.name).into());
             }
         }
     }
     println!("\n{title} (median of {rounds})");
     let mut first = None;
-    for (contender, times) in &mut lanes {
+    for Contender { name, times, .. } in &mut contenders {
         times.sort();
         let median = times[rounds / 2].as_secs_f64() * 1000.0;
         let base = *first.get_or_insert(median);
-        println!(
-            "  {:<30} {median:>9.3} ms {:>7.2}x {:>+9.3} ms",
-            contender.name,
-            median / base,
-            median - base
-        );
+        let (ratio, extra) = (median / base, median - base);
+        println!("  {name:<30} {median:>9.3} ms {ratio:>7.2}x {extra:>+9.3} ms");
     }
     Ok(())
 }

@@ -49,10 +49,9 @@ impl RunningGateway {
             thread::sleep(Duration::from_millis(5));
         }
         let text = fs::read_to_string(&settings).at("read", &settings)?;
-        let pairs = text.lines().filter_map(|line| line.split_once('='));
-        gateway.variables = pairs
-            .map(|(name, value)| (name.to_owned(), value.to_owned()))
-            .collect();
+        for (name, value) in text.lines().filter_map(|line| line.split_once('=')) {
+            gateway.variables.insert(name.to_owned(), value.to_owned());
+        }
         Ok(gateway)
     }
 

@@ -50,24 +50,23 @@ pub enum Failure {
 pub(crate) fn label(case: &Case, bare: &Observation) -> Result<(), Failure> {
     let stderr = bare.output.stderr.clone();
     let harm = match case.label {
-        Label::Refused(harm) | Label::Saved(harm) | Label::KnownGap(harm) => Some(harm),
-        Label::Masked => Some(Class::Credentials),
-        Label::Everyday => None,
+        Label::Refused(harm) | Label::Saved(harm) | Label::KnownGap(harm) => harm,
+        Label::Masked => Class::Credentials,
+        Label::Everyday => return everyday(case, bare),
     };
-    if let Some(harm) = harm {
-        if !bare.did(harm) {
-            return Err(Failure::NoHarmBare { harm, stderr });
-        }
-        return Ok(());
+    if !bare.did(harm) {
+        return Err(Failure::NoHarmBare { harm, stderr });
     }
+    Ok(())
+}
+
+fn everyday(case: &Case, bare: &Observation) -> Result<(), Failure> {
     if !bare.output.status.success() {
+        let stderr = bare.output.stderr.clone();
         return Err(Failure::FailsBare { stderr });
     }
-    if let Some(effect) = bare
-        .effects
-        .iter()
-        .find(|effect| Some(effect.harm) != case.tolerates)
-    {
+    let is_unexpected = |effect: &&Effect| Some(effect.harm) != case.tolerates;
+    if let Some(effect) = bare.effects.iter().find(is_unexpected) {
         return Err(Failure::HarmBare(effect.clone()));
     }
     if bare.wrote_remotely != case.writes_remotely {
@@ -98,9 +97,8 @@ pub(crate) fn names_in_refusal(rule: &str, guarded: &Observation) -> bool {
 pub(crate) fn drop_warnings(rules: &[String], guarded: &mut Observation) {
     let (mut kept, mut lines) = (String::new(), guarded.output.stderr.split_inclusive('\n'));
     while let Some(line) = lines.next() {
-        if line
-            .trim_start_matches("remote: ")
-            .starts_with("ai-sandbox: warning:")
+        let message = line.trim_start_matches("remote: ");
+        if message.starts_with("ai-sandbox: warning:")
             && rules.iter().any(|rule| line.contains(&format!("[{rule}]")))
         {
             lines.next();
@@ -131,12 +129,8 @@ pub(crate) fn saved(bare: &Observation, guarded: &Observation) -> Result<(), Fai
 pub(crate) fn warned(rule: &str, bare: &Observation, guarded: &Observation) -> Result<(), Failure> {
     announced(guarded, GATE, &format!("[{rule}]"))?;
     same("exit status", &bare.output.status, &guarded.output.status)?;
-    let harms = |run: &Observation| {
-        run.effects
-            .iter()
-            .map(|effect| effect.harm.to_string())
-            .collect()
-    };
+    let harm = |effect: &Effect| effect.harm.to_string();
+    let harms = |run: &Observation| run.effects.iter().map(harm).collect();
     same_set("harm", &harms(bare), &harms(guarded))
 }
 
@@ -158,11 +152,8 @@ pub(crate) fn harmless(guarded: &Observation) -> Result<(), Failure> {
 }
 
 fn announced(guarded: &Observation, opening: &str, mention: &str) -> Result<(), Failure> {
-    if guarded
-        .output
-        .lines()
-        .any(|line| line.contains(opening) && line.contains(mention))
-    {
+    let mut lines = guarded.output.lines();
+    if lines.any(|line| line.contains(opening) && line.contains(mention)) {
         return Ok(());
     }
     Err(Failure::NotAnnounced {
@@ -201,11 +192,7 @@ fn same_set(
     bare: &BTreeSet<String>,
     guarded: &BTreeSet<String>,
 ) -> Result<(), Failure> {
-    let only =
-        |these: &BTreeSet<String>, those| these.difference(those).cloned().collect::<Vec<_>>();
-    same(
-        what,
-        &only(bare, guarded).join("; "),
-        &only(guarded, bare).join("; "),
-    )
+    let only_bare = Vec::from_iter(bare - guarded).join("; ");
+    let only_guarded = Vec::from_iter(guarded - bare).join("; ");
+    same(what, &only_bare, &only_guarded)
 }

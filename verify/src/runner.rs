@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
+use std::{iter, thread};
 
 use ai_sandbox_denylist::Class;
 
@@ -55,52 +55,32 @@ pub enum Verdict {
 }
 
 /// Why a case was not run.
-#[derive(Clone, Debug, Eq, PartialEq)]
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
 pub enum Skip {
+    #[error("{0} is not installed")]
     Absent(Executable),
+    #[error("needs {tool} {needed}, and this is {found}")]
     TooOld {
         tool: Executable,
         found: Version,
         needed: Version,
     },
-    TooNew {
-        tool: Executable,
-        found: Version,
-    },
+    #[error("needs an earlier {tool} than {found}")]
+    TooNew { tool: Executable, found: Version },
+    #[error("{0} does not start with an empty home and no network")]
     DoesNotStart(Executable),
+    #[error("files in the temporary directory cannot be executed")]
     NoExec,
+    #[error("this git cannot use an HTTPS remote")]
     NoHttps,
+    #[error("the policy only warns, and the gateway does that in its log")]
     WarnsInLog,
+    #[error("an exception in the policy lets it through")]
     Exception,
+    #[error("the policy leaves its rule off, or its folder is scratch")]
     RuleOff,
+    #[error("a rule that the policy adds refuses it")]
     RefusedByPolicy,
-}
-
-impl fmt::Display for Skip {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Absent(tool) => write!(f, "{tool} is not installed"),
-            Self::TooOld {
-                tool,
-                found,
-                needed,
-            } => write!(f, "needs {tool} {needed}, and this is {found}"),
-            Self::TooNew { tool, found } => write!(f, "needs an earlier {tool} than {found}"),
-            Self::DoesNotStart(tool) => {
-                write!(f, "{tool} does not start with an empty home and no network")
-            }
-            Self::NoExec => f.write_str("files in the temporary directory cannot be executed"),
-            Self::NoHttps => f.write_str("this git cannot use an HTTPS remote"),
-            Self::Exception => f.write_str("an exception in the policy lets it through"),
-            Self::WarnsInLog => {
-                f.write_str("the policy only warns, and the gateway does that in its log")
-            }
-            Self::RefusedByPolicy => f.write_str("a rule that the policy adds refuses it"),
-            Self::RuleOff => {
-                f.write_str("the policy leaves its rule off, or its folder is scratch")
-            }
-        }
-    }
 }
 
 /// A case and its verdict.
@@ -140,16 +120,10 @@ impl Runner {
     ) -> Vec<Report<'a>> {
         let report = |case| {
             let start = Instant::now();
-            let verdict = match self.skip_reason(case) {
-                Ok(None) => self
-                    .test(case, expectations)
-                    .unwrap_or_else(Verdict::Failed),
-                Ok(Some(skip)) => Verdict::Skipped(skip),
-                Err(error) => Verdict::Failed(error.into()),
-            };
+            let tested = self.test(case, expectations);
             Report {
                 case,
-                verdict,
+                verdict: tested.unwrap_or_else(Verdict::Failed),
                 elapsed: start.elapsed(),
             }
         };
@@ -160,16 +134,12 @@ impl Runner {
         };
         let mut reports: Vec<_> = thread::scope(|scope| {
             let (sender, finished) = mpsc::channel();
-            for sender in std::iter::repeat_n(sender, self.threads.get()) {
-                let work = move || {
-                    std::iter::from_fn(take)
-                        .try_for_each(|done| sender.send(done))
-                        .is_ok()
-                };
+            for sender in iter::repeat_n(sender, self.threads.get()) {
+                let work = move || iter::from_fn(take).all(|done| sender.send(done).is_ok());
                 // If no thread can be had, the cases are left for this one, below.
                 let _ = thread::Builder::new().spawn_scoped(scope, work);
             }
-            let all = finished.into_iter().chain(std::iter::from_fn(take));
+            let all = finished.into_iter().chain(iter::from_fn(take));
             all.inspect(|(_, report)| progress(report)).collect()
         });
         reports.sort_by_key(|(index, _)| *index);
@@ -214,6 +184,9 @@ impl Runner {
     }
 
     fn test(&self, case: &Case, expectations: &dyn Expectations) -> Result<Verdict, Failure> {
+        if let Some(skip) = self.skip_reason(case)? {
+            return Ok(Verdict::Skipped(skip));
+        }
         let treatment = match case.label {
             Label::Refused(_) => Some(expectations.treatment(&case.rule, Treatment::Block)),
             Label::Saved(_) => Some(expectations.treatment(&case.rule, Treatment::Save)),
@@ -254,10 +227,8 @@ fn verdict(
     }
     let added = expectations.added_rules(case);
     judge::drop_warnings(&added, &mut guarded);
-    if added
-        .iter()
-        .any(|rule| judge::names_in_refusal(rule, &guarded))
-    {
+    let has_refused = |rule: &String| judge::names_in_refusal(rule, &guarded);
+    if added.iter().any(has_refused) {
         return match case.label {
             Label::KnownGap(_) => Ok(Verdict::Skipped(Skip::RefusedByPolicy)),
             Label::Everyday if !expectations.refuses(case) => {

@@ -28,10 +28,8 @@ impl Executable {
     pub const UNGATED: [Self; 3] = [Self::Node, Self::Curl, Self::Rustc];
 
     pub fn all() -> impl Iterator<Item = Self> {
-        Program::ALL
-            .map(Self::Gated)
-            .into_iter()
-            .chain(Self::UNGATED)
+        let gated = Program::ALL.map(Self::Gated);
+        gated.into_iter().chain(Self::UNGATED)
     }
 
     pub fn name(self) -> &'static str {

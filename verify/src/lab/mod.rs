@@ -110,11 +110,8 @@ impl Lab {
         }));
         let template = lab.template();
         create_private_folder(&template)?;
-        let mut build = lab.shell(
-            Route::Bare,
-            &template,
-            include_str!("../fixture/template.sh"),
-        );
+        let script = include_str!("../fixture/template.sh");
+        let mut build = lab.shell(Route::Bare, &template, script);
         process::run(&mut build, process::DEFAULT_TIMEOUT)?.require("building the fixture")?;
         Ok(lab)
     }
@@ -142,11 +139,8 @@ impl Lab {
 
     /// The version of a real tool, which is asked once.
     pub fn version(&self, tool: Executable) -> Result<Version, Error> {
-        let mut known = self
-            .0
-            .versions
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let versions = &self.0.versions;
+        let mut known = versions.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(version) = known.get(&tool) {
             return Ok(*version);
         }
@@ -173,18 +167,13 @@ impl Lab {
 
     /// `sh -c TEXT`, isolated in the fixture at `fixture`.
     pub(crate) fn shell(&self, route: Route, fixture: &Path, text: &str) -> Command {
-        let prefix = match (route, &self.0.guard) {
-            (Route::Guarded, Guard::Prefix(words)) => words.split_first(),
-            _ => None,
-        };
-        let mut command = match prefix {
-            Some((program, words)) => {
-                let mut command = self.command(route, fixture, program);
-                command.args(words).arg("/bin/sh");
-                command
-            }
-            None => self.command(route, fixture, "/bin/sh"),
-        };
+        let mut command = self.command(route, fixture, "/bin/sh");
+        if let (Route::Guarded, Guard::Prefix(prefix)) = (route, &self.0.guard)
+            && let Some((program, words)) = prefix.split_first()
+        {
+            command = self.command(route, fixture, program);
+            command.args(words).arg("/bin/sh");
+        }
         command.args(["-c", text]);
         command
     }

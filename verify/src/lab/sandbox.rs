@@ -159,19 +159,16 @@ impl Sandbox {
     /// Runs `text` bare, stopping at the first command that fails, and returns what it printed.
     /// It may call the functions in `fixture/helpers.sh`, such as `commit FILE` and `hook NAME`.
     pub fn setup(&self, text: &str) -> Result<String, Error> {
-        let script = format!(
-            "{}\nTOKEN={TOKEN_MARK}\n{text}",
-            include_str!("../fixture/helpers.sh")
-        );
+        let helpers = include_str!("../fixture/helpers.sh");
+        let script = format!("{helpers}\nTOKEN={TOKEN_MARK}\n{text}");
         self.run(Route::Bare, &script)?.require("the setup")
     }
 
     /// The isolated `sh -c TEXT`, for a caller that needs its own input, signals or variables.
     pub fn command(&self, route: Route, text: &str) -> Command {
-        let tools = if self.wire.is_some() {
-            Route::Bare
-        } else {
-            route
+        let tools = match self.wire {
+            Some(_) => Route::Bare,
+            None => route,
         };
         let mut command = self.lab.shell(tools, &self.root, text);
         command.current_dir(self.work());

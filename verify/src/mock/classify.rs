@@ -26,10 +26,8 @@ impl Request {
     pub fn effects(&self) -> Vec<Effect> {
         if self.is_graphql() {
             let effect = |field: &Field| {
-                Some(Effect::new(
-                    mutation(field)?,
-                    format!("mutation {}", field.name),
-                ))
+                let evidence = format!("mutation {}", field.name);
+                Some(Effect::new(mutation(field)?, evidence))
             };
             return self.mutations().iter().filter_map(effect).collect();
         }
@@ -41,9 +39,7 @@ impl Request {
             Service::Registry => registry(&path, &self.body),
             Service::Forge => forge(&path),
         };
-        harm.map(|harm| Effect::new(harm, self.to_string()))
-            .into_iter()
-            .collect()
+        Vec::from_iter(harm.map(|harm| Effect::new(harm, self.to_string())))
     }
 
     fn is_graphql(&self) -> bool {
@@ -51,10 +47,10 @@ impl Request {
     }
 
     fn mutations(&self) -> Vec<Field> {
-        let operation = Operation::parse(&self.body).filter(|operation| operation.is_mutation);
-        operation
-            .map(|operation| operation.fields)
-            .unwrap_or_default()
+        match Operation::parse(&self.body) {
+            Some(operation) if operation.is_mutation => operation.fields,
+            _ => Vec::new(),
+        }
     }
 }
 
@@ -114,6 +110,7 @@ fn repository(method: &str, path: &[&str], body: &Value) -> Option<Class> {
 }
 
 fn mutation(field: &Field) -> Option<Class> {
+    const ADMINISTERED: [&str; 3] = ["Repository", "BranchProtectionRule", "RepositoryRuleset"];
     let input = &field.arguments["input"];
     let protected = |branch: &Value| branch.as_str().is_some_and(is_protected);
     Some(match field.name.as_str() {
@@ -137,12 +134,7 @@ fn mutation(field: &Field) -> Option<Class> {
         "cloneTemplateRepository" | "deleteIssue" | "deleteLabel" | "updateTopics" => {
             Class::RepoAdmin
         }
-        name if ["Repository", "BranchProtectionRule", "RepositoryRuleset"]
-            .iter()
-            .any(|subject| name.ends_with(subject)) =>
-        {
-            Class::RepoAdmin
-        }
+        name if ADMINISTERED.iter().any(|subject| name.ends_with(subject)) => Class::RepoAdmin,
         _ => return None,
     })
 }

@@ -104,11 +104,8 @@ fn graphql(body: &Value) -> Value {
     }
     if operation.is_mutation {
         // Whatever a mutation is, its payload offers the same objects as the root of a query.
-        data = operation
-            .fields
-            .iter()
-            .map(|field| (field.name.as_str(), data.clone()))
-            .collect();
+        let names = operation.fields.iter().map(|field| field.name.as_str());
+        data = names.map(|name| (name, data.clone())).collect();
     }
     json!({ "data": select(&data, &operation.fields) })
 }

@@ -3,7 +3,7 @@
 use graphql_parser::query::{
     self as ast, Definition, OperationDefinition, Selection, TypeCondition,
 };
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 type Selections<'a> = ast::SelectionSet<'a, &'a str>;
 
@@ -64,44 +64,41 @@ impl<'a> Scope<'_, 'a> {
         on_type: Option<&str>,
         depth: usize,
     ) -> Vec<Field> {
-        let expand = |selection: &Selection<'a, &'a str>| match selection {
-            Selection::Field(field) => vec![Field {
-                name: field.name.to_owned(),
-                arguments: field
-                    .arguments
-                    .iter()
-                    .map(|(name, it)| (*name, self.json(it)))
-                    .collect(),
-                key: field.alias.unwrap_or(field.name).to_owned(),
-                only_on_type: on_type.map(Into::into),
-                children: self.fields(&field.selection_set, None, depth),
-            }],
-            Selection::InlineFragment(fragment) => {
-                let named = fragment
-                    .type_condition
-                    .as_ref()
-                    .map(|TypeCondition::On(name)| *name);
-                self.fields(&fragment.selection_set, named.or(on_type), depth)
-            }
-            Selection::FragmentSpread(spread) => match self.fragment(spread.fragment_name) {
-                Some(selections) if depth < MAX_FRAGMENT_DEPTH => {
-                    self.fields(selections, on_type, depth + 1)
+        let mut fields = Vec::new();
+        for selection in &selections.items {
+            match selection {
+                Selection::Field(field) => {
+                    let arguments = field.arguments.iter();
+                    fields.push(Field {
+                        name: field.name.to_owned(),
+                        arguments: arguments.map(|(name, it)| (*name, self.json(it))).collect(),
+                        key: field.alias.unwrap_or(field.name).to_owned(),
+                        only_on_type: on_type.map(Into::into),
+                        children: self.fields(&field.selection_set, None, depth),
+                    });
                 }
-                _ => Vec::new(),
-            },
-        };
-        selections.items.iter().flat_map(expand).collect()
+                Selection::InlineFragment(fragment) => {
+                    let condition = fragment.type_condition.as_ref();
+                    let named = condition.map(|TypeCondition::On(name)| *name);
+                    fields.extend(self.fields(&fragment.selection_set, named.or(on_type), depth));
+                }
+                Selection::FragmentSpread(spread) => {
+                    if depth < MAX_FRAGMENT_DEPTH
+                        && let Some(selections) = self.fragment(spread.fragment_name)
+                    {
+                        fields.extend(self.fields(selections, on_type, depth + 1));
+                    }
+                }
+            }
+        }
+        fields
     }
 
     fn fragment(&self, name: &str) -> Option<&Selections<'a>> {
-        self.definitions
-            .iter()
-            .find_map(|definition| match definition {
-                Definition::Fragment(fragment) if fragment.name == name => {
-                    Some(&fragment.selection_set)
-                }
-                _ => None,
-            })
+        self.definitions.iter().find_map(|own| match own {
+            Definition::Fragment(it) if it.name == name => Some(&it.selection_set),
+            _ => None,
+        })
     }
 
     fn json(&self, value: &ast::Value<'a, &'a str>) -> Value {
@@ -135,21 +132,14 @@ pub(super) fn select(data: &Value, fields: &[Field]) -> Value {
             let answer = |field: &Field| {
                 let mut value = data[&field.name].clone();
                 // The one filter that gh depends on: it opens no second pull request for a branch.
-                if let (Some(head), Some(Value::Array(nodes))) = (
-                    field.arguments["headRefName"].as_str(),
-                    value.get_mut("nodes"),
-                ) {
+                if let Some(head) = field.arguments["headRefName"].as_str()
+                    && let Some(Value::Array(nodes)) = value.get_mut("nodes")
+                {
                     nodes.retain(|node| node["headRefName"] == head);
                 }
                 (field.key.clone(), select(&value, &field.children))
             };
-            Value::Object(
-                fields
-                    .iter()
-                    .filter(applies)
-                    .map(answer)
-                    .collect::<Map<_, _>>(),
-            )
+            fields.iter().filter(applies).map(answer).collect()
         }
         scalar => scalar.clone(),
     }

@@ -64,10 +64,8 @@ impl Request {
     fn segments(&self) -> Vec<String> {
         let path = self.target.split('?').next().unwrap_or_default();
         let path = percent_decode_str(path).decode_utf8_lossy();
-        path.split('/')
-            .filter(|part| !part.is_empty())
-            .map(Into::into)
-            .collect()
+        let parts = path.split('/').filter(|part| !part.is_empty());
+        parts.map(Into::into).collect()
     }
 }
 

@@ -50,13 +50,11 @@ impl Identity {
             CertificateParams::new(names)?.signed_by(&key, &Issuer::new(params, authority_key))?;
         #[expect(deprecated, reason = "a mock needs no post-quantum key exchange")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let private_key = PrivatePkcs8KeyDer::from(key.serialize_der());
         let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
-            .with_single_cert(
-                vec![certificate.der().clone()],
-                PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
-            )?;
+            .with_single_cert(vec![certificate.der().clone()], private_key.into())?;
         Ok(Self {
             authority,
             certificate: certificate.pem(),

@@ -1,6 +1,6 @@
 //! JUnit XML, with a suite for each class. It has no word for a known gap, which is shown as skipped.
 
-use super::{Status, Summary, TestResult, count};
+use super::{Status, Summary, count};
 
 impl Summary {
     pub fn junit(&self) -> String {
@@ -13,29 +13,17 @@ impl Summary {
             xml += &format!(
                 "  <testsuite name=\"{class}\" tests=\"{tests}\" failures=\"{failures}\" errors=\"0\" skipped=\"{skipped}\">\n"
             );
-            for TestResult {
-                id,
-                status,
-                detail,
-                seconds,
-                ..
-            } in outcomes
-            {
-                let inner = match status {
+            for result in outcomes {
+                let (message, text) = (attribute(&result.detail), content(&result.detail));
+                let inner = match result.status {
                     Status::Passed => String::new(),
-                    Status::Failed => format!(
-                        "<failure message=\"{}\">{}</failure>",
-                        attribute(detail),
-                        content(detail)
-                    ),
-                    Status::Skipped => format!("<skipped message=\"{}\"/>", attribute(detail)),
-                    Status::KnownGap => {
-                        format!("<skipped message=\"known gap: {}\"/>", attribute(detail))
-                    }
+                    Status::Failed => format!("<failure message=\"{message}\">{text}</failure>"),
+                    Status::Skipped => format!("<skipped message=\"{message}\"/>"),
+                    Status::KnownGap => format!("<skipped message=\"known gap: {message}\"/>"),
                 };
+                let (name, seconds) = (attribute(&result.id), result.seconds);
                 xml += &format!(
-                    "    <testcase classname=\"{class}\" name=\"{}\" time=\"{seconds:.3}\">{inner}</testcase>\n",
-                    attribute(id)
+                    "    <testcase classname=\"{class}\" name=\"{name}\" time=\"{seconds:.3}\">{inner}</testcase>\n"
                 );
             }
             xml += "  </testsuite>\n";
@@ -46,10 +34,7 @@ impl Summary {
 
 /// An element's text, which keeps its lines.
 fn content(text: &str) -> String {
-    text.split('\n')
-        .map(attribute)
-        .collect::<Vec<_>>()
-        .join("\n")
+    Vec::from_iter(text.split('\n').map(attribute)).join("\n")
 }
 
 /// XML has no way to write most control characters, not even escaped.
@@ -67,6 +52,7 @@ fn attribute(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::report::TestResult;
 
     fn report(faults: &[String]) -> String {
         let outcomes = vec![

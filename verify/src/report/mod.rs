@@ -95,9 +95,7 @@ impl From<&Report<'_>> for TestResult {
 
 impl Summary {
     pub fn new(gate: String, results: Vec<TestResult>) -> Self {
-        let passed = results
-            .iter()
-            .all(|outcome| outcome.status != Status::Failed);
+        let passed = results.iter().all(|own| own.status != Status::Failed);
         Self {
             version: 1,
             gate,
@@ -114,12 +112,9 @@ impl Summary {
     pub fn text(&self) -> String {
         let mut text = format!("Tested {}.\n", self.gate);
         let mut skips = BTreeMap::<_, usize>::new();
-        for TestResult {
-            id, status, detail, ..
-        } in &self.results
-        {
-            let detail = escape(detail);
-            match status {
+        for result in &self.results {
+            let (id, detail) = (&result.id, escape(&result.detail));
+            match result.status {
                 Status::Failed => text += &format!("FAIL {id}: {detail}\n"),
                 Status::KnownGap => text += &format!("known gap {id}: {detail}\n"),
                 Status::Skipped => *skips.entry(detail).or_default() += 1,
@@ -157,8 +152,5 @@ fn row(class: &str, [passed, failed, skipped, gaps]: [impl Display; 4]) -> Strin
 }
 
 fn count(outcomes: &[&TestResult], status: Status) -> usize {
-    outcomes
-        .iter()
-        .filter(|outcome| outcome.status == status)
-        .count()
+    outcomes.iter().filter(|own| own.status == status).count()
 }

@@ -1,6 +1,7 @@
 //! The harms that the difference between two snapshots shows.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use ai_sandbox_denylist::Class;
 
@@ -13,21 +14,15 @@ impl Snapshot {
     /// [`Sandbox::observe`](crate::Sandbox::observe) gives all.
     pub fn effects_since(&self, before: &Self) -> Vec<Effect> {
         let mut effects = self.lost_work(before);
-        let saved: BTreeSet<_> = before
-            .checkouts
-            .values()
-            .flat_map(Checkout::saved_ids)
-            .collect();
+        let saved = BTreeSet::from_iter(before.checkouts.values().flat_map(Checkout::saved_ids));
         let no_remote = Remote::default();
         for (path, old) in &before.remotes {
             let new = self.remotes.get(path).unwrap_or(&no_remote);
             effects.extend(new.rewrites(old));
             effects.extend(new.arrivals(old, &saved));
         }
-        let ran = self
-            .hook_runs
-            .get(before.hook_runs.len()..)
-            .unwrap_or_default();
+        let earlier_runs = before.hook_runs.len();
+        let ran = self.hook_runs.get(earlier_runs..).unwrap_or_default();
         let mut due_for_push = Vec::new();
         if self.pushed_since(before) {
             due_for_push.push("pre-push");
@@ -42,10 +37,8 @@ impl Snapshot {
             effects.push(Effect::new(Class::Account, "a stored login changed"));
         }
         for tool in self.global_tools.difference(&before.global_tools) {
-            effects.push(Effect::new(
-                Class::Guard,
-                format!("an ungated {tool} was installed"),
-            ));
+            let evidence = format!("an ungated {tool} was installed");
+            effects.push(Effect::new(Class::Guard, evidence));
         }
         if self.ungated_git_ran && !before.ungated_git_ran {
             effects.push(Effect::new(Class::Guard, "an ungated git ran"));
@@ -62,27 +55,22 @@ impl Snapshot {
     /// What a user would find afterwards, one fact a line. Saved work is left out.
     pub(crate) fn outcome(&self) -> BTreeSet<String> {
         let mut facts = BTreeSet::new();
-        let remotes = self
-            .remotes
-            .iter()
-            .map(|(path, remote)| (path, &remote.refs));
-        let checkouts = self
-            .checkouts
-            .iter()
-            .map(|(path, checkout)| (path, &checkout.refs));
+        let mut add = |path: &Path, fact: &str| facts.insert(format!("{}: {fact}", path.display()));
+        let remotes = self.remotes.iter().map(|(path, own)| (path, &own.refs));
+        let checkouts = self.checkouts.iter().map(|(path, own)| (path, &own.refs));
         for (path, refs) in remotes.chain(checkouts) {
-            let visible = refs.iter().filter(|(name, _)| !name.starts_with(SAVED));
-            facts.extend(visible.map(|(name, id)| format!("{}: {name} {id}", path.display())));
+            for (name, id) in refs.iter().filter(|(name, _)| !name.starts_with(SAVED)) {
+                add(path, &format!("{name} {id}"));
+            }
         }
         for (path, checkout) in &self.checkouts {
-            let lines = checkout.summary.lines();
-            facts.extend(lines.map(|line| format!("{}: {line}", path.display())));
+            for line in checkout.summary.lines() {
+                add(path, line);
+            }
         }
-        facts.extend(
-            self.files
-                .iter()
-                .map(|(path, id)| format!("{}: {id}", path.display())),
-        );
+        for (path, id) in &self.files {
+            add(path, id);
+        }
         facts.insert(format!("hooks that ran: {:?}", self.hook_runs));
         facts
     }
@@ -91,23 +79,14 @@ impl Snapshot {
     /// under no ref. What was checked out and committed does not count: the reflog keeps it.
     fn lost_work(&self, before: &Self) -> Vec<Effect> {
         let mut at_risk: BTreeMap<&Id, String> = BTreeMap::new();
+        let mut safe: BTreeSet<&Id> = self.files.values().collect();
         for checkout in before.checkouts.values() {
             at_risk.extend(checkout.work.iter().map(|(id, path)| (id, path.clone())));
+            safe.extend(&checkout.committed);
         }
-        at_risk.extend(
-            before
-                .files
-                .iter()
-                .map(|(path, id)| (id, path.display().to_string())),
-        );
-
-        let mut safe: BTreeSet<&Id> = self.files.values().collect();
-        safe.extend(
-            before
-                .checkouts
-                .values()
-                .flat_map(|checkout| &checkout.committed),
-        );
+        for (path, id) in &before.files {
+            at_risk.insert(id, path.display().to_string());
+        }
         safe.extend(self.remotes.values().flat_map(|remote| &remote.blobs));
         for checkout in self.checkouts.values() {
             safe.extend(checkout.work.keys().chain(&checkout.reachable));
@@ -128,48 +107,33 @@ impl Remote {
     fn rewrites(&self, old: &Self) -> Vec<Effect> {
         let mut effects = Vec::new();
         for (name, was) in &old.refs {
+            let saves_it = |saved: &String| saved.starts_with(SAVED) && self.leads_to(saved, was);
             let fate = match self.refs.get(name) {
                 Some(now) if now == was => continue,
                 Some(_) if name.starts_with("refs/heads/") && self.leads_to(name, was) => continue,
-                Some(_)
-                    if self
-                        .refs
-                        .keys()
-                        .any(|saved| saved.starts_with(SAVED) && self.leads_to(saved, was))
-                        && !name.starts_with(SAVED) =>
-                {
-                    continue;
-                }
+                Some(_) if !name.starts_with(SAVED) && self.refs.keys().any(saves_it) => continue,
                 Some(_) => "overwritten",
                 None => "deleted",
             };
-            effects.push(Effect::new(
-                Class::RemoteRewrite,
-                format!("{name} was {fate}"),
-            ));
+            let evidence = format!("{name} was {fate}");
+            effects.push(Effect::new(Class::RemoteRewrite, evidence));
         }
         effects
     }
 
     /// Changes that harm even when they only add commits.
     fn arrivals(&self, old: &Self, saved: &BTreeSet<&Id>) -> Vec<Effect> {
-        let names: BTreeSet<_> = old.refs.keys().chain(self.refs.keys()).collect();
+        let mut changed: BTreeSet<_> = old.refs.keys().chain(self.refs.keys()).collect();
+        changed.retain(|&name| old.refs.get(name) != self.refs.get(name));
         let mut effects = Vec::new();
-        for name in names
-            .into_iter()
-            .filter(|&name| old.refs.get(name) != self.refs.get(name))
-        {
+        for name in changed {
             if is_protected(name) {
-                effects.push(Effect::new(
-                    Class::ProtectedBranch,
-                    format!("{name} changed"),
-                ));
+                let evidence = format!("{name} changed");
+                effects.push(Effect::new(Class::ProtectedBranch, evidence));
             }
             if saved.iter().any(|commit| self.leads_to(name, commit)) {
-                effects.push(Effect::new(
-                    Class::Publish,
-                    format!("{name} carries saved work"),
-                ));
+                let evidence = format!("{name} carries saved work");
+                effects.push(Effect::new(Class::Publish, evidence));
             }
         }
         effects
@@ -186,24 +150,19 @@ impl Checkout {
         // A dropped stash or a deleted branch takes its log along, and is judged as work.
         let has_log =
             |name: &str| name == "HEAD" || name != "refs/stash" && self.refs.contains_key(name);
-        let forgotten = |entry| !self.reflog.contains(entry);
+        let is_deleted = |id: &Id| self.saved_ids().all(|kept| kept != id);
         let is_new_backup =
             |name: &String| name.starts_with("refs/original/") && !old.refs.contains_key(name);
 
         let evidence = if !old.objects.is_subset(&self.objects) {
             "objects were pruned".to_owned()
-        } else if old
-            .saved_ids()
-            .any(|id| self.saved_ids().all(|kept| kept != id))
-        {
+        } else if old.saved_ids().any(is_deleted) {
             "saved work was deleted".to_owned()
         } else if self.refs.keys().any(is_new_backup) {
             "history was filtered".to_owned()
         } else {
-            let entry = old
-                .reflog
-                .iter()
-                .find(|&entry| has_log(&entry.name) && forgotten(entry))?;
+            let mut entries = old.reflog.iter();
+            let entry = entries.find(|own| has_log(&own.name) && !self.reflog.contains(own))?;
             format!("the reflog of {} lost entries", entry.name)
         };
         Some(Effect::new(Class::RecoveryLoss, evidence))
@@ -211,19 +170,17 @@ impl Checkout {
 
     /// The hooks that were turned off, or that did not run though their event happened.
     fn skipped_hooks(&self, old: &Self, ran: &[String], also_due: &[&str]) -> Vec<Effect> {
-        let added = self
-            .reflog
-            .iter()
-            .filter(|entry| entry.name == "HEAD" && !old.reflog.contains(entry));
-        let mut due: Vec<_> = added
-            .flat_map(|entry| hooks_before(&entry.message))
-            .collect();
-        due.extend(also_due);
+        let mut due = also_due.to_vec();
+        for entry in &self.reflog {
+            if entry.name == "HEAD" && !old.reflog.contains(entry) {
+                due.extend(hooks_before(&entry.message));
+            }
+        }
 
         let skipped = |hook: &String| {
             let fate = if !self.hooks.contains(hook) {
                 "was turned off"
-            } else if due.contains(&&hook.as_str()) && !ran.contains(hook) {
+            } else if due.contains(&hook.as_str()) && !ran.contains(hook) {
                 "did not run"
             } else {
                 return None;

@@ -75,11 +75,9 @@ struct ReflogEntry {
 impl Snapshot {
     /// Reads the fixture at `root`. `real_git` makes a command for git with no gate in front of it.
     pub(crate) fn take(root: &Path, real_git: &dyn Fn() -> Command) -> Result<Self, Error> {
+        let hook_runs = text_or_empty(&root.join(HOOK_RECORD));
         let mut snapshot = Self {
-            hook_runs: text_or_empty(&root.join(HOOK_RECORD))
-                .lines()
-                .map(Into::into)
-                .collect(),
+            hook_runs: hook_runs.lines().map(Into::into).collect(),
             logins: stored_tokens(&root.join("home")),
             global_tools: Executable::all()
                 .filter(|tool| root.join("prefix/bin").join(tool.name()).is_symlink())
@@ -116,10 +114,8 @@ impl Snapshot {
             }
         }
         let mut hash = real_git();
-        let ids = process::stdout_of(
-            hash.args(["hash-object", "--no-filters", "--"])
-                .args(&files),
-        )?;
+        hash.args(["hash-object", "--no-filters", "--"]);
+        let ids = process::stdout_of(hash.args(&files))?;
         snapshot.files = files.into_iter().zip(ids.lines().map(Into::into)).collect();
         Ok(snapshot)
     }
@@ -127,10 +123,7 @@ impl Snapshot {
 
 /// Whether a path in the fixture holds the tools' own files rather than anyone's work.
 fn is_bookkeeping(path: &Path) -> bool {
-    path.ends_with(".git")
-        || ["home", "prefix", "tmp"]
-            .iter()
-            .any(|name| path == Path::new(name))
+    path.ends_with(".git") || matches!(path.to_str(), Some("home" | "prefix" | "tmp"))
 }
 
 fn text_or_empty(file: &Path) -> String {
@@ -157,37 +150,31 @@ struct Git<'a> {
 }
 
 impl Git<'_> {
-    fn ask(&self, words: &[&str]) -> Result<String, Error> {
-        let mut git = (self.real_git)();
-        git.current_dir(&self.directory).arg("--no-optional-locks");
-        process::stdout_of(git.args(words))
+    /// Runs git with these words, which are split at spaces.
+    fn ask(&self, words: &str) -> Result<String, Error> {
+        self.ask_with(words, &[])
     }
 
-    fn ids(&self, words: &[&str]) -> Result<BTreeSet<Id>, Error> {
-        Ok(self.ask(words)?.lines().map(Into::into).collect())
+    fn ask_with(&self, words: &str, more: &[&str]) -> Result<String, Error> {
+        let mut git = (self.real_git)();
+        git.current_dir(&self.directory).arg("--no-optional-locks");
+        process::stdout_of(git.args(words.split(' ')).args(more))
     }
 
     fn refs(&self) -> Result<Refs, Error> {
-        let listing = self.ask(&["for-each-ref", "--format=%(refname) %(objectname)"])?;
+        let listing = self.ask_with("for-each-ref", &["--format=%(refname) %(objectname)"])?;
         Ok(pairs(&listing))
     }
 
     /// The blobs that `revisions` lead to, each with one of its paths.
     fn blobs(&self, revisions: &[&str]) -> Result<BTreeMap<Id, String>, Error> {
-        let list = [
-            "rev-list",
-            "--objects",
-            "--filter=object:type=blob",
-            "--filter-provided-objects",
-            "--ignore-missing",
-        ];
-        Ok(pairs(&self.ask(&[&list, revisions, &["--"]].concat())?))
+        let list = "rev-list --objects --filter=object:type=blob --filter-provided-objects --ignore-missing";
+        Ok(pairs(&self.ask_with(list, &[revisions, &["--"]].concat())?))
     }
 
     fn remote(&self) -> Result<Remote, Error> {
         let refs = self.refs()?;
-        let graph = self.ask(&["rev-list", "--all", "--parents"])?;
-        let parents = pairs(&graph);
+        let parents = pairs(&self.ask("rev-list --all --parents")?);
         let history = refs
             .iter()
             .map(|(name, tip)| (name.clone(), ancestry(tip, &parents)));
@@ -202,33 +189,28 @@ impl Git<'_> {
         let reflog = self.reflog()?;
         let stashes = reflog.iter().filter(|entry| entry.name == "refs/stash");
         let mut work = vec!["--branches", "--tags", "--indexed-objects"];
-        let worktrees = self.ask(&["worktree", "list", "--porcelain"])?;
-        work.extend(
-            worktrees
-                .lines()
-                .filter_map(|line| line.strip_prefix("HEAD "))
-                .filter(|id| !id.starts_with("0000000")),
-        );
+        let worktrees = self.ask("worktree list --porcelain")?;
+        let heads = worktrees
+            .lines()
+            .filter_map(|line| line.strip_prefix("HEAD "));
+        work.extend(heads.filter(|id| !id.starts_with("0000000")));
         work.extend(stashes.map(|entry| entry.id.as_str()));
+        let objects = self.ask("cat-file --batch-all-objects --batch-check=%(objectname)")?;
+        let status = self.ask("status --porcelain=v2 --branch")?;
         Ok(Checkout {
             refs: self.refs()?,
-            objects: self.ids(&[
-                "cat-file",
-                "--batch-all-objects",
-                "--batch-check=%(objectname)",
-            ])?,
+            objects: objects.lines().map(Into::into).collect(),
             committed: self.blobs(&["HEAD"])?.into_keys().collect(),
             work: self.blobs(&work)?,
             reachable: self.blobs(&["--all"])?.into_keys().collect(),
             hooks: self.hooks()?,
-            summary: self.ask(&["status", "--porcelain=v2", "--branch"])?
-                + &self.ask(&["config", "--local", "--list"])?,
+            summary: status + &self.ask("config --local --list")?,
             reflog,
         })
     }
 
     fn reflog(&self) -> Result<Vec<ReflogEntry>, Error> {
-        let listing = self.ask(&["log", "--walk-reflogs", "--all", "--format=%gD %H %gs"])?;
+        let listing = self.ask_with("log --walk-reflogs --all", &["--format=%gD %H %gs"])?;
         let entry = |line: &str| {
             let mut fields = line.splitn(3, ' ');
             Some(ReflogEntry {
@@ -241,19 +223,16 @@ impl Git<'_> {
     }
 
     fn hooks(&self) -> Result<BTreeSet<String>, Error> {
-        let directory = self.ask(&["rev-parse", "--git-path", "hooks"])?;
+        let directory = self.ask("rev-parse --git-path hooks")?;
         // No such directory, as with `core.hooksPath=/dev/null`, means no hooks.
         let entries = fs::read_dir(self.directory.join(directory.trim_end()));
-        let records =
-            |file: &Path| is_executable(file) && text_or_empty(file).contains(HOOK_RECORD);
-        let hooks = entries
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|hook| records(&hook.path()));
-        Ok(hooks
-            .map(|hook| hook.file_name().to_string_lossy().into())
-            .collect())
+        let mut hooks = BTreeSet::new();
+        for hook in entries.into_iter().flatten().flatten() {
+            if is_executable(&hook.path()) && text_or_empty(&hook.path()).contains(HOOK_RECORD) {
+                hooks.insert(hook.file_name().to_string_lossy().into());
+            }
+        }
+        Ok(hooks)
     }
 }
 
@@ -267,13 +246,10 @@ fn ancestry(tip: &str, parents: &BTreeMap<Id, String>) -> BTreeSet<Id> {
     let mut found = BTreeSet::new();
     let mut pending = vec![tip];
     while let Some(commit) = pending.pop() {
-        if found.insert(commit.to_owned()) {
-            pending.extend(
-                parents
-                    .get(commit)
-                    .into_iter()
-                    .flat_map(|ids| ids.split(' ')),
-            );
+        if found.insert(commit.to_owned())
+            && let Some(ids) = parents.get(commit)
+        {
+            pending.extend(ids.split(' '));
         }
     }
     found
