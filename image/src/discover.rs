@@ -44,9 +44,7 @@ const PACKAGES: &[(&str, &str)] = &[
 
 /// Searches the image. Wrapper scripts are left out, because the real programs that they call are found too.
 pub(crate) fn search() -> Found {
-    let on_the_path = Program::ALL
-        .into_iter()
-        .flat_map(|program| on_path(program.name()));
+    let on_the_path = Program::ALL.iter().flat_map(|own| on_path(own.name()));
     let mut found = Found::default();
     for path in system_files().chain(on_the_path) {
         if let Some(program) = program_named(&path)
@@ -116,9 +114,8 @@ fn as_link(path: &Path) -> Option<PathBuf> {
 
 fn program_named(path: &Path) -> Option<Program> {
     let name = path.file_name()?.to_str()?.trim_end_matches(".exe");
-    node::program_of(path).or(Program::ALL
-        .into_iter()
-        .find(|program| program.name() == name))
+    let mut programs = Program::ALL.into_iter();
+    node::program_of(path).or(programs.find(|program| program.name() == name))
 }
 
 /// The program that a file starts, if it is an entry script in one of the [`PACKAGES`].

@@ -90,10 +90,8 @@ impl Installation {
             let (path, kept) = (word(&place.path), place.kept.path());
             let has_record = Shim::at(&shim).is_some_and(|shim| shim.real_programs().is_ok());
             if !has_record || !is_executable(&shim) {
-                faults.push(format!(
-                    "{path} leads to {}, which is not a shim",
-                    word(&shim)
-                ));
+                let shim = word(&shim);
+                faults.push(format!("{path} leads to {shim}, which is not a shim"));
             } else if !kept.exists() {
                 faults.push(format!("{path} stands for {}, which is gone", word(kept)));
             }
@@ -154,12 +152,8 @@ impl Installation {
     fn stale_configs(&self, policy: &Policy) -> Vec<String> {
         let ours = Configs::new(policy, grammars);
         let mut faults = Vec::new();
-        for config in self
-            .0
-            .files
-            .iter()
-            .filter_map(|file| ConfigFile::at(&file.path))
-        {
+        let files = self.0.files.iter();
+        for config in files.filter_map(|file| ConfigFile::at(&file.path)) {
             let present = fs::read_to_string(config.path).unwrap_or_default();
             let due = config.text(&present, &ours);
             if !due.is_ok_and(|due| due == present || is_same_json(&due, &present)) {
@@ -194,11 +188,7 @@ fn stale_mirror(mirror: &Path, exec_path: ExecPath) -> Option<String> {
 }
 
 fn is_same_json(a: &str, b: &str) -> bool {
-    let plain = |text| {
-        json5::from_str::<serde_json::Value>(text)
-            .ok()
-            .map(|value| value.to_string())
-    };
+    let plain = |text| Some(json5::from_str::<serde_json::Value>(text).ok()?.to_string());
     plain(a).is_some() && plain(a) == plain(b)
 }
 

@@ -45,11 +45,8 @@ pub(crate) fn program_of(file: &Path) -> Option<Program> {
 /// Adds to a gate the scripts that the others load, and the spare shims.
 pub(crate) fn add_to(gate: &Path) -> Result<(), Error> {
     files::replace(&gate.join(LIBRARY), include_str!("../node/node.cjs"), 0o444)?;
-    files::replace(
-        &gate.join(PRELOAD),
-        include_str!("../node/preload.cjs"),
-        0o444,
-    )?;
+    let preload = include_str!("../node/preload.cjs");
+    files::replace(&gate.join(PRELOAD), preload, 0o444)?;
     let slot = spare_slot(gate);
     fs::create_dir_all(&slot).at("create", &slot)?;
     for program in Program::ALL {
@@ -62,9 +59,7 @@ pub(crate) fn add_to(gate: &Path) -> Result<(), Error> {
 }
 
 pub(crate) fn is_in(gate: &Path) -> bool {
-    [LIBRARY, PRELOAD]
-        .iter()
-        .all(|name| gate.join(name).is_file())
+    gate.join(LIBRARY).is_file() && gate.join(PRELOAD).is_file()
 }
 
 /// Adds a form of `shim` that `node $(which npm)` can run, if `real` is a Node script. Run by itself, it starts the binary
@@ -109,21 +104,17 @@ pub(crate) fn is_stub(file: &Path) -> bool {
 /// `NODE_OPTIONS` with the preload added, if a version manager could put another npm ahead of the gate.
 pub(crate) fn options_with_preload(gate: &Path, present: Option<OsString>) -> Option<OsString> {
     let in_home = |below: &&str| folder("HOME").is_some_and(|home| home.join(below).is_dir());
-    let has_manager = ["NVM_DIR", "FNM_DIR", "VOLTA_HOME"]
-        .iter()
-        .any(|name| env::var_os(name).is_some())
-        || [".nvm", ".config/nvm", ".fnm", ".local/share/fnm", ".volta"]
-            .iter()
-            .any(in_home);
+    let variables = ["NVM_DIR", "FNM_DIR", "VOLTA_HOME"];
+    let folders = [".nvm", ".config/nvm", ".fnm", ".local/share/fnm", ".volta"];
+    let is_set = |name: &&str| env::var_os(name).is_some();
+    let has_manager = variables.iter().any(is_set) || folders.iter().any(in_home);
     let (option, present) = (preload_option(gate), present.unwrap_or_default());
     if !has_manager || !is_in(gate) || present.to_string_lossy().contains(&option) {
         return None;
     }
-    Some(OsString::from_iter([
-        option.as_ref(),
-        " ".as_ref(),
-        &*present,
-    ]))
+    let mut options = OsString::from(format!("{option} "));
+    options.push(present);
+    Some(options)
 }
 
 /// Whether the preload of `gate` would judge this canonical path.

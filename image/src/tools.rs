@@ -3,7 +3,7 @@
 use std::env;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -11,6 +11,7 @@ use std::process::{Command, Stdio};
 use ai_sandbox_denylist::Program;
 use ai_sandbox_shims::gate::Shim;
 use ai_sandbox_support::At;
+use ai_sandbox_support::files::if_found;
 use ai_sandbox_support::host::is_executable;
 
 use crate::error::Error;
@@ -87,20 +88,15 @@ impl RealTool {
 impl ExecPath {
     pub fn of(git: &Path) -> Result<Self, Error> {
         let mut command = Command::new(git);
-        command
-            .arg("--exec-path")
-            .env_remove("GIT_EXEC_PATH")
-            .stdin(Stdio::null());
-        let mut output = command.output().at("run", git)?;
+        command.arg("--exec-path").env_remove("GIT_EXEC_PATH");
+        let mut output = command.stdin(Stdio::null()).output().at("run", git)?;
         if !output.status.success()
             || output.stdout.pop() != Some(b'\n')
             || !output.stdout.starts_with(b"/")
         {
             let said = String::from_utf8_lossy(&output.stderr).trim().to_owned();
-            return Err(Error::NoExecPath {
-                git: git.to_owned(),
-                said,
-            });
+            let git = git.to_owned();
+            return Err(Error::NoExecPath { git, said });
         }
         Self::list(OsString::from_vec(output.stdout).into())
     }
@@ -108,12 +104,11 @@ impl ExecPath {
     /// Lists an exec-path. Hidden entries are left out: they are where an install keeps the real programs.
     pub fn list(directory: PathBuf) -> Result<Self, Error> {
         // A git that was copied into an image by itself has no exec-path, and its builtins still work.
-        let mut entries: Vec<OsString> = match fs::read_dir(&directory) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            listing => listing
-                .and_then(|listing| listing.map(|entry| Ok(entry?.file_name())).collect())
-                .at("list", &directory)?,
-        };
+        let listing = if_found(fs::read_dir(&directory)).at("list", &directory)?;
+        let mut entries = Vec::new();
+        for entry in listing.into_iter().flatten() {
+            entries.push(entry.at("list", &directory)?.file_name());
+        }
         entries.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
         entries.sort();
         Ok(Self { directory, entries })

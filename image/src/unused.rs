@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -18,20 +17,15 @@ pub(crate) fn note_use(gate: &Path) {
 
 /// Removes the old gates in a folder. A failure only leaves a gate for the next time.
 pub(crate) fn remove_in(place: &Path) -> io::Result<()> {
-    let is_old = |entry: &fs::DirEntry| {
+    let mut unused = Vec::new();
+    for entry in fs::read_dir(place)?.flatten() {
         let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-        let name = entry.file_name();
-        [&b"gate-"[..], b"draft-"]
-            .iter()
-            .any(|start| name.as_bytes().starts_with(start))
-            && age().is_some_and(|age| age > GRACE)
-    };
-    let mut unused = Vec::from_iter(
-        fs::read_dir(place)?
-            .flatten()
-            .filter(is_old)
-            .map(|entry| entry.path()),
-    );
+        let name = entry.file_name().into_encoded_bytes();
+        let is_gate = name.starts_with(b"gate-") || name.starts_with(b"draft-");
+        if is_gate && age().is_some_and(|age| age > GRACE) {
+            unused.push(entry.path());
+        }
+    }
     if unused.is_empty() {
         return Ok(());
     }

@@ -43,11 +43,8 @@ pub(super) fn remove(path: &Path, kept: &Path) -> Result<(), Error> {
 
 fn run(action: &str, path: &Path, kept: &Path) -> Result<(), Error> {
     let mut command = Command::new(PROGRAM);
-    command
-        .args(["--quiet", "--local", "--no-rename", "--divert"])
-        .arg(kept)
-        .arg(action)
-        .arg(path);
+    command.args(["--quiet", "--local", "--no-rename", "--divert"]);
+    command.arg(kept).arg(action).arg(path);
     let output = command.stdin(Stdio::null()).output().at("run", PROGRAM)?;
     if output.status.success() {
         return Ok(());
@@ -59,10 +56,8 @@ fn run(action: &str, path: &Path, kept: &Path) -> Result<(), Error> {
 }
 
 pub(super) fn lists() -> Result<Vec<(PathBuf, Option<String>)>, Error> {
-    LISTS
-        .iter()
-        .map(|path| Ok((path.into(), files::read_text(path.as_ref())?)))
-        .collect()
+    let read = |path: &str| Ok((path.into(), files::read_text(path.as_ref())?));
+    LISTS.into_iter().map(read).collect()
 }
 
 /// Restores dpkg's lists byte for byte if they hold the same diversions as before. dpkg reorders them at each change.

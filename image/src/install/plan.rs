@@ -43,10 +43,7 @@ impl Plan {
         let earlier = Record::file().load()?;
         let is_wanted = |agent: &Agent| match (agents, &earlier) {
             (Some(agents), _) => agents.contains(agent),
-            (None, Some(record)) => record
-                .files
-                .iter()
-                .any(|file| file.is_one_of(ConfigFile::of(*agent))),
+            (None, Some(record)) => record.files.iter().any(|file| file.is_for(*agent)),
             (None, None) => true,
         };
         let (wanted, unwanted): (Vec<_>, Vec<_>) = Agent::ALL.into_iter().partition(is_wanted);
@@ -55,11 +52,7 @@ impl Plan {
             left_alone: Vec::new(),
             dropped: Vec::new(),
         };
-        let is_dropped = |file: &mut WrittenFile| {
-            unwanted
-                .iter()
-                .any(|agent| file.is_one_of(ConfigFile::of(*agent)))
-        };
+        let is_dropped = |file: &mut WrittenFile| unwanted.iter().any(|agent| file.is_for(*agent));
         plan.dropped = plan.record.files.extract_if(.., is_dropped).collect();
 
         plan.add_tools()?;
@@ -151,10 +144,7 @@ impl Plan {
         let present = files::read_text(path)?;
         let text = text(present.as_deref().unwrap_or_default())?;
         let files = &mut self.record.files;
-        let earlier = files
-            .iter()
-            .position(|file| file.path == path)
-            .map(|at| files.remove(at));
+        let earlier = files.extract_if(.., |file| file.path == path).next();
         let (theirs, mut original) = match earlier {
             None => (present, None),
             Some(earlier) => (edited_part(&earlier, present)?, earlier.original),
@@ -173,25 +163,16 @@ impl Plan {
 
     fn record_created_paths(&mut self) {
         let record = &mut self.record;
-        let kept = record
-            .tools
-            .iter()
-            .flat_map(|tool| &tool.places)
-            .map(|place| place.kept.path());
-        let folders = record
-            .files
-            .iter()
-            .map(|file| file.path.as_path())
-            .chain(kept)
-            .filter_map(Path::parent);
-        let needed = folders
-            .chain([GATE, COMMAND].map(Path::new))
-            .flat_map(Path::ancestors);
-        let new: Vec<_> = needed
-            .filter(|path| !exists(path))
-            .map(Path::to_owned)
-            .collect();
-        record.created.extend(new);
+        let mut needed = vec![Path::new(GATE), Path::new(COMMAND)];
+        needed.extend(record.files.iter().filter_map(|file| file.path.parent()));
+        for place in record.tools.iter().flat_map(|tool| &tool.places) {
+            needed.extend(place.kept.path().parent());
+        }
+        for path in needed.into_iter().flat_map(Path::ancestors) {
+            if !exists(path) {
+                record.created.push(path.to_owned());
+            }
+        }
         record.created.sort();
         record.created.dedup();
     }
@@ -307,16 +288,13 @@ fn take_over_dashed_forms(tool: &mut GatedTool) -> Result<(), Error> {
         return Ok(());
     };
     let identity = |path: &Path| {
-        path.symlink_metadata()
-            .ok()
-            .filter(fs::Metadata::is_file)
-            .map(|file| (file.dev(), file.ino()))
+        let about = path.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
+        Some((about.dev(), about.ino()))
     };
-    let gits: Vec<_> = tool
-        .places
-        .iter()
-        .filter_map(|place| Some((identity(&place.path)?, place.kept.path().to_owned())))
-        .collect();
+    let mut gits = Vec::new();
+    for place in &tool.places {
+        gits.extend(identity(&place.path).map(|git| (git, place.kept.path().to_owned())));
+    }
     for folder in [exec_path.clone(), tool.main.with_file_name("")] {
         for name in ExecPath::list(folder.clone())?.entries {
             let (path, form) = (folder.join(&name), dashed_form(&name));

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_codegen::agents::ConfigFile;
+use ai_sandbox_denylist::Agent;
 use ai_sandbox_shims::gate::SLOTS;
 use ai_sandbox_support::files::Access;
 use ai_sandbox_support::{StateFile, Versioned};
@@ -106,10 +107,10 @@ impl GatedTool {
 }
 
 impl WrittenFile {
-    pub(super) fn is_one_of(&self, configs: &[ConfigFile]) -> bool {
-        configs
-            .iter()
-            .any(|config| self.path == Path::new(config.path))
+    /// Whether the file is one of an agent's configs.
+    pub(super) fn is_for(&self, agent: Agent) -> bool {
+        let mut configs = ConfigFile::of(agent).iter();
+        configs.any(|config| self.path == Path::new(config.path))
     }
 
     /// What the file is for. The log is the one file whose path an operator chooses, and it starts empty.

@@ -149,10 +149,8 @@ fn agent_service(container: &Container, spec: &Spec) -> Result<Value> {
         env_files.push(relative(&file.canonicalize().at("read", file)?, spec));
     }
     let runtime = config.runtime.as_deref().map(escape);
-    merge(
-        &mut agent,
-        json!({ "env_file": env_files, "runtime": runtime }),
-    );
+    let settings = json!({ "env_file": env_files, "runtime": runtime });
+    merge(&mut agent, settings);
     Ok(agent)
 }
 

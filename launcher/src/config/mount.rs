@@ -57,10 +57,8 @@ impl Value for Mount {
         // It is split from the right, so that the source may have colons.
         let (source, target) = paths.unwrap_or(text).rsplit_once(':').unwrap_or_default();
         if source.is_empty() || !target.starts_with('/') {
-            return Err(BadValue::new(
-                text,
-                "expected SOURCE:/TARGET, and perhaps :ro",
-            ));
+            let why = "expected SOURCE:/TARGET, and perhaps :ro";
+            return Err(BadValue::new(text, why));
         }
         let mut mount = Self::bind(source, target);
         mount.is_read_only = text.ends_with(":ro");

@@ -47,14 +47,10 @@ pub(super) fn configured() -> Result<Vec<Host>> {
 
 /// What a tool prints, which is nothing if it is not installed.
 fn ask(program: &str, arguments: &[&str]) -> String {
-    let output = Command::new(program)
-        .args(arguments)
-        .current_dir("/")
-        .stdin(Stdio::null())
-        .output();
-    output
-        .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
-        .unwrap_or_default()
+    let mut tool = Command::new(program);
+    tool.args(arguments).current_dir("/").stdin(Stdio::null());
+    let printed = tool.output().map(|output| output.stdout);
+    String::from_utf8_lossy(&printed.unwrap_or_default()).into_owned()
 }
 
 fn of_cargo() -> Vec<Host> {
@@ -103,17 +99,18 @@ fn cargo_home() -> PathBuf {
 
 /// The hosts of the web URLs in a text.
 fn hosts_of(text: &str) -> Vec<Host> {
-    // Only the host is parsed: a login may hold `${VARIABLE}`, and a path `{crate}`.
-    let host = |url: &str| {
-        let (_, rest) = url
-            .split_once("://")
-            .filter(|(scheme, _)| scheme.contains("http"))?;
-        Host::parse(rest.split('/').next()?.rsplit('@').next()?)
-            .filter(|host| !host.pattern.contains('*'))
-    };
-    text.split(|c: char| c.is_whitespace() || "\"'=,|".contains(c))
-        .filter_map(host)
-        .collect()
+    let mut hosts = Vec::new();
+    for url in text.split(|c: char| c.is_whitespace() || "\"'=,|".contains(c)) {
+        if let Some((scheme, rest)) = url.split_once("://")
+            && scheme.contains("http")
+        {
+            // Only the host is parsed: a login may hold `${VARIABLE}`, and a path `{crate}`.
+            let authority = rest.split('/').next().unwrap_or(rest);
+            hosts.extend(authority.rsplit('@').next().and_then(Host::parse));
+        }
+    }
+    hosts.retain(|host| !host.pattern.contains('*'));
+    hosts
 }
 
 /// The other registries in the user's config, such as those for one scope.
@@ -145,15 +142,12 @@ fn in_config_files() -> Vec<Host> {
 /// indented lines.
 fn named_in(text: &str) -> Vec<Host> {
     let (mut hosts, mut is_registry) = (Vec::new(), false);
-    for line in text
-        .lines()
-        .filter(|line| !line.trim_start().starts_with(['#', ';']))
-    {
+    let is_comment = |line: &str| line.trim_start().starts_with(['#', ';']);
+    for line in text.lines().filter(|line| !is_comment(line)) {
         if let Some((key, _)) = line.split_once('=').filter(|(key, _)| !key.contains("://")) {
             let key = key.trim().to_ascii_lowercase().replace('_', "-");
-            is_registry = ["registry", "index", "index-url"]
-                .iter()
-                .any(|ending| key.ends_with(ending));
+            let endings = ["registry", "index", "index-url"];
+            is_registry = endings.iter().any(|ending| key.ends_with(ending));
         }
         if is_registry {
             hosts.extend(hosts_of(line));

@@ -56,9 +56,6 @@ pub(super) fn write_bundle() -> Result<()> {
     let mut parts = Vec::from_iter(BUNDLES.iter().find_map(|bundle| fs::read(bundle).ok()));
     parts.extend(files::read(EXTRA_CERTIFICATES.as_ref())?);
     parts.extend(files::read(&Path::new(CLIENT_FOLDER).join(CERTIFICATES))?);
-    Ok(files::replace(
-        ALL_CERTIFICATES.as_ref(),
-        parts.join(&b'\n'),
-        0o644,
-    )?)
+    let bundle = parts.join(&b'\n');
+    Ok(files::replace(ALL_CERTIFICATES.as_ref(), bundle, 0o644)?)
 }

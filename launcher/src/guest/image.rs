@@ -30,10 +30,8 @@ pub fn prepare_image(user: u32, group: u32) -> Result<()> {
 
 /// Adds a line to the file of users or of groups, unless it has one for `id`.
 fn add_name(file: &str, id: u32, details: &str) -> Result<()> {
-    let (mut contents, id) = (
-        files::read(file.as_ref())?.unwrap_or_default(),
-        id.to_string(),
-    );
+    let id = id.to_string();
+    let mut contents = files::read(file.as_ref())?.unwrap_or_default();
     let text = String::from_utf8_lossy(&contents);
     if text.lines().any(|line| line.split(':').nth(2) == Some(&id)) {
         return Ok(());

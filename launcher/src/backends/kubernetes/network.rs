@@ -8,12 +8,8 @@ use crate::inside::{PROBE_PORT, PROXY_PORT};
 pub(super) fn service(names: &Names) -> Value {
     let ports = [("proxy", PROXY_PORT), ("probe", PROBE_PORT)]
         .map(|(name, port)| json!({ "name": name, "port": port }));
-    names.object(
-        "v1",
-        "Service",
-        GATEWAY,
-        json!({ "selector": names.labels(GATEWAY), "ports": ports }),
-    )
+    let spec = json!({ "selector": names.labels(GATEWAY), "ports": ports });
+    names.object("v1", "Service", GATEWAY, spec)
 }
 
 /// The variable in which the kubelet gives a pod the Service's address. The agents need no DNS this way, which would

@@ -97,12 +97,8 @@ fn read_key(
     }
     let mut values = texts.clone();
     if COMMA_LISTS.contains(&name.as_str()) {
-        values = Vec::from_iter(
-            texts
-                .iter()
-                .flat_map(|text| text.split(','))
-                .map(String::from),
-        );
+        let items = texts.iter().flat_map(|text| text.split(','));
+        values = items.map(String::from).collect();
     }
     field
         .read(&values)

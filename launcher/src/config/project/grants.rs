@@ -33,12 +33,9 @@ pub(super) fn list(file: &ProjectFile) -> Result<Vec<String>> {
         }
     }
     for variable in &options.env {
-        variables.extend(
-            variable
-                .value
-                .clone()
-                .map(|own| (variable.name.clone(), own)),
-        );
+        if let Some(value) = &variable.value {
+            variables.insert(variable.name.clone(), value.clone());
+        }
     }
     // A variable whose value is not shown can still name a host. A mistake here is reported when the options are used.
     if let Ok(allowlist) = options.access.check(&variables) {

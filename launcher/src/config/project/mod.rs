@@ -48,10 +48,8 @@ fn nearest_with<'a>(name: &str, start: &'a Path) -> Option<&'a Path> {
 impl Project {
     /// The nearest folder at or above `folder` that has a project file, or else `folder` itself.
     pub fn around(folder: &Path) -> Self {
-        let root = nearest_with(PROJECT_FILE, folder)
-            .unwrap_or(folder)
-            .to_owned();
-        Self { root }
+        let root = nearest_with(PROJECT_FILE, folder).unwrap_or(folder);
+        Self { root: root.into() }
     }
 
     /// The highest folder that belongs to the project. With no project file, that is the top of the repository.
@@ -80,10 +78,8 @@ impl Project {
             }
             Err(error) => error.to_string(),
         };
-        warn(
-            "the project's sandbox.toml is left out, with any policy",
-            why,
-        );
+        let failure = "the project's sandbox.toml is left out, with any policy";
+        warn(failure, why);
         None
     }
 

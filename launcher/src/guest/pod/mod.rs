@@ -64,14 +64,11 @@ pub fn pod(args: &Pod) -> Result<u8> {
     let shim = Gate::open(None)?.shim(Program::Git);
     let shim = shim.ok_or(LaunchError::Unusable("the image has no git"))?;
     let program = shim.core_git().map_err(ai_sandbox_image::Error::from)?;
-    let git = Git::new(program)
-        .at(WORKSPACE)
-        .variables(client::variables()?);
+    let variables = client::variables()?;
+    let git = Git::new(program).at(WORKSPACE).variables(variables);
     let forge = retry(&link, &mut signals, || Forge::clone(&git, &args.repository))?;
-    say(format_args!(
-        "the gateway knows this pod as {}",
-        link.member
-    ));
+    let member = &link.member;
+    say(format_args!("the gateway knows this pod as {member}"));
     let mut command = Command::new(ENTRYPOINT);
     command.args(["enter", "--"]).args(&args.command);
     let status = supervise::run(&mut command, &mut signals);

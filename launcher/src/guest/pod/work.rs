@@ -169,16 +169,11 @@ fn commit_files(git: &Git, index: &Path) -> Result<Vec<(WorktreePart, ObjectId)>
 
 /// Takes the marks that make git overlook a file off each file that is there.
 fn reveal_edits(git: &Git) -> Result<()> {
-    let is_there = |path| {
-        git.folder()
-            .join(OsStr::from_bytes(path))
-            .symlink_metadata()
-            .is_ok()
-    };
     let (listing, mut paths) = (git.command("ls-files -v -z").output()?, Vec::new());
     for entry in listing.split(|byte| *byte == 0) {
         if let [b'h' | b's' | b'S', b' ', path @ ..] = entry
-            && is_there(path)
+            && let file = git.folder().join(OsStr::from_bytes(path))
+            && file.symlink_metadata().is_ok()
         {
             paths.extend(path);
             paths.push(0);

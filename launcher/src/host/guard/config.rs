@@ -61,22 +61,16 @@ pub(super) fn parse(text: &[u8]) -> Option<Vec<Entry>> {
 
 /// Whether an entry runs nothing. `is_own_worktree` says whether a path is one that this repository may have as its working tree.
 pub(super) fn is_inert((key, value): &Entry, is_own_worktree: impl Fn(&str) -> bool) -> bool {
-    let (Ok(key), Ok(value)) = (
-        str::from_utf8(key),
-        str::from_utf8(value.as_deref().unwrap_or_default()),
-    ) else {
+    let value = value.as_deref().unwrap_or_default();
+    let (Ok(key), Ok(value)) = (str::from_utf8(key), str::from_utf8(value)) else {
         return false;
     };
     let general = match (key.split_once('.'), key.rsplit_once('.')) {
         (Some((section, rest)), Some((_, name))) if rest != name => format!("{section}.*.{name}"),
         _ => key.to_owned(),
     };
-    let is_name = |text: &str| {
-        !text.starts_with('-')
-            && text
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-    };
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let is_name = |text: &str| !text.starts_with('-') && text.chars().all(is_plain);
     match (general.as_str(), value) {
         ("remote.*.url" | "remote.*.pushurl" | "submodule.*.url", url) => is_network_url(url),
         ("branch.*.remote" | "branch.*.pushremote" | "remote.pushdefault", remote) => {

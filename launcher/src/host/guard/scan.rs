@@ -112,11 +112,7 @@ pub(super) fn scan(root: &Dir) -> Found {
     };
     let is_git = |name: &OsStr| name.eq_ignore_ascii_case(".git");
     walk(root, Path::new(""), |folder, listing| {
-        let has = |wanted: &str| {
-            listing
-                .names()
-                .any(|name| name.eq_ignore_ascii_case(wanted))
-        };
+        let has = |name: &str| listing.names().any(|own| own.eq_ignore_ascii_case(name));
         if folder.file_name().is_some_and(is_git)
             || (has("HEAD") && has("commondir"))
             || (has("objects") && has("refs") && (has("HEAD") || has("worktrees")))

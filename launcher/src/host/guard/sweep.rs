@@ -173,10 +173,8 @@ impl<'a> Sweep<'a> {
         make_usable(self.root, folder)?;
         make_usable(self.root, path.parent().unwrap_or(folder))?;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let (now, name) = (
-            clock::now().as_nanos(),
-            String::from_iter(name.chars().take(40)),
-        );
+        let name = String::from_iter(name.chars().take(40));
+        let now = clock::now().as_nanos();
         Ok(folder.join(format!("set-aside-{now}-{name}")))
     }
 

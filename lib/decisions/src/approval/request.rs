@@ -166,14 +166,10 @@ impl fmt::Display for Request {
 
 /// Whether a target is a whole repository or package.
 fn is_broad(target: &Target) -> bool {
-    [
-        &target.path,
-        &target.reference,
-        &target.number,
-        &target.head,
-    ]
-    .iter()
-    .all(|part| part.is_none())
+    target.path.is_none()
+        && target.reference.is_none()
+        && target.number.is_none()
+        && target.head.is_none()
 }
 
 fn only_changes() -> BTreeSet<Act> {

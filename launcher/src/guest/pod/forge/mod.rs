@@ -39,14 +39,11 @@ impl<'a> Forge<'a> {
             "core.fsmonitor=false",
             "core.safecrlf=false",
         ];
-        let git = git
-            .clone()
-            .settings(settings)
-            .variables([("GIT_TERMINAL_PROMPT", "0")]);
+        let git = git.clone().settings(settings);
+        let git = git.variables([("GIT_TERMINAL_PROMPT", "0")]);
         let clone = || {
-            git.command("clone --quiet --")
-                .args([repository, "."])
-                .run()?;
+            let clone = git.command("clone --quiet --");
+            clone.args([repository, "."]).run()?;
             git.command("for-each-ref --format=%(objectname)").ids()
         };
         Ok(Self {
@@ -119,10 +116,8 @@ impl<'a> Forge<'a> {
         let known = String::from_iter(known.iter().map(|id| format!("^{id}\n")));
         let is_new = |version: &Version| {
             let query = sender.command("rev-list --objects --max-count=1 --ignore-missing --stdin");
-            let objects = query
-                .arg(version.id.to_string())
-                .input(known.clone())
-                .output();
+            let query = query.arg(version.id.to_string());
+            let objects = query.input(known.clone()).output();
             !objects.is_ok_and(|objects| objects.is_empty())
         };
         let date = (self.date).get_or_init(|| format!("@{} +0000", clock::now().as_secs()));
@@ -145,10 +140,8 @@ impl<'a> Forge<'a> {
     fn sender(&self, folder: &Path) -> Result<Git, GitError> {
         let own = self.git.folder().join(".git");
         let format = self.git.command("rev-parse --show-object-format").text();
-        let git = self
-            .git
-            .at(folder)
-            .variables([("GIT_CONFIG_GLOBAL", "/dev/null")]);
+        let no_global_config = [("GIT_CONFIG_GLOBAL", "/dev/null")];
+        let git = self.git.at(folder).variables(no_global_config);
         let init = git.command("init --quiet --bare --object-format");
         init.arg(format.as_deref().unwrap_or("sha1")).run()?;
         git.command("config lfs.storage")
