@@ -262,6 +262,17 @@ fn paths_in_the_project_file_start_at_the_project_or_at_home() {
 }
 
 #[test]
+fn init_in_a_subfolder_refuses_a_project_that_holds_the_state() {
+    let folder = Folder::new();
+    folder.write(".ai-sandbox/sandbox.toml", "");
+    let state = folder.path("project/state");
+    fs::create_dir(&state).unwrap();
+    let mut init = folder.command("init --user=1000 --force");
+    init.current_dir(folder.path("project/app"));
+    Ran::of(init.env("XDG_STATE_HOME", state)).was_an_error("holds ai-sandbox's own state");
+}
+
+#[test]
 fn init_in_a_subfolder_writes_the_projects_files() {
     let folder = Folder::new();
     folder.write(".ai-sandbox/sandbox.toml", "");

@@ -30,6 +30,7 @@ pub fn init(flags: Options, target: &Target, existing: Existing) -> Result<Vec<P
     let here = Workspace::here()?.folder;
     let project = Project::around(&here);
     let workspace = Workspace::at(&project.root);
+    workspace.check_can_be_shared()?;
     let mut options = flags.clone().starting_at(&here)?;
     if let Target::Kubernetes(fleet) = target {
         options.policy = options.policy.or_else(|| project.policy_file());
