@@ -21,7 +21,7 @@ pub(crate) use self::compose::Compose;
 use self::engine::Engine;
 pub use self::kubernetes::Fleet;
 use crate::config::values::{User, Value};
-use crate::config::{EngineName, Name, Spec};
+use crate::config::{EngineName, Limits, Name, Spec};
 use crate::signals::Signals;
 use crate::{LaunchError, Result};
 
@@ -50,7 +50,13 @@ pub(crate) trait Runner: Backend {
     /// Every sandbox. It is an error if the back end cannot be reached.
     fn list(&self) -> Result<Vec<Found>>;
     /// The command that runs `program` with one volume at `target`, and with nothing else.
-    fn with_volume(&self, volume: &Volume, target: &str, program: &'static str) -> Command;
+    fn with_volume(
+        &self,
+        volume: &Volume,
+        target: &str,
+        limits: Limits,
+        program: &'static str,
+    ) -> Command;
 }
 
 /// The back end that `--engine` names.

@@ -33,7 +33,7 @@ pub(super) fn bring_back(runner: &dyn Runner, spec: &Spec) -> Result<()> {
         image: found.image,
         user: spec.user,
     };
-    let mut server = runner.with_volume(&volume, WORKSPACE, "git");
+    let mut server = runner.with_volume(&volume, WORKSPACE, spec.config.limits, "git");
     server.arg("upload-pack");
     let words = [server.get_program()].into_iter().chain(server.get_args());
     let server = shlex::try_join(words.filter_map(|word| word.to_str())).unwrap_or_default();

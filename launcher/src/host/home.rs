@@ -9,8 +9,8 @@ use ai_sandbox_support::{At, StateFile, Versioned};
 use serde::{Deserialize, Serialize};
 
 use crate::backends::{self, Volume};
-use crate::config::EngineName;
 use crate::config::places::Workspace;
+use crate::config::{EngineName, Limits};
 use crate::inside::HOME;
 use crate::{LaunchError, Result};
 
@@ -58,7 +58,8 @@ impl Home {
 
     /// Runs a script in the volume. If it fails, the error is what it wrote to stderr.
     fn run(&self, script: &str, input: Stdio, output: Stdio) -> io::Result<()> {
-        let mut shell = backends::runner(self.engine).with_volume(&self.volume, HOME, "sh");
+        let runner = backends::runner(self.engine);
+        let mut shell = runner.with_volume(&self.volume, HOME, Limits::default(), "sh");
         shell.args(["-c", &format!("cd {HOME} || exit; {script}")]);
         let ended = shell.stdin(input).stdout(output).output()?;
         let said = String::from_utf8_lossy(&ended.stderr);

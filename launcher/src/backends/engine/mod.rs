@@ -108,8 +108,14 @@ impl Runner for Engine {
         Ok(ids.lines().filter_map(|id| self.describe(id)).collect())
     }
 
-    fn with_volume(&self, volume: &Volume, target: &str, program: &'static str) -> Command {
-        let mut container = Container::bare(volume.user, Limits::default());
+    fn with_volume(
+        &self,
+        volume: &Volume,
+        target: &str,
+        limits: Limits,
+        program: &'static str,
+    ) -> Command {
+        let mut container = Container::bare(volume.user, limits);
         container.entrypoint = program;
         container.mounts.push(Mount::volume(&volume.name, target));
         container.set("HOME", "/tmp");
