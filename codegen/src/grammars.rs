@@ -18,13 +18,12 @@ pub struct BadGrammar {
 
 impl Grammars {
     pub fn load() -> Result<Self, BadGrammar> {
-        let parsed = FILES.iter().map(|&(tool, file, text)| {
-            Ok((
-                tool,
-                toml::from_str(text).map_err(|source| BadGrammar { file, source })?,
-            ))
-        });
-        parsed.collect::<Result<_, _>>().map(Self)
+        let mut grammars = Vec::new();
+        for &(tool, file, text) in FILES {
+            let grammar = toml::from_str(text).map_err(|source| BadGrammar { file, source })?;
+            grammars.push((tool, grammar));
+        }
+        Ok(Self(grammars))
     }
 
     /// Those that [`tables`](crate::tables) has compiled into a program, which then need no parsing.
@@ -34,10 +33,8 @@ impl Grammars {
     }
 
     pub fn of(&self, tool: Tool) -> impl Iterator<Item = &Grammar> {
-        self.0
-            .iter()
-            .filter(move |(of, _)| *of == tool)
-            .map(|(_, grammar)| grammar)
+        let versions = self.0.iter().filter(move |(of, _)| *of == tool);
+        versions.map(|(_, grammar)| grammar)
     }
 
     /// The command in each version that has it.
@@ -65,25 +62,19 @@ impl Grammars {
                 || self.commands(tool, name).next().is_some();
             return exists.then(|| (tool, vec![name]));
         }
-        let named = rule
-            .triggers
-            .iter()
-            .flat_map(Trigger::commands)
-            .filter_map(|command| command.strip_prefix("gh "));
+        let named = rule.triggers.iter().flat_map(Trigger::commands);
+        let named = named.filter_map(|command| command.strip_prefix("gh "));
+        let mut left_out: BTreeSet<_> = names(READS).chain(named.map(str::to_owned)).collect();
         // `gh api` is judged by the request that it sends.
-        let left_out: BTreeSet<String> = names(READS)
-            .chain(named.chain(["api"]).map(str::to_owned))
-            .collect();
-        let leaves = self.of(tool).flat_map(|grammar| {
-            grammar
-                .commands
-                .iter()
-                .filter(|command| grammar.subcommands(command.name).next().is_none())
-        });
-        let writes: BTreeSet<_> = leaves
-            .map(|command| command.name)
-            .filter(|name| !left_out.contains(*name))
-            .collect();
+        left_out.insert("api".to_owned());
+        let mut writes = BTreeSet::new();
+        for grammar in self.of(tool) {
+            for &Command { name, .. } in grammar.commands {
+                if grammar.subcommands(name).next().is_none() && !left_out.contains(name) {
+                    writes.insert(name);
+                }
+            }
+        }
         Some((tool, writes.into_iter().collect()))
     }
 
@@ -94,9 +85,7 @@ impl Grammars {
             commands.extend(self.commands(tool, ""));
         }
         let mut options = commands.iter().flat_map(|command| command.options);
-        options.any(|known| known.name() == option)
-            || self
-                .of(tool)
-                .any(|grammar| grammar.setting(option).is_some())
+        let is_setting = |grammar: &Grammar| grammar.setting(option).is_some();
+        options.any(|known| known.name() == option) || self.of(tool).any(is_setting)
     }
 }

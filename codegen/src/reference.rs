@@ -13,10 +13,8 @@ Help is always allowed. Every example below is run as a test.
 pub fn reference() -> String {
     let mut page = HEAD.to_owned();
     for class in Class::ALL {
-        let sections: String = rules()
-            .filter(|rule| rule.class == class)
-            .map(section)
-            .collect();
+        let in_class = rules().filter(|rule| rule.class == class);
+        let sections: String = in_class.map(section).collect();
         if !sections.is_empty() {
             page += &format!("\n## {class}\n{sections}");
         }
@@ -25,9 +23,7 @@ pub fn reference() -> String {
 }
 
 fn section(rule: &Rule) -> String {
-    let Rule {
-        id, harm, instead, ..
-    } = rule;
+    let (id, harm, instead) = (rule.id, rule.harm, rule.instead);
     let does = match rule.action {
         Action::Block | Action::Ask => "Refuses",
         Action::Save => "Saves the work, then runs",
@@ -48,8 +44,6 @@ fn section(rule: &Rule) -> String {
 }
 
 fn examples(examples: &[Example]) -> String {
-    examples
-        .iter()
-        .map(|example| format!("{example}\n"))
-        .collect()
+    let line = |example| format!("{example}\n");
+    examples.iter().map(line).collect()
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use ai_sandbox_denylist::grammar::{Command, Grammar, Opt};
+use ai_sandbox_denylist::grammar::Grammar;
 use ai_sandbox_denylist::probe::Probe;
-use ai_sandbox_denylist::{Rule, Tool, Trigger};
+use ai_sandbox_denylist::{Condition, Rule, Tool, Trigger};
 
 use crate::Grammars;
 
@@ -40,38 +40,24 @@ type Row = (Tool, &'static str, [usize; 3]);
 pub fn tables(groups: &[&'static [Rule]], grammars: &Grammars) -> Result<String, BadRule> {
     let rows = rows(groups, grammars)?;
     let mut source = String::new();
-    for (function, table, item) in [
-        ("grammars", "GRAMMARS", "Grammar"),
-        ("triggers", "TRIGGERS", "CommandTrigger"),
-    ] {
-        let arms = Tool::ALL
-            .map(|tool| format!("Tool::{tool:?} => {}_{table}", tool.name().to_uppercase()));
-        source += &format!(
-            "fn generated_{function}(tool: Tool) -> &'static [{item}] {{ match tool {{ {} }} }}\n",
-            arms.join(", ")
-        );
-    }
+    let (mut grammar_arms, mut trigger_arms) = (String::new(), String::new());
     for tool in Tool::ALL {
         let name = tool.name().to_uppercase();
         let versions = list(grammars.of(tool), grammar);
-        let command_triggers = list(
-            rows.iter().filter(|row| row.0 == tool),
-            |(_, command, [g, r, t])| {
-                let rule = format!("GROUPS[{g}][{r}]");
-                format!(
-                    "CommandTrigger {{ command: {command:?}, rule: &{rule}, trigger: &{rule}.triggers[{t}] }}"
-                )
-            },
-        );
+        let triggers = list(rows.iter().filter(|row| row.0 == tool), command_trigger);
         source += &format!("static {name}_GRAMMARS: &[Grammar] = {versions};\n");
-        source += &format!("static {name}_TRIGGERS: &[CommandTrigger] = {command_triggers};\n");
+        source += &format!("static {name}_TRIGGERS: &[CommandTrigger] = {triggers};\n");
+        grammar_arms += &format!("Tool::{tool:?} => {name}_GRAMMARS, ");
+        trigger_arms += &format!("Tool::{tool:?} => {name}_TRIGGERS, ");
     }
+    source += &format!(
+        "fn generated_grammars(tool: Tool) -> &'static [Grammar] {{ match tool {{ {grammar_arms} }} }}\n\
+         fn generated_triggers(tool: Tool) -> &'static [CommandTrigger] {{ match tool {{ {trigger_arms} }} }}\n"
+    );
     // As one run of bytes, so that an everyday command touches one page of it and none of the grammars.
     let builtins = git_builtins(grammars).join(" ");
-    source += &format!(
-        "static GIT_BUILTINS: [u8; {}] = *b{builtins:?};\n",
-        builtins.len()
-    );
+    let length = builtins.len();
+    source += &format!("static GIT_BUILTINS: [u8; {length}] = *b{builtins:?};\n");
     Ok(source)
 }
 
@@ -82,14 +68,12 @@ fn git_builtins(grammars: &Grammars) -> Vec<&'static str> {
         !name.contains(' ')
             && versions.all(|command| command.is_some_and(|command| !command.external))
     };
-    let oldest = grammars
-        .of(Tool::Git)
-        .take(1)
-        .flat_map(|grammar| grammar.commands);
-    oldest
-        .map(|command| command.name)
-        .filter(is_builtin)
-        .collect()
+    let mut names = Vec::new();
+    if let Some(oldest) = grammars.of(Tool::Git).next() {
+        names.extend(oldest.commands.iter().map(|command| command.name));
+    }
+    names.retain(is_builtin);
+    names
 }
 
 fn rows(groups: &[&'static [Rule]], grammars: &Grammars) -> Result<BTreeSet<Row>, BadRule> {
@@ -124,20 +108,15 @@ fn check(
     let expanded = grammars.expand(rule, command);
     let rule = rule.id;
     let (tool, names) = expanded.ok_or(BadRule::UnknownCommand { rule, command })?;
-    let mut options = trigger
-        .when
-        .iter()
-        .flat_map(|condition| condition.options());
-    if let Some(option) = options.find(|option| {
-        !names
-            .iter()
-            .all(|name| grammars.has_option(tool, name, option))
-    }) {
-        return Err(BadRule::UnknownOption {
-            rule,
-            command,
-            option,
-        });
+    for option in trigger.when.iter().flat_map(Condition::options) {
+        let has_it = |name: &&str| grammars.has_option(tool, name, option);
+        if !names.iter().all(has_it) {
+            return Err(BadRule::UnknownOption {
+                rule,
+                command,
+                option,
+            });
+        }
     }
     match (tool, trigger.probe) {
         (_, None | Some(Probe::Protected(_)))
@@ -148,51 +127,16 @@ fn check(
     }
 }
 
+/// A grammar as a Rust expression. Its derived `Debug` form lacks only the `&` of each slice and the path of `Takes`.
 fn grammar(grammar: &Grammar) -> String {
-    let version = grammar.version;
-    let commands = list(grammar.commands, command);
-    let settings = list(grammar.settings, |setting| {
-        format!(
-            "Setting {{ name: {:?}, types: &{:?} }}",
-            setting.name, setting.types
-        )
-    });
-    let shorthands = list(grammar.shorthands, |shorthand| {
-        format!(
-            "Shorthand {{ name: {:?}, words: &{:?} }}",
-            shorthand.name, shorthand.words
-        )
-    });
-    format!(
-        "Grammar {{ version: {version:?}, commands: {commands}, settings: {settings}, shorthands: {shorthands} }}"
-    )
+    let source = format!("{grammar:?}").replace(": [", ": &[");
+    source.replace(", takes: ", ", takes: Takes::")
 }
 
-fn command(
-    &Command {
-        name,
-        aliases,
-        external,
-        opaque,
-        options,
-    }: &Command,
-) -> String {
-    let options = list(
-        options,
-        |Opt {
-             long,
-             short,
-             takes,
-             negatable,
-         }| {
-            format!(
-                "Opt {{ long: {long:?}, short: {short:?}, takes: Takes::{takes:?}, negatable: {negatable} }}"
-            )
-        },
-    );
-    format!(
-        "Command {{ name: {name:?}, aliases: &{aliases:?}, external: {external}, opaque: {opaque}, options: {options} }}"
-    )
+fn command_trigger((_, command, [g, r, t]): &Row) -> String {
+    let rule = format!("GROUPS[{g}][{r}]");
+    let trigger = format!("{rule}.triggers[{t}]");
+    format!("CommandTrigger {{ command: {command:?}, rule: &{rule}, trigger: &{trigger} }}")
 }
 
 fn list<T>(items: impl IntoIterator<Item = T>, render: impl Fn(T) -> String) -> String {
@@ -202,7 +146,7 @@ fn list<T>(items: impl IntoIterator<Item = T>, render: impl Fn(T) -> String) -> 
 
 #[cfg(test)]
 mod tests {
-    use ai_sandbox_denylist::{Condition, GROUPS, Subject};
+    use ai_sandbox_denylist::{GROUPS, Subject};
 
     use super::*;
 

@@ -3,7 +3,7 @@
 use ai_sandbox_denylist::Agent;
 use serde_json::json;
 
-use super::{ConfigFile, Configs, hook};
+use super::{ConfigFile, Configs, Prefix, hook};
 
 pub(super) const FILES: &[ConfigFile] = &[ConfigFile {
     name: "claude",
@@ -16,14 +16,10 @@ pub(super) const FILES: &[ConfigFile] = &[ConfigFile {
 impl Configs {
     /// A managed settings drop-in.
     pub fn claude(&self) -> String {
-        let deny: Vec<_> = self
-            .prefixes
-            .iter()
-            .map(|prefix| format!("Bash({} *)", prefix.words.join(" ")))
-            .collect();
-        format!(
-            "{:#}\n",
-            json!({ "permissions": { "deny": deny }, "hooks": { "PreToolUse": hook::before_tools(Agent::Claude) }, "claudeMd": self.instructions })
-        )
+        let rule = |prefix: &Prefix| format!("Bash({} *)", prefix.words.join(" "));
+        let deny: Vec<_> = self.prefixes.iter().map(rule).collect();
+        let hooks = json!({ "PreToolUse": hook::before_tools(Agent::Claude) });
+        let settings = json!({ "permissions": { "deny": deny }, "hooks": hooks, "claudeMd": self.instructions });
+        format!("{settings:#}\n")
     }
 }

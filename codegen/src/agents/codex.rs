@@ -1,8 +1,10 @@
 //! Codex's configs: a rules file, a hook, and instructions in `requirements.toml`.
 
+use std::str::FromStr;
+
 use ai_sandbox_denylist::Agent;
 use serde_json::{Value, json};
-use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Table, TomlError, value};
+use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
 
 use super::json::{self, Change};
 use super::{ConfigFile, Configs, GENERATED, Prefix, hook};
@@ -64,10 +66,9 @@ impl Configs {
     /// A `.rules` file. Starlark reads a JSON string that has no control characters.
     fn codex_rules(&self) -> String {
         let rule = |Prefix { words, reason, .. }: &Prefix| {
+            let (words, reason) = (json!(words), json!(reason));
             format!(
-                "prefix_rule(pattern={}, decision=\"forbidden\", justification={})\n",
-                json!(words),
-                json!(reason)
+                "prefix_rule(pattern={words}, decision=\"forbidden\", justification={reason})\n"
             )
         };
         GENERATED.to_owned() + &self.prefixes.iter().map(rule).collect::<String>()
@@ -76,15 +77,12 @@ impl Configs {
 
 /// Edits our part of the instructions, and keeps every other setting and comment.
 fn merge(present: &str, ours: Option<&Configs>) -> Result<String, String> {
-    let mut file: DocumentMut = present
-        .parse()
-        .map_err(|error: TomlError| error.message().to_owned())?;
-    let theirs = file
-        .get(INSTRUCTIONS_KEY)
-        .map_or(Some(""), |item| item.as_str());
-    let mut text = theirs
-        .ok_or(format!("{INSTRUCTIONS_KEY} is not a string"))?
-        .to_owned();
+    let mut file = DocumentMut::from_str(present).map_err(|error| error.message().to_owned())?;
+    let mut text = match file.get(INSTRUCTIONS_KEY).map(Item::as_str) {
+        None => String::new(),
+        Some(Some(theirs)) => theirs.to_owned(),
+        Some(None) => return Err(format!("{INSTRUCTIONS_KEY} is not a string")),
+    };
     if let Some((start, end)) = text.find(BEGIN).zip(text.find(END))
         && start < end
     {
@@ -96,10 +94,7 @@ fn merge(present: &str, ours: Option<&Configs>) -> Result<String, String> {
     if text.is_empty() {
         return Ok(remove_instructions(file));
     }
-    if let Some(old) = file
-        .get_mut(INSTRUCTIONS_KEY)
-        .and_then(|item| item.as_value_mut())
-    {
+    if let Some(old) = file.get_mut(INSTRUCTIONS_KEY).and_then(Item::as_value_mut) {
         let comments = old.decor().clone();
         *old = text.into();
         *old.decor_mut() = comments;
@@ -136,12 +131,8 @@ mod tests {
         ] {
             let merged = merge(theirs, Some(&ours)).unwrap();
             let table: toml::Table = merged.parse().unwrap();
-            assert!(
-                table[INSTRUCTIONS_KEY]
-                    .as_str()
-                    .unwrap()
-                    .contains("ai-sandbox: blocked:")
-            );
+            let instructions = table[INSTRUCTIONS_KEY].as_str().unwrap();
+            assert!(instructions.contains("ai-sandbox: blocked:"));
             assert_eq!(merge(&merged, Some(&ours)).unwrap(), merged);
             assert_eq!(merge(&merged, None).unwrap().trim_start(), theirs);
         }

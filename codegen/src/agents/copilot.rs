@@ -18,8 +18,6 @@ pub(super) const FILES: &[ConfigFile] = &[ConfigFile {
 
 fn render(_: &Configs) -> String {
     let hooks = json!([{ "type": "command", "bash": hook::command(Agent::Copilot) }]);
-    format!(
-        "{:#}\n",
-        json!({ "version": 1, "hooks": { "SessionStart": hooks, "PreToolUse": hooks } })
-    )
+    let config = json!({ "version": 1, "hooks": { "SessionStart": hooks, "PreToolUse": hooks } });
+    format!("{config:#}\n")
 }

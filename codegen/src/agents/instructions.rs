@@ -59,11 +59,9 @@ pub(super) fn instructions(policy: &Policy) -> String {
 }
 
 fn exception(exception: &Exception) -> String {
-    let limits: Vec<_> = exception
-        .patterns()
-        .map(|(key, pattern)| format!("{key} {}", code(pattern)))
-        .collect();
-    let (rule, mut limits) = (code(&exception.rule), limits.join(" with "));
+    let limit = |(key, pattern)| format!("{key} {}", code(pattern));
+    let mut limits = Vec::from_iter(exception.patterns().map(limit)).join(" with ");
+    let rule = code(&exception.rule);
     if let Some(day) = exception.until {
         limits += &format!(", until {day}");
     }

@@ -71,13 +71,8 @@ mod tests {
             json!({ "hooks": { "Before": [{ "command": "ai-sandbox hook gemini" }] }, "on": true });
         let theirs = json!({ "hooks": { "Before": [{ "command": "theirs" }] }, "on": false });
         let merged = merge(&format!("// note\r\n{theirs}"), &ours, Change::Add).unwrap();
-        assert_eq!(
-            parse(&merged).unwrap()["hooks"]["Before"]
-                .as_array()
-                .unwrap()
-                .len(),
-            2
-        );
+        let hooks = &parse(&merged).unwrap()["hooks"]["Before"];
+        assert_eq!(hooks.as_array().unwrap().len(), 2);
         assert_eq!(merge(&merged, &ours, Change::Add).unwrap(), merged);
         assert_eq!(
             merge(&merged, &ours, Change::Remove).unwrap(),

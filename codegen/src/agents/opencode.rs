@@ -82,14 +82,8 @@ mod tests {
         )
         .unwrap();
         let config: Value = serde_json::from_str(&merged).unwrap();
-        assert_eq!(
-            config["permission"]
-                .as_object()
-                .unwrap()
-                .keys()
-                .collect::<Vec<_>>(),
-            ["*", BASH_GLOB]
-        );
+        let permission = config["permission"].as_object().unwrap();
+        assert_eq!(Vec::from_iter(permission.keys()), ["*", BASH_GLOB]);
         assert_eq!(merge(&merged, Some(&ours)).unwrap(), merged);
         let left: Value = serde_json::from_str(&merge(&merged, None).unwrap()).unwrap();
         assert_eq!(

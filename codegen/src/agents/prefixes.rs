@@ -37,10 +37,10 @@ pub(super) fn prefixes(policy: &Policy, grammars: &Grammars) -> Vec<Prefix> {
         );
         for trigger in rule.triggers.iter().filter(|trigger| is_settled(trigger)) {
             for words in of_trigger(rule, trigger, policy, grammars) {
-                let reason = reason.clone();
+                let (rule, reason) = ((rule.id.to_owned(), rule.class), reason.clone());
                 all.push(Prefix {
                     words,
-                    rule: (rule.id.to_owned(), rule.class),
+                    rule,
                     reason,
                 });
             }

@@ -101,9 +101,8 @@ pub fn extract(gh: &IsolatedTool) -> Result<Grammar> {
         commands.collect()
     };
     // gh is slow to start, and this takes several hundred runs.
-    let share = names
-        .len()
-        .div_ceil(thread::available_parallelism().map_or(1, usize::from));
+    let workers = thread::available_parallelism().map_or(1, usize::from);
+    let share = names.len().div_ceil(workers);
     let mut commands = Vec::from(COMPLETION.map(opaque));
     thread::scope(|scope| {
         let spawn = |names| scope.spawn(move || describe(names));

@@ -13,7 +13,7 @@ use crate::{Error, Result, grammar, leak, opaque};
 /// No command has these options. Ending a probe with one stops git before it does any work.
 const UNKNOWN: &str = "--zz1";
 const SECOND_UNKNOWN: &str = "--zz2";
-/// Only git's table-driven parser words the error_message exactly so.
+/// Only git's table-driven parser words the complaint exactly so.
 const UNKNOWN_COMPLAINT: &str = "unknown option `zz1'";
 
 /// Part of git, though some distributions package them apart.
@@ -102,12 +102,7 @@ fn completions(git: &IsolatedTool, name: &str) -> Result<Vec<String>> {
 fn builtin(git: &IsolatedTool, name: &str) -> Result<Command> {
     let stand_in = STAND_INS.iter().find(|(command, _)| *command == name);
     let call = stand_in.map_or(name, |(_, call)| call);
-    if name == HAND_PARSED
-        || !git
-            .probe(call, &[UNKNOWN])?
-            .text
-            .contains(UNKNOWN_COMPLAINT)
-    {
+    if name == HAND_PARSED || !finds_unknown(git, call, &[UNKNOWN])? {
         return Ok(opaque(name));
     }
     let help = git.probe(call, &["--help-all"])?.text;
@@ -133,6 +128,11 @@ fn builtin(git: &IsolatedTool, name: &str) -> Result<Command> {
         options: options.leak(),
         ..opaque(name)
     })
+}
+
+/// Whether git's table-driven parser stops at [`UNKNOWN`] among `args`.
+fn finds_unknown(git: &IsolatedTool, call: &str, args: &[&str]) -> Result<bool> {
+    Ok(git.probe(call, args)?.text.contains(UNKNOWN_COMPLAINT))
 }
 
 /// Reads a line of help such as `    -S, --[no-]gpg-sign[=<key-id>]`.
@@ -177,8 +177,7 @@ fn takes(git: &IsolatedTool, call: &str, option: Opt, offered: &[String]) -> Res
     if !option.long.is_empty() && refuses_value(git, call, &spelling)? {
         return Ok(Takes::Nothing);
     }
-    let reply = git.probe(call, &[&spelling, UNKNOWN, SECOND_UNKNOWN])?;
-    if reply.text.contains(UNKNOWN_COMPLAINT) {
+    if finds_unknown(git, call, &[&spelling, UNKNOWN, SECOND_UNKNOWN])? {
         return Ok(option.takes);
     }
     if option.takes == Takes::AttachedValue {
