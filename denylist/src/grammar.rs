@@ -35,18 +35,12 @@ pub struct Grammar {
     #[serde(deserialize_with = "leak_list")]
     pub commands: &'static [Command],
     /// npm only: its one option table, sorted by name.
-    #[serde(
-        default,
-        deserialize_with = "leak_list",
-        skip_serializing_if = "is_empty"
-    )]
+    #[serde(deserialize_with = "leak_list")]
+    #[serde(default, skip_serializing_if = "is_empty")]
     pub settings: &'static [Setting],
     /// npm only, sorted by name.
-    #[serde(
-        default,
-        deserialize_with = "leak_list",
-        skip_serializing_if = "is_empty"
-    )]
+    #[serde(deserialize_with = "leak_list")]
+    #[serde(default, skip_serializing_if = "is_empty")]
     pub shorthands: &'static [Shorthand],
 }
 
@@ -60,11 +54,8 @@ pub struct Command {
     #[serde(deserialize_with = "leak_text")]
     pub name: Text,
     /// Other spellings of the last word.
-    #[serde(
-        default,
-        deserialize_with = "leak_texts",
-        skip_serializing_if = "is_empty"
-    )]
+    #[serde(deserialize_with = "leak_texts")]
+    #[serde(default, skip_serializing_if = "is_empty")]
     pub aliases: &'static [Text],
     /// git only: a separate program, such as a script, and not a builtin.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -73,11 +64,8 @@ pub struct Command {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub opaque: bool,
     /// Every option that the command accepts, hidden and inherited ones too.
-    #[serde(
-        default,
-        deserialize_with = "leak_list",
-        skip_serializing_if = "is_empty"
-    )]
+    #[serde(deserialize_with = "leak_list")]
+    #[serde(default, skip_serializing_if = "is_empty")]
     pub options: &'static [Opt],
 }
 
@@ -129,17 +117,11 @@ pub struct Shorthand {
 
 impl Grammar {
     pub fn command(&self, name: &str) -> Option<&'static Command> {
-        let at = self
-            .commands
-            .binary_search_by_key(&name, |command| command.name);
-        self.commands.get(at.ok()?)
+        find_sorted(self.commands, name, |command| command.name)
     }
 
     pub fn setting(&self, name: &str) -> Option<&'static Setting> {
-        let at = self
-            .settings
-            .binary_search_by_key(&name, |setting| setting.name);
-        self.settings.get(at.ok()?)
+        find_sorted(self.settings, name, |setting| setting.name)
     }
 
     /// The commands one word below `parent`, each with that word.
@@ -157,7 +139,21 @@ impl Grammar {
     }
 }
 
+fn find_sorted<'a, T>(sorted: &'a [T], name: &str, name_of: fn(&T) -> Text) -> Option<&'a T> {
+    let at = sorted.binary_search_by(|item| name_of(item).cmp(name));
+    sorted.get(at.ok()?)
+}
+
 impl Opt {
+    /// An option with no name yet.
+    pub fn taking(takes: Takes) -> Self {
+        Self {
+            long: "",
+            short: "",
+            takes,
+            negatable: false,
+        }
+    }
     /// The name that rules use: the long form without a leading `no-`, or else the letter.
     pub fn name(&self) -> Text {
         match self.long {
@@ -210,21 +206,15 @@ impl FromStr for Opt {
             .iter()
             .find_map(|(takes, suffix)| Some((*takes, text.strip_suffix(suffix)?)))
             .ok_or_else(bad)?;
-        let mut opt = Opt {
-            long: "",
-            short: "",
-            takes,
-            negatable: false,
-        };
+        let mut opt = Opt::taking(takes);
         for word in names.split(' ') {
             if let Some(long) = word.strip_prefix("--") {
                 opt.long = long.trim_start_matches("[no-]");
                 opt.negatable = opt.long != long;
+            } else if word.len() == 2 {
+                opt.short = word.strip_prefix('-').ok_or_else(bad)?;
             } else {
-                opt.short = word
-                    .strip_prefix('-')
-                    .filter(|s| s.len() == 1)
-                    .ok_or_else(bad)?;
+                return Err(bad());
             }
         }
         Ok(opt)
@@ -239,9 +229,8 @@ impl Serialize for Opt {
 
 impl<'de> Deserialize<'de> for Opt {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?
-            .parse()
-            .map_err(serde::de::Error::custom)
+        let text = String::deserialize(deserializer)?;
+        text.parse().map_err(serde::de::Error::custom)
     }
 }
 
@@ -251,11 +240,8 @@ fn leak_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Text, D::Erro
 
 fn leak_texts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<&'static [Text], D::Error> {
     let texts = Vec::<String>::deserialize(deserializer)?;
-    Ok(texts
-        .into_iter()
-        .map(|text| &*text.leak())
-        .collect::<Vec<_>>()
-        .leak())
+    let leaked: Vec<Text> = texts.into_iter().map(|text| &*text.leak()).collect();
+    Ok(leaked.leak())
 }
 
 fn leak_list<'de, D, T>(deserializer: D) -> Result<&'static [T], D::Error>

@@ -19,25 +19,21 @@ const fn call(method: &'static str, path: &'static str, tools: &'static [&'stati
     }
 }
 
-const fn variant(variant: &'static str, call: McpCall) -> McpCall {
-    McpCall {
-        variant: Some(variant),
-        ..call
+impl McpCall {
+    /// Limits the entry to one value of the argument `method`.
+    const fn only_for(mut self, variant: &'static str) -> Self {
+        self.variant = Some(variant);
+        self
     }
 }
 
+/// The path of any file, since no rule asks which one it is.
+const FILE: &str = "repos/{owner}/{repo}/contents/file";
+
 /// The first entry that fits decides. Everyday writes are here for the strict profile and for `repositories`.
 pub static MCP_CALLS: &[McpCall] = &[
-    call(
-        "PUT",
-        "repos/{owner}/{repo}/contents/file",
-        &["push_files", "create_or_update_file"],
-    ),
-    call(
-        "DELETE",
-        "repos/{owner}/{repo}/contents/file",
-        &["delete_file"],
-    ),
+    call("PUT", FILE, &["push_files", "create_or_update_file"]),
+    call("DELETE", FILE, &["delete_file"]),
     call("POST", "repos/{owner}/{repo}/git/refs", &["create_branch"]),
     call(
         "PUT",
@@ -65,31 +61,25 @@ pub static MCP_CALLS: &[McpCall] = &[
     call("POST", "user/repos", &["create_repository"]),
     call("POST", "gists", &["create_gist"]),
     call("PATCH", "gists/{gist_id}", &["update_gist"]),
-    variant(
-        "delete",
-        call(
-            "DELETE",
-            "repos/{owner}/{repo}/labels/{name}",
-            &["label_write"],
-        ),
-    ),
+    call(
+        "DELETE",
+        "repos/{owner}/{repo}/labels/{name}",
+        &["label_write"],
+    )
+    .only_for("delete"),
     call("POST", "repos/{owner}/{repo}/labels", &["label_write"]),
-    variant(
-        "delete_workflow_run_logs",
-        call(
-            "DELETE",
-            "repos/{owner}/{repo}/actions/runs/{run_id}/logs",
-            &["actions_run_trigger"],
-        ),
-    ),
-    variant(
-        "run_workflow",
-        call(
-            "POST",
-            "repos/{owner}/{repo}/actions/workflows/{workflow_id}/dispatches",
-            &["actions_run_trigger"],
-        ),
-    ),
+    call(
+        "DELETE",
+        "repos/{owner}/{repo}/actions/runs/{run_id}/logs",
+        &["actions_run_trigger"],
+    )
+    .only_for("delete_workflow_run_logs"),
+    call(
+        "POST",
+        "repos/{owner}/{repo}/actions/workflows/{workflow_id}/dispatches",
+        &["actions_run_trigger"],
+    )
+    .only_for("run_workflow"),
     call(
         "POST",
         "repos/{owner}/{repo}/actions/runs/{run_id}/rerun",

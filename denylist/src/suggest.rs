@@ -28,21 +28,14 @@ fn words(name: &str) -> Vec<String> {
 
 /// The number of edits between two names, or `None` if they are not close.
 fn distance(typed: &[String], known: &[String]) -> Option<usize> {
-    if typed
-        .iter()
-        .flat_map(|word| word.bytes())
-        .eq(known.iter().flat_map(|word| word.bytes()))
-    {
+    if typed.concat() == known.concat() {
         return Some(0);
     }
     if typed.len() != known.len() {
         return None;
     }
-    typed
-        .iter()
-        .zip(known)
-        .map(|(a, b)| word_distance(a, b))
-        .sum()
+    let pairs = typed.iter().zip(known);
+    pairs.map(|(a, b)| word_distance(a, b)).sum()
 }
 
 /// Two words are close if a quarter of their letters differ at most, or if one only adds an ending.

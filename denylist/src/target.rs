@@ -38,6 +38,15 @@ pub struct Target {
 }
 
 impl Target {
+    /// A package, at one version if that is known.
+    pub fn of_package(name: &str, version: Option<&str>) -> Self {
+        Self {
+            package: Some(name.to_owned()),
+            version: version.map(str::to_owned),
+            ..Self::default()
+        }
+    }
+
     /// Each part, with its name.
     pub fn parts_mut(&mut self) -> [(&'static str, &mut Option<String>); 11] {
         let Self {

@@ -60,10 +60,8 @@ impl Tool {
     /// Splits `git stash drop` into the tool and `stash drop`.
     pub fn split(command: &str) -> Option<(Self, &str)> {
         let (name, rest) = command.split_once(' ').unwrap_or((command, ""));
-        Some((
-            Self::ALL.into_iter().find(|tool| tool.name() == name)?,
-            rest,
-        ))
+        let tool = Self::ALL.into_iter().find(|tool| tool.name() == name)?;
+        Some((tool, rest))
     }
 }
 

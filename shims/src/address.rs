@@ -8,42 +8,33 @@ use percent_encoding::percent_decode_str;
 pub(crate) fn parse(address: &str) -> Option<(String, Vec<String>)> {
     let (host, path) = if address.contains("://") {
         let uri = Uri::parse(address).ok()?;
-        let is_plain = ["https", "http", "ssh", "git", "git+ssh", "ssh+git"]
-            .contains(&uri.scheme().as_str().to_ascii_lowercase().as_str());
         // git decodes an ssh URL before it looks for the host, and does not stop at `#` or `?`.
-        let is_web = uri
-            .scheme()
-            .as_str()
-            .to_ascii_lowercase()
-            .starts_with("http");
-        let authority = uri.authority().filter(|authority| {
-            is_plain
-                && (is_web || !(authority.as_str().contains('%') || address.contains(['#', '?'])))
-        })?;
-        (
-            authority.host(),
-            percent_decode_str(uri.path().as_str()).decode_utf8().ok()?,
-        )
+        let authority = uri.authority()?;
+        let is_ambiguous = authority.as_str().contains('%') || address.contains(['#', '?']);
+        match uri.scheme().as_str().to_ascii_lowercase().as_str() {
+            "https" | "http" => {}
+            "ssh" | "git" | "git+ssh" | "ssh+git" if !is_ambiguous => {}
+            _ => return None,
+        }
+        let path = percent_decode_str(uri.path().as_str()).decode_utf8().ok()?;
+        (authority.host(), path)
     } else {
-        let (login, path) = address
-            .split_once(':')
-            .filter(|(login, path)| !login.contains(['/', '[']) && !path.starts_with(':'))?;
+        let (login, path) = address.split_once(':')?;
+        if login.contains(['/', '[']) || path.starts_with(':') {
+            return None;
+        }
         (login.rsplit('@').next()?, path.into())
     };
-    let segments: Vec<String> = path
-        .split('/')
-        .filter(|segment| !segment.is_empty())
-        .map(str::to_owned)
-        .collect();
-    let is_plain = |segment: &String| {
+    let mut segments = Vec::new();
+    for segment in path.split('/').filter(|segment| !segment.is_empty()) {
         // A server may take `.git` off before it resolves the dots.
         let name = segment.strip_suffix(".git").unwrap_or(segment);
-        name != "." && name != ".." && !segment.contains(['\\', '%', '?', '#'])
-    };
-    segments
-        .iter()
-        .all(is_plain)
-        .then(|| (site(host), segments))
+        if name == "." || name == ".." || segment.contains(['\\', '%', '?', '#']) {
+            return None;
+        }
+        segments.push(segment.to_owned());
+    }
+    Some((site(host), segments))
 }
 
 /// The address of a git remote.
@@ -53,20 +44,14 @@ pub fn repository(url: &str) -> Option<String> {
     }
     let (host, segments) = parse(url)?;
     let path = segments.join("/");
-    Some(format!(
-        "{host}/{}",
-        path.strip_suffix(".git").unwrap_or(&path)
-    ))
+    let path = path.strip_suffix(".git").unwrap_or(&path);
+    Some(format!("{host}/{path}"))
 }
 
 /// A host's name without its port. A forge that answers under several names gets its main one.
 pub(crate) fn site(host: &str) -> String {
-    let host = host
-        .split(':')
-        .next()
-        .unwrap_or(host)
-        .trim_end_matches('.')
-        .to_ascii_lowercase();
+    let name = host.split(':').next().unwrap_or(host);
+    let host = name.trim_end_matches('.').to_ascii_lowercase();
     match CloudHost::named(&host) {
         Some(cloud) => cloud.site.to_owned(),
         None => host,

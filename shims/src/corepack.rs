@@ -18,9 +18,7 @@ const OPTION: &str = "--install-directory";
 
 pub(crate) fn changes_links(shim: &Shim, args: &[OsString]) -> bool {
     shim.program == Program::Corepack
-        && args
-            .first()
-            .is_some_and(|command| command == "enable" || command == "disable")
+        && matches!(args, [command, ..] if command == "enable" || command == "disable")
         && shim.gate().join(BIN).exists()
 }
 
@@ -28,21 +26,15 @@ pub(crate) fn changes_links(shim: &Shim, args: &[OsString]) -> bool {
 pub(crate) fn run(shim: &Shim, real: &Path, args: &[OsString]) -> Result<u8, GateError> {
     let mut corepack = Command::new(real);
     corepack.args(args);
-    if !args
-        .iter()
-        .any(|arg| arg.as_encoded_bytes().starts_with(OPTION.as_bytes()))
-    {
+    let names_folder = |arg: &OsString| arg.as_encoded_bytes().starts_with(OPTION.as_bytes());
+    if !args.iter().any(names_folder) {
         corepack.arg(OPTION).args(real.parent());
     }
-    let status = corepack
-        .status()
-        .at("run", corepack.get_program())
-        .map_err(GateError::ToolGone)?;
+    let status = corepack.status().at("run", real);
+    let status = status.map_err(GateError::ToolGone)?;
     for name in Program::ALL.map(Program::name) {
-        let (link, spare) = (
-            shim.gate().join(BIN).join(name),
-            spare_slot(shim.gate()).join(name),
-        );
+        let link = shim.gate().join(BIN).join(name);
+        let spare = spare_slot(shim.gate()).join(name);
         let is_installed = Shim::at(&spare).is_some_and(|spare| spare.real_programs().is_ok());
         let changed = match fs::read_link(&link) {
             Err(_) if is_installed => symlink(&spare, &link),

@@ -1,8 +1,10 @@
 //! Reads what a command will read, and leaves it there for the real tool.
 
 use std::fs::File;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
@@ -32,6 +34,13 @@ pub(crate) enum InputError {
     ReadOnce(PathBuf),
 }
 
+impl InputError {
+    /// Whether there is no such file.
+    pub fn is_absent(&self) -> bool {
+        matches!(self, Self::Unreadable(error) if matches!(error.source.kind(), NotFound | NotADirectory))
+    }
+}
+
 impl From<InputError> for Unknown {
     fn from(error: InputError) -> Self {
         Self::Input(Rc::new(error))
@@ -40,10 +49,8 @@ impl From<InputError> for Unknown {
 
 /// The contents of a file that a command names, where `-` is stdin.
 pub(crate) fn named(path: &Path) -> Result<Vec<u8>, InputError> {
-    let bytes = if ["-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"]
-        .iter()
-        .any(|name| path == Path::new(name))
-    {
+    let names_of_stdin = ["-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"].map(Path::new);
+    let bytes = if names_of_stdin.contains(&path) {
         stdin().at("read", path)?
     } else if path.metadata().at("read", path)?.is_file() || path == Path::new("/dev/null") {
         File::open(path).and_then(read_to_limit).at("read", path)?
@@ -53,10 +60,9 @@ pub(crate) fn named(path: &Path) -> Result<Vec<u8>, InputError> {
             .at("read", path)?
     };
     if bytes.len() > MAX_INPUT {
-        Err(InputError::TooLarge)
-    } else {
-        Ok(bytes)
+        return Err(InputError::TooLarge);
     }
+    Ok(bytes)
 }
 
 fn read_to_limit(source: impl Read) -> io::Result<Vec<u8>> {
@@ -85,16 +91,12 @@ fn stdin() -> io::Result<Vec<u8>> {
 
 /// The shell's `<(command)` is a pipe. Once its writer is done, it can be copied without emptying it.
 fn substituted(path: &Path) -> Option<io::Result<Vec<u8>>> {
-    use std::os::unix::fs::OpenOptionsExt;
-    let flags = rustix::fs::OFlags::NONBLOCK.bits() as i32;
-    let pipe =
-        (path.starts_with("/dev/fd") || path.starts_with("/proc/self/fd")).then(|| {
-            File::options()
-                .read(true)
-                .custom_flags(flags)
-                .open(path)
-                .ok()
-        })??;
+    if !path.starts_with("/dev/fd") && !path.starts_with("/proc/self/fd") {
+        return None;
+    }
+    let mut options = File::options();
+    options.custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32);
+    let pipe = options.read(true).open(path).ok()?;
     writer_ends(&pipe, Duration::from_secs(5)).then(|| peek(&pipe))
 }
 
@@ -121,12 +123,9 @@ pub(crate) fn start_of_dialogue(awaits_answer: impl Fn(&[u8]) -> bool) -> Option
 /// A stream that is neither a pipe nor a socket counts as ended, since it cannot be looked into.
 fn writer_ends(stream: impl AsFd, within: Duration) -> bool {
     let kind = rustix::fs::fstat(&stream).map(|stat| FileType::from_raw_mode(stat.st_mode));
+    let mut ended = [PollFd::new(&stream, system::WRITER_ENDED)];
     !matches!(kind, Ok(FileType::Fifo | FileType::Socket))
-        || poll(
-            &mut [PollFd::new(&stream, system::WRITER_ENDED)],
-            within.try_into().ok().as_ref(),
-        )
-        .is_ok_and(|ready| ready > 0)
+        || poll(&mut ended, within.try_into().ok().as_ref()).is_ok_and(|ready| ready > 0)
 }
 
 /// What is waiting in a pipe or socket, without taking it out.
@@ -137,11 +136,8 @@ fn peek(stream: impl AsFd) -> io::Result<Vec<u8>> {
     let bytes = match system::tee(&stream, &into, MAX_PEEKED) {
         Err(Errno::INVAL) => {
             let mut bytes = vec![0; MAX_PEEKED];
-            let (length, _) = rustix::net::recv(
-                &stream,
-                &mut bytes[..],
-                RecvFlags::PEEK | RecvFlags::DONTWAIT,
-            )?;
+            let flags = RecvFlags::PEEK | RecvFlags::DONTWAIT;
+            let (length, _) = rustix::net::recv(&stream, &mut bytes[..], flags)?;
             bytes.truncate(length);
             bytes
         }

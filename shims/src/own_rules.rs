@@ -16,27 +16,18 @@ pub fn validate(policy: &Policy) -> Result<(), PolicyError> {
     for rule in &policy.own_rules {
         let readings = readings(rule)?;
         rule.check_regex()?;
-        let matches_itself = |reading: &Invocation| {
-            Template {
-                rule,
-                invocation: reading.clone(),
-            }
-            .matches_itself()
-        };
-        if !readings.iter().any(matches_itself) {
+        let templates = readings.iter().cloned();
+        let mut templates = templates.map(|invocation| Template { rule, invocation });
+        if !templates.any(|template| template.matches_itself()) {
             let why = Flaw::Form("it turns an option both on and off");
-            return Err(rule.command.error(Problem::NeverMatches {
-                key: "command",
-                why,
-            }));
+            return Err(rule.command.never_matches("command", why));
         }
         if let Some(args) = &rule.args
             && readings
                 .iter()
                 .all(|reading| names_only_options(&args.value, reading))
         {
-            let why = Flaw::OptionInArgs;
-            return Err(args.error(Problem::NeverMatches { key: "args", why }));
+            return Err(args.never_matches("args", Flaw::OptionInArgs));
         }
     }
     Ok(())
@@ -79,35 +70,24 @@ fn readings(rule: &OwnRule) -> Result<Vec<Invocation>, PolicyError> {
 pub(crate) fn templates(policy: &Policy, tool: Tool) -> Result<Vec<Template<'_>>, PolicyError> {
     let mut templates = Vec::new();
     let has_launchers = tool.manages_packages() && tool != Tool::Cargo;
-    let is_relevant = |rule: &&OwnRule| {
-        let program = rule
-            .command
-            .value
-            .first()
-            .and_then(|name| Program::named(name.as_ref()));
-        program
-            .map(Program::tool)
-            .is_none_or(|theirs| theirs == tool || (theirs.manages_packages() && has_launchers))
-    };
-    for rule in policy.own_rules.iter().filter(is_relevant) {
-        templates.extend(
-            readings(rule)?
-                .into_iter()
-                .map(|invocation| Template { rule, invocation }),
-        );
+    for rule in &policy.own_rules {
+        let name = rule.command.value.first();
+        let theirs = name.and_then(|name| Program::named(name.as_ref()));
+        let is_started =
+            |theirs: Tool| theirs == tool || (theirs.manages_packages() && has_launchers);
+        if theirs.map(Program::tool).is_none_or(is_started) {
+            for invocation in readings(rule)? {
+                templates.push(Template { rule, invocation });
+            }
+        }
     }
     Ok(templates)
 }
 
 fn read(words: &[String]) -> Result<Vec<Invocation>, CommandProblem> {
-    let program = words.first().and_then(|name| {
-        Program::ALL
-            .into_iter()
-            .find(|program| program.name() == name)
-    });
-    let (Some(program), [_, rest @ ..]) = (program, words) else {
-        return Err(CommandProblem::NoTool);
-    };
+    let (first, rest) = words.split_first().ok_or(CommandProblem::NoTool)?;
+    let program = Program::ALL.into_iter().find(|known| known.name() == first);
+    let program = program.ok_or(CommandProblem::NoTool)?;
     let (tool, [name, ..]) = (program.tool(), rest) else {
         return Err(CommandProblem::NoCommand(program.name()));
     };
@@ -130,11 +110,8 @@ fn read(words: &[String]) -> Result<Vec<Invocation>, CommandProblem> {
     if readings.is_guessed {
         return Err(CommandProblem::UnknownOption(tool));
     }
-    let readings: Vec<_> = readings
-        .invocations
-        .into_iter()
-        .filter(|reading| !is_mistyped(reading))
-        .collect();
+    let mut readings = readings.invocations;
+    readings.retain(|reading| !is_mistyped(reading));
     if readings.is_empty() {
         return Err(why_unread(tool, rest));
     }
@@ -143,25 +120,17 @@ fn read(words: &[String]) -> Result<Vec<Invocation>, CommandProblem> {
 
 /// Explains why no version of `tool` would run these words.
 fn why_unread(tool: Tool, words: &[String]) -> CommandProblem {
-    let count = words
-        .iter()
-        .take_while(|word| !word.starts_with('-'))
-        .take(3)
-        .count();
+    let leading = words.iter().take_while(|word| !word.starts_with('-'));
+    let count = leading.take(3).count();
     let starts = || (1..=count).rev().map(|length| words[..length].join(" "));
-    let names: BTreeSet<_> = grammars(tool)
-        .iter()
-        .flat_map(|grammar| grammar.commands)
-        .map(|command| command.name)
-        .collect();
-    let known = starts()
-        .find(|start| names.contains(start.as_str()))
-        .unwrap_or_default();
-    let below: BTreeSet<_> = grammars(tool)
-        .iter()
-        .flat_map(|grammar| grammar.subcommands(&known))
-        .map(|(word, _)| word)
-        .collect();
+    let commands = grammars(tool).iter().flat_map(|grammar| grammar.commands);
+    let names: BTreeSet<_> = commands.map(|command| command.name).collect();
+    let known = starts().find(|start| names.contains(start.as_str()));
+    let known = known.unwrap_or_default();
+    let mut below = BTreeSet::new();
+    for grammar in grammars(tool) {
+        below.extend(grammar.subcommands(&known).map(|(word, _)| word));
+    }
     let mut unknown = starts().take_while(|start| *start != known).peekable();
     if below.is_empty() || unknown.peek().is_none() {
         return CommandProblem::Usage(tool);

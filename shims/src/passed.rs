@@ -15,12 +15,8 @@ pub(crate) const VARIABLE: &str = "AI_SANDBOX_PASSED";
 
 /// The variable's value for the package manager with this process id, if a rule matched and let it run.
 pub(crate) fn note(verdict: &Verdict, pid: fn() -> u32) -> Option<String> {
-    let ids = Vec::from_iter(
-        verdict
-            .decisions
-            .iter()
-            .map(|decision| decision.matched.rule.id()),
-    );
+    let decisions = verdict.decisions.iter();
+    let ids = Vec::from_iter(decisions.map(|decision| decision.matched.rule.id()));
     (!ids.is_empty()).then(|| format!("{}:{}:{}", pid(), script(), ids.join(",")))
 }
 
@@ -32,15 +28,14 @@ pub(crate) fn rules() -> Vec<String> {
         .filter(|program| program.tool().manages_packages() && program.tool() != Tool::Cargo);
     let names = Vec::from_iter(tools.map(Program::name).chain(["npm-cli", "npx-cli"]));
     // A Node script that asks the shim may come between.
-    let mut starters = Process::ancestors()
-        .take(2)
-        .filter(|process| process.runs(&names));
-    let ids =
-        starters.find_map(|process| note.strip_prefix(&format!("{}:{}:", process.pid, script())));
-    ids.into_iter()
-        .flat_map(|ids| ids.split(','))
-        .map(str::to_owned)
-        .collect()
+    for process in Process::ancestors().take(2) {
+        if process.runs(&names)
+            && let Some(ids) = note.strip_prefix(&format!("{}:{}:", process.pid, script()))
+        {
+            return ids.split(',').map(str::to_owned).collect();
+        }
+    }
+    Vec::new()
 }
 
 /// The name of the package's script that this command is part of.

@@ -19,6 +19,7 @@ pub(crate) enum Stop {
 }
 
 /// Tells a parser what to assume of each option that its grammar lacks.
+#[derive(Default)]
 pub(crate) struct Guesses {
     /// Bit N is set if the Nth unknown option takes a value. `None` stops at the first.
     valued: Option<u32>,
@@ -59,13 +60,7 @@ pub(crate) fn read(
     let mut lacking_an_option = Vec::new();
     let mut understood = false;
     for grammar in grammars(tool) {
-        match parse(
-            grammar,
-            &mut Guesses {
-                valued: None,
-                asked: 0,
-            },
-        ) {
+        match parse(grammar, &mut Guesses::default()) {
             Ok(invocation) => {
                 understood = true;
                 readings.add(invocation);
@@ -108,7 +103,15 @@ impl Readings {
     }
 }
 
-/// Splits at the first `=`.
+/// Like [`split_value`], for text.
+pub(crate) fn split_text_value(word: &str) -> (&str, Option<&str>) {
+    match word.split_once('=') {
+        Some((name, value)) => (name, Some(value)),
+        None => (word, None),
+    }
+}
+
+/// Splits an option at the first `=`, into its name and its value.
 pub(crate) fn split_value(word: &[u8]) -> (&[u8], Option<&[u8]>) {
     match word.iter().position(|&byte| byte == b'=') {
         Some(at) => (&word[..at], Some(&word[at + 1..])),

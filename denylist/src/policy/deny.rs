@@ -17,13 +17,8 @@ pub(super) fn command_words(text: &str) -> Result<Vec<String>, Flaw> {
     for (number, line) in unquoted(text).trim().lines().enumerate() {
         let mut words = line
             .split_whitespace()
-            .take_while(|word| !word.starts_with('#'))
-            .peekable();
-        if number > 0
-            && words
-                .peek()
-                .is_some_and(|word| ["git", "gh", "npm", "npx"].contains(word))
-        {
+            .take_while(|word| !word.starts_with('#'));
+        if number > 0 && matches!(words.clone().next(), Some("git" | "gh" | "npm" | "npx")) {
             return Err(Flaw::Form("give each command a [[deny]] of its own"));
         }
         words.try_for_each(check_unquoted)?;
@@ -113,24 +108,12 @@ fn can_match(regex: &Hir) -> bool {
         HirKind::Capture(group) => can_match(&group.sub),
         HirKind::Alternation(choices) => choices.iter().any(can_match),
         HirKind::Concat(parts) => {
-            let takes_text = |part: &Hir| {
-                part.properties()
-                    .minimum_len()
-                    .is_some_and(|least| least > 0)
-            };
+            let takes_text = |part: &Hir| matches!(part.properties().minimum_len(), Some(1..));
             let is_start = |part: &Hir| part.properties().look_set_prefix().contains(Look::Start);
             let is_end = |part: &Hir| part.properties().look_set_suffix().contains(Look::End);
-            parts.iter().all(can_match)
-                && !parts
-                    .iter()
-                    .skip_while(|part| !takes_text(part))
-                    .skip(1)
-                    .any(is_start)
-                && !parts
-                    .iter()
-                    .skip_while(|part| !is_end(part))
-                    .skip(1)
-                    .any(takes_text)
+            let mut after_text = parts.iter().skip_while(|part| !takes_text(part)).skip(1);
+            let mut after_end = parts.iter().skip_while(|part| !is_end(part)).skip(1);
+            parts.iter().all(can_match) && !after_text.any(is_start) && !after_end.any(takes_text)
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use glob::{MatchOptions, Pattern};
+use glob::Pattern;
 use jiff::civil::Date;
 
 use super::{IGNORING_CASE, WITHIN_SEGMENTS};
@@ -32,22 +32,15 @@ impl Exception {
 
     /// Whether each pattern that it has fits the target, of a rule in `class`. A part that is not known fits none.
     pub fn covers(&self, target: &Target, class: Class) -> bool {
-        let fits = |pattern: &Option<Pattern>,
-                    part: &Option<String>,
-                    test: &dyn Fn(&Pattern, &str) -> bool| {
-            pattern
-                .as_ref()
-                .is_none_or(|pattern| part.as_ref().is_some_and(|part| test(pattern, part)))
-        };
-        fits(&self.reference, &target.reference, &|pattern, name| {
-            fits_ref(pattern, name, class)
-        }) && fits(&self.repository, &target.repository, &|pattern, name| {
-            pattern.matches_with(name, IGNORING_CASE)
-        }) && fits(&self.package, &target.package, &|pattern, name| {
-            pattern.matches_with(name, MatchOptions::new())
-        }) && fits(&self.path, &target.path, &|pattern, path| {
-            fits_path(pattern, target.root.as_deref(), path)
-        })
+        let is_ref = |pattern: &Pattern, name: &str| fits_ref(pattern, name, class);
+        let is_repository =
+            |pattern: &Pattern, name: &str| pattern.matches_with(name, IGNORING_CASE);
+        let is_path =
+            |pattern: &Pattern, path: &str| fits_path(pattern, target.root.as_deref(), path);
+        fits(&self.reference, &target.reference, is_ref)
+            && fits(&self.repository, &target.repository, is_repository)
+            && fits(&self.package, &target.package, Pattern::matches)
+            && fits(&self.path, &target.path, is_path)
     }
 
     /// The key and the text of each pattern.
@@ -61,6 +54,16 @@ impl Exception {
         all.into_iter()
             .filter_map(|(key, pattern)| Some((key, pattern.as_ref()?.as_str())))
     }
+}
+
+/// Whether one part of a target passes the test against its pattern, if there is one.
+fn fits(
+    glob: &Option<Pattern>,
+    part: &Option<String>,
+    test: impl Fn(&Pattern, &str) -> bool,
+) -> bool {
+    let Some(glob) = glob else { return true };
+    part.as_ref().is_some_and(|part| test(glob, part))
 }
 
 /// A short name is a branch's, so that `*` never lets a tag be deleted. For the rules about protected refs, it can
@@ -78,12 +81,10 @@ fn fits_ref(pattern: &Pattern, name: &str, class: Class) -> bool {
 
 /// A pattern for a folder covers all that is in it.
 fn fits_path(pattern: &Pattern, root: Option<&str>, path: &str) -> bool {
-    let root = if pattern.as_str().starts_with('/') {
-        root
-    } else {
-        None
+    let path = match root {
+        Some(root) if pattern.as_str().starts_with('/') => &Path::new(root).join(path),
+        _ => Path::new(path),
     };
-    let path = Path::new(root.unwrap_or_default()).join(path);
     path.ancestors()
         .any(|place| place != Path::new("") && pattern.matches_path_with(place, WITHIN_SEGMENTS))
 }

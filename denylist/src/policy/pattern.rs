@@ -12,11 +12,10 @@ pub(super) fn branch(text: &str) -> Result<Pattern, Flaw> {
     let glob = Glob::new(text.strip_prefix("refs/heads/").unwrap_or(text))?;
     let name = glob.example.as_str();
     check_punctuation(&glob.literals)?;
-    if let Some(prefix) = ["refs/", "heads/", "remotes/", "origin/"]
-        .into_iter()
-        .find(|prefix| glob.literals.starts_with(prefix))
-    {
-        return Err(Flaw::RefPrefix(prefix));
+    for prefix in ["refs/", "heads/", "remotes/", "origin/"] {
+        if glob.literals.starts_with(prefix) {
+            return Err(Flaw::RefPrefix(prefix));
+        }
     }
     if glob.literals.split('/').any(|part| part.starts_with(".*")) {
         return Err(Flaw::RegexSyntax(".*"));
@@ -52,12 +51,11 @@ pub(super) fn tag(text: &str) -> Result<Pattern, Flaw> {
 
 /// A branch's short name, or any ref's full one.
 pub(super) fn reference(text: &str) -> Result<Pattern, Flaw> {
-    match text.strip_prefix("refs/") {
-        Some(rest) => branch(&format!("any/{rest}"))
-            .and(Glob::new(text))
-            .map(|glob| glob.pattern),
-        None => branch(text),
-    }
+    let Some(rest) = text.strip_prefix("refs/") else {
+        return branch(text);
+    };
+    branch(&format!("any/{rest}"))?;
+    Ok(Glob::new(text)?.pattern)
 }
 
 /// An absolute path, or one from the root of a working tree.
@@ -85,10 +83,8 @@ pub(super) fn package(text: &str) -> Result<Pattern, Flaw> {
 
 pub(super) fn repository(text: &str) -> Result<Pattern, Flaw> {
     // People paste the address from their browser.
-    let text = text
-        .strip_prefix("https://")
-        .unwrap_or(text)
-        .trim_end_matches('/');
+    let text = text.strip_prefix("https://").unwrap_or(text);
+    let text = text.trim_end_matches('/');
     let glob = Glob::new(text.strip_suffix(".git").unwrap_or(text))?;
     if text.ends_with("/.git") {
         return Err(Flaw::Form("leave out `/.git`"));
@@ -170,12 +166,8 @@ impl Glob {
 
     /// The glob as a pattern for canonical absolute paths.
     fn into_path(self) -> Result<Pattern, Flaw> {
-        if self
-            .literals
-            .as_bytes()
-            .windows(2)
-            .any(|pair| matches!(pair, [b' ' | b':' | b';', b'/']))
-        {
+        let mut pairs = self.literals.as_bytes().windows(2);
+        if pairs.any(|pair| matches!(pair, [b' ' | b':' | b';', b'/'])) {
             return Err(Flaw::Several);
         }
         if !self.example.strip_prefix('/').is_some_and(has_plain_parts) {
@@ -221,19 +213,16 @@ fn class(text: &str) -> Result<&str, Flaw> {
     }
     let first = if text.starts_with("[!") { 2 } else { 1 };
     let close = text.match_indices(']').find(|(at, _)| *at > first);
-    close
-        .map(|(at, _)| &text[..=at])
-        .ok_or(Flaw::Form("its `[` is not closed"))
+    let (at, _) = close.ok_or(Flaw::Form("its `[` is not closed"))?;
+    Ok(&text[..=at])
 }
 
 /// A character that `class` matches, and a letter or digit if there is one.
 fn member(class: &str) -> Result<char, Flaw> {
     let pattern = Pattern::new(class).map_err(|error| Flaw::Form(error.msg))?;
-    let usual = ('0'..='9')
-        .chain('a'..='z')
-        .chain('A'..='Z')
-        .chain(['_', '-', 'é']);
+    let usual = ['0'..='9', 'a'..='z', 'A'..='Z'].into_iter().flatten();
     usual
+        .chain(['_', '-', 'é'])
         .chain(class.chars().skip(1).take(16))
         .find(|c| pattern.matches(c.encode_utf8(&mut [0; 4])))
         .ok_or(Flaw::Form(

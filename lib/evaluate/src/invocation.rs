@@ -79,6 +79,12 @@ impl Invocation {
         self.operands.get(position).map(OsString::as_os_str)
     }
 
+    /// The operands as text, in which bytes that are not UTF-8 are replaced.
+    pub fn operand_texts(&self) -> Vec<String> {
+        let text = |operand: &OsString| operand.to_string_lossy().into_owned();
+        self.operands.iter().map(text).collect()
+    }
+
     /// The one matcher, for built-in rules and operators' own.
     pub fn meets(&self, conditions: &[Condition]) -> bool {
         let operands = || self.operands.iter().map(|operand| operand.as_bytes());
@@ -98,13 +104,9 @@ impl Invocation {
             Condition::Operand(at, word) => operands().nth(at).is_some_and(|text| word.fits(text)),
             Condition::AnyOperand(word) => operands().any(|text| word.fits(text)),
             Condition::AnyArgument(word) => {
-                let values = self
-                    .options
-                    .iter()
-                    .filter_map(|given| given.value.as_deref());
-                operands()
-                    .chain(values.map(OsStr::as_bytes))
-                    .any(|text| word.fits(text))
+                let values = self.options.iter().filter_map(|given| given.value.as_ref());
+                let mut arguments = self.operands.iter().chain(values);
+                arguments.any(|text| word.fits(text.as_bytes()))
             }
         })
     }
@@ -112,27 +114,31 @@ impl Invocation {
     /// The command with the arguments that made it meet `conditions`, such as `git push --force`.
     pub(crate) fn describe(&self, conditions: &[Condition]) -> Description {
         let flag = |name: &str| format!(" {}{name}", if name.len() == 1 { "-" } else { "--" });
-        let mut described = Description::of([self.tool.name(), self.command].join(" ").trim_end());
+        let mut name = [self.tool.name(), self.command]
+            .join(" ")
+            .trim_end()
+            .to_owned();
+        let mut operands = Vec::new();
         for condition in conditions {
             match *condition {
-                Condition::On(names) => described
-                    .name
-                    .extend(names.iter().copied().find(|name| self.on(name)).map(flag)),
-                Condition::Wins(name, _) => described.name += &flag(name),
-                Condition::Off(name) => described.name += &format!(" --no-{name}"),
-                Condition::Operand(at, _) => {
-                    described.operands.extend(self.operands.get(at).cloned())
-                }
-                Condition::AnyOperand(word) => described.operands.extend(
-                    self.operands
+                Condition::On(options) => name.extend(
+                    options
                         .iter()
-                        .find(|text| word.fits(text.as_bytes()))
-                        .cloned(),
+                        .copied()
+                        .find(|option| self.on(option))
+                        .map(flag),
                 ),
+                Condition::Wins(option, _) => name += &flag(option),
+                Condition::Off(option) => name += &format!(" --no-{option}"),
+                Condition::Operand(at, _) => operands.extend(self.operands.get(at).cloned()),
+                Condition::AnyOperand(word) => {
+                    let fitting = self.operands.iter().find(|text| word.fits(text.as_bytes()));
+                    operands.extend(fitting.cloned());
+                }
                 _ => {}
             }
         }
-        described
+        Description { name, operands }
     }
 }
 

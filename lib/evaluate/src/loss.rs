@@ -87,10 +87,8 @@ impl Loss {
 
     pub fn add(&mut self, root: &Path, files: Vec<LostFile>) {
         if !files.is_empty() {
-            self.trees.push(LostFiles {
-                root: root.to_owned(),
-                files,
-            });
+            let root = root.to_owned();
+            self.trees.push(LostFiles { root, files });
         }
     }
 
@@ -101,10 +99,8 @@ impl Loss {
     /// The absolute paths of the files that are, or are not, incidental.
     pub fn paths(&self, incidental: bool) -> impl Iterator<Item = PathBuf> {
         self.trees.iter().flat_map(move |tree| {
-            let files = tree
-                .files
-                .iter()
-                .filter(move |file| file.is_incidental == incidental);
+            let files = tree.files.iter();
+            let files = files.filter(move |file| file.is_incidental == incidental);
             files.map(|file| tree.root.join(&file.path))
         })
     }

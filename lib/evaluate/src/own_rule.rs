@@ -3,7 +3,7 @@
 use ai_sandbox_denylist::policy::{OwnRule, PolicyError};
 use ai_sandbox_denylist::{Condition, Word};
 
-use crate::invocation::Invocation;
+use crate::invocation::{Given, Invocation};
 
 /// One reading of a rule's `command`. Versions differ: npm's `run` was once `run-script`.
 pub struct Template<'a> {
@@ -33,30 +33,22 @@ fn covers(pattern: &Invocation, invocation: &Invocation) -> bool {
     {
         return false;
     }
-    let has_options = pattern
-        .options
-        .iter()
-        .all(|given| match (&given.value, given.on) {
-            (Some(value), _) => invocation.meets(&[Condition::Value(
-                given.name,
-                Word::OneOf(&[&value.to_string_lossy()]),
-            )]),
-            (None, true) => invocation.meets(&[Condition::On(&[given.name])]),
-            (None, false) => invocation.meets(&[Condition::Off(given.name)]),
-        });
-    // For a command with no option table, an option is an operand, and may stand anywhere.
-    let has_operands = pattern
-        .operands
-        .iter()
-        .map(|operand| operand.to_string_lossy())
-        .enumerate()
-        .all(|(at, operand)| {
-            let word = Word::OneOf(&[&operand]);
-            invocation.meets(&[if operand.starts_with('-') {
-                Condition::AnyOperand(word)
-            } else {
-                Condition::Operand(at, word)
-            }])
-        });
-    has_options && has_operands
+    let has_option = |given: &Given| match &given.value {
+        Some(value) => {
+            let word = Word::OneOf(&[&value.to_string_lossy()]);
+            invocation.meets(&[Condition::Value(given.name, word)])
+        }
+        None if given.on => invocation.on(given.name),
+        None => invocation.off(given.name),
+    };
+    let has_operand = |(at, operand): (usize, &String)| {
+        let word = Word::OneOf(&[operand]);
+        // For a command with no option table, an option is an operand, and may stand anywhere.
+        if operand.starts_with('-') {
+            return invocation.meets(&[Condition::AnyOperand(word)]);
+        }
+        invocation.meets(&[Condition::Operand(at, word)])
+    };
+    pattern.options.iter().all(has_option)
+        && pattern.operand_texts().iter().enumerate().all(has_operand)
 }

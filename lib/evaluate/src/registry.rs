@@ -55,24 +55,17 @@ impl RegistryRequest {
     }
 
     fn harm_if(&self, fits: bool) -> Option<Harm> {
-        let target = self.package().map(|name| Target {
-            version: self.tarball_version(&name),
-            package: Some(name),
-            ..Target::default()
-        });
+        let package = self.package();
+        let target = package.map(|name| Target::of_package(&name, self.tarball_version(&name)));
         (fits && self.writes()).then(|| Harm::default().to(target))
     }
 
-    fn tarball_version(&self, package: &str) -> Option<String> {
+    fn tarball_version(&self, package: &str) -> Option<&str> {
         let start = format!("{}-", package.rsplit('/').next()?);
-        let version = self.path.iter().find_map(|segment| {
-            segment
-                .rsplit('/')
-                .next()?
-                .strip_prefix(&start)?
-                .strip_suffix(".tgz")
-        });
-        version.map(str::to_owned)
+        self.path.iter().find_map(|segment| {
+            let file = segment.rsplit('/').next()?;
+            file.strip_prefix(&start)?.strip_suffix(".tgz")
+        })
     }
 
     fn package(&self) -> Option<String> {

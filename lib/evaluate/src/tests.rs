@@ -71,9 +71,9 @@ fn policy(text: &str) -> Policy {
 
 fn git(command: &'static str, options: &[&'static str]) -> Invocation {
     let mut invocation = Invocation::new(Tool::Git, command);
-    options
-        .iter()
-        .for_each(|name| invocation.give(name, true, None));
+    for name in options {
+        invocation.give(name, true, None);
+    }
     invocation
 }
 
@@ -85,19 +85,14 @@ fn update(branch: &str) -> RefUpdate {
 }
 
 fn find<'p>(operation: Operation, policy: &'p Policy, world: &World) -> Vec<Match<'p>> {
-    RuleSet {
-        policy,
-        own: Vec::new(),
-    }
-    .find(operation, world)
+    let own = Vec::new();
+    RuleSet { policy, own }.find(operation, world)
 }
 
 /// The id and the action of each decision.
 fn judge(operation: Operation, policy: &Policy, world: &World) -> Vec<(String, Action)> {
-    let verdict = decide(find(operation, policy, world), policy, || {
-        jiff::civil::date(2027, 3, 1)
-    })
-    .unwrap();
+    let today = || jiff::civil::date(2027, 3, 1);
+    let verdict = decide(find(operation, policy, world), policy, today).unwrap();
     verdict
         .decisions
         .iter()
@@ -119,16 +114,10 @@ fn a_push_a_rest_call_and_a_mutation_meet_the_same_protected_branch_check() {
             pushed: vec![update(branch)],
             ..World::default()
         };
-        let in_path = Http::new(
-            "PATCH",
-            &format!("repos/a/b/git/refs/heads/{branch}"),
-            String::new(),
-        );
-        let in_body = Http::new(
-            "POST",
-            "repos/a/b/merges",
-            format!(r#"{{"base": "{branch}"}}"#),
-        );
+        let path = format!("repos/a/b/git/refs/heads/{branch}");
+        let in_path = Http::new("PATCH", &path, String::new());
+        let body = format!(r#"{{"base": "{branch}"}}"#);
+        let in_body = Http::new("POST", "repos/a/b/merges", body);
         let mutation = Http::new(
             "POST",
             "graphql",
@@ -219,20 +208,13 @@ fn the_action_follows_from_the_evidence_and_the_policy() {
             ..Target::default()
         }]
     );
-    let (known, uncertain, unknown) = (
-        Ok(Some(loss.clone())),
-        Ok(Some(loss.answered_by(Response::Save))),
-        Err(Unknown::Unknowable("it is a test")),
-    );
-    let (reset, drop, credential) = (
-        git("reset", &["hard"]),
-        git("stash drop", &[]),
-        git("credential-store", &[]),
-    );
-    let credential = Invocation {
-        operands: vec!["get".into()],
-        ..credential
-    };
+    let known = Ok(Some(loss.clone()));
+    let uncertain = Ok(Some(loss.answered_by(Response::Save)));
+    let unknown = Err(Unknown::Unknowable("it is a test"));
+    let reset = git("reset", &["hard"]);
+    let drop = git("stash drop", &[]);
+    let mut credential = git("credential-store", &[]);
+    credential.operands.push("get".into());
     for (invocation, answer, text, expected) in [
         (&reset, &known, "", Some(Action::Block)),
         (&reset, &uncertain, "", Some(Action::Save)),
@@ -340,14 +322,10 @@ fn a_registry_request_meets_the_rule_of_the_command_that_sends_it() {
         let found: Vec<_> = found
             .iter()
             .map(|found| {
+                let target = found.harm().unwrap().targets.first();
                 (
                     found.rule.id(),
-                    found
-                        .harm()
-                        .unwrap()
-                        .targets
-                        .first()
-                        .and_then(|target| target.package.as_deref()),
+                    target.and_then(|target| target.package.as_deref()),
                 )
             })
             .collect();

@@ -12,11 +12,11 @@ use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use super::config;
 use super::parse::{self, Found};
 
-/// In bytes. Each `$1` can multiply the text.
+/// The most bytes in one expansion. Each `$1` can multiply the text.
 const MAX_EXPANSION: usize = 4 << 20;
-/// In bytes, for all the expansions of one command. A word counts with what it takes to hold one.
+/// The most bytes in all the expansions of one command. A word counts with what it takes to hold one.
 const MAX_TOTAL: usize = 32 << 20;
-/// Each argument that may fill a placeholder takes a pass over the text.
+/// The most arguments that may fill a placeholder. Each takes a pass over the text.
 const MAX_PLACEHOLDERS: usize = 100;
 
 #[derive(Default)]
@@ -41,42 +41,25 @@ impl Aliases {
     pub fn expand(&mut self, args: &[OsString]) -> Result<Vec<Option<Vec<OsString>>>, Unknown> {
         let definitions = self.definitions.get_or_try_init(load)?;
         let mut expansions = Vec::new();
-        for found in grammars(Tool::Gh)
-            .iter()
-            .filter_map(|grammar| parse::find(grammar, args))
-        {
-            let Found {
-                command,
-                mut args,
-                unknown_subcommand: Some(at),
-            } = found
-            else {
+        for found in find_in_each_version(args) {
+            let Some(at) = found.unknown_subcommand else {
                 continue;
             };
+            let mut args = found.args;
             let word = args.remove(at);
-            // An alias under a group, such as `pr ok`, may spell that group by a built-in alias.
-            let is_named = |name: &str| match shlex::split(name).unwrap_or_default().split_last() {
-                Some((last, group)) if word == **last => {
-                    let group: Vec<OsString> = group.iter().map(Into::into).collect();
-                    let mut levels = grammars(Tool::Gh)
-                        .iter()
-                        .filter_map(|grammar| parse::find(grammar, &group));
-                    levels.any(|level| {
-                        level.command.name == command.name && level.unknown_subcommand.is_none()
-                    })
+            for (name, text) in &definitions.0 {
+                if !is_named(name, found.command.name, &word) {
+                    continue;
                 }
-                _ => command.name.is_empty() && word == name,
-            };
-            for (_, text) in definitions.0.iter().filter(|(name, _)| is_named(name)) {
                 let words = if text.starts_with('!') {
                     None
                 } else {
                     substitute(text, &args)?
                 };
                 let handled = words.iter().flatten().chain(&args);
-                self.total += handled
-                    .map(|word| word.len() + size_of::<OsString>())
-                    .sum::<usize>();
+                for word in handled {
+                    self.total += word.len() + size_of::<OsString>();
+                }
                 if self.total > MAX_TOTAL || expansions.len() == 4 * super::MAX_ALIASES {
                     return Err(Unknown::Unknowable(
                         "its aliases have over 64 expansions, or over 32 MiB in all",
@@ -86,6 +69,24 @@ impl Aliases {
             }
         }
         Ok(expansions)
+    }
+}
+
+fn find_in_each_version(args: &[OsString]) -> impl Iterator<Item = Found> {
+    let versions = grammars(Tool::Gh).iter();
+    versions.filter_map(|grammar| parse::find(grammar, args))
+}
+
+/// Whether an alias's `name` is `word` below `command`.
+fn is_named(name: &str, command: &str, word: &OsString) -> bool {
+    match shlex::split(name).unwrap_or_default().split_last() {
+        // An alias under a group, such as `pr ok`, may spell that group by a built-in alias.
+        Some((last, group)) if *word == **last => {
+            let group: Vec<OsString> = group.iter().map(Into::into).collect();
+            find_in_each_version(&group)
+                .any(|level| level.command.name == command && level.unknown_subcommand.is_none())
+        }
+        _ => command.is_empty() && word == name,
     }
 }
 
@@ -108,11 +109,8 @@ pub(crate) fn substitute(text: &str, args: &[OsString]) -> Result<Option<Vec<OsS
         }
         text = text.replace(&placeholder, &arg.to_string_lossy());
     }
-    let text = as_a_shell_would_write(&text);
-    Ok(
-        shlex::split(&text)
-            .map(|words| words.into_iter().map(Into::into).chain(appended).collect()),
-    )
+    let words = shlex::split(&as_a_shell_would_write(&text));
+    Ok(words.map(|words| words.into_iter().map(Into::into).chain(appended).collect()))
 }
 
 /// In gh's splitter a carriage return is white space, and a backslash in double quotes escapes anything.

@@ -1,6 +1,5 @@
 //! Reads gh's own YAML files.
 
-use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use ai_sandbox_evaluate::Unknown;
@@ -8,7 +7,7 @@ use ai_sandbox_support::host;
 use serde::de::DeserializeOwned;
 use serde_saphyr::{DuplicateKeyPolicy, MergeKeyPolicy};
 
-use crate::input::{self, InputError};
+use crate::input;
 
 /// The most bytes in a file. The parser may hold all of a document, at many times its size.
 const MAX_FILE: usize = 256 << 10;
@@ -24,14 +23,7 @@ pub(super) fn read<T: DeserializeOwned + Default>(
         why: format!("{name}: {why}"),
     };
     let bytes = match input::named(&folder().join(name)) {
-        Err(InputError::Unreadable(ai_sandbox_support::PathError { source, .. }))
-            if matches!(
-                source.kind(),
-                ErrorKind::NotFound | ErrorKind::NotADirectory
-            ) =>
-        {
-            return Ok(None);
-        }
+        Err(error) if error.is_absent() => return Ok(None),
         bytes => bytes?,
     };
     let brackets = bytes.iter().filter(|byte| b"[{".contains(byte));
@@ -53,12 +45,11 @@ pub(super) fn read<T: DeserializeOwned + Default>(
         // An excerpt in an error could show a token.
         with_snippet: false,
     };
-    match serde_saphyr::read_with_options(&mut text.as_bytes(), options).next() {
-        Some(first) => first
-            .map(Some)
-            .map_err(|error| malformed(error.to_string())),
-        None => Ok(Some(T::default())),
-    }
+    let first = serde_saphyr::read_with_options(&mut text.as_bytes(), options).next();
+    let first = first
+        .transpose()
+        .map_err(|error| malformed(error.to_string()))?;
+    Ok(Some(first.unwrap_or_default()))
 }
 
 fn folder() -> PathBuf {

@@ -47,17 +47,13 @@ pub(crate) fn find(grammar: &Grammar, args: &[OsString]) -> Option<Found> {
         if below.peek().is_none() {
             break;
         }
-        match below.find(|(name, command)| {
+        let Some((_, command)) = below.find(|(name, command)| {
             word == name || command.aliases.iter().any(|alias| word == alias)
-        }) {
-            Some((_, command)) => found.command = command,
-            None => {
-                return Some(Found {
-                    unknown_subcommand: Some(at),
-                    ..found
-                });
-            }
-        }
+        }) else {
+            found.unknown_subcommand = Some(at);
+            break;
+        };
+        found.command = command;
         found.args.remove(at);
     }
     Some(found)
@@ -131,26 +127,16 @@ fn parse_flags(
         }
     }
     if invocation.on("help") {
-        Err(Stop::Usage)
-    } else {
-        Ok(invocation)
+        return Err(Stop::Usage);
     }
+    Ok(invocation)
 }
 
 fn known_or_guessed(option: Option<&Opt>, guesses: &mut Guesses) -> Result<Opt, Stop> {
-    if let Some(option) = option {
-        return Ok(*option);
-    }
-    let takes = if guesses.takes_value()? {
-        Takes::Value
-    } else {
-        Takes::AttachedValue
-    };
-    Ok(Opt {
-        long: "",
-        short: "",
-        takes,
-        negatable: false,
+    Ok(match option {
+        Some(option) => *option,
+        None if guesses.takes_value()? => Opt::taking(Takes::Value),
+        None => Opt::taking(Takes::AttachedValue),
     })
 }
 
@@ -174,15 +160,11 @@ fn give(
 }
 
 fn by_long(command: &Command, name: &[u8]) -> Option<&'static Opt> {
-    command
-        .options
-        .iter()
-        .find(|option| option.long.as_bytes() == name)
+    let mut options = command.options.iter();
+    options.find(|option| option.long.as_bytes() == name)
 }
 
 fn by_letter(command: &Command, letter: u8) -> Option<&'static Opt> {
-    command
-        .options
-        .iter()
-        .find(|option| option.short.as_bytes() == [letter])
+    let mut options = command.options.iter();
+    options.find(|option| option.short.as_bytes() == [letter])
 }

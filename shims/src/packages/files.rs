@@ -18,12 +18,8 @@ pub(super) fn read(path: &Path) -> Result<Option<String>, Unknown> {
     match input::named(path) {
         Ok(bytes) if bytes.len() > MAX_FILE => Err(malformed(path, "it is over 2 MiB")),
         Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).into_owned())),
-        Err(InputError::Unreadable(ai_sandbox_support::PathError { source, .. }))
-            if matches!(source.kind(), NotFound | NotADirectory | PermissionDenied) =>
-        {
-            Ok(None)
-        }
-        Err(_) if path.is_dir() => Ok(None),
+        Err(InputError::Unreadable(error)) if error.source.kind() == PermissionDenied => Ok(None),
+        Err(error) if error.is_absent() || path.is_dir() => Ok(None),
         Err(error) => Err(error.into()),
     }
 }

@@ -18,9 +18,8 @@ impl Launch {
         while let Some(word) = words.next() {
             // Python's way to give a version is `twine==7.0`.
             let word = word.split("==").next().unwrap_or(word);
-            if word
-                .split_once('=')
-                .is_some_and(|(name, _)| !name.contains(['/', '-', ':']))
+            if let Some((name, _)) = word.split_once('=')
+                && !name.contains(['/', '-', ':'])
             {
                 continue;
             }
@@ -29,10 +28,8 @@ impl Launch {
             let is_preamble = program == "cross-env"
                 || (program.starts_with("python") && words.next_if(|next| *next == "-m").is_some());
             if !is_preamble {
-                return Ok(Some(Self {
-                    program,
-                    args: words.cloned().collect(),
-                }));
+                let args = words.cloned().collect();
+                return Ok(Some(Self { program, args }));
             }
         }
         Ok(None)

@@ -27,11 +27,8 @@ const MAX_LAUNCHES: usize = 8;
 
 pub(crate) fn evaluate<'a>(call: Call<'a>, rules: &RuleSet<'a>) -> Evaluation<'a> {
     // node decodes its arguments in the same way.
-    let args = Vec::from_iter(
-        call.args
-            .iter()
-            .map(|arg| arg.to_string_lossy().into_owned()),
-    );
+    let args = call.args.iter().map(|arg| arg.to_string_lossy());
+    let args: Vec<_> = args.map(String::from).collect();
     // bun is one file, which goes by the name that it is given.
     let name = Path::new(call.argv0).file_name().unwrap_or_default();
     let program = match call.program.tool() {
@@ -79,16 +76,12 @@ impl Command<'_, '_> {
                 let config = &Config::new(invocation, installation);
                 if !config.asks_for_usage()? {
                     let launches = &npm::launches(invocation, config)?;
-                    self.invocation(
+                    let facts = NpmFacts {
                         invocation,
-                        &NpmFacts {
-                            invocation,
-                            config,
-                            launches,
-                        },
+                        config,
                         launches,
-                        depth,
-                    )?;
+                    };
+                    self.invocation(invocation, &facts, launches, depth)?;
                 }
             }
             return Ok(());

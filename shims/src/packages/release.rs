@@ -5,42 +5,34 @@ use ai_sandbox_evaluate::Harm;
 use ai_sandbox_support::message::word;
 
 use super::launch::Launch;
+use crate::readings::split_text_value;
 
 /// The harm of the first of these that publishes.
 pub(super) fn harm(launches: &[Launch]) -> Option<Harm> {
     let publisher = launches.iter().find(|launch| publishes(launch))?;
-    Some(Harm::would(format!(
-        "start {}, which publishes",
-        word(&publisher.program)
-    )))
+    let program = word(&publisher.program);
+    Some(Harm::would(format!("start {program}, which publishes")))
 }
 
 fn publishes(Launch { program, args }: &Launch) -> bool {
-    let Some(tool) = RELEASE_TOOLS
-        .iter()
-        .find(|tool| tool.names.contains(&program.as_str()))
-    else {
+    let is_started = |tool: &&ReleaseTool| tool.names.contains(&program.as_str());
+    let Some(tool) = RELEASE_TOOLS.iter().find(is_started) else {
         return false;
     };
     let has_verb = || possible_verbs(args).any(|at| tool.verbs.contains(&args[at].as_str()));
     // What follows `--` is no option of the tool's.
     let own = args.split(|arg| arg == "--").next().unwrap_or_default();
-    (tool.verbs.is_empty() || has_verb())
-        && !tool
-            .harmless
-            .iter()
-            .any(|harmless| holds(harmless, tool, own))
+    let applies = |harmless| holds(harmless, tool, own);
+    (tool.verbs.is_empty() || has_verb()) && !tool.harmless.iter().any(applies)
 }
 
 /// Where the first operand may be, for a program whose options we have no table of.
 fn possible_verbs(args: &[String]) -> impl Iterator<Item = usize> {
     let may_take_value = |word: &String| word.starts_with('-') && !word.contains('=');
-    let mut operands = (0..args.len()).filter(|&at| !args[at].starts_with('-'));
-    let certain = operands
-        .clone()
-        .find(|&at| at == 0 || !may_take_value(&args[at - 1]));
-    std::iter::from_fn(move || operands.next())
-        .take_while(move |&at| certain.is_none_or(|certain| at <= certain))
+    let operands = (0..args.len()).filter(|&at| !args[at].starts_with('-'));
+    let is_certain = |&at: &usize| at == 0 || !may_take_value(&args[at - 1]);
+    let last = operands.clone().find(is_certain).unwrap_or(args.len());
+    operands.take_while(move |&at| at <= last)
 }
 
 fn holds(harmless: &Harmless, tool: &ReleaseTool, args: &[String]) -> bool {
@@ -80,11 +72,7 @@ fn is_given(spellings: Spellings, args: &[String]) -> bool {
 
 /// What an option sets: the same for `--dry-run`, `--no-dry-run` and `--dryRun=false`.
 fn setting(option: &str) -> String {
-    let name = option
-        .split('=')
-        .next()
-        .unwrap_or_default()
-        .trim_start_matches('-');
+    let (name, _) = split_text_value(option.trim_start_matches('-'));
     let name = name.trim_start_matches("no-").replace('-', "");
     // `-v` and `-V` are two options.
     if name.len() == 1 {

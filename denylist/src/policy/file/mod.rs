@@ -61,33 +61,35 @@ pub fn read(file: &Path) -> Result<String, PolicyError> {
     match String::from_utf8(bytes) {
         Ok(text) if text.contains('\0') => Err(error(Some(1), Problem::Encoding)),
         Ok(text) => Ok(text),
-        Err(bad) => Err(error(
-            Some(line_at(bad.as_bytes(), bad.utf8_error().valid_up_to())),
-            Problem::Encoding,
-        )),
+        Err(bad) => {
+            let line = line_at(bad.as_bytes(), bad.utf8_error().valid_up_to());
+            Err(error(Some(line), Problem::Encoding))
+        }
     }
 }
 
 impl Policy {
     /// Reads a policy's text. `file` is only named in errors.
     pub fn parse(file: &Path, text: &str) -> Result<Self, PolicyError> {
-        match text.trim_start_matches('\u{feff}') {
-            "" => Ok(Self::default()),
-            text => Arc::new(Source {
-                file: file.to_owned(),
-                text: text.to_owned(),
-            })
-            .policy(),
+        let text = text.trim_start_matches('\u{feff}');
+        if text.is_empty() {
+            return Ok(Self::default());
         }
+        let (file, text) = (file.to_owned(), text.to_owned());
+        Arc::new(Source { file, text }).policy()
+    }
+}
+
+impl<T> Placed<T> {
+    /// The error for a value of `key` that nothing can match.
+    pub fn never_matches(&self, key: &'static str, why: Flaw) -> PolicyError {
+        self.error(Problem::NeverMatches { key, why })
     }
 }
 
 fn line_at(text: &[u8], offset: usize) -> usize {
-    1 + text
-        .iter()
-        .take(offset)
-        .filter(|&&byte| byte == b'\n')
-        .count()
+    let before = text.iter().take(offset);
+    1 + before.filter(|&&byte| byte == b'\n').count()
 }
 
 /// A policy file's name and text.
@@ -129,7 +131,7 @@ impl Source {
                         policy.own_rules.push(rule);
                     }
                 }
-                _ => return Err(self.unknown_key(key, KEYS)),
+                _ => return Err(self.unknown_key(key, &KEYS)),
             }
         }
         if let Some(table) = actions {
@@ -166,14 +168,10 @@ impl Source {
                 continue;
             }
             let Some(class) = class_of(&name, own_ids) else {
-                return Err(self.unknown_rule(key.span(), name, own_ids));
+                return Err(self.error(key.span(), unknown_rule(name, own_ids)));
             };
-            let action = self.choice(
-                key,
-                value,
-                "action",
-                Action::ALL.map(|action| (action.name(), action)),
-            )?;
+            let choices = Action::ALL.map(|action| (action.name(), action));
+            let action = self.choice(key, value, "action", choices)?;
             let saves = class == Class::WorkLoss
                 || find_rule(&name).is_some_and(|rule| rule.action == Action::Save);
             if action == Action::Save && !saves {
@@ -183,10 +181,8 @@ impl Source {
                 return Err(self.error(value.span(), Problem::NeverLifted(name)));
             }
             if policy.actions.contains_key(&name) {
-                return Err(self.error(
-                    key.span(),
-                    Problem::Syntax(format!("duplicate key {name:?}")),
-                ));
+                let problem = Problem::Syntax(format!("duplicate key {name:?}"));
+                return Err(self.error(key.span(), problem));
             }
             policy.actions.insert(name, action);
         }
@@ -200,14 +196,13 @@ impl Source {
         own_ids: &mut BTreeSet<String>,
     ) -> Result<OwnRule, PolicyError> {
         let table = self.table(key, item, "a table, written [[deny]]")?;
-        self.check_keys(table, DENY_KEYS)?;
+        self.check_keys(table, &DENY_KEYS)?;
         let optional = |name: &str| {
             let Some((key, value)) = table.get_key_value(name) else {
                 return Ok(None);
             };
-            Ok(Some(
-                self.place(value.span(), self.text(key, value)?.to_owned()),
-            ))
+            let text = self.text(key, value)?.to_owned();
+            Ok(Some(self.place(value.span(), text)))
         };
         let required = |name| {
             let given =
@@ -225,24 +220,15 @@ impl Source {
         if built_in_class(&id.value).is_some() || !own_ids.insert(id.value.clone()) {
             return Err(id.error(Problem::Taken(id.value.clone())));
         }
-        let words = deny::command_words(&command.value).map_err(|why| {
-            command.error(Problem::NeverMatches {
-                key: "command",
-                why,
-            })
-        })?;
+        let words = deny::command_words(&command.value)
+            .map_err(|why| command.never_matches("command", why))?;
         let args = optional("args")?;
         if let Some(args) = &args {
-            deny::check_args(&args.value)
-                .map_err(|why| args.error(Problem::NeverMatches { key: "args", why }))?;
+            deny::check_args(&args.value).map_err(|why| args.never_matches("args", why))?;
         }
         Ok(OwnRule {
             id: id.value,
-            command: Placed {
-                value: words,
-                source: command.source,
-                offset: command.offset,
-            },
+            command: self.place(command.offset..command.offset, words),
             args,
             reason: required("reason")?.value,
             instead: optional("instead")?.map(|instead| instead.value),
@@ -260,11 +246,7 @@ impl Source {
         table.ok_or_else(|| self.mistyped(key, value, expected))
     }
 
-    fn check_keys<const N: usize>(
-        &self,
-        table: &DeTable,
-        known: [&'static str; N],
-    ) -> Result<(), PolicyError> {
+    fn check_keys(&self, table: &DeTable, known: &[&'static str]) -> Result<(), PolicyError> {
         for key in table.keys() {
             if !known.contains(&key.get_ref().as_ref()) {
                 return Err(self.unknown_key(key, known));
@@ -280,18 +262,12 @@ impl Source {
         parse: fn(&str) -> Result<Pattern, Flaw>,
     ) -> Result<Vec<Pattern>, PolicyError> {
         let compile = |item: &Value| {
-            let text = item
-                .get_ref()
-                .as_str()
-                .ok_or_else(|| self.mistyped(key, item, "a list of strings"))?;
+            let Some(text) = item.get_ref().as_str() else {
+                return Err(self.mistyped(key, item, "a list of strings"));
+            };
             parse(text.trim()).map_err(|why| {
-                self.error(
-                    item.span(),
-                    Problem::Glob {
-                        pattern: text.to_owned(),
-                        why,
-                    },
-                )
+                let pattern = text.to_owned();
+                self.error(item.span(), Problem::Glob { pattern, why })
             })
         };
         one_or_many(value).iter().map(compile).collect()
@@ -305,87 +281,38 @@ impl Source {
         choices: [(&'static str, T); N],
     ) -> Result<T, PolicyError> {
         let text = self.text(key, value)?;
-        let chosen = choices
-            .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
-        chosen
-            .map(|(_, choice)| *choice)
-            .ok_or_else(|| self.unknown(value.span(), what, text, choices.map(|(name, _)| name)))
+        for (name, choice) in choices {
+            if name.eq_ignore_ascii_case(text.trim()) {
+                return Ok(choice);
+            }
+        }
+        let names = choices.map(|(name, _)| name);
+        Err(self.error(value.span(), unknown(what, text, &names)))
     }
 
     fn text<'v>(&self, key: &Key, value: &'v Value) -> Result<&'v str, PolicyError> {
-        value
-            .get_ref()
-            .as_str()
-            .ok_or_else(|| self.mistyped(key, value, "a string in quotes"))
+        let text = value.get_ref().as_str();
+        text.ok_or_else(|| self.mistyped(key, value, "a string in quotes"))
     }
 
     fn mistyped(&self, key: &Key, value: &Value, expected: &'static str) -> PolicyError {
-        self.error(
-            value.span(),
-            Problem::Type {
-                key: key.get_ref().to_string(),
-                expected,
-            },
-        )
+        let key = key.get_ref().to_string();
+        self.error(value.span(), Problem::Type { key, expected })
     }
 
-    fn unknown_key<const N: usize>(&self, key: &Key, known: [&'static str; N]) -> PolicyError {
-        match key.get_ref().as_ref() {
-            name if KEYS.contains(&name) => {
-                self.error(key.span(), Problem::Misplaced(name.to_owned()))
-            }
-            name => self.unknown(key.span(), "key", name, known),
-        }
-    }
-
-    fn unknown_rule(
-        &self,
-        span: Range<usize>,
-        name: String,
-        own_ids: &BTreeSet<String>,
-    ) -> PolicyError {
-        if KEYS.contains(&name.as_str()) {
-            return self.error(span, Problem::Misplaced(name));
-        }
-        let known = own_ids.iter().map(String::as_str);
-        let hint = nearest(&name, known.chain(built_in().map(|(name, _)| name)))
-            .map_or(Hint::ListedBy("ai-sandbox rules"), |name| {
-                Hint::Nearest(name.to_owned())
-            });
-        self.error(
-            span,
-            Problem::Unknown {
-                what: "rule or class",
-                name,
-                hint,
-            },
-        )
-    }
-
-    fn unknown<const N: usize>(
-        &self,
-        span: Range<usize>,
-        what: &'static str,
-        name: &str,
-        known: [&'static str; N],
-    ) -> PolicyError {
-        let hint = nearest(name, known).map_or_else(
-            || Hint::Choices(known.to_vec()),
-            |name| Hint::Nearest(name.to_owned()),
-        );
-        let name = name.to_owned();
-        self.error(span, Problem::Unknown { what, name, hint })
+    fn unknown_key(&self, key: &Key, known: &[&'static str]) -> PolicyError {
+        let problem = match key.get_ref().as_ref() {
+            name if KEYS.contains(&name) => Problem::Misplaced(name.to_owned()),
+            name => unknown("key", name, known),
+        };
+        self.error(key.span(), problem)
     }
 
     /// Names the characters that a word processor or a web page leaves, which nobody sees by looking.
     fn syntax_error(&self, error: &toml::de::Error) -> PolicyError {
         let span = error.span().unwrap_or_default();
-        let line = self
-            .text
-            .lines()
-            .nth(line_at(self.text.as_bytes(), span.start) - 1)
-            .unwrap_or_default();
+        let number = line_at(self.text.as_bytes(), span.start);
+        let line = self.text.lines().nth(number - 1).unwrap_or_default();
         let problem = if line.contains(['“', '”', '‘', '’']) {
             Problem::Typography("curly quotes")
         } else if line.contains(['\u{a0}', '\u{200b}', '\u{202f}', '\u{feff}']) {
@@ -411,6 +338,29 @@ impl Source {
             problem,
         }
     }
+}
+
+/// The problem with a `name` that is none of the `known` ones.
+fn unknown(what: &'static str, name: &str, known: &[&'static str]) -> Problem {
+    let hint = match nearest(name, known.iter().copied()) {
+        Some(nearest) => Hint::Nearest(nearest.to_owned()),
+        None => Hint::Choices(known.to_vec()),
+    };
+    let name = name.to_owned();
+    Problem::Unknown { what, name, hint }
+}
+
+fn unknown_rule(name: String, own_ids: &BTreeSet<String>) -> Problem {
+    if KEYS.contains(&name.as_str()) {
+        return Problem::Misplaced(name);
+    }
+    let known = own_ids.iter().map(String::as_str);
+    let hint = match nearest(&name, known.chain(built_in().map(|(name, _)| name))) {
+        Some(nearest) => Hint::Nearest(nearest.to_owned()),
+        None => Hint::ListedBy("ai-sandbox rules"),
+    };
+    let what = "rule or class";
+    Problem::Unknown { what, name, hint }
 }
 
 /// The name of each class and the id of each built-in rule, with its class.

@@ -57,12 +57,9 @@ pub struct Lookup {
 
 impl Lookup {
     pub(super) fn of(wanted: impl IntoIterator<Item = Keys>) -> Self {
-        let values = wanted
-            .into_iter()
-            .map(|keys| (keys, BTreeSet::new()))
-            .collect();
+        let values = wanted.into_iter().map(|keys| (keys, BTreeSet::new()));
         Self {
-            values,
+            values: values.collect(),
             wants_variables: false,
             count: 0,
             bytes: 0,
@@ -137,10 +134,9 @@ impl Lookup {
             _ => 0,
         };
         if self.is_wanted_variable(keys) {
-            length += keys
-                .iter()
-                .map(|key| size_of::<String>() + key.len())
-                .sum::<usize>();
+            for key in keys {
+                length += size_of::<String>() + key.len();
+            }
             self.values.entry(keys.to_vec()).or_default();
         }
         if let Some(values) = self.values.get_mut(keys) {

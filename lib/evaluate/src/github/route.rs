@@ -14,15 +14,12 @@ pub struct Route {
 impl Route {
     pub fn parse(endpoint: &str) -> Self {
         let endpoint = endpoint.split('#').next().unwrap_or_default();
-        let (host, rest) = match endpoint
-            .split_once("://")
-            .filter(|(scheme, _)| !scheme.contains(['/', '?']))
-        {
-            Some((_, url)) => {
+        let (host, rest) = match endpoint.split_once("://") {
+            Some((scheme, url)) if !scheme.contains(['/', '?']) => {
                 let (authority, rest) = url.split_at(url.find(['/', '?']).unwrap_or(url.len()));
                 (authority.rsplit('@').next().map(str::to_owned), rest)
             }
-            None => (None, endpoint),
+            _ => (None, endpoint),
         };
         let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
         let mut paths: Vec<_> = readings(path).into_iter().map(canonical).collect();
@@ -45,31 +42,23 @@ impl Route {
 
 /// Drops an Enterprise server's prefix, and spells a repository or organisation given by number like any other.
 fn canonical(mut path: Vec<String>) -> Vec<String> {
-    let start: Vec<_> = path
-        .iter()
-        .take(2)
-        .map(|segment| segment.to_ascii_lowercase())
-        .collect();
-    match start.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["api", "v3" | "uploads"] => _ = path.drain(..2),
-        ["api", _] => _ = path.remove(0),
-        _ => {}
-    }
-    match path
-        .first()
-        .map(|first| first.to_ascii_lowercase())
-        .as_deref()
-    {
-        Some("repositories") => _ = path.splice(..1, ["repos", BY_NUMBER].map(str::to_owned)),
-        Some("organizations") => {
-            path[0] = "orgs".to_owned();
-            path.iter_mut()
-                .skip(2)
-                .take(1)
-                .filter(|segment| *segment == "team")
-                .for_each(|segment| segment.push('s'));
+    let is_at = |path: &[String], at: usize, name: &str| {
+        path.get(at)
+            .is_some_and(|segment| segment.eq_ignore_ascii_case(name))
+    };
+    if is_at(&path, 0, "api") && path.len() > 1 {
+        path.remove(0);
+        if is_at(&path, 0, "v3") || is_at(&path, 0, "uploads") {
+            path.remove(0);
         }
-        _ => {}
+    }
+    if is_at(&path, 0, "repositories") {
+        path.splice(..1, ["repos", BY_NUMBER].map(str::to_owned));
+    } else if is_at(&path, 0, "organizations") {
+        path[0] = "orgs".to_owned();
+        if let Some(team) = path.get_mut(2).filter(|segment| *segment == "team") {
+            team.push('s');
+        }
     }
     path
 }

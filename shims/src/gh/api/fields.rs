@@ -8,8 +8,11 @@ use super::{ApiCall, Result};
 use crate::input;
 
 impl ApiCall<'_> {
-    /// Offers each `-f` and `-F`.
-    pub(super) fn read_fields(&self, lookup: &mut Lookup, are_variables: bool) -> Result<()> {
+    /// Offers the value of each `-f` and `-F` to `lookup`.
+    pub(super) fn read_fields(&self, lookup: &mut Lookup) -> Result<()> {
+        // Only in a body, and only for the bare word, does gh gather the other fields under `variables`.
+        let are_variables =
+            self.input_file().is_none() && self.invocation.operand(0) == Some("graphql".as_ref());
         let mut stdin_is_spent = false;
         for (option, is_typed) in [("raw-field", false), ("field", true)] {
             for field in self.invocation.values(option) {
@@ -18,12 +21,8 @@ impl ApiCall<'_> {
                     continue;
                 };
                 let mut keys = keys_of(name);
-                if are_variables
-                    && !matches!(
-                        keys.first().map(String::as_str),
-                        Some("query" | "operationName")
-                    )
-                {
+                let first = keys.first().map(String::as_str);
+                if are_variables && !matches!(first, Some("query" | "operationName")) {
                     keys.insert(0, "variables".to_owned());
                 }
                 let reads_stdin = is_typed && text == "@-";

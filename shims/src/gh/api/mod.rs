@@ -14,7 +14,7 @@ use crate::input;
 
 type Result<T> = std::result::Result<T, Unknown>;
 
-/// In bytes: a path, or a field with `{branch}` in it.
+/// The most bytes in a path, or in a field with `{branch}` in it.
 const MAX_FILLED: usize = 1 << 20;
 
 pub(super) struct ApiCall<'a> {
@@ -45,35 +45,27 @@ impl<'a> ApiCall<'a> {
     fn given_write_methods(&self) -> BTreeSet<String> {
         let has_body =
             self.invocation.any_on(&["field", "raw-field"]) || self.input_file().is_some();
-        let given = self
-            .invocation
-            .value("method")
-            .map(|method| method.to_string_lossy().to_uppercase());
-        let method = given.unwrap_or_else(|| if has_body { "POST" } else { "GET" }.to_owned());
+        let method = match self.invocation.value("method") {
+            Some(method) => method.to_string_lossy().to_uppercase(),
+            None if has_body => "POST".to_owned(),
+            None => "GET".to_owned(),
+        };
+        let writes = |method: &String| !["GET", "HEAD", "OPTIONS", ""].contains(&method.as_str());
+        if !writes(&method) {
+            return BTreeSet::new();
+        }
         let overrides = self.invocation.values("header").filter_map(|header| {
             let header = header.to_string_lossy().to_uppercase();
-            Some(
-                header
-                    .strip_prefix("X-HTTP-METHOD-OVERRIDE")?
-                    .trim_start_matches([':', ' '])
-                    .trim()
-                    .to_owned(),
-            )
+            let value = header.strip_prefix("X-HTTP-METHOD-OVERRIDE")?;
+            Some(value.trim_start_matches([':', ' ']).trim().to_owned())
         });
-        let writes = |method: &String| !["GET", "HEAD", "OPTIONS", ""].contains(&method.as_str());
-        if writes(&method) {
-            overrides.chain([method]).filter(writes).collect()
-        } else {
-            BTreeSet::new()
-        }
+        overrides.chain([method]).filter(writes).collect()
     }
 
     /// The file of `--input`. With one, gh moves the fields to the query string.
     fn input_file(&self) -> Option<&Path> {
-        self.invocation
-            .value("input")
-            .filter(|file| !file.is_empty())
-            .map(Path::new)
+        let file = self.invocation.value("input")?;
+        (!file.is_empty()).then(|| Path::new(file))
     }
 
     /// Fills in `{branch}`. `{owner}` and `{repo}` are one segment each, whatever they stand for.
@@ -84,11 +76,13 @@ impl<'a> ApiCall<'a> {
         }
         let branch = once(&self.branch, || self.checkout.branch())?;
         check_length(text.len() + count * branch.len())?;
-        let mut pieces = text
-            .split(":branch")
-            .map(|piece| piece.replace("{branch}", branch));
-        let mut filled = pieces.next().unwrap_or_default();
-        for (piece, written) in pieces.zip(text.split(":branch").skip(1)) {
+        let mut pieces = text.split(":branch");
+        let mut filled = pieces
+            .next()
+            .unwrap_or_default()
+            .replace("{branch}", branch);
+        for written in pieces {
+            let piece = written.replace("{branch}", branch);
             let goes_on =
                 written.starts_with(|next: char| next.is_ascii_alphanumeric() || next == '_');
             filled.extend([if goes_on { ":branch" } else { branch }, &piece]);
@@ -104,11 +98,8 @@ impl Message for ApiCall<'_> {
 
     fn route(&self) -> Result<&Route> {
         once(&self.route, || {
-            let endpoint = self
-                .invocation
-                .operand(0)
-                .unwrap_or_default()
-                .to_string_lossy();
+            let endpoint = self.invocation.operand(0).unwrap_or_default();
+            let endpoint = endpoint.to_string_lossy();
             check_length(endpoint.len())?;
             Ok(Route::parse(&self.fill_branch(&endpoint)?))
         })
@@ -117,11 +108,7 @@ impl Message for ApiCall<'_> {
     fn read_body(&self, lookup: &mut Lookup) -> Result<()> {
         match self.input_file() {
             Some(file) => lookup.read_body(once(&self.input, || Ok(input::named(file)?))?),
-            // Only for the bare word does gh gather the other fields under `variables`.
-            None => self.read_fields(
-                lookup,
-                self.invocation.operand(0) == Some("graphql".as_ref()),
-            ),
+            None => self.read_fields(lookup),
         }
     }
 
@@ -130,7 +117,7 @@ impl Message for ApiCall<'_> {
             lookup.offer(&keys_of(name), || Ok(Scalar::Text(value.clone())))?;
         }
         match self.input_file() {
-            Some(_) => self.read_fields(lookup, false),
+            Some(_) => self.read_fields(lookup),
             None => Ok(()),
         }
     }

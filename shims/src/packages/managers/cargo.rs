@@ -1,7 +1,7 @@
 //! cargo's aliases and manifests.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ai_sandbox_evaluate::{Target, Unknown};
 use ai_sandbox_support::host;
@@ -19,13 +19,11 @@ pub(super) fn aliases(name: &str) -> Result<Vec<Vec<String>>, Unknown> {
     let mut found = Vec::from_iter(env::var(variable).as_deref().map(split));
     let here = env::current_dir().unwrap_or_default();
     let home = host::path("CARGO_HOME").or_else(|| Some(host::path("HOME")?.join(".cargo")));
-    let folders = here
-        .ancestors()
-        .map(|folder| folder.join(".cargo"))
-        .chain(home);
-    let mut pending: Vec<PathBuf> = folders
-        .flat_map(|folder| ["config", "config.toml"].map(|name| folder.join(name)))
-        .collect();
+    let folders = here.ancestors().map(|folder| folder.join(".cargo"));
+    let mut pending = Vec::new();
+    for folder in folders.chain(home) {
+        pending.extend([folder.join("config"), folder.join("config.toml")]);
+    }
     let mut count = 0;
     while let Some(file) = pending.pop() {
         let Some(text) = files::read(&file)? else {
@@ -42,26 +40,17 @@ pub(super) fn aliases(name: &str) -> Result<Vec<Vec<String>>, Unknown> {
         };
         match config.get("alias").and_then(|aliases| aliases.get(name)) {
             Some(Value::String(text)) => found.push(split(text)),
-            Some(Value::Array(words)) => found.push(
-                words
-                    .iter()
-                    .filter_map(Value::as_str)
-                    .map(str::to_owned)
-                    .collect(),
-            ),
+            Some(Value::Array(words)) => {
+                let words = words.iter().filter_map(Value::as_str);
+                found.push(words.map(str::to_owned).collect());
+            }
             _ => {}
         }
-        let included = config
-            .get("include")
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten();
-        pending.extend(included.filter_map(|entry| {
-            Some(
-                file.with_file_name("")
-                    .join(entry.get("path").unwrap_or(entry).as_str()?),
-            )
-        }));
+        let included = config.get("include").and_then(Value::as_array);
+        for entry in included.into_iter().flatten() {
+            let path = entry.get("path").unwrap_or(entry).as_str();
+            pending.extend(path.map(|path| file.with_file_name("").join(path)));
+        }
     }
     // cargo reports an alias that names itself, and runs a plugin of that name in no other way.
     found.retain(|words: &Vec<String>| words.first().is_some_and(|first| first != name));
@@ -76,10 +65,6 @@ pub(super) fn package_here() -> Option<Target> {
         return None;
     }
     let package = manifest.get("package")?;
-    let text = |key| package.get(key).and_then(Value::as_str).map(str::to_owned);
-    Some(Target {
-        package: Some(text("name")?),
-        version: text("version"),
-        ..Target::default()
-    })
+    let text = |key| package.get(key).and_then(Value::as_str);
+    Some(Target::of_package(text("name")?, text("version")))
 }

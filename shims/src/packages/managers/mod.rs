@@ -38,18 +38,11 @@ impl Facts for ManagerFacts<'_> {
 
 /// The programs that a command would start. An alias of cargo's counts as starting cargo again.
 pub(super) fn launches(invocation: &Invocation) -> Result<Vec<Launch>, Unknown> {
-    if !Dialect::of(invocation.tool)
-        .launchers
-        .contains(&invocation.command)
-    {
+    let launchers = Dialect::of(invocation.tool).launchers;
+    if !launchers.contains(&invocation.command) {
         return Ok(Vec::new());
     }
-    let words = Vec::from_iter(
-        invocation
-            .operands
-            .iter()
-            .map(|word| word.to_string_lossy().into_owned()),
-    );
+    let words = invocation.operand_texts();
     let Some((first, rest)) = words.split_first() else {
         return Ok(Vec::new());
     };
@@ -66,10 +59,9 @@ pub(super) fn launches(invocation: &Invocation) -> Result<Vec<Launch>, Unknown> 
         return Ok(Vec::from_iter(Launch::of(&words)?));
     }
     let mut commands = shell::commands(first)?;
-    commands
-        .last_mut()
-        .into_iter()
-        .for_each(|last| last.extend_from_slice(rest));
+    if let Some(last) = commands.last_mut() {
+        last.extend_from_slice(rest);
+    }
     commands
         .iter()
         .filter_map(|words| Launch::of(words).transpose())

@@ -5,7 +5,7 @@ use ai_sandbox_denylist::grammar::{Grammar, Opt, Takes};
 use ai_sandbox_evaluate::{Invocation, Unknown, tables};
 
 use super::dialect::{Dialect, implied_command};
-use crate::readings::{Guesses, Readings, Stop, read};
+use crate::readings::{Guesses, Readings, Stop, read, split_text_value};
 
 const DRY_RUN: &str = "dry-run";
 
@@ -59,9 +59,8 @@ impl<'a> Parser<'a> {
         if self.invocation.on("help") {
             return Err(Stop::Usage);
         }
-        self.invocation
-            .operands
-            .extend(self.unlisted.iter().map(Into::into));
+        let unlisted = self.unlisted.iter().map(Into::into);
+        self.invocation.operands.extend(unlisted);
         Ok(self.invocation)
     }
 
@@ -106,30 +105,21 @@ impl<'a> Parser<'a> {
 
     fn option(&mut self, word: &'a str) -> Result<(), Stop> {
         if let Some(long) = word.strip_prefix("--") {
-            let (name, value) = long
-                .split_once('=')
-                .map_or((long, None), |(name, value)| (name, Some(value)));
-            return match self.long(name) {
-                Some((option, on)) => {
-                    self.give(option, on, value);
-                    Ok(())
-                }
-                None => self.unknown(word, value.is_some()),
+            let (name, value) = split_text_value(long);
+            let Some((option, on)) = self.long(name) else {
+                return self.unknown(word, value.is_some());
             };
+            self.give(option, on, value);
+            return Ok(());
         }
         let mut letters = &word[1..];
-        while let Some((letter, rest)) = letters
-            .chars()
-            .next()
-            .map(|first| letters.split_at(first.len_utf8()))
-        {
+        while let Some(first) = letters.chars().next() {
+            let (letter, rest) = letters.split_at(first.len_utf8());
             let Some(option) = self.options().find(|option| option.short == letter) else {
                 return self.unknown(word, !rest.is_empty());
             };
             if option.takes != Takes::Nothing {
-                let value = rest
-                    .strip_prefix('=')
-                    .or((!rest.is_empty()).then_some(rest));
+                let value = (!rest.is_empty()).then(|| rest.strip_prefix('=').unwrap_or(rest));
                 self.give(option, !option.is_negative(), value);
                 break;
             }
@@ -142,17 +132,14 @@ impl<'a> Parser<'a> {
     /// The command's own options, and then those that may stand anywhere.
     fn options(&self) -> impl Iterator<Item = &'static Opt> + use<> {
         let commands = [self.invocation.command, ""].map(|name| self.grammar.command(name));
-        commands
-            .into_iter()
-            .flatten()
-            .flat_map(|command| command.options)
+        let commands = commands.into_iter().flatten();
+        commands.flat_map(|command| command.options)
     }
 
     /// The option with this name, and whether the name turns it on.
     fn long(&self, name: &str) -> Option<(&'static Opt, bool)> {
-        let (positive, on) = name
-            .strip_prefix("no-")
-            .map_or((name, true), |name| (name, false));
+        let positive = name.strip_prefix("no-").unwrap_or(name);
+        let on = positive == name;
         let is_abbreviation =
             self.dialect.has_npm_switches && positive.len() > 1 && DRY_RUN.starts_with(positive);
         let positive = if is_abbreviation { DRY_RUN } else { positive };
@@ -174,15 +161,11 @@ impl<'a> Parser<'a> {
         } else {
             attached
         };
-        match (option.takes, value) {
-            (Takes::Nothing, Some(value)) => {
-                self.invocation
-                    .give(option.name(), on && value == "true", None)
-            }
-            _ => self
-                .invocation
-                .give(option.name(), on, value.map(str::as_bytes)),
-        }
+        let (on, value) = match (option.takes, value) {
+            (Takes::Nothing, Some(value)) => (on && value == "true", None),
+            _ => (on, value.map(str::as_bytes)),
+        };
+        self.invocation.give(option.name(), on, value);
     }
 
     fn unknown(&mut self, word: &'a str, has_value: bool) -> Result<(), Stop> {
@@ -208,9 +191,9 @@ impl<'a> Parser<'a> {
         let is_command = self.dialect.picks_command_first
             && self.invocation.command.is_empty()
             && !self.rest.first()?.starts_with('-');
-        (!is_command)
-            .then(|| self.rest.split_off_first())
-            .flatten()
-            .map(String::as_str)
+        if is_command {
+            return None;
+        }
+        self.rest.split_off_first().map(String::as_str)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_evaluate::{Invocation, Target};
@@ -28,7 +28,7 @@ const ELSEWHERE: &[&str] = &[
     "workspace-root",
 ];
 
-/// `None` if that is not certain.
+/// The packages that a command writes to. `None` if that is not certain.
 pub(super) fn packages(invocation: &Invocation) -> Option<Vec<Target>> {
     let named = |spec: &OsStr| target_of_spec(spec.to_str()?);
     let operand = |at| Some(vec![named(invocation.operand(at)?)?]);
@@ -44,14 +44,12 @@ pub(super) fn packages(invocation: &Invocation) -> Option<Vec<Target>> {
         (Tool::Cargo, "publish" | "yank" | "owner") => Some(vec![cargo::package_here()?]),
         (Tool::Uv, "publish") => distributions(invocation),
         (_, "publish" | "npm publish") if invocation.operands.is_empty() => {
-            let is_plain = |manifest: &serde_json::Value| {
-                ["name", "directory"]
-                    .iter()
-                    .all(|key| manifest["publishConfig"][key].is_null())
-            };
-            Some(vec![target_of_manifest(
-                &manifest(".".as_ref()).ok()?.filter(is_plain)?,
-            )?])
+            let manifest = manifest(".".as_ref()).ok()??;
+            let config = &manifest["publishConfig"];
+            if !config["name"].is_null() || !config["directory"].is_null() {
+                return None;
+            }
+            Some(vec![target_of_manifest(&manifest)?])
         }
         _ => None,
     }
@@ -59,31 +57,25 @@ pub(super) fn packages(invocation: &Invocation) -> Option<Vec<Target>> {
 
 /// A Python distribution's file name starts with its package and version.
 fn distributions(invocation: &Invocation) -> Option<Vec<Target>> {
-    let files: Vec<PathBuf> = match &invocation.operands[..] {
-        [] => fs::read_dir("dist")
-            .ok()?
-            .map(|entry| Some(entry.ok()?.path()))
-            .collect::<Option<_>>()?,
-        // uv expands patterns by itself.
-        named => named
-            .iter()
-            .map(|file| Path::new(file).is_file().then(|| file.into()))
-            .collect::<Option<_>>()?,
-    };
+    let mut files: Vec<PathBuf> = invocation.operands.iter().map(Into::into).collect();
+    // uv expands patterns by itself.
+    if !files.iter().all(|file| file.is_file()) {
+        return None;
+    }
+    if files.is_empty() {
+        for entry in fs::read_dir("dist").ok()? {
+            files.push(entry.ok()?.path());
+        }
+    }
     let target = |name: &str| {
         let (package, version) = match name.strip_suffix(".whl") {
             Some(wheel) => wheel.split('-').next().zip(wheel.split('-').nth(1)),
             None => name.strip_suffix(".tar.gz")?.rsplit_once('-'),
         }?;
-        Some(Target {
-            package: Some(package.to_lowercase().replace(['_', '.'], "-")),
-            version: Some(version.to_owned()),
-            ..Target::default()
-        })
+        let package = package.to_lowercase().replace(['_', '.'], "-");
+        Some(Target::of_package(&package, Some(version)))
     };
-    let names = files
-        .iter()
-        .filter_map(|file| file.file_name())
-        .filter(|name| *name != ".gitignore");
+    let names = files.iter().filter_map(|file| file.file_name());
+    let names = names.filter(|name| *name != ".gitignore");
     names.map(|name| target(name.to_str()?)).collect()
 }

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::gate::Shim;
 use ai_sandbox_evaluate::{Invocation, Unknown};
+use ai_sandbox_support::host;
 use once_cell::unsync::OnceCell;
 
 use super::parse::is_number;
 use super::{npmrc, project};
+use crate::gate::Shim;
 use crate::packages::files::{self, is_absent, manifest};
 use crate::packages::spec::package_name;
 
@@ -42,11 +43,7 @@ impl<'a> Installation<'a> {
 
     fn version(&self) -> Option<(u32, u32)> {
         let manifest = manifest(self.folder()?).ok()??;
-        let mut numbers = manifest
-            .get("version")?
-            .as_str()?
-            .split('.')
-            .map(str::parse);
+        let mut numbers = manifest["version"].as_str()?.split('.').map(str::parse);
         Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
     }
 }
@@ -70,34 +67,23 @@ impl<'a> Config<'a> {
 
     /// Whether the command only pretends, given the first version of npm in which it can.
     pub fn is_dry_run(&self, since: (u32, u32)) -> Result<bool> {
-        let version = || {
-            self.installation
-                .and_then(Installation::version)
-                .unwrap_or((0, 0))
-        };
-        Ok(self.is_on("dry-run")? && (since == (0, 0) || version() >= since))
+        let version = || self.installation?.version();
+        Ok(self.is_on("dry-run")? && (since == (0, 0) || version() >= Some(since)))
     }
 
     /// `--help` never gets this far, but the environment can ask for it too.
     pub fn asks_for_usage(&self) -> Result<bool> {
-        Ok(self
-            .find("usage", &[])?
-            .is_some_and(|value| is_true(&value)))
+        Ok(is_true(self.find("usage", &[])?))
     }
 
     pub fn is_global(&self) -> Result<bool> {
-        Ok(self.is_on("global")?
-            || self
-                .text("location")?
-                .is_some_and(|location| location == "global"))
+        Ok(self.is_on("global")? || self.text("location")?.as_deref() == Some("global"))
     }
 
     /// Whether the global prefix is known to hold no npm package.
     pub fn prefix_lacks_npm(&self) -> Result<bool> {
-        let prefix = self
-            .text("prefix")?
-            .map(|prefix| expand(&prefix))
-            .or_else(|| self.default_prefix());
+        let prefix = self.text("prefix")?.map(|prefix| expand(&prefix));
+        let prefix = prefix.or_else(|| self.default_prefix());
         Ok(prefix.is_some_and(|prefix| is_absent(&prefix.join("lib/node_modules/npm"))))
     }
 
@@ -116,10 +102,7 @@ impl<'a> Config<'a> {
                 bin.is_ok_and(|bin| env::split_paths(&path).all(|listed| listed != bin));
             return Ok(is_plain && is_absent(&given) && is_off_path);
         };
-        let holds_this_npm = self
-            .installation
-            .and_then(Installation::folder)
-            .is_none_or(|npm| npm.starts_with(&prefix));
+        let holds_this_npm = self.npm_folder().is_none_or(|npm| npm.starts_with(&prefix));
         let is_its_bin = |directory: PathBuf| {
             fs::canonicalize(&directory).unwrap_or(directory) == prefix.join("bin")
         };
@@ -128,10 +111,8 @@ impl<'a> Config<'a> {
 
     /// Whether `npm` in a script could be a package's, and not the shim.
     pub fn may_bring_its_own_npm(&self) -> Result<bool> {
-        let packages = self
-            .invocation
-            .values("package")
-            .map(|spec| spec.to_string_lossy().into_owned());
+        let packages = self.invocation.values("package");
+        let packages = packages.map(|spec| spec.to_string_lossy().into_owned());
         for spec in packages.chain(self.text("package")?) {
             if package_name(&spec)? == "npm" {
                 return Ok(true);
@@ -149,10 +130,10 @@ impl<'a> Config<'a> {
             return Ok(Some(value));
         }
         let candidates = self.files.get_or_try_init(|| self.load_candidates())?;
-        let mut values = candidates
-            .iter()
-            .map(|files| self.find(key, files))
-            .collect::<Result<Vec<_>>>()?;
+        let mut values = Vec::new();
+        for files in candidates {
+            values.push(self.find(key, files)?);
+        }
         values.dedup();
         if values.len() > 1 {
             return Err(UNKNOWN_PROJECT);
@@ -160,8 +141,12 @@ impl<'a> Config<'a> {
         Ok(values.pop().flatten())
     }
 
+    fn npm_folder(&self) -> Option<&Path> {
+        self.installation?.folder()
+    }
+
     fn is_on(&self, key: &str) -> Result<bool> {
-        Ok(self.text(key)?.is_some_and(|value| is_true(&value)))
+        Ok(is_true(self.text(key)?))
     }
 
     fn find(&self, key: &str, files: &[String]) -> Result<Option<String>> {
@@ -173,10 +158,8 @@ impl<'a> Config<'a> {
         }
         let variables = env::vars_os().filter(|(name, value)| {
             let name = name.to_string_lossy().to_ascii_lowercase();
-            !value.is_empty()
-                && name
-                    .strip_prefix("npm_config_")
-                    .is_some_and(|name| name.replace('_', "-") == key)
+            let setting = name.strip_prefix("npm_config_");
+            !value.is_empty() && setting.is_some_and(|name| name.replace('_', "-") == key)
         });
         Ok(match variables.last() {
             Some((_, value)) => Some(npmrc::interpret(within_limit(&value.to_string_lossy())?)),
@@ -185,13 +168,9 @@ impl<'a> Config<'a> {
     }
 
     fn load_candidates(&self) -> Result<Vec<Vec<String>>> {
-        let is_global = self
-            .find("global", &[])?
-            .is_some_and(|value| is_true(&value))
-            || self
-                .find("location", &[])?
-                .is_some_and(|location| location == "global");
-        if is_global {
+        if is_true(self.find("global", &[])?)
+            || self.find("location", &[])?.as_deref() == Some("global")
+        {
             return Ok(vec![self.load_files(None)?]);
         }
         let projects = match self.invocation.value("prefix") {
@@ -204,30 +183,26 @@ impl<'a> Config<'a> {
         if projects.len() > MAX_PROJECTS {
             return Err(UNKNOWN_PROJECT);
         }
-        projects
-            .iter()
-            .map(|project| self.load_files(Some(project)))
-            .collect()
+        let load = |project: &PathBuf| self.load_files(Some(project));
+        projects.iter().map(load).collect()
     }
 
     /// Each file can say where the weaker ones are.
     fn load_files(&self, project: Option<&Path>) -> Result<Vec<String>> {
         let read = |path: Option<PathBuf>| -> Result<String> {
-            let text = path
-                .map(|path| files::read(&path))
-                .transpose()?
-                .flatten()
-                .unwrap_or_default();
+            let text = match path {
+                Some(path) => files::read(&path)?.unwrap_or_default(),
+                None => String::new(),
+            };
             within_limit(&text)?;
             Ok(text)
         };
         let path = |key, files: &[String]| {
             Ok::<_, Unknown>(self.find(key, files)?.map(|path| expand(&path)))
         };
-        let npm = self.installation.and_then(Installation::folder);
         let mut files = vec![
             read(project.map(|project| project.join(".npmrc")))?,
-            read(npm.map(|npm| npm.join("npmrc")))?,
+            read(self.npm_folder().map(|npm| npm.join("npmrc")))?,
         ];
         let user = path("userconfig", &files)?.or_else(|| Some(expand("~/.npmrc")));
         files.insert(1, read(user)?);
@@ -248,10 +223,8 @@ impl<'a> Config<'a> {
             }
             node.ancestors().nth(2).map(Path::to_owned)
         };
-        let of_npm = || Some(self.installation?.folder()?.ancestors().nth(3)?.to_owned());
-        ai_sandbox_support::host::path("PREFIX")
-            .or_else(of_node)
-            .or_else(of_npm)
+        let of_npm = || Some(self.npm_folder()?.ancestors().nth(3)?.to_owned());
+        host::path("PREFIX").or_else(of_node).or_else(of_npm)
     }
 }
 
@@ -269,12 +242,14 @@ fn within_limit(text: &str) -> Result<&str> {
     Ok(text)
 }
 
-fn is_true(value: &str) -> bool {
-    let is_zero = is_number(value)
-        && value
-            .parse::<f64>()
-            .map_or(!value.contains(|c| ('1'..='9').contains(&c)), |n| n == 0.0);
-    !is_zero && !matches!(value, "false" | "null" | "undefined")
+/// Whether JavaScript takes a setting for true. One that is not set is false.
+fn is_true(value: Option<String>) -> bool {
+    let Some(value) = value else { return false };
+    let is_zero = match value.parse::<f64>() {
+        Ok(number) => number == 0.0,
+        Err(_) => !value.contains(|c| ('1'..='9').contains(&c)),
+    };
+    !((is_number(&value) && is_zero) || matches!(&*value, "false" | "null" | "undefined"))
 }
 
 fn expand(path: &str) -> PathBuf {

@@ -43,31 +43,21 @@ pub(super) fn rule_readings(program: Program, words: &[String]) -> Readings {
     let mut invocations = readings(program, words);
     // No rule is tried on a command that only asks for help.
     invocations.retain(|reading| !reading.on("usage"));
+    let mut options = words.iter().take_while(|word| *word != "--");
     Readings {
         invocations,
-        is_guessed: program == Program::Npm
-            && words
-                .iter()
-                .take_while(|word| *word != "--")
-                .any(is_unknown),
+        is_guessed: program == Program::Npm && options.any(is_unknown),
         ..Readings::default()
     }
 }
 
 /// The programs that `npm exec` and `npm explore` would start.
 pub(super) fn launches(invocation: &Invocation, config: &Config) -> Result<Vec<Launch>, Unknown> {
-    let words = || {
-        invocation
-            .operands
-            .iter()
-            .map(|word| word.to_string_lossy().into_owned())
-    };
+    let words = invocation.operand_texts();
     match invocation.command {
-        "exec" if !invocation.operands.is_empty() => {
-            Ok(Vec::from_iter(Launch::of(&words().collect::<Vec<_>>())?))
-        }
+        "exec" if !words.is_empty() => Ok(Vec::from_iter(Launch::of(&words)?)),
         "exec" => in_shell_text(&config.text("call")?.unwrap_or_default(), config),
-        "explore" => in_shell_text(&words().skip(1).collect::<Vec<_>>().join(" "), config),
+        "explore" => in_shell_text(&words.get(1..).unwrap_or_default().join(" "), config),
         _ => Ok(Vec::new()),
     }
 }

@@ -52,10 +52,8 @@ fn unquote(text: &str) -> String {
 
 /// How many bytes [`fill`] would put in.
 pub(super) fn size_of_variables(text: &str) -> usize {
-    let names = text
-        .split("${")
-        .skip(1)
-        .filter_map(|piece| piece.split_once('}'));
+    let pieces = text.split("${").skip(1);
+    let names = pieces.filter_map(|piece| piece.split_once('}'));
     let values = names.filter_map(|(name, _)| env::var_os(name.trim_end_matches('?')));
     values.map(|value| value.len()).sum()
 }

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use ai_sandbox_denylist::grammar::Grammar;
 
-use super::parse::shorthand;
+use super::parse::{put_back, shorthand};
+use crate::readings::split_text_value;
 
 /// Options of the old npx, which today's drops.
 const DROPPED_SWITCHES: &[&str] = &["always-spawn", "ignore-existing", "shell-auto-fallback"];
@@ -23,9 +24,7 @@ pub fn as_npm_exec(grammar: &Grammar, args: &[String]) -> Vec<String> {
             break;
         }
         let bare = word.trim_start_matches('-');
-        let (key, value) = bare
-            .split_once('=')
-            .map_or((bare, None), |(key, value)| (key, Some(value)));
+        let (key, value) = split_text_value(bare);
         let dropped = DROPPED_SWITCHES.contains(&key) || DROPPED_VALUED.contains(&key);
         match (key, shorthand(grammar, key)) {
             ("p", _) => exec.push(format!("--package{}", &bare[key.len()..])),
@@ -33,21 +32,17 @@ pub fn as_npm_exec(grammar: &Grammar, args: &[String]) -> Vec<String> {
             ("no-install", _) => exec.push("--yes=false".to_owned()),
             _ if dropped => {}
             (_, Some(words)) => {
-                words
-                    .iter()
-                    .copied()
-                    .chain(value)
-                    .rev()
-                    .for_each(|word| rest.push_front(word));
+                put_back(&mut rest, words.iter().copied().chain(value));
                 continue;
             }
             (_, None) => exec.push(word.to_owned()),
         }
+        let types = grammar
+            .setting(key)
+            .map_or(&[][..], |setting| setting.types);
         let is_switch = SWITCHES.contains(&key)
             || DROPPED_SWITCHES.contains(&key)
-            || grammar
-                .setting(key)
-                .is_some_and(|setting| setting.types.contains(&"Boolean"));
+            || types.contains(&"Boolean");
         let takes_next = VALUED.contains(&key)
             || DROPPED_VALUED.contains(&key)
             || rest.front().is_some_and(|next| !next.starts_with('-'));

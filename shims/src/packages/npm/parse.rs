@@ -1,11 +1,12 @@
 //! Reads npm's arguments as nopt does: one table for the whole line, and the first operand is the command.
 
 use std::collections::VecDeque;
-use std::ffi::OsString;
 
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::{Grammar, Setting};
 use ai_sandbox_evaluate::Invocation;
+
+use crate::readings::split_text_value;
 
 /// What this version of npm would run; `None` for help, `--version` or an unknown command.
 pub fn parse(grammar: &Grammar, args: &[String]) -> Option<Invocation> {
@@ -23,28 +24,29 @@ pub fn options_and_operands(grammar: &Grammar, args: &[String]) -> Invocation {
     let mut rest: VecDeque<&str> = args.iter().map(String::as_str).collect();
     while let Some(word) = rest.pop_front() {
         if ends_options(word) {
-            invocation
-                .operands
-                .extend(rest.drain(..).map(OsString::from));
+            invocation.operands.extend(rest.drain(..).map(Into::into));
         } else if word.len() < 2 || !word.starts_with('-') {
             invocation.operands.push(word.into());
         } else {
             // The value becomes a word of its own, which a boolean leaves behind as an operand.
-            let (name, value) = word
-                .split_once('=')
-                .map_or((word, None), |(name, value)| (name, Some(value)));
-            value.into_iter().for_each(|value| rest.push_front(value));
+            let (name, value) = split_text_value(word);
+            put_back(&mut rest, value.into_iter());
             let name = name.trim_start_matches('-');
             match expand_shorthand(grammar, name) {
-                Some(words) => words
-                    .into_iter()
-                    .rev()
-                    .for_each(|word| rest.push_front(word)),
+                Some(words) => put_back(&mut rest, words.into_iter()),
                 None => option(grammar, name, value.is_some(), &mut rest, &mut invocation),
             }
         }
     }
     invocation
+}
+
+/// Makes `words` the next to be read.
+pub(super) fn put_back<'a>(
+    rest: &mut VecDeque<&'a str>,
+    words: impl DoubleEndedIterator<Item = &'a str>,
+) {
+    words.rev().for_each(|word| rest.push_front(word));
 }
 
 fn option(
@@ -55,12 +57,9 @@ fn option(
     invocation: &mut Invocation,
 ) {
     let mut negated = None;
-    while name
-        .get(..3)
-        .is_some_and(|start| start.eq_ignore_ascii_case("no-"))
-    {
+    while let Some(positive) = strip_prefix_in_any_case(name, "no-") {
         negated = Some(negated != Some(true));
-        name = &name[3..];
+        name = positive;
     }
     let setting = unabbreviate(grammar.settings, |setting| setting.name, name);
     let types = setting.map_or(&[][..], |setting| setting.types);
@@ -106,10 +105,7 @@ fn boolean_also_takes(setting: &Setting, word: &str) -> bool {
 pub(super) fn is_number(text: &str) -> bool {
     let text = trim(text);
     let in_radix = |prefix: &str, radix| {
-        let digits = text
-            .get(..2)
-            .filter(|start| start.eq_ignore_ascii_case(prefix))
-            .map(|_| &text[2..]);
+        let digits = strip_prefix_in_any_case(text, prefix);
         digits.is_some_and(|digits| !digits.is_empty() && digits.chars().all(|c| c.is_digit(radix)))
     };
     text.is_empty()
@@ -118,6 +114,11 @@ pub(super) fn is_number(text: &str) -> bool {
         || in_radix("0x", 16)
         || in_radix("0o", 8)
         || in_radix("0b", 2)
+}
+
+fn strip_prefix_in_any_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+    let (start, rest) = text.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
 /// JavaScript's white space has the byte order mark in it, and lacks the next-line control.
@@ -155,11 +156,8 @@ fn expand_shorthand(grammar: &Grammar, name: &str) -> Option<Vec<&'static str>> 
 }
 
 pub(super) fn shorthand(grammar: &Grammar, name: &str) -> Option<&'static [&'static str]> {
-    grammar
-        .shorthands
-        .iter()
-        .find(|shorthand| shorthand.name == name)
-        .map(|shorthand| shorthand.words)
+    let mut shorthands = grammar.shorthands.iter();
+    Some(shorthands.find(|shorthand| shorthand.name == name)?.words)
 }
 
 /// The command that `word` names by its name, an alias, or an abbreviation of either.
@@ -170,10 +168,8 @@ pub(super) fn find_command(grammar: &Grammar, word: &str) -> Option<&'static str
         dashed.push(letter.to_ascii_lowercase());
     }
     let spellings = grammar.commands.iter().flat_map(|command| {
-        [&command.name]
-            .into_iter()
-            .chain(command.aliases)
-            .map(|spelling| (*spelling, command.name))
+        let spellings = [&command.name].into_iter().chain(command.aliases);
+        spellings.map(|spelling| (*spelling, command.name))
     });
     unabbreviate(spellings, |(spelling, _)| spelling, &dashed).map(|(_, name)| name)
 }
@@ -184,10 +180,8 @@ fn unabbreviate<T>(
     name: impl Fn(&T) -> &'static str,
     typed: &str,
 ) -> Option<T> {
-    let mut candidates: Vec<T> = items
-        .into_iter()
-        .filter(|item| name(item).starts_with(typed))
-        .collect();
+    let is_candidate = |item: &T| name(item).starts_with(typed);
+    let mut candidates: Vec<T> = items.into_iter().filter(is_candidate).collect();
     match candidates.iter().position(|item| name(item) == typed) {
         Some(exact) => Some(candidates.swap_remove(exact)),
         None if candidates.len() == 1 => candidates.pop(),

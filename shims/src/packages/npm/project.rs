@@ -6,7 +6,7 @@ use globset::{GlobBuilder, GlobSetBuilder};
 
 use crate::packages::files::manifest;
 
-/// In bytes. A longer workspace pattern is not matched.
+/// The longest workspace pattern that is matched, in bytes.
 const MAX_PATTERN: usize = 256;
 /// More wildcards than this could take the matcher very long.
 const MAX_WILDCARDS: usize = 6;
@@ -36,7 +36,7 @@ pub(super) fn candidates(cwd: &Path, heeds_workspaces: bool) -> Vec<PathBuf> {
     candidates
 }
 
-/// `None` if it cannot be told.
+/// Whether `root` lists `package` among its workspaces. `None` if it cannot be told.
 pub(super) fn lists_workspace(root: &Path, package: &Path) -> Option<bool> {
     let manifest = manifest(root).ok()?.unwrap_or_default();
     let relative = package.strip_prefix(root).ok()?;
@@ -61,17 +61,9 @@ fn fits(pattern: &str, folder: &Path) -> Option<bool> {
     if !is_plain {
         return None;
     }
-    let glob = GlobBuilder::new(pattern)
-        .literal_separator(true)
-        .empty_alternates(true)
-        .build()
-        .ok()?;
+    let mut glob = GlobBuilder::new(pattern);
+    glob.literal_separator(true).empty_alternates(true);
     // Unlike a single matcher, a set reports a pattern that is too large to compile.
-    Some(
-        GlobSetBuilder::new()
-            .add(glob)
-            .build()
-            .ok()?
-            .is_match(folder),
-    )
+    let set = GlobSetBuilder::new().add(glob.build().ok()?).build().ok()?;
+    Some(set.is_match(folder))
 }

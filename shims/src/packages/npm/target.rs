@@ -9,7 +9,7 @@ use super::project::lists_workspace;
 use crate::packages::files::manifest;
 use crate::packages::spec::{target_of_manifest, target_of_spec};
 
-/// `None` if that is not certain.
+/// The packages that a command writes to. `None` if that is not certain.
 pub(super) fn packages(invocation: &Invocation) -> Option<Vec<Target>> {
     let at = match invocation.command {
         "publish" => return published(invocation),
@@ -26,21 +26,14 @@ fn published(invocation: &Invocation) -> Option<Vec<Target>> {
         return None;
     }
     let workspaces: Vec<_> = invocation.values("workspace").collect();
+    let is_path = |folder: &OsStr| {
+        folder.as_encoded_bytes().starts_with(b".") || Path::new(folder).is_absolute()
+    };
     let folders = match (invocation.operand(0), &workspaces[..]) {
         (None, []) => vec![OsStr::new(".")],
         // `-w` also selects by a package's name, and by a folder above several.
-        (None, _)
-            if workspaces
-                .iter()
-                .all(|folder| is_one_workspace(folder.as_ref())) =>
-        {
-            workspaces.clone()
-        }
-        (Some(folder), [])
-            if folder.as_encoded_bytes().starts_with(b".") || Path::new(folder).is_absolute() =>
-        {
-            vec![folder]
-        }
+        (None, named) if named.iter().copied().all(is_one_workspace) => workspaces.clone(),
+        (Some(folder), []) if is_path(folder) => vec![folder],
         _ => return None,
     };
     let package = |folder: &OsStr| {
@@ -53,7 +46,7 @@ fn published(invocation: &Invocation) -> Option<Vec<Target>> {
     folders.into_iter().map(package).collect()
 }
 
-fn is_one_workspace(folder: &Path) -> bool {
+fn is_one_workspace(folder: &OsStr) -> bool {
     let is_path = folder
         .to_str()
         .is_some_and(|text| text.contains('/') && !text.starts_with('@'));
