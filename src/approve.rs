@@ -35,11 +35,8 @@ pub fn run(Args { id, state }: Args) -> Outcome {
     let beside =
         Some(Path::new(GATEWAY_FOLDER)).filter(|folder| Store::in_folder(folder).file().exists());
     if let Some(gate) = Gate::in_force().filter(|gate| !(gate.is_installed() && beside.is_some())) {
-        return for_a_person(
-            &gate,
-            GateRule::Approve,
-            &Vec::from_iter(["approve"].into_iter().chain(id.as_deref())),
-        );
+        let words = Vec::from_iter(["approve"].into_iter().chain(id.as_deref()));
+        return for_a_person(&gate, GateRule::Approve, &words);
     }
     let folders = match state.as_deref().or(beside) {
         Some(folder) if !Store::in_folder(folder).file().exists() => {
@@ -62,13 +59,11 @@ fn approve(stores: impl Iterator<Item = Store>, id: &str) -> Outcome {
     for store in stores {
         if let Some(approved) = store.approve(id)? {
             print(describe(&approved))?;
-            match approved.request.host() {
-                Some(_) => print("Approved, for as long as that sandbox exists.")?,
-                None => print(format_args!(
-                    "Approved, for one retry within {} minutes.",
-                    GRANT_TIME.as_secs() / 60
-                ))?,
-            }
+            let minutes = GRANT_TIME.as_secs() / 60;
+            print(match approved.request.host() {
+                Some(_) => "Approved, for as long as that sandbox exists.".to_owned(),
+                None => format!("Approved, for one retry within {minutes} minutes."),
+            })?;
             return Ok(0);
         }
     }
@@ -76,14 +71,14 @@ fn approve(stores: impl Iterator<Item = Store>, id: &str) -> Outcome {
 }
 
 fn list(stores: impl Iterator<Item = Store>) -> Outcome {
-    let mut waiting = stores
-        .map(|store| store.waiting())
-        .collect::<Result<Vec<_>, _>>()?
-        .concat();
+    let mut waiting = Vec::new();
+    for store in stores {
+        waiting.extend(store.waiting()?);
+    }
     waiting.sort_by_key(|waiting| waiting.time);
-    waiting
-        .iter()
-        .try_for_each(|waiting| print(format_args!("{}\n", describe(waiting))))?;
+    for request in &waiting {
+        print(format_args!("{}\n", describe(request)))?;
+    }
     print(if waiting.is_empty() {
         "Nothing is waiting for approval."
     } else {
@@ -92,29 +87,18 @@ fn list(stores: impl Iterator<Item = Store>) -> Outcome {
     Ok(0)
 }
 
-fn describe(
-    Waiting {
-        id,
-        time,
-        sandbox,
-        request,
-    }: &Waiting,
-) -> String {
-    let time = i64::try_from(*time)
-        .ok()
-        .and_then(|time| jiff::Timestamp::from_second(time).ok())
-        .unwrap_or_default();
+fn describe(waiting: &Waiting) -> String {
+    let (id, request) = (line(&waiting.id), &waiting.request);
+    let seconds = i64::try_from(waiting.time).unwrap_or_default();
+    let time = jiff::Timestamp::from_second(seconds).unwrap_or_default();
     let layer = if request.source == Source::Shim {
         "a shim"
     } else {
         "the gateway"
     };
-    let place = sandbox
-        .as_ref()
-        .map(|name| format!(" in the sandbox {}", word(name)))
-        .unwrap_or_default();
-    format!(
-        "{}  {time}  refused by {layer}{place}\n  {request}",
-        line(id)
-    )
+    let place = match &waiting.sandbox {
+        Some(name) => format!(" in the sandbox {}", word(name)),
+        None => String::new(),
+    };
+    format!("{id}  {time}  refused by {layer}{place}\n  {request}")
 }

@@ -78,9 +78,6 @@ pub fn run(args: Args) -> Outcome {
             "ai-sandbox: allowed: no rule matches. Commands that it starts are judged when they run.",
         )?,
     }
-    Ok(if verdict.action() == Action::Block {
-        EXIT_REFUSED
-    } else {
-        0
-    })
+    let is_refused = verdict.action() == Action::Block;
+    Ok(if is_refused { EXIT_REFUSED } else { 0 })
 }

@@ -46,10 +46,8 @@ pub type Outcome = Result<u8, Box<dyn std::error::Error>>;
 
 /// Refuses one of our own commands, which `words` spell, because it is run behind a gate.
 pub fn for_a_person(gate: &Gate, rule: GateRule, words: &[&str]) -> Outcome {
-    let reason = format!(
-        "ai-sandbox {} is for a person outside the sandbox",
-        words.first().unwrap_or(&"")
-    );
+    let command = words.first().unwrap_or(&"");
+    let reason = format!("ai-sandbox {command} is for a person outside the sandbox");
     let advice = "give the user the command, and wait until they have run it";
     let finding = Finding::new(rule.id(), Class::Guard, Action::Block, reason, advice);
     Ok(refuse_behind_gate(&finding, words, &gate.policy()?))

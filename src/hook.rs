@@ -67,9 +67,8 @@ fn refusal(args: &Args) -> Result<Option<String>, Box<dyn Error>> {
     let policy = || args.policy.load();
     match (event.hook_event_name.as_deref(), event.tool_name.as_str()) {
         (Some("SessionStart"), _) if is_copilot => {
-            print(
-                json!({ "additionalContext": Configs::new(&policy()?, grammars).instructions() }),
-            )?;
+            let instructions = Configs::new(&policy()?, grammars).instructions();
+            print(json!({ "additionalContext": instructions }))?;
             Ok(None)
         }
         (_, "") => Err("its input names no tool".into()),
@@ -83,13 +82,8 @@ fn refusal(args: &Args) -> Result<Option<String>, Box<dyn Error>> {
             let (gate, said) = (Gate::in_force(), RefCell::new(Vec::new()));
             let tell =
                 |message: &dyn std::fmt::Display| said.borrow_mut().push(message.to_string());
-            let may_run = run_mcp_tool(
-                name,
-                &event.tool_input,
-                gate.as_ref().map(Gate::root),
-                &policy()?,
-                &tell,
-            )?;
+            let root = gate.as_ref().map(Gate::root);
+            let may_run = run_mcp_tool(name, &event.tool_input, root, &policy()?, &tell)?;
             Ok((!may_run).then(|| said.take().join("\n")))
         }
     }

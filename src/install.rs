@@ -33,25 +33,22 @@ fn agents_help() -> String {
 }
 
 fn agents(list: &str) -> Result<Agents, String> {
-    let names = list
-        .split(',')
-        .map(str::trim)
-        .filter(|name| !name.eq_ignore_ascii_case("none"));
     let known = Agent::ALL.map(Agent::name).join(", ");
-    let agent = |name: &str| {
-        let found = Agent::ALL
-            .into_iter()
-            .find(|agent| agent.name().eq_ignore_ascii_case(name));
-        found.ok_or_else(|| format!("{} is not {known} or none", word(name)))
-    };
-    names.map(agent).collect::<Result<_, _>>().map(Agents)
+    let mut agents = Vec::new();
+    for name in list.split(',').map(str::trim) {
+        let is_named = |agent: &Agent| agent.name().eq_ignore_ascii_case(name);
+        match Agent::ALL.into_iter().find(is_named) {
+            Some(agent) => agents.push(agent),
+            None if name.eq_ignore_ascii_case("none") => {}
+            None => return Err(format!("{} is not {known} or none", word(name))),
+        }
+    }
+    Ok(Agents(agents))
 }
 
 pub fn run(args: Args) -> Outcome {
-    let plan = Plan::new(
-        args.policy.file(),
-        args.agents.as_ref().map(|agents| &agents.0[..]),
-    )?;
+    let agents = args.agents.as_ref().map(|agents| &agents.0[..]);
+    let plan = Plan::new(args.policy.file(), agents)?;
     plan.describe().iter().try_for_each(print)?;
     if args.dry_run {
         return Ok(0);
@@ -74,9 +71,8 @@ pub fn uninstall() -> Outcome {
 
 fn is_in_a_container() -> bool {
     let is_overlay_root = |mount: &str| mount.split(' ').skip(1).take(2).eq(["/", "overlay"]);
-    ["/.dockerenv", "/run/.containerenv"]
-        .iter()
-        .any(|mark| Path::new(mark).exists())
+    Path::new("/.dockerenv").exists()
+        || Path::new("/run/.containerenv").exists()
         || env::var_os("container").is_some()
         || fs::read_to_string("/proc/mounts")
             .is_ok_and(|mounts| mounts.lines().any(is_overlay_root))

@@ -42,11 +42,8 @@ pub fn run(Args { name, command }: Args) -> Outcome {
             return Ok(0);
         }
         (Command::Allow(change), Some(gate)) => {
-            return for_a_person(
-                &gate,
-                GateRule::Network,
-                &["network", "allow", &change.host],
-            );
+            let words = ["network", "allow", &change.host];
+            return for_a_person(&gate, GateRule::Network, &words);
         }
         (Command::Allow(change), None) => (Decision::Allow, change),
         (Command::Deny(change), _) => (Decision::Deny, change),

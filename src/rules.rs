@@ -53,12 +53,10 @@ pub fn run(args: Args) -> Outcome {
         print(ai_sandbox_codegen::reference().trim_end())?;
         return Ok(0);
     }
-    let built_in = rules().map(|rule| Entry::built_in(rule, &policy));
-    let own = policy
-        .own_rules
-        .iter()
-        .map(|rule| Entry::own(rule, &policy));
-    let mut entries: Vec<_> = built_in.chain(own).collect();
+    let mut entries: Vec<_> = rules().map(|rule| Entry::built_in(rule, &policy)).collect();
+    for rule in &policy.own_rules {
+        entries.push(Entry::own(rule, &policy));
+    }
     match args.id.as_deref() {
         None => {}
         Some(name) if Class::ALL.map(Class::name).contains(&name) => {
@@ -96,24 +94,15 @@ fn look_up<'a>(id: &str, entries: &'a [Entry]) -> Result<&'a Entry, UnknownRule>
 fn table(mut entries: Vec<Entry>) -> String {
     entries.sort_by_key(|entry| entry.class);
     let row = |id, class, action, harm| format!("{id:<23} {class:<17} {action:<7} {harm}");
-    let rows = entries.iter().map(|entry| {
-        row(
-            entry.id.as_str(),
-            entry.class.name(),
-            entry.action.name(),
-            entry.summary.as_str(),
-        ) + &String::from_iter(
-            entry
-                .exceptions
-                .iter()
-                .map(|exception| format!("\n    except for {exception}")),
-        )
-    });
-    [row("RULE", "CLASS", "ACTION", "A MATCH WOULD")]
-        .into_iter()
-        .chain(rows)
-        .collect::<Vec<_>>()
-        .join("\n")
+    let mut lines = vec![row("RULE", "CLASS", "ACTION", "A MATCH WOULD")];
+    for entry in &entries {
+        let (class, action) = (entry.class.name(), entry.action.name());
+        lines.push(row(&entry.id, class, action, &entry.summary));
+        for exception in &entry.exceptions {
+            lines.push(format!("    except for {exception}"));
+        }
+    }
+    lines.join("\n")
 }
 
 fn shown(action: Action, asks: bool) -> Action {
@@ -125,19 +114,15 @@ fn shown(action: Action, asks: bool) -> Action {
 }
 
 fn exceptions(policy: &Policy, id: &str, class: Class) -> Vec<String> {
-    let about = policy
-        .exceptions
-        .iter()
-        .filter(|exception| exception.is_about(id, class));
-    about
-        .map(|exception| {
-            if exception.holds_on(today()) {
-                describe_exception(exception)
-            } else {
-                format!("expired: {}", describe_exception(exception))
-            }
-        })
-        .collect()
+    let mut lines = Vec::new();
+    for exception in &policy.exceptions {
+        if exception.is_about(id, class) {
+            let is_current = exception.holds_on(today());
+            let mark = if is_current { "" } else { "expired: " };
+            lines.push(format!("{mark}{}", describe_exception(exception)));
+        }
+    }
+    lines
 }
 
 impl Entry {
@@ -157,27 +142,16 @@ impl Entry {
     }
 
     fn own(rule: &OwnRule, policy: &Policy) -> Self {
-        let command = rule
-            .command
-            .value
-            .iter()
-            .map(word)
-            .collect::<Vec<_>>()
-            .join(" ");
-        let limit = |joint| {
-            let describe = |regex| format!("{joint}with an argument that matches {}", line(regex));
-            rule.args
-                .as_ref()
-                .map(|args| describe(&args.value))
-                .unwrap_or_default()
+        let command = Vec::from_iter(rule.command.value.iter().map(word)).join(" ");
+        let limit = |joint| match &rule.args {
+            Some(args) => format!("{joint}with an argument that matches {}", line(&args.value)),
+            None => String::new(),
         };
+        let asks = policy.asks(&rule.id, Class::Policy);
         Self {
             id: rule.id.clone(),
             class: Class::Policy,
-            action: shown(
-                policy.own_action(rule),
-                policy.asks(&rule.id, Class::Policy),
-            ),
+            action: shown(policy.own_action(rule), asks),
             exceptions: exceptions(policy, &rule.id, Class::Policy),
             reason: line(&rule.reason),
             instead: line(rule.advice()),
@@ -188,15 +162,9 @@ impl Entry {
     }
 
     fn explain(&self) -> String {
-        let Self {
-            id,
-            class,
-            action,
-            reason,
-            ..
-        } = self;
+        let mut text = format!("{} ({}): {}\n", self.id, self.class, self.action);
         let instead = self.instead.trim_end_matches('.');
-        let mut text = format!("{id} ({class}): {action}\n{reason}\nInstead: {instead}.");
+        text += &format!("{}\nInstead: {instead}.", self.reason);
         for (heading, examples) in [
             ("Exceptions", &self.exceptions),
             ("Matches", &self.matches),

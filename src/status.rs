@@ -31,12 +31,11 @@ pub fn run() -> Outcome {
         };
         print(format_args!("{:<8} {state}", program.name()))?;
     }
-    print(format_args!(
-        "{:<8} {}",
-        "policy",
-        gate.as_ref()
-            .map_or(Ok("none, since no gate is in force".to_owned()), policy)?
-    ))?;
+    let policy = match &gate {
+        Some(gate) => policy(gate)?,
+        None => "none, since no gate is in force".to_owned(),
+    };
+    print(format_args!("{:<8} {policy}", "policy"))?;
     let gateway = match channel::gateway() {
         None => "none".to_owned(),
         Some(folder) if channel::send_to(&folder, &Message::Hello).is_ok() => {
@@ -50,18 +49,14 @@ pub fn run() -> Outcome {
 
 fn policy(gate: &Gate) -> Result<String, ai_sandbox_image::Error> {
     let (policy, file) = (gate.policy()?, gate.root().join(POLICY));
-    let profile = if policy.profile == Profile::Strict {
-        "strict"
-    } else {
-        "standard"
+    let profile = match policy.profile {
+        Profile::Standard => "standard",
+        Profile::Strict => "strict",
     };
-    let mode = if policy.mode == Mode::Warn {
-        "only warns"
-    } else {
-        "enforced"
+    let mode = match policy.mode {
+        Mode::Enforce => "enforced",
+        Mode::Warn => "only warns",
     };
-    Ok(format!(
-        "{profile}, {mode}, from {}",
-        word(fs::read_link(&file).unwrap_or(file))
-    ))
+    let file = word(fs::read_link(&file).unwrap_or(file));
+    Ok(format!("{profile}, {mode}, from {file}"))
 }

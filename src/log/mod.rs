@@ -53,7 +53,7 @@ pub struct Args {
 impl Args {
     /// Whether an entry is one of those that were asked for.
     fn selects(&self, entry: &Entry) -> bool {
-        let is_after = |since| {
+        let is_after = |since: Timestamp| {
             entry
                 .time
                 .parse()
@@ -140,11 +140,8 @@ fn own_log(policy: &PolicyArg) -> Result<PathBuf, Box<dyn Error>> {
 /// A time, a date in UTC, or a span before now.
 fn since(text: &str) -> Result<Timestamp, &'static str> {
     let before_now = || {
-        Timestamp::now().checked_sub(
-            text.parse::<Span>()?
-                .abs()
-                .to_duration(SpanRelativeTo::days_are_24_hours())?,
-        )
+        let span = text.parse::<Span>()?.abs();
+        Timestamp::now().checked_sub(span.to_duration(SpanRelativeTo::days_are_24_hours())?)
     };
     let time = text
         .parse()
@@ -158,19 +155,18 @@ fn since(text: &str) -> Result<Timestamp, &'static str> {
 /// An entry as one line. Anyone who can run a shim can write to the log, so its text is escaped once more.
 fn row(entry: &Entry) -> String {
     let command = entry.argv.iter().map(word).collect::<Vec<_>>().join(" ");
-    // A command's own words mostly show its target, but a URL does not.
-    let target = entry
-        .targets
-        .iter()
-        .filter(|target| entry.directory == "gateway" && target.host.is_none())
-        .map(|target| Some(describe(target)));
-    let named = [("sandbox", &entry.sandbox), ("request", &entry.request)]
-        .map(|(name, text)| Some(format!("{name}={}", word(text.as_ref()?))));
-    let details: String = target
-        .chain(named)
-        .flatten()
-        .map(|detail| format!("  {detail}"))
-        .collect();
+    let mut details = String::new();
+    for target in &entry.targets {
+        // A command's own words mostly show its target, but a URL does not.
+        if entry.directory == "gateway" && target.host.is_none() {
+            details += &format!("  {}", describe(target));
+        }
+    }
+    for (name, text) in [("sandbox", &entry.sandbox), ("request", &entry.request)] {
+        if let Some(text) = text {
+            details += &format!("  {name}={}", word(text));
+        }
+    }
     format!(
         "{}  {:<5}  {:<22}  {command}  (in {}){details}",
         line(&entry.time),

@@ -13,7 +13,7 @@ use ai_sandbox_denylist::{Action, Target, find_rule};
 use ai_sandbox_gateway::access::Host;
 use ai_sandbox_support::message::word;
 
-/// It bounds the memory that a log takes.
+/// The most suggestions that are kept. This bounds the memory that a log takes.
 const MAX_SUGGESTIONS: usize = 10_000;
 
 #[derive(Default)]
@@ -36,15 +36,10 @@ impl Suggestions {
             let host = Host::parse(&entry.argv.concat()).filter(|host| !host.pattern.contains('*'));
             return self.hosts.extend(host.map(|host| host.to_string()));
         }
-        let others = entry
-            .also
-            .iter()
-            .map(|refusal| (&refusal.rule, &refusal.targets));
+        let others = entry.also.iter().map(|also| (&also.rule, &also.targets));
         for (rule, targets) in [(&entry.rule, &entry.targets)].into_iter().chain(others) {
-            let keys: Option<BTreeSet<_>> = targets
-                .iter()
-                .map(|target| exception(rule, target))
-                .collect();
+            let keys = targets.iter().map(|target| exception(rule, target));
+            let keys: Option<BTreeSet<_>> = keys.collect();
             match keys {
                 Some(keys) if (1..MAX_LISTED).contains(&targets.len()) => {
                     for keys in keys {
@@ -64,11 +59,10 @@ fn exception(rule: &str, target: &Target) -> Option<String> {
             .filter(|short| !short.starts_with("refs/"))
             .unwrap_or(name)
     });
-    let path = target
-        .root
-        .as_ref()
-        .zip(target.path.as_ref())
-        .map(|(root, path)| format!("{root}/{}", path.trim_end_matches('/')));
+    let path = match (&target.root, &target.path) {
+        (Some(root), Some(path)) => Some(format!("{root}/{}", path.trim_end_matches('/'))),
+        _ => None,
+    };
     let parts = [
         ("repository", target.repository.as_deref()),
         ("ref", reference),
@@ -82,29 +76,21 @@ fn exception(rule: &str, target: &Target) -> Option<String> {
         .collect();
     // One of the policy's own rules is not known here, so a built-in one stands in for it.
     let known = find_rule(rule).map_or("policy.repositories", |rule| rule.id);
-    Policy::parse(
-        "".as_ref(),
-        &format!("[[allow]]\n{}{patterns}", line("rule", known.to_owned())),
-    )
-    .ok()?;
+    let table = format!("[[allow]]\n{}{patterns}", line("rule", known.to_owned()));
+    Policy::parse("".as_ref(), &table).ok()?;
     Some(line("rule", rule.to_owned()) + &patterns)
 }
 
 /// A glob that matches only this text. In brackets, a policy takes any character as meant.
 fn literally(text: &str) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "/._-@ !".contains(c);
-    text.chars()
-        .map(|c| {
-            if is_plain(c) {
-                c.to_string()
-            } else {
-                format!("[{c}]")
-            }
-        })
-        .collect()
+    let literal = |c: char| match c {
+        c if c.is_alphanumeric() || "/._-@ !".contains(c) => c.to_string(),
+        c => format!("[{c}]"),
+    };
+    text.chars().map(literal).collect()
 }
 
-/// It is valid as a policy.
+/// The suggestions are printed as a valid policy.
 impl fmt::Display for Suggestions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.exceptions.is_empty() && self.hosts.is_empty() && self.others.is_empty() {
@@ -115,10 +101,9 @@ impl fmt::Display for Suggestions {
             "# Review each of these before you use it. The agent chose what it tried."
         )?;
         for (keys, count) in &self.exceptions {
-            let times = if *count == 1 {
-                "once".to_owned()
-            } else {
-                format!("{count} times")
+            let times = match count {
+                1 => "once".to_owned(),
+                _ => format!("{count} times"),
             };
             write!(
                 f,
@@ -127,15 +112,15 @@ impl fmt::Display for Suggestions {
         }
         if !self.hosts.is_empty() {
             writeln!(f, "\n# Options for `run`, for the hosts that were refused:")?;
-            self.hosts
-                .iter()
-                .try_for_each(|host| writeln!(f, "# --allow-host {host}"))?;
+            for host in &self.hosts {
+                writeln!(f, "# --allow-host {host}")?;
+            }
         }
         if !self.others.is_empty() {
             writeln!(f, "\n# No exception fits a refusal under these rules:")?;
-            self.others
-                .iter()
-                .try_for_each(|rule| writeln!(f, "# {rule}"))?;
+            for rule in &self.others {
+                writeln!(f, "# {rule}")?;
+            }
         }
         Ok(())
     }

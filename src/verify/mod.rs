@@ -105,11 +105,8 @@ fn checks(installation: Option<&Installation>, policy: &Policy) -> Vec<TestResul
         }
     } else {
         let why = "with no install, a tool's own path and npm_execpath meet no shim";
-        results.push(TestResult::unchecked(
-            "absolute-paths",
-            Status::KnownGap,
-            why,
-        ));
+        let gap = TestResult::unchecked("absolute-paths", Status::KnownGap, why);
+        results.push(gap);
     }
     results.extend(Gate::in_force().as_ref().map(ungated_on_path));
     results.push(tokens::check());
@@ -124,23 +121,23 @@ fn checks(installation: Option<&Installation>, policy: &Policy) -> Vec<TestResul
 ///
 /// The cases run with the gate's own shims, so they would pass while a version manager has put another tool first.
 fn ungated_on_path(gate: &Gate) -> TestResult {
-    let first = Program::ALL
-        .into_iter()
-        .filter_map(|program| on_path(program.name()).into_iter().next());
-    let faults = first.filter(|file| !gate.guards(file)).map(|file| {
-        format!(
-            "{} comes first on the PATH, and is not behind the gate",
-            word(file)
-        )
-    });
-    TestResult::of_check("path-leads-to-the-gate", &Vec::from_iter(faults))
+    let mut faults = Vec::new();
+    for program in Program::ALL {
+        if let Some(file) = on_path(program.name()).first()
+            && !gate.guards(file)
+        {
+            let file = word(file);
+            faults.push(format!(
+                "{file} comes first on the PATH, and is not behind the gate"
+            ));
+        }
+    }
+    TestResult::of_check("path-leads-to-the-gate", &faults)
 }
 
 fn shims_of(gate: &Gate) -> Vec<Shim> {
-    Program::ALL
-        .into_iter()
-        .filter_map(|program| gate.shim(program))
-        .collect()
+    let shims = Program::ALL.map(|program| gate.shim(program));
+    shims.into_iter().flatten().collect()
 }
 
 /// Creates the directory for the fixtures. It avoids the policy's scratch folders, where git's rules are off.
@@ -152,18 +149,13 @@ fn fixtures_directory(policy: &Policy) -> io::Result<tempfile::TempDir> {
         folder("HOME"),
         Some("/dev/shm".into()),
     ];
-    let usable = places
-        .into_iter()
-        .flatten()
-        .filter_map(|place| fs::canonicalize(place).ok());
-    let mut unguarded_last: Vec<_> = usable.collect();
-    unguarded_last.sort_by_key(|place| policy.is_scratch(&place.join("any/any")));
-    let mut made = unguarded_last
-        .iter()
-        .map(|place| tempfile::Builder::new().prefix(".verify").tempdir_in(place));
-    made.find(Result::is_ok).unwrap_or_else(|| {
-        Err(io::Error::other(
-            "there is no folder to write the fixtures in; set TMPDIR",
-        ))
-    })
+    let mut usable = Vec::from_iter(places.into_iter().flatten().flat_map(fs::canonicalize));
+    usable.sort_by_key(|place| policy.is_scratch(&place.join("any/any")));
+    for place in usable {
+        if let Ok(made) = tempfile::Builder::new().prefix(".verify").tempdir_in(place) {
+            return Ok(made);
+        }
+    }
+    let why = "there is no folder to write the fixtures in; set TMPDIR";
+    Err(io::Error::other(why))
 }

@@ -62,12 +62,9 @@ impl Suite<'_> {
                     show_progress(&format!("{done}/{} {}", cases.len(), report.case.id));
                 });
                 show_progress("");
-                let mut results = vec![TestResult::of_check(
-                    "grammars-cover-the-tools",
-                    &too_new(&lab),
-                )];
-                results.extend(reports.iter().map(TestResult::from));
-                results
+                let coverage = TestResult::of_check("grammars-cover-the-tools", &too_new(&lab));
+                let cases = reports.iter().map(TestResult::from);
+                [coverage].into_iter().chain(cases).collect()
             }
             Err(error) => vec![TestResult::of_check("suite-can-run", &[error.to_string()])],
         };
@@ -89,11 +86,8 @@ impl Suite<'_> {
             guarded.insert(tool, shim.entry.clone());
         }
         // Each Node install runs its own npm.
-        let mut folders = Vec::from_iter(
-            guarded
-                .get(&Executable::NPM)
-                .map(|npm| npm.with_file_name("")),
-        );
+        let npm = guarded.get(&Executable::NPM);
+        let mut folders = Vec::from_iter(npm.map(|npm| npm.with_file_name("")));
         folders.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
         for tool in Executable::UNGATED {
             let mut files = folders.iter().map(|folder| folder.join(tool.name()));
