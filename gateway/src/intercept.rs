@@ -98,11 +98,13 @@ async fn judge_on_thread(
     };
     let judging = spawn_blocking(move || {
         let judged = match protocol.judge(&attempt) {
-            // A sequel keeps in memory what judging has read, so it keeps the permit too.
-            Ok(Next::SendThen(sequel)) => Ok(Next::SendThen(Box::new(move |attempt, response| {
-                let _permit = permit;
-                sequel(attempt, response)
-            }))),
+            // A push keeps its commits in memory until the forge has answered, so it keeps the permit too.
+            Ok(Next::SendThen(sequel)) if dialect == Dialect::Git => {
+                Ok(Next::SendThen(Box::new(move |attempt, response| {
+                    let _permit = permit;
+                    sequel(attempt, response)
+                })))
+            }
             judged => judged,
         };
         (attempt, judged)

@@ -11,7 +11,7 @@ use ai_sandbox_image::POLICY_FILE;
 use ai_sandbox_shims::gate::SANDBOX_GIT_CONFIG;
 
 use crate::config::mount::Mount;
-use crate::config::values::{Cpus, Network, Size, User, Value};
+use crate::config::values::{Network, User, Value};
 use crate::config::{Config, Limits, Spec};
 use crate::inside::{
     ALL_CERTIFICATES, CLIENT_FOLDER, ENTRYPOINT, EXTRA_CERTIFICATES, GATEWAY_FOLDER, HOME,
@@ -23,12 +23,6 @@ pub(super) const NAME_SERVER: &str = "127.0.0.1";
 /// The proxy variables, which are always set: otherwise engines copy the host's values, which may hold a password.
 const COPIED_VARIABLES: &str = "HTTP_PROXY HTTPS_PROXY FTP_PROXY ALL_PROXY NO_PROXY \
     http_proxy https_proxy ftp_proxy all_proxy no_proxy";
-const GATEWAY_LIMITS: Limits = Limits {
-    memory: Size::mebibytes(512),
-    cpus: Cpus(1.0),
-    pids: 512,
-    tmp: Size::mebibytes(16),
-};
 
 /// The settings of one container. Every container also has a read-only root, and no capabilities or way to gain any.
 pub(super) struct Container {
@@ -118,7 +112,7 @@ impl Container {
             true => wiring.proxy,
             false => Ipv4Addr::LOCALHOST,
         };
-        let mut gateway = Self::bare(wiring.gateway_user, GATEWAY_LIMITS);
+        let mut gateway = Self::bare(wiring.gateway_user, Limits::SMALL);
         gateway.args = vec![
             "gateway".to_owned(),
             format!("--name={name}"),

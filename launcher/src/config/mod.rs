@@ -95,6 +95,16 @@ pub(crate) struct Limits {
     pub tmp: Size,
 }
 
+impl Limits {
+    /// For a container that runs no agent, such as the gateway's. Any engine can grant these.
+    pub const SMALL: Self = Self {
+        memory: Size::mebibytes(512),
+        cpus: Cpus(1.0),
+        pids: 512,
+        tmp: Size::mebibytes(16),
+    };
+}
+
 impl Default for Limits {
     fn default() -> Self {
         let processors = thread::available_parallelism().map_or(1, |count| count.get());

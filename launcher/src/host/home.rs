@@ -59,7 +59,7 @@ impl Home {
     /// Runs a script in the volume. If it fails, the error is what it wrote to stderr.
     fn run(&self, script: &str, input: Stdio, output: Stdio) -> io::Result<()> {
         let runner = backends::runner(self.engine);
-        let mut shell = runner.with_volume(&self.volume, HOME, Limits::default(), "sh");
+        let mut shell = runner.with_volume(&self.volume, HOME, Limits::SMALL, "sh");
         shell.args(["-c", &format!("cd {HOME} || exit; {script}")]);
         let ended = shell.stdin(input).stdout(output).output()?;
         let said = String::from_utf8_lossy(&ended.stderr);
