@@ -415,7 +415,7 @@ fn a_rebase_saves_an_ignored_file_that_one_of_its_commits_once_added() {
     assert_eq!(
         after(
             setup,
-            &format!("git rebase -q origin/review && ! test -e .env && {RESTORE} && cat .env")
+            &format!("git rebase -q origin/review && test ! -e .env && {RESTORE} && cat .env")
         )
         .succeeded(),
         "mine\n"

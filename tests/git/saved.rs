@@ -444,7 +444,7 @@ fn a_moved_repository_restores_into_itself_and_its_submodules() {
     .map(|text| discard(&sandbox, text))
     .join(" && ");
     let text = format!(
-        "cd .. && mv work moved && cd moved && {{ {restores}; }} >/dev/null && git diff --cached --name-only && cat lib/.env && ! test -e ../work"
+        "cd .. && mv work moved && cd moved && {{ {restores}; }} >/dev/null && git diff --cached --name-only && cat lib/.env && test ! -e ../work"
     );
     assert_eq!(sandbox.guarded(&text).succeeded(), "README.md\nsecret\n");
 }
