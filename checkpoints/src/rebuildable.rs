@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_git::rebuildable::{CACHE_TAG, Facts, Rebuildable};
+use ai_sandbox_git::rebuildable::{CACHE_TAG, Exceptions, Facts, Rebuildable};
 use ai_sandbox_support::files::if_found;
 use bstr::ByteSlice;
 use gix_glob::Pattern;
@@ -69,12 +69,12 @@ impl<'a> Level<'a> {
         descend(&paths[1..=top.unwrap_or(0)], None, visit)
     }
 
-    /// Whether all that is in the folder can be made again.
-    pub fn is_rebuildable(&self, policy: &Policy) -> bool {
+    /// The parts of a rebuildable folder that cannot be made again; `None` if the folder is not rebuildable.
+    pub fn rebuildable_except(&self, policy: &Policy) -> Option<Exceptions> {
         match Rebuildable::in_folder(self, policy) {
-            Rebuildable::Nothing => false,
-            Rebuildable::IgnoredFiles => !self.may_hold_tracked_files(),
-            Rebuildable::Everything => true,
+            Rebuildable::Nothing | Rebuildable::Perhaps => None,
+            Rebuildable::IgnoredFiles(_) if self.may_hold_tracked_files() => None,
+            Rebuildable::IgnoredFiles(parts) | Rebuildable::Everything(parts) => Some(parts),
         }
     }
 
@@ -134,6 +134,8 @@ impl<'a> Level<'a> {
 }
 
 impl Facts for Level<'_> {
+    const SEARCH_LIMIT: usize = 500_000;
+
     fn path(&self) -> &Path {
         self.path
     }

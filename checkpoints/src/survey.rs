@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_git::object::BLOCK;
+use ai_sandbox_git::rebuildable::Exceptions;
 use ai_sandbox_support::message::word;
 use rustix::fs::FileType;
 
@@ -45,6 +46,10 @@ pub enum Reason {
     TooDeep,
     #[error("it is a FIFO, a socket or a device")]
     Special,
+    #[error(
+        "it is rebuildable, but is too large or unreadable for a whole search for repositories"
+    )]
+    Unsearched,
     #[error(transparent)]
     Unreadable(io::Error),
 }
@@ -84,8 +89,15 @@ impl Survey<'_> {
         level.names = level.folder.names()?;
         if owner == Owner::Git || level.folder.is_git(&level.names) {
             owner = Owner::Git;
-        } else if depth > 0 && level.is_rebuildable(self.policy) && !(self.is_needed)(level.path) {
-            return Ok((Node::Rebuildable, 0));
+        } else if depth > 0
+            && !(self.is_needed)(level.path)
+            && let Some(exceptions) = level.rebuildable_except(self.policy)
+        {
+            return match (&exceptions.repositories[..], &exceptions.unsearched) {
+                ([], None) => Ok((Node::Rebuildable, 0)),
+                ([], Some(_)) => Ok((Node::LeftOut(Reason::Unsearched), 0)),
+                _ => self.only_exceptions(&level, mode, depth, &exceptions),
+            };
         }
         let (mut listing, mut sizes, mut total) = (Vec::new(), Vec::new(), 0_u64);
         for name in &level.names {
@@ -116,6 +128,44 @@ impl Survey<'_> {
             }
             listing[index].1 = too_large;
             total = total.saturating_sub(size);
+        }
+        Ok((Node::Folder(mode, listing), total))
+    }
+
+    /// The node of a folder of which only the exceptions are kept, and their size in bytes.
+    fn only_exceptions(
+        &self,
+        level: &Level,
+        mode: u32,
+        depth: usize,
+        exceptions: &Exceptions,
+    ) -> io::Result<(Node, u64)> {
+        let (mut listing, mut total) = (Vec::new(), 0_u64);
+        for name in level.folder.names()? {
+            let path = level.path.join(&name);
+            let leads_to = |part: &PathBuf| part.starts_with(&path);
+            let found = if exceptions.repositories.contains(&path) {
+                self.entry(level, &name, depth + 1, Owner::User)
+            } else if exceptions.repositories.iter().any(leads_to) && depth >= MAX_DEPTH {
+                Ok((Node::LeftOut(Reason::TooDeep), 0))
+            } else if exceptions.repositories.iter().any(leads_to) {
+                level.folder.subfolder(&name).and_then(|folder| {
+                    let mode = level.folder.status(&name)?.mode;
+                    let inner = Level::new(folder, &path, Some(level));
+                    self.only_exceptions(&inner, mode, depth + 1, exceptions)
+                })
+            } else if exceptions.unsearched.iter().any(leads_to) {
+                Ok((Node::LeftOut(Reason::Unsearched), 0))
+            } else {
+                Ok((Node::Rebuildable, 0))
+            };
+            let (node, size) = match found {
+                Ok(found) => found,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                Err(error) => (Node::LeftOut(Reason::Unreadable(error)), 0),
+            };
+            total = total.saturating_add(size);
+            listing.push((name, node));
         }
         Ok((Node::Folder(mode, listing), total))
     }

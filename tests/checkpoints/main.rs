@@ -124,7 +124,7 @@ fn a_tracked_file_keeps_its_folder_in_every_kind_of_index() {
         "git init -q ../main; git -C ../main commit -q --allow-empty -m Start; git -C ../main worktree add -q $PWD; add",
     ] {
         let text = format!(
-            "add() {{ mkdir -p build/deep dist; printf 'build\ndist\n' >.gitignore; touch build-a dist/a build/deep/a; git add -f $@ build-a build; }}
+            "add() {{ mkdir -p build/deep dist; printf 'build\ndist\n' >.gitignore; truncate -s 10M dist/a; touch build-a build/deep/a; git add -f $@ build-a build; }}
             {set_up}; id=$(checkpoint save); rm -r build dist; checkpoint restore $id; ls -d */*"
         );
         assert_eq!(
@@ -139,10 +139,23 @@ fn a_tracked_file_keeps_its_folder_in_every_kind_of_index() {
 fn a_folder_is_saved_if_it_cannot_be_shown_to_be_rebuildable() {
     for damage in ["echo DIRC >.git/index", "seq 20000 >>.gitignore"] {
         let text = format!(
-            "git init -q; mkdir dist; touch dist/a; echo dist >.gitignore; {damage}; id=$(checkpoint save); rm -r dist; checkpoint restore $id; ls dist"
+            "git init -q; mkdir dist; truncate -s 10M dist/a; echo dist >.gitignore; {damage}; id=$(checkpoint save); rm -r dist; checkpoint restore $id; ls dist"
         );
         assert_eq!(Folder::new().sh(&text).succeeded(), "a\n", "{damage}");
     }
+}
+
+#[test]
+fn repositories_and_small_folders_of_possible_source_are_saved() {
+    let text = "git init -q; printf '.venv\nbuild\ndist\n' >.gitignore; mkdir -p .venv/lib build cache dist; tag cache
+        for top in .venv/src/lib cache/clone; do git init -q $top; touch $top/work; done
+        touch .venv/lib/made .venv/src/made cache/made build/work; truncate -s 10M dist/made
+        id=$(checkpoint save); rm -r .venv build cache dist; checkpoint restore $id
+        find . -name made -o -name work -o -name .git | sort | xargs";
+    assert_eq!(
+        Folder::new().sh(text).succeeded(),
+        "./.git ./.venv/src/lib/.git ./.venv/src/lib/work ./build/work ./cache/clone/.git ./cache/clone/work\n"
+    );
 }
 
 #[test]

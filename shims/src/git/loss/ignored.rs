@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_git::rebuildable::{self, CACHE_TAG, Rebuildable, has_listed_name};
+use ai_sandbox_git::rebuildable::{self, CACHE_TAG, Exceptions, Rebuildable, has_listed_name};
 use ai_sandbox_git::{GitError, Repo, Result, disk, porcelain};
 
 /// Those of `paths` that the ignore rules match. A path that ends in a slash is taken for a folder.
@@ -68,10 +68,15 @@ pub(super) fn without_rebuildable(
             };
             Rebuildable::in_folder(&facts, policy)
         };
-        match *verdicts.entry(folder.to_owned()).or_insert_with(judge) {
+        let is_excepted = |parts: &Exceptions| {
+            let file = root.join(file);
+            parts.repositories.iter().any(|top| file.starts_with(top))
+        };
+        match verdicts.entry(folder.to_owned()).or_insert_with(judge) {
             Rebuildable::Nothing => false,
-            Rebuildable::IgnoredFiles => ignored.contains(file),
-            Rebuildable::Everything => true,
+            Rebuildable::Perhaps => ignored.contains(file),
+            Rebuildable::IgnoredFiles(parts) => ignored.contains(file) && !is_excepted(parts),
+            Rebuildable::Everything(parts) => !is_excepted(parts),
         }
     };
     let is_work = |file: &&PathBuf| !above(file).any(|folder| is_rebuildable(file, folder));
@@ -98,6 +103,9 @@ struct Folder<'a> {
 }
 
 impl rebuildable::Facts for Folder<'_> {
+    /// The search has no limit, since the command is about to go through the same files.
+    const SEARCH_LIMIT: usize = usize::MAX;
+
     fn path(&self) -> &Path {
         &self.path
     }
