@@ -69,7 +69,12 @@ pub fn run(Args { policy, command }: Args) -> Outcome {
             }
         }
         Command::Diff { id } => {
-            let (old, Difference { files, branches }) = checkpoints.diff(id.as_deref())?;
+            let (
+                old,
+                Difference {
+                    files, branches, ..
+                },
+            ) = checkpoints.diff(id.as_deref())?;
             if files.is_empty() && branches.is_empty() {
                 print(format_args!("Nothing has changed since {}", describe(&old)))?;
             } else {

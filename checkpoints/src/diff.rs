@@ -27,6 +27,8 @@ pub struct Difference {
     /// The files that differ, sorted by path.
     pub files: Vec<(PathBuf, Change)>,
     pub branches: Vec<MovedBranch>,
+    /// What the older tree left out, and is now gone. No restore brings it back.
+    pub lost: Vec<PathBuf>,
 }
 
 impl Difference {
@@ -51,6 +53,10 @@ impl Difference {
     ) -> Result<()> {
         for (name, old, new) in differing(old, new) {
             let change = match (old, new) {
+                (Some(Entry::LeftOut), None) => {
+                    self.lost.push(folder.join(name));
+                    continue;
+                }
                 (Some(Entry::LeftOut), _) | (None, Some(Entry::LeftOut)) => continue,
                 (_, Some(Entry::LeftOut)) => Change::LeftOut,
                 (None, _) => Change::Added,

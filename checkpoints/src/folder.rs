@@ -22,6 +22,7 @@ pub(crate) struct Status {
     pub kind: FileType,
     pub mode: u32,
     pub size: u64,
+    pub device: u64,
     pub inode: u64,
     /// The times of the last write and of the last change of any kind, in nanoseconds since 1970.
     /// A program can set the first, but not the second.
@@ -36,10 +37,18 @@ impl From<Stat> for Status {
             kind: FileType::from_raw_mode(stat.st_mode),
             mode: stat.st_mode as u32 & 0o7777,
             size: stat.st_size as u64,
+            device: stat.st_dev as u64,
             inode: stat.st_ino as u64,
             modified: stat.st_mtime as i128 * 1_000_000_000 + stat.st_mtime_nsec as i128,
             changed: stat.st_ctime as i128 * 1_000_000_000 + stat.st_ctime_nsec as i128,
         }
+    }
+}
+
+impl Status {
+    /// The status of an open file or folder.
+    pub fn of(open: impl AsFd) -> io::Result<Self> {
+        Ok(fs::fstat(open)?.into())
     }
 }
 
@@ -75,7 +84,7 @@ impl Folder {
     /// Opens a regular file. A FIFO that has taken its place is an error, and does not block.
     pub fn file(&self, name: impl AsRef<OsStr>) -> io::Result<(File, Status)> {
         let file = fs::openat(self, name.as_ref(), READ | OFlags::NOFOLLOW, Mode::empty())?;
-        let status = Status::from(fs::fstat(&file)?);
+        let status = Status::of(&file)?;
         if status.kind != FileType::RegularFile {
             return Err(io::Error::other("it is no longer a regular file"));
         }
@@ -88,8 +97,8 @@ impl Folder {
         if status.size > limit {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        let mut bytes = Vec::new();
-        file.take(limit).read_to_end(&mut bytes)?;
+        let mut bytes = Vec::with_capacity(status.size as usize);
+        file.take(status.size).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 

@@ -1,17 +1,17 @@
 //! The checkpoints of a store. Each is a commit under `refs/checkpoints/`, whose message is its label as JSON.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+use std::{fs, io};
 
 use ai_sandbox_git::{ObjectId, object, parse_id};
-use ai_sandbox_support::{At, files};
+use ai_sandbox_support::{At, PathError, files};
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::objects::Objects;
 use crate::tree::Entry;
+use crate::{Result, notes};
 
 pub(crate) const REFS: &str = "refs/checkpoints";
 /// The entries of a commit's tree.
@@ -53,6 +53,7 @@ pub struct Checkpoint {
     pub(crate) tree: ObjectId,
     pub(crate) files: ObjectId,
     pub(crate) home: Option<ObjectId>,
+    pub(crate) notes: Option<ObjectId>,
 }
 
 impl Checkpoint {
@@ -67,17 +68,20 @@ impl Checkpoint {
     /// Publishes the new objects, and then the ref that makes them a checkpoint.
     pub(crate) fn create(
         store: &Path,
-        objects: &mut Objects,
+        objects: &Objects,
         label: Label,
         files: ObjectId,
         home: Option<ObjectId>,
+        notes: Option<ObjectId>,
     ) -> Result<Self> {
         let folder = Entry::Folder {
             mode: 0o755,
             id: files,
         };
         let mut entries = vec![(FILES.into(), folder)];
-        entries.extend(home.map(|id| (HOME.into(), Entry::File { mode: 0o644, id })));
+        for (name, id) in [(HOME, home), (notes::NAME, notes)] {
+            entries.extend(id.map(|id| (name.into(), Entry::File { mode: 0o644, id })));
+        }
         let (tree, time) = (objects.add_tree(entries)?, SystemTime::now());
         let message = Message { time, label };
         let json = serde_json::to_string(&message).at("write in", store)?;
@@ -93,42 +97,54 @@ impl Checkpoint {
             tree,
             files,
             home,
+            notes,
         })
     }
 
-    fn read(objects: &Objects, file: &Path) -> Option<Self> {
-        let commit = parse_id(fs::read(file).ok()?.trim_ascii_end())?;
-        let text = String::from_utf8(objects.read(commit).ok()?).ok()?;
-        let tree = parse_id(text.lines().next()?.strip_prefix("tree ")?)?;
-        let Message { time, label } = serde_json::from_str(text.split_once("\n\n")?.1).ok()?;
-        let entries = objects.tree(tree).ok()?;
+    fn read(objects: &Objects, file: &Path) -> Result<Self> {
+        let damaged = || PathError::new("read", file, io::Error::other("it is damaged"));
+        let commit = parse_id(fs::read(file).at("read", file)?.trim_ascii_end());
+        let commit = commit.ok_or_else(damaged)?;
+        let (tree, Message { time, label }) = parse(&objects.read(commit)?).ok_or_else(damaged)?;
+        let entries = objects.tree(tree)?;
         let id = |name: &str| match entries.get(OsStr::new(name))? {
             Entry::File { id, .. } | Entry::Folder { id, .. } => Some(*id),
             _ => None,
         };
-        Some(Self {
+        Ok(Self {
             time,
             label,
             commit,
             tree,
-            files: id(FILES)?,
+            files: id(FILES).ok_or_else(damaged)?,
             home: id(HOME),
+            notes: id(notes::NAME),
         })
     }
 }
 
-/// The checkpoints, oldest first, and the refs of those that cannot be read.
-pub(crate) fn all(store: &Path, objects: &Objects) -> Result<(Vec<Checkpoint>, Vec<PathBuf>)> {
-    let (folder, mut found, mut damaged) = (store.join(REFS), Vec::new(), Vec::new());
+/// The tree and the message of a commit.
+fn parse(commit: &[u8]) -> Option<(ObjectId, Message)> {
+    let text = str::from_utf8(commit).ok()?;
+    let tree = parse_id(text.lines().next()?.strip_prefix("tree ")?)?;
+    Some((tree, serde_json::from_str(text.split_once("\n\n")?.1).ok()?))
+}
+
+/// The ref of a checkpoint that cannot be read, and the cause.
+type Unreadable = (PathBuf, PathError);
+
+/// The checkpoints, oldest first, and those that cannot be read.
+pub(crate) fn all(store: &Path, objects: &Objects) -> Result<(Vec<Checkpoint>, Vec<Unreadable>)> {
+    let (folder, mut found, mut unreadable) = (store.join(REFS), Vec::new(), Vec::new());
     for entry in fs::read_dir(&folder).at("read", &folder)? {
         let file = entry.at("read", &folder)?.path();
         match Checkpoint::read(objects, &file) {
-            Some(checkpoint) => found.push(checkpoint),
-            None => damaged.push(file),
+            Ok(checkpoint) => found.push(checkpoint),
+            Err(error) => unreadable.push((file, error)),
         }
     }
     found.sort_by_key(|checkpoint| checkpoint.time);
-    Ok((found, damaged))
+    Ok((found, unreadable))
 }
 
 pub(crate) fn ref_file(store: &Path, commit: ObjectId) -> PathBuf {

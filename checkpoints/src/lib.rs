@@ -1,25 +1,37 @@
 //! Checkpoints: exact copies of a folder, in a bare git repository of their own.
 //!
-//! A save has two steps. `survey` lists the folder and decides what to leave out, and `snapshot` stores what has changed.
+//! `saving` makes passes over the folder until one finds it still. In each, `survey` lists the folder and decides what to
+//! leave out, and `snapshot` stores what has changed. A `restore` has `later` keep newer commits, and `displace` newer edits.
 //! The folder is written by an agent, so `folder` reaches each file from its parent's descriptor and follows no link.
 //! No git runs, and no config is read.
 
 mod branches;
 mod cache;
 mod diff;
+mod displace;
 mod folder;
+mod git_folder;
 mod history;
 mod index;
+mod large;
+mod later;
 mod limits;
+mod notes;
 mod objects;
 mod progress;
 mod prune;
 mod rebuildable;
+mod repository;
 mod restore;
+mod room;
+mod saving;
+mod scope;
 mod snapshot;
+mod sparse;
 mod store;
 mod survey;
 mod tree;
+mod workers;
 
 use std::path::PathBuf;
 
@@ -29,7 +41,10 @@ use ai_sandbox_support::message::word;
 pub use self::branches::MovedBranch;
 pub use self::diff::{Change, Difference};
 pub use self::history::{Checkpoint, Kind, Label};
+pub use self::large::Way;
+pub use self::later::LaterCommits;
 pub use self::limits::Limits;
+pub use self::prune::Pruned;
 pub use self::restore::Restored;
 pub use self::store::{Saved, Store};
 pub use self::survey::{LeftOut, Reason};

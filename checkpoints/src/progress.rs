@@ -1,46 +1,58 @@
-//! Tells the user, every two seconds, how far a long save or restore has come.
+//! Tells the user, each second, how far a long save or restore has come.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::thread;
+use std::time::Duration;
 
-const PAUSE: Duration = Duration::from_secs(2);
+use ai_sandbox_support::clock;
 
+const PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
 pub(crate) struct Progress {
-    /// What is being done, or `None` to say nothing.
-    action: Option<&'static str>,
-    last_said: Instant,
-    files: u64,
-    bytes: u64,
+    files: AtomicU64,
+    bytes: AtomicU64,
 }
 
 impl Progress {
-    pub fn new(action: Option<&'static str>) -> Self {
-        Self {
-            action,
-            last_said: Instant::now(),
-            files: 0,
-            bytes: 0,
-        }
+    /// Does `work`, and meanwhile reports it as `action`. With no action, nothing is said.
+    ///
+    /// A thread of its own reports, so a single slow step, such as a flush, is no silence.
+    pub fn during<T>(action: Option<&str>, work: impl FnOnce(&Self) -> T) -> T {
+        let progress = &Self::default();
+        let Some(action) = action else {
+            return work(progress);
+        };
+        thread::scope(|scope| {
+            let (_working, finished) = channel::<()>();
+            let _ = thread::Builder::new().spawn_scoped(scope, move || {
+                while finished.recv_timeout(clock::pause(PAUSE)) == Err(RecvTimeoutError::Timeout) {
+                    progress.report(action);
+                }
+            });
+            work(progress)
+        })
     }
 
-    pub fn add(&mut self, files: u64, bytes: u64) {
-        self.files += files;
-        self.bytes += bytes;
-        if let Some(action) = self.action
-            && self.last_said.elapsed() > PAUSE
-        {
-            let so_far = format!("{} files and {} MiB so far", self.files, self.bytes >> 20);
-            let _ = writeln!(io::stderr(), "ai-sandbox: {action}: {so_far}");
-            self.last_said = Instant::now();
-        }
+    pub fn add(&self, files: u64, bytes: u64) {
+        self.files.fetch_add(files, Relaxed);
+        self.bytes.fetch_add(bytes, Relaxed);
+    }
+
+    fn report(&self, action: &str) {
+        let (files, size) = (self.files.load(Relaxed), self.bytes.load(Relaxed) >> 20);
+        let line = format!("ai-sandbox: {action}: {files} files and {size} MiB so far\n");
+        let _ = io::stderr().write_all(line.as_bytes());
     }
 }
 
-/// A file whose reads and writes count as progress.
-pub(crate) struct Counted<'a>(pub &'a File, pub &'a mut Progress);
+/// A stream whose reads and writes count as progress.
+pub(crate) struct Counted<'a, T>(pub T, pub &'a Progress);
 
-impl Read for Counted<'_> {
+impl<T: Read> Read for Counted<'_, T> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         let length = self.0.read(bytes)?;
         self.1.add(0, length as u64);
@@ -48,7 +60,7 @@ impl Read for Counted<'_> {
     }
 }
 
-impl Write for Counted<'_> {
+impl<T: Write> Write for Counted<'_, T> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let length = self.0.write(bytes)?;
         self.1.add(0, length as u64);
@@ -56,6 +68,6 @@ impl Write for Counted<'_> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        self.0.flush()
     }
 }

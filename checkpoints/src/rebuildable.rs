@@ -1,10 +1,10 @@
 //! What git would say of a folder, from the `.gitignore` files and the index alone. That decides whether it is rebuildable.
 
-use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_git::rebuildable::{CACHE_TAG, Exceptions, Facts, Rebuildable};
@@ -29,10 +29,10 @@ pub(crate) struct Level<'a> {
     /// The names of the folder's entries. They are listed only for the folders of the workspace.
     pub names: Vec<OsString>,
     parent: Option<&'a Level<'a>>,
-    is_top: OnceCell<bool>,
-    is_ignored: OnceCell<bool>,
-    patterns: OnceCell<Option<Vec<Pattern>>>,
-    tracked: OnceCell<Option<TrackedFolders>>,
+    is_top: OnceLock<bool>,
+    is_ignored: OnceLock<bool>,
+    patterns: OnceLock<Option<Vec<Pattern>>>,
+    tracked: OnceLock<Option<TrackedFolders>>,
 }
 
 impl<'a> Level<'a> {
@@ -42,10 +42,10 @@ impl<'a> Level<'a> {
             path,
             names: Vec::new(),
             parent,
-            is_top: OnceCell::new(),
-            patterns: OnceCell::new(),
-            is_ignored: OnceCell::new(),
-            tracked: OnceCell::new(),
+            is_top: OnceLock::new(),
+            patterns: OnceLock::new(),
+            is_ignored: OnceLock::new(),
+            tracked: OnceLock::new(),
         }
     }
 

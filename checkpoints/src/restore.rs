@@ -4,7 +4,8 @@
 //! replaced in one step, so a restore that is cut short can simply be run again.
 
 use std::ffi::OsStr;
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
+use std::io::{self, BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
@@ -16,48 +17,71 @@ use rustix::io::Errno;
 use rustix::process::geteuid;
 
 use crate::Result;
-use crate::folder::Folder;
+use crate::displace::Displacer;
+use crate::folder::{Folder, Status};
+use crate::large::{Description, LargeFiles, Way};
+use crate::later::LaterCommits;
 use crate::objects::Objects;
 use crate::progress::{Counted, Progress};
+use crate::scope::Scope;
+use crate::sparse::{SparseWriter, copy_data, reflink};
 use crate::tree::{Entries, Entry, differing};
 
 #[derive(Default)]
 pub struct Restored {
     /// The new paths of what was in the way, and is in no checkpoint.
     pub moved_aside: Vec<PathBuf>,
+    /// The paths that kept changing while the restored checkpoint was taken.
+    pub unsettled: Vec<PathBuf>,
+    /// The large files that are back, but were written to after the checkpoint was taken.
+    pub overwritten: Vec<PathBuf>,
+    pub later_commits: Vec<LaterCommits>,
     /// An error for each entry that could not be restored.
     pub failures: Vec<PathError>,
 }
 
 pub(crate) struct Restore<'a> {
     objects: &'a Objects,
-    /// The paths to restore. With none, everything is restored.
-    only: &'a [PathBuf],
+    large: &'a LargeFiles,
+    scope: &'a Scope,
+    progress: &'a Progress,
+    root: &'a Folder,
     /// The user and group who get the new files, if this process is root's.
     owner: Option<(u32, u32)>,
-    progress: Progress,
+    displacer: Displacer<'a>,
     outcome: Restored,
 }
 
 impl<'a> Restore<'a> {
-    pub fn run(
+    pub fn new(
         objects: &'a Objects,
-        root: &Folder,
-        from: ObjectId,
-        to: ObjectId,
-        only: &'a [PathBuf],
-    ) -> Result<Restored> {
+        large: &'a LargeFiles,
+        root: &'a Folder,
+        scope: &'a Scope,
+        progress: &'a Progress,
+    ) -> Result<Self> {
         let about = fs::fstat(root).at("read", ".")?;
-        let mut restore = Self {
+        Ok(Self {
             objects,
-            only,
+            large,
+            scope,
+            progress,
+            root,
             owner: geteuid().is_root().then_some((about.st_uid, about.st_gid)),
-            progress: Progress::new(Some("restoring")),
+            displacer: Displacer::new(root),
             outcome: Restored::default(),
-        };
-        let (now, wanted) = (objects.tree(from)?, objects.tree(to)?);
-        restore.folder(root, Path::new(""), &now, &wanted, None)?;
-        Ok(restore.outcome)
+        })
+    }
+
+    pub fn run(mut self, from: ObjectId, to: ObjectId) -> Result<Restored> {
+        let (now, wanted) = (self.objects.tree(from)?, self.objects.tree(to)?);
+        let done = self.folder(self.root, Path::new(""), &now, &wanted, None);
+        let (moved_aside, failures) = self.displacer.finish();
+        self.outcome.moved_aside = moved_aside;
+        self.outcome
+            .failures
+            .extend(failures.into_iter().chain(done.err()));
+        Ok(self.outcome)
     }
 
     /// Restores the entries of a folder. It ends up with `mode`, or else with the one that it has.
@@ -97,19 +121,16 @@ impl<'a> Restore<'a> {
         wanted: Option<Entry>,
     ) -> Result<()> {
         let name = path.file_name().unwrap_or_default();
-        let is_chosen = self.only.is_empty() || self.only.iter().any(|it| path.starts_with(it));
-        let leads_to_chosen = self.only.iter().any(|chosen| chosen.starts_with(path));
-        if wanted == Some(Entry::LeftOut) || !(is_chosen || leads_to_chosen) {
+        let is_chosen = self.scope.includes(path);
+        if wanted == Some(Entry::LeftOut) || !self.scope.reaches(path) {
             return Ok(());
         }
         let is_folder = matches!(now, Some(Entry::Folder { .. }));
         let is_file = matches!(now, Some(Entry::File { .. } | Entry::Link(_)));
         let mut mode = None;
         if let Some(Entry::Folder { mode: saved, .. }) = wanted {
-            if is_file {
-                delete(parent, path, AtFlags::empty())?;
-            }
             if !is_folder {
+                self.displacer.remove(parent, path, now)?;
                 self.create_folder(parent, path)?;
             }
             if is_chosen || !is_folder {
@@ -125,24 +146,21 @@ impl<'a> Restore<'a> {
             return Ok(());
         }
         if is_folder {
-            delete(parent, path, AtFlags::REMOVEDIR)?;
+            delete_folder(parent, path)?;
         }
         let draft = match wanted {
             Some(Entry::File { mode, id }) => self.draft_file(parent, path, mode, id)?,
             Some(Entry::Link(id)) => self.draft_link(parent, path, id)?,
-            None if is_file => return delete(parent, path, AtFlags::empty()),
+            Some(Entry::Large(id)) => self.draft_large(parent, path, id)?,
+            None if is_file => return self.displacer.remove(parent, path, now),
             _ => return Ok(()),
         };
-        if !is_file {
-            self.make_way(parent, path)?;
-        }
         self.progress.add(1, 0);
-        draft.replace(name).at("replace", path)
+        self.displacer.replace(parent, path, draft, now)
     }
 
-    fn create_folder(&mut self, parent: &Folder, path: &Path) -> Result<()> {
+    fn create_folder(&self, parent: &Folder, path: &Path) -> Result<()> {
         let name = path.file_name().unwrap_or_default();
-        self.make_way(parent, path)?;
         fs::mkdirat(parent, name, Mode::RWXU).at("create", path)?;
         if let Some((user, group)) = self.owner {
             let folder = parent.subfolder(name).at("open", path)?;
@@ -152,15 +170,55 @@ impl<'a> Restore<'a> {
     }
 
     fn draft_file<'p>(
-        &mut self,
+        &self,
         parent: &'p Folder,
         path: &Path,
-        mut mode: u32,
+        mode: u32,
         id: ObjectId,
     ) -> Result<Draft<'p>> {
         let (draft, file) = Draft::file(parent).at("create", path)?;
-        let out = Counted(&file, &mut self.progress);
-        self.objects.copy(id, out)?.at("write", path)?;
+        let sparse = Counted(SparseWriter::new(&file), self.progress);
+        let mut out = BufWriter::with_capacity(1 << 16, sparse);
+        let copied = self.objects.copy(id, &mut out)?;
+        copied.and_then(|()| out.flush()).at("write", path)?;
+        self.set_access(&draft, &file, path, mode)?;
+        Ok(draft)
+    }
+
+    fn draft_large<'p>(
+        &mut self,
+        parent: &'p Folder,
+        path: &Path,
+        id: ObjectId,
+    ) -> Result<Draft<'p>> {
+        let fail = |why: &str| Err(io::Error::other(why)).at("restore", path);
+        let Some(described) = Description::parse(&self.objects.read(id)?) else {
+            return fail("only a newer ai-sandbox can read its description");
+        };
+        let Some((place, way)) = self.large.find(id) else {
+            return fail("it is a large file, which the store has given up to make room");
+        };
+        let kept = File::open(&place).at("read", &place)?;
+        if way == Way::Link {
+            let present = parent.status(path.file_name().unwrap_or_default());
+            if !described.fits(&Status::of(&kept).at("read", &place)?) {
+                if present.is_ok_and(|present| present.inode == described.inode) {
+                    return fail("it was kept only as a hard link, and has been overwritten");
+                }
+                self.outcome.overwritten.push(path.to_owned());
+            }
+            let permissions = Permissions::from_mode(described.mode & 0o777);
+            kept.set_permissions(permissions).at("write", path)?;
+            return Draft::hard_link(parent, &place).at("create", path);
+        }
+        let (draft, file) = Draft::file(parent).at("create", path)?;
+        let copied = reflink(&kept, &file).or_else(|_| copy_data(&kept, &file, u64::MAX));
+        copied.at("write", path)?;
+        self.set_access(&draft, &file, path, described.mode)?;
+        Ok(draft)
+    }
+
+    fn set_access(&self, draft: &Draft, file: &File, path: &Path, mut mode: u32) -> Result<()> {
         if let Some((user, group)) = self.owner {
             draft.set_owner(user, group).at("write", path)?;
             // The agent must not be able to have a set-user-id program made for root.
@@ -169,8 +227,7 @@ impl<'a> Restore<'a> {
             }
         }
         let permissions = Permissions::from_mode(mode);
-        file.set_permissions(permissions).at("write", path)?;
-        Ok(draft)
+        file.set_permissions(permissions).at("write", path)
     }
 
     fn draft_link<'p>(&self, parent: &'p Folder, path: &Path, id: ObjectId) -> Result<Draft<'p>> {
@@ -182,27 +239,12 @@ impl<'a> Restore<'a> {
         }
         Ok(draft)
     }
-
-    /// Renames whatever is at `path`. No checkpoint holds it, so it may not be deleted.
-    fn make_way(&mut self, parent: &Folder, path: &Path) -> Result<()> {
-        let name = path.file_name().unwrap_or_default();
-        let (mut free, mut number) = (name.to_owned(), 0);
-        while parent.status(&free).is_ok() {
-            number += 1;
-            free = OsStr::from_bytes(&name.as_bytes()[..name.len().min(200)]).into();
-            free.push(format!(".before-restore-{number}"));
-        }
-        if free != name {
-            fs::renameat(parent, name, parent, &free).at("move aside", path)?;
-            self.outcome.moved_aside.push(path.with_file_name(free));
-        }
-        Ok(())
-    }
 }
 
-/// Deletes an entry, unless it is gone already. A folder stays if something in it was left out.
-fn delete(parent: &Folder, path: &Path, flags: AtFlags) -> Result<()> {
-    match fs::unlinkat(parent, path.file_name().unwrap_or_default(), flags) {
+/// Deletes a folder, unless it is gone already. It stays if something in it was left out, or has been written meanwhile.
+fn delete_folder(parent: &Folder, path: &Path) -> Result<()> {
+    let name = path.file_name().unwrap_or_default();
+    match fs::unlinkat(parent, name, AtFlags::REMOVEDIR) {
         Err(Errno::NOENT | Errno::NOTEMPTY) => Ok(()),
         outcome => outcome.at("delete", path),
     }

@@ -1,9 +1,18 @@
-//! Stores the files that a survey has listed, and a tree for each folder.
+//! One pass over a folder: it stores the files that a survey has listed, and a tree for each folder.
+//!
+//! Each file and folder is looked at again after it has been read. If none has changed since the pass began, the trees
+//! show the folder exactly as it was at that moment. The pass names every one that has.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
-use std::io::{self, ErrorKind::NotFound, Read};
+use std::fs::File;
+use std::io::{self, ErrorKind::NotFound, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime};
 
 use ai_sandbox_git::ObjectId;
 use ai_sandbox_git::object::Kind;
@@ -11,79 +20,61 @@ use ai_sandbox_support::{PathError, clock};
 use rustix::fs::FileType;
 
 use crate::Result;
-use crate::cache::Cache;
+use crate::cache::{Age, Cache};
 use crate::folder::{Folder, Status};
-use crate::objects::Objects;
+use crate::git_folder::{Place, is_named_by_others, turn};
+use crate::large::LargeFiles;
+use crate::objects::{Objects, blob_id};
 use crate::progress::{Counted, Progress};
-use crate::survey::{LeftOut, Listing, MAX_DEPTH, Node, Reason};
+use crate::scope::Scope;
+use crate::survey::{Listing, MAX_DEPTH, Node, Reason};
 use crate::tree::Entry;
+use crate::workers::{Workers, lock};
 
 /// The largest file that is read into memory, in bytes. A larger one is streamed.
-const MAX_HELD: u64 = 8 << 20;
-/// How often, in one snapshot, a folder of git's is read again because its names changed meanwhile.
+const MAX_HELD: u64 = 32 << 20;
+/// How often a file is read into memory, in the hope of a moment at which nothing writes to it.
+const MAX_READINGS: u32 = 12;
+/// How often, in one pass, a folder of git's is read again because its names changed meanwhile.
 const MAX_RETRIES: u32 = 20;
+/// The most by which the times that the kernel gives to files lag behind the clock.
+pub(crate) const TICK: Duration = Duration::from_millis(12);
+
+/// What becomes of git's locks and unfinished objects.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TemporaryFiles {
+    Skipped,
+    /// They are stored, so that a restore may delete them.
+    Stored,
+}
+
+/// What all passes of one save work with.
+pub(crate) struct Means<'a> {
+    pub objects: &'a Objects,
+    pub large: &'a LargeFiles,
+    pub cache: &'a Cache,
+    pub progress: &'a Progress,
+    pub workers: &'a Workers,
+    pub scope: &'a Scope,
+    /// The most that the save may add, in bytes, even if files grow after the survey.
+    pub room: u64,
+    pub temporary_files: TemporaryFiles,
+}
+
+/// What a pass has to tell, by paths from the workspace.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub left_out: BTreeMap<PathBuf, Reason>,
+    /// The files and folders that changed during the pass.
+    pub unsettled: BTreeSet<PathBuf>,
+}
 
 pub(crate) struct Snapshot<'a> {
-    objects: &'a mut Objects,
-    cache: &'a mut Cache,
-    progress: Progress,
-    /// The most that the snapshot may add, in bytes, even if files grow after the survey.
-    room: u64,
-    /// The entry that is being stored, from the root.
-    path: PathBuf,
-    left_out: Vec<LeftOut>,
-    retries: u32,
-    /// Whether git's locks and unfinished objects are stored too, so that a restore may delete them.
-    pub keeps_temporary_files: bool,
-    /// Where `path` is in the folder of git's that is being stored.
-    place: Place,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    /// A folder with a `HEAD`.
-    Top,
-    /// A folder such as `refs`, in which only git writes.
-    Internal,
-    /// Any other, such as a working tree inside a bare clone.
-    Other,
-}
-
-impl Place {
-    /// The place of the subfolder `name`, whose entries are `names`.
-    fn below(self, name: &OsStr, names: &[OsString]) -> Self {
-        match (self, name.as_bytes()) {
-            (Self::Internal, _)
-            | (Self::Top, b"info" | b"logs" | b"objects" | b"refs" | b"reftable") => Self::Internal,
-            _ if names.iter().any(|name| name == "HEAD") => Self::Top,
-            _ => Self::Other,
-        }
-    }
-
-    /// Whether an entry is a lock or an unfinished object of git's. A lock would stop git in the restored repository.
-    fn is_temporary(self, name: &[u8], path: &Path) -> bool {
-        const LOCKED: [&[u8]; 6] = [
-            b"config",
-            b"gc.",
-            b"index",
-            b"next-index",
-            b"packed-refs",
-            b"shallow",
-        ];
-        match (self, name.strip_suffix(b".lock")) {
-            (Self::Top, Some(file)) => {
-                LOCKED.iter().any(|start| file.starts_with(start))
-                    || !file.iter().any(u8::is_ascii_lowercase)
-            }
-            (Self::Internal, Some(_)) => true,
-            (Self::Internal, None) => {
-                (name.starts_with(b"tmp_") || name.starts_with(b".tmp-"))
-                    && path.iter().any(|part| part == "objects")
-                    && !path.iter().any(|part| part == "refs")
-            }
-            _ => false,
-        }
-    }
+    means: &'a Means<'a>,
+    /// When the pass began, in nanoseconds since 1970.
+    start: i128,
+    findings: Mutex<Findings>,
+    retries: AtomicU32,
 }
 
 /// Why an entry has not been stored.
@@ -102,162 +93,249 @@ impl From<PathError> for Fault {
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        Self::Entry(Reason::Unreadable(error))
+        Self::Entry(error.into())
     }
 }
 
 impl<'a> Snapshot<'a> {
-    pub fn new(
-        objects: &'a mut Objects,
-        cache: &'a mut Cache,
-        progress: Progress,
-        room: u64,
-    ) -> Self {
+    /// Begins a pass. The survey has to come after this.
+    pub fn begin(means: &'a Means<'a>) -> Self {
         Self {
-            objects,
-            cache,
-            progress,
-            room,
-            path: PathBuf::new(),
-            left_out: Vec::new(),
-            retries: 0,
-            keeps_temporary_files: false,
-            place: Place::Other,
+            means,
+            start: real_time(),
+            findings: Mutex::default(),
+            retries: AtomicU32::new(0),
         }
     }
 
-    /// Stores the workspace. Returns its tree, and what has been left out.
-    pub fn take(mut self, root: &Folder, surveyed: Node) -> Result<(ObjectId, Vec<LeftOut>)> {
-        let tree = match surveyed {
-            Node::Folder(_, listing) => self.folder(root, listing)?,
-            _ => self.repository(root).map_err(|fault| match fault {
-                Fault::Store(error) => error,
-                Fault::Entry(reason) => PathError::new("read", ".", io::Error::other(reason)),
-            })?,
+    /// Stores the workspace, and returns its tree.
+    pub fn take(self, root: &Folder, surveyed: &Node) -> Result<(ObjectId, Findings)> {
+        let stored = match surveyed {
+            Node::Folder(status, listing) => self.folder(root, "".as_ref(), status, listing),
+            _ => self.repository(root, "".as_ref(), Place::Other),
         };
-        Ok((tree, self.left_out))
-    }
-
-    fn folder(&mut self, folder: &Folder, listing: Listing) -> Result<ObjectId> {
-        let mut entries = Vec::with_capacity(listing.len());
-        for (name, node) in listing {
-            entries.extend(self.entry(folder, &name, node)?.map(|entry| (name, entry)));
+        match stored {
+            Ok(tree) => Ok((tree, std::mem::take(&mut lock(&self.findings)))),
+            Err(Fault::Store(error)) => Err(error),
+            Err(Fault::Entry(reason)) => Err(PathError::new("read", ".", io::Error::other(reason))),
         }
-        self.objects.add_tree(entries)
     }
 
-    /// Stores a folder in which git may be writing, so that the copy is a sound repository.
-    ///
-    /// git writes an object before anything that names it, and packs a ref or an object before it deletes the loose one.
-    /// So each entry is looked at only when its turn comes, and the turns are in the opposite order.
-    fn repository(&mut self, folder: &Folder) -> Result<ObjectId, Fault> {
+    fn folder(
+        &self,
+        folder: &Folder,
+        path: &Path,
+        surveyed: &Status,
+        listing: &Listing,
+    ) -> Result<ObjectId, Fault> {
+        let store = |(name, node): &(OsString, Node)| {
+            self.entry(folder, &path.join(name), node, Place::Other)
+        };
+        let entries = collect(self.means.workers.map(listing, store))?;
+        self.check(path, surveyed, &Status::of(folder)?);
+        Ok(self.means.objects.add_tree(entries)?)
+    }
+
+    /// Stores a folder in which git may be writing, so that the copy is a sound repository even if it never holds still.
+    /// Each entry is looked at only when its [`turn`] comes.
+    fn repository(&self, folder: &Folder, path: &Path, outer: Place) -> Result<ObjectId, Fault> {
+        let before = Status::of(folder)?;
         let mut names = folder.names()?;
-        let outer = self.place;
-        self.place = outer.below(self.path.file_name().unwrap_or_default(), &names);
-        names.retain(|name| {
-            self.keeps_temporary_files || !self.place.is_temporary(name.as_bytes(), &self.path)
-        });
-        names.sort_by_key(|name| match name.as_bytes() {
-            b"info" | b"multi-pack-index" => 0,
-            b"packed-refs" => 2,
-            b"objects" | b"pack" => 3,
-            _ => 1,
-        });
-        let (mut entries, noted) = (Vec::with_capacity(names.len()), self.left_out.len());
-        for name in &names {
+        let place = outer.below(path.file_name().unwrap_or_default(), &names);
+        if self.means.temporary_files == TemporaryFiles::Skipped {
+            names.retain(|name| !place.is_temporary(name.as_bytes(), path));
+        }
+        names.sort_by_key(turn);
+        let store = |name: &OsString| {
+            let path = path.join(name);
             let node = match folder.status(name) {
+                _ if !self.means.scope.reaches(&path) => Node::Skipped,
                 Ok(status) if status.kind != FileType::Directory => Node::File(status),
-                Ok(status) if self.path.iter().count() < MAX_DEPTH => Node::Repository(status.mode),
+                Ok(status) if path.iter().count() <= MAX_DEPTH => Node::Repository(status.mode),
                 Ok(_) => Node::LeftOut(Reason::TooDeep),
-                Err(error) => Node::LeftOut(Reason::Unreadable(error)),
+                Err(error) => Node::LeftOut(error.into()),
             };
-            if let Some(entry) = self.entry(folder, name, node)? {
-                entries.push((name.clone(), entry));
-            }
-        }
-        self.place = outer;
-        // A pack or a table of refs that has gone has been replaced by one that was not listed.
-        let now = folder.names().unwrap_or_default();
-        let is_new = |name| is_named_by_others(name) && !names.contains(name);
-        if (entries.len() < names.len() || now.iter().any(is_new)) && self.retries < MAX_RETRIES {
-            self.retries += 1;
-            self.left_out.truncate(noted);
-            return self.repository(folder);
-        }
-        Ok(self.objects.add_tree(entries)?)
-    }
-
-    /// Stores one entry of a folder. `None` if it has been deleted meanwhile.
-    fn entry(&mut self, parent: &Folder, name: &OsStr, node: Node) -> Result<Option<Entry>> {
-        self.path.push(name);
-        let entry = match self.store(parent, name, node) {
-            Ok(entry) => Some(entry),
-            Err(Fault::Store(error)) => return Err(error),
-            Err(Fault::Entry(Reason::Unreadable(error))) if error.kind() == NotFound => None,
-            Err(Fault::Entry(reason)) => {
-                let path = self.path.clone();
-                self.left_out.push(LeftOut { path, reason });
-                Some(Entry::LeftOut)
-            }
+            self.entry(folder, &path, &node, place)
         };
-        self.path.pop();
-        Ok(entry)
+        let mut entries = Vec::with_capacity(names.len());
+        for group in names.chunk_by(|a, b| turn(a) == turn(b)) {
+            entries.extend(collect(self.means.workers.map(group, store))?);
+        }
+        if !self.check(path, &before, &Status::of(folder)?) {
+            // A pack or a table of refs that has gone has been replaced by one that was not listed.
+            let now = folder.names().unwrap_or_default();
+            let is_new = |name| is_named_by_others(name) && !names.contains(name);
+            if (entries.len() < names.len() || now.iter().any(is_new))
+                && self.retries.fetch_add(1, Relaxed) < MAX_RETRIES
+            {
+                return self.repository(folder, path, outer);
+            }
+        }
+        Ok(self.means.objects.add_tree(entries)?)
     }
 
-    fn store(&mut self, parent: &Folder, name: &OsStr, node: Node) -> Result<Entry, Fault> {
+    /// Stores the entry of `parent` that is at `path`. `None` if it has been deleted or renamed meanwhile.
+    fn entry(
+        &self,
+        parent: &Folder,
+        path: &Path,
+        node: &Node,
+        place: Place,
+    ) -> Result<Option<(OsString, Entry)>> {
+        let name = path.file_name().unwrap_or_default();
+        let reason = match self.store(parent, name, path, node, place) {
+            Ok(entry) => return Ok(Some((name.to_owned(), entry))),
+            Err(Fault::Store(error)) => return Err(error),
+            Err(Fault::Entry(reason)) => reason,
+        };
+        if matches!(&reason, Reason::Unreadable(error) if error.kind() == NotFound) {
+            self.note_unsettled(path);
+            return Ok(None);
+        }
+        lock(&self.findings).left_out.insert(path.into(), reason);
+        Ok(Some((name.to_owned(), Entry::LeftOut)))
+    }
+
+    fn store(
+        &self,
+        parent: &Folder,
+        name: &OsStr,
+        path: &Path,
+        node: &Node,
+        place: Place,
+    ) -> Result<Entry, Fault> {
+        let Means { objects, cache, .. } = self.means;
         Ok(match node {
-            Node::Rebuildable => Entry::LeftOut,
-            Node::LeftOut(reason) => return Err(Fault::Entry(reason)),
-            Node::Folder(mode, listing) => {
-                let id = self.folder(&parent.subfolder(name)?, listing)?;
+            Node::Skipped => Entry::LeftOut,
+            Node::LeftOut(reason) => return Err(Fault::Entry(reason.clone())),
+            Node::Folder(status @ Status { mode, .. }, listing) => Entry::Folder {
+                id: self.folder(&parent.subfolder(name)?, path, status, listing)?,
+                mode: *mode,
+            },
+            &Node::Repository(mode) => {
+                let id = self.repository(&parent.subfolder(name)?, path, place)?;
                 Entry::Folder { mode, id }
             }
-            Node::Repository(mode) => {
-                let id = self.repository(&parent.subfolder(name)?)?;
-                Entry::Folder { mode, id }
-            }
+            &Node::Large(limit) => self.large(parent, name, path, limit)?,
             Node::File(status) if status.kind == FileType::Symlink => {
                 let target = parent.link(name)?;
-                Entry::Link(self.objects.add(Kind::Blob, target.as_bytes())?)
+                self.check(path, status, &parent.status(name)?);
+                Entry::Link(objects.add(Kind::Blob, target.as_bytes())?)
             }
-            Node::File(status @ Status { mode, .. }) if status.kind == FileType::RegularFile => {
-                let id = match self.cache.get(&self.path, &status) {
+            Node::File(status) if status.kind == FileType::RegularFile => Entry::File {
+                id: match cache.get(path, status, objects) {
                     Some(id) => id,
-                    None => self.read(parent, name)?,
-                };
-                Entry::File { mode, id }
-            }
+                    None => self.read(&parent.file(name)?, path, status)?,
+                },
+                mode: status.mode,
+            },
             Node::File(_) => return Err(Fault::Entry(Reason::Special)),
         })
     }
 
-    fn read(&mut self, parent: &Folder, name: &OsStr) -> Result<ObjectId, Fault> {
-        let read_at = clock::now();
+    fn large(
+        &self,
+        parent: &Folder,
+        name: &OsStr,
+        path: &Path,
+        limit: u64,
+    ) -> Result<Entry, Fault> {
+        let Means { objects, large, .. } = self.means;
         let (file, status) = parent.file(name)?;
-        if status.size > self.room.saturating_sub(self.objects.added) {
+        let id = objects.add(Kind::Blob, LargeFiles::describe(&status).as_bytes())?;
+        let Some(way) = large.keep(id, parent, name, &file, limit) else {
+            return Err(Fault::Entry(Reason::TooLarge(limit)));
+        };
+        let after = Status::of(&file)?;
+        if after.modified != status.modified || self.is_during_pass(after.modified) {
+            self.note_unsettled(path);
+        }
+        let reason = Reason::KeptBeside(limit, way);
+        lock(&self.findings).left_out.insert(path.into(), reason);
+        Ok(Entry::Large(id))
+    }
+
+    fn read(
+        &self,
+        (file, status): &(File, Status),
+        path: &Path,
+        surveyed: &Status,
+    ) -> Result<ObjectId, Fault> {
+        let Means {
+            objects, progress, ..
+        } = self.means;
+        let (mut file, size) = (file, status.size);
+        let age = Age::of(status, clock::now());
+        if size > self.means.room.saturating_sub(objects.waiting_size()) {
             return Err(io::Error::from(io::ErrorKind::FileTooLarge).into());
         }
-        let id = if status.size > MAX_HELD {
-            let source = Counted(&file, &mut self.progress);
-            self.objects.add_stream(status.size, source)??
+        let mut id;
+        if size > MAX_HELD {
+            id = blob_id(size, Counted(file, progress))?;
+            if !objects.has_sound(id, None) {
+                file.rewind()?;
+                let added = objects.add_stream(size, Counted(file, progress))?;
+                id = added.inspect_err(|_| self.note_unsettled(path))?;
+            }
         } else {
-            let mut bytes = Vec::with_capacity(status.size as usize);
-            file.take(status.size).read_to_end(&mut bytes)?;
-            self.progress.add(0, status.size);
-            self.objects.add(Kind::Blob, &bytes)?
-        };
-        self.progress.add(1, 0);
-        // If the file has changed while it was read, it has another status next time.
-        self.cache.insert(&self.path, &status, id, read_at);
+            let bytes = read_between_writes(file, *status)?;
+            progress.add(0, size);
+            id = objects.add(Kind::Blob, &bytes)?;
+        }
+        progress.add(1, 0);
+        // Only a second reading shows a change that has left the times as they were.
+        if age == Age::Recent && file.rewind().and_then(|()| blob_id(size, file))? != id {
+            self.note_unsettled(path);
+        } else if self.check(path, surveyed, &Status::of(file)?) {
+            self.means.cache.insert(path, status, id, age);
+        }
         Ok(id)
+    }
+
+    /// Whether an entry has held still since the pass began, from its status before and after it was read.
+    /// One that has not is noted.
+    fn check(&self, path: &Path, before: &Status, after: &Status) -> bool {
+        let is_still = before == after && !self.is_during_pass(after.changed);
+        if !is_still {
+            self.note_unsettled(path);
+        }
+        is_still
+    }
+
+    fn is_during_pass(&self, time: i128) -> bool {
+        time >= self.start - TICK.as_nanos() as i128 && time <= real_time()
+    }
+
+    fn note_unsettled(&self, path: &Path) {
+        lock(&self.findings).unsettled.insert(path.into());
     }
 }
 
-/// Whether other files in a folder of git's could name the one with this name.
-fn is_named_by_others(name: &OsString) -> bool {
-    let name = name.as_bytes();
-    name.ends_with(b".ref")
-        || name.ends_with(b".graph")
-        || name.starts_with(b"sharedindex.")
-        || name == b"packed-refs"
+/// Reads a file that has this status, and reads it again if it has changed meanwhile. A database that never rests for a whole
+/// pass often rests for that long, and its copy is then sound.
+fn read_between_writes(mut file: &File, mut before: Status) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(before.size as usize);
+    for _ in 1..MAX_READINGS {
+        file.take(before.size).read_to_end(&mut bytes)?;
+        let after = Status::of(file)?;
+        if after == before || after.size > 2 * MAX_HELD {
+            return Ok(bytes);
+        }
+        before = after;
+        bytes.clear();
+        file.rewind()?;
+    }
+    file.take(before.size).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// The time by which the kernel dates files, in nanoseconds since 1970.
+fn real_time() -> i128 {
+    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    since_1970.as_nanos() as i128
+}
+
+/// The entries that still exist, or the first error.
+fn collect(stored: Vec<Result<Option<(OsString, Entry)>>>) -> Result<Vec<(OsString, Entry)>> {
+    stored.into_iter().filter_map(Result::transpose).collect()
 }

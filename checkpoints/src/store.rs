@@ -1,35 +1,49 @@
 //! The checkpoints of one folder.
 
 use std::fs::{self, File};
-use std::io::Write;
-use std::mem;
+use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_git::ObjectId;
-use ai_sandbox_support::{At, Lock, Wait, files};
+use ai_sandbox_support::{At, Lock, PathError, Wait, files};
 
 use crate::cache::Cache;
 use crate::diff::Difference;
 use crate::folder::Folder;
 use crate::history::{self, Checkpoint, Kind, Label, REFS, ref_file};
+use crate::large::LargeFiles;
+use crate::later::{Keeper, with_additions};
 use crate::limits::Limits;
+use crate::notes::Notes;
 use crate::objects::Objects;
 use crate::progress::{Counted, Progress};
+use crate::prune::{self, Due, Pruned, Pruning};
 use crate::restore::{Restore, Restored};
-use crate::snapshot::Snapshot;
-use crate::survey::{LeftOut, Survey};
+use crate::saving::{Copied, Saving};
+use crate::scope::Scope;
+use crate::snapshot::{Means, TemporaryFiles};
+use crate::survey::LeftOut;
 use crate::tree::Entry;
-use crate::{Error, prune};
+use crate::workers::Workers;
+use crate::{Error, room};
 
-type Result<T> = std::result::Result<T, Error>;
+type Result<T, E = Error> = std::result::Result<T, E>;
 
 const VERSION: &str = "1\n";
 const CONFIG: &str = "[core]\n\trepositoryformatversion = 1\n\tbare = true\n[extensions]\n\tobjectformat = sha256\n\tpreciousObjects = true\n[gc]\n\tauto = 0\n\tpackRefs = false\n";
 
+/// The room for folders, refs and the like that a save is given beyond that of its objects, in bytes.
+const SPARE_ROOM: u64 = 64 << 10;
+
 pub struct Saved {
     pub checkpoint: Checkpoint,
     pub left_out: Vec<LeftOut>,
+    /// The paths that kept changing, whose copies may therefore be torn or missing.
+    pub unsettled: Vec<PathBuf>,
+    /// The number of old checkpoints that went to leave room on the disk.
+    pub given_up: usize,
+    /// The ids of the damaged checkpoints that went.
+    pub damaged: Vec<String>,
     /// Why old checkpoints could not be deleted.
     pub pruning_error: Option<Error>,
 }
@@ -41,17 +55,19 @@ pub struct Store<'a> {
     policy: &'a Policy,
     limits: Limits,
     objects: Objects,
+    large: LargeFiles,
     _lock: Lock,
 }
 
 /// What a snapshot is taken for.
 #[derive(Clone, Copy)]
 enum Purpose<'c> {
-    Save,
+    /// A checkpoint, unless it would be the same as this one.
+    Save(Option<&'c Checkpoint>),
     /// A comparison with this checkpoint, whose folders are included even if they have become rebuildable.
     Compare(&'c Checkpoint),
-    /// A restore of this checkpoint. Its folders are included too, and no cache or stored object is trusted.
-    Restore(&'c Checkpoint),
+    /// A restore of this part of this checkpoint. Its folders are included too, and no file's times are trusted.
+    Restore(&'c Checkpoint, &'c Scope),
 }
 
 impl<'a> Store<'a> {
@@ -64,14 +80,18 @@ impl<'a> Store<'a> {
     ) -> Result<Self> {
         files::create_private_folder(&path)?;
         let lock = Lock::exclusive(&path, Wait::Forever)?;
+        for folder in ["objects", REFS] {
+            fs::create_dir_all(path.join(folder)).at("create", &path)?;
+        }
         match files::read_text(&path.join("version"))?.as_deref() {
             Some(VERSION) => files::remove_drafts(&path.join(REFS))?,
             None | Some("") => create(&path)?,
             Some(_) => return Err(Error::Format(path)),
         }
-        let mut objects = Objects::in_store(&path);
+        let objects = Objects::in_store(&path)?;
         objects.discard_waiting();
         Ok(Self {
+            large: LargeFiles::in_store(&path),
             path,
             workspace,
             policy,
@@ -108,24 +128,31 @@ impl<'a> Store<'a> {
         home: Option<&File>,
         unless_same: Option<&Checkpoint>,
     ) -> Result<Saved> {
-        let mut saved = self.save_for(Purpose::Save, label, home, unless_same)?;
-        // A run should not have to wait for pruning.
-        if self.note_usage() && saved.checkpoint.label.kind != Kind::Start {
-            let new = Some(&saved.checkpoint);
-            let pruned = prune::prune(&self.path, &self.objects, self.limits, new);
-            saved.pruning_error = pruned.err().map(Error::from);
+        let mut saved = self.save_for(Purpose::Save(unless_same), &label, home)?;
+        let due = self.note_usage();
+        // A run waits for pruning only if its work might otherwise find no room.
+        if due == Some(Due::Disk) || (due.is_some() && label.kind != Kind::Start) {
+            match (self.pruning(Some(&saved.checkpoint), Some(label.kind))).apply_limits() {
+                Ok(Pruned { count, damaged }) => {
+                    saved.damaged.extend(damaged);
+                    if due == Some(Due::Disk) {
+                        saved.given_up += count;
+                    }
+                }
+                Err(error) => saved.pruning_error = Some(error.into()),
+            }
         }
         Ok(saved)
     }
 
     /// Applies the limits now.
-    pub fn prune(&self) -> Result<()> {
-        Ok(prune::prune(&self.path, &self.objects, self.limits, None)?)
+    pub fn prune(&self) -> Result<Pruned> {
+        Ok(self.pruning(None, None).apply_limits()?)
     }
 
-    /// The first step of a restore of `target`, which saves all that the second can change. Nothing is pruned.
+    /// The first step of a restore of `target`, which saves all that the second can change, and no more.
     ///
-    /// This will be the only copy of what is replaced, so it trusts neither the files' times nor the stored objects.
+    /// This will be the only copy of what is replaced, so it reads each file again.
     pub fn save_before(
         &mut self,
         target: &Checkpoint,
@@ -142,20 +169,52 @@ impl<'a> Store<'a> {
                 return Err(Error::NoSuchPath(path.clone()));
             }
         }
-        let saved = self.save_for(Purpose::Restore(target), label, home, None)?;
+        let scope = self.scope(target, paths)?.with_whole_repositories();
+        let saved = self.save_for(Purpose::Restore(target, &scope), &label, home)?;
         self.note_usage();
         Ok(saved)
     }
 
-    /// Makes `paths`, or everything, as it was in `target`.
+    /// Makes `paths`, or all that `target` was taken for, as it was in `target`.
     pub fn restore(
         &self,
         before: &Saved,
         target: &Checkpoint,
         paths: &[PathBuf],
     ) -> Result<Restored> {
-        let (from, to) = (before.checkpoint.files, target.files);
-        Ok(Restore::run(&self.objects, &self.root()?, from, to, paths)?)
+        let folder = |id| Some(Entry::Folder { mode: 0, id });
+        let (objects, from) = (&self.objects, before.checkpoint.files);
+        let mut keeper = Keeper {
+            objects,
+            workspace: self.workspace,
+            scope: self.scope(target, paths)?,
+            before: before.checkpoint.id(),
+            found: Vec::new(),
+            additions: Vec::new(),
+            failures: Vec::new(),
+        };
+        keeper.search(Path::new(""), folder(from), folder(target.files))?;
+        let additions = Vec::from_iter(
+            keeper
+                .additions
+                .iter()
+                .map(|(path, entry)| (&**path, *entry)),
+        );
+        let to = with_additions(objects, folder(target.files), &additions)?;
+        objects.check_room()?;
+        let root = Folder::at(self.workspace).at("open", self.workspace)?;
+        let mut restored = Progress::during(Some("restoring"), |progress| {
+            Restore::new(objects, &self.large, &root, &keeper.scope, progress)?.run(from, to)
+        })?;
+        objects.discard_waiting();
+        let unsettled = Notes::read(objects, target.notes)?.unsettled;
+        restored.unsettled = unsettled.into_iter().map(PathBuf::from).collect();
+        restored
+            .unsettled
+            .retain(|path| keeper.scope.includes(path));
+        restored.later_commits = keeper.found;
+        restored.failures.extend(keeper.failures);
+        Ok(restored)
     }
 
     pub fn copy_home(&self, checkpoint: &Checkpoint, out: impl Write) -> Result<()> {
@@ -167,8 +226,10 @@ impl<'a> Store<'a> {
 
     /// How the folder now differs from a checkpoint.
     pub fn changes_since(&mut self, old: &Checkpoint) -> Result<Difference> {
-        let progress = Progress::new(Some("comparing"));
-        let (files, _) = self.snapshot(Purpose::Compare(old), &mut self.cache(), progress)?;
+        let cache = Cache::load(&self.path);
+        let Copied { files, .. } = Progress::during(Some("comparing"), |progress| {
+            self.copy(Purpose::Compare(old), &cache, progress)
+        })?;
         Ok(Difference::between(&self.objects, old.files, files)?)
     }
 
@@ -181,89 +242,145 @@ impl<'a> Store<'a> {
         Ok(tempfile::tempfile_in(&self.path).at("write in", &self.path)?)
     }
 
-    fn save_for(
-        &mut self,
-        purpose: Purpose,
-        label: Label,
-        archive: Option<&File>,
-        unless_same: Option<&Checkpoint>,
-    ) -> Result<Saved> {
+    /// Takes a checkpoint. If the disk is full, it gives up as many old ones as that takes, and tries again.
+    fn save_for(&self, purpose: Purpose, label: &Label, home: Option<&File>) -> Result<Saved> {
         let action = (label.kind != Kind::Periodic).then_some("saving a checkpoint");
-        let (mut cache, mut home) = (self.cache(), None);
-        let (files, left_out) = self.snapshot(purpose, &mut cache, Progress::new(action))?;
-        if let Some(archive) = archive {
+        let attempt = || {
+            self.objects.discard_waiting();
+            Progress::during(action, |progress| {
+                self.try_save(purpose, label, home, progress)
+            })
+        };
+        let error = match attempt() {
+            Err(error) if room::is_full_disk(&error.source) => error,
+            outcome => return Ok(outcome?),
+        };
+        let needed = self.objects.waiting_size() / 8 * 9 + SPARE_ROOM;
+        self.objects.discard_waiting();
+        let spared = match purpose {
+            Purpose::Restore(target, _) => Some(target),
+            _ => None,
+        };
+        let pruning = self.pruning(spared, Some(label.kind));
+        let Pruned { count, damaged } = pruning.make_room(needed)?.ok_or(error)?;
+        Ok(Saved {
+            given_up: count,
+            damaged,
+            ..attempt()?
+        })
+    }
+
+    fn try_save(
+        &self,
+        purpose: Purpose,
+        label: &Label,
+        archive: Option<&File>,
+        progress: &Progress,
+    ) -> Result<Saved, PathError> {
+        let (cache, scope) = match purpose {
+            Purpose::Restore(_, scope) => (Cache::default(), scope.0.as_slice()),
+            _ => (Cache::load(&self.path), [].as_slice()),
+        };
+        let (objects, mut home) = (&self.objects, None);
+        let copied = self.copy(purpose, &cache, progress)?;
+        if let Some(mut archive) = archive {
             let size = archive.metadata().at("read", &self.path)?.len();
-            let source = Counted(archive, &mut Progress::new(action));
-            let added = self.objects.add_stream(size, source)?;
+            archive.rewind().at("read", &self.path)?;
+            let added = objects.add_stream(size, Counted(archive, progress))?;
             home = Some(added.at("read", &self.path)?);
         }
-        let checkpoint = match unless_same {
-            Some(same) if same.files == files && self.has(same.commit) => same.clone(),
-            _ => Checkpoint::create(&self.path, &mut self.objects, label, files, home)?,
+        let names = |paths: &[PathBuf]| paths.iter().map(Into::into).collect();
+        let notes = Notes::new(names(&copied.unsettled), names(scope)).store(objects)?;
+        let checkpoint = match purpose {
+            Purpose::Save(Some(same))
+                if (same.files, same.notes) == (copied.files, notes)
+                    && ref_file(&self.path, same.commit).exists() =>
+            {
+                // Objects that have replaced damaged ones are still waiting.
+                objects.publish()?;
+                same.clone()
+            }
+            _ => Checkpoint::create(
+                &self.path,
+                objects,
+                label.clone(),
+                copied.files,
+                home,
+                notes,
+            )?,
         };
-        cache.write(checkpoint.commit);
+        cache.write(objects);
         Ok(Saved {
             checkpoint,
-            left_out,
+            left_out: copied.left_out,
+            unsettled: copied.unsettled,
+            given_up: 0,
+            damaged: Vec::new(),
             pruning_error: None,
         })
     }
 
-    fn snapshot(
-        &mut self,
+    fn copy(
+        &self,
         purpose: Purpose,
-        cache: &mut Cache,
-        progress: Progress,
-    ) -> Result<(ObjectId, Vec<LeftOut>)> {
-        let is_needed = |folder: &Path| {
-            let (Purpose::Compare(old) | Purpose::Restore(old)) = purpose else {
-                return false;
-            };
-            let path = folder.strip_prefix(self.workspace).unwrap_or(folder);
-            let found = self.objects.find(old.files, path);
-            !matches!(found, Ok(None | Some(Entry::LeftOut)))
+        cache: &Cache,
+        progress: &Progress,
+    ) -> Result<Copied, PathError> {
+        let everything = &Scope::default();
+        let (compared, scope, temporary_files) = match purpose {
+            Purpose::Save(_) => (None, everything, TemporaryFiles::Skipped),
+            Purpose::Compare(old) => (Some(old.files), everything, TemporaryFiles::Skipped),
+            Purpose::Restore(old, scope) => (Some(old.files), scope, TemporaryFiles::Stored),
         };
-        let survey = Survey {
+        let saving = Saving {
+            means: Means {
+                objects: &self.objects,
+                large: &self.large,
+                cache,
+                progress,
+                workers: &Workers::new(),
+                scope,
+                room: 2 * self.limits.folder(),
+                temporary_files,
+            },
+            workspace: self.workspace,
             policy: self.policy,
             limits: self.limits,
-            is_needed: &is_needed,
+            compared,
         };
-        let surveyed = survey.of(self.workspace).at("read", self.workspace)?;
-        let (root, room) = (self.root()?, 2 * self.limits.folder());
-        let is_before_restore = matches!(purpose, Purpose::Restore(_));
-        if is_before_restore {
-            cache.forget();
+        saving.copy()
+    }
+
+    /// What a restore of `paths` changes. With no paths, that is all that `target` was taken for.
+    fn scope(&self, target: &Checkpoint, paths: &[PathBuf]) -> Result<Scope> {
+        if !paths.is_empty() {
+            return Ok(Scope(paths.to_vec()));
         }
-        self.objects.repairs = is_before_restore;
-        let mut snapshot = Snapshot::new(&mut self.objects, cache, progress, room);
-        snapshot.keeps_temporary_files = is_before_restore;
-        Ok(snapshot.take(&root, surveyed)?)
+        let notes = Notes::read(&self.objects, target.notes)?;
+        Ok(Scope(notes.scope.into_iter().map(PathBuf::from).collect()))
     }
 
-    /// Notes the bytes that have been added. Returns whether it is time to prune.
-    fn note_usage(&mut self) -> bool {
-        prune::is_due(&self.path, mem::take(&mut self.objects.added), self.limits)
+    /// Notes the bytes that the last save has added, and tells whether it is time to prune.
+    fn note_usage(&self) -> Option<Due> {
+        let added = self.objects.waiting_size();
+        self.objects.discard_waiting();
+        prune::due(&self.path, &self.large, added, self.limits)
     }
 
-    /// Whether the checkpoint with this commit still exists.
-    fn has(&self, commit: ObjectId) -> bool {
-        ref_file(&self.path, commit).exists()
-    }
-
-    fn cache(&self) -> Cache {
-        Cache::load(&self.path, |commit| self.has(commit))
-    }
-
-    fn root(&self) -> Result<Folder> {
-        Ok(Folder::at(self.workspace).at("open", self.workspace)?)
+    fn pruning<'p>(&'p self, spared: Option<&'p Checkpoint>, cause: Option<Kind>) -> Pruning<'p> {
+        Pruning {
+            store: &self.path,
+            objects: &self.objects,
+            large: &self.large,
+            limits: self.limits,
+            spared,
+            cause,
+        }
     }
 }
 
-/// Makes an empty store. The version comes last, so that one which is cut short is made again.
+/// Writes the files of an empty store. The version comes last, so that one which is cut short is made again.
 fn create(store: &Path) -> Result<()> {
-    for folder in ["objects", REFS] {
-        fs::create_dir_all(store.join(folder)).at("create", store)?;
-    }
     prune::note(store, 0)?;
     let head = "ref: refs/heads/none\n";
     for (name, text) in [("HEAD", head), ("config", CONFIG), ("version", VERSION)] {

@@ -2,8 +2,9 @@
 //!
 //! A tree has only two modes for a file and one for a folder, and may not hold `.git`. Any other entry therefore has its
 //! mode in its name, as in `%600%.env`. One that was left out is an empty file, such as `%out%node_modules`.
+//! For a large file that is kept beside the checkpoint, that file holds a description.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -11,8 +12,9 @@ use std::path::Path;
 
 use ai_sandbox_git::ObjectId;
 use ai_sandbox_git::object::{self, EntryKind, Kind, TreeEntry, TreeRefIter};
-use ai_sandbox_support::At;
+use ai_sandbox_support::{At, PathError};
 use bstr::ByteSlice;
+use rustix::io::Errno;
 
 use crate::Result;
 use crate::objects::{HASH, Objects};
@@ -30,18 +32,21 @@ pub(crate) enum Entry {
         id: ObjectId,
     },
     Link(ObjectId),
+    /// A file that is kept beside the checkpoint, with the id of its description.
+    Large(ObjectId),
     /// Something was there, and a restore leaves alone whatever is there then.
     LeftOut,
 }
 
 impl Objects {
-    pub fn add_tree(&mut self, entries: Vec<(OsString, Entry)>) -> Result<ObjectId> {
+    pub fn add_tree(&self, entries: Vec<(OsString, Entry)>) -> Result<ObjectId> {
         let mut records = Vec::with_capacity(entries.len());
         for (name, entry) in entries {
             let (kind, mode, oid) = match entry {
                 Entry::File { mode, id } => (object::entry_kind(mode), Some(mode), id),
                 Entry::Folder { mode, id } => (EntryKind::Tree, Some(mode), id),
                 Entry::Link(id) => (EntryKind::Link, Some(0), id),
+                Entry::Large(id) => (EntryKind::Blob, None, id),
                 Entry::LeftOut => (EntryKind::Blob, None, self.add(Kind::Blob, b"")?),
             };
             let name = name.as_bytes();
@@ -86,6 +91,33 @@ impl Objects {
         }
         Ok(entry)
     }
+
+    /// The objects that a tree leads to, with the tree itself, apart from those that are `known`. A damaged tree leads nowhere.
+    pub fn reachable(&self, id: ObjectId, known: &HashSet<ObjectId>) -> Result<HashSet<ObjectId>> {
+        let (mut found, mut pending) = (HashSet::new(), vec![Entry::Folder { mode: 0, id }]);
+        while let Some(entry) = pending.pop() {
+            let id = match entry {
+                Entry::File { id, .. } | Entry::Folder { id, .. } => id,
+                Entry::Link(id) | Entry::Large(id) => id,
+                Entry::LeftOut => HASH.empty_blob(),
+            };
+            if !known.contains(&id) && found.insert(id) {
+                match self.children(Some(entry)) {
+                    Err(error) if is_damage(&error) => {}
+                    children => pending.extend(children?.into_values()),
+                }
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// Whether an error shows a file of the store to be damaged or missing. Any other error may pass.
+pub(crate) fn is_damage(error: &PathError) -> bool {
+    matches!(
+        Errno::from_io_error(&error.source),
+        None | Some(Errno::NOENT | Errno::NOTDIR | Errno::ISDIR | Errno::IO)
+    )
 }
 
 /// Each name whose entries differ, with its entry on either side.
@@ -124,7 +156,8 @@ fn parse(tree: &[u8]) -> Option<Entries> {
             },
         };
         let entry = match (kind, mode) {
-            (_, None) => Entry::LeftOut,
+            (_, None) if id == HASH.empty_blob() => Entry::LeftOut,
+            (_, None) => Entry::Large(id),
             (EntryKind::Tree, Some(mode)) => Entry::Folder { mode, id },
             (EntryKind::Link, _) => Entry::Link(id),
             (_, Some(mode)) => Entry::File { mode, id },

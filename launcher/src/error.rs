@@ -74,6 +74,10 @@ pub enum LaunchError {
     NoThread(std::io::Error),
     #[error(transparent)]
     Checkpoint(#[from] ai_sandbox_checkpoints::Error),
+    #[error(
+        "the first checkpoint failed, so the command was not started: {0}; --no-checkpoints starts it without any"
+    )]
+    NoFirstCheckpoint(Box<LaunchError>),
     #[error("interrupted; nothing is left running")]
     Interrupted,
     #[error(transparent)]
@@ -90,6 +94,10 @@ impl LaunchError {
     /// For `map_err`, with what git was run for.
     pub(crate) fn git(action: &'static str) -> impl Fn(GitError) -> Self {
         move |source| Self::Git { action, source }
+    }
+
+    pub(crate) fn no_first_checkpoint(cause: Self) -> Self {
+        Self::NoFirstCheckpoint(Box::new(cause))
     }
 
     pub(crate) fn bad_option(

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use ai_sandbox_support::At;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use crate::{LaunchError, Result};
@@ -44,16 +44,6 @@ impl Signals {
             Some(_) => Err(LaunchError::Interrupted),
             None => outcome,
         }
-    }
-
-    /// Runs a command in this process group, where it gets a terminal's signals by itself, and passes on any others.
-    pub fn run_child(&mut self, command: &mut Command) -> Result<u8> {
-        self.run(command, |child, signal| {
-            if matches!(signal, Signal::TERM | Signal::HUP) || !io::stdin().is_terminal() {
-                let _ = kill_process(child, signal);
-            }
-            true
-        })
     }
 
     /// Runs a command and returns its exit status. Each signal goes to `deliver`, again and again until that

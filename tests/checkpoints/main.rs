@@ -4,6 +4,10 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod exec;
+mod restores;
+mod saves;
+mod seeded;
 
 use std::process::Command;
 
@@ -18,6 +22,9 @@ const HELPERS: &str = r#"
     same() { state | diff ../before -; }
     fails() { if "$@"; then echo "this did not fail: $*" >&2; exit 1; fi; }
     tag() { echo 'Signature: 8a477f597d28d172789f06886806bc55' >$1/CACHEDIR.TAG; }
+    store() { find ~ -name version -printf %h; }
+    newest() { checkpoint list | head -1 | cut -c1-12; }
+    object() { echo "$(store)/objects/$(git --git-dir="$(store)" rev-parse "$1" | sed 's,..,&/,')"; }
     mkdir -p work; cd work
 "#;
 
@@ -30,6 +37,11 @@ impl Folder {
 
     fn sh(&self, text: &str) -> Ran {
         self.with(&mut Command::new("sh"), text)
+    }
+
+    /// Runs the text with mounts of its own, which needs root.
+    fn with_mounts(&self, text: &str) -> Ran {
+        self.with(Command::new("unshare").args(["--mount", "sh"]), text)
     }
 
     fn with(&self, shell: &mut Command, text: &str) -> Ran {
@@ -323,7 +335,7 @@ fn a_kill_at_any_step_loses_nothing() {
         kills=0
         for calls in write rename,renameat,renameat2 unlinkat mkdir,mkdirat; do for step in $(seq 14); do for command in save "restore $id"; do
             rm -r a; echo $calls $step $command | tee a b/2 >new; state >../edited; last=$(checkpoint list | head -1)
-            strace -o /dev/null -e trace=$calls -e inject=$calls:signal=KILL:when=$step "$AI_SANDBOX" checkpoint $command >/dev/null 2>&1 || kills=$((kills + 1))
+            strace -fo /dev/null -e trace=$calls -e inject=$calls:signal=KILL:when=$step "$AI_SANDBOX" checkpoint $command >/dev/null 2>&1 || kills=$((kills + 1))
             [ "$last" = "$(checkpoint list | head -1)" ] || checkpoint restore $(checkpoint list | head -1 | cut -c1-12)
             state | diff ../edited -; checkpoint restore $id; same
         done; done; done 2>/dev/null
@@ -336,7 +348,7 @@ fn a_kill_at_any_step_loses_nothing() {
 fn a_file_that_has_not_changed_for_a_while_is_not_read_again() {
     let text = format!(
         r#"reads() {{ strace -fo ../trace -e trace=openat "$AI_SANDBOX" checkpoint save >/dev/null; grep -c '"file"' ../trace || true; }}
-        echo text >file; reads; reads
+        echo text >file; sleep 0.1; reads; reads
         export {}=36; reads; reads"#,
         clock::AHEAD
     );
@@ -345,16 +357,16 @@ fn a_file_that_has_not_changed_for_a_while_is_not_read_again() {
 
 #[test]
 #[ignore = "needs root"]
-fn a_full_disk_loses_nothing_and_never_stops_the_command() {
+fn a_full_disk_loses_nothing_and_starts_no_command() {
     let text = r#"mkdir ~/.local; mount -t tmpfs -o size=2m tmpfs ~/.local; mount -t tmpfs -o size=1m tmpfs .; cd $PWD
         head -c 600000 /dev/urandom >data; state >../before; id=$(checkpoint save)
         head -c 600000 /dev/urandom >data; cksum data >../edited; cat /dev/zero >~/.local/filler 2>/dev/null || true
-        fails checkpoint save; fails checkpoint restore $id; "$AI_SANDBOX" exec --checkpoints -- cksum data | diff ../edited -
+        fails checkpoint save; fails checkpoint restore $id; fails "$AI_SANDBOX" exec --checkpoints -- rm data
         rm ~/.local/filler; fails checkpoint restore $id; cksum * .[a-z]* 2>/dev/null | diff ../edited -
         mount -o remount,size=2m .; checkpoint restore $id; same"#;
-    let ran = Folder::new().with(Command::new("unshare").args(["--mount", "sh"]), text);
+    let ran = Folder::new().with_mounts(text);
     assert!(
-        ran.code == Some(0) && ran.stderr.matches("No space left").count() == 5,
+        ran.code == Some(0) && ran.stderr.matches("No space left").count() == 4,
         "{ran:#?}"
     );
 }

@@ -5,7 +5,10 @@ use ai_sandbox_support::clock;
 use crate::common::{Ran, WORK_AT_RISK};
 use crate::project::{Engine, Project, start_until_ready, wait_until};
 
-with_each_engine!(one_restore_brings_everything_back);
+with_each_engine!(
+    one_restore_brings_everything_back,
+    what_is_too_large_to_keep_cannot_be_lost
+);
 
 const OFFLINE: &[&str] = &["--network=none"];
 const STATE: &str =
@@ -57,6 +60,39 @@ fn one_restore_brings_everything_back(engine: Engine) {
             .succeeded(),
         "keys\nlogin\n700\n"
     );
+}
+
+fn what_is_too_large_to_keep_cannot_be_lost(engine: Engine) {
+    let project = Project::new(engine);
+    let set_up = "mkdir -p data/many; head -c 2M /dev/urandom >data/large; cd data/many; seq 1400 | xargs touch; cd ../..";
+    let before = project.on_host(&format!("{set_up}; {STATE}")).succeeded();
+    let mut run = project.run(OFFLINE);
+    run.env("AI_SANDBOX_CHECKPOINT_MIB", "20");
+    let said = Ran::of(run.args([
+        "sh",
+        "-c",
+        "echo >data/large; mv data moved; rm -rf ./*; touch ran",
+    ]))
+    .stderr;
+    assert!(
+        said.contains("read-only inside: ") && said.contains("data/many"),
+        "{said}"
+    );
+    let undo = said.split_once("to undo that, run: ai-sandbox ").unwrap().1;
+    project
+        .ai_sandbox(&Vec::from_iter(undo.split_whitespace()))
+        .succeeded();
+    assert_eq!(project.on_host(STATE).succeeded(), before);
+}
+
+#[test]
+#[ignore = "needs root and podman"]
+fn the_command_does_not_start_without_the_first_checkpoint() {
+    let project = Project::new(Engine::Podman);
+    let mut run = project.run(OFFLINE);
+    run.env("AI_SANDBOX_CHECKPOINT_MIB", "many");
+    Ran::of(run.args(["touch", "ran"])).was_an_error("--no-checkpoints");
+    project.on_host("test ! -e ran").succeeded();
 }
 
 #[test]

@@ -5,14 +5,14 @@ use std::io::{self, Write};
 
 use ai_sandbox_gateway::access::Purpose;
 
-use super::checkpoints::Recorder;
+use super::checkpoints::{Recorder, say_paths};
 use super::clone;
 use super::guard::{Guard, Standing};
 use super::record::Record;
 use super::report::Report;
 use super::sandbox::Sandbox;
 use crate::backends::{self, Build};
-use crate::config::places::Workspace;
+use crate::config::places::{Workspace, from_here};
 use crate::config::project::{Consent, Project};
 use crate::config::{Config, EngineName, Options, Sharing, Spec};
 use crate::signals::Signals;
@@ -57,15 +57,16 @@ pub fn run(flags: Options, run: &Run, command: &[OsString]) -> Result<u8> {
     };
     let config = Config::new(&options, command)?;
     let mut guard = Guard::claim(&workspace)?;
-    let spec = Spec::new(config, workspace, &project.root)?;
+    let mut spec = Spec::new(config, workspace, &project.root)?;
     if run.dry_run {
         return show(engine, &spec).map(|()| 0);
     }
     recommend_secrets(&spec.config);
     let recorders = match options.no_checkpoints {
         true => Vec::new(),
-        false => Recorder::for_sandbox(&spec, guard.standing()),
+        false => Recorder::for_sandbox(&spec, guard.standing())?,
     };
+    protect_what_is_not_kept(&mut spec, &recorders)?;
     let build = if run.update {
         Build::Again
     } else {
@@ -91,6 +92,23 @@ pub fn run(flags: Options, run: &Run, command: &[OsString]) -> Result<u8> {
         recorder.finish(*released.as_ref().unwrap_or(&Standing::InUse));
     }
     released.and(outcome)
+}
+
+/// Makes what no checkpoint could bring back read-only inside, and names it.
+fn protect_what_is_not_kept(spec: &mut Spec, recorders: &[Recorder]) -> Result<()> {
+    let paths = Vec::from_iter(recorders.iter().flat_map(Recorder::too_large_to_keep));
+    let names = Vec::from_iter(paths.iter().map(|path| from_here(path).to_owned()));
+    if !paths.is_empty() && Record::file(&spec.config.name)?.load()?.is_some() {
+        let statement = "a kept sandbox keeps its mounts, so these are read-only inside only if they were when it was made";
+        say_paths(statement, &names);
+        return Ok(());
+    }
+    for path in &paths {
+        spec.protect(path, None)?;
+    }
+    let statement = "no checkpoint could bring these back, so they are read-only inside";
+    say_paths(statement, &names);
+    Ok(())
 }
 
 /// Prints what would be started.

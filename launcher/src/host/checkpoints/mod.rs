@@ -1,5 +1,7 @@
 //! `checkpoint`: saves, compares and restores a folder.
 
+mod child;
+mod notices;
 mod recorder;
 
 use std::env;
@@ -7,27 +9,26 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ai_sandbox_checkpoints::{Checkpoint, Difference, Kind, Label, Limits, Saved, Store};
+use ai_sandbox_checkpoints::{Change, Checkpoint, Difference, Kind, Label, Limits, Saved, Store};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_support::message::word;
 
+pub(super) use self::notices::say_paths;
 pub(super) use self::recorder::Recorder;
 pub use self::recorder::with_checkpoints;
 use super::guard::{Guard, Standing, tidied};
 use super::home::Home;
 use super::sandbox::Status;
 use crate::config::mount::Mount;
-use crate::config::places::Workspace;
+use crate::config::places::{Workspace, holds_home};
 use crate::config::project::Project;
 use crate::inside::WORKSPACE;
-use crate::{LaunchError, Result, say, warn};
+use crate::{LaunchError, Result, say};
 
 /// The variable that sets the size of a folder's store, in MiB.
 const SIZE: &str = "AI_SANDBOX_CHECKPOINT_MIB";
 /// The store's name in a workspace's state folder.
 const STORE: &str = "checkpoints";
-/// The most files that are named as left out, or as not restored.
-const MAX_NOTICES: usize = 20;
 
 /// The checkpoints of one folder.
 #[derive(Clone)]
@@ -68,6 +69,12 @@ impl Checkpoints {
         Ok(found)
     }
 
+    /// Whether the current folder can be a project's. The home folder and those above it cannot.
+    pub fn is_in_project() -> bool {
+        // A folder that cannot be told is tried, and the attempt then names the cause.
+        !env::current_dir().is_ok_and(|here| here.parent().is_none() || holds_home(&here))
+    }
+
     fn has_any(&self) -> Result<bool> {
         Ok(self.workspace.state_folder()?.join(STORE).exists() && !self.list()?.is_empty())
     }
@@ -86,7 +93,7 @@ impl Checkpoints {
             }
         };
         let saved = store.save(label, home.as_ref(), None)?;
-        tell(&saved, None);
+        notices::of_save(&saved, None);
         Ok(saved.checkpoint)
     }
 
@@ -122,11 +129,17 @@ impl Checkpoints {
         let message = format!("restore {}", target.id());
         let label = label(Kind::BeforeRestore, message, guard.standing());
         let before = store.save_before(&target, &paths, label, present_home.as_ref())?;
-        tell(&before, None);
+        notices::of_save(&before, None);
         say(format_args!(
             "to undo this restore, run: ai-sandbox checkpoint restore {}",
             before.checkpoint.id()
         ));
+        // The restore goes on without this notice if the run's end is damaged.
+        let later = later_work(&store, &target, &before.checkpoint).unwrap_or_default();
+        notices::say_paths(
+            "that command also brings back what was changed after the run had ended",
+            &later,
+        );
         // A checkpoint from the middle of a run may bring back what the agent had written for git to run.
         if !target.label.is_checked {
             guard.note_baselines([&Mount::bind(&self.workspace.folder, WORKSPACE)])?;
@@ -134,18 +147,12 @@ impl Checkpoints {
         let restored = store.restore(&before, &target, &paths);
         guard.release(Status::Absent)?;
         let restored = restored?;
-        for path in restored.moved_aside {
-            say(format_args!(
-                "{} was in the way, and is in no checkpoint, so it has that new name",
-                word(path)
-            ));
-        }
+        notices::of_restore(&restored);
         if let Some(home) = home {
             let archive = store.scratch_file()?;
             store.copy_home(&target, &archive)?;
             home.import(archive)?;
         }
-        restored.failures.iter().take(MAX_NOTICES).for_each(say);
         match restored.failures.len() {
             0 => Ok(()),
             count => Err(LaunchError::NotRestored(count)),
@@ -164,10 +171,9 @@ impl Checkpoints {
 
     /// Applies the store's limits now, and returns how many checkpoints went.
     pub fn prune(&self) -> Result<usize> {
-        let store = self.store()?;
-        let before = store.list()?.len();
-        store.prune()?;
-        Ok(before.saturating_sub(store.list()?.len()))
+        let pruned = self.store()?.prune()?;
+        notices::of_damaged(&pruned.damaged);
+        Ok(pruned.count + pruned.damaged.len())
     }
 
     fn store(&self) -> Result<Store<'_>> {
@@ -193,18 +199,14 @@ fn label(kind: Kind, message: String, standing: Standing) -> Label {
     }
 }
 
-/// Says what a save has left out, apart from what the user was told of at an `earlier` one.
-fn tell(saved: &Saved, earlier: Option<&Saved>) {
-    let mut new = Vec::from_iter(&saved.left_out);
-    if let Some(earlier) = earlier {
-        new.retain(|own| earlier.left_out.iter().all(|told| told.path != own.path));
-    }
-    new.iter().take(MAX_NOTICES).for_each(say);
-    if new.len() > MAX_NOTICES {
-        let more = new.len() - MAX_NOTICES;
-        say(format_args!("the checkpoint leaves out {more} more"));
-    }
-    if let Some(error) = &saved.pruning_error {
-        warn("old checkpoints were not deleted", error);
-    }
+/// The files that were added or changed between the end of the run that `target` starts, and `now`.
+fn later_work(store: &Store, target: &Checkpoint, now: &Checkpoint) -> Result<Vec<PathBuf>> {
+    let is_its_end = |it: &Checkpoint| it.label.kind == Kind::End && it.time > target.time;
+    let end = store.list()?.into_iter().find(is_its_end);
+    let (Kind::Start, Some(end)) = (target.label.kind, end) else {
+        return Ok(Vec::new());
+    };
+    let mut files = store.changes_between(&end, now)?.files;
+    files.retain(|(_, change)| matches!(change, Change::Added | Change::Changed));
+    Ok(files.into_iter().map(|(path, _)| path).collect())
 }

@@ -1,18 +1,20 @@
-//! Takes checkpoints around a command, and while it runs. No failure here stops the command.
+//! Takes checkpoints around a command, and while it runs. The command does not start without the first, and no later
+//! failure stops it.
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use ai_sandbox_checkpoints::{Change, Checkpoint, Difference, Kind, Saved};
+use ai_sandbox_checkpoints::{Change, Checkpoint, Kind, Reason, Saved, Way};
+use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_support::clock;
 use ai_sandbox_support::message::word;
 
-use super::{Checkpoints, label, tell};
+use super::{Checkpoints, child, label, notices};
 use crate::config::Spec;
 use crate::config::places::Workspace;
 use crate::host::guard::Standing;
 use crate::host::periodic::Periodic;
-use crate::signals::Signals;
 use crate::{LaunchError, Result, say, warn};
 
 /// The time between two checkpoints while a command runs.
@@ -23,7 +25,7 @@ pub(in crate::host) struct Recorder {
     subject: Subject,
     /// The command, for the checkpoints' messages.
     message: String,
-    start: Option<Saved>,
+    start: Saved,
     periodic: Option<Periodic<LaunchError>>,
 }
 
@@ -37,26 +39,23 @@ enum Subject {
     GitFolder,
 }
 
-/// Runs a command of this machine's between checkpoints, and returns its exit status.
-pub fn with_checkpoints(
-    checkpoints: Checkpoints,
-    message: String,
-    command: &mut Command,
-) -> Result<u8> {
+/// Runs a command of this machine's between checkpoints of the current project, and ends as the command has.
+pub fn with_checkpoints(policy: Policy, message: String, command: &mut Command) -> Result<u8> {
+    let checkpoints = Checkpoints::here(policy).map_err(LaunchError::no_first_checkpoint)?;
     let recorder = Recorder::start(
         checkpoints,
         Subject::Unsandboxed,
         message,
         Standing::Checked,
-    );
-    let status = Signals::defer().and_then(|mut signals| signals.run_child(command));
+    )?;
+    let ending = child::run(command);
     recorder.finish(Standing::Checked);
-    status
+    Ok(ending?.imitate())
 }
 
 impl Recorder {
     /// Starts a recorder for each folder that the agent can write to.
-    pub fn for_sandbox(spec: &Spec, standing: Standing) -> Vec<Self> {
+    pub fn for_sandbox(spec: &Spec, standing: Standing) -> Result<Vec<Self>> {
         let message = spec.config.command.first().map(word).unwrap_or_default();
         let mut recorders = Vec::new();
         for folder in spec.writable_folders() {
@@ -68,9 +67,31 @@ impl Recorder {
                 true => Subject::Workspace,
                 false => Subject::GitFolder,
             };
-            recorders.push(Self::start(checkpoints, subject, message.clone(), standing));
+            recorders.push(Self::start(
+                checkpoints,
+                subject,
+                message.clone(),
+                standing,
+            )?);
         }
-        recorders
+        Ok(recorders)
+    }
+
+    /// What is too large for the first checkpoint to bring back after an overwrite, as absolute paths.
+    ///
+    /// A repository is not among them, since the agent has to commit.
+    pub fn too_large_to_keep(&self) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        for left_out in &self.start.left_out {
+            let is_at_risk = matches!(
+                left_out.reason,
+                Reason::TooLarge(_) | Reason::KeptBeside(_, Way::Link)
+            );
+            if is_at_risk && !left_out.path.ends_with(".git") {
+                paths.push(self.checkpoints.workspace.folder.join(&left_out.path));
+            }
+        }
+        paths
     }
 
     fn start(
@@ -78,20 +99,22 @@ impl Recorder {
         subject: Subject,
         message: String,
         standing: Standing,
-    ) -> Self {
+    ) -> Result<Self> {
+        let start = checkpoints.take(label(Kind::Start, message.clone(), standing), None);
+        let start = start.map_err(LaunchError::no_first_checkpoint)?;
+        notices::of_save(&start, None);
         let mut recorder = Self {
             checkpoints,
             subject,
             message,
-            start: None,
+            start,
             periodic: None,
         };
-        recorder.start = recorder.save(Kind::Start, standing);
         match recorder.save_each_minute() {
             Ok(periodic) => recorder.periodic = Some(periodic),
             Err(error) => warn("no checkpoint is taken during the run", error),
         }
-        recorder
+        Ok(recorder)
     }
 
     fn save_each_minute(&self) -> Result<Periodic<LaunchError>> {
@@ -101,10 +124,10 @@ impl Recorder {
         };
         let label = label(Kind::Periodic, self.message.clone(), standing);
         let checkpoints = self.checkpoints.clone();
-        let mut last = self.start.as_ref().map(|start| start.checkpoint.clone());
+        let mut last = self.start.checkpoint.clone();
         Periodic::start(clock::pause(PAUSE), move |errors| {
-            match checkpoints.take(label.clone(), last.as_ref()) {
-                Ok(saved) => last = Some(saved.checkpoint),
+            match checkpoints.take(label.clone(), Some(&last)) {
+                Ok(saved) => last = saved.checkpoint,
                 Err(error) => errors.push(error),
             }
         })
@@ -117,22 +140,15 @@ impl Recorder {
         {
             warn("a checkpoint during the run failed", error);
         }
-        let end = self.save(Kind::End, standing);
-        if let Some(start) = &self.start
-            && let Err(error) = self.sum_up(&start.checkpoint, end)
-        {
-            warn("cannot tell what has changed", error);
-        }
-    }
-
-    fn save(&self, kind: Kind, standing: Standing) -> Option<Saved> {
-        let label = label(kind, self.message.clone(), standing);
-        let saved = self.checkpoints.take(label, None);
-        match &saved {
-            Ok(saved) => tell(saved, self.start.as_ref()),
+        let label = label(Kind::End, self.message.clone(), standing);
+        let end = self.checkpoints.take(label, None);
+        match &end {
+            Ok(end) => notices::of_save(end, Some(&self.start)),
             Err(error) => warn("no checkpoint was saved", error),
         }
-        saved.ok()
+        if let Err(error) = self.sum_up(&self.start.checkpoint, end.ok()) {
+            warn("cannot tell what has changed", error);
+        }
     }
 
     fn sum_up(&self, start: &Checkpoint, end: Option<Saved>) -> Result<()> {
@@ -140,7 +156,7 @@ impl Recorder {
         if let Some(end) = end {
             let difference = (self.checkpoints.store()?).changes_between(start, &end.checkpoint)?;
             if self.subject != Subject::GitFolder {
-                tell_changes(&difference, &undo);
+                notices::of_run(&difference, &undo);
                 return Ok(());
             }
             // Every commit adds to a git folder, so only a loss is worth a word.
@@ -154,21 +170,4 @@ impl Recorder {
         ));
         Ok(())
     }
-}
-
-fn tell_changes(difference: &Difference, undo: &str) {
-    let moved = difference.branches.len();
-    if difference.files.is_empty() && moved == 0 {
-        return;
-    }
-    let [added, changed, deleted] =
-        [Change::Added, Change::Changed, Change::Deleted].map(|change| difference.count(change));
-    let left_out = match difference.count(Change::LeftOut) {
-        0 => String::new(),
-        count => format!(", {count} no longer saved"),
-    };
-    say(format_args!(
-        "files: {added} added, {changed} changed, {deleted} deleted{left_out}; branches: {moved} moved; see `ai-sandbox checkpoint diff`"
-    ));
-    say(format_args!("to undo that, run: {undo}"));
 }
