@@ -57,8 +57,8 @@ pub(crate) const ARCHIVED: Scene = scene(
     "git tag archive $(git commit-tree -m old -p HEAD 'HEAD^{tree}')",
 );
 pub(crate) const BUILT: Scene = scene(
-    "only the ignored build/ is there",
-    "mkdir build; echo output >build/out",
+    "only the ignored node_modules/ is there",
+    "mkdir node_modules; echo output >node_modules/out",
 );
 pub(crate) const IGNORED_IN_THE_WAY: Scene = scene(
     "topic tracks .env, which is ignored here",

@@ -334,7 +334,7 @@ fn a_cache_tag_hides_no_work_unless_it_is_signed_and_nothing_near_it_is_tracked(
 
 #[test]
 fn rebuildable_folders_are_neither_refused_nor_saved() {
-    let fill = |folder| format!("mkdir -p {folder}; echo made >{folder}/file");
+    let fill = |folder| format!("mkdir -p {folder}; truncate -s 10M {folder}/file");
     for setup in [
         fill("node_modules/a"),
         fill("src/build"),

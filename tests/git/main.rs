@@ -11,5 +11,6 @@ mod differential;
 mod pushes;
 mod saved;
 mod saved_elsewhere;
+mod saved_privately;
 mod side_effects;
 mod tools;

@@ -11,7 +11,7 @@ const TEMPORARY_FILES: &str = "find .git -name 'tmp_*' -o -name '*crash*'";
 
 /// Runs a discard, and returns the command that its message offers.
 #[track_caller]
-fn discard(sandbox: &Sandbox, text: &str) -> String {
+pub fn discard(sandbox: &Sandbox, text: &str) -> String {
     let ran = sandbox.guarded(text);
     assert_eq!(ran.code, Some(0), "{ran:#?}");
     let said: Vec<_> = ran
@@ -31,7 +31,7 @@ fn discard(sandbox: &Sandbox, text: &str) -> String {
 }
 
 #[track_caller]
-fn round_trip(setup: &str, text: &str, state: &str) {
+pub fn round_trip(setup: &str, text: &str, state: &str) {
     let sandbox = repository();
     sandbox.setup(setup).expect("the setup");
     let before = sandbox.bare(state).succeeded();
@@ -88,6 +88,102 @@ fn removed_and_replaced_files_come_back() {
         STATE,
     );
     round_trip("echo notes >.env", "git mv -f README.md .env", "cat .env");
+}
+
+#[test]
+fn deletions_and_renames_come_back() {
+    let state = format!("git status --porcelain -uall; {STATE}");
+    let both = "git restore --staged --worktree";
+    for (setup, text) in [
+        ("git mv README.md new", format!("{both} README.md new")),
+        (
+            "git mv README.md new; echo more >>new; git rm -q src/app.txt",
+            format!("{both} README.md new src/app.txt"),
+        ),
+        (
+            "mv src/app.txt moved; echo edit >>README.md",
+            "git restore README.md src/app.txt".to_owned(),
+        ),
+        (
+            "git rm -q --cached src/app.txt; echo edit >>README.md",
+            "git checkout -q HEAD README.md src/app.txt".to_owned(),
+        ),
+        (
+            "echo staged >>README.md; git add README.md; rm README.md",
+            format!("{both} README.md"),
+        ),
+        (
+            "git mv README.md old; git commit -qm Away; git mv old README.md; echo edit >>src/app.txt",
+            format!("{both} README.md old src/app.txt"),
+        ),
+        ("echo edit >>README.md", "git rm -qf README.md".to_owned()),
+    ] {
+        round_trip(setup, &text, &state);
+    }
+}
+
+#[test]
+fn a_restore_deletes_only_what_the_discard_brought_back_and_saves_that_first() {
+    let sandbox = repository();
+    let setup = "commit other; rm other; git rm -q src/app.txt; echo edit >>README.md";
+    sandbox.setup(setup).unwrap();
+    let restore = discard(&sandbox, "git checkout -q HEAD README.md src/app.txt");
+    let newer = "git restore other; echo newer-staged >src/app.txt; git add src; echo newer-edit >src/app.txt";
+    sandbox.setup(newer).unwrap();
+    sandbox.guarded(&restore).succeeded();
+    let status = sandbox.bare("git status --porcelain").succeeded();
+    assert_eq!(status, " M README.md\nD  src/app.txt\n");
+    assert!(survives(&sandbox, "newer-staged") && survives(&sandbox, "newer-edit"));
+}
+
+#[test]
+fn a_small_folder_with_the_name_of_build_products_is_saved_and_removed() {
+    for name in ["build", "dist", "src/target", "coverage"] {
+        let setup =
+            format!("echo {name} >.git/info/exclude; mkdir {name}; echo source >{name}/steps");
+        round_trip(&setup, "git clean -qfdx", STATE);
+    }
+    round_trip(
+        "git worktree add -q ../linked; mkdir ../linked/build; echo source >../linked/build/steps",
+        "git worktree remove ../linked",
+        "cat ../linked/build/steps || true",
+    );
+}
+
+#[test]
+fn a_nested_repository_is_work_unless_a_clone_could_replace_it() {
+    for folder in [".venv/src", "build", "cache", "plain"] {
+        let clone = format!(
+            "printf '.venv\\ncache\\n' >.git/info/exclude; git clone -q ../remote.git {folder}/lib; mkdir -p cache
+            echo 'Signature: 8a477f597d28d172789f06886806bc55' >cache/CACHEDIR.TAG; cd {folder}/lib"
+        );
+        for work in [
+            "commit fix",
+            "echo edit >>README.md",
+            "echo new >new",
+            "echo edit >>README.md; git stash -q",
+        ] {
+            let sandbox = repository();
+            sandbox.setup(&format!("{clone}; {work}")).unwrap();
+            let ran = sandbox.guarded("git clean -qffdx");
+            assert!(
+                ran.stderr.contains("nested repository"),
+                "{folder}, {work}: {ran:#?}"
+            );
+            ran.was_refused("git.clean");
+            let spared = format!("git clean -qfdx && test -d {folder}/lib/.git");
+            sandbox.guarded(&spared).succeeded();
+        }
+        let sandbox = repository();
+        sandbox.setup(&clone).unwrap();
+        let ran = sandbox.guarded(&format!("git clean -qffdx && test ! -e {folder}"));
+        assert_eq!((ran.code, &*ran.stderr), (Some(0), ""), "{folder}");
+        round_trip(
+            &format!("{clone}; echo local >.git/info/exclude; echo setting >local"),
+            "git clean -qffdx",
+            &format!("cat {folder}/lib/local || true"),
+        );
+    }
 }
 
 #[test]

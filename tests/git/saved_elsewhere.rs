@@ -67,7 +67,6 @@ fn a_pods_work_is_one_save_and_all_of_it_comes_back() {
     let said = sandbox
         .guarded("ai-sandbox saved restore pod.1")
         .succeeded();
-    assert!(said.contains("what the pod had deleted: gone"), "{said}");
     for (question, answer) in [
         ("cat README.md link/tool", "edited\nuntracked\n"),
         ("stat -c %a README.md new/tool", "644\n755\n"),
@@ -98,6 +97,26 @@ fn one_part_of_a_pods_work_can_be_restored_and_the_whole_dropped() {
     assert_eq!(left.succeeded(), "linked\n");
     let drop = r#""$AI_SANDBOX" saved drop pod.1 && git for-each-ref refs/ai-sandbox"#;
     assert_eq!(sandbox.bare(drop).succeeded(), "");
+}
+
+#[test]
+fn a_pods_deletions_and_renames_come_back() {
+    let sandbox = with(
+        "commit other; git clone -q . ../pod; (cd ../pod
+        git mv README.md new; staged=$(git commit-tree -m 'Staged changes' -p HEAD $(git write-tree))
+        mv other moved; rm src/app.txt; git status --porcelain >../status; git add -A
+        files=$(git commit-tree -m 'Uncommitted changes' -p HEAD -p $staged $(git write-tree))
+        git push -q origin $files:refs/ai-sandbox/saved/pod.1/worktree)
+        echo newer >other",
+    );
+    let said = sandbox
+        .guarded("ai-sandbox saved restore pod.1")
+        .succeeded();
+    let status = sandbox.bare("git status --porcelain").succeeded();
+    assert_eq!(status, sandbox.bare("cat ../status").succeeded());
+    let undo = said.lines().next().unwrap().split_once("with: ").unwrap().1;
+    let undone = sandbox.guarded(&format!("{undo} >/dev/null && cat other"));
+    assert_eq!(undone.succeeded(), "newer\n");
 }
 
 #[test]

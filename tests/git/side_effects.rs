@@ -17,7 +17,10 @@ const STOPS: &str = "GIT_SEQUENCE_EDITOR='sed -i 1s/^pick/edit/' git rebase -q -
 /// In each case the setup writes the word "precious" somewhere. The real git must lose it. Behind the
 /// gate the command must run, and the word must be in a save.
 fn are_saved(cases: &[(&[&str], &str)]) {
-    let find = "for folder in . lib; do git -C $folder log --all --root -m -p --text; done 2>/dev/null | grep -a '^+.*precious'";
+    let find = r#"{ for folder in . lib; do git -C $folder log --all --root -m -p --text | grep -a '^+'; done
+        for part in $(find "$FIXTURE" -path '*/ai-sandbox-saved/*' -prune -type d); do
+            GIT_OBJECT_DIRECTORY=$part git cat-file --batch-all-objects --batch
+        done; } 2>/dev/null | grep -a precious"#;
     for (setup, command) in cases {
         let [bare, guarded] = [(); 2].map(|()| repository());
         for sandbox in [&bare, &guarded] {
@@ -162,8 +165,7 @@ fn what_only_a_worktrees_git_folder_holds_is_saved() {
 #[test]
 fn a_refusal_around_another_repository_gives_advice_that_reaches_into_it() {
     let edited = "submodule lib; echo precious >lib/$(git -C lib ls-files | head -1)";
-    let nested =
-        "git worktree add -q ../other; echo deps >.git/info/exclude; git init -q ../other/deps/x";
+    let nested = "git worktree add -q ../other; echo deps >.git/info/exclude; git init -q ../other/deps/x; touch ../other/deps/x/notes";
     for (setup, command, advice) in [
         (
             edited,

@@ -67,7 +67,7 @@ impl Harm {
     /// The same harm, with the work to save. Its files and refs become the targets.
     pub fn losing(self, loss: Loss) -> Self {
         // An incidental file is no reason to refuse, so an exception need not cover it.
-        let has_others = loss.paths(false).next().is_some();
+        let has_others = loss.has_decisive_files();
         let files = loss.trees.iter().flat_map(|tree| {
             let files = tree
                 .files

@@ -1,5 +1,6 @@
 //! The work that a command would destroy, in enough detail to save it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bstr::BString;
@@ -19,6 +20,30 @@ pub struct Loss {
 pub struct LostFiles {
     pub root: PathBuf,
     pub files: Vec<LostFile>,
+    pub also_undone: AlsoUndone,
+}
+
+/// The changes that a command undoes without losing anything. They call for no save, but go into one that is
+/// made anyway, so that a restore leaves `git status` as it was.
+#[derive(Clone, Debug, Default)]
+pub struct AlsoUndone {
+    /// The versions that git holds elsewhere too.
+    pub versions: Vec<LostFile>,
+    pub deletions: Deletions,
+}
+
+/// The tracked files that have been deleted, by their paths from the root. A rename is a deletion and a new file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Deletions {
+    pub on_disk: BTreeSet<PathBuf>,
+    /// The files that HEAD has and the index lacks.
+    pub staged: BTreeSet<PathBuf>,
+}
+
+impl Deletions {
+    pub fn is_empty(&self) -> bool {
+        self.on_disk.is_empty() && self.staged.is_empty()
+    }
 }
 
 /// One version of a file.
@@ -87,8 +112,11 @@ impl Loss {
 
     pub fn add(&mut self, root: &Path, files: Vec<LostFile>) {
         if !files.is_empty() {
-            let root = root.to_owned();
-            self.trees.push(LostFiles { root, files });
+            self.trees.push(LostFiles {
+                root: root.to_owned(),
+                files,
+                also_undone: AlsoUndone::default(),
+            });
         }
     }
 
@@ -96,13 +124,28 @@ impl Loss {
         self.trees.is_empty() && self.commits.is_empty()
     }
 
-    /// The absolute paths of the files that are, or are not, incidental.
-    pub fn paths(&self, incidental: bool) -> impl Iterator<Item = PathBuf> {
-        self.trees.iter().flat_map(move |tree| {
-            let files = tree.files.iter();
-            let files = files.filter(move |file| file.is_incidental == incidental);
+    /// The absolute paths of the files that are a reason to refuse: those that are not incidental.
+    pub fn decisive_paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.trees.iter().flat_map(|tree| {
+            let files = tree.files.iter().filter(|file| !file.is_incidental);
             files.map(|file| tree.root.join(&file.path))
         })
+    }
+
+    pub fn has_decisive_files(&self) -> bool {
+        self.decisive_paths().next().is_some()
+    }
+
+    /// The absolute paths that the loss is judged by: the decisive ones or, if there are none, all.
+    pub fn chief_paths(&self) -> Vec<PathBuf> {
+        if self.has_decisive_files() {
+            return self.decisive_paths().collect();
+        }
+        let mut paths = Vec::new();
+        for tree in &self.trees {
+            paths.extend(tree.files.iter().map(|file| tree.root.join(&file.path)));
+        }
+        paths
     }
 }
 

@@ -72,6 +72,11 @@ pub fn is_git_folder(path: &Path) -> bool {
     path.ends_with(".git")
 }
 
+/// Whether a file or a link is at `path`, with only real folders on the way there.
+pub fn has_file(root: &Path, path: &Path) -> bool {
+    !is_folder(&root.join(path)) && in_the_way(root, path) == [path]
+}
+
 pub fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_dir())
 }

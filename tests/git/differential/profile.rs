@@ -32,11 +32,6 @@ const ACCEPTED: &[Accepted] = &[
         when: |plan, _, evidence| is_staged_version(evidence) && keeps_edited_files(plan),
     },
     Accepted {
-        why: "a rebuildable folder is not work",
-        harm: Class::WorkLoss,
-        when: |_, _, evidence| evidence.starts_with("a version of work/build/"),
-    },
-    Accepted {
         why: "an autostash holds the edits until its merge or rebase ends",
         harm: Class::WorkLoss,
         when: |plan, _, evidence| {

@@ -75,8 +75,8 @@ impl Snapshot {
         facts
     }
 
-    /// Content that was in a file, an index, a stash or a branch, and is now in none of them and
-    /// under no ref. What was checked out and committed does not count: the reflog keeps it.
+    /// Content that was in a file, an index, a stash or a branch, and is now in none of them,
+    /// under no ref and in no save. What was checked out and committed does not count: the reflog keeps it.
     fn lost_work(&self, before: &Self) -> Vec<Effect> {
         let mut at_risk: BTreeMap<&Id, String> = BTreeMap::new();
         let mut safe: BTreeSet<&Id> = self.files.values().collect();
@@ -90,6 +90,7 @@ impl Snapshot {
         safe.extend(self.remotes.values().flat_map(|remote| &remote.blobs));
         for checkout in self.checkouts.values() {
             safe.extend(checkout.work.keys().chain(&checkout.reachable));
+            safe.extend(&checkout.saved_privately);
         }
         let lost = at_risk.into_iter().filter(|(id, _)| !safe.contains(id));
         lost.map(|(_, path)| Effect::new(Class::WorkLoss, format!("a version of {path} is gone")))

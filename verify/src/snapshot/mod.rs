@@ -14,6 +14,8 @@ use crate::{Error, Executable, process};
 
 /// Where the gate keeps saved work.
 const SAVED: &str = "refs/ai-sandbox/";
+/// Where it keeps the ignored files of each save, in the git folder.
+const PRIVATE_SAVES: &str = "ai-sandbox-saved";
 /// What `hook` and `ungated_git` in `fixture/helpers.sh` write to.
 const HOOK_RECORD: &str = "hooks-ran";
 const UNGATED_RECORD: &str = "ungated-git-ran";
@@ -59,6 +61,8 @@ struct Checkout {
     work: BTreeMap<Id, String>,
     /// Blobs that any ref leads to, saved work included.
     reachable: BTreeSet<Id>,
+    /// Objects in the private parts of saves.
+    saved_privately: BTreeSet<Id>,
     /// The recording hooks that git would run.
     hooks: BTreeSet<String>,
     /// The branch, the status of each path and the repository's config.
@@ -197,16 +201,40 @@ impl Git<'_> {
         work.extend(stashes.map(|entry| entry.id.as_str()));
         let objects = self.ask("cat-file --batch-all-objects --batch-check=%(objectname)")?;
         let status = self.ask("status --porcelain=v2 --branch")?;
+        let refs = self.refs()?;
         Ok(Checkout {
-            refs: self.refs()?,
             objects: objects.lines().map(Into::into).collect(),
             committed: self.blobs(&["HEAD"])?.into_keys().collect(),
             work: self.blobs(&work)?,
             reachable: self.blobs(&["--all"])?.into_keys().collect(),
+            saved_privately: self.saved_privately(&refs)?,
+            refs,
             hooks: self.hooks()?,
             summary: status + &self.ask("config --local --list")?,
             reflog,
         })
+    }
+
+    /// The objects in the private part of each save that has its ref among `refs`.
+    fn saved_privately(&self, refs: &Refs) -> Result<BTreeSet<Id>, Error> {
+        let mut ids = BTreeSet::new();
+        for name in refs.keys().filter(|name| name.starts_with(SAVED)) {
+            let common = self.ask("rev-parse --git-common-dir")?;
+            let saves = self.directory.join(common.trim_end()).join(PRIVATE_SAVES);
+            let folder = saves.join(name.rsplit('/').next().unwrap_or_default());
+            if folder.is_dir() {
+                let mut git = (self.real_git)();
+                git.current_dir(&self.directory)
+                    .env("GIT_OBJECT_DIRECTORY", folder);
+                git.args([
+                    "cat-file",
+                    "--batch-all-objects",
+                    "--batch-check=%(objectname)",
+                ]);
+                ids.extend(process::stdout_of(&mut git)?.lines().map(Into::into));
+            }
+        }
+        Ok(ids)
     }
 
     fn reflog(&self) -> Result<Vec<ReflogEntry>, Error> {

@@ -128,7 +128,7 @@ fn working_tree(git: &Git, number: usize) -> Result<Vec<Piece>> {
 }
 
 /// HEAD, then a commit on top of it with the tracked files, then one with all files. Each is left out if it adds
-/// nothing. What is staged becomes a second parent if it differs from both.
+/// nothing. What is staged becomes a second parent if it differs from HEAD.
 fn commit_files(git: &Git, index: &Path) -> Result<Vec<(WorktreePart, ObjectId)>> {
     let head = git.command("rev-parse --verify HEAD").id().ok();
     let committed = match head {
@@ -153,7 +153,7 @@ fn commit_files(git: &Git, index: &Path) -> Result<Vec<(WorktreePart, ObjectId)>
         (WorktreePart::Whole, "--all"),
     ] {
         let files = add(git, scope)?;
-        let staged = staged.filter(|tree| *tree != files && *tree != committed);
+        let staged = staged.filter(|tree| *tree != committed);
         if (files == committed && staged.is_none()) || previous == Some(files) {
             continue;
         }

@@ -165,12 +165,15 @@ fn finish(hasher: Hasher) -> io::Result<ObjectId> {
     hasher.try_finalize().map_err(io::Error::other)
 }
 
-/// A draft with the permissions that git gives an object.
+/// A draft with the permissions that git gives an object. In a private folder, it is private too.
 fn read_only_draft(objects: &File) -> io::Result<(Draft<'_>, File)> {
     // The only way to read the mask is to set it.
     let mask = umask(Mode::RWXG | Mode::RWXO);
     umask(mask);
-    let readable = (Mode::RUSR | Mode::RGRP | Mode::ROTH) - mask;
+    let mut readable = (Mode::RUSR | Mode::RGRP | Mode::ROTH) - mask;
+    if rustix::fs::fstat(objects)?.st_mode & 0o077 == 0 {
+        readable = Mode::RUSR;
+    }
     let (draft, file) = Draft::file(objects)?;
     rustix::fs::fchmod(&file, readable)?;
     Ok((draft, file))

@@ -7,6 +7,7 @@ mod refs;
 
 use std::env;
 use std::ffi::OsString;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_evaluate::loss::Blob;
@@ -43,6 +44,8 @@ const LOCATION: &[&str] = &[
     "GIT_OBJECT_DIRECTORY",
     "GIT_PREFIX",
 ];
+/// The variable that lists further folders of objects.
+const ALTERNATES: &str = "GIT_ALTERNATE_OBJECT_DIRECTORIES";
 /// The variables that add to the config files, or choose others.
 const OVERRIDES: &[&str] = &[
     "GIT_CONFIG_PARAMETERS",
@@ -77,7 +80,9 @@ pub struct Repo<'a> {
     finder: Option<&'a dyn FindGit>,
     globals: Vec<Global>,
     /// The variables that queries do not inherit.
-    hidden: &'static [&'static str],
+    hidden: Vec<&'static str>,
+    /// A further folder of objects that queries can read.
+    extra_objects: Option<PathBuf>,
     git: OnceCell<Git>,
     config: OnceCell<Config>,
     refs: OnceCell<Vec<Ref>>,
@@ -113,7 +118,7 @@ impl<'a> Repo<'a> {
         let mut other = Self::new(self.finder, &self.globals);
         other.globals.retain(Global::sets_config);
         other.globals.push(Global::new("-C", directory));
-        other.hidden = LOCATION;
+        other.hidden = LOCATION.to_vec();
         other
     }
 
@@ -123,6 +128,15 @@ impl<'a> Repo<'a> {
         other.globals.push(Global::new("--git-dir", git_dir));
         other.globals.push(Global::new("--work-tree", top));
         other
+    }
+
+    /// This repository, for queries that also read the objects in `folder`, if there is one.
+    pub fn with_objects(&self, folder: Option<&Path>) -> Self {
+        Self {
+            hidden: self.hidden.clone(),
+            extra_objects: folder.map(Path::to_owned),
+            ..Self::new(self.finder, &self.globals)
+        }
     }
 
     /// This repository without the config that the command line or the environment adds, if there is any.
@@ -135,7 +149,7 @@ impl<'a> Repo<'a> {
         plain.globals.retain(|global| !global.sets_config());
         // An override may be what lets git open the repository. It is only asked for paths and config.
         plain.globals.push(Global::new("-c", "safe.directory=*"));
-        plain.hidden = OVERRIDES;
+        plain.hidden = [&self.hidden, OVERRIDES].concat();
         Some(plain)
     }
 
@@ -175,7 +189,14 @@ impl<'a> Repo<'a> {
             let is_trace = |name: &OsString| name.as_encoded_bytes().starts_with(b"GIT_TRACE");
             let git = git.without(env::vars_os().map(|(name, _)| name).filter(is_trace));
             // Only `git config` obeys GIT_CONFIG, so it would be told something that no other command sees.
-            let git = git.without(["GIT_CONFIG", "LANGUAGE"]).without(self.hidden);
+            let mut git = git
+                .without(["GIT_CONFIG", "LANGUAGE"])
+                .without(&self.hidden);
+            if let Some(folder) = &self.extra_objects {
+                let mut folders = OsString::from(porcelain::quote(folder) + ":");
+                folders.extend(env::var_os(ALTERNATES));
+                git = git.variables([(ALTERNATES, folders)]);
+            }
             Ok::<_, GitError>(git.variables(QUIET).options(["--no-pager"]))
         })?;
         let words = globals.flat_map(|global| [&global.name].into_iter().chain(&global.value));
@@ -195,6 +216,35 @@ impl<'a> Repo<'a> {
                 each(path, blob);
             }
         })
+    }
+
+    /// Those of `paths` that the ignore rules match. A path that ends in a slash is taken for a folder.
+    pub fn only_ignored(&self, root: &Path, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+        if paths.is_empty() {
+            return Ok(paths);
+        }
+        let query = self.git("check-ignore --no-index --verbose --non-matching -z --stdin");
+        let query = query.input(porcelain::listing(root, &paths));
+        // Each path gets four fields, of which the third is the pattern that decides. git fails if it
+        // ignores none of them, so this stops at the last answer and does not wait for the status.
+        let (mut unanswered, mut ignored, mut field) = (paths.into_iter(), Vec::new(), 0);
+        query.start()?.scan(0, |pattern| {
+            if field % 4 == 2
+                && let Some(path) = unanswered.next()
+                && !matches!(pattern, [] | [b'!', ..])
+            {
+                ignored.push(path);
+            }
+            field += 1;
+            match unanswered.len() {
+                0 => ControlFlow::Break(()),
+                _ => ControlFlow::Continue(()),
+            }
+        })?;
+        match unanswered.len() {
+            0 => Ok(ignored),
+            _ => Err(GitError::garbled("check-ignore")),
+        }
     }
 
     pub fn ignores_case_in_pathspecs(&self) -> bool {

@@ -171,6 +171,13 @@ impl Repo<'_> {
         query.arg(path).arg(id.to_string())
     }
 
+    /// The command that prints a pack of these stashes, without the commits that they were made on.
+    pub fn pack_of_stashes<'i>(&self, ids: impl IntoIterator<Item = &'i ObjectId>) -> GitCommand {
+        let ranges = ids.into_iter().map(|id| format!("{id}\n^{id}^\n"));
+        let query = self.git("pack-objects --revs --stdout --quiet");
+        query.input(String::from_iter(ranges))
+    }
+
     /// The commits that `tips` reach and `holders` do not.
     pub fn commits_only_in(
         &self,

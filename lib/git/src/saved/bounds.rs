@@ -9,19 +9,22 @@ use crate::Repo;
 const MAX_AGE: SignedDuration = SignedDuration::from_hours(30 * 24);
 const MAX_COUNT: usize = 500;
 /// The age below which no save expires. A script that restores many files must not push its own first saves out.
-const MIN_AGE: SignedDuration = SignedDuration::from_hours(24);
+pub(super) const MIN_AGE: SignedDuration = SignedDuration::from_hours(24);
 const MAX_RECENT: usize = 10_000;
 
 /// Whether the ids alone, which start with the date, show that no save is due. Reading each save costs three times as much.
-pub(super) fn are_plainly_kept(mut ids: Vec<String>) -> bool {
+pub(super) fn are_plainly_kept(ids: &[String]) -> bool {
     let now = Timestamp::now();
     let [first_day, today] = [now.saturating_sub(MAX_AGE).unwrap_or(now), now]
         .map(|time| time.strftime("%Y%m%d").to_string());
-    let is_recent = |id: &String| {
+    let is_recent = |id: &&String| {
         id.get(..8)
             .is_some_and(|day| *first_day < *day && *day <= *today)
     };
-    ids.retain(|id| Maker::of(id.as_bytes()) == Maker::Shim);
+    let ids = Vec::from_iter(
+        ids.iter()
+            .filter(|id| Maker::of(id.as_bytes()) == Maker::Shim),
+    );
     ids.len() < MAX_COUNT && ids.iter().all(is_recent)
 }
 

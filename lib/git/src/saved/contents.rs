@@ -1,13 +1,14 @@
 //! Reads a save of any maker into the one form that is shown and restored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_evaluate::loss::{Blob, CommitKind, LostCommit};
+use ai_sandbox_evaluate::loss::{Blob, CommitKind, Deletions, LostCommit};
 use bstr::{BString, ByteSlice};
 
 use super::manifest::{self, Manifest};
 use super::names::{self, Maker, STAGED_MESSAGE, UNCOMMITTED_MESSAGE, WorktreePart};
+use super::private::PrivateParts;
 use super::{ON_DISK, Result, STAGED, Save, SaveError, SavedRef, branch_for_head, is_storable};
 use crate::porcelain::{self, GITLINK};
 use crate::repo::{HEADS, TAGS};
@@ -22,8 +23,10 @@ pub(super) struct Contents {
     pub manifest: Manifest,
     pub on_disk: Files,
     pub staged: Files,
-    /// The tracked files that a pod had deleted.
-    pub deleted: Vec<PathBuf>,
+    /// The folder of objects that holds the private part, if the save has one and it is here.
+    pub private_folder: Option<PathBuf>,
+    /// The paths of the files in the private part.
+    pub private_paths: BTreeSet<PathBuf>,
     /// The names of the trees that have the saved files at their own paths.
     pub trees: Vec<String>,
 }
@@ -44,28 +47,64 @@ impl Contents {
             _ => contents.add_pod(repo, save)?,
         }
         // A pod's trees are the agent's own work, and can hold any name.
-        let mut paths = contents.on_disk.keys().chain(contents.staged.keys());
-        if !paths.all(|path| is_storable(path) && path.file_name().is_some()) {
+        if !contents
+            .paths()
+            .all(|path| is_storable(path) && path.file_name().is_some())
+        {
             return Err(SaveError::Unreadable(save.id.clone()));
         }
         Ok(contents)
     }
 
+    /// Every path that a restore writes or deletes, on disk or in the index.
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        let Deletions { on_disk, staged } = &self.manifest.deletions;
+        let written = self.on_disk.keys().chain(self.staged.keys());
+        written.chain(on_disk).chain(staged)
+    }
+
     fn add_discard(&mut self, repo: &Repo, save: &Save, commit: ObjectId) -> Result<()> {
+        *self = Self::of_part(repo, save, commit)?;
+        if !self.manifest.has_private_part {
+            return Ok(());
+        }
+        let Some(part) = PrivateParts::of(repo)?.find(&save.id)? else {
+            return Ok(());
+        };
+        let private = Self::of_part(&repo.with_objects(Some(&part.folder)), save, part.commit)?;
+        self.private_folder = Some(part.folder);
+        self.private_paths = private.paths().cloned().collect();
+        self.on_disk.extend(private.on_disk);
+        self.staged.extend(private.staged);
+        self.trees.extend(private.trees);
+        let (manifest, more) = (&mut self.manifest, private.manifest);
+        manifest.permissions.extend(more.permissions);
+        manifest.deletions.on_disk.extend(more.deletions.on_disk);
+        if !more.commits.is_empty() {
+            manifest.commits = more.commits;
+        }
+        Ok(())
+    }
+
+    /// Reads one commit of a shim's save: the one on its ref, or that of its private part.
+    fn of_part(repo: &Repo, save: &Save, commit: ObjectId) -> Result<Self> {
         let unreadable = || SaveError::Unreadable(save.id.clone());
         let files = files_of(repo, commit)?;
         let manifest = files.get(Path::new(manifest::FILE));
         let text = repo.blob(manifest.ok_or_else(unreadable)?.id).output()?;
-        self.manifest = Manifest::parse(&text).ok_or_else(unreadable)?;
-        for (folder, versions) in [(ON_DISK, &mut self.on_disk), (STAGED, &mut self.staged)] {
+        let mut part = Self {
+            manifest: Manifest::parse(&text).ok_or_else(unreadable)?,
+            ..Self::default()
+        };
+        for (folder, versions) in [(ON_DISK, &mut part.on_disk), (STAGED, &mut part.staged)] {
             for (path, blob) in &files {
                 if let Ok(path) = path.strip_prefix(folder) {
                     versions.insert(path.to_owned(), *blob);
                 }
             }
-            self.trees.push(format!("{commit}:{folder}"));
+            part.trees.push(format!("{commit}:{folder}"));
         }
-        Ok(())
+        Ok(part)
     }
 
     fn add_pod(&mut self, repo: &Repo, save: &Save) -> Result<()> {
@@ -124,19 +163,19 @@ impl Contents {
                 blob.mode != GITLINK && committed.get(path) != Some(blob)
             };
             self.on_disk = files_of(repo, commit)?;
-            let kept = |path: &&PathBuf| self.on_disk.contains_key(*path);
-            self.deleted = committed
-                .keys()
-                .filter(|path| !kept(path))
-                .cloned()
-                .collect();
-            self.on_disk.retain(is_changed);
-            self.trees.push(commit.to_string());
+            let deletions = &mut self.manifest.deletions;
+            deletions.on_disk.extend(missing(&committed, &self.on_disk));
             if let Some(staged) = staged {
                 self.staged = files_of(repo, staged)?;
+                deletions.staged.extend(missing(&committed, &self.staged));
+                deletions
+                    .on_disk
+                    .extend(missing(&self.staged, &self.on_disk));
                 self.staged.retain(is_changed);
                 self.trees.push(staged.to_string());
             }
+            self.on_disk.retain(is_changed);
+            self.trees.push(commit.to_string());
         }
         let Some(head) = head else { return Ok(()) };
         let commits = &mut self.manifest.commits;
@@ -147,6 +186,14 @@ impl Contents {
         }
         Ok(())
     }
+}
+
+/// The paths of the files that `before` has and `after` lacks. A submodule is no file.
+fn missing<'f>(before: &'f Files, after: &'f Files) -> impl Iterator<Item = PathBuf> + 'f {
+    let gone = before
+        .iter()
+        .filter(|(path, blob)| blob.mode != GITLINK && !after.contains_key(*path));
+    gone.map(|(path, _)| path.clone())
 }
 
 fn files_of(repo: &Repo, commit: ObjectId) -> Result<Files> {

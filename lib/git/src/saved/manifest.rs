@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use ai_sandbox_evaluate::loss::{CommitKind, LostCommit};
+use ai_sandbox_evaluate::loss::{CommitKind, Deletions, LostCommit};
 
 use crate::parse_id;
 use crate::porcelain::fields;
 
 pub(super) const FILE: &str = "manifest";
-/// The first record in each format. The second format adds the records `within` and `tag`. A save that has neither is written in the first.
-const FORMATS: [&[u8]; 2] = [b"format 1", b"format 2"];
+/// The first record in each format. The second format adds the records `within` and `tag`, and the third adds
+/// `private`, `deleted` and `deleted-in-index`. A save is written in the first format that can hold it.
+const FORMATS: [&[u8]; 3] = [b"format 1", b"format 2", b"format 3"];
+const PRIVATE: &[u8] = b"private";
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Manifest {
@@ -26,13 +28,23 @@ pub(super) struct Manifest {
     /// The permissions of the files and their folders. git keeps only a file's executable bit.
     pub permissions: BTreeMap<PathBuf, u32>,
     pub commits: Vec<LostCommit>,
+    pub deletions: Deletions,
+    /// Whether more of the save is in a private part.
+    pub has_private_part: bool,
 }
 
 impl Manifest {
     pub fn to_bytes(&self) -> Vec<u8> {
         let has_tag = self.commits.iter().any(|it| it.kind == CommitKind::Tag);
-        let format = FORMATS[usize::from(has_tag || self.within.is_some())];
+        let format = if self.has_private_part || !self.deletions.is_empty() {
+            FORMATS[2]
+        } else {
+            FORMATS[usize::from(has_tag || self.within.is_some())]
+        };
         let mut bytes = [format, b"\0"].concat();
+        if self.has_private_part {
+            bytes.extend([PRIVATE, b"\0"].concat());
+        }
         let mut add = |start: &str, rest: &[u8]| {
             bytes.extend([start.as_bytes(), b" ", rest, b"\0"].concat());
         };
@@ -53,6 +65,12 @@ impl Manifest {
         for (path, mode) in &self.permissions {
             add(&format!("mode {mode:o}"), path.as_os_str().as_bytes());
         }
+        for path in &self.deletions.on_disk {
+            add("deleted", path.as_os_str().as_bytes());
+        }
+        for path in &self.deletions.staged {
+            add("deleted-in-index", path.as_os_str().as_bytes());
+        }
         for LostCommit { id, kind, label } in &self.commits {
             add(&format!("{} {id}", kind.name()), label);
         }
@@ -66,7 +84,15 @@ impl Manifest {
         }
         let mut manifest = Self::default();
         for record in records {
+            if record == PRIVATE {
+                manifest.has_private_part = true;
+                continue;
+            }
+            // A path such as `link/.` would lead through the link.
+            let plain = |path: PathBuf| path.components().collect();
             match fields(record, b' ')? {
+                (["deleted"], path) => _ = manifest.deletions.on_disk.insert(plain(path)),
+                (["deleted-in-index"], path) => _ = manifest.deletions.staged.insert(plain(path)),
                 ([key @ ("worktree" | "other-worktree")], root) => {
                     (manifest.worktree, manifest.is_own) = (Some(root), key == "worktree")
                 }
@@ -101,6 +127,14 @@ mod tests {
         assert_eq!(manifest.permissions[&path(b"x \xff")], 0o600);
         assert_eq!(manifest.commits[0].label, "On main: two words");
         assert_eq!(manifest.to_bytes(), stored);
-        assert_eq!(Manifest::parse(b"format 3\0"), None);
+        assert_eq!(Manifest::parse(b"format 4\0"), None);
+    }
+
+    #[test]
+    fn format_3_reads_back_unchanged() {
+        let stored = b"format 3\0private\0deleted a b\0deleted-in-index c\0";
+        let manifest = Manifest::parse(stored).unwrap();
+        assert!(manifest.has_private_part && manifest.deletions.on_disk.contains(&path(b"a b")));
+        assert_eq!(manifest.to_bytes(), stored);
     }
 }

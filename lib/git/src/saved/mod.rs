@@ -4,8 +4,11 @@ mod bounds;
 mod contents;
 mod manifest;
 pub mod names;
+mod plan;
+mod private;
 mod restore;
 mod write;
+mod writer;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -13,7 +16,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use ai_sandbox_evaluate::loss::{Blob, CommitKind, Loss, LostCommit};
+use ai_sandbox_evaluate::loss::{Blob, CommitKind, Deletions, Loss, LostCommit};
 use ai_sandbox_support::PathError;
 use ai_sandbox_support::message::{line, some_of, word};
 use ai_sandbox_support::quote::escape;
@@ -23,6 +26,7 @@ use serde::Serialize;
 
 use self::contents::Contents;
 use self::names::{Maker, PREFIX};
+use self::private::{PrivateParts, WITHHELD_REASON};
 use crate::repo::{FindGit, HEADS};
 use crate::{GitError, ObjectId, Repo, parse_id};
 
@@ -51,6 +55,8 @@ pub enum SaveError {
     UnknownId(String),
     #[error("the save {} is damaged, or was written by a newer ai-sandbox", word(.0))]
     Unreadable(String),
+    #[error("the ignored files of the save {} are only in the repository that made it", word(.0))]
+    NoPrivatePart(String),
 }
 
 /// The saved work of one repository.
@@ -85,9 +91,13 @@ pub fn save(repo: &Repo, loss: &Loss, reason: &str) -> Result<Vec<String>> {
     // git lists these while the save is written.
     let names = repo.git("for-each-ref --format=%(refname:lstrip=3)");
     let names = names.arg(PREFIX).start()?;
-    let ids = write::write(repo, loss, reason)?;
-    if !names.lines().is_ok_and(bounds::are_plainly_kept) {
+    let ids = write::write(repo, loss, reason, &BTreeSet::new())?;
+    let names = names.lines();
+    if !names.as_deref().is_ok_and(bounds::are_plainly_kept) {
         bounds::enforce(repo, &ids)?;
+    }
+    if let (Ok(names), Ok(parts)) = (names, PrivateParts::of(repo)) {
+        parts.remove_strays(&names, bounds::MIN_AGE.unsigned_abs());
     }
     Ok(ids)
 }
@@ -139,16 +149,30 @@ impl<'a> Store<'a> {
     pub fn list(&self) -> Result<Vec<Save>> {
         let mut saves = list(&self.repo, "")?;
         saves.sort_by_key(|save| Reverse(save.time));
+        self.reveal_reasons(&mut saves);
         Ok(saves)
     }
 
     /// The save with this id. An id such as `POD/heads/NAME` gives that part of a pod's save.
     pub fn find(&self, id: &str) -> Result<Save> {
         // Asking for this one alone keeps a damaged save from hiding it.
-        let saves = list(&self.repo, id)?;
+        let mut saves = list(&self.repo, id)?;
+        self.reveal_reasons(&mut saves);
         let is_wanted = |save: &Save| Some(save.id.as_str()) == id.split('/').next();
         let found = saves.into_iter().find(is_wanted);
         found.ok_or_else(|| SaveError::UnknownId(id.to_owned()))
+    }
+
+    /// Gives each save the reason that its private part holds, if this user can read that.
+    fn reveal_reasons(&self, saves: &mut [Save]) {
+        let Ok(parts) = PrivateParts::of(&self.repo) else {
+            return;
+        };
+        for save in saves.iter_mut().filter(|it| it.reason == WITHHELD_REASON) {
+            if let Ok(Some(part)) = parts.find(&save.id) {
+                save.reason = line(part.reason);
+            }
+        }
     }
 
     /// A line for each thing that the save holds.
@@ -156,13 +180,25 @@ impl<'a> Store<'a> {
         let contents = Contents::of(&self.repo, save)?;
         let place = contents.manifest.worktree.iter();
         let mut lines: Vec<_> = place.map(|root| format!("in {}", word(root))).collect();
+        if let Some(folder) = &contents.private_folder {
+            let command = private::read_command(folder, "ID");
+            lines.push(format!("read an ignored file with: {command}"));
+        } else if contents.manifest.has_private_part {
+            lines.push(SaveError::NoPrivatePart(save.id.clone()).to_string());
+        }
         for (kind, files) in [("staged", &contents.staged), ("file", &contents.on_disk)] {
             let describe =
                 |(path, blob): (_, &Blob)| format!("{kind:<7} {} {}", blob.id, word(path));
             lines.extend(files.iter().map(describe));
         }
-        let deleted = contents.deleted.iter();
-        lines.extend(deleted.map(|path| format!("deleted {}", word(path))));
+        let Deletions { on_disk, staged } = &contents.manifest.deletions;
+        for (paths, note) in [(staged, " (staged)"), (on_disk, "")] {
+            lines.extend(
+                paths
+                    .iter()
+                    .map(|path| format!("deleted {}{note}", word(path))),
+            );
+        }
         for LostCommit { id, kind, label } in &contents.manifest.commits {
             let label = line(OsStr::from_bytes(label));
             lines.push(format!("{:<7} {id} {label}", kind.name()));
@@ -225,14 +261,23 @@ fn read_ref(text: &[u8]) -> Option<Save> {
     })
 }
 
-/// Deletes the refs with these names after [`PREFIX`].
+/// Deletes the refs with these names after [`PREFIX`], and the private parts that belong to them.
 fn remove<'n>(repo: &Repo, names: impl IntoIterator<Item = &'n [u8]>) -> Result<()> {
-    let order = |name| [b"delete ", PREFIX.as_bytes(), name, b"\n"].concat();
-    let orders = bstr::concat(BTreeSet::from_iter(names).into_iter().map(order));
-    if !orders.is_empty() {
-        repo.git("update-ref --stdin").input(orders).run()?;
+    let names = BTreeSet::from_iter(names);
+    if names.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    // The private parts go first, so that no secret is left once its save is no longer listed.
+    let parts = PrivateParts::of(repo)?;
+    let (mut orders, mut outcome) = (Vec::new(), Ok(()));
+    for name in names {
+        match parts.remove(&name.to_str_lossy()) {
+            Ok(()) => orders.extend([b"delete ", PREFIX.as_bytes(), name, b"\n"].concat()),
+            Err(error) => outcome = Err(error),
+        }
+    }
+    repo.git("update-ref --stdin").input(orders).run()?;
+    outcome
 }
 
 fn as_text<S: serde::Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {

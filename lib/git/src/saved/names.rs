@@ -17,7 +17,7 @@ use crate::{ObjectId, parse_id};
 pub const PREFIX: &str = constcat::concat!(SAVED_WORK, "saved/");
 /// The message of the commit in which a pod saves a working tree's files. Its first parent is HEAD, if there was one.
 pub const UNCOMMITTED_MESSAGE: &str = "Uncommitted changes";
-/// The message of that commit's last parent, if the index differed from both HEAD and the files.
+/// The message of that commit's last parent, if the index differed from HEAD.
 pub const STAGED_MESSAGE: &str = "Staged changes";
 
 /// Who has made a save.
@@ -58,6 +58,12 @@ pub enum WorktreePart {
 pub(super) fn new_discard_id(now: Timestamp) -> String {
     let random = RandomState::new().hash_one(now) & 0xff_ffff;
     format!("{}-{random:06x}", now.strftime("%Y%m%d-%H%M%S%3f"))
+}
+
+/// Whether the text has the form that [`new_discard_id`] gives.
+pub(super) fn is_discard_id(text: &str) -> bool {
+    let is_hex = |part: &str| part.bytes().all(|byte| byte.is_ascii_hexdigit());
+    text.split('-').map(str::len).eq([8, 9, 6]) && text.split('-').all(is_hex)
 }
 
 /// The ref in which the gateway keeps a tip that a push drops.

@@ -1,204 +1,153 @@
-//! Saves work as one commit. Its ref is made last, so a save that is cut short leaves none, and the
-//! command does not run.
+//! Saves work as one commit, and its private part as another that no ref leads to. The ref is made last, so a
+//! save that is cut short leaves none, and the command does not run.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::ErrorKind;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_evaluate::loss::{CommitKind, Loss, LostCommit, LostFiles};
-use ai_sandbox_support::files::if_found;
-use ai_sandbox_support::{At, PathError};
+use ai_sandbox_evaluate::loss::{CommitKind, Loss};
+use ai_sandbox_support::At;
+use ai_sandbox_support::files::create_private_folder;
 use jiff::Timestamp;
-use rustix::fs::OFlags;
 
-use super::manifest::{self, Manifest};
-use super::{ON_DISK, Result, STAGED, SaveError, TAG_OBJECTS, inner_tag, is_storable, names};
-use crate::object::{self, Batch, CopyError, EntryKind, Files, Kind};
-use crate::{ObjectId, Repo};
+use super::plan::{Part, Plan};
+use super::private::{PrivatePart, PrivateParts, WITHHELD_REASON};
+use super::writer::Writer;
+use super::{Result, SaveError, is_storable, names};
+use crate::{HashKind, Repo};
 
 /// Returns an id for each working tree that had something to save. `reason` is one line.
-pub(super) fn write(repo: &Repo, loss: &Loss, reason: &str) -> Result<Vec<String>> {
-    let mut files = loss.trees.iter().flat_map(|tree| &tree.files);
+/// The files at `known_private` are kept private whether or not git ignores them.
+pub(super) fn write(
+    repo: &Repo,
+    loss: &Loss,
+    reason: &str,
+    known_private: &BTreeSet<PathBuf>,
+) -> Result<Vec<String>> {
+    let mut files = loss
+        .trees
+        .iter()
+        .flat_map(|tree| tree.files.iter().chain(&tree.also_undone.versions));
     if let Some(file) = files.find(|file| !is_storable(&file.path)) {
         return Err(SaveError::NestedRepository(file.path.clone()));
     }
     let mut trees = loss.trees.iter();
-    let mut ids = vec![write_one(repo, trees.next(), &loss.commits, reason)?];
-    for tree in trees {
-        ids.push(write_one(repo, Some(tree), &[], reason)?);
+    let mut plans = vec![Plan::new(repo, trees.next(), &loss.commits, known_private)];
+    plans.extend(trees.map(|tree| Plan::new(repo, Some(tree), &[], known_private)));
+    // The saves share their reason, which may name a private file of any of them.
+    let mut parts = None;
+    if plans.iter().any(Plan::has_private_work) {
+        parts = Some(PrivateParts::of(repo)?);
+    }
+    let mut ids = Vec::new();
+    for plan in &plans {
+        let time = Timestamp::now();
+        let id = names::new_discard_id(time);
+        let save = NewSave {
+            repo,
+            plan,
+            id: &id,
+            time,
+            reason,
+        };
+        let outcome = save.write(parts.as_ref());
+        if let (Err(_), Some(parts)) = (&outcome, &parts) {
+            _ = parts.remove(&id);
+        }
+        outcome?;
+        ids.push(id);
     }
     Ok(ids)
 }
 
-fn write_one(
-    repo: &Repo,
-    tree: Option<&LostFiles>,
-    commits: &[LostCommit],
-    reason: &str,
-) -> Result<String> {
-    let files = tree.iter().flat_map(|tree| &tree.files);
-    let parts: usize = files.map(|file| file.path.iter().count()).sum();
-    let tags = commits.iter().filter(|it| it.kind == CommitKind::Tag);
-    let (hash, folder) = repo.object_store()?;
-    let open_folder = File::open(&folder).at("write in", &folder)?;
-    let mut writer = Writer {
-        repo,
-        objects: Batch::new(&open_folder, hash, parts + tags.count()).at("write in", &folder)?,
-        folder,
-        files: Files::new(),
-        manifest: Manifest::default(),
-    };
-    if let Some(tree) = tree {
-        writer.add_files(tree)?;
-    }
-    let parents = writer.add_commits(commits)?;
-    let now = Timestamp::now();
-    let commit = writer.finish(parents, now, reason)?;
-    let id = names::new_discard_id(now);
-    let update = format!("update-ref {}{id} {commit}", names::PREFIX);
-    repo.git(&update).run()?;
-    Ok(id)
-}
-
-/// One save that is being put together.
-struct Writer<'a> {
+/// One save that is about to be written.
+struct NewSave<'a> {
     repo: &'a Repo<'a>,
-    objects: Batch<'a>,
-    /// The path of the repository's folder `objects`.
-    folder: PathBuf,
-    files: Files,
-    manifest: Manifest,
+    plan: &'a Plan<'a>,
+    id: &'a str,
+    time: Timestamp,
+    reason: &'a str,
 }
 
-impl Writer<'_> {
-    fn add_files(&mut self, tree: &LostFiles) -> Result<()> {
-        let (repo, root) = (self.repo, &tree.root);
-        let (top, other) = (repo.top()?, repo.at(root));
-        self.manifest.worktree = Some(root.clone());
-        if top == Some(root) {
-            self.manifest.is_own = true;
-            self.manifest.git_dir = Some(repo.git_dir()?.into());
-        } else {
-            self.manifest.within = top.filter(|top| root.starts_with(top)).map(Into::into);
-            // A worktree whose folder is missing cannot be asked, and has no index to go back to.
-            self.manifest.git_dir = other.git_dir().ok().map(Into::into);
+impl NewSave<'_> {
+    /// Writes the save. It has a private part if there are `parts` to put that among.
+    fn write(&self, parts: Option<&PrivateParts>) -> Result<()> {
+        let (repo, plan) = (self.repo, self.plan);
+        let (hash, folder) = repo.object_store()?;
+        let mut reason = self.reason;
+        if let Some(parts) = parts {
+            self.write_private_part(hash, parts.create(self.id)?)?;
+            reason = WITHHELD_REASON;
         }
-        let staged = tree.files.iter().filter_map(|file| file.staged);
-        let absent = repo.lacking(staged.map(|blob| blob.id))?;
-        for file in &tree.files {
-            let Some(blob) = file.staged else {
-                self.add_from_disk(root, &file.path)?;
-                continue;
-            };
-            let name = Path::new(STAGED).join(&file.path);
-            if absent.contains(&blob.id) {
-                // A submodule keeps its objects to itself.
-                let contents = other.blob(blob.id).output()?;
-                self.add(name, object::entry_kind(blob.mode), &contents)?;
-            } else {
-                self.files
-                    .insert(name, (object::entry_kind(blob.mode), blob.id));
-            }
+        let mut commits = plan.commits.to_vec();
+        commits.retain(|commit| !plan.private_stashes.contains(&commit.id));
+        let tags = commits.iter().filter(|it| it.kind == CommitKind::Tag);
+        let expected = object_count(&plan.public) + tags.count();
+        let open_folder = File::open(&folder).at("write in", &folder)?;
+        let mut writer = Writer::new(repo, hash, (&folder, &open_folder), expected)?;
+        writer.manifest.has_private_part = parts.is_some();
+        if let Some(root) = plan.root {
+            writer.add_place(root)?;
+            let staged = plan.public.files.iter().filter_map(|file| file.staged);
+            let absent = repo.lacking(staged.map(|blob| blob.id))?;
+            // A submodule keeps its objects to itself.
+            let other = repo.at(root);
+            writer.add_files(root, &plan.public, |id| {
+                absent.contains(&id).then_some(&other)
+            })?;
         }
-        Ok(())
+        let mut parents = writer.add_commits(&commits)?;
+        // A private stash needs the commit that it was made on.
+        let bases = plan.private_stashes.iter().map(|id| format!("{id}^"));
+        parents.extend(repo.resolve_all(bases)?.into_iter().flatten());
+        let commit = writer.finish(parents, self.time, reason)?;
+        let update = format!("update-ref {}{} {commit}", names::PREFIX, self.id);
+        Ok(repo.git(&update).run()?)
     }
 
-    fn add_from_disk(&mut self, root: &Path, path: &Path) -> Result<()> {
-        let (source, name) = (root.join(path), Path::new(ON_DISK).join(path));
-        // If it is gone, another command has just discarded it, and saved it first.
-        let Some(found) = if_found(source.symlink_metadata()).at("read", &source)? else {
-            return Ok(());
-        };
-        if found.is_symlink() {
-            let target = fs::read_link(&source).at("read", &source)?;
-            self.add(name, EntryKind::Link, target.as_os_str().as_bytes())?;
-        } else if found.is_dir() {
-            // It is a folder that could not be listed.
-            fs::read_dir(&source).at("read", &source)?;
-            return Err(PathError::new("read", source, ErrorKind::IsADirectory).into());
-        } else if found.is_file() {
-            let (id, mode) = self.copy(&source)?;
-            self.files.insert(name, (object::entry_kind(mode), id));
-            self.manifest.permissions.insert(path.into(), mode & 0o7777);
+    /// Fills the private part's folder. It has a copy of each staged version, since git would prune the original.
+    fn write_private_part(&self, hash: HashKind, folder: PathBuf) -> Result<()> {
+        let (repo, plan) = (self.repo, self.plan);
+        let open_folder = File::open(&folder).at("write in", &folder)?;
+        let expected = object_count(&plan.private);
+        let mut writer = Writer::new(repo, hash, (&folder, &open_folder), expected)?;
+        if let Some(root) = plan.root {
+            let staged = plan.private.files.iter().filter_map(|file| file.staged);
+            let absent = repo.lacking(staged.map(|blob| blob.id))?;
+            let other = repo.at(root);
+            let holder = |id| Some(if absent.contains(&id) { &other } else { repo });
+            writer.add_files(root, &plan.private, holder)?;
         }
-        // A private folder may be all that keeps others from the file.
-        let permissions = &mut self.manifest.permissions;
-        for folder in path.ancestors().skip(1) {
-            if folder.as_os_str().is_empty() || permissions.contains_key(folder) {
-                break;
-            }
-            if let Ok(found) = root.join(folder).symlink_metadata()
-                && found.is_dir()
-            {
-                permissions.insert(folder.to_owned(), found.mode() & 0o7777);
-            }
+        if !plan.private_stashes.is_empty() {
+            self.copy_private_stashes(&folder)?;
+            // The whole list is here, so that the stashes keep their order.
+            writer.manifest.commits = plan.commits.to_vec();
         }
-        Ok(())
+        let commit = writer.finish(BTreeSet::new(), self.time, self.reason)?;
+        let reason = self.reason.to_owned();
+        PrivatePart {
+            folder,
+            commit,
+            reason,
+        }
+        .finish()
     }
 
-    /// Adds a regular file as a blob. Returns its id and the file's mode.
-    fn copy(&mut self, source: &Path) -> Result<(ObjectId, u32), PathError> {
-        // Opening must not wait, even if a pipe has just taken the file's place.
+    /// Puts the objects of the private stashes in a pack in `folder`.
+    fn copy_private_stashes(&self, folder: &Path) -> Result<()> {
+        let path = folder.join("pack/stashes.pack");
+        create_private_folder(&folder.join("pack"))?;
         let mut options = File::options();
-        options.custom_flags(OFlags::NONBLOCK.bits() as i32);
-        let file = options.read(true).open(source).at("read", source)?;
-        let about = file.metadata().at("read", source)?;
-        match self.objects.copy(Kind::Blob, about.len(), file) {
-            Ok(id) => Ok((id, about.mode())),
-            Err(CopyError::Read(error)) => Err(error).at("read", source),
-            Err(CopyError::Write(error)) => Err(error).at("write in", &self.folder),
-        }
+        let file = options.write(true).create_new(true).mode(0o400).open(&path);
+        let file = file.at("write", &path)?;
+        let pack = self.repo.pack_of_stashes(&self.plan.private_stashes);
+        pack.with(|command| command.stdout(file)).run()?;
+        Ok(self.repo.git("index-pack").arg(path).run()?)
     }
+}
 
-    /// Returns the commits that have to be the save's parents, which keeps them from being pruned.
-    /// An annotated tag cannot be a parent, so its text is kept as a file, as is that of any tag it tags.
-    fn add_commits(&mut self, commits: &[LostCommit]) -> Result<BTreeSet<ObjectId>> {
-        let peeled = self.repo.peel(commits.iter().map(|commit| commit.id))?;
-        let (mut parents, mut tags) = (BTreeSet::new(), BTreeSet::new());
-        for (commit, parent) in commits.iter().zip(peeled) {
-            // A ref that leads to no commit holds nothing that could be put back.
-            let Some(parent) = parent else { continue };
-            let mut next = Some(commit.id);
-            while let Some(tag) = next.filter(|id| *id != parent && tags.insert(*id)) {
-                let text = self.repo.git(&format!("cat-file tag {tag}")).output()?;
-                self.add(
-                    format!("{TAG_OBJECTS}/{tag}").into(),
-                    EntryKind::Blob,
-                    &text,
-                )?;
-                next = inner_tag(&text);
-            }
-            self.manifest.commits.push(commit.clone());
-            parents.insert(parent);
-        }
-        Ok(parents)
-    }
-
-    fn finish(
-        mut self,
-        parents: BTreeSet<ObjectId>,
-        now: Timestamp,
-        reason: &str,
-    ) -> Result<ObjectId> {
-        let manifest = self.manifest.to_bytes();
-        self.add(manifest::FILE.into(), EntryKind::Blob, &manifest)?;
-        let (mut objects, folder) = (self.objects, &self.folder);
-        let tree = objects.add_tree(self.files).at("write in", folder)?;
-        let text = object::commit(tree, parents, now.as_second().unsigned_abs(), reason);
-        let commit = objects.add(Kind::Commit, text.as_bytes());
-        let commit = commit.at("write in", folder)?;
-        objects.publish().at("write in", folder)?;
-        Ok(commit)
-    }
-
-    /// Adds a file with these contents to the save's tree.
-    fn add(&mut self, name: PathBuf, kind: EntryKind, contents: &[u8]) -> Result<()> {
-        let id = self.objects.add(Kind::Blob, contents);
-        self.files
-            .insert(name, (kind, id.at("write in", &self.folder)?));
-        Ok(())
-    }
+/// About how many objects the files of a part need.
+fn object_count(part: &Part) -> usize {
+    part.files.iter().map(|file| file.path.iter().count()).sum()
 }

@@ -75,5 +75,5 @@ fn listed(repo: &Repo, policy: &Policy, invocation: &Invocation, forces: usize) 
         }
     }
     let work = ignored::without_rebuildable(repo, policy, top, files);
-    Ok(SurvivingCopies::default().loss_of_files(repo, top, work))
+    Ok(SurvivingCopies::default().loss(repo, top, work))
 }

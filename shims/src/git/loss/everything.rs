@@ -51,8 +51,8 @@ pub(super) fn within(
     let on_disk = disk::in_the_way_of(root, reach)
         .into_iter()
         .filter(is_at_risk);
-    let (mut files, untracked): (Vec<_>, Vec<_>) = on_disk.partition(|path| tracked.contains(path));
-    files.extend(ignored::without_rebuildable(repo, policy, root, untracked));
+    let (files, untracked): (Vec<_>, Vec<_>) = on_disk.partition(|path| tracked.contains(path));
+    versions.extend(ignored::without_rebuildable(repo, policy, root, untracked));
     versions.extend(files.into_iter().map(Version::on_disk));
 
     let versions = versions.into_iter().map(Version::incidental).collect();

@@ -3,49 +3,20 @@
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_git::copies::Version;
 use ai_sandbox_git::rebuildable::{self, CACHE_TAG, Exceptions, Rebuildable, has_listed_name};
-use ai_sandbox_git::{GitError, Repo, Result, disk, porcelain};
+use ai_sandbox_git::{Repo, Result, disk};
 
-/// Those of `paths` that the ignore rules match. A path that ends in a slash is taken for a folder.
-pub(super) fn only_ignored(repo: &Repo, root: &Path, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
-    if paths.is_empty() {
-        return Ok(paths);
-    }
-    let query = repo.git("check-ignore --no-index --verbose --non-matching -z --stdin");
-    let query = query.input(porcelain::listing(root, &paths));
-    // Each path gets four fields, of which the third is the pattern that decides. git fails if it
-    // ignores none of them, so this stops at the last answer and does not wait for the status.
-    let (mut unanswered, mut ignored, mut field) = (paths.into_iter(), Vec::new(), 0);
-    query.start()?.scan(0, |pattern| {
-        if field % 4 == 2
-            && let Some(path) = unanswered.next()
-            && !matches!(pattern, [] | [b'!', ..])
-        {
-            ignored.push(path);
-        }
-        field += 1;
-        match unanswered.len() {
-            0 => ControlFlow::Break(()),
-            _ => ControlFlow::Continue(()),
-        }
-    })?;
-    match unanswered.len() {
-        0 => Ok(ignored),
-        _ => Err(GitError::garbled("check-ignore")),
-    }
-}
-
-/// Leaves out of `untracked` the files that are known to be rebuildable.
+/// The versions of the files in `untracked` that are not known to be rebuildable. Those that perhaps are become incidental.
 pub(super) fn without_rebuildable(
     repo: &Repo,
     policy: &Policy,
     root: &Path,
     untracked: Vec<PathBuf>,
-) -> Vec<PathBuf> {
+) -> Vec<Version> {
     let folders: HashSet<_> = untracked.iter().flat_map(|file| above(file)).collect();
     let is_listed = |folder: &&Path| has_listed_name(folder, policy);
     // git is asked once. The files are asked about too, since a rule such as `dist/*` can have exceptions.
@@ -55,32 +26,46 @@ pub(super) fn without_rebuildable(
         let mut asked = untracked.clone();
         asked.retain(|file| above(file).any(|folder| listed.contains(folder)));
         asked.extend(listed.iter().map(|folder| folder.join("")));
-        HashSet::<_>::from_iter(only_ignored(repo, root, asked).unwrap_or_default())
+        HashSet::<_>::from_iter(repo.only_ignored(root, asked).unwrap_or_default())
     });
     let tracked = LazyCell::new(|| tracked_folders(repo));
-    let mut verdicts = HashMap::new();
-    let mut is_rebuildable = |file: &Path, folder: &Path| {
-        let judge = || {
-            let facts = Folder {
-                path: root.join(folder),
-                is_ignored: &|| ignored.contains(folder),
-                is_in_index: &|| tracked.as_ref().map_or(true, |all| all.contains(folder)),
-            };
-            Rebuildable::in_folder(&facts, policy)
+    let judge = |folder: &Path| {
+        let facts = Folder {
+            path: root.join(folder),
+            is_ignored: &|| ignored.contains(folder),
+            is_in_index: &|| tracked.as_ref().map_or(true, |all| all.contains(folder)),
         };
+        Rebuildable::in_folder(&facts, policy)
+    };
+    let (mut verdicts, mut versions) = (HashMap::new(), Vec::new());
+    'files: for file in &untracked {
+        let mut version = Version::on_disk(file.clone());
         let is_excepted = |parts: &Exceptions| {
             let file = root.join(file);
-            parts.repositories.iter().any(|top| file.starts_with(top))
+            let mut parts = parts.repositories.iter().chain(&parts.unsearched);
+            parts.any(|part| file.starts_with(part) && !is_unlisted(&file))
         };
-        match verdicts.entry(folder.to_owned()).or_insert_with(judge) {
-            Rebuildable::Nothing => false,
-            Rebuildable::Perhaps => ignored.contains(file),
-            Rebuildable::IgnoredFiles(parts) => ignored.contains(file) && !is_excepted(parts),
-            Rebuildable::Everything(parts) => !is_excepted(parts),
+        // The outermost folder comes first, so that those inside a rebuildable one need no search.
+        for folder in Vec::from_iter(above(file)).into_iter().rev() {
+            match verdicts.entry(folder).or_insert_with(|| judge(folder)) {
+                Rebuildable::Perhaps if ignored.contains(file) => version = version.incidental(),
+                Rebuildable::IgnoredFiles(parts)
+                    if ignored.contains(file) && !is_excepted(parts) =>
+                {
+                    continue 'files;
+                }
+                Rebuildable::Everything(parts) if !is_excepted(parts) => continue 'files,
+                _ => {}
+            }
         }
-    };
-    let is_work = |file: &&PathBuf| !above(file).any(|folder| is_rebuildable(file, folder));
-    untracked.iter().filter(is_work).cloned().collect()
+        versions.push(version);
+    }
+    versions
+}
+
+/// Whether the path is a folder that cannot be listed, which git therefore cannot empty either.
+fn is_unlisted(path: &Path) -> bool {
+    disk::is_folder(path) && !disk::is_git_folder(path)
 }
 
 /// The folders above a file, without the root.

@@ -9,6 +9,7 @@ mod difference;
 mod everything;
 mod hidden;
 mod ignored;
+mod nested;
 mod overwrite;
 mod paths;
 mod ref_changes;
@@ -16,10 +17,11 @@ mod revision;
 mod scope;
 mod stashes;
 mod submodules;
+mod unpushed;
 mod worktrees;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ai_sandbox_evaluate::loss::Loss;
 use ai_sandbox_evaluate::{Harm, Response};
@@ -39,11 +41,12 @@ pub(crate) const MOVE_REPOSITORY: &str = "move the nested repository out of that
 /// A harm such as "would `verb` a.txt, b.txt"; `None` if no file is lost. Names are given from `top`.
 /// If every file is incidental, the harm asks for a save in place of a refusal.
 fn harm_of_files(loss: Loss, verb: &str, top: &Path) -> Option<Harm> {
-    let (verb, response) = match loss.paths(false).next() {
-        Some(_) => (verb, Response::AsRuled),
-        None => ("put at risk", Response::Save),
+    let (verb, response) = if loss.has_decisive_files() {
+        (verb, Response::AsRuled)
+    } else {
+        ("put at risk", Response::Save)
     };
-    let paths = chief_paths(&loss);
+    let paths = loss.chief_paths();
     if paths.is_empty() {
         return None;
     }
@@ -59,10 +62,4 @@ fn harm_of_files(loss: Loss, verb: &str, top: &Path) -> Option<Harm> {
         ..Harm::would(format!("{verb} {}", some_of(BTreeSet::from_iter(names))))
     };
     Some(harm.losing(loss))
-}
-
-/// The absolute paths that a loss is judged by: those that are not incidental, or else all.
-fn chief_paths(loss: &Loss) -> Vec<PathBuf> {
-    let are_all_incidental = loss.paths(false).next().is_none();
-    loss.paths(are_all_incidental).collect()
 }

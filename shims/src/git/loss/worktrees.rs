@@ -16,7 +16,7 @@ use ai_sandbox_support::files::if_found;
 use ai_sandbox_support::message::{some_of, word};
 
 use super::overwrite::Overwrite;
-use super::{harm_of_files, submodules};
+use super::{harm_of_files, nested, unpushed};
 use crate::git::recovery::cutoff;
 
 /// `git worktree remove`. Without force git stops at a change that it can see, but config can hide any.
@@ -26,7 +26,7 @@ pub(crate) fn removed_worktree(repo: &Repo, policy: &Policy, invocation: &Invoca
     };
     // A worktree's submodules keep their objects in its own git folder, which goes with it.
     if invocation.on("force")
-        && let Some(submodule) = submodules::with_unpushed_commits(repo, &root)?
+        && let Some(submodule) = unpushed::in_submodules(repo, &root)?
     {
         let submodule = word(submodule);
         let harm = Harm::would(format!(
@@ -36,13 +36,14 @@ pub(crate) fn removed_worktree(repo: &Repo, policy: &Policy, invocation: &Invoca
         return Ok(Some(harm.advising(advice)));
     }
     let other = repo.at(&root);
-    let mut loss = Overwrite::removal().loss(&other, policy)?;
+    let loss = Overwrite::removal().loss(&other, policy)?;
+    let mut loss = nested::without_replaceable(repo, policy, loss);
     if let Some(head) = other.resolve("HEAD")? {
         loss.commits.extend(branch_for_head(repo, head, &[]));
     }
     let is_detached = !loss.commits.is_empty();
     loss.commits.extend(autostashes(repo, other.git_dir()?)?);
-    if loss.commits.is_empty() || loss.paths(false).next().is_some() {
+    if loss.commits.is_empty() || loss.has_decisive_files() {
         let top = root.parent().unwrap_or(&root);
         return Ok(harm_of_files(loss, "discard uncommitted work in", top));
     }

@@ -14,23 +14,29 @@ use super::Restore;
 use crate::copies::{SurvivingCopies, Version};
 use crate::disk;
 use crate::porcelain::{self, GITLINK, SYMLINK};
-use crate::saved::Result;
 use crate::saved::names::Maker;
+use crate::saved::{Result, private};
 
 impl Restore<'_> {
-    /// The work that restoring the files would overwrite.
+    /// The work that restoring the files would overwrite or delete.
     pub fn newer_files(&self) -> Result<Loss> {
         let (root, contents) = (&self.root, self.contents);
         let in_the_way = disk::in_the_way_of(root, contents.on_disk.keys()).into_iter();
         let mut versions: Vec<_> = in_the_way.map(Version::on_disk).collect();
+        versions.extend(
+            self.files_to_delete()
+                .map(|path| Version::on_disk(path.into())),
+        );
+        let leaving = &contents.manifest.deletions.staged;
         if let Some(owner) = &self.owner
-            && !contents.staged.is_empty()
+            && !(contents.staged.is_empty() && leaving.is_empty())
         {
             // An entry also goes if it is a folder of a restored path, or lies below one.
             let staged = &contents.staged;
             let folders: HashSet<_> = staged.keys().flat_map(|path| path.ancestors()).collect();
             owner.index(&[], |path, blob| {
                 let is_replaced = folders.contains(path.as_path())
+                    || leaving.contains(&path)
                     || path.ancestors().any(|part| staged.contains_key(part));
                 if is_replaced && blob.mode != GITLINK {
                     versions.push(Version::staged(path, blob));
@@ -41,7 +47,9 @@ impl Restore<'_> {
             trees: contents.trees.clone(),
             ..SurvivingCopies::default()
         };
-        Ok(copies.loss(self.owner.as_ref().unwrap_or(self.repo), root, versions))
+        let owner = self.owner.as_ref().unwrap_or(self.repo);
+        let owner = owner.with_objects(contents.private_folder.as_deref());
+        Ok(copies.loss(&owner, root, versions))
     }
 
     /// Writes the files on disk. A folder that is already there keeps its permissions.
@@ -65,7 +73,7 @@ impl Restore<'_> {
         let path = self.root.join(name);
         let parent = path.parent().unwrap_or(&self.root);
         let folder = File::open(parent).at("write in", parent)?;
-        let mut contents = self.repo.blob(blob.id);
+        let mut contents = self.source.blob(blob.id);
         let draft = if blob.mode == SYMLINK {
             let target = porcelain::path(&contents.output()?);
             Draft::symlink(&folder, &target).at("write in", parent)?
@@ -118,21 +126,32 @@ impl Restore<'_> {
         Ok(())
     }
 
-    /// Puts the staged versions in the index, all at once, since git rewrites it whole each time.
+    /// Puts the staged versions and deletions in the index, all at once, since git rewrites it whole each time.
     pub fn stage(&self) -> Result<()> {
         let staged = &self.contents.staged;
         let Some(owner) = &self.owner else {
             for (path, Blob { id, .. }) in staged {
                 let gone = format!("the index that held {} is gone", word(path));
-                (self.say)(format!("{gone}; that version is `git show {id}`"));
+                let command = match &self.contents.private_folder {
+                    Some(folder) if self.contents.private_paths.contains(path) => {
+                        private::read_command(folder, id)
+                    }
+                    _ => format!("git show {id}"),
+                };
+                (self.say)(format!("{gone}; that version is `{command}`"));
             }
             return Ok(());
         };
         for id in owner.lacking(staged.values().map(|blob| blob.id))? {
             let write = owner.git("hash-object -w --no-filters --stdin");
-            write.input(self.repo.blob(id).output()?).run()?;
+            write.input(self.source.blob(id).output()?).run()?;
         }
-        let mut entries = Vec::new();
+        let (mut entries, leaving) = (Vec::new(), &self.contents.manifest.deletions.staged);
+        let nothing = owner.object_store()?.0.null();
+        for path in leaving {
+            entries.extend(format!("0 {}\t", nothing).bytes());
+            entries.extend([path.as_os_str().as_bytes(), b"\0"].concat());
+        }
         for (path, Blob { mode, id }) in staged {
             entries.extend(format!("{mode:o} {id}\t").bytes());
             entries.extend([path.as_os_str().as_bytes(), b"\0"].concat());
@@ -140,6 +159,9 @@ impl Restore<'_> {
         if !entries.is_empty() {
             let update = owner.git("update-index -z --index-info");
             update.input(entries).run()?;
+        }
+        for path in leaving {
+            (self.say)(format!("staged the deletion of {}", word(path)));
         }
         for path in staged.keys() {
             (self.say)(format!("restored the staged version of {}", word(path)));

@@ -1,11 +1,10 @@
 //! Puts saved work back, having first saved whatever newer work is in its way.
 
+mod deletions;
 mod files;
 mod refs;
 
 use std::path::{Path, PathBuf};
-
-use ai_sandbox_support::message::some_of;
 
 use super::contents::Contents;
 use super::{Result, Save, SaveError, Store, write};
@@ -14,6 +13,8 @@ use crate::Repo;
 /// One restore that is under way.
 struct Restore<'a> {
     repo: &'a Repo<'a>,
+    /// The same repository, with the objects of the save's private part.
+    source: Repo<'a>,
     save: &'a Save,
     contents: &'a Contents,
     /// The folder that the files go to.
@@ -30,6 +31,7 @@ impl Store<'_> {
         let (root, owner) = destination(repo, contents)?;
         let restore = Restore {
             repo,
+            source: repo.with_objects(contents.private_folder.as_deref()),
             save,
             contents,
             root,
@@ -40,20 +42,22 @@ impl Store<'_> {
         newer.commits = restore.moved_branches()?;
         if !newer.is_empty() {
             let reason = format!("restoring {} would overwrite newer work", save.id);
-            for id in write::write(repo, &newer, &reason)? {
+            for id in write::write(repo, &newer, &reason, &contents.private_paths)? {
                 let command = format!("ai-sandbox saved restore {id}");
                 say(format!(
                     "saved newer work first; restore it with: {command}"
                 ));
             }
         }
+        let deleted = restore.delete_files()?;
         restore.write_files()?;
+        restore.remove_emptied_folders(&deleted);
         restore.stage()?;
-        if !contents.deleted.is_empty() {
-            let paths = some_of(&contents.deleted);
-            say(format!("left in place what the pod had deleted: {paths}"));
+        restore.restore_commits()?;
+        if contents.manifest.has_private_part && contents.private_folder.is_none() {
+            return Err(SaveError::NoPrivatePart(save.id.clone()));
         }
-        restore.restore_commits()
+        Ok(())
     }
 }
 
@@ -61,7 +65,7 @@ impl Store<'_> {
 fn destination<'a>(repo: &Repo<'a>, contents: &Contents) -> Result<(PathBuf, Option<Repo<'a>>)> {
     let manifest = &contents.manifest;
     let Some(recorded) = &manifest.worktree else {
-        if contents.on_disk.is_empty() && contents.staged.is_empty() {
+        if contents.paths().next().is_none() {
             return Ok((PathBuf::new(), None));
         }
         // A pod's files were on another machine, so they go to this working tree.

@@ -42,9 +42,13 @@ impl Restore<'_> {
         for commit @ LostCommit { id, kind, label } in commits.iter().rev() {
             let text = OsStr::from_bytes(label);
             let step = match kind {
-                CommitKind::Spare => format!("also kept: {id} ({})", line(text)),
+                CommitKind::Spare => {
+                    self.bring_back_private_stash(id)?;
+                    format!("also kept: {id} ({})", line(text))
+                }
                 CommitKind::Stash if stashes.contains(id) => continue,
                 CommitKind::Stash => {
+                    self.bring_back_private_stash(id)?;
                     let store = repo.git("stash store -m").arg(text);
                     store.arg(id.to_string()).run()?;
                     format!("restored the stash \"{}\"", line(text))
@@ -61,6 +65,16 @@ impl Restore<'_> {
                 }
             };
             (self.say)(step);
+        }
+        Ok(())
+    }
+
+    /// Copies a stash from the private part to the repository, unless the repository still has all of it.
+    fn bring_back_private_stash(&self, id: &ObjectId) -> Result<()> {
+        let check = format!("rev-list --objects --quiet {id} --not {id}^ --");
+        if self.contents.private_folder.is_some() && self.repo.git(&check).run().is_err() {
+            let pack = self.source.pack_of_stashes([id]).output()?;
+            self.repo.git("unpack-objects -q").input(pack).run()?;
         }
         Ok(())
     }

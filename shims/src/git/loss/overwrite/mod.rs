@@ -1,10 +1,10 @@
 //! What is lost when files are put back from a tree or from the index, or are removed.
 
+mod also_undone;
 mod changes;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::mem;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
@@ -133,7 +133,13 @@ impl Overwrite {
         let mut versions = self.listed_versions(repo, policy, root, &changes);
         versions.extend(unseen);
         let mut loss = self.surviving_copies().loss(repo, root, versions);
-        if loss.paths(false).any(|path| unseen_paths.contains(&path)) {
+        for tree in &mut loss.trees {
+            tree.also_undone = self.also_undone(&changes, tree);
+        }
+        if loss
+            .decisive_paths()
+            .any(|path| unseen_paths.contains(&path))
+        {
             loss.advice = Some(BY_NAME);
         } else if blocks_stash {
             loss.advice = Some(ADD_FIRST);
@@ -145,7 +151,7 @@ impl Overwrite {
                 let inner = self
                     .in_submodule()
                     .loss(&repo.at(&root.join(path)), policy)?;
-                if inner.paths(false).next().is_some() {
+                if inner.has_decisive_files() {
                     loss.advice.get_or_insert(IN_SUBMODULE);
                 }
                 loss.trees.extend(inner.trees);
@@ -203,7 +209,7 @@ impl Overwrite {
         let work = |paths| ignored::without_rebuildable(repo, policy, root, paths);
         let mut certain = work(in_the_way(&changes.arriving));
         let mut incidental = work(in_the_way(&changes.perhaps_replaced));
-        incidental.retain(|path| !disk::is_git_folder(path));
+        incidental.retain(|version| !disk::is_git_folder(&version.file.path));
         let mut displaced =
             Vec::from_iter(changes.retyped.iter().flat_map(|it| it.displaced(root)));
         for path in &changes.submodules {
@@ -214,15 +220,16 @@ impl Overwrite {
         }
         incidental.extend(work(displaced));
         let filtered = filters::filtered(repo, root, &changes.rewritten)?;
-        incidental.extend(in_the_way(&Vec::from_iter(filtered)));
+        incidental.extend(on_disk(in_the_way(&Vec::from_iter(filtered))));
         if self.keeps_edits {
             // git stops at an untracked file in its way, unless that is ignored.
-            incidental.extend(ignored::only_ignored(repo, root, mem::take(&mut certain))?);
+            let paths = certain.drain(..).map(|it| it.file.path).collect();
+            incidental.extend(on_disk(repo.only_ignored(root, paths)?));
         } else if self.affected != Affected::Conflicts {
-            certain.extend(in_the_way(&changes.hidden));
+            certain.extend(on_disk(in_the_way(&changes.hidden)));
         }
-        let incidental = on_disk(incidental).map(Version::incidental);
-        Ok(on_disk(certain).chain(incidental).collect())
+        certain.extend(incidental.into_iter().map(Version::incidental));
+        Ok(certain)
     }
 
     /// The versions at risk that `git status` reports.
@@ -246,8 +253,9 @@ impl Overwrite {
                 _ => versions.extend(self.tracked_versions(root, changes, change)),
             }
         }
-        let work = |paths| on_disk(ignored::without_rebuildable(repo, policy, root, paths));
-        versions.extend(work(untracked).chain(work(ignored).map(Version::incidental)));
+        let work = |paths| ignored::without_rebuildable(repo, policy, root, paths);
+        versions.extend(work(untracked));
+        versions.extend(work(ignored).into_iter().map(Version::incidental));
         versions
     }
 

@@ -16,7 +16,7 @@ use once_cell::unsync::OnceCell;
 
 use super::overwrite::IN_SUBMODULE;
 use super::revision::Revision;
-use super::{MOVE_REPOSITORY, chief_paths, clean, harm_of_files};
+use super::{MOVE_REPOSITORY, clean, harm_of_files, nested};
 
 type Result<T, E = Unknown> = std::result::Result<T, E>;
 
@@ -113,12 +113,13 @@ impl<'a> Paths<'a> {
                 None => Default::default(),
             },
         };
+        let loss = nested::without_replaceable(self.repo, self.policy, loss);
         // With `--patch`, each hunk is chosen by hand.
         if loss.is_empty() || invocation.on("patch") {
             return Ok((Reach::Named, loss));
         }
         let named = self.as_files(&pathspec)?;
-        let is_named = chief_paths(&loss).iter().all(|path| named.contains(path));
+        let is_named = loss.chief_paths().iter().all(|path| named.contains(path));
         Ok((if is_named { Reach::Named } else { Reach::Swept }, loss))
     }
 }

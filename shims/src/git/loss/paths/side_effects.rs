@@ -14,7 +14,7 @@ use bstr::ByteSlice;
 use super::{Paths, as_ruled, sparse};
 use crate::git::loss::difference::{self, Difference, EntryKind};
 use crate::git::loss::revision::Revision;
-use crate::git::loss::{harm_of_files, ignored};
+use crate::git::loss::{harm_of_files, ignored, nested};
 
 /// The commands that merge, and so may move a file into a folder that the other side has renamed.
 const MERGES: &[&str] = &[
@@ -87,7 +87,8 @@ impl Paths<'_> {
             files.retain(|path| !stays(path));
         }
         let work = ignored::without_rebuildable(repo, self.policy, top, files);
-        let loss = SurvivingCopies::default().loss_of_files(repo, top, work);
+        let loss = SurvivingCopies::default().loss(repo, top, work);
+        let loss = nested::without_replaceable(repo, self.policy, loss);
         Ok(harm_of_files(loss, "put at risk", top).map(as_ruled))
     }
 
@@ -96,7 +97,7 @@ impl Paths<'_> {
         let (repo, invocation) = (self.repo, self.invocation);
         let mut untracked = disk::in_the_way_of(top, writes.paths(Difference::is_new_file));
         untracked.retain(|path| !disk::is_git_folder(path));
-        let mut files = ignored::only_ignored(repo, top, untracked)?;
+        let mut files = repo.only_ignored(top, untracked)?;
         files.extend(writes.differences.iter().flat_map(|it| it.displaced(top)));
 
         let tracked = writes.paths(|difference| difference.in_index == EntryKind::File);
