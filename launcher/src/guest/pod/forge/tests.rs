@@ -76,6 +76,12 @@ fn every_kind_of_unpushed_work_is_saved() {
 }
 
 #[test]
+fn the_index_is_saved_even_if_the_files_are_the_same() {
+    let saved = after("git mv file renamed", &["worktree^2:renamed"]);
+    assert_eq!(saved, ["worktree", "one "]);
+}
+
+#[test]
 fn an_edit_is_saved_whatever_state_the_clone_is_in() {
     for state in [
         "rm -rf .git",
