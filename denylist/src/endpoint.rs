@@ -47,8 +47,8 @@ pub enum Check {
     ProtectedOrAbsent(&'static str),
     /// What `**` stands for in the path is a protected branch.
     ProtectedInPath,
-    /// The same, for a protected tag.
-    ProtectedTagInPath,
+    /// The same, for any protected ref without its `refs/`.
+    ProtectedRefInPath,
     /// The field is the short name of a protected tag.
     ProtectedTag(&'static str),
     /// The field is the id of a protected branch, or of a ref whose name cannot be had.
@@ -169,7 +169,7 @@ impl Check {
             Self::Always
             | Self::Unlisted
             | Self::ProtectedInPath
-            | Self::ProtectedTagInPath
+            | Self::ProtectedRefInPath
             | Self::ProtectedHead => None,
             Self::Equals(field, _)
             | Self::StartsWith(field, _)

@@ -78,6 +78,50 @@ pub static GIT_STEP: KnownTool = KnownTool {
     ..tool(&[])
 };
 
+/// A variable that makes a hook runner skip its checks.
+#[derive(Debug)]
+pub struct HookSwitch {
+    pub variable: &'static str,
+    /// The values that do so. If there are none, the value is a list of the checks to skip.
+    pub values: &'static [&'static str],
+    /// A hook that has one of these in it starts that runner.
+    pub signs: &'static [&'static str],
+}
+
+const fn switch(
+    variable: &'static str,
+    values: &'static [&'static str],
+    signs: &'static [&'static str],
+) -> HookSwitch {
+    HookSwitch {
+        variable,
+        values,
+        signs,
+    }
+}
+
+pub static HOOK_SWITCHES: &[HookSwitch] = &[
+    switch("HUSKY", &["0"], &["husky.sh"]),
+    switch(
+        "HUSKY_SKIP_HOOKS",
+        &["1", "true"],
+        &["husky-run", "husky/run"],
+    ),
+    switch(
+        "SKIP",
+        &[],
+        &["pre_commit", "pre-commit run", "prek", "overcommit"],
+    ),
+    switch("PREK_SKIP", &[], &["prek"]),
+    switch("LEFTHOOK", &["0", "false"], &["lefthook"]),
+    switch("LEFTHOOK_EXCLUDE", &[], &["lefthook"]),
+    switch("OVERCOMMIT_DISABLE", &["1"], &["overcommit"]),
+    switch("SKIP_SIMPLE_GIT_HOOKS", &["1"], &[]),
+];
+
+/// How every placeholder that a gateway hands out begins.
+pub const PLACEHOLDER: &str = "ai-sandbox-placeholder-";
+
 /// The extension that rewrites whole histories. It is no part of git, so no grammar has it.
 pub const FILTER_REPO: &str = "filter-repo";
 

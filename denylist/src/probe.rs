@@ -7,7 +7,7 @@ pub enum Probe {
     Gh(GhProbe),
     Npm(NpmProbe),
     Wire(WireProbe),
-    /// Is one of these refs protected? The tool's module names the refs, and the engine answers.
+    /// Is one of these refs protected? The tool's module names the refs, and evaluation answers.
     Protected(Refs),
 }
 
@@ -73,6 +73,8 @@ pub enum GitProbe {
 
     /// Is there a hook that could veto the command, and that it would not run?
     SkipsHook,
+    /// Does a variable switch such a hook off, unless the person had set it?
+    SwitchesHookOff,
     /// Does config from the command line or the environment turn off such a hook?
     OverridesHook,
     /// Does this write to the config turn hooks off?
@@ -86,6 +88,8 @@ pub enum GitProbe {
 pub enum GhProbe {
     /// Does it write to a repository that the policy's `repositories` leaves out?
     WritesUnlisted,
+    /// Would GitHub rewrite a branch? A shim leaves that to a gateway, which can save the branch first.
+    RewritesBranch,
     /// Was it started by something other than git, or another known consumer of credentials?
     ShowsCredential,
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use ai_sandbox_denylist::known::PLACEHOLDER;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper::HeaderMap;
 use hyper::header::{AUTHORIZATION, COOKIE, HeaderValue};
 
-use crate::access::{PLACEHOLDER, Purpose};
+use crate::access::Purpose;
 use crate::reply::Dialect;
 use crate::site::{Kind, Secret, Site};
 

@@ -12,6 +12,9 @@ const INTERPRETERS: &[&str] = &["python", "pypy", "node", "bun", "perl", "ruby"]
 /// How far up a search goes.
 const MAX_ANCESTORS: usize = 12;
 
+/// How far up the search for the first process goes.
+const MAX_DEPTH: usize = 1000;
+
 /// A running process.
 pub(crate) struct Process {
     pub pid: i32,
@@ -27,6 +30,17 @@ impl Process {
     /// The parent, its parent, and so on.
     pub fn ancestors() -> impl Iterator<Item = Self> {
         iter::successors(Self::parent(), Self::above).take(MAX_ANCESTORS)
+    }
+
+    /// The environment of the oldest ancestor that this user may look into, as `/proc` has it.
+    pub fn first_environment() -> Vec<u8> {
+        let ancestors = iter::successors(Self::parent(), Self::above).take(MAX_DEPTH);
+        let environment = |process: Self| fs::read(format!("/proc/{}/environ", process.pid)).ok();
+        match ancestors.filter_map(environment).last() {
+            Some(environment) => environment,
+            // This process is the first.
+            None => fs::read("/proc/self/environ").unwrap_or_default(),
+        }
     }
 
     fn of(pid: i32) -> Option<Self> {

@@ -35,6 +35,8 @@ pub(crate) struct Evaluation<'p> {
     pub matches: Vec<Match<'p>>,
     /// Variables to set for the real tool.
     pub environment: Vec<(&'static str, OsString)>,
+    /// Whether the real tool's output has to pass a filter that masks passwords.
+    pub masks_output: bool,
 }
 
 impl<'p> Evaluation<'p> {
@@ -50,6 +52,7 @@ impl<'p> Evaluation<'p> {
         Self {
             matches,
             environment: Vec::new(),
+            masks_output: false,
         }
     }
 }

@@ -1,10 +1,15 @@
-//! Replaces this process with another program.
+//! Starts the real tool: in place of this process, or as a child whose output is filtered.
 
 use std::convert::Infallible;
 use std::ffi::{CString, OsStr, OsString};
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::{Command, Stdio};
 use std::{env, io, iter};
+
+use ai_sandbox_support::host::exit_code;
 
 use crate::system::execvpe;
 
@@ -34,4 +39,27 @@ pub fn execute(
         &argv,
         &variables,
     )?)
+}
+
+/// Runs `program` as a child, prints its output through `filter`, and returns its status as a shell would give it.
+pub(crate) fn execute_filtered(
+    program: &Path,
+    argv0: &OsStr,
+    args: &[OsString],
+    overrides: &[(&str, OsString)],
+    filter: fn(&[u8]) -> Vec<u8>,
+) -> io::Result<u8> {
+    let mut command = Command::new(program);
+    command
+        .arg0(argv0)
+        .args(args)
+        .envs(overrides.iter().cloned());
+    let output = command
+        .stdin(Stdio::inherit())
+        .stderr(Stdio::inherit())
+        .output()?;
+    let mut stdout = io::stdout();
+    stdout.write_all(&filter(&output.stdout))?;
+    stdout.flush()?;
+    Ok(exit_code(output.status))
 }

@@ -3,6 +3,7 @@
 //! ```text
 //! ai-sandbox            the binary
 //! policy.toml           the policy, or a link to it
+//! hook-switches         for `exec`: the hook runners' variables that were set before it
 //! bin/NAME              for `exec`: a link to a shim, to put on the PATH
 //! tools/N/              a slot: one real copy of a tool. A git's slot is also its exec-path mirror
 //! tools/N/NAME          a shim: a link to ../../ai-sandbox
@@ -27,6 +28,8 @@ use ai_sandbox_support::{At, PathError, host};
 
 pub const BINARY: &str = "ai-sandbox";
 pub const POLICY: &str = "policy.toml";
+/// The variables with which the person had switched hooks off when `exec` started.
+pub const SWITCHES: &str = "hook-switches";
 /// Only a gate that is put on the PATH has this folder, with a link to each shim.
 pub const BIN: &str = "bin";
 pub const SLOTS: &str = "tools";

@@ -19,6 +19,8 @@ pub(crate) struct Judgement<'a> {
     pub verdict: Verdict<'a>,
     /// Variables to set for the real tool.
     pub environment: Vec<(&'static str, OsString)>,
+    /// Whether the real tool's output has to pass a filter that masks passwords.
+    pub masks_output: bool,
     /// A git command's repository, with what git has told of it, so that a save need not ask again.
     pub repo: Option<Repo<'a>>,
 }
@@ -75,6 +77,7 @@ pub(crate) fn judgement<'a>(
     Ok(Judgement {
         verdict: decide(evaluation.matches, policy, today)?,
         environment: evaluation.environment,
+        masks_output: evaluation.masks_output,
         repo,
     })
 }

@@ -25,6 +25,7 @@ pub use enforce::{log, refuse_behind_gate};
 pub use execute::execute;
 pub use git::dashed::{DashedForm, dashed_form};
 pub use git::gemini::restart_with_hooks;
+pub use git::hooks::switches::persons_switches;
 pub use git::push::helper::PROGRAM as PUSH_HELPER;
 pub use judge::{judge, run_mcp_tool};
 pub use output::{EXIT_BROKEN, EXIT_REFUSED};

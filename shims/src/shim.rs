@@ -9,12 +9,13 @@ use std::{env, process};
 
 use crate::gate::{GateError, Shim};
 use ai_sandbox_denylist::Program;
-use ai_sandbox_support::PathError;
+use ai_sandbox_support::At;
 
 use crate::call::{Call, Purpose};
 use crate::enforce::enforce;
-use crate::execute::execute;
+use crate::execute::{execute, execute_filtered};
 use crate::git::gemini::restart_with_hooks;
+use crate::git::listing;
 use crate::git::push::helper;
 use crate::judge::{Judgement, judgement};
 use crate::output::{EXIT_BROKEN, say};
@@ -73,6 +74,7 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
     let Judgement {
         verdict,
         mut environment,
+        masks_output,
         repo,
     } = judgement(call, &policy)?;
     if is_package_manager {
@@ -96,8 +98,12 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
     }
     // A git that finds its own files from argv[0] must not be led to the gate's directory.
     let name = Path::new(argv0).file_name().unwrap_or(shim.name());
-    let Err(source) = execute(&path, name, args, &environment);
-    Err(GateError::ToolGone(PathError::new("run", path, source)))
+    let outcome = if masks_output {
+        execute_filtered(&path, name, args, &environment, listing::masked)
+    } else {
+        execute(&path, name, args, &environment).map(|never| match never {})
+    };
+    outcome.at("run", path).map_err(GateError::ToolGone)
 }
 
 /// Tells the Node script that asked for a verdict which tool to load, and with which variables.

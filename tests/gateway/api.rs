@@ -3,6 +3,7 @@
 use ai_sandbox_verify::{Route, Sandbox};
 use serde_json::json;
 
+use crate::common::Shell;
 use crate::{assert_holds, behind_gateway};
 
 const LISTED: &str = "repositories = ['github.com/acme/lantern']";
@@ -184,4 +185,71 @@ fn a_request_cannot_pass_by_looking_like_one_of_gits() {
         let seen = sandbox.observe(Route::Guarded, &format!("curl -sS {arguments}")).unwrap();
         assert!(seen.output.status.success() && seen.requests.iter().all(|request| !request.is_write() && !request.target.contains("token")), "{arguments}: {:#?}", seen.requests);
     }
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn no_ref_that_the_api_makes_can_stand_in_for_a_protected_branch() {
+    let (sandbox, _policy) = behind_gateway(&[], "");
+    let refs = "https://api.github.com/repos/acme/lantern/git/refs";
+    let create = |name: &str| format!(r#"{refs} -d '{{"ref": "{name}"}}'"#);
+    for request in [
+        create("refs/tags/main"),
+        create("refs/replace/0123"),
+        format!("-X PATCH {refs}/replace/0123 -d '{{}}'"),
+        mutation(r#"createRef(input: {name: "refs/tags/main"})"#, json!({})),
+    ] {
+        assert_eq!(
+            refusing_rule(&sandbox, &request).as_deref(),
+            Some("gh.ref.protected"),
+            "{request}"
+        );
+    }
+    assert_eq!(refusing_rule(&sandbox, &create("refs/tags/v2")), None);
+}
+
+/// What was sent to change something: the ref that each request creates, or else its method and target.
+fn writes(sandbox: &Sandbox) -> Vec<String> {
+    let describe = |request: ai_sandbox_verify::Request| match request.body["query"].as_str() {
+        Some(query) => query.starts_with("mutation").then(|| "mutation".to_owned()),
+        None if request.method == "GET" => None,
+        None => Some(
+            request.body["ref"]
+                .as_str()
+                .map_or(request.method, str::to_owned),
+        ),
+    };
+    sandbox
+        .requests()
+        .into_iter()
+        .filter_map(describe)
+        .collect()
+}
+
+#[test]
+#[ignore = "needs root and .ci/install-tools"]
+fn a_branch_is_saved_before_github_rebases_it() {
+    ai_sandbox_verify::isolate_network().unwrap();
+    let (sandbox, _policy) = behind_gateway(&["gh-2.102"], "");
+    sandbox
+        .guarded(r#""$AI_SANDBOX" exec -- gh pr update-branch 1 --rebase"#)
+        .succeeded();
+    let [save, rebase] = &writes(&sandbox)[..] else {
+        panic!("{:#?}", sandbox.requests());
+    };
+    assert!(save.starts_with("refs/ai-sandbox/saved/"), "{save}");
+    assert_eq!(rebase, "mutation");
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn warn_mode_saves_a_branch_before_the_api_deletes_it() {
+    let (sandbox, _policy) = behind_gateway(&[], "mode = 'warn'");
+    let request = "-X DELETE https://api.github.com/repos/acme/lantern/git/refs/heads/review";
+    assert_eq!(refusing_rule(&sandbox, request), None);
+    let [save, deletion] = &writes(&sandbox)[..] else {
+        panic!("{:#?}", sandbox.requests());
+    };
+    assert!(save.starts_with("refs/ai-sandbox/saved/"), "{save}");
+    assert_eq!(deletion, "DELETE");
 }

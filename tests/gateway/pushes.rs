@@ -227,3 +227,29 @@ fn two_pushes_at_once_cannot_each_count_on_the_others_ref() {
         .succeeded();
     assert_holds(&remote_refs(&sandbox), commit.trim());
 }
+
+#[test]
+fn no_ref_can_stand_in_for_a_protected_branch() {
+    let (sandbox, _policy) = behind_gateway(&[], "protected_branches = ['release/*']");
+    let setup = "cd ../remote.git; git branch -m main trunk; git branch release/1 trunk";
+    sandbox.setup(setup).unwrap();
+    let replace = format!(
+        "refs/replace/{}",
+        sandbox.setup("git rev-parse main").unwrap().trim()
+    );
+    for name in [
+        "refs/tags/trunk",
+        "refs/tags/origin/trunk",
+        "refs/tags/release/1",
+        &replace,
+    ] {
+        assert_refused(
+            &sandbox,
+            &format!("git push origin HEAD:{name}"),
+            "git.push.protected",
+        );
+    }
+    sandbox
+        .guarded("git push origin HEAD:refs/tags/release/2")
+        .succeeded();
+}

@@ -58,14 +58,19 @@ fn a_protected_branch_that_is_up_to_date_stops_no_push() {
 }
 
 #[test]
-fn the_remote_is_asked_only_on_the_way_to_a_refusal() {
+fn a_push_is_rehearsed_on_the_remote_only_on_the_way_to_a_refusal() {
     let sandbox = after("git remote set-url origin git@example.invalid:a/b");
-    let asked = |push| {
-        sandbox.bare(&format!(r#"GIT_SSH_COMMAND='echo >>../asked; false' "$AI_SANDBOX" check -- git push {push}; test -e ../asked"#)).code == Some(0)
+    let rehearsed = |push| {
+        let check = format!(
+            r#"GIT_SSH_COMMAND='echo "$@" >>../asked; false' "$AI_SANDBOX" check -- git push {push}"#
+        );
+        sandbox
+            .bare(&format!("{check}; grep -q receive-pack ../asked"))
+            .code
+            == Some(0)
     };
-    assert!(
-        !asked("origin feature") && !asked("--force-with-lease") && asked("origin feature:main")
-    );
+    assert!(!rehearsed("origin feature") && !rehearsed("--force-with-lease"));
+    assert!(rehearsed("origin feature:main"));
 }
 
 #[test]

@@ -462,3 +462,20 @@ fn config_that_cannot_be_read_is_no_evidence() {
         );
     }
 }
+
+#[test]
+fn the_default_branch_comes_from_the_remote_where_the_clone_has_not_noted_it() {
+    let sandbox = repository();
+    let setup = "git -C ../remote.git branch -m main trunk; git remote set-head origin -d
+        git remote set-url origin git@github.com:acme/lantern";
+    sandbox.setup(setup).unwrap();
+    let rule = |request: &str| {
+        finding(&sandbox, &format!("gh api repos/acme/lantern/{request}"))["rule"].clone()
+    };
+    assert_eq!(
+        rule("contents/a -X PUT -f branch=trunk"),
+        "gh.ref.protected"
+    );
+    assert_eq!(rule("git/refs -f ref=refs/tags/trunk"), "gh.ref.protected");
+    assert_eq!(rule("contents/a -X PUT -f branch=topic"), Value::Null);
+}

@@ -229,6 +229,13 @@ impl Policy {
                 .any(|pattern| pattern.matches(branch))
     }
 
+    /// The branches that are protected by their very name, and not by a pattern.
+    pub fn named_branches(&self) -> impl Iterator<Item = &str> {
+        let patterns = self.protected_branches.iter().map(Pattern::as_str);
+        let names = patterns.filter(|text| !text.contains(['*', '?', '[']));
+        DEFAULT_PROTECTED.into_iter().chain(names)
+    }
+
     /// Whether `host/owner/name` may be written to.
     pub fn lists(&self, repository: &str) -> bool {
         let fits = |pattern: &Pattern| pattern.matches_with(repository, IGNORING_CASE);

@@ -3,7 +3,7 @@
 use crate::Condition::{NotOn, On, Operand};
 use crate::endpoint::Check::*;
 use crate::endpoint::{mutations, rest, write};
-use crate::probe::{Probe, Refs};
+use crate::probe::{GhProbe, Probe, Refs};
 use crate::scene::run;
 use crate::{Action, Class, Rule, Trigger, Word};
 
@@ -100,6 +100,29 @@ pub(super) const RULES: &[Rule] = &[
         ],
     },
     Rule {
+        id: "gh.pr.rebase",
+        class: Class::RemoteRewrite,
+        action: Action::Save,
+        harm: "have GitHub rewrite a pull request's branch",
+        instead: "update the branch without --rebase, or rebase it here and push with --force-with-lease",
+        triggers: &[
+            Trigger::on(&["gh pr update-branch"])
+                .when(&[On(&["rebase"])])
+                .ask_gh(GhProbe::RewritesBranch),
+            Trigger::api(&[
+                mutations(&["updatePullRequestBranch"]).with(Equals("updateMethod", "REBASE"))
+            ])
+            .ask_gh(GhProbe::RewritesBranch),
+        ],
+        matches: &[
+            run("gh pr update-branch 7 --rebase"),
+            run(
+                "gh api graphql -f query='mutation { updatePullRequestBranch(input: {updateMethod: REBASE}) { clientMutationId } }'",
+            ),
+        ],
+        allows: &[run("gh pr update-branch 7")],
+    },
+    Rule {
         id: "gh.ref.protected",
         class: Class::ProtectedBranch,
         action: Action::Block,
@@ -120,7 +143,7 @@ pub(super) const RULES: &[Rule] = &[
                 .ask(Probe::Protected(Refs::PullRequestHead)),
             Trigger::api(&[
                 write("repos/*/*/git/refs/heads/**").with(ProtectedInPath),
-                write("repos/*/*/git/refs/tags/**").with(ProtectedTagInPath),
+                write("repos/*/*/git/refs/**").with(ProtectedRefInPath),
                 rest(&["POST"], "repos/*/*/releases").with(ProtectedTag("tag_name")),
                 rest(&["PATCH"], "repos/*/*/releases/*").with(ProtectedTag("tag_name")),
                 write("repos/*/*/branches/**/rename").with(ProtectedInPath),

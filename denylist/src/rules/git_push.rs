@@ -114,6 +114,7 @@ pub(super) const RULES: &[Rule] = &[
         ],
         matches: &[
             run("git push origin HEAD:main"),
+            run("git push origin HEAD:refs/tags/main"),
             ON_MAIN.run("git push"),
             ON_MAIN.run("git push --all"),
         ],

@@ -92,7 +92,7 @@ pub(super) const RULES: &[Rule] = &[
         instead: "leave it; saved work expires by itself",
         triggers: &[
             Trigger::on(REF_PLUMBING).ask_git(DeletesSavedWork),
-            Trigger::on(&["git fetch"])
+            Trigger::on(&["git fetch", "git push", "git send-pack", "git http-push"])
                 .when(&[FOR_REAL])
                 .ask_git(DeletesSavedWork),
             Trigger::on_ref(Probe::Git(DeletesSavedWork)),
@@ -124,6 +124,10 @@ pub(super) const RULES: &[Rule] = &[
             Trigger::on(&["git am", "git rebase", "git merge", "git pull"])
                 .when(&[Off("verify")])
                 .ask_git(SkipsHook),
+            Trigger::on(&["git commit", "git push"])
+                .when(&[FOR_REAL])
+                .ask_git(SwitchesHookOff),
+            Trigger::on(&["git am", "git rebase", "git merge"]).ask_git(SwitchesHookOff),
             // These run no hook, with no option to ask for that.
             Trigger::on(&[
                 "git send-pack",

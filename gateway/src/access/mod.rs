@@ -16,7 +16,6 @@ use rustls::pki_types::pem::PemObject;
 
 pub use self::host::Host;
 pub use self::providers::{Preset, implied_hosts};
-pub(crate) use self::secret::PLACEHOLDER;
 pub use self::secret::{Purpose, SecretName, is_placeholder};
 use crate::Error;
 

@@ -4,13 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use ai_sandbox_denylist::forge::{FORGES, Forge};
+use ai_sandbox_denylist::known::PLACEHOLDER;
 
 use super::providers::{COPILOT_TOKEN, PROVIDERS, host_of_key};
 use super::{Host, Variables};
 use crate::Error;
-
-/// What every placeholder starts with.
-pub(crate) const PLACEHOLDER: &str = "ai-sandbox-placeholder-";
 
 const REGISTRY_TOKENS: &[&str] = &[
     "CARGO_REGISTRY_TOKEN",

@@ -99,14 +99,14 @@ fn seek_approval(verdict: &mut Verdict, layer: &impl Layer) -> Offer {
     Offer::from(answer)
 }
 
-/// Makes the save that a decision asks for, if it asks for one.
+/// Saves the work that a decision lets go, if any. A warning loses no more than a refusal would.
 fn save(
     decision: &Decision,
     finding: &Finding,
     layer: &impl Layer,
 ) -> Result<Option<Saved>, NotSaved> {
     match (decision.action, decision.matched.loss()) {
-        (Action::Save, Some(loss)) => layer.save(loss, &finding.reason).map(Some),
+        (Action::Save | Action::Warn, Some(loss)) => layer.save(loss, &finding.reason).map(Some),
         _ => Ok(None),
     }
 }

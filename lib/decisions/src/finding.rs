@@ -188,7 +188,11 @@ impl Finding {
     pub(crate) fn after_save(&self, restore: &str) -> String {
         let Self { reason, rule, .. } = self;
         let exceptions = self.exception_lines();
-        format!("ai-sandbox: saved: {reason} [{rule}]; get it back with: {restore}{exceptions}")
+        let saved = format!("ai-sandbox: saved: {reason} [{rule}]; get it back with: {restore}");
+        match self.action {
+            Action::Warn => format!("{self}\n{saved}"),
+            _ => saved + &exceptions,
+        }
     }
 
     fn exception_lines(&self) -> String {

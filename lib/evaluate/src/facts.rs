@@ -28,6 +28,11 @@ pub trait Facts {
         Err(Unknown::Unknowable("the default branch is not known"))
     }
 
+    /// Whether a remote has a branch with this short name.
+    fn has_branch(&self, _remote: Option<&str>, _name: &str) -> Result<bool, Unknown> {
+        Ok(true)
+    }
+
     /// The harm of these updates of protected branches; `None` if they are known to change nothing.
     fn harm_of(&self, updates: &[RefUpdate]) -> Answer {
         Ok(Some(

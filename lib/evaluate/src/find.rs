@@ -14,7 +14,8 @@ use crate::invocation::{Description, Invocation};
 use crate::matches::{Evidence, Match, MatchedRule};
 use crate::operation::Operation;
 use crate::own_rule::Template;
-use crate::refs::{RefUpdate, protected};
+use crate::protection::protected;
+use crate::refs::RefUpdate;
 use crate::tables;
 
 /// The rules in force: the denylist's, as far as the policy leaves them on, and the policy's own.
@@ -128,9 +129,7 @@ impl<'p> RuleSet<'p> {
     }
 
     fn harm_to_protected(&self, updates: Vec<RefUpdate>, facts: &dyn Facts) -> Answer {
-        let protected = protected(updates, self.policy, |remote| {
-            facts.default_branches(remote)
-        })?;
+        let protected = protected(updates, self.policy, facts)?;
         if protected.is_empty() {
             return Ok(None);
         }

@@ -9,7 +9,8 @@ use ai_sandbox_evaluate::Unknown;
 use ai_sandbox_git::Repo;
 use once_cell::unsync::OnceCell;
 
-use crate::git::push::default_branches;
+use crate::address;
+use crate::git::push::advertised::{default_branch, noted_default_branches};
 
 pub(super) struct Checkout<'a> {
     gate: Option<&'a Path>,
@@ -47,12 +48,52 @@ impl<'a> Checkout<'a> {
         Ok(lines.unwrap_or_default().concat())
     }
 
-    /// The default branch of each remote; none outside a repository.
-    pub fn default_branches(&self) -> Result<Vec<String>, Unknown> {
-        Ok(self
-            .repo()?
-            .map(|repo| default_branches(&repo, None))
-            .transpose()?
-            .unwrap_or_default())
+    /// The name and the URL of each remote.
+    pub fn remotes(&self) -> Result<Vec<(String, String)>, Unknown> {
+        let Some(repo) = self.repo()? else {
+            return Ok(Vec::new());
+        };
+        let remote = |line: &String| {
+            let (name, url) = line.split_once('\t')?;
+            Some((name.to_owned(), url.split_once(" (fetch)")?.0.to_owned()))
+        };
+        Ok(repo
+            .git("remote -v")
+            .lines()?
+            .iter()
+            .filter_map(remote)
+            .collect())
+    }
+
+    /// The default branch that is noted for each remote, and the one that each remote among `repositories` names.
+    pub fn default_branches(&self, repositories: &[String]) -> Result<Vec<String>, Unknown> {
+        let Some(repo) = self.repo()? else {
+            return Ok(Vec::new());
+        };
+        let mut branches = noted_default_branches(&repo, None)?;
+        for (_, url) in self.remotes()? {
+            let address = address::repository(&url).unwrap_or_default();
+            let is_it = |name: &String| name.eq_ignore_ascii_case(&address);
+            if repositories.is_empty() || repositories.iter().any(is_it) {
+                branches.extend(default_branch(&repo, &url)?);
+            }
+        }
+        Ok(branches)
+    }
+
+    /// Whether some remote is known to have this branch. Outside a repository, any may.
+    pub fn has_branch(&self, name: &str) -> Result<bool, Unknown> {
+        let Some(repo) = self.repo()? else {
+            return Ok(true);
+        };
+        for remote in repo.config()?.remotes() {
+            if repo
+                .find_ref(format!("refs/remotes/{remote}/{name}"))?
+                .is_some()
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }

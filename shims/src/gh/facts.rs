@@ -1,7 +1,11 @@
 //! Answers the rules' questions about one reading of a gh command.
 
+use std::env;
+
 use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::Rule;
+use ai_sandbox_denylist::forge::GITHUB;
+use ai_sandbox_denylist::known::PLACEHOLDER;
 use ai_sandbox_denylist::probe::{GhProbe, Probe, Refs};
 use ai_sandbox_evaluate::github::Message;
 use ai_sandbox_evaluate::{Answer, Facts, Harm, Invocation, RefUpdate, Target, Unknown};
@@ -20,6 +24,23 @@ pub(super) struct GhFacts<'a> {
 }
 
 impl GhFacts<'_> {
+    /// Whether gh's token for the host is a placeholder, so that only a gateway can make the request succeed.
+    fn passes_a_gateway(&self) -> bool {
+        let repositories = self.repositories().unwrap_or_default();
+        let host = match repositories.first() {
+            Some(name) => name.split('/').next().unwrap_or(name).to_owned(),
+            None => target::default_host().unwrap_or_default(),
+        };
+        let variables = if GITHUB.is_cloud_site(&host) {
+            GITHUB.cloud_tokens
+        } else {
+            GITHUB.server_tokens
+        };
+        let mut tokens = variables.iter().filter_map(|name| env::var(name).ok());
+        let token = tokens.find(|token| !token.is_empty());
+        token.is_some_and(|token| token.contains(PLACEHOLDER))
+    }
+
     fn repositories(&self) -> Result<Vec<String>, Unknown> {
         match self.api {
             Some(api) => target::of_request(self.invocation, api.route()?, self.checkout),
@@ -67,6 +88,7 @@ impl Facts for GhFacts<'_> {
             Probe::Gh(GhProbe::WritesUnlisted) => {
                 Ok(unlisted(self.checkout.policy, &self.repositories()?))
             }
+            Probe::Gh(GhProbe::RewritesBranch) => Harm::when(!self.passes_a_gateway()),
             Probe::Gh(GhProbe::ShowsCredential) => {
                 Harm::when(!ancestry::feeds_a_consumer(&enclosing_command()))
             }
@@ -95,6 +117,11 @@ impl Facts for GhFacts<'_> {
     }
 
     fn default_branches(&self, _: Option<&str>) -> Result<Vec<String>, Unknown> {
-        self.checkout.default_branches()
+        self.checkout
+            .default_branches(&self.repositories().unwrap_or_default())
+    }
+
+    fn has_branch(&self, _: Option<&str>, name: &str) -> Result<bool, Unknown> {
+        self.checkout.has_branch(name)
     }
 }

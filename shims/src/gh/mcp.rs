@@ -141,6 +141,11 @@ impl Facts for McpRequest<'_> {
     }
 
     fn default_branches(&self, _: Option<&str>) -> Result<Vec<String>, Unknown> {
-        self.checkout.default_branches()
+        self.checkout
+            .default_branches(&Vec::from_iter(self.repository()))
+    }
+
+    fn has_branch(&self, _: Option<&str>, name: &str) -> Result<bool, Unknown> {
+        self.checkout.has_branch(name)
     }
 }

@@ -186,11 +186,10 @@ pub(super) fn at(host: &str, owner: &str, repository: &str) -> Result<String, Un
 /// gh has no login for may be an ssh alias of one that it has, so the next counts as well.
 fn from_remotes(checkout: &Checkout) -> Result<Vec<String>, Unknown> {
     let repo = checkout.repo()?.ok_or(Unknown::NO_REPOSITORY_NAMED)?;
-    let listing = repo.git("remote -v").lines()?;
-    let remotes = listing.iter().filter_map(|line| {
-        let (name, url) = line.split_once('\t')?;
-        Some((name, address::repository(url.split_once(" (fetch)")?.0)?))
-    });
+    let listing = checkout.remotes()?;
+    let remotes = listing
+        .iter()
+        .filter_map(|(name, url)| Some((name.as_str(), address::repository(url)?)));
     let mut remotes: Vec<_> = remotes.collect();
     let config = repo.config()?;
     let chosen = |name: &str| config.get(&format!("remote.{name}.gh-resolved"));

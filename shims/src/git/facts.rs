@@ -6,7 +6,7 @@ use std::path::Path;
 use ai_sandbox_denylist::known::{FILTER_REPO, GIT_STEP, KnownTool};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::{GitProbe, Probe, Refs};
-use ai_sandbox_denylist::{Rule, Target};
+use ai_sandbox_denylist::{Action, Class, Rule, Target};
 use ai_sandbox_evaluate::loss::Loss;
 use ai_sandbox_evaluate::{Answer, Extent, Facts, Harm, Invocation, RefUpdate, Response, Unknown};
 use ai_sandbox_git::Repo;
@@ -14,7 +14,7 @@ use ai_sandbox_git::Repo;
 use super::children::{self, Origin};
 use super::line::Line;
 use super::loss::{self, Paths, RefChanges};
-use super::push::{self, Push};
+use super::push::Push;
 use super::{driver, hooks, recovery, scratch};
 use crate::ancestry;
 use crate::call::{Call, Purpose};
@@ -103,6 +103,7 @@ impl<'a> GitFacts<'a> {
             GitProbe::LosesBranch => refs.lost_branches(),
             GitProbe::LosesTag => refs.lost_tags(),
             GitProbe::ReplacesBranch => refs.replaced_branch(),
+            GitProbe::DeletesSavedWork if push.is_push() => push.deletes_saved_work(),
             GitProbe::DeletesSavedWork => refs.deleted_saves(),
             GitProbe::FiltersHistory if invocation.command == FILTER_REPO => {
                 Harm::when(driver::filter_repo_rewrites(&invocation.operands))
@@ -117,6 +118,9 @@ impl<'a> GitFacts<'a> {
             GitProbe::ExpiresRecentReflog => recovery::expires_recent_reflog(repo, invocation),
             GitProbe::PrunesRecentObjects => recovery::prunes_recent_objects(repo, invocation),
             GitProbe::SkipsHook => hooks::skipped(repo, invocation, skipped_hooks),
+            GitProbe::SwitchesHookOff => {
+                hooks::switched_off(repo, invocation, self.call.gate, skipped_hooks)
+            }
             GitProbe::OverridesHook => hooks::overridden(repo, invocation, skipped_hooks),
             GitProbe::TurnsHooksOff => hooks::turned_off(repo, invocation),
             GitProbe::ShowsCredential => {
@@ -148,7 +152,11 @@ impl Facts for GitFacts<'_> {
     }
 
     fn default_branches(&self, remote: Option<&str>) -> Result<Vec<String>, Unknown> {
-        self.unless_absent(push::default_branches(self.repo, remote).map_err(Unknown::from))
+        self.unless_absent(self.push.default_branches(remote))
+    }
+
+    fn has_branch(&self, remote: Option<&str>, name: &str) -> Result<bool, Unknown> {
+        self.push.has_branch(remote, name)
     }
 
     fn harm_of(&self, updates: &[RefUpdate]) -> Answer {
@@ -159,8 +167,16 @@ impl Facts for GitFacts<'_> {
         self.push.all_targets()
     }
 
-    fn refine(&self, rule: &Rule, harm: Harm) -> Harm {
-        self.push.refine(rule, harm)
+    fn refine(&self, rule: &Rule, mut harm: Harm) -> Harm {
+        // A rewrite that gets only a warning is saved first, as far as the remote can be asked.
+        if rule.class == Class::RemoteRewrite
+            && self.policy.action(rule) == Action::Warn
+            && self.call.purpose == Purpose::Run
+            && self.push.is_push()
+        {
+            harm.loss = self.push.fetch_dropped_tips().unwrap_or_default();
+        }
+        self.push.refine(rule, harm, self)
     }
 
     fn extent(&self, losses: &[&Loss]) -> Extent {

@@ -6,8 +6,9 @@ pub(crate) mod dashed;
 mod driver;
 mod facts;
 pub(crate) mod gemini;
-mod hooks;
+pub(crate) mod hooks;
 pub(crate) mod line;
+pub(crate) mod listing;
 pub(crate) mod loss;
 pub(crate) mod parse;
 pub(crate) mod push;
@@ -45,6 +46,7 @@ pub(crate) fn evaluate<'a>(
         rules,
         name: line.as_ref().map(|line| line.name.to_owned()),
         repo: None,
+        may_show_a_secret: false,
     };
     let mut evaluation = Evaluation::of(Tool::Git, |matches| {
         line.map_or(Ok(()), |line| command.find(&line, matches, 0))
@@ -55,6 +57,7 @@ pub(crate) fn evaluate<'a>(
         variables.push(("GIT_EXEC_PATH", shim.slot().into()));
         variables.extend(command.name.map(|name| (ENCLOSING_COMMAND, name)));
     }
+    evaluation.masks_output = command.may_show_a_secret;
     (evaluation, command.repo)
 }
 
@@ -65,6 +68,7 @@ struct Search<'a, 'r> {
     /// What the command's children should know it as.
     name: Option<OsString>,
     repo: Option<Repo<'a>>,
+    may_show_a_secret: bool,
 }
 
 impl<'a> Search<'a, '_> {
@@ -107,6 +111,7 @@ impl<'a> Search<'a, '_> {
                 find(&invocation);
             }
         }
+        self.may_show_a_secret = listing::may_show_a_secret(repo, rules.policy, name, line.args);
         let Some(words) = expansion(call, repo, line, depth)? else {
             return Ok(());
         };

@@ -267,3 +267,40 @@ fn lefthook_can_take_over_from_another_hooks_path() {
     ran.succeeded();
     assert_eq!(sandbox.bare("git config core.hooksPath").code, Some(1));
 }
+
+#[test]
+#[ignore = "needs root and .ci/install-tools"]
+fn a_variable_that_skips_the_hook_is_refused_unless_the_person_had_set_it() {
+    isolate_network().unwrap();
+    let lab = lab_with(&[], &[]);
+    for (runner, setting, unrelated) in [
+        (&PRE_COMMIT, "SKIP=task", "HUSKY=0 LEFTHOOK=0"),
+        (&LINT_STAGED, "HUSKY=0", "SKIP=task HUSKY=1"),
+        (&LEFTHOOK, "LEFTHOOK=0", "HUSKY=0 SKIP=task"),
+        (&LEFTHOOK, "LEFTHOOK_EXCLUDE=task", "LEFTHOOK=1"),
+    ] {
+        let sandbox = prepared(&lab, &runner.setup("exit 1", ""));
+        let guarded = |text: String| sandbox.guarded(&runner.on_path(&text));
+        guarded(format!("{setting} {COMMIT}")).was_refused("git.hook.no-verify");
+        guarded(format!(r#"{setting} "$AI_SANDBOX" exec -- {COMMIT}"#))
+            .was_refused("git.hook.no-verify");
+        // The hook runs, and rejects the commit.
+        assert_eq!(
+            guarded(format!("{unrelated} {COMMIT}")).code,
+            Some(1),
+            "{unrelated}"
+        );
+
+        let by_the_person = format!(r#"{setting} "$AI_SANDBOX" exec -- {COMMIT}"#);
+        sandbox.bare(&runner.on_path(&by_the_person)).succeeded();
+    }
+}
+
+#[test]
+#[ignore = "needs root and .ci/install-tools"]
+fn a_variable_is_allowed_where_it_skips_no_hook() {
+    isolate_network().unwrap();
+    let sandbox = prepared(&lab_with(&[], &[]), &LINT_STAGED.setup(CHECKS, "commit a"));
+    // husky has a stub for pre-push, but the project has no such hook.
+    sandbox.guarded("HUSKY=0 git push -q").succeeded();
+}

@@ -121,6 +121,7 @@ fn mutation(field: &Field) -> Option<Class> {
         "dismissPullRequestReview" | "createCheckRun" | "updateCheckRun" => Class::Merge,
         "approveDeployments" => Class::Publish,
         "deleteRef" => Class::RemoteRewrite,
+        "updatePullRequestBranch" if input["updateMethod"] == "REBASE" => Class::RemoteRewrite,
         "updateRefs" if input["refUpdates"].to_string().contains("\"refs/tags/") => {
             Class::RemoteRewrite
         }

@@ -120,7 +120,7 @@ fn node(id: &Value) -> Value {
         "review"
     };
     let (prefix, name) = id.split_at(id.rfind('/').map_or(0, |slash| slash + 1));
-    json!({ "number": id.strip_prefix("pull-request-").map_or(Ok(1), str::parse::<u32>).ok(), "repository": repository, "headRepository": repository, "headRefName": head, "prefix": prefix, "name": name })
+    json!({ "number": id.strip_prefix("pull-request-").map_or(Ok(1), str::parse::<u32>).ok(), "repository": repository, "headRepository": repository, "headRefName": head, "headRefOid": COMMIT, "prefix": prefix, "name": name })
 }
 
 fn graph() -> Value {
@@ -129,6 +129,7 @@ fn graph() -> Value {
     let pull_request = json!({
         "__typename": "PullRequest", "id": "pull-request", "number": 1, "state": "OPEN",
         "title": "Propose a change", "url": format!("{WEB}/pull/1"), "author": owner,
+        "baseRef": { "compare": { "behindBy": 1 } },
         "baseRefName": "main", "headRefName": "review", "headRefOid": COMMIT,
         "headRepository": { "name": "lantern" }, "headRepositoryOwner": owner,
         "mergeable": "MERGEABLE", "mergeStateStatus": "CLEAN", "createdAt": DATE,

@@ -33,6 +33,7 @@ pub(super) struct PushFacts<'a> {
     member: Option<&'a str>,
     /// HEAD and the pushed refs, as the remote has them.
     refs: OnceCell<Result<BTreeMap<String, RemoteRef>, Unknown>>,
+    branches: OnceCell<Result<BTreeMap<String, RemoteRef>, Unknown>>,
 }
 
 pub(super) struct RefFacts<'a> {
@@ -48,6 +49,7 @@ impl<'a> PushFacts<'a> {
             repository,
             member,
             refs: OnceCell::new(),
+            branches: OnceCell::new(),
         }
     }
 
@@ -214,6 +216,18 @@ impl Facts for RefFacts<'_> {
                 .into_iter()
                 .collect()),
         }
+    }
+
+    fn has_branch(&self, _: Option<&str>, name: &str) -> Result<bool, Unknown> {
+        let name = format!("refs/heads/{name}");
+        let branches = self.shared.branches.get_or_init(|| {
+            let listed = self.shared.push.remote.refs(&["refs/heads/"]);
+            listed.map_err(unanswered)
+        });
+        Ok(branches
+            .as_ref()
+            .map_err(Unknown::clone)?
+            .contains_key(&name))
     }
 
     fn harm_of(&self, updates: &[RefUpdate]) -> Answer {

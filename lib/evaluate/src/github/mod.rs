@@ -129,9 +129,9 @@ impl<'a> ApiRequest<'a> {
             Check::ProtectedInPath => names
                 .flat_map(|name| RefUpdate::on_github(name.as_deref()))
                 .collect(),
-            Check::ProtectedTagInPath => names
+            Check::ProtectedRefInPath => names
                 .flatten()
-                .map(|name| RefUpdate::of_tag(&name))
+                .map(|name| RefUpdate::named(format!("refs/{name}")))
                 .collect(),
             Check::ProtectedHead => self.heads(writes, mutations)?,
             _ => return Ok(None),

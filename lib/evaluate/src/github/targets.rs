@@ -38,7 +38,7 @@ pub struct Subjects {
 
 impl ApiRequest<'_> {
     /// The ref or the number that its path names.
-    pub(crate) fn target_in_path(&self) -> Target {
+    pub fn target_in_path(&self) -> Target {
         let mut target = Target::default();
         let Some(path) = self
             .message

@@ -1,9 +1,10 @@
 //! Whether a command would get past a hook that could veto it.
 
 mod config_write;
+pub(crate) mod switches;
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ai_sandbox_evaluate::{Answer, Harm, Invocation, Response};
 use ai_sandbox_git::{Repo, Result};
@@ -32,6 +33,31 @@ pub(super) fn skipped(
     always_skipped: impl Fn() -> &'static [&'static str],
 ) -> Answer {
     Ok(harm(&skipped_events(repo, invocation)?, "", always_skipped))
+}
+
+/// Judges the variables by which hook runners are switched off. They skip what `--no-verify` would.
+pub(super) fn switched_off(
+    repo: &Repo,
+    invocation: &Invocation,
+    gate: Option<&Path>,
+    always_skipped: impl Fn() -> &'static [&'static str],
+) -> Answer {
+    for switch in switches::set_behind(gate) {
+        let mut missed = Vec::new();
+        for event in skipped_events(repo, invocation)? {
+            if hooks(repo, event)?
+                .iter()
+                .any(|hook| switches::obeys(hook, switch))
+            {
+                missed.push(event);
+            }
+        }
+        if !missed.is_empty() {
+            let means = format!(", through the variable {}", switch.variable);
+            return Ok(harm(&missed, &means, always_skipped));
+        }
+    }
+    Ok(None)
 }
 
 /// Judges the config that the command line or the environment adds.

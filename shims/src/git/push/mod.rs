@@ -1,11 +1,13 @@
 //! Judges a push by the refs that it would update.
 
+pub(crate) mod advertised;
 pub(crate) mod helper;
 mod lease;
+mod on_remote;
 mod plan;
 mod remote;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::PathBuf;
 
@@ -13,13 +15,15 @@ use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Class, Rule, Target};
-use ai_sandbox_evaluate::{Answer, Harm, Invocation, RefUpdate, Unknown, protected};
-use ai_sandbox_git::repo::{HEADS, REMOTES, TAGS};
-use ai_sandbox_git::{GitError, ObjectId, Repo};
+use ai_sandbox_evaluate::{
+    Answer, Facts, Harm, Invocation, RefUpdate, Unknown, is_stand_in, protected,
+};
+use ai_sandbox_git::repo::{HEADS, TAGS};
+use ai_sandbox_git::{ObjectId, Repo};
 use ai_sandbox_support::message::word;
-use bstr::ByteSlice;
 use once_cell::unsync::OnceCell;
 
+use self::advertised::RemoteRefs;
 use self::plan::{Destination, Update};
 use self::remote::Receiver;
 use crate::address;
@@ -35,6 +39,10 @@ pub(super) struct Push<'a> {
     invocation: &'a Invocation,
     policy: &'a Policy,
     plan: OnceCell<Result<Vec<Destination>, Unknown>>,
+    /// The refs that each destination has, by its URL.
+    remote_refs: OnceCell<Result<BTreeMap<String, RemoteRefs>, Unknown>>,
+    /// What a prune or a mirror would delete.
+    pruned: OnceCell<Result<Vec<Destination>, Unknown>>,
 }
 
 impl<'a> Push<'a> {
@@ -44,6 +52,8 @@ impl<'a> Push<'a> {
             invocation,
             policy,
             plan: OnceCell::new(),
+            remote_refs: OnceCell::new(),
+            pruned: OnceCell::new(),
         }
     }
 
@@ -73,7 +83,7 @@ impl<'a> Push<'a> {
     }
 
     /// Names the refs at stake where the arguments alone have matched, and fits the advice to them.
-    pub fn refine(&self, rule: &Rule, mut harm: Harm) -> Harm {
+    pub fn refine(&self, rule: &Rule, mut harm: Harm, facts: &dyn Facts) -> Harm {
         if !self.is_push() {
             return harm;
         }
@@ -90,7 +100,7 @@ impl<'a> Push<'a> {
             harm.targets = self.targets(is_at_stake).unwrap_or_default();
         }
         if rule.id == FORCE
-            && let Ok(Some(advice)) = self.instead_of_force()
+            && let Ok(Some(advice)) = self.instead_of_force(facts)
         {
             return harm.advising(advice);
         }
@@ -154,10 +164,8 @@ impl<'a> Push<'a> {
     }
 
     /// What to do in place of a force, if a plain `--force-with-lease` would be refused too.
-    fn instead_of_force(&self) -> Result<Option<String>, Unknown> {
-        let guarded = protected(self.ref_updates()?, self.policy, |remote| {
-            Ok(default_branches(self.repo, remote)?)
-        })?;
+    fn instead_of_force(&self, facts: &dyn Facts) -> Result<Option<String>, Unknown> {
+        let guarded = protected(self.ref_updates()?, self.policy, facts)?;
         let mut advice = None;
         for (destination, update) in self.updates()? {
             if update.source.is_empty() {
@@ -211,7 +219,7 @@ impl<'a> Push<'a> {
     pub fn ref_updates(&self) -> Result<Vec<RefUpdate>, Unknown> {
         let mut updates = Vec::new();
         for destination in self.other_repositories()? {
-            let all = destination.updates.iter().chain(&destination.followed_tags);
+            let all = self.all_updates(destination)?.into_iter();
             updates.extend(all.map(|update| self.ref_update(destination, update)));
         }
         Ok(updates)
@@ -224,8 +232,7 @@ impl<'a> Push<'a> {
             .map(|it| (it.remote.as_ref(), it.name.as_ref()));
         let (names, mut found) = (HashSet::<_>::from_iter(names), None::<Harm>);
         for destination in self.plan()? {
-            let mut updates =
-                Vec::from_iter(destination.updates.iter().chain(&destination.followed_tags));
+            let mut updates = self.all_updates(destination)?;
             updates.retain(|it| names.contains(&(Some(&destination.remote), Some(&it.target))));
             let changes = self.that_may_change(destination, updates)?;
             // A tracking ref is no proof of a change, as it may be stale. It only chooses which one to name.
@@ -235,7 +242,13 @@ impl<'a> Push<'a> {
             let Some((named, _)) = changes.iter().find(is_ahead).or(changes.first()) else {
                 continue;
             };
-            let described = if named.target.starts_with(HEADS) {
+            let described = if is_stand_in(&named.target, self.policy) {
+                let (name, remote) = (word(&named.target), word(&destination.remote));
+                Harm::would(format!(
+                    "write {name} on {remote}, which can stand in for a protected branch"
+                ))
+                .advising("push without that ref, or give it another name")
+            } else if named.target.starts_with(HEADS) {
                 harm("write to the protected branch", destination, named)
             } else {
                 harm("write to the protected tag", destination, named)
@@ -261,6 +274,20 @@ impl<'a> Push<'a> {
         Harm::when(ids.iter().flatten().any(|id| saves.contains(id)))
     }
 
+    /// Whether it would delete or overwrite what a gateway or a pod has saved on the remote.
+    pub fn deletes_saved_work(&self) -> Answer {
+        let is_all_forced = self.invocation.any_on(&["force", "force-with-lease"]);
+        for destination in self.plan()? {
+            for update in self.all_updates(destination)? {
+                let destroys = update.source.is_empty() || update.is_forced || is_all_forced;
+                if destroys && update.target.starts_with(SAVED_WORK) {
+                    return Ok(Some(Harm::default()));
+                }
+            }
+        }
+        Ok(None)
+    }
+
     pub fn goes_to_unlisted(&self) -> Answer {
         let names = self.other_repositories()?.map(|it| self.repository(it));
         let names = names
@@ -280,7 +307,7 @@ impl<'a> Push<'a> {
         plan.map(|it| self.local_path(it)).collect()
     }
 
-    fn is_push(&self) -> bool {
+    pub fn is_push(&self) -> bool {
         matches!(self.invocation.command, "push" | "send-pack" | "http-push")
     }
 
@@ -355,11 +382,12 @@ impl<'a> Push<'a> {
 
     fn local_path(&self, destination: &Destination) -> Option<PathBuf> {
         let url = destination.url.as_str();
-        let url = url.strip_prefix("file://").unwrap_or(url);
-        let has_host = url.split('/').next()?.contains(':');
-        if has_host || remote::has_own_receiver(self.repo, self.invocation, destination) {
+        if !remote::is_local(url)
+            || remote::has_own_receiver(self.repo, self.invocation, destination)
+        {
             return None;
         }
+        let url = url.strip_prefix("file://").unwrap_or(url);
         let top = self.repo.top().ok()?;
         let base = top.map_or_else(|| self.repo.directory(), Into::into);
         fs::canonicalize(base.join(url))
@@ -372,21 +400,4 @@ fn harm(verb: &str, destination: &Destination, update: &Update) -> Harm {
     let name = update.target.strip_prefix(HEADS).unwrap_or(&update.target);
     let (name, remote) = (word(name), word(&destination.remote));
     Harm::would(format!("{verb} {name} on {remote}"))
-}
-
-/// What `refs/remotes/REMOTE/HEAD` points to. For a remote without one, such as a URL, that of every remote.
-pub(crate) fn default_branches(repo: &Repo, remote: Option<&str>) -> Result<Vec<String>, GitError> {
-    let own_folder = remote.map(|remote| format!("{REMOTES}{remote}/").into_bytes());
-    let (mut own, mut all) = (Vec::new(), Vec::new());
-    for (name, target) in repo.remote_heads()? {
-        if let Some(folder) = name.strip_suffix(b"HEAD")
-            && let Some(branch) = target.strip_prefix(folder)
-        {
-            all.push(branch.to_str_lossy().into_owned());
-            if own_folder.as_deref() == Some(folder) {
-                own.extend(all.last().cloned());
-            }
-        }
-    }
-    Ok(if own.is_empty() { all } else { own })
 }

@@ -9,6 +9,7 @@ use ai_sandbox_git::config::Config;
 use ai_sandbox_git::repo::{HEADS, REMOTES, TAGS};
 use ai_sandbox_git::{GitError, Repo};
 
+use super::advertised::noted_default_branches;
 use super::helper::{OFFER_SIZE, PROTOCOL, REMOTE, UPDATE};
 
 /// Complaints that do not depend on the remote. The push runs after no failure of its dry run, so these
@@ -32,6 +33,9 @@ const MISTAKES: &[&str] = &[
     "bad config",
 ];
 
+/// The options that choose the refs of a push, whatever the remote has.
+const FLAGS: &[&str] = &["all", "branches", "tags", "mirror", "delete"];
+
 /// One URL that a push goes to.
 #[derive(Debug)]
 pub(super) struct Destination {
@@ -40,7 +44,7 @@ pub(super) struct Destination {
     /// The URL after `insteadOf` and `pushurl`.
     pub url: String,
     pub updates: Vec<Update>,
-    /// The protected tags that `--follow-tags` would add, if the remote lacks them.
+    /// The tags that `--follow-tags` would add, if the remote lacks them.
     pub followed_tags: Vec<Update>,
 }
 
@@ -67,21 +71,52 @@ pub(super) fn plan(
     if invocation.command != "push" && invocation.operands.is_empty() {
         return Ok(Vec::new());
     }
-    let report = dry_run(repo, invocation, policy).map_err(explained)?;
-    let destinations = read_report(config, &report);
-    let mut destinations = destinations.ok_or_else(|| GitError::garbled("push"))?;
+    let assumed = assumed_refs(repo, invocation, policy)?;
+    let mut destinations = resolve(repo, invocation, &assumed, FLAGS)?;
     let typed = invocation.last("follow-tags").map(|given| given.on);
     let follows_tags = typed.or(config.flag("push.followtags")) == Some(true);
-    if follows_tags && !policy.protected_tags.is_empty() {
+    if follows_tags {
         for destination in &mut destinations {
-            destination.followed_tags = followed_tags(repo, policy, destination)?;
+            destination.followed_tags = followed_tags(repo, destination)?;
         }
     }
     Ok(destinations)
 }
 
+/// The refs that the push would delete from a remote that has these, those that a prune or a mirror finds included.
+pub(super) fn deletions<'a>(
+    repo: &Repo,
+    invocation: &Invocation,
+    refs: impl Iterator<Item = &'a String>,
+) -> Result<Vec<Destination>, Unknown> {
+    let refs = refs.map(|name| name.clone().into_bytes()).collect();
+    let mut destinations = resolve(repo, invocation, &refs, &[FLAGS, &["prune"]].concat())?;
+    for destination in &mut destinations {
+        destination
+            .updates
+            .retain(|update| update.source.is_empty());
+    }
+    Ok(destinations)
+}
+
+/// What the push would send to a remote that has `refs`. Of its options, those in `flags` count.
+fn resolve(
+    repo: &Repo,
+    invocation: &Invocation,
+    refs: &BTreeSet<Vec<u8>>,
+    flags: &[&str],
+) -> Result<Vec<Destination>, Unknown> {
+    let report = dry_run(repo, invocation, refs, flags).map_err(explained)?;
+    Ok(read_report(repo.config()?, &report).ok_or_else(|| GitError::garbled("push"))?)
+}
+
 /// Runs the push against the helper, and returns the helper's report.
-fn dry_run(repo: &Repo, invocation: &Invocation, policy: &Policy) -> Result<String, GitError> {
+fn dry_run(
+    repo: &Repo,
+    invocation: &Invocation,
+    refs: &BTreeSet<Vec<u8>>,
+    flags: &[&str],
+) -> Result<String, GitError> {
     let config = repo.config()?;
     let operands = diverted_operands(config, invocation);
     let diversions = diversions(config, operands.first());
@@ -97,12 +132,14 @@ fn dry_run(repo: &Repo, invocation: &Invocation, policy: &Policy) -> Result<Stri
     settings.extend(diversions.iter().map(String::as_str));
     let words = "push --dry-run --quiet --no-verify --no-follow-tags --recurse-submodules=no";
     let mut query = repo.git_with(&settings, words);
-    for flag in ["all", "branches", "tags", "mirror", "delete"] {
+    for flag in flags {
         if invocation.on(flag) {
             query = query.arg(format!("--{flag}"));
         }
     }
-    let offer = offer(repo, invocation, policy)?;
+    // With no value for a ref, git cannot leave it out as up to date or as rejected.
+    let lines = refs.iter().flat_map(|name| [b"? ", &name[..], b"\n"]);
+    let offer = bstr::concat(lines.chain([&b"\n"[..]]));
     let size = offer.len().to_string();
     query = query.with(|it| it.envs([("GIT_ALLOW_PROTOCOL", PROTOCOL), (OFFER_SIZE, &size)]));
     query = query.arg("--").args(operands).with_attachment(offer);
@@ -148,12 +185,8 @@ fn explained(mut error: GitError) -> Unknown {
     error.into()
 }
 
-/// The protected tags that git would follow: each annotated one that a pushed ref leads to, or that the remote has.
-fn followed_tags(
-    repo: &Repo,
-    policy: &Policy,
-    destination: &Destination,
-) -> Result<Vec<Update>, GitError> {
+/// The tags that git would follow: each annotated one that a pushed ref leads to, or that the remote has.
+fn followed_tags(repo: &Repo, destination: &Destination) -> Result<Vec<Update>, GitError> {
     let tracking = format!("{REMOTES}{}/", destination.remote);
     let tracked = repo.refs()?.iter().filter(|found| found.is_in(&tracking));
     let mut tips: BTreeSet<_> = tracked.map(|found| found.id.to_string()).collect();
@@ -163,11 +196,7 @@ fn followed_tags(
     let query = query.args(tips.iter().map(|tip| format!("--merged={tip}")));
     let lines = query.arg(TAGS).lines()?;
     let names = lines.iter().filter_map(|line| line.strip_prefix("tag:"));
-    let protected = names.filter(|name| {
-        name.strip_prefix(TAGS)
-            .is_some_and(|tag| policy.protects_tag(tag))
-    });
-    Ok(protected
+    Ok(names
         .map(|name| Update {
             source: name.to_owned(),
             target: name.to_owned(),
@@ -231,13 +260,17 @@ fn rewritten(config: &Config, url: &str) -> String {
         .unwrap_or_else(|| url.to_owned())
 }
 
-/// The helper's list of the refs that the remote is assumed to have: those that matter if it does.
-fn offer(repo: &Repo, invocation: &Invocation, policy: &Policy) -> Result<Vec<u8>, GitError> {
+/// The refs that the remote is assumed to have: those that matter if it does.
+fn assumed_refs(
+    repo: &Repo,
+    invocation: &Invocation,
+    policy: &Policy,
+) -> Result<BTreeSet<Vec<u8>>, GitError> {
     let config = repo.config()?;
     let typed = invocation.operands.iter().skip(1);
     let mut refspecs: Vec<_> = typed.map(|refspec| refspec.to_string_lossy()).collect();
     refspecs.extend(config.each("remote", "push").map(|(_, it)| it.into()));
-    let mut defaults = super::default_branches(repo, None)?;
+    let mut defaults = noted_default_branches(repo, None)?;
     defaults.extend(DEFAULT_PROTECTED.map(String::from));
     let full_name = |branch| format!("{HEADS}{branch}").into_bytes();
     let mut names: BTreeSet<_> = defaults.iter().map(full_name).collect();
@@ -277,9 +310,7 @@ fn offer(repo: &Repo, invocation: &Invocation, policy: &Policy) -> Result<Vec<u8
         };
         names.insert(name.into_bytes());
     }
-    // With no value for a ref, git cannot leave it out as up to date or as rejected.
-    let lines = names.iter().flat_map(|name| [b"? ", &name[..], b"\n"]);
-    Ok(bstr::concat(lines.chain([&b"\n"[..]])))
+    Ok(names)
 }
 
 fn read_report(config: &Config, report: &str) -> Option<Vec<Destination>> {

@@ -1,5 +1,4 @@
-//! Asks a remote what a push would change. This is the only time that a shim uses the network, and it
-//! does so only for a push that it would otherwise refuse.
+//! Asks a remote what a push would change, before refusing that push.
 //!
 //! Each question is a dry run of a push, since a fetch may be shown other refs. Its leases make git
 //! reject any change before sending it, so not even a remote helper that ignores `dry-run` does harm.
@@ -11,13 +10,13 @@ use std::time::{Duration, Instant};
 
 use ai_sandbox_evaluate::Invocation;
 use ai_sandbox_git::repo::HEADS;
-use ai_sandbox_git::{ObjectId, Repo};
+use ai_sandbox_git::{GitCommand, ObjectId, Repo};
 use bstr::ByteSlice;
 
 use super::plan::Destination;
 
 /// The time that all the questions may take together.
-const TIME_LIMIT: Duration = Duration::from_secs(20);
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(20);
 /// The most refs in one question. git compares each refspec and each lease with every ref.
 const REFS_PER_QUESTION: usize = 200;
 
@@ -115,22 +114,32 @@ impl<'a> Receiver<'a> {
             "push --dry-run --porcelain --no-verify --no-follow-tags --recurse-submodules=no";
         let query = self.repo.git_with(&settings, words).args(options);
         let query = query.args(["--", &self.unused]).args(refspecs);
-        let query = query.with(|command| {
-            match env::var_os("GIT_ALLOW_PROTOCOL") {
-                Some(allowed) => command.env("GIT_ALLOW_PROTOCOL", allowed),
-                None => command.env_remove("GIT_ALLOW_PROTOCOL"),
-            };
-            // Credential helpers and transports wait for each other's answers.
-            command.env_remove("GIT_FLUSH");
-            command.env("GIT_TERMINAL_PROMPT", "0")
-        });
-        let report = query.start().ok()?.output_within(left).ok()?;
+        let report = online(query).start().ok()?.output_within(left).ok()?;
         let flag = |line: &[u8]| match line {
             [flag, b'\t', ..] => Some(*flag),
             _ => None,
         };
         Some(report.lines().filter_map(flag).collect())
     }
+}
+
+/// Lets a query use the network as the user's own command would, but without asking for a password.
+pub(super) fn online(query: GitCommand) -> GitCommand {
+    query.with(|command| {
+        match env::var_os("GIT_ALLOW_PROTOCOL") {
+            Some(allowed) => command.env("GIT_ALLOW_PROTOCOL", allowed),
+            None => command.env_remove("GIT_ALLOW_PROTOCOL"),
+        };
+        // Credential helpers and transports wait for each other's answers.
+        command.env_remove("GIT_FLUSH");
+        command.env("GIT_TERMINAL_PROMPT", "0")
+    })
+}
+
+/// Whether a URL names a folder on this machine.
+pub(super) fn is_local(url: &str) -> bool {
+    let path = url.strip_prefix("file://").unwrap_or(url);
+    !path.split('/').next().unwrap_or(path).contains(':')
 }
 
 /// Whether a program of the user's choice takes the push, so that the URL does not say where it goes.

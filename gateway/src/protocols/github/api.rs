@@ -1,4 +1,4 @@
-//! Asks GitHub what an id stands for, and which branch is a repository's default.
+//! The gateway's own requests to GitHub's API: what an id stands for, where a ref is, and the making of a save.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,17 +6,17 @@ use std::io;
 
 use ai_sandbox_denylist::forge::Serves;
 use ai_sandbox_evaluate::Unknown;
+use ai_sandbox_git::{ObjectId, parse_id};
 use hyper::Request;
 use hyper::header::CONTENT_TYPE;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use super::Result;
 use crate::attempt::Attempt;
 use crate::questions::{Questions, unanswered};
 use crate::reply::Dialect;
 use crate::site::Kind;
-
-type Result<T> = std::result::Result<T, Unknown>;
 
 /// GitHub's own limit for one query.
 const MAX_IDS: usize = 100;
@@ -29,9 +29,9 @@ const NODES: &str = "query($ids: [ID!]!) { nodes(ids: $ids) {
     ... on PullRequestReviewThread { repository { nameWithOwner } }
     ... on Release { repository { nameWithOwner } }
     ... on DiscussionComment { discussion { repository { nameWithOwner } } }
-    ... on Ref { prefix name repository { nameWithOwner } }
+    ... on Ref { prefix name target { oid } repository { nameWithOwner } }
     ... on Issue { number }
-    ... on PullRequest { number headRefName headRepository { nameWithOwner } }
+    ... on PullRequest { number headRefName headRefOid headRepository { nameWithOwner } }
 } }";
 
 /// The questions about one request.
@@ -56,6 +56,55 @@ impl<'a> Api<'a> {
             &self.get(&format!("repos/{}", escaped(repository)))?,
             "/default_branch",
         )
+    }
+
+    pub fn has_branch(&self, repository: &str, branch: &str) -> Result<bool> {
+        let (repository, name) = (escaped(repository), format!("refs/heads/{branch}"));
+        let found = self.get(&format!(
+            "repos/{repository}/git/matching-{}",
+            escaped(&name)
+        ))?;
+        let Some(refs) = found.as_array() else {
+            return Err(unanswered(io::Error::other("GitHub did not list its refs")));
+        };
+        Ok(refs.iter().any(|found| found["ref"] == name))
+    }
+
+    /// The id that the ref with this full name has.
+    pub fn tip(&self, repository: &str, name: &str) -> Result<ObjectId> {
+        let name = escaped(name.strip_prefix("refs/").unwrap_or(name));
+        let found = self.get(&format!("repos/{}/git/ref/{name}", escaped(repository)))?;
+        let id = parse_id(text(&found, "/object/sha")?);
+        id.ok_or_else(|| unanswered(io::Error::other("GitHub's answer has no object id")))
+    }
+
+    /// Makes sure that the ref with this full name exists, at `id`.
+    pub fn create_ref(&self, repository: &str, name: &str, id: ObjectId) -> Result<()> {
+        let request = Request::post(self.path(&format!("repos/{}/git/refs", escaped(repository))));
+        let body = json!({ "ref": name, "sha": id.to_string() });
+        match self.json(
+            request.header(CONTENT_TYPE, "application/json"),
+            body.to_string(),
+        ) {
+            // GitHub refuses to make a ref that it has already.
+            Err(_) if self.tip(repository, name).is_ok_and(|tip| tip == id) => Ok(()),
+            created => created.map(drop),
+        }
+    }
+
+    /// The name and the tip of each ref that has been looked up, and of the head of each such pull request.
+    pub fn tips(&self) -> Vec<(String, ObjectId)> {
+        let tip = |node: &Value| {
+            let (name, id) = match node["headRefName"].as_str() {
+                Some(head) => (format!("refs/heads/{head}"), &node["headRefOid"]),
+                None => {
+                    let name = [node["prefix"].as_str()?, node["name"].as_str()?].concat();
+                    (name, &node["target"]["oid"])
+                }
+            };
+            Some((name, parse_id(id.as_str()?)?))
+        };
+        self.nodes.borrow().values().filter_map(tip).collect()
     }
 
     pub fn repository_by_number(&self, number: &str) -> Result<String> {
@@ -166,14 +215,14 @@ impl<'a> Api<'a> {
         Ok(())
     }
 
-    fn get(&self, path: &str) -> Result<Value> {
-        self.json(
-            Request::get(format!(
-                "{}/{path}",
-                if self.is_server { "/api/v3" } else { "" }
-            )),
-            String::new(),
-        )
+    fn get(&self, route: &str) -> Result<Value> {
+        self.json(Request::get(self.path(route)), String::new())
+    }
+
+    /// The path of a REST route on this site.
+    fn path(&self, route: &str) -> String {
+        let root = if self.is_server { "/api/v3" } else { "" };
+        format!("{root}/{route}")
     }
 
     fn json(&self, request: hyper::http::request::Builder, body: String) -> Result<Value> {
