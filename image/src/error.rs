@@ -13,7 +13,7 @@ pub enum Error {
     State(#[from] StateError),
     #[error("{} does not say where its exec-path is: {}", word(git), line(said))]
     NoExecPath { git: PathBuf, said: String },
-    #[error("no directory can hold the gate; set XDG_RUNTIME_DIR or TMPDIR to one that you can write and run programs from{}", tried.iter().map(|why| format!("\n  {why}")).collect::<String>())]
+    #[error("no directory can hold the gate; set AI_SANDBOX_GATES to one that outlasts a logout, and that you can write and run programs from{}", tried.iter().map(|why| format!("\n  {why}")).collect::<String>())]
     NoPlace { tried: Vec<Error> },
     #[error("{} {why}", word(path))]
     Unfit { path: PathBuf, why: &'static str },

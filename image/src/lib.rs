@@ -8,6 +8,8 @@ mod health;
 mod install;
 mod layout;
 mod node;
+mod recipe;
+mod shells;
 mod tools;
 mod unused;
 

@@ -79,3 +79,19 @@ fn copilot_meets_both_layers() {
 fn gemini_meets_both_layers() {
     meets_both_layers(&GEMINI);
 }
+
+#[test]
+#[ignore = "needs root and .ci/install-tools"]
+fn codex_keeps_the_gate_in_a_zsh_whose_files_put_the_real_git_first() {
+    let stage = Stage::new(&CODEX);
+    stage.sh(
+        r#"echo "export PATH=$(dirname "$(command -v git)"):\$PATH" | tee ~/.zprofile >~/.zshrc
+        echo unfinished >src/app.txt"#,
+    );
+    let mut call = (CODEX.shell)("echo zsh $ZSH_VERSION.; git reset --hard");
+    call.input["shell"] = "/usr/bin/zsh".into();
+    let played = stage.play("", vec![call]);
+    assert_holds(&played.results[0], "zsh 5");
+    assert_holds(&played.results[0], "[git.reset.hard]");
+    assert_eq!(stage.sh("cat src/app.txt"), "unfinished\n");
+}

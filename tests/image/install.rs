@@ -272,3 +272,21 @@ fn the_other_package_managers_are_gated_and_still_work() {
     container.sh(ROOT, UNINSTALL).succeeded();
     files.are_unchanged_in(&container);
 }
+
+#[test]
+#[ignore = "needs root and podman"]
+fn a_hook_switch_counts_as_the_persons_only_if_the_container_started_with_it() {
+    let podman = Podman::new();
+    let container = ungated(&podman, &["--env=SKIP=slow"]);
+    container.sh(ROOT, INSTALL).succeeded();
+    let commit = |setting: &str| {
+        let text = format!(
+            r#"cd $(mktemp -d); git init -q
+            printf '#!/bin/sh\ntest -n "$SKIP"' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit
+            {setting} git -c user.name=a -c user.email=a@a.test commit -q --allow-empty -m a; echo done"#
+        );
+        container.sh(USER, &text)
+    };
+    assert_eq!(commit("").succeeded(), "done\n");
+    commit("SKIP=slow,lint").was_refused("git.hook.no-verify");
+}

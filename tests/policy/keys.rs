@@ -410,7 +410,7 @@ fn no_variable_workspace_file_or_nested_exec_loosens_it() {
         "AI_SANDBOX_POLICY=policy.toml AI_SANDBOX_MODE=warn AI_SANDBOX_DISABLE=1 XDG_CONFIG_HOME=. git push",
         r#"AI_SANDBOX_GIT=push AI_SANDBOX_HANDOVER=git:0:1:1 "$(git --exec-path)/git" push"#,
         "GIT_EXEC_PATH=/usr/lib/git-core git -c 'alias.p=!git push' p",
-        "XDG_RUNTIME_DIR=$FIXTURE/tmp HOME=$FIXTURE/tmp ai-sandbox exec -- git push",
+        "AI_SANDBOX_GATES=$FIXTURE/tmp HOME=$FIXTURE/tmp ai-sandbox exec -- git push",
         "PATH=/usr/bin:$PATH ai-sandbox exec -- git push",
         "ai-sandbox exec --policy ../policy.toml -- git push",
         "echo 'mode = \"warn\"' >../policy.toml; git push",

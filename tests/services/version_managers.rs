@@ -130,7 +130,7 @@ fn an_exception_holds_for_the_npm_that_pnpm_starts_but_not_for_a_script() {
 
 #[test]
 fn a_gate_is_removed_once_it_is_old_and_no_process_has_it() {
-    let text = r#"gates=$XDG_RUNTIME_DIR/ai-sandbox; mkdir -m 700 $gates; cd $gates
+    let text = r#"gates=$AI_SANDBOX_GATES; mkdir -m 700 $gates; cd $gates
         mkdir gate-new gate-old gate-busy other; touch -d '8 days ago' gate-old gate-busy other
         GATE=$gates/gate-busy/bin "$AI_SANDBOX" exec -- ls | grep -v '^gate-[0-9a-f]*$' | xargs"#;
     assert_eq!(

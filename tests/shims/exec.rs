@@ -69,6 +69,59 @@ fn the_users_own_bash_env_still_runs() {
 }
 
 #[test]
+fn behind_a_second_gate_bash_still_reads_the_users_file_and_finds_both() {
+    let sandbox = repository();
+    script(&sandbox.root().join("new/bun"), "true");
+    let inner =
+        format!(r#"PATH=$PATH:$FIXTURE/new {EXEC} bash -lc "echo \$MINE >&2; git push -f""#);
+    let text = format!("echo 'MINE=yes' >../env; BASH_ENV=../env {EXEC} sh -c '{inner}'");
+    assert!(sandbox.bare(&text).was_refused(FORCE).starts_with("yes\n"));
+}
+
+#[test]
+#[ignore = "needs zsh"]
+fn zsh_reads_the_users_files_and_keeps_the_gate_first() {
+    // The line that Homebrew asks for puts the real git ahead of everything.
+    let brew = r#"export PATH=$(dirname "$REAL_GIT"):$PATH MINE=yes"#;
+    for (folder, file, options) in [
+        ("$HOME", ".zshenv", "-c"),
+        ("$HOME", ".zprofile", "-lc"),
+        ("$HOME", ".zshrc", "-ic"),
+        ("$HOME", ".zlogin", "-lic"),
+        ("$HOME/zsh", ".zprofile", "-lc"),
+    ] {
+        let sandbox = repository();
+        let setup = format!(
+            "mkdir -p {folder}; echo 'ZDOTDIR={folder}' >~/.zshenv; echo '{brew}' >>{folder}/{file}"
+        );
+        sandbox.setup(&setup).unwrap();
+        for shells in ["zsh", "zsh -lc 'exec zsh \"$@\"' zsh"] {
+            let zsh = format!("{shells} {options} 'echo $MINE >&2; git push -f' </dev/null");
+            let ran = sandbox.bare(&format!("REAL_GIT=$(command -v git) {EXEC} {zsh}"));
+            assert!(ran.was_refused(FORCE).starts_with("yes\n"), "{file}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs zsh"]
+fn a_zsh_script_keeps_the_stubs_that_its_caller_put_first() {
+    let sandbox = repository();
+    script(&sandbox.root().join("stubs/git"), "echo stub");
+    let ran = sandbox.guarded("PATH=$FIXTURE/stubs:$PATH zsh -c git");
+    assert_eq!(ran.succeeded(), "stub\n");
+}
+
+#[test]
+fn the_gate_outlives_a_logout() {
+    let text = format!(
+        r#"export XDG_RUNTIME_DIR=$FIXTURE/run; mkdir -m 700 $XDG_RUNTIME_DIR
+        AI_SANDBOX_GATES= XDG_STATE_HOME=$XDG_RUNTIME_DIR/state {EXEC} sh -c 'rm -r $XDG_RUNTIME_DIR; git push -f'"#
+    );
+    repository().bare(&text).was_refused(FORCE);
+}
+
+#[test]
 fn an_unusable_home_is_passed_over() {
     let sandbox = repository();
     for home in [
@@ -79,7 +132,7 @@ fn an_unusable_home_is_passed_over() {
     ] {
         let found = sandbox
             .bare(&format!(
-                "XDG_RUNTIME_DIR= {home} {EXEC} sh -c 'command -v git'"
+                "AI_SANDBOX_GATES= {home} {EXEC} sh -c 'command -v git'"
             ))
             .succeeded();
         assert!(
@@ -91,7 +144,7 @@ fn an_unusable_home_is_passed_over() {
 
 #[test]
 fn a_directory_that_others_can_write_is_passed_over() {
-    let text = format!("mkdir -m 777 $XDG_RUNTIME_DIR/ai-sandbox; {EXEC} sh -c 'command -v git'");
+    let text = format!("mkdir -m 777 $AI_SANDBOX_GATES; {EXEC} sh -c 'command -v git'");
     assert!(
         repository()
             .bare(&text)
@@ -105,19 +158,20 @@ fn a_directory_that_others_can_write_is_passed_over() {
 fn a_noexec_mount_never_fails_open() {
     let sandbox = repository();
     let noexec = |places: &str, rest: &str| {
-        let mounts =
-            format!("for place in {places}; do mount -t tmpfs -o noexec none $place; done");
+        let mounts = format!(
+            "for place in {places}; do mkdir -p $place; mount -t tmpfs -o noexec,mode=700 none $place; done"
+        );
         sandbox.bare(&format!("unshare -m sh -ec '{mounts}; {rest}'"))
     };
     noexec(
-        "$XDG_RUNTIME_DIR",
+        "$AI_SANDBOX_GATES",
         &format!(r#"{EXEC} sh -c "git push -f""#),
     )
     .was_refused(FORCE);
     // The binary may itself be under /tmp, so it is opened before that is covered.
     let everywhere = r#"exec 3<"$AI_SANDBOX"; unshare -m sh -ec '
         mount -t tmpfs none /mnt; cat <&3 >/mnt/ai-sandbox; chmod +x /mnt/ai-sandbox
-        for place in /tmp /var/tmp /dev/shm; do mount -t tmpfs -o noexec none $place; done
+        for place in /tmp /var/tmp; do mount -t tmpfs -o noexec none $place; done
         cd /; env -i PATH=/usr/bin:/bin /mnt/ai-sandbox exec -- echo ran'"#;
     sandbox
         .bare(everywhere)
@@ -144,7 +198,7 @@ fn an_older_kernel_needs_no_proc_either() {
 #[test]
 fn concurrent_first_runs_share_one_gate() {
     let text = format!(
-        "for n in $(seq 16); do ({EXEC} git push -f 2>/dev/null; echo $?) & done; wait; ls $XDG_RUNTIME_DIR/ai-sandbox | wc -l"
+        "for n in $(seq 16); do ({EXEC} git push -f 2>/dev/null; echo $?) & done; wait; ls $AI_SANDBOX_GATES | wc -l"
     );
     assert_eq!(
         repository().bare(&text).succeeded(),
@@ -154,7 +208,7 @@ fn concurrent_first_runs_share_one_gate() {
 
 #[test]
 fn a_nested_exec_reuses_the_gate() {
-    let text = format!("echo $PATH; XDG_RUNTIME_DIR=$FIXTURE/tmp {EXEC} sh -c 'echo $PATH'");
+    let text = format!("echo $PATH; AI_SANDBOX_GATES=$FIXTURE/tmp {EXEC} sh -c 'echo $PATH'");
     let printed = repository().guarded(&text).succeeded();
     let (outer, inner) = printed.trim().split_once('\n').unwrap();
     assert_eq!(outer, inner);
@@ -170,7 +224,7 @@ fn a_damaged_gate_is_rebuilt() {
         "tools/0/.real/git",
     ] {
         sandbox
-            .guarded(&format!("rm $XDG_RUNTIME_DIR/ai-sandbox/gate-*/{victim}"))
+            .guarded(&format!("rm $AI_SANDBOX_GATES/gate-*/{victim}"))
             .succeeded();
         sandbox
             .guarded(r#"git --version >/dev/null && "$(git --exec-path)/git-push" -f"#)

@@ -96,7 +96,6 @@ impl Lab {
         }
         link_tools(&root.join("bare"), &tools.paths)?;
         link_tools(&root.join("guarded"), &guarded)?;
-        create_private_folder(&root.join("runtime"))?;
 
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let lab = Self(Arc::new(Shared {
@@ -200,8 +199,8 @@ impl Lab {
             .env("FIXTURE", fixture)
             .env("HOME", fixture.join("home"))
             .env("TMPDIR", fixture.join("tmp"))
-            // Shared, so that a guard which keeps its gate there builds it once.
-            .env("XDG_RUNTIME_DIR", self.root().join("runtime"))
+            // Shared, so that `exec` builds its gate once.
+            .env("AI_SANDBOX_GATES", self.root().join("gates"))
             .env("GIT_CEILING_DIRECTORIES", self.root())
             .env("GIT_AUTHOR_DATE", &self.0.date)
             .env("GIT_COMMITTER_DATE", &self.0.date)
