@@ -253,3 +253,12 @@ fn warn_mode_saves_a_branch_before_the_api_deletes_it() {
     assert!(save.starts_with("refs/ai-sandbox/saved/"), "{save}");
     assert_eq!(deletion, "DELETE");
 }
+
+#[test]
+#[ignore = "needs curl"]
+fn a_policy_can_refuse_a_rebase_that_the_gateway_could_save() {
+    let (sandbox, _policy) = behind_gateway(&[], "[rules]\n'gh.pr.rebase' = 'block'");
+    let call = r#"updatePullRequestBranch(input: {pullRequestId: "pull-request-1", updateMethod: REBASE})"#;
+    let rule = refusing_rule(&sandbox, &mutation(call, json!({})));
+    assert_eq!(rule.as_deref(), Some("gh.pr.rebase"));
+}

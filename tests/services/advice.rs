@@ -60,6 +60,13 @@ const ADVICE: &[Advice] = &[
         "",
     ),
     advice(
+        "gh.pr.rebase",
+        "gh pr update-branch 1 --rebase",
+        "without --rebase",
+        "gh pr update-branch 1",
+        "MERGE",
+    ),
+    advice(
         "gh.ref.protected",
         "gh api -X PUT repos/acme/lantern/contents/a.txt",
         "push to another branch, and open a pull request",

@@ -39,13 +39,10 @@ impl UnderPolicy<'_> {
 }
 
 impl Expectations for UnderPolicy<'_> {
-    fn treatment(&self, rule: &str, labelled: Treatment) -> Treatment {
-        let saves_by_default = find_rule(rule).is_some_and(|rule| rule.action == Action::Save);
+    fn treatment(&self, rule: &str, _: Treatment) -> Treatment {
         match self.action(rule) {
             _ if rule == REPOSITORIES && self.policy.lists(UNLISTED_REMOTE) => Treatment::Off,
             Action::Block | Action::Ask => Treatment::Block,
-            // Such a rule refuses what cannot be saved, and the label says whether a case can.
-            Action::Save if saves_by_default && self.policy.refusal() == Action::Block => labelled,
             Action::Save => Treatment::Save,
             Action::Warn => Treatment::Warn,
             Action::Allow => Treatment::Off,

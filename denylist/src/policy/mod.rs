@@ -190,6 +190,11 @@ impl Policy {
         self.setting(id, class) == Some(Action::Ask)
     }
 
+    /// Whether the policy itself gives this rule, or its class, an action.
+    pub fn sets(&self, rule: &Rule) -> bool {
+        self.setting(rule.id, rule.class).is_some()
+    }
+
     /// Whether an operation that this rule matches has to reach the gate, since it may be let through.
     pub fn may_lift(&self, id: &str, class: Class) -> bool {
         self.asks(id, class)

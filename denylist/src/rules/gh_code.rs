@@ -102,7 +102,7 @@ pub(super) const RULES: &[Rule] = &[
     Rule {
         id: "gh.pr.rebase",
         class: Class::RemoteRewrite,
-        action: Action::Save,
+        action: Action::Block,
         harm: "have GitHub rewrite a pull request's branch",
         instead: "update the branch without --rebase, or rebase it here and push with --force-with-lease",
         triggers: &[

@@ -10,7 +10,7 @@ use ai_sandbox_denylist::probe::{GhProbe, Probe};
 use ai_sandbox_denylist::{Action, Class, Rule};
 use ai_sandbox_evaluate::github::ApiRequest;
 use ai_sandbox_evaluate::loss::{CommitKind, Loss, LostCommit};
-use ai_sandbox_evaluate::{Answer, Facts, Harm, Target, Unknown};
+use ai_sandbox_evaluate::{Answer, Facts, Harm, Response, Target, Unknown};
 use ai_sandbox_git::saved::names::dropped_tip;
 
 use super::Result;
@@ -148,10 +148,13 @@ impl Facts for GitHubFacts<'_> {
         }
     }
 
-    /// A rewrite that gets only a warning is saved, as one by a push would be.
     fn refine(&self, rule: &Rule, mut harm: Harm) -> Harm {
-        let only_warns = self.message.attempt.gateway.policy.action(rule) == Action::Warn;
-        if rule.class == Class::RemoteRewrite && only_warns && harm.loss.is_none() {
+        let policy = &self.message.attempt.gateway.policy;
+        if harm.loss.is_some() && !policy.sets(rule) {
+            // A shim has to refuse this, but here it can be saved.
+            harm.response = Response::Save;
+        } else if rule.class == Class::RemoteRewrite && policy.action(rule) == Action::Warn {
+            // A rewrite that gets only a warning is saved, as one by a push would be.
             harm.loss = self.named_tips().ok();
         }
         harm

@@ -13,7 +13,7 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::remote::{TIME_LIMIT, is_local, online};
+use super::network::{TIME_LIMIT, is_local, online};
 
 /// How long the name of a default branch is taken on trust, in seconds.
 const FRESH: u64 = 60;

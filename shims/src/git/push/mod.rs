@@ -3,6 +3,7 @@
 pub(crate) mod advertised;
 pub(crate) mod helper;
 mod lease;
+mod network;
 mod on_remote;
 mod plan;
 mod remote;
@@ -382,7 +383,7 @@ impl<'a> Push<'a> {
 
     fn local_path(&self, destination: &Destination) -> Option<PathBuf> {
         let url = destination.url.as_str();
-        if !remote::is_local(url)
+        if !network::is_local(url)
             || remote::has_own_receiver(self.repo, self.invocation, destination)
         {
             return None;

@@ -4,19 +4,17 @@
 //! reject any change before sending it, so not even a remote helper that ignores `dry-run` does harm.
 
 use std::collections::BTreeSet;
-use std::env;
 use std::hash::{BuildHasher, RandomState};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ai_sandbox_evaluate::Invocation;
 use ai_sandbox_git::repo::HEADS;
-use ai_sandbox_git::{GitCommand, ObjectId, Repo};
+use ai_sandbox_git::{ObjectId, Repo};
 use bstr::ByteSlice;
 
+use super::network::{TIME_LIMIT, online};
 use super::plan::Destination;
 
-/// The time that all the questions may take together.
-pub(super) const TIME_LIMIT: Duration = Duration::from_secs(20);
 /// The most refs in one question. git compares each refspec and each lease with every ref.
 const REFS_PER_QUESTION: usize = 200;
 
@@ -121,25 +119,6 @@ impl<'a> Receiver<'a> {
         };
         Some(report.lines().filter_map(flag).collect())
     }
-}
-
-/// Lets a query use the network as the user's own command would, but without asking for a password.
-pub(super) fn online(query: GitCommand) -> GitCommand {
-    query.with(|command| {
-        match env::var_os("GIT_ALLOW_PROTOCOL") {
-            Some(allowed) => command.env("GIT_ALLOW_PROTOCOL", allowed),
-            None => command.env_remove("GIT_ALLOW_PROTOCOL"),
-        };
-        // Credential helpers and transports wait for each other's answers.
-        command.env_remove("GIT_FLUSH");
-        command.env("GIT_TERMINAL_PROMPT", "0")
-    })
-}
-
-/// Whether a URL names a folder on this machine.
-pub(super) fn is_local(url: &str) -> bool {
-    let path = url.strip_prefix("file://").unwrap_or(url);
-    !path.split('/').next().unwrap_or(path).contains(':')
 }
 
 /// Whether a program of the user's choice takes the push, so that the URL does not say where it goes.
