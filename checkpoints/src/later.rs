@@ -1,7 +1,8 @@
 //! Keeps the commits that were made after a checkpoint when that is restored.
 //!
 //! The tree that is to be restored is changed first. Each repository in it gains the later objects, and a ref for each later
-//! commit that a ref, a stash or a detached `HEAD` names. A linked worktree that the restore does not reach keeps its state.
+//! commit that a ref, a stash or a detached `HEAD` names. Later saved work stays as it is, and so does a linked worktree
+//! that the restore does not reach.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -11,6 +12,7 @@ use std::path::{Component, Path, PathBuf};
 
 use ai_sandbox_git::ObjectId;
 use ai_sandbox_git::object::Kind;
+use ai_sandbox_git::saved::names::{PREFIX as SAVED, PRIVATE_FOLDER};
 use ai_sandbox_support::PathError;
 
 use crate::Result;
@@ -97,20 +99,22 @@ impl Keeper<'_> {
 
     fn keep(&mut self, path: &Path, now: &Repository, wanted: &Repository) -> Result<()> {
         let left_alone = self.keep_worktrees(path, now, wanted)?;
+        let has_later_saves = self.keep_saves(path, now, wanted)?;
         let added = now.objects_beyond(wanted)?;
         if added.is_empty() {
             return Ok(());
         }
         let tips = now.tips()?;
-        let old = present(wanted, tips.values().copied())?;
-        let later = present(now, tips.values().copied().filter(|it| !old.contains(it)))?;
-        let mut keeps_objects = !left_alone.is_empty();
+        // The reflog is all that names a commit which was made on a detached `HEAD`, and then left.
+        let commits = Vec::from_iter(tips.values().copied().chain(now.reflog("HEAD")?));
+        let old = present(wanted, commits.iter().copied())?;
+        let later = present(now, commits.into_iter().filter(|it| !old.contains(it)))?;
+        let mut keeps_objects = has_later_saves || !left_alone.is_empty() || !later.is_empty();
         for (name, commit) in tips {
             let is_spared = left_alone.iter().any(|spared| name.starts_with(spared));
-            if is_spared || !later.contains(&commit) {
+            if is_spared || name.starts_with(SAVED) || !later.contains(&commit) {
                 continue;
             }
-            keeps_objects = true;
             if name.starts_with(KEPT) {
                 self.add_ref(path.join(name), commit)?;
             } else if self.scope.includes(&path.join(&name))
@@ -138,6 +142,22 @@ impl Keeper<'_> {
             self.additions.extend(added);
         }
         Ok(())
+    }
+
+    /// Spares the saved work that is newer than the checkpoint, and returns whether there is any.
+    fn keep_saves(&mut self, path: &Path, now: &Repository, wanted: &Repository) -> Result<bool> {
+        let (mut later, old) = (now.refs()?, wanted.refs()?);
+        later.retain(|name, _| name.starts_with(SAVED) && !old.contains_key(name));
+        let mut private_parts = self.objects.children(now.entry(PRIVATE_FOLDER)?)?;
+        for (name, commit) in &later {
+            self.add_ref(path.join(name), *commit)?;
+            let id = name.file_name().unwrap_or_default();
+            if let Some(part) = private_parts.remove(id) {
+                self.additions
+                    .push((path.join(PRIVATE_FOLDER).join(id), part));
+            }
+        }
+        Ok(!later.is_empty())
     }
 
     /// Spares the linked worktrees whose files the restore does not reach. Returns their folders and branches in git's folder.

@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use ai_sandbox_git::object::{self, BLOCK, CopyError, Form, Kind, loose_path};
 use ai_sandbox_git::{HashKind, ObjectId, parse_id};
 use ai_sandbox_support::At;
+use digest_io::IoWrapper;
 use sha2::{Digest, Sha256};
 
 use crate::Result;
@@ -255,11 +256,11 @@ impl Objects {
 
 /// The id that the first `size` bytes of `source` have as a blob. A shorter source gives an id that no blob has.
 pub(crate) fn blob_id(size: u64, source: impl Read) -> io::Result<ObjectId> {
-    let mut hash = Sha256::new_with_prefix(format!("blob {size}\0"));
+    let mut hash = IoWrapper(Sha256::new_with_prefix(format!("blob {size}\0")));
     let capacity = size.clamp(1, 1 << 18) as usize;
     let mut source = BufReader::with_capacity(capacity, source.take(size));
     io::copy(&mut source, &mut hash)?;
-    Ok(ObjectId::Sha256(hash.finalize().into()))
+    Ok(ObjectId::Sha256(hash.0.finalize().into()))
 }
 
 /// The file of an object that fits in one block, as a zlib stream with one stored block.

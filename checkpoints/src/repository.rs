@@ -84,10 +84,8 @@ impl<'a> Repository<'a> {
         tips.retain(|name, _| {
             !name.starts_with("refs/remotes") && is_ref_name(name.as_os_str().as_bytes())
         });
-        let stashes = self.bytes(self.entry("logs/refs/stash")?, MAX_LIST)?;
-        for (number, line) in stashes.lines().rev().enumerate().skip(1) {
-            let commit = line.split_str(" ").nth(1).and_then(parse_id);
-            tips.extend(commit.map(|commit| (format!("refs/stash-{number}").into(), commit)));
+        for (number, commit) in self.reflog("refs/stash")?.into_iter().enumerate().skip(1) {
+            tips.insert(format!("refs/stash-{number}").into(), commit);
         }
         for folder in self.worktrees()?.into_iter().chain([PathBuf::new()]) {
             let head = folder.join("HEAD");
@@ -95,6 +93,13 @@ impl<'a> Repository<'a> {
             tips.extend(commit.map(|commit| (head, commit)));
         }
         Ok(tips)
+    }
+
+    /// The commits that a ref has led to, the newest first.
+    pub fn reflog(&self, name: &str) -> Result<Vec<ObjectId>> {
+        let log = self.bytes(self.entry(Path::new("logs").join(name))?, MAX_LIST)?;
+        let commit = |line: &[u8]| line.split_str(" ").nth(1).and_then(parse_id);
+        Ok(log.lines().rev().filter_map(commit).collect())
     }
 
     /// The folders in which the repository keeps the state of its linked worktrees.

@@ -24,4 +24,17 @@ impl Scope {
         };
         Self(self.0.iter().map(widen).collect())
     }
+
+    /// The scope that also has each file or link in `workspace` that stands where a chosen path needs a folder.
+    pub fn with_obstacles(&self, workspace: &Path) -> Self {
+        let is_obstacle = |path: &&Path| {
+            let found = workspace.join(path).symlink_metadata();
+            found.is_ok_and(|found| !found.is_dir())
+        };
+        let widen = |path: &PathBuf| {
+            let obstacle = path.ancestors().filter(is_obstacle).last();
+            obstacle.unwrap_or(path).to_owned()
+        };
+        Self(self.0.iter().map(widen).collect())
+    }
 }

@@ -170,6 +170,7 @@ impl<'a> Store<'a> {
             }
         }
         let scope = self.scope(target, paths)?.with_whole_repositories();
+        let scope = scope.with_obstacles(self.workspace);
         let saved = self.save_for(Purpose::Restore(target, &scope), &label, home)?;
         self.note_usage();
         Ok(saved)

@@ -25,6 +25,21 @@ fn a_known_agent_gets_checkpoints_unless_they_are_turned_off() {
 }
 
 #[test]
+fn a_git_folder_outside_the_agents_own_has_checkpoints_too() {
+    for enter in [
+        "mkdir sub; cd sub",
+        "git worktree add -q ../side; cd ../side",
+    ] {
+        let text = format!(
+            r#"{AGENT}; git init -q; git commit -q --allow-empty -m Start; repository=$PWD/.git; {enter}
+            "$AI_SANDBOX" exec -- claude "rm -r $repository" 2>~/said; undo=$(sed -n 's/.*run there: ai-sandbox //p' ~/said)
+            mkdir $repository; (cd $repository; $undo); git log --format=%s"#
+        );
+        assert_eq!(Folder::new().sh(&text).succeeded(), "Start\n", "{enter}");
+    }
+}
+
+#[test]
 fn an_agent_does_not_start_without_its_first_checkpoint() {
     let folder = Folder::new();
     let text = format!(

@@ -106,3 +106,34 @@ fn a_repository_comes_back_into_a_rebuildable_folder_and_the_rest_is_left_alone(
         "1\ncache/new cache/clone/work cache/lib/new\n"
     );
 }
+
+#[test]
+fn undoing_a_restore_brings_back_the_file_that_stood_in_its_way() {
+    for obstacle in ["echo mine >a", "echo mine >b; ln -s b a"] {
+        let text = format!(
+            "mkdir a; echo old >a/f; id=$(checkpoint save); rm -r a; {obstacle}
+            checkpoint restore $id a/f; cat a/f; checkpoint restore $(newest); cat a"
+        );
+        assert_eq!(Folder::new().sh(&text).succeeded(), "old\nmine\n");
+    }
+}
+
+#[test]
+fn a_later_commit_that_only_the_reflog_names_stays() {
+    let text = format!(
+        "{REPOSITORY}; id=$(checkpoint save); git switch -q --detach; commit later; later=$(git rev-parse HEAD)
+        git switch -q main; checkpoint restore $id; git show $later:later"
+    );
+    assert_eq!(Folder::new().sh(&text).succeeded(), "later\n");
+}
+
+#[test]
+fn work_that_was_saved_after_the_checkpoint_still_restores() {
+    let text = format!(
+        r#"{REPOSITORY}; echo key >.git/info/exclude; id=$(checkpoint save); echo secret >key; echo plan >notes
+        "$AI_SANDBOX" exec -- git clean -qfx; checkpoint restore $id; git gc -q --prune=now
+        save=$(git for-each-ref --format='%(refname:lstrip=3)' refs/ai-sandbox); "$AI_SANDBOX" saved restore $save >/dev/null
+        cat key notes; git for-each-ref refs/before-restore"#
+    );
+    assert_eq!(Folder::new().sh(&text).succeeded(), "secret\nplan\n");
+}

@@ -23,6 +23,7 @@ fn a_listing_differs_from_gits_only_in_its_passwords() {
         "git config -lz --show-origin",
         "git config --global -l",
         "git config --file ../apart --list",
+        "git config --get-regexp '^remote'",
         "git var -l | grep url",
     ] {
         let bare = sandbox.bare(command).succeeded();

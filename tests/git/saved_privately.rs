@@ -86,6 +86,16 @@ fn ignored_files_are_private_wherever_they_were() {
             "git stash drop -q",
             "git stash list --format=%H",
         ),
+        (
+            "mkdir own; echo k >own/.gitignore; echo hush >own/k; git stash -qa",
+            "git stash drop -q",
+            "git stash list --format=%H",
+        ),
+        (
+            "touch .gitignore; git add .; git commit -qm rules; echo k >.gitignore; echo hush >k; git stash -qa",
+            "git stash drop -q",
+            "git stash list --format=%H",
+        ),
     ] {
         let sandbox = with(setup);
         discard(&sandbox, text);

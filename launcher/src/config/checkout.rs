@@ -18,7 +18,7 @@ pub(crate) struct Checkout {
 
 impl Checkout {
     /// The repository around the workspace. `None` if there is none, or only one that it should not open up.
-    pub(super) fn around(workspace: &Path) -> Option<Self> {
+    pub fn around(workspace: &Path) -> Option<Self> {
         let path = |option| {
             let path = ask(workspace, &format!("rev-parse {option}"))?;
             workspace.join(path).canonicalize().ok()

@@ -3,7 +3,7 @@
 //! The flags and the project file each give a set of [`Options`]. [`Config`] is their sum, with the defaults filled in
 //! and the files that they name read. [`Spec`] adds what the sandbox sees of this machine. Neither names an engine.
 
-mod checkout;
+pub(crate) mod checkout;
 mod env_file;
 mod gateway;
 pub(crate) mod git_config;

@@ -46,7 +46,9 @@ pub fn protected(
 /// Whether a ref that [`protected`] has picked is only a stand-in, and not itself a protected branch or tag.
 pub fn is_stand_in(name: &str, policy: &Policy) -> bool {
     match (name.strip_prefix(HEADS), name.strip_prefix(TAGS)) {
-        (Some(branch), _) => branch == "HEAD" || without_spelling(branch) != branch,
+        (Some(branch), _) => {
+            branch.eq_ignore_ascii_case("HEAD") || without_spelling(branch) != branch
+        }
         (_, Some(tag)) => !policy.protects_tag(tag),
         (None, None) => true,
     }
@@ -74,8 +76,10 @@ impl Check<'_> {
         // For a short name, git tries `refs/NAME` and then the tags before the branches.
         let meant = match (branch, tag) {
             (Some(branch), _) => without_spelling(branch),
-            (_, Some(tag)) => without_spelling(tag.strip_prefix("upstream/").unwrap_or(tag)),
-            (None, None) => name.strip_prefix("refs/").unwrap_or(name),
+            (_, Some(tag)) => hidden_by(tag.strip_prefix("upstream/").unwrap_or(tag)),
+            // A mirror has remote-tracking refs of its own.
+            _ if name.starts_with("refs/remotes/") => name,
+            _ => hidden_by(name.strip_prefix("refs/").unwrap_or(name)),
         };
         self.means_a_protected_branch(meant, &update.remote)
     }
@@ -87,7 +91,7 @@ impl Check<'_> {
         remote: &Option<String>,
     ) -> Result<bool, Unknown> {
         let is_it = |branch: &str| branch.eq_ignore_ascii_case(name);
-        if name == "HEAD" || self.policy.named_branches().any(is_it) {
+        if is_it("HEAD") || self.policy.named_branches().any(is_it) {
             return Ok(true);
         }
         // A pattern such as `release/*` fits tags that hide nothing, so the branch has to exist.
@@ -104,11 +108,23 @@ impl Check<'_> {
     }
 }
 
+/// The branch that a short name would lead to, if no tag or other ref had that name.
+fn hidden_by(name: &str) -> &str {
+    match name.eq_ignore_ascii_case("origin") {
+        true => "HEAD",
+        false => without_spelling(name),
+    }
+}
+
 fn without_spelling(name: &str) -> &str {
-    let mut rests = SPELLINGS
-        .iter()
-        .filter_map(|start| name.strip_prefix(start));
-    rests.next().unwrap_or(name)
+    for spelling in SPELLINGS {
+        if let Some((start, rest)) = name.split_at_checked(spelling.len())
+            && start.eq_ignore_ascii_case(spelling)
+        {
+            return rest;
+        }
+    }
+    name
 }
 
 #[cfg(test)]
@@ -157,7 +173,11 @@ mod tests {
             "refs/tags/origin/HEAD",
             "refs/tags/upstream/main",
             "refs/tags/heads/main",
+            "refs/tags/origin",
+            "refs/tags/Origin/main",
+            "refs/heads/head",
             "refs/main",
+            "refs/origin/main",
             "refs/replace/0123",
         ] {
             assert!(is_protected(name), "{name}");

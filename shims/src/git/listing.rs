@@ -54,7 +54,8 @@ fn is_listing(invocation: &Invocation) -> bool {
     match invocation.command {
         "remote" => invocation.on("verbose"),
         "remote show" | "config list" => true,
-        "config" => invocation.on("list"),
+        "config" => invocation.any_on(&["list", "get-regexp"]),
+        "config get" => invocation.on("regexp"),
         "var" => invocation.on("l") || invocation.operand(0) == Some("-l".as_ref()),
         _ => false,
     }
@@ -72,7 +73,7 @@ pub(crate) fn masked(listing: &[u8]) -> Vec<u8> {
         }
     });
     mask_after(&urls, ".extraheader", |rest| {
-        // The value follows `=`, or a line feed under `-z`.
+        // The value follows `=`, a space, or a line feed under `-z`.
         let header = rest.get(1..)?.split(|byte| b"\n\0".contains(byte)).next()?;
         let (name, _) = header.split_once_str(":")?;
         names_a_secret(&name.to_str_lossy()).then_some((name.len() + 2, header.len() + 1))

@@ -12,6 +12,7 @@ use ai_sandbox_support::message::word;
 
 use super::{Checkpoints, child, label, notices};
 use crate::config::Spec;
+use crate::config::checkout::Checkout;
 use crate::config::places::Workspace;
 use crate::host::guard::Standing;
 use crate::host::periodic::Periodic;
@@ -32,8 +33,6 @@ pub(in crate::host) struct Recorder {
 /// What a recorder's folder is to the command.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Subject {
-    /// The folder of a command that runs on the host.
-    Unsandboxed,
     Workspace,
     /// A repository's git folder that lies outside the workspace.
     GitFolder,
@@ -42,14 +41,24 @@ enum Subject {
 /// Runs a command of this machine's between checkpoints of the current project, and ends as the command has.
 pub fn with_checkpoints(policy: Policy, message: String, command: &mut Command) -> Result<u8> {
     let checkpoints = Checkpoints::here(policy).map_err(LaunchError::no_first_checkpoint)?;
-    let recorder = Recorder::start(
-        checkpoints,
-        Subject::Unsandboxed,
-        message,
-        Standing::Checked,
-    )?;
+    let (folder, policy) = (&checkpoints.workspace.folder, &checkpoints.policy);
+    let git_folder = Checkout::around(folder).map(|checkout| checkout.common);
+    let mut subjects = vec![(checkpoints.clone(), Subject::Workspace)];
+    if let Some(outside) = git_folder.filter(|it| !it.starts_with(folder)) {
+        let (workspace, policy) = (Workspace::at(outside), policy.clone());
+        subjects.push((Checkpoints { workspace, policy }, Subject::GitFolder));
+    }
+    // Nothing is set aside after a command that no sandbox confines, so each of its checkpoints counts as checked.
+    let standing = Standing::Checked;
+    let mut recorders = Vec::new();
+    for (checkpoints, subject) in subjects {
+        let recorder = Recorder::start(checkpoints, subject, message.clone(), standing)?;
+        recorders.push(recorder.saving_each_minute(standing));
+    }
     let ending = child::run(command);
-    recorder.finish(Standing::Checked);
+    for recorder in recorders {
+        recorder.finish(standing);
+    }
     Ok(ending?.imitate())
 }
 
@@ -67,12 +76,8 @@ impl Recorder {
                 true => Subject::Workspace,
                 false => Subject::GitFolder,
             };
-            recorders.push(Self::start(
-                checkpoints,
-                subject,
-                message.clone(),
-                standing,
-            )?);
+            let recorder = Self::start(checkpoints, subject, message.clone(), standing)?;
+            recorders.push(recorder.saving_each_minute(Standing::InUse));
         }
         Ok(recorders)
     }
@@ -103,34 +108,30 @@ impl Recorder {
         let start = checkpoints.take(label(Kind::Start, message.clone(), standing), None);
         let start = start.map_err(LaunchError::no_first_checkpoint)?;
         notices::of_save(&start, None);
-        let mut recorder = Self {
+        Ok(Self {
             checkpoints,
             subject,
             message,
             start,
             periodic: None,
-        };
-        match recorder.save_each_minute() {
-            Ok(periodic) => recorder.periodic = Some(periodic),
-            Err(error) => warn("no checkpoint is taken during the run", error),
-        }
-        Ok(recorder)
+        })
     }
 
-    fn save_each_minute(&self) -> Result<Periodic<LaunchError>> {
-        let standing = match self.subject {
-            Subject::Unsandboxed => Standing::Checked,
-            Subject::Workspace | Subject::GitFolder => Standing::InUse,
-        };
+    fn saving_each_minute(mut self, standing: Standing) -> Self {
         let label = label(Kind::Periodic, self.message.clone(), standing);
         let checkpoints = self.checkpoints.clone();
         let mut last = self.start.checkpoint.clone();
-        Periodic::start(clock::pause(PAUSE), move |errors| {
+        let started = Periodic::start(clock::pause(PAUSE), move |errors| {
             match checkpoints.take(label.clone(), Some(&last)) {
                 Ok(saved) => last = saved.checkpoint,
                 Err(error) => errors.push(error),
             }
-        })
+        });
+        match started {
+            Ok(periodic) => self.periodic = Some(periodic),
+            Err(error) => warn("no checkpoint is taken during the run", error),
+        }
+        self
     }
 
     /// Takes the last checkpoint, and says what has changed since the first.

@@ -112,17 +112,28 @@ fn private_stashes(repo: &Repo, commits: &[LostCommit]) -> BTreeSet<ObjectId> {
     stashes.into_iter().collect()
 }
 
-/// Whether any of the stashes has an ignored file that the commit which it was made on lacks.
+/// Whether any of the stashes may have an ignored file that the commit which it was made on lacks.
 fn adds_ignored_file(repo: &Repo, stashes: &[ObjectId]) -> Result<bool> {
+    let added = changed_by(repo, stashes, "A")?;
+    if added.is_empty() {
+        return Ok(false);
+    }
+    // A stash that holds a `.gitignore` has taken its rules out of the working tree.
+    let changed = changed_by(repo, stashes, "AM")?;
+    let holds_rules = changed.iter().any(|path| path.ends_with(".gitignore"));
+    match repo.top()? {
+        Some(top) if !holds_rules => Ok(!ignored(repo, top, added)?.is_empty()),
+        _ => Ok(true),
+    }
+}
+
+/// The paths that the stashes change in one of the ways that the letters of `filter` name.
+fn changed_by(repo: &Repo, stashes: &[ObjectId], filter: &str) -> Result<Vec<PathBuf>> {
     // A stash's second parent holds the index, and its third the untracked files.
     let commits = stashes.iter().map(|id| format!("{id}\n{id}^2\n{id}^3\n"));
     let query = repo.git("log --no-walk --ignore-missing --stdin --format= --no-show-signature");
-    let added = "--root --diff-merges=first-parent --diff-filter=A --no-renames";
-    let query = query.args(added.split(' '));
+    let diff = format!("--root --diff-merges=first-parent --diff-filter={filter} --no-renames");
+    let query = query.args(diff.split(' '));
     let query = query.args(["--name-only", "--no-relative", "-z"]);
-    let paths = query.input(String::from_iter(commits)).paths()?;
-    match repo.top()? {
-        Some(top) => Ok(!ignored(repo, top, paths)?.is_empty()),
-        None => Ok(!paths.is_empty()),
-    }
+    query.input(String::from_iter(commits)).paths()
 }

@@ -14,11 +14,10 @@ use ai_sandbox_support::files::{self, if_found};
 use ai_sandbox_support::message::word;
 use ai_sandbox_support::{At, PathError};
 
-use super::{Result, SaveError, names};
+use super::names::{self, PRIVATE_FOLDER};
+use super::{Result, SaveError};
 use crate::{ObjectId, Repo, parse_id};
 
-/// The name of the folder that holds the private parts of all saves.
-const PRIVATE_FOLDER: &str = "ai-sandbox-saved";
 /// The message of the commit on a save's ref, if the real reason may name an ignored file.
 pub(super) const WITHHELD_REASON: &str = "a command would discard work that is partly private";
 /// The file that holds the id of a part's commit, a space, and the reason for the save.
