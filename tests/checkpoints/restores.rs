@@ -131,7 +131,7 @@ fn a_later_commit_that_only_the_reflog_names_stays() {
 fn work_that_was_saved_after_the_checkpoint_still_restores() {
     let text = format!(
         r#"{REPOSITORY}; echo key >.git/info/exclude; id=$(checkpoint save); echo secret >key; echo plan >notes
-        "$AI_SANDBOX" exec -- git clean -qfx; checkpoint restore $id; git gc -q --prune=now
+        "$AI_SANDBOX" exec -- git clean -qfx key notes; checkpoint restore $id; git gc -q --prune=now
         save=$(git for-each-ref --format='%(refname:lstrip=3)' refs/ai-sandbox); "$AI_SANDBOX" saved restore $save >/dev/null
         cat key notes; git for-each-ref refs/before-restore"#
     );

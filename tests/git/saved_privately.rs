@@ -92,7 +92,7 @@ fn ignored_files_are_private_wherever_they_were() {
             "git stash list --format=%H",
         ),
         (
-            "touch .gitignore; git add .; git commit -qm rules; echo k >.gitignore; echo hush >k; git stash -qa",
+            "echo k >>.gitignore; echo hush >k; git stash -qa",
             "git stash drop -q",
             "git stash list --format=%H",
         ),

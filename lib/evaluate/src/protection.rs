@@ -36,7 +36,7 @@ pub fn protected(
     };
     let mut found = Vec::new();
     for update in updates {
-        if check.is_protected(&update)? {
+        if !found.contains(&update) && check.is_protected(&update)? {
             found.push(update);
         }
     }
