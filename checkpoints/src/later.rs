@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use ai_sandbox_git::ObjectId;
 use ai_sandbox_git::object::Kind;
+use ai_sandbox_git::repo::normalise;
 use ai_sandbox_git::saved::names::{PREFIX as SAVED, PRIVATE_FOLDER};
 use ai_sandbox_support::PathError;
 
@@ -171,7 +172,7 @@ impl Keeper<'_> {
         for folder in now.worktrees()? {
             let pointer = now.line(folder.join("gitdir"))?;
             let place = self.workspace.join(path).join(&folder).join(pointer);
-            let place = without_dots(&place.with_file_name(""));
+            let place = normalise(&place.with_file_name(""));
             // A git folder that is restored by itself is restored for the sake of the worktrees that it had then.
             let is_meant = path.as_os_str().is_empty() && wanted.entry(&folder)?.is_some();
             if is_meant || place.starts_with(self.workspace) || !self.scope.includes(path) {
@@ -239,16 +240,4 @@ pub(crate) fn with_additions(
         entries.insert(name, Entry::Folder { mode, id });
     }
     objects.add_tree(entries.into_iter().collect())
-}
-
-/// An absolute path with each `..` taken out, without a look at the disk.
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => _ = plain.pop(),
-            part => plain.push(part),
-        }
-    }
-    plain
 }

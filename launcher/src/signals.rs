@@ -1,12 +1,12 @@
 //! Runs a command in the foreground, with the terminal, signals and exit status passed through.
 
 use std::io::{self, IsTerminal};
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
 use ai_sandbox_support::At;
+use ai_sandbox_support::host::exit_code;
 use rustix::process::{Pid, Signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
@@ -19,12 +19,6 @@ pub(crate) struct Signals(signal_hook::iterator::Signals);
 
 pub(crate) fn has_terminal() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
-}
-
-/// An exit status as a shell reports it.
-pub(crate) fn exit_code(status: ExitStatus) -> u8 {
-    let code = status.code().or(status.signal().map(|signal| 128 + signal));
-    code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1)
 }
 
 impl Signals {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use ai_sandbox_git::repo::normalise;
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt, PermissionsExt};
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
@@ -211,13 +212,7 @@ fn hooks_in(folder: &Path) -> Vec<PathBuf> {
 
 /// The path from `folder`, with no dots. `None` if it is not inside.
 pub(in crate::host) fn tidied(path: &Path, folder: &Path) -> Option<PathBuf> {
-    let mut tidy = PathBuf::new();
-    for part in folder.join(path).components() {
-        match part {
-            Component::ParentDir => _ = tidy.pop(),
-            part => tidy.push(part),
-        }
-    }
+    let tidy = normalise(&folder.join(path));
     // A loop of links makes ever longer paths.
     Some(tidy.strip_prefix(folder).ok()?.to_owned()).filter(|path| path.as_os_str().len() < 4096)
 }

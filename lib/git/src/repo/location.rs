@@ -134,7 +134,9 @@ pub fn normalise(path: &Path) -> PathBuf {
     for part in path.components() {
         match part {
             Component::CurDir => {}
-            Component::ParentDir if plain.file_name().is_some() => _ = plain.pop(),
+            Component::ParentDir if plain.has_root() || plain.file_name().is_some() => {
+                _ = plain.pop()
+            }
             part => plain.push(part),
         }
     }
