@@ -105,7 +105,7 @@ fn api_path(endpoint: &str) {
             .iter()
             .all(|segment| !["", ".", ".."].contains(&segment.as_str()) && !segment.contains('/'))
     );
-    assert!(!text::line(endpoint).contains(char::is_control));
+    assert!(!message::line(endpoint).contains(char::is_control));
 }
 
 fn address(url: &str) {
