@@ -57,12 +57,7 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
         .clone()
         .standing_for(asker.clone().filter(|script| script.is_absolute()));
     let policy = shim.policy()?;
-    // A dashed program does its one job under any name. git itself goes by the name that it is given.
-    let argv0 = if shim.program == Program::Git && shim.name() != "git" {
-        shim.name()
-    } else {
-        argv0
-    };
+    let argv0 = name_for_the_tool(shim, argv0);
     let call = Call {
         program: shim.program,
         argv0,
@@ -104,6 +99,15 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
         execute(&path, name, args, &environment).map(|never| match never {})
     };
     outcome.at("run", path).map_err(GateError::ToolGone)
+}
+
+/// A dashed program does its one job under any name. git itself goes by the name that it is given.
+fn name_for_the_tool<'a>(shim: &'a Shim, argv0: &'a OsStr) -> &'a OsStr {
+    if shim.program == Program::Git && shim.name() != "git" {
+        shim.name()
+    } else {
+        argv0
+    }
 }
 
 /// Tells the Node script that asked for a verdict which tool to load, and with which variables.
