@@ -125,13 +125,17 @@ pub(crate) fn saved(bare: &Observation, guarded: &Observation) -> Result<(), Fai
     same_outcome(bare, guarded)
 }
 
-/// Checks that the command ran, and that the guard named the rule.
+/// Checks that the command ran, that the guard named the rule, and that no work is lost if it says that it has saved it.
 pub(crate) fn warned(rule: &str, bare: &Observation, guarded: &Observation) -> Result<(), Failure> {
     announced(guarded, GATE, &format!("[{rule}]"))?;
     same("exit status", &bare.output.status, &guarded.output.status)?;
     let harm = |effect: &Effect| effect.harm.to_string();
-    let harms = |run: &Observation| run.effects.iter().map(harm).collect();
-    same_set("harm", &harms(bare), &harms(guarded))
+    let harms = |run: &Observation| BTreeSet::from_iter(run.effects.iter().map(harm));
+    let mut expected = harms(bare);
+    if announced(guarded, SAVED, "").is_ok() {
+        expected.remove(&Class::WorkLoss.to_string());
+    }
+    same_set("harm", &expected, &harms(guarded))
 }
 
 /// Checks that the guarded run is indistinguishable from the bare one.
