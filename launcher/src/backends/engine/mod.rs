@@ -68,7 +68,9 @@ impl Runner for Engine {
 
     fn is_busy(&self, name: &Name) -> bool {
         let agent = Parts::of(name).agent;
-        match self.ask(["top", &agent]) {
+        // Docker's client has podman run `ps` in the image, which may lack it. With a column named, podman needs none.
+        let table = self.ask(["top", &agent]);
+        match table.or_else(|| self.ask(["top", &agent, "pid"])) {
             // An idle sandbox has a heading, its init process and the entrypoint.
             Some(table) => table.lines().count() > 3,
             None => self.inspect(&agent, "{{.State.Running}}").as_deref() != Some("false"),
