@@ -8,12 +8,13 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use ai_sandbox_git::object::{self, BLOCK, CopyError, Form, Kind, loose_path};
 use ai_sandbox_git::{HashKind, ObjectId, parse_id};
 use ai_sandbox_support::At;
+use bstr::ByteSlice;
 use digest_io::IoWrapper;
 use sha2::{Digest, Sha256};
 
@@ -25,6 +26,8 @@ use crate::workers::lock;
 pub(crate) const HASH: HashKind = HashKind::Sha256;
 /// Past this many new objects, flushing the whole file system is quicker than flushing each.
 const MAX_FLUSHED_SINGLY: usize = 32;
+/// Past this many objects of one group, opening the group is quicker than reaching each by its path.
+const MAX_REACHED_BY_PATH: usize = 8;
 
 pub(crate) struct Objects {
     folder: PathBuf,
@@ -32,6 +35,8 @@ pub(crate) struct Objects {
     incoming: PathBuf,
     /// The objects that have been added since the last were published or discarded.
     added: Mutex<HashMap<ObjectId, Place>>,
+    /// The number of objects that have been given a place to wait in.
+    claims: AtomicUsize,
     /// The bytes that the waiting objects take on disk, or would take if the disk had room.
     waiting_size: AtomicU64,
     /// The error that first showed the disk to be full. The save goes on, to find out how much room it needs.
@@ -44,7 +49,10 @@ pub(crate) struct Objects {
 enum Place {
     /// The store has the object already, and it has been found to be sound.
     Stored,
-    Waiting,
+    /// It waits directly in the folder for new objects. The first few do, which saves making and removing a group for each.
+    WaitingAlone,
+    /// It waits in a group, as in the store.
+    WaitingInGroup,
 }
 
 impl Objects {
@@ -56,6 +64,7 @@ impl Objects {
             folder,
             incoming: store.join("incoming"),
             added: Mutex::default(),
+            claims: AtomicUsize::new(0),
             waiting_size: AtomicU64::new(0),
             full_disk: Mutex::default(),
             streams: AtomicU64::new(0),
@@ -63,15 +72,35 @@ impl Objects {
     }
 
     pub fn path(&self, id: ObjectId) -> PathBuf {
-        match lock(&self.added).get(&id) {
-            Some(Place::Waiting) => self.incoming.join(loose_path(id)),
-            _ => self.folder.join(loose_path(id)),
+        let place = lock(&self.added).get(&id).copied();
+        self.path_in(place.unwrap_or(Place::Stored), id)
+    }
+
+    fn path_in(&self, place: Place, id: ObjectId) -> PathBuf {
+        match place {
+            Place::Stored => self.folder.join(loose_path(id)),
+            Place::WaitingAlone => self.incoming.join(id.to_string()),
+            Place::WaitingInGroup => self.incoming.join(loose_path(id)),
         }
     }
 
     /// The status of the file of a published object.
     pub fn status(&self, id: ObjectId) -> io::Result<Status> {
         self.opened.status(loose_path(id))
+    }
+
+    /// Like [`Self::status`] for each of some objects whose ids have the same first byte.
+    pub fn statuses_in_group(&self, ids: &[ObjectId]) -> Vec<Option<Status>> {
+        if ids.len() <= MAX_REACHED_BY_PATH {
+            return ids.iter().map(|id| self.status(*id).ok()).collect();
+        }
+        let group = self.opened.subfolder(group_name(ids[0].first_byte()));
+        let mut hex = [0; 64];
+        let status = |id: &ObjectId| {
+            let name = &id.hex_to_buf(&mut hex)[2..];
+            group.as_ref().ok()?.status(name).ok()
+        };
+        ids.iter().map(status).collect()
     }
 
     /// Every published object.
@@ -94,7 +123,7 @@ impl Objects {
         let id = ObjectId::Sha256(hash.finalize().into());
         let plain = uncompressed(header.as_bytes(), contents);
         if !self.has_sound(id, plain.as_deref()) && self.claim(id) {
-            let path = self.incoming.join(loose_path(id));
+            let path = self.path(id);
             let mut out = Measured::create(&path)?;
             match plain {
                 Some(bytes) => out.write_all(&bytes),
@@ -150,7 +179,16 @@ impl Objects {
 
     /// Whether it falls to this thread to write an object.
     fn claim(&self, id: ObjectId) -> bool {
-        lock(&self.added).insert(id, Place::Waiting) != Some(Place::Waiting)
+        let mut added = lock(&self.added);
+        if added.get(&id).is_some_and(|place| *place != Place::Stored) {
+            return false;
+        }
+        if self.claims.fetch_add(1, Relaxed) < MAX_FLUSHED_SINGLY {
+            added.insert(id, Place::WaitingAlone);
+        } else {
+            added.insert(id, Place::WaitingInGroup);
+        }
+        true
     }
 
     fn count(&self, written: Measured) {
@@ -179,7 +217,7 @@ impl Objects {
             if *place == Place::Stored || needed.contains(id) {
                 return true;
             }
-            let path = self.incoming.join(loose_path(*id));
+            let path = self.path_in(*place, *id);
             let size = path.metadata().map_or(0, |file| file.len());
             (self.waiting_size).fetch_sub(size.next_multiple_of(BLOCK), Relaxed);
             fs::remove_file(path).is_err()
@@ -189,30 +227,37 @@ impl Objects {
     /// Flushes the new objects to disk, and gives them their names.
     pub fn publish(&self) -> Result<()> {
         self.check_room()?;
-        let mut groups = BTreeMap::<u8, Vec<PathBuf>>::new();
-        for (id, place) in lock(&self.added).drain() {
-            if place == Place::Waiting {
-                let group = groups.entry(id.first_byte()).or_default();
-                group.push(loose_path(id));
-            }
-        }
-        if groups.values().flatten().count() > MAX_FLUSHED_SINGLY {
+        let mut waiting = Vec::from_iter(lock(&self.added).drain());
+        waiting.retain(|(_, place)| *place != Place::Stored);
+        if waiting.len() > MAX_FLUSHED_SINGLY {
             flush_file_system(&self.folder).at("flush", &self.folder)?;
         } else {
-            for name in groups.values().flatten() {
-                let path = self.incoming.join(name);
+            for &(id, place) in &waiting {
+                let path = self.path_in(place, id);
                 let flushed = File::open(&path).and_then(|file| file.sync_data());
                 flushed.at("flush", &path)?;
             }
         }
-        let give_name = |name: &Path| {
-            let new = self.folder.join(name);
-            fs::rename(self.incoming.join(name), &new).at("create", &new)
-        };
-        for (first_byte, names) in groups {
+        let (mut groups, mut singles) = (BTreeMap::<u8, Vec<_>>::new(), Vec::new());
+        for (id, place) in waiting {
+            if place == Place::WaitingInGroup {
+                groups.entry(id.first_byte()).or_default().push((id, place));
+            } else {
+                singles.push((id, place));
+            }
+        }
+        for (first_byte, members) in groups {
             // A group that the store does not have yet moves in one step.
-            if give_name(format!("{first_byte:02x}").as_ref()).is_err() {
-                names.iter().try_for_each(|name| give_name(name))?;
+            let name = group_name(first_byte);
+            if fs::rename(self.incoming.join(&name), self.folder.join(&name)).is_err() {
+                singles.extend(members);
+            }
+        }
+        for (id, place) in singles {
+            let (old, new) = (self.path_in(place, id), self.path_in(Place::Stored, id));
+            if fs::rename(&old, &new).is_err() {
+                fs::create_dir_all(new.with_file_name("")).at("create", &new)?;
+                fs::rename(&old, &new).at("create", &new)?;
             }
         }
         Ok(())
@@ -222,8 +267,13 @@ impl Objects {
     pub fn discard_waiting(&self) {
         lock(&self.added).clear();
         lock(&self.full_disk).take();
+        self.claims.store(0, Relaxed);
         self.waiting_size.store(0, Relaxed);
-        let _ = fs::remove_dir_all(&self.incoming);
+        // An empty folder stays for the next save, since freeing its block can mean waiting for the disk.
+        let is_empty = fs::read_dir(&self.incoming).is_ok_and(|mut it| it.next().is_none());
+        if !is_empty {
+            let _ = fs::remove_dir_all(&self.incoming);
+        }
     }
 
     /// Writes an object's contents to `out`, and checks them against its id. The inner error is the destination's.
@@ -237,9 +287,25 @@ impl Objects {
     }
 
     pub fn read(&self, id: ObjectId) -> Result<Vec<u8>> {
+        if let Some(contents) = self.read_uncompressed(id) {
+            return Ok(contents);
+        }
         let mut bytes = Vec::new();
         self.copy(id, &mut bytes)?.at("read", self.path(id))?;
         Ok(bytes)
+    }
+
+    /// The contents of a published object, if its file is sound and is one that [`uncompressed`] has made.
+    /// This saves setting up a decompressor, which is most of what it costs to read a commit or a small tree.
+    fn read_uncompressed(&self, id: ObjectId) -> Option<Vec<u8>> {
+        let file = self.opened.contents(loose_path(id), BLOCK).ok()?;
+        // The stream has seven bytes before the object, and a checksum of four after it.
+        let object = file.get(7..file.len().checked_sub(4)?)?;
+        let (header, contents) = object.split_at(object.find_byte(0)? + 1);
+        if uncompressed(header, contents)? != file || Sha256::digest(object)[..] != *id.as_slice() {
+            return None;
+        }
+        Some(contents.to_vec())
     }
 
     /// The first `limit` bytes of an object.
@@ -252,6 +318,11 @@ impl Objects {
         bytes.truncate(length);
         Ok(bytes)
     }
+}
+
+/// The name of the folder for the objects whose ids have this first byte.
+fn group_name(first_byte: u8) -> String {
+    format!("{first_byte:02x}")
 }
 
 /// The id that the first `size` bytes of `source` have as a blob. A shorter source gives an id that no blob has.
@@ -292,4 +363,30 @@ fn flush_file_system(folder: &Path) -> io::Result<()> {
     #[cfg(not(target_os = "linux"))]
     rustix::fs::sync();
     folder.sync_all()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_object_with_any_damaged_byte_is_not_read() {
+        let store = tempfile::tempdir().unwrap();
+        fs::create_dir(store.path().join("objects")).unwrap();
+        let objects = Objects::in_store(store.path()).unwrap();
+        let id = objects.add(Kind::Blob, b"precious").unwrap();
+        objects.publish().unwrap();
+        assert_eq!(objects.read_uncompressed(id).unwrap(), b"precious");
+
+        let sound = fs::read(objects.path(id)).unwrap();
+        for at in 0..sound.len() {
+            let mut damaged = sound.clone();
+            damaged[at] ^= 1;
+            fs::write(objects.path(id), damaged).unwrap();
+            assert_eq!(objects.read_uncompressed(id), None, "byte {at}");
+        }
+        let other = uncompressed(b"blob 8\0", b"worthles").unwrap();
+        fs::write(objects.path(id), other).unwrap();
+        objects.read(id).unwrap_err();
+    }
 }

@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -47,7 +48,7 @@ pub(crate) enum Due {
 pub(crate) fn due(store: &Path, large: &LargeFiles, added: u64, limits: Limits) -> Option<Due> {
     let before = fs::read_to_string(store.join(USAGE)).unwrap_or_default();
     let usage = before.parse().unwrap_or(limits.size).saturating_add(added);
-    let _ = fs::write(store.join(USAGE), usage.to_string());
+    let _ = write_usage(store, usage);
     let usage = usage.saturating_add(large.all().iter().flatten().map(|it| it.size).sum());
     if room::free(store).is_some_and(|free| usage > free) {
         return Some(Due::Disk);
@@ -59,9 +60,19 @@ pub(crate) fn due(store: &Path, large: &LargeFiles, added: u64, limits: Limits) 
 }
 
 pub(crate) fn note(store: &Path, usage: u64) -> Result<()> {
-    fs::write(store.join(USAGE), usage.to_string())
+    write_usage(store, usage)
         .and_then(|()| fs::write(store.join(PRUNED), "\n"))
         .at("write in", store)
+}
+
+/// Writes over the old number. Emptying the file first would free its block, and make ext4 write the new one at once.
+fn write_usage(store: &Path, usage: u64) -> io::Result<()> {
+    let mut options = File::options();
+    options.write(true).create(true).truncate(false);
+    let mut file = options.open(store.join(USAGE))?;
+    let text = usage.to_string();
+    file.write_all(text.as_bytes())?;
+    file.set_len(text.len() as u64)
 }
 
 /// What a pruning has deleted.

@@ -16,9 +16,8 @@ use crate::snapshot::{Means, Snapshot, TICK};
 use crate::survey::{Held, LeftOut, Survey};
 use crate::tree::Entry;
 
-/// The pause before each further pass. A pass reads only what has changed since the one before.
-const PAUSES: [Duration; 5] = [
-    TICK,
+/// The pause before each pass from the third on. A pass reads only what has changed since the one before.
+const PAUSES: [Duration; 4] = [
     TICK,
     Duration::from_millis(30),
     Duration::from_millis(70),
@@ -31,6 +30,8 @@ pub(crate) struct Copied {
     pub left_out: Vec<LeftOut>,
     /// The paths that still changed during the last pass.
     pub unsettled: Vec<PathBuf>,
+    /// How long to wait after the last pass, if the folder has stopped changing.
+    time_to_settle: Duration,
 }
 
 pub(crate) struct Saving<'a> {
@@ -48,7 +49,8 @@ impl Saving<'_> {
         if copied.unsettled.is_empty() {
             return Ok(copied);
         }
-        for pause in PAUSES {
+        // Most often a command has just ended, so the second pass starts as soon as it can succeed.
+        for pause in [copied.time_to_settle].into_iter().chain(PAUSES) {
             thread::sleep(pause);
             copied = self.pass()?;
             if copied.unsettled.is_empty() {
@@ -88,8 +90,9 @@ impl Saving<'_> {
         let snapshot = Snapshot::begin(&self.means);
         let surveyed = survey.run().at("read", workspace)?;
         let root = Folder::at(workspace).at("open", workspace)?;
-        let (files, findings) = snapshot.take(&root, &surveyed)?;
+        let (files, findings) = snapshot.take(&root, surveyed)?;
         objects.check_room()?;
+        let time_to_settle = findings.time_to_settle();
         let left_out = findings.left_out.into_iter();
         let named = |path: PathBuf| match path.as_os_str().is_empty() {
             true => ".".into(),
@@ -109,6 +112,7 @@ impl Saving<'_> {
                 .map(|(path, reason)| LeftOut { path, reason })
                 .collect(),
             unsettled: unsettled.into_iter().map(named).collect(),
+            time_to_settle,
         })
     }
 }

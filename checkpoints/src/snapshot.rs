@@ -37,6 +37,8 @@ const MAX_HELD: u64 = 32 << 20;
 const MAX_READINGS: u32 = 12;
 /// How often, in one pass, a folder of git's is read again because its names changed meanwhile.
 const MAX_RETRIES: u32 = 20;
+/// How many entries of a folder one thread looks up in the cache at a time.
+const BATCH: usize = 128;
 /// The most by which the times that the kernel gives to files lag behind the clock.
 pub(crate) const TICK: Duration = Duration::from_millis(12);
 
@@ -67,6 +69,16 @@ pub(crate) struct Findings {
     pub left_out: BTreeMap<PathBuf, Reason>,
     /// The files and folders that changed during the pass.
     pub unsettled: BTreeSet<PathBuf>,
+    /// The time of the last of those changes at the latest, in nanoseconds since 1970.
+    last_change: i128,
+}
+
+impl Findings {
+    /// How long it is until a new pass can tell the changes that this one has met from later ones.
+    pub fn time_to_settle(&self) -> Duration {
+        let age = u64::try_from(real_time() - self.last_change).unwrap_or(0);
+        TICK.saturating_sub(Duration::from_nanos(age))
+    }
 }
 
 pub(crate) struct Snapshot<'a> {
@@ -109,9 +121,9 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Stores the workspace, and returns its tree.
-    pub fn take(self, root: &Folder, surveyed: &Node) -> Result<(ObjectId, Findings)> {
+    pub fn take(self, root: &Folder, surveyed: Node) -> Result<(ObjectId, Findings)> {
         let stored = match surveyed {
-            Node::Folder(status, listing) => self.folder(root, "".as_ref(), status, listing),
+            Node::Folder(status, listing) => self.folder(root, "".as_ref(), &status, listing),
             _ => self.repository(root, "".as_ref(), Place::Other),
         };
         match stored {
@@ -126,14 +138,30 @@ impl<'a> Snapshot<'a> {
         folder: &Folder,
         path: &Path,
         surveyed: &Status,
-        listing: &Listing,
+        listing: Listing,
     ) -> Result<ObjectId, Fault> {
-        let store = |(name, node): &(OsString, Node)| {
+        let Means {
+            objects,
+            cache,
+            workers,
+            ..
+        } = self.means;
+        let cached = workers.map(listing.chunks(BATCH), |batch| cache.get_each(path, batch));
+        let (mut entries, mut rest) = (Vec::with_capacity(listing.len()), Vec::new());
+        for ((name, node), id) in listing.into_iter().zip(cached.into_iter().flatten()) {
+            match (node, id) {
+                (Node::File(Status { mode, .. }), Some(id)) => {
+                    entries.push((name, Entry::File { mode, id }));
+                }
+                (node, _) => rest.push((name, node)),
+            }
+        }
+        let stored = workers.map(rest, |(name, node)| {
             self.entry(folder, &path.join(name), node, Place::Other)
-        };
-        let entries = collect(self.means.workers.map(listing, store))?;
+        });
+        entries.extend(collect(stored)?);
         self.check(path, surveyed, &Status::of(folder)?);
-        Ok(self.means.objects.add_tree(entries)?)
+        Ok(objects.add_tree(entries)?)
     }
 
     /// Stores a folder in which git may be writing, so that the copy is a sound repository even if it never holds still.
@@ -155,7 +183,7 @@ impl<'a> Snapshot<'a> {
                 Ok(_) => Node::LeftOut(Reason::TooDeep),
                 Err(error) => Node::LeftOut(error.into()),
             };
-            self.entry(folder, &path, &node, place)
+            self.entry(folder, &path, node, place)
         };
         let mut entries = Vec::with_capacity(names.len());
         for group in names.chunk_by(|a, b| turn(a) == turn(b)) {
@@ -179,7 +207,7 @@ impl<'a> Snapshot<'a> {
         &self,
         parent: &Folder,
         path: &Path,
-        node: &Node,
+        node: Node,
         place: Place,
     ) -> Result<Option<(OsString, Entry)>> {
         let name = path.file_name().unwrap_or_default();
@@ -201,31 +229,31 @@ impl<'a> Snapshot<'a> {
         parent: &Folder,
         name: &OsStr,
         path: &Path,
-        node: &Node,
+        node: Node,
         place: Place,
     ) -> Result<Entry, Fault> {
         let Means { objects, cache, .. } = self.means;
         Ok(match node {
             Node::Skipped => Entry::LeftOut,
-            Node::LeftOut(reason) => return Err(Fault::Entry(reason.clone())),
-            Node::Folder(status @ Status { mode, .. }, listing) => Entry::Folder {
-                id: self.folder(&parent.subfolder(name)?, path, status, listing)?,
-                mode: *mode,
+            Node::LeftOut(reason) => return Err(Fault::Entry(reason)),
+            Node::Folder(status, listing) => Entry::Folder {
+                id: self.folder(&parent.subfolder(name)?, path, &status, listing)?,
+                mode: status.mode,
             },
-            &Node::Repository(mode) => {
+            Node::Repository(mode) => {
                 let id = self.repository(&parent.subfolder(name)?, path, place)?;
                 Entry::Folder { mode, id }
             }
-            &Node::Large(limit) => self.large(parent, name, path, limit)?,
+            Node::Large(limit) => self.large(parent, name, path, limit)?,
             Node::File(status) if status.kind == FileType::Symlink => {
                 let target = parent.link(name)?;
-                self.check(path, status, &parent.status(name)?);
+                self.check(path, &status, &parent.status(name)?);
                 Entry::Link(objects.add(Kind::Blob, target.as_bytes())?)
             }
             Node::File(status) if status.kind == FileType::RegularFile => Entry::File {
-                id: match cache.get(path, status, objects) {
+                id: match cache.get(path, &status) {
                     Some(id) => id,
-                    None => self.read(&parent.file(name)?, path, status)?,
+                    None => self.read(&parent.file(name)?, path, &status)?,
                 },
                 mode: status.mode,
             },
@@ -295,19 +323,30 @@ impl<'a> Snapshot<'a> {
     /// Whether an entry has held still since the pass began, from its status before and after it was read.
     /// One that has not is noted.
     fn check(&self, path: &Path, before: &Status, after: &Status) -> bool {
-        let is_still = before == after && !self.is_during_pass(after.changed);
-        if !is_still {
+        if before != after {
             self.note_unsettled(path);
+            return false;
         }
-        is_still
+        if self.is_during_pass(after.changed) {
+            self.note_change(path, after.changed);
+            return false;
+        }
+        true
     }
 
     fn is_during_pass(&self, time: i128) -> bool {
         time >= self.start - TICK.as_nanos() as i128 && time <= real_time()
     }
 
+    /// Notes an entry that has changed at some time up to now.
     fn note_unsettled(&self, path: &Path) {
-        lock(&self.findings).unsettled.insert(path.into());
+        self.note_change(path, real_time());
+    }
+
+    fn note_change(&self, path: &Path, time: i128) {
+        let mut findings = lock(&self.findings);
+        findings.unsettled.insert(path.into());
+        findings.last_change = findings.last_change.max(time);
     }
 }
 

@@ -227,9 +227,10 @@ impl<'a> Store<'a> {
 
     /// How the folder now differs from a checkpoint.
     pub fn changes_since(&mut self, old: &Checkpoint) -> Result<Difference> {
-        let cache = Cache::load(&self.path);
+        let workers = Workers::new();
         let Copied { files, .. } = Progress::during(Some("comparing"), |progress| {
-            self.copy(Purpose::Compare(old), &cache, progress)
+            let cache = Cache::load(&self.path, &self.objects, &workers);
+            self.copy(Purpose::Compare(old), &cache, &workers, progress)
         })?;
         Ok(Difference::between(&self.objects, old.files, files)?)
     }
@@ -278,12 +279,13 @@ impl<'a> Store<'a> {
         archive: Option<&File>,
         progress: &Progress,
     ) -> Result<Saved, PathError> {
+        let (objects, workers) = (&self.objects, &Workers::new());
         let (cache, scope) = match purpose {
             Purpose::Restore(_, scope) => (Cache::default(), scope.0.as_slice()),
-            _ => (Cache::load(&self.path), [].as_slice()),
+            _ => (Cache::load(&self.path, objects, workers), [].as_slice()),
         };
-        let (objects, mut home) = (&self.objects, None);
-        let copied = self.copy(purpose, &cache, progress)?;
+        let copied = self.copy(purpose, &cache, workers, progress)?;
+        let mut home = None;
         if let Some(mut archive) = archive {
             let size = archive.metadata().at("read", &self.path)?.len();
             archive.rewind().at("read", &self.path)?;
@@ -325,6 +327,7 @@ impl<'a> Store<'a> {
         &self,
         purpose: Purpose,
         cache: &Cache,
+        workers: &Workers,
         progress: &Progress,
     ) -> Result<Copied, PathError> {
         let everything = &Scope::default();
@@ -339,7 +342,7 @@ impl<'a> Store<'a> {
                 large: &self.large,
                 cache,
                 progress,
-                workers: &Workers::new(),
+                workers,
                 scope,
                 room: 2 * self.limits.folder(),
                 temporary_files,

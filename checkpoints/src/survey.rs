@@ -145,7 +145,8 @@ impl Survey<'_> {
             let found = self.entry(&level, name, depth + 1, owner);
             found.unwrap_or_else(|error| (Node::LeftOut(error.into()), 0))
         });
-        let (mut listing, mut sizes) = (Vec::new(), Vec::new());
+        let mut listing = Vec::with_capacity(found.len());
+        let mut sizes = Vec::with_capacity(found.len());
         for (name, (node, size)) in level.names.into_iter().zip(found) {
             sizes.push((size.max(BLOCK), listing.len()));
             listing.push((name, node));

@@ -7,13 +7,13 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use ai_sandbox_git::ObjectId;
 use ai_sandbox_git::object::{self, EntryKind, Kind, TreeEntry, TreeRefIter};
 use ai_sandbox_support::{At, PathError};
-use bstr::ByteSlice;
+use bstr::{ByteSlice, ByteVec};
 use rustix::io::Errno;
 
 use crate::Result;
@@ -49,17 +49,17 @@ impl Objects {
                 Entry::Large(id) => (EntryKind::Blob, None, id),
                 Entry::LeftOut => (EntryKind::Blob, None, self.add(Kind::Blob, b"")?),
             };
-            let name = name.as_bytes();
+            let mut name = name.into_vec();
             let is_git = |start: &[u8]| start.eq_ignore_ascii_case(b".git");
             let is_reserved = name.starts_with(b"%") || name.get(..4).is_some_and(is_git);
-            let prefix = match mode {
-                Some(mode) if mode == usual_mode(kind) && !is_reserved => String::new(),
-                Some(mode) => format!("%{mode:o}%"),
-                None => "%out%".to_owned(),
-            };
+            match mode {
+                Some(mode) if mode == usual_mode(kind) && !is_reserved => {}
+                Some(mode) => name.insert_str(0, format!("%{mode:o}%")),
+                None => name.insert_str(0, "%out%"),
+            }
             records.push(TreeEntry {
                 mode: kind.into(),
-                filename: [prefix.as_bytes(), name].concat().into(),
+                filename: name.into(),
                 oid,
             });
         }

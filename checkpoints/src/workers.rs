@@ -2,8 +2,8 @@
 
 use std::iter;
 use std::panic::resume_unwind;
+use std::sync::atomic::AtomicIsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicIsize, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Builder};
 
@@ -27,22 +27,47 @@ impl Workers {
     /// Calls `work` for each item, and returns the results in the items' order. `work` may call this again.
     ///
     /// A helper joins in whenever a processor is idle. If none can be started, this thread does it all.
-    pub fn map<T: Sync, R: Send>(&self, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-        let next = AtomicUsize::new(0);
+    pub fn map<T, R: Send>(
+        &self,
+        items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator + Send>,
+        work: impl Fn(T) -> R + Sync,
+    ) -> Vec<R> {
+        let mut items = items.into_iter();
+        let mut results = Vec::with_capacity(items.len());
+        loop {
+            if items.len() > 1 && self.idle.load(Relaxed) > 0 {
+                results.extend(self.share(items, work));
+                return results;
+            }
+            match items.next() {
+                Some(item) => results.push(work(item)),
+                None => return results,
+            }
+        }
+    }
+
+    /// Does what [`Self::map`] does, with helpers.
+    fn share<T, R: Send>(
+        &self,
+        items: impl ExactSizeIterator<Item = T> + Send,
+        work: impl Fn(T) -> R + Sync,
+    ) -> Vec<R> {
+        let mut done = Vec::with_capacity(items.len());
+        let queue = Mutex::new(items.enumerate());
+        let left = || lock(&queue).len();
         let do_next = || {
-            let index = next.fetch_add(1, Relaxed);
-            Some((index, work(items.get(index)?)))
+            let (index, item) = lock(&queue).next()?;
+            Some((index, work(item)))
         };
         let help = || {
             let done = Vec::from_iter(iter::from_fn(do_next));
             self.idle.fetch_add(1, Relaxed);
             done
         };
-        let mut done = Vec::with_capacity(items.len());
         thread::scope(|scope| {
             let mut helpers = Vec::new();
-            while next.load(Relaxed) < items.len() {
-                if next.load(Relaxed) + 1 < items.len() && self.claim_processor() {
+            while let count @ 1.. = left() {
+                if count > 1 && self.claim_processor() {
                     helpers.extend(Builder::new().stack_size(STACK).spawn_scoped(scope, help));
                 }
                 done.extend(do_next());

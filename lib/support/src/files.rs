@@ -70,6 +70,10 @@ pub fn create_if_missing(
     contents: impl AsRef<[u8]>,
     mode: u32,
 ) -> Result<(), PathError> {
+    // A draft has to be flushed to disk, so none is made in vain.
+    if path.symlink_metadata().is_ok() {
+        return Ok(());
+    }
     in_folder_of(path, |folder, name| {
         let (draft, file) = Draft::file(folder)?;
         fill(&file, contents.as_ref(), mode)?;
