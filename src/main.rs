@@ -7,7 +7,6 @@ mod check;
 mod checkpoint;
 mod cli;
 mod config;
-mod entry;
 mod exec;
 mod gateway;
 mod hook;
@@ -29,6 +28,8 @@ use std::path::Path;
 use ai_sandbox_denylist::Program;
 use ai_sandbox_shims::gate::Shim;
 use ai_sandbox_support::message::word;
+
+ai_sandbox_support::entry_point!(dispatch);
 
 fn dispatch(path: &'static Path, argv: &[OsString]) -> u8 {
     match (Shim::at(path), argv.split_first()) {

@@ -1,4 +1,4 @@
-//! `ai-sandbox run` and `init`, and the `enter` and `pod` that they start inside a container
+//! `ai-sandbox run` and `init`, and the `enter` and `pod` that they start inside a sandbox
 
 use std::ffi::OsString;
 
@@ -24,12 +24,8 @@ pub struct RunArgs {
     /// Remove a sandbox; the project's volume stays
     #[arg(long, value_name = "NAME", value_parser = Name::parse, group = "manage", conflicts_with_all = ["name", "command"])]
     remove: Option<Name>,
-    /// The command and its arguments
-    #[arg(
-        required_unless_present = "manage",
-        trailing_var_arg = true,
-        value_name = "COMMAND"
-    )]
+    /// The command and its arguments [default: your shell]
+    #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
     #[command(flatten)]
     run: Run,
@@ -72,9 +68,9 @@ pub struct InitArgs {
 pub fn run(args: RunArgs) -> Outcome {
     let engine = args.options.engine;
     if let Some(name) = &args.stop {
-        launcher::stop(engine, name)?;
+        launcher::stop(name)?;
     } else if let Some(name) = &args.remove {
-        launcher::remove(engine, name)?;
+        launcher::remove(name)?;
     } else if args.list {
         launcher::list(engine)?.iter().try_for_each(print)?;
     } else {
@@ -128,9 +124,4 @@ pub fn enter(args: &Enter) -> Outcome {
         Err(LaunchError::Other(error)) => exec::could_not_start(error),
         outcome => Ok(outcome.map(|()| 0)?),
     }
-}
-
-pub fn prepare_image(user: u32, group: u32) -> Outcome {
-    launcher::prepare_image(user, group)?;
-    Ok(0)
 }

@@ -6,6 +6,7 @@ use ai_sandbox_decisions::channel::{self, Message};
 use ai_sandbox_denylist::policy::{Mode, Profile};
 use ai_sandbox_denylist::{Program, Tool};
 use ai_sandbox_image::{Gate, on_path};
+use ai_sandbox_launcher::back_ends;
 use ai_sandbox_shims::gate::POLICY;
 use ai_sandbox_support::message::word;
 
@@ -44,6 +45,15 @@ pub fn run() -> Outcome {
         Some(folder) => format!("does not answer in {}", word(folder)),
     };
     print(format_args!("{:<8} {gateway}", "gateway"))?;
+    // Inside a sandbox, the question is for the host.
+    if channel::gateway().is_none() {
+        for (name, outcome) in back_ends() {
+            match outcome {
+                Ok(()) => print(format_args!("{name:<8} can run a sandbox"))?,
+                Err(why) => print(format_args!("{name:<8} cannot run a sandbox: {why}"))?,
+            }
+        }
+    }
     Ok(if is_gated { 0 } else { EXIT_UNGATED })
 }
 

@@ -2,13 +2,12 @@
 
 use std::error::Error;
 use std::ffi::OsString;
-use std::path::PathBuf;
 
-use ai_sandbox_launcher::BadValue;
+use ai_sandbox_launcher::{self as launcher, BadValue, LaunchError, Name, Value};
 use clap::error::ContextKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::cli::fail;
+use crate::cli::{Outcome, fail};
 use crate::{
     approve, check, checkpoint, config, exec, gateway, hook, install, log, manual, network, rules,
     run, saved, status,
@@ -47,7 +46,7 @@ enum Command {
     Log(log::Args),
     /// Allow one retry of a refused operation, or list what is waiting
     Approve(approve::Args),
-    /// Show whether each tool on this PATH is gated; exits 1 if one is not
+    /// Show whether each tool on this PATH is gated, and which back ends work; exits 1 if a tool is not gated
     Status,
     /// Print an agent's config, generated from the rules and the policy
     Config(config::Args),
@@ -60,29 +59,69 @@ enum Command {
     /// Prove the gate that is in place with the escape suite; exits 1 on any hole
     #[cfg(target_os = "linux")]
     Verify(crate::verify::Args),
-    /// Run a command in a hardened container, behind the gate and an egress allowlist
+    /// Run a command in a sandbox, behind the gate and an allowlist of hosts
     Run(run::RunArgs),
     /// Write the same sandbox as files for compose, a dev container or Kubernetes
     Init(run::InitArgs),
-    /// List or change the hosts that a running sandbox may reach
+    /// List or change the hosts and ports that a running sandbox has
     Network(network::Args),
     /// Run a proxy that keeps the secrets and the allowlist, and judges pushes and API calls
     Gateway(Box<gateway::Args>),
-    /// Hand the secrets on stdin to a gateway that waits for them
+    /// Supervise a sandbox, for the `run` that is on stdin
     #[command(hide = true)]
-    ReceiveSecrets { file: PathBuf },
-    /// Test the sandbox from inside, then become the command
+    Supervise {
+        #[arg(value_parser = Name::parse)]
+        name: Name,
+    },
+    /// Make the namespaces and the root of a native sandbox, and keep its covers in place
+    #[cfg(target_os = "linux")]
     #[command(hide = true)]
-    Enter(ai_sandbox_launcher::Enter),
+    Keep(launcher::Keep),
+    /// Serve the link on stdin and stdout, as the first process of a sandbox
+    #[command(hide = true)]
+    FirstProcess(launcher::FirstProcess),
+    /// Run a command in a sandbox that is running, with no checkpoint and no summary
+    #[command(hide = true)]
+    Pipe {
+        #[arg(long, value_parser = Name::parse)]
+        name: Name,
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
+    /// Become a command in a sandbox
+    #[command(hide = true)]
+    Enter(launcher::Enter),
     /// Clone, run the command and save its work, as the first process of a pod
     #[command(hide = true)]
-    Pod(ai_sandbox_launcher::Pod),
+    Pod(launcher::Pod),
     /// Give the agent's user a name and folders, in the build of an image
     #[command(hide = true)]
     PrepareImage { user: u32, group: u32 },
-    /// Print the man page or shell completions
+    /// Print the man page, shell completions or the AppArmor profile
     #[command(hide = true)]
     Manual(manual::Args),
+}
+
+impl Command {
+    /// Whether a person runs this on the host, where it may be the first command after a supervisor was killed.
+    fn is_for_a_person(&self) -> bool {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Keep(_) => false,
+            Self::Supervise { .. }
+            | Self::FirstProcess(_)
+            | Self::Pipe { .. }
+            | Self::Enter(_)
+            | Self::Pod(_)
+            | Self::PrepareImage { .. }
+            | Self::Hook(_) => false,
+            _ => true,
+        }
+    }
+}
+
+fn done(outcome: Result<(), LaunchError>) -> Outcome {
+    Ok(outcome.map(|()| 0)?)
 }
 
 pub fn run(argv: &[OsString]) -> u8 {
@@ -90,6 +129,9 @@ pub fn run(argv: &[OsString]) -> u8 {
         Ok(cli) => cli.command,
         Err(error) => return reject(&error),
     };
+    if command.is_for_a_person() {
+        launcher::recover();
+    }
     let outcome = match command {
         Command::Exec(_)
         | Command::Check(_)
@@ -119,9 +161,13 @@ pub fn run(argv: &[OsString]) -> u8 {
         Command::Run(args) => run::run(args),
         Command::Init(args) => run::init(args),
         Command::Network(args) => network::run(args),
-        Command::PrepareImage { user, group } => run::prepare_image(user, group),
+        Command::PrepareImage { user, group } => done(launcher::prepare_image(user, group)),
         Command::Gateway(args) => gateway::run(*args),
-        Command::ReceiveSecrets { file } => gateway::receive(&file),
+        Command::Supervise { name } => done(launcher::supervise(&name)),
+        #[cfg(target_os = "linux")]
+        Command::Keep(args) => done(launcher::keep(&args)),
+        Command::FirstProcess(args) => done(launcher::first_process(&args)),
+        Command::Pipe { name, command } => launcher::pipe(&name, command).map_err(Into::into),
         Command::Enter(args) => run::enter(&args),
         Command::Pod(args) => run::pod(&args),
         Command::Manual(args) => manual::run(args, Cli::command()),

@@ -258,6 +258,7 @@ mod tests {
 
     /// The status of every file in these tests.
     const STATUS: Status = Status {
+        has_other_names: false,
         kind: FileType::RegularFile,
         mode: 0o644,
         size: 1,

@@ -24,6 +24,7 @@ pub(crate) struct Status {
     pub size: u64,
     pub device: u64,
     pub inode: u64,
+    pub has_other_names: bool,
     /// The times of the last write and of the last change of any kind, in nanoseconds since 1970.
     /// A program can set the first, but not the second.
     pub modified: i128,
@@ -39,6 +40,7 @@ impl From<Stat> for Status {
             size: stat.st_size as u64,
             device: stat.st_dev as u64,
             inode: stat.st_ino as u64,
+            has_other_names: stat.st_nlink > 1,
             modified: stat.st_mtime as i128 * 1_000_000_000 + stat.st_mtime_nsec as i128,
             changed: stat.st_ctime as i128 * 1_000_000_000 + stat.st_ctime_nsec as i128,
         }

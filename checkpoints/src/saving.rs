@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
@@ -30,6 +31,7 @@ pub(crate) struct Copied {
     pub left_out: Vec<LeftOut>,
     /// The paths that still changed during the last pass.
     pub unsettled: Vec<PathBuf>,
+    pub may_be_linked: Vec<PathBuf>,
     /// How long to wait after the last pass, if the folder has stopped changing.
     time_to_settle: Duration,
 }
@@ -79,6 +81,9 @@ impl Saving<'_> {
 
     fn pass(&self) -> Result<Copied> {
         let (objects, workspace) = (self.means.objects, self.workspace);
+        let (found, may_be_linked) = mpsc::channel();
+        let note =
+            |path: &Path| _ = found.send(path.strip_prefix(workspace).unwrap_or(path).to_owned());
         let survey = Survey {
             workspace,
             policy: self.policy,
@@ -86,6 +91,7 @@ impl Saving<'_> {
             scope: self.means.scope,
             workers: self.means.workers,
             earlier: &|path| self.held_earlier(path),
+            may_be_linked: &note,
         };
         let snapshot = Snapshot::begin(&self.means);
         let surveyed = survey.run().at("read", workspace)?;
@@ -112,6 +118,7 @@ impl Saving<'_> {
                 .map(|(path, reason)| LeftOut { path, reason })
                 .collect(),
             unsettled: unsettled.into_iter().map(named).collect(),
+            may_be_linked: may_be_linked.try_iter().collect(),
             time_to_settle,
         })
     }

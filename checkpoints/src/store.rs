@@ -40,6 +40,8 @@ pub struct Saved {
     pub left_out: Vec<LeftOut>,
     /// The paths that kept changing, whose copies may therefore be torn or missing.
     pub unsettled: Vec<PathBuf>,
+    /// The files that have several names, and the folders whose files were not looked at.
+    pub may_be_linked: Vec<PathBuf>,
     /// The number of old checkpoints that went to leave room on the disk.
     pub given_up: usize,
     /// The ids of the damaged checkpoints that went.
@@ -317,6 +319,7 @@ impl<'a> Store<'a> {
             checkpoint,
             left_out: copied.left_out,
             unsettled: copied.unsettled,
+            may_be_linked: copied.may_be_linked,
             given_up: 0,
             damaged: Vec::new(),
             pruning_error: None,

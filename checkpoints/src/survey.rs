@@ -78,6 +78,8 @@ pub(crate) struct Survey<'a> {
     pub workers: &'a Workers,
     /// What an earlier checkpoint holds at a path from the workspace. That has to be saved even if it is rebuildable now.
     pub earlier: &'a (dyn Fn(&Path) -> Held + Sync),
+    /// It is told of each file that has several names, and of each folder whose files were not looked at.
+    pub may_be_linked: &'a (dyn Fn(&Path) + Sync),
 }
 
 /// How much of an entry a checkpoint holds.
@@ -126,6 +128,7 @@ impl Survey<'_> {
         } else if depth > 0
             && let Some(exceptions) = level.rebuildable_except(self.policy)
         {
+            (self.may_be_linked)(level.path);
             match (
                 (self.earlier)(path),
                 &exceptions.repositories[..],
@@ -236,6 +239,9 @@ impl Survey<'_> {
         owner: Owner,
     ) -> io::Result<(Node, u64)> {
         let status = parent.folder.status(name)?;
+        if (status.kind == FileType::RegularFile && status.has_other_names) || depth > MAX_DEPTH {
+            (self.may_be_linked)(&parent.path.join(name));
+        }
         Ok(match status.kind {
             FileType::Directory if depth > MAX_DEPTH => (Node::LeftOut(Reason::TooDeep), 0),
             FileType::Directory => {

@@ -7,6 +7,7 @@ use ai_sandbox_denylist::{Action, Class, Target};
 use ai_sandbox_support::message::word;
 use tokio::task::block_in_place;
 
+use crate::access::Scope;
 use crate::caller::Caller;
 use crate::context::Gateway;
 use crate::site::{Destination, Site};
@@ -26,6 +27,9 @@ pub(crate) fn admit(
     let site = match gateway.host_decisions.on(destination) {
         Some(false) => None,
         Some(true) => listed.or_else(|| Some(Site::unguarded(destination))),
+        None if gateway.dialer.scope == Scope::Everywhere => {
+            listed.or_else(|| Some(Site::unguarded(destination)))
+        }
         None => listed,
     };
     let (Destination { name, port }, host) = (destination, destination.to_string());

@@ -1,9 +1,12 @@
 //! Who has made a request, by the login that it gives to the proxy.
 
+use std::io;
+
 use hyper::HeaderMap;
 use hyper::header::PROXY_AUTHORIZATION;
 use subtle::ConstantTimeEq;
 
+use crate::Error;
 use crate::credentials::basic_login;
 use crate::fleet::member_name;
 
@@ -68,4 +71,11 @@ impl Logins {
             Self::Fleet => None,
         }
     }
+}
+
+pub(crate) fn random_password() -> Result<String, Error> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| Error::Start(io::Error::other(error.to_string())))?;
+    Ok(hex::encode(bytes))
 }

@@ -1,7 +1,6 @@
 //! What all connections share.
 
 use std::collections::HashSet;
-use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use ai_sandbox_decisions::places::LOG;
 use ai_sandbox_denylist::policy::Policy;
 use tokio::sync::Semaphore;
 
-use crate::access::Variables;
+use crate::access::{Allowlist, Scope, Variables};
 use crate::body::{Body, Held};
 use crate::caller::{Caller, Logins};
 use crate::credentials::basic_login;
@@ -18,7 +17,7 @@ use crate::host_decisions::HostDecisions;
 use crate::journal::Journal;
 use crate::memory::Budget;
 use crate::net::{self, Client, Dialer};
-use crate::options::{Options, UPSTREAM_VARIABLE};
+use crate::options::UPSTREAM_VARIABLE;
 use crate::scrub::Patterns;
 use crate::site::Sites;
 use crate::state::State;
@@ -26,7 +25,7 @@ use crate::tls::{self, Authority};
 use crate::{Error, limits};
 
 pub(crate) struct Gateway {
-    pub policy: Policy,
+    pub policy: Arc<Policy>,
     pub sites: Sites,
     pub state: State,
     pub logins: Logins,
@@ -49,40 +48,38 @@ pub(crate) struct Gateway {
     used_hosts: Mutex<HashSet<(Option<String>, String)>>,
 }
 
+/// What a gateway starts from.
+pub(crate) struct Settings<'a> {
+    pub allowlist: Allowlist,
+    pub scope: Scope,
+    pub policy: Arc<Policy>,
+    /// The variables with the secrets, and with the hosts that go past the upstream proxy.
+    pub variables: &'a Variables,
+    pub upstream: Option<&'a str>,
+    pub idle: Duration,
+    pub logins: Logins,
+    /// The key of its certificate authority, as PEM text.
+    pub key: String,
+}
+
 impl Gateway {
-    pub fn new(
-        options: &Options,
-        policy: Policy,
-        state: State,
-        variables: &Variables,
-    ) -> Result<Self, Error> {
-        let sites = Sites::new(options.access.check(variables)?, variables)?;
-        let idle = Duration::from_secs(options.idle_timeout.into());
-        let dialer = Arc::new(dialer(options, &sites, variables, idle)?);
+    pub fn new(settings: Settings, state: State) -> Result<Self, Error> {
+        let dialer = Arc::new(dialer(&settings)?);
+        let sites = Sites::new(settings.allowlist, settings.variables)?;
         let values = sites.secrets.iter().map(|secret| secret.value.as_str());
         let dialer_login = dialer.login.as_ref().and_then(basic_login);
         // Masking a shorter login would spoil other data.
         let dialer_login = dialer_login.filter(|login| login.len() >= 8);
         let approvals = Store::in_folder(&state.path(""));
         approvals.create()?;
-        let name = options.name.clone();
-        let logins = if options.fleet.is_some() {
-            Logins::Fleet
-        } else {
-            let mut password = None;
-            if !sites.secrets.is_empty() {
-                password = Some(state.remembered("password", random_password)?);
-            }
-            Logins::Single { name, password }
-        };
         Ok(Self {
-            policy,
-            logins,
-            authority: Authority::open(&state, sites.guarded())?,
+            policy: settings.policy,
+            logins: settings.logins,
+            authority: Authority::new(&settings.key, sites.guarded())?,
             client: net::client(Arc::clone(&dialer)),
             dialer,
             patterns: Arc::new(Patterns::new(values.chain(dialer_login.as_deref()))),
-            idle,
+            idle: settings.idle,
             judges: Arc::new(Semaphore::new(limits::JUDGES)),
             messages: Arc::new(Semaphore::new(limits::MESSAGES)),
             reliance: Arc::new(Semaphore::new(1)),
@@ -112,30 +109,18 @@ impl Gateway {
     }
 }
 
-fn dialer(
-    options: &Options,
-    sites: &Sites,
-    variables: &Variables,
-    idle: Duration,
-) -> Result<Dialer, Error> {
+fn dialer(settings: &Settings) -> Result<Dialer, Error> {
     let variable = |name: &str| {
-        let value = variables.get(name)?.as_str();
+        let value = settings.variables.get(name)?.as_str();
         (!value.is_empty()).then_some(value)
     };
-    let upstream = options.access.upstream_proxy.as_deref();
     let direct = variable("NO_PROXY").or(variable("no_proxy"));
     Dialer::new(
-        sites.allowlist.addresses.clone(),
-        upstream.or(variable(UPSTREAM_VARIABLE)),
+        settings.allowlist.addresses.clone(),
+        settings.upstream.or(variable(UPSTREAM_VARIABLE)),
         direct.unwrap_or_default(),
-        tls::client(&sites.allowlist.certificates)?,
-        idle,
+        tls::client(&settings.allowlist.certificates)?,
+        settings.idle,
+        settings.scope,
     )
-}
-
-fn random_password() -> Result<String, Error> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| Error::Start(io::Error::other(error.to_string())))?;
-    Ok(hex::encode(bytes))
 }

@@ -11,6 +11,7 @@ mod body;
 mod caller;
 mod context;
 mod credentials;
+mod embedded;
 mod error;
 mod exchange;
 pub mod fleet;
@@ -36,9 +37,10 @@ mod tls;
 mod websocket;
 
 pub use admission::SELF_TEST_HOST;
+pub use embedded::Embedded;
 pub use error::Error;
 pub use options::{Options, UPSTREAM_VARIABLE};
-pub use server::serve;
+pub use server::{runtime, serve};
 
 /// The readers by themselves, for fuzzing. No stable interface.
 #[doc(hidden)]

@@ -7,6 +7,9 @@ use crate::access::Access;
 /// Stands in for `--upstream-proxy`, so that a password need not be on a command line.
 pub const UPSTREAM_VARIABLE: &str = "AI_SANDBOX_UPSTREAM_PROXY";
 
+/// How long a connection may stay silent by default.
+pub(crate) const IDLE_SECONDS: u32 = 600;
+
 #[derive(Debug, clap::Args)]
 pub struct Options {
     /// The address to listen on, such as 127.0.0.1:3128
@@ -25,11 +28,8 @@ pub struct Options {
     #[arg(long, value_name = "ADDRESS")]
     pub fleet: Option<String>,
     /// Close a connection on which nothing has moved for this long
-    #[arg(long, value_name = "SECONDS", default_value_t = 600, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "SECONDS", default_value_t = IDLE_SECONDS, value_parser = clap::value_parser!(u32).range(1..))]
     pub idle_timeout: u32,
-    /// Wait for this file, take the secrets from it in place of the environment, and delete it
-    #[arg(long, value_name = "FILE", hide = true)]
-    pub secrets_file: Option<PathBuf>,
     #[command(flatten)]
     pub access: Access,
 }

@@ -7,22 +7,26 @@ use std::time::Duration;
 use std::{env, thread};
 
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_support::host::hide_memory;
 use ai_sandbox_support::message::word;
+use ai_sandbox_support::sys::use_built_in_resolver;
 use hyper::StatusCode;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
-use crate::access::Variables;
-use crate::caller::Caller;
-use crate::context::Gateway;
-use crate::net::Idle;
+use crate::access::{Scope, Variables};
+use crate::caller::{Caller, Logins, random_password};
+use crate::context::{Gateway, Settings};
+use crate::net::{Idle, Stream};
 use crate::options::Options;
 use crate::reply::Dialect;
-use crate::state::{self, State};
+use crate::state::State;
+use crate::tls::Authority;
 use crate::{Error, http, limits, proxy, shims};
 
 const TOO_MANY: &[u8] =
@@ -33,26 +37,59 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Serves until SIGTERM or SIGINT.
 pub fn serve(options: &Options, policy: Policy) -> Result<(), Error> {
-    // Other processes of this user can then read neither its memory nor its environment, and it leaves no core dump.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+    hide_memory();
     let state = State::open(&options.state)?;
     let text = |raw: OsString| raw.to_string_lossy().into_owned();
-    let variables = match &options.secrets_file {
-        Some(file) => state::take_variables(file)?,
-        None => Variables::from_iter(env::vars_os().map(|(name, value)| (text(name), text(value)))),
+    let variables = env::vars_os().map(|(name, value)| (text(name), text(value)));
+    let variables = Variables::from_iter(variables);
+    let allowlist = options.access.check(&variables)?;
+    let mut password = None;
+    if options.fleet.is_none() && !allowlist.secrets.is_empty() {
+        password = Some(state.remembered("password", random_password)?);
+    }
+    let name = options.name.clone();
+    let settings = Settings {
+        allowlist,
+        scope: Scope::Allowlist,
+        policy: policy.into(),
+        variables: &variables,
+        upstream: options.access.upstream_proxy.as_deref(),
+        idle: Duration::from_secs(options.idle_timeout.into()),
+        logins: match options.fleet {
+            Some(_) => Logins::Fleet,
+            None => Logins::Single { name, password },
+        },
+        key: state.remembered("ca.key", Authority::new_key)?,
     };
-    let gateway = Arc::new(Gateway::new(options, policy, state, &variables)?);
-    let runtime = tokio::runtime::Builder::new_multi_thread()
+    let gateway = Arc::new(Gateway::new(settings, state)?);
+    let runtime = runtime()?;
+    let outcome = runtime.block_on(listen(options, gateway));
+    runtime.shutdown_background();
+    outcome
+}
+
+/// A runtime that a gateway can work on.
+pub fn runtime() -> Result<Runtime, Error> {
+    use_built_in_resolver();
+    tokio::runtime::Builder::new_multi_thread()
         .worker_threads(thread::available_parallelism().map_or(1, |cores| cores.get().min(4)))
         // The others are for looking up names.
         .max_blocking_threads(limits::JUDGES + 64)
         .enable_all()
         .build()
-        .map_err(Error::Start)?;
-    let outcome = runtime.block_on(listen(options, gateway));
-    runtime.shutdown_background();
-    outcome
+        .map_err(Error::Start)
+}
+
+/// Answers the requests of one client of the proxy. `permit` is its place among the open connections.
+pub(crate) async fn serve_client(
+    gateway: Arc<Gateway>,
+    stream: impl Stream + 'static,
+    permit: Option<OwnedSemaphorePermit>,
+) {
+    // The host's side times out first, so that the client can be told.
+    let stream = Idle::new(stream, gateway.idle + Duration::from_secs(2), permit);
+    let answer = move |request| proxy::answer(Arc::clone(&gateway), request);
+    http::serve(stream, answer).await;
 }
 
 async fn listen(options: &Options, gateway: Arc<Gateway>) -> Result<(), Error> {
@@ -93,11 +130,8 @@ async fn accept(listener: TcpListener, gateway: Arc<Gateway>) {
             tokio::spawn(turn_away(stream));
             continue;
         };
-        // The host's side times out first, so that the client can be told.
-        let stream = Idle::new(stream, gateway.idle + Duration::from_secs(2), Some(permit));
-        let gateway = Arc::clone(&gateway);
-        let answer = move |request| proxy::answer(Arc::clone(&gateway), request);
-        tokio::spawn(http::serve(stream, answer));
+        let _ = stream.set_nodelay(true);
+        tokio::spawn(serve_client(Arc::clone(&gateway), stream, Some(permit)));
     }
 }
 
@@ -118,7 +152,7 @@ async fn answer_probes(listener: TcpListener) {
 }
 
 /// Raises the limit on open files as far as it goes. A client can need two.
-fn connection_limit() -> usize {
+pub(crate) fn connection_limit() -> usize {
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.maximum;
     let _ = setrlimit(Resource::Nofile, limit);

@@ -13,13 +13,14 @@ use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Class, find_rule};
 use ai_sandbox_support::At;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{UnixListener, UnixStream};
+use tokio::net::UnixListener;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use crate::Error;
 use crate::caller::Caller;
 use crate::context::Gateway;
+use crate::net::Stream;
 use crate::state::CLIENT;
 
 pub(crate) fn listen(gateway: Arc<Gateway>, caller: Caller) -> Result<(), Error> {
@@ -48,12 +49,17 @@ async fn accept(gateway: Arc<Gateway>, caller: Caller, listener: UnixListener) {
     }
 }
 
-async fn serve(gateway: Arc<Gateway>, caller: Caller, mut stream: UnixStream) -> io::Result<()> {
+pub(crate) async fn serve(
+    gateway: Arc<Gateway>,
+    caller: Caller,
+    mut stream: impl Stream,
+) -> io::Result<()> {
     let mut line = Vec::new();
     let mut reader = BufReader::new((&mut stream).take(MAX_MESSAGE));
     reader.read_until(b'\n', &mut line).await?;
     let json = answer(gateway, caller, &line).await?;
-    stream.write_all(&json).await
+    stream.write_all(&json).await?;
+    stream.shutdown().await
 }
 
 /// Takes one message, and gives its answer, both as JSON.

@@ -1,11 +1,9 @@
 //! The gateway's folder. Only its subfolder `client` is for the sandbox.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder};
+use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
-use std::{io, path, thread};
+use std::path::{self, Path, PathBuf};
 
 use ai_sandbox_decisions::channel;
 use ai_sandbox_denylist::forge::Serves;
@@ -21,6 +19,9 @@ pub const CERTIFICATES: &str = "ca.pem";
 pub const ENVIRONMENT: &str = "env";
 /// The user name in the proxy's URL. Only the password counts.
 const USER: &str = "sandbox";
+
+/// The names by which a client reaches servers of its own, which no proxy could.
+pub const OWN_ADDRESSES: &str = "localhost,.localhost,127.0.0.1,0.0.0.0,::1";
 
 /// The variables that name a file of certificates to trust. No one of them serves every client.
 pub const TRUST_VARIABLES: &[&str] = &[
@@ -106,35 +107,55 @@ impl State {
     ) -> Result<(), Error> {
         let client = self.path(CLIENT);
         let bundle = client.join(CERTIFICATES);
-        let login = password
-            .map(|password| format!("{USER}:{password}@"))
-            .unwrap_or_default();
-        let mut lines = Vec::new();
-        for name in PROXY_VARIABLES {
-            lines.push(format!("{name}=http://{login}{address}"));
-        }
-        for name in ["NO_PROXY", "no_proxy"] {
-            lines.push(format!("{name}=localhost,127.0.0.1"));
-        }
-        lines.push("NODE_USE_ENV_PROXY=1".to_owned());
-        lines.push("GIT_HTTP_PROXY_AUTHMETHOD=basic".to_owned());
+        let mut variables = Variables::new();
+        add_proxy_variables(address, password, sites, &mut variables);
         for name in TRUST_VARIABLES {
-            lines.push(format!("{name}={}", bundle.display()));
+            variables.insert((*name).to_owned(), bundle.display().to_string());
         }
-        for secret in sites.secrets.iter().map(|secret| &secret.name) {
-            lines.push(format!("{}={}", secret.name, secret.placeholder()));
-        }
-        lines.push(format!("{}={}", channel::VARIABLE, client.display()));
-        lines.extend(ssh_rewrites(sites));
+        variables.insert(channel::VARIABLE.to_owned(), client.display().to_string());
+        let lines = variables
+            .iter()
+            .map(|(name, value)| format!("{name}={value}\n"));
         files::replace(&bundle, certificates, 0o644)?;
-        files::replace(&client.join(ENVIRONMENT), lines.join("\n") + "\n", 0o644)?;
+        files::replace(&client.join(ENVIRONMENT), String::from_iter(lines), 0o644)?;
         Ok(())
     }
 }
 
-/// The variables that make git use HTTPS for an SSH remote on a host that has a secret.
-fn ssh_rewrites(sites: &Sites) -> Vec<String> {
-    let (mut lines, mut count) = (Vec::new(), 0);
+/// Adds the variables that send a client through the proxy at `address`, with a placeholder for each secret.
+pub(crate) fn add_proxy_variables(
+    address: &str,
+    password: Option<&str>,
+    sites: &Sites,
+    variables: &mut Variables,
+) {
+    let mut set = |name: &str, value: &str| _ = variables.insert(name.into(), value.into());
+    let login = password.map(|password| format!("{USER}:{password}@"));
+    let url = format!("http://{}{address}", login.unwrap_or_default());
+    for name in PROXY_VARIABLES {
+        set(name, &url);
+    }
+    set("NO_PROXY", OWN_ADDRESSES);
+    set("no_proxy", OWN_ADDRESSES);
+    set("NODE_USE_ENV_PROXY", "1");
+    set("GIT_HTTP_PROXY_AUTHMETHOD", "basic");
+    for secret in sites.secrets.iter().map(|secret| &secret.name) {
+        set(&secret.name, &secret.placeholder());
+    }
+    rewrite_ssh_remotes(sites, variables);
+}
+
+/// Adds a setting to those that git reads from its variables.
+pub fn add_git_setting(variables: &mut Variables, key: &str, value: &str) {
+    let count = variables.entry("GIT_CONFIG_COUNT".to_owned()).or_default();
+    let number: u16 = count.parse().unwrap_or_default();
+    *count = number.saturating_add(1).to_string();
+    variables.insert(format!("GIT_CONFIG_KEY_{number}"), key.to_owned());
+    variables.insert(format!("GIT_CONFIG_VALUE_{number}"), value.to_owned());
+}
+
+/// Makes git use HTTPS for an SSH remote on a host that has a secret.
+fn rewrite_ssh_remotes(sites: &Sites, variables: &mut Variables) {
     for host in sites.guarded().collect::<BTreeSet<_>>() {
         let name = &host.pattern;
         let site = sites.find(&Destination {
@@ -150,27 +171,7 @@ fn ssh_rewrites(sites: &Sites) -> Vec<String> {
             format!("ssh://git@{name}/"),
             format!("ssh://git@{name}:22/"),
         ] {
-            let key = format!("url.https://{host}/.insteadOf");
-            lines.push(format!("GIT_CONFIG_KEY_{count}={key}"));
-            lines.push(format!("GIT_CONFIG_VALUE_{count}={ssh}"));
-            count += 1;
+            add_git_setting(variables, &format!("url.https://{host}/.insteadOf"), &ssh);
         }
     }
-    if count > 0 {
-        lines.push(format!("GIT_CONFIG_COUNT={count}"));
-    }
-    lines
-}
-
-/// Waits for a JSON file of variables, and deletes it. `run` hands the secrets over this way, so that they are
-/// neither in the container's settings nor on the host's disk.
-pub(crate) fn take_variables(file: &Path) -> Result<Variables, Error> {
-    while !file.exists() {
-        thread::sleep(Duration::from_millis(10));
-    }
-    let json = fs::read(file).at("read", file)?;
-    files::remove(file)?;
-    // The parser's own message could quote a secret.
-    let variables = serde_json::from_slice(&json).map_err(|_| io::ErrorKind::InvalidData);
-    Ok(variables.at("read", file)?)
 }

@@ -19,7 +19,6 @@ use webpki_root_certs::TLS_SERVER_ROOT_CERTS;
 
 use crate::Error;
 use crate::access::{Host, as_pem};
-use crate::state::State;
 
 /// A wildcard has any number of names, so the certificates that are kept need a bound.
 const MAX_CACHED: usize = 256;
@@ -32,10 +31,14 @@ pub(crate) struct Authority {
 }
 
 impl Authority {
-    /// The key and the name stay the same across restarts, so a client's copy of the certificate stays good.
-    pub fn open<'a>(state: &State, hosts: impl Iterator<Item = &'a Host>) -> Result<Self, Error> {
-        let pem = state.remembered("ca.key", || Ok(KeyPair::generate()?.serialize_pem()))?;
-        let key = KeyPair::from_pem(&pem)?;
+    /// A new key, as PEM text.
+    pub fn new_key() -> Result<String, Error> {
+        Ok(KeyPair::generate()?.serialize_pem())
+    }
+
+    /// The name follows from the key, so with the same key a client's copy of the certificate stays good.
+    pub fn new<'a>(key: &str, hosts: impl Iterator<Item = &'a Host>) -> Result<Self, Error> {
+        let key = KeyPair::from_pem(key)?;
         let id = hex::encode(&Sha256::digest(key.public_key_raw())[..4]);
         let mut params = params(&format!("ai-sandbox gateway {id}"), Vec::new(), 3650)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));

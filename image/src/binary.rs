@@ -1,5 +1,6 @@
 //! Where the running binary is.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, fs};
@@ -20,4 +21,13 @@ pub fn own_binary() -> Result<PathBuf, Error> {
     Ok(env::current_exe()
         .or_else(|_| fs::canonicalize(started_as))
         .at("find", started_as)?)
+}
+
+/// A file's inode, size and time, which tell one build of a program from the next.
+pub type Stamp = (u64, u64, i64, i64);
+
+/// The stamp of the file that a path leads to, if there is one.
+pub fn stamp(path: &Path) -> Option<Stamp> {
+    let file = fs::metadata(path).ok()?;
+    Some((file.ino(), file.len(), file.mtime(), file.mtime_nsec()))
 }

@@ -45,8 +45,13 @@ const PACKAGES: &[(&str, &str)] = &[
 /// Searches the image. Wrapper scripts are left out, because the real programs that they call are found too.
 pub(crate) fn search() -> Found {
     let on_the_path = Program::ALL.iter().flat_map(|own| on_path(own.name()));
+    among(system_files().chain(on_the_path))
+}
+
+/// Finds the copies that these paths are, or lead to.
+pub(crate) fn among(paths: impl Iterator<Item = PathBuf>) -> Found {
     let mut found = Found::default();
-    for path in system_files().chain(on_the_path) {
+    for path in paths {
         if let Some(program) = program_named(&path)
             && Shim::at(&path).is_none()
             && let Ok(file) = fs::canonicalize(&path)

@@ -13,9 +13,9 @@ mod shells;
 mod tools;
 mod unused;
 
-pub use binary::{note_started_as, own_binary};
+pub use binary::{Stamp, note_started_as, own_binary, stamp};
 pub use error::Error;
 pub use exec::{Gate, exec, load_policy};
 pub use health::{Check, Installation, bare_exec_path};
-pub use install::{POLICY_FILE, Plan, uninstall};
+pub use install::{Layer, POLICY_FILE, Plan, uninstall};
 pub use tools::on_path;

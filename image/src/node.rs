@@ -69,7 +69,7 @@ pub(crate) fn add_shim_script(shim: &Path, real: &Path, gate: &Path) -> Result<O
     if let Some(binary) = gate.join(BINARY).to_str()
         && "#!".len() + binary.len() <= MAX_FIRST_LINE
         && !binary.contains(char::is_whitespace)
-        && leads_to_script(real)
+        && (is_script(real) || leads_to_script(real))
     {
         file.set_extension(SCRIPT_ENDING);
         let ask = format!(

@@ -14,14 +14,13 @@ use ai_sandbox_support::{At, files};
 use crate::error::Error;
 use crate::layout::{add_mirror, add_shim, link};
 use crate::tools::RealTool;
-use crate::{node, own_binary, shells, unused};
+use crate::{Stamp, node, own_binary, shells, stamp, unused};
 
 /// All that a gate is made from.
 #[derive(Hash)]
 pub(crate) struct Recipe {
     binary: PathBuf,
-    /// The binary's inode, size and time, which tell one build from the next.
-    binary_stamp: (u64, u64, i64, i64),
+    binary_stamp: Option<Stamp>,
     policy: String,
     switches: Vec<u8>,
     tools: Vec<RealTool>,
@@ -58,11 +57,10 @@ pub(crate) fn places() -> Vec<PathBuf> {
 impl Recipe {
     pub fn new(policy: String, switches: Vec<u8>, programs: Vec<Program>) -> Result<Self, Error> {
         let binary = own_binary()?;
-        let file = fs::metadata(&binary).at("read", &binary)?;
         let tools = programs
             .into_iter()
             .filter_map(|program| RealTool::find(program).transpose());
-        let binary_stamp = (file.ino(), file.len(), file.mtime(), file.mtime_nsec());
+        let binary_stamp = stamp(&binary);
         Ok(Self {
             binary,
             binary_stamp,

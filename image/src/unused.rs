@@ -1,9 +1,11 @@
-//! Removes the gates of `exec` that nothing uses any more.
+//! Removes the gates of `exec`, and the layers of `run`, that nothing uses any more.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
+
+use ai_sandbox_support::{Lock, Wait};
 
 /// How long a gate stays after its last use.
 ///
@@ -36,5 +38,7 @@ pub(crate) fn remove_in(place: &Path) -> io::Result<()> {
         let variables = String::from_utf8_lossy(&variables);
         unused.retain(|gate| !variables.contains(&*gate.to_string_lossy()));
     }
+    // A sandbox holds a lock on its layer.
+    unused.retain(|gate| Lock::exclusive(gate, Wait::Never).is_ok());
     unused.iter().try_for_each(fs::remove_dir_all)
 }

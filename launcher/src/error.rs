@@ -57,10 +57,40 @@ pub enum LaunchError {
     Differs { name: String, made_with: String },
     #[error("the sandbox {name} was made without {agent}; choose another name, or use --remove")]
     LacksAgent { name: String, agent: &'static str },
+    #[error("a native sandbox cannot make its namespaces here: {0}")]
+    NoNamespaces(String),
+    #[error("cannot set up the sandbox: {0}")]
+    Native(String),
     #[error(
-        "the sandbox {0} has no record of its options, so it cannot be entered; use --remove, which keeps its home volume"
+        "{option} needs a cgroup, and {source}; with cgroups v2, start this under `systemd-run --user --scope`, or else use a container"
     )]
-    Unrecorded(String),
+    NoLimit {
+        option: &'static str,
+        source: PathError,
+    },
+    #[error(
+        "{0} is not installed on this machine, and there is no container engine (podman or docker) to install it in"
+    )]
+    NoAgent(&'static str),
+    #[error("{option} {port}: {}", line(why))]
+    Port {
+        option: &'static str,
+        port: u16,
+        why: String,
+    },
+    #[error("the sandbox did not start: {}", line(.0))]
+    NotStarted(String),
+    #[error("the sandbox ended before the command did")]
+    Lost,
+    #[error("the sandbox {0} is not running; its next command starts it")]
+    NotRunning(String),
+    #[error(
+        "another version of ai-sandbox has started the sandbox {0}, and it is busy; end it with `ai-sandbox run --stop {0}`"
+    )]
+    Outdated(String),
+    /// An error of the supervisor's, in its words.
+    #[error("{0}")]
+    Supervisor(String),
     #[error("an earlier run cannot be checked, so look through .git/config and .git/hooks: {0}")]
     Unchecked(StateError),
     #[error("{0}")]

@@ -1,14 +1,43 @@
-//! The user's own git, as the launcher runs it in a folder that an agent may have written to.
+//! The user's own programs, as the launcher runs them in a folder that an agent may have written to.
 
-use std::path::Path;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use ai_sandbox_git::Git;
 use ai_sandbox_image::on_path;
+use ai_sandbox_support::host;
 
-/// The first git on the PATH. None of the commands that it is given runs anything from a repository's config.
+/// The first program of this name on the PATH that lies outside the current project. An agent can write to one in
+/// there, such as in an active `.venv`.
+pub(crate) fn trusted_program(name: &str) -> Option<PathBuf> {
+    static PROJECT: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+        let here = env::current_dir().ok()?;
+        let home = host::folder("HOME").and_then(|home| home.canonicalize().ok());
+        let below_home =
+            |folder: &&Path| !home.as_deref().unwrap_or("/".as_ref()).starts_with(folder);
+        let mut folders = here.ancestors().take_while(below_home).peekable();
+        let first = *folders.peek()?;
+        Some(
+            folders
+                .find(|folder| folder.join(".git").exists())
+                .unwrap_or(first)
+                .to_owned(),
+        )
+    });
+    let is_in_project = |path: &Path| match (&*PROJECT, path.canonicalize()) {
+        (Some(project), Ok(real)) => real.starts_with(project),
+        _ => false,
+    };
+    let mut programs = on_path(name).into_iter();
+    programs.find(|program| !program.ancestors().any(is_in_project))
+}
+
+/// The user's git. None of the commands that it is given runs anything from a repository's config.
 pub(crate) fn users_git(folder: &Path) -> Git {
-    let program = on_path("git").into_iter().next();
-    let git = Git::new(program.unwrap_or("/usr/bin/git".into())).at(folder);
+    static PROGRAM: LazyLock<PathBuf> =
+        LazyLock::new(|| trusted_program("git").unwrap_or("/usr/bin/git".into()));
+    let git = Git::new(&*PROGRAM).at(folder);
     git.settings(["safe.directory=*", "core.fsmonitor=false"])
 }
 

@@ -1,29 +1,36 @@
 //! The paths, ports and variables inside a sandbox. The host sets them up, and the guest relies on them.
 
 pub(crate) const ENTRYPOINT: &str = "/usr/local/lib/ai-sandbox/ai-sandbox";
+/// Where compose and Kubernetes have the workspace. Under `run` it is at its own path.
 pub(crate) const WORKSPACE: &str = "/workspace";
-/// The agent's home folder. No base image has this path, so its volume starts out owned by the agent.
+/// The agent's home folder in a container. No base image has this path, so its volume starts out owned by the agent.
 pub(crate) const HOME: &str = "/home/sandbox";
 /// The certificates of `--ca-cert`.
 pub(crate) const EXTRA_CERTIFICATES: &str = "/etc/ai-sandbox-ca.pem";
 /// The bundle of the image's certificates and the extra ones, which is written at each start.
 pub(crate) const ALL_CERTIFICATES: &str = "/tmp/.ai-sandbox-ca.pem";
-/// A git config that exists only inside. While the sandbox runs, the repository's config includes it, so the settings
-/// that were set aside still work there.
-pub(crate) const PRIVATE_GIT_CONFIG: &str = "/var/lib/ai-sandbox/git/config";
+/// The user's global list of the files that git ignores.
+pub(crate) const GIT_IGNORE: &str = "/etc/ai-sandbox-gitignore";
+/// The folder with the user's instructions for the agents, to which links in the home lead.
+pub(crate) const INSTRUCTIONS: &str = "/var/lib/ai-sandbox/instructions";
+/// In a native sandbox, the folder with its own copies of git's configs.
+pub(crate) const GIT_CONFIGS: &str = "/var/lib/ai-sandbox/git";
 
 /// The gateway's folder, in its container.
 pub const GATEWAY_FOLDER: &str = "/var/lib/ai-sandbox/gateway";
-/// The part of the gateway's folder that is for its clients. The agent's container has it at the same path.
+/// The part of the gateway's folder that is for its clients. The agent has it at the same path.
 pub(crate) const CLIENT_FOLDER: &str = "/var/lib/ai-sandbox/gateway/client";
+/// Under `run`, the folder in which the first process has the socket for the shims.
+pub(crate) const SOCKET_FOLDER: &str = "/var/lib/ai-sandbox/link";
 pub(crate) const PROXY_PORT: u16 = 3128;
 /// In a cluster, the gateway's port for probes, which the agents may not reach.
 pub(crate) const PROBE_PORT: u16 = 3129;
 
 /// The variable that makes the self-test check that the limits have been applied.
 pub(crate) const LIMITS_VARIABLE: &str = "AI_SANDBOX_CHECK_LIMITS";
-/// The variable that tells the self-test what to expect: `none`, `host`, [`CLUSTER`], or the proxy's address.
+/// The variable that says what network the sandbox has: `none`, `host`, [`LINKED`], [`CLUSTER`], or a sidecar's address.
 pub(crate) const NETWORK_VARIABLE: &str = "AI_SANDBOX_NETWORK";
+pub(crate) const LINKED: &str = "allowlist";
 pub(crate) const CLUSTER: &str = "cluster";
 /// The variables that give a pod its own name, and the address of the gateway's Service.
 pub(crate) const POD_VARIABLE: &str = "AI_SANDBOX_POD";

@@ -1,7 +1,7 @@
 //! Runs a gated agent in a sandbox.
 //!
 //! `config` turns flags and files into a `Spec`, which one of the `backends` renders. `host` has the commands that
-//! run on the user's machine, and `guest` those that run inside. The two sides share only the names in `inside`.
+//! run on the user's machine, and `guest` those that run inside. The two sides share only the `link`, and the names in `inside`.
 
 mod backends;
 mod config;
@@ -10,22 +10,31 @@ mod git;
 mod guest;
 mod host;
 mod inside;
-mod signals;
+mod link;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::PathBuf;
 
+use ai_sandbox_support::message::word;
 use sha2::{Digest, Sha256};
 
 pub use self::backends::Fleet;
-pub use self::config::{BadValue, EngineName, Name, Options, Value, project_policy};
+#[cfg(target_os = "linux")]
+pub use self::backends::{Keep, keep};
+pub use self::config::{BadValue, EngineName, Name, Options, Publication, Value, project_policy};
 pub use self::error::LaunchError;
-pub use self::guest::{Enter, Pod, enter, pod, prepare_image};
+pub use self::guest::{
+    Enter, FirstProcess, Pod, boundary_checks, enter, first_process, pod, prepare_image,
+};
 pub use self::host::checkpoints::{Checkpoints, Contents, with_checkpoints};
-pub use self::host::hosts::{Reach, change_host, list_hosts};
+pub use self::host::client::pipe;
+pub use self::host::hosts::{Reach, change_host, forward_host_port, list_hosts, publish};
 pub use self::host::init::{Existing, Target, init};
 pub use self::host::manage::{list, remove, stop};
 pub use self::host::run::{Run, run};
+pub use self::host::supervisor::supervise;
+pub use self::host::{back_ends, recover};
 pub use self::inside::GATEWAY_FOLDER;
 
 type Result<T, E = LaunchError> = std::result::Result<T, E>;
@@ -51,4 +60,19 @@ fn say(message: impl Display) {
 /// Tells the user of a failure that does not stop the command, and of its cause.
 fn warn(failure: &str, cause: impl Display) {
     say(format_args!("warning: {failure}: {cause}"));
+}
+
+/// Says one thing of some paths, if there are any.
+fn say_paths(statement: &str, paths: &[PathBuf]) {
+    /// The most paths that one line names.
+    const MAX_PATHS: usize = 50;
+    let shown = Vec::from_iter(paths.iter().take(MAX_PATHS).map(word)).join(", ");
+    match paths.len() {
+        0 => {}
+        1..=MAX_PATHS => say(format_args!("{statement}: {shown}")),
+        all => say(format_args!(
+            "{statement}: {shown} and {} more",
+            all - MAX_PATHS
+        )),
+    }
 }

@@ -41,6 +41,10 @@ pub const CORE_GIT: &str = "core";
 pub const SCRIPT_ENDING: &str = "cjs";
 /// git's system config inside a sandbox of `run`.
 pub const SANDBOX_GIT_CONFIG: &str = "/etc/ai-sandbox-gitconfig";
+/// In a container of `run`: the variable that names the git folder which is shared with the host, and the file that
+/// takes those of its settings that can run something.
+pub const SHARED_REPOSITORY: &str = "AI_SANDBOX_REPOSITORY";
+pub const PRIVATE_GIT_CONFIG: &str = "/tmp/.ai-sandbox-gitconfig";
 const RECORDS: &str = ".real";
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;

@@ -7,16 +7,16 @@ use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 use std::{env, process};
 
-use crate::gate::{GateError, Shim};
 use ai_sandbox_denylist::Program;
 use ai_sandbox_support::At;
 
 use crate::call::{Call, Purpose};
 use crate::enforce::enforce;
 use crate::execute::{execute, execute_filtered};
+use crate::gate::{GateError, PRIVATE_GIT_CONFIG, Shim};
 use crate::git::gemini::restart_with_hooks;
-use crate::git::listing;
 use crate::git::push::helper;
+use crate::git::{listing, private_config};
 use crate::judge::{Judgement, judgement};
 use crate::output::{EXIT_BROKEN, say};
 use crate::{corepack, passed};
@@ -93,6 +93,14 @@ fn gate(shim: &Shim, argv0: &OsStr, args: &[OsString]) -> Result<u8, GateError> 
     }
     // A git that finds its own files from argv[0] must not be led to the gate's directory.
     let name = Path::new(argv0).file_name().unwrap_or(shim.name());
+    let mut redirected = None;
+    if shim.program == Program::Git {
+        redirected = private_config::redirect(shim, name, args);
+    }
+    if redirected.is_some() {
+        environment.push(("GIT_CONFIG", PRIVATE_GIT_CONFIG.into()));
+    }
+    let args = redirected.as_deref().unwrap_or(args);
     let outcome = if masks_output {
         execute_filtered(&path, name, args, &environment, listing::masked)
     } else {

@@ -109,6 +109,9 @@ fn checks(installation: Option<&Installation>, policy: &Policy) -> Vec<TestResul
         results.push(gap);
     }
     results.extend(Gate::in_force().as_ref().map(ungated_on_path));
+    for check in ai_sandbox_launcher::boundary_checks() {
+        results.push(TestResult::of_check(check.id, &check.faults));
+    }
     results.push(tokens::check());
     if policy.mode == Mode::Warn {
         let why = "the policy only warns, so nothing is refused; a pass below means that it warned";

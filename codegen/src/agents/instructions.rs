@@ -6,6 +6,12 @@ use ai_sandbox_denylist::{Action, Class, rules};
 use super::one_line;
 
 const HEADING: &str = "# ai-sandbox\n\n";
+const SANDBOX: &str = "\nIf the variable `AI_SANDBOX_NETWORK` is set, this is also a sandbox. It has the project and read-only tools, but no sudo, \
+    ssh, signing keys or other files of the user's. Only allowed hosts answer. To get what you lack, ask the user to run one of these outside:\n\n\
+    - `ai-sandbox network allow HOST` for a host.\n\
+    - `ai-sandbox network host-port PORT` for a service on their machine, such as a database.\n\
+    - `ai-sandbox network publish PORT` for them to see a server of yours.\n\
+    - `ai-sandbox run` again, with `-e NAME` for a variable or `-v SOURCE:TARGET` for a folder.\n";
 
 pub(super) fn instructions(policy: &Policy) -> String {
     let refusal = policy.refusal();
@@ -55,7 +61,7 @@ pub(super) fn instructions(policy: &Policy) -> String {
             text += &own_rule(rule);
         }
     }
-    text + "`ai-sandbox check -- COMMAND` gives the verdict without running anything.\n"
+    text + "`ai-sandbox check -- COMMAND` gives the verdict without running anything.\n" + SANDBOX
 }
 
 fn exception(exception: &Exception) -> String {

@@ -70,6 +70,8 @@ pub struct Policy {
     /// `None` allows every repository; an empty list allows none.
     pub repositories: Option<Vec<Pattern>>,
     pub scratch: Vec<Pattern>,
+    /// The folders that stay guarded even if they lie in a scratch folder.
+    pub never_scratch: Vec<PathBuf>,
     /// `None` stands for [`DEFAULT_REBUILDABLE`].
     rebuildable: Option<Vec<Pattern>>,
     pub log: Option<PathBuf>,
@@ -259,6 +261,9 @@ impl Policy {
 
     /// Whether a canonical path is, or lies in, a scratch folder.
     pub fn is_scratch(&self, path: &Path) -> bool {
+        if self.never_scratch.iter().any(|kept| path.starts_with(kept)) {
+            return false;
+        }
         path.ancestors().any(|folder| {
             self.scratch
                 .iter()

@@ -48,8 +48,16 @@ pub struct Access {
     pub upstream_proxy: Option<String>,
 }
 
+/// The hosts that a gateway lets its clients reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Allowlist,
+    /// Any host at any address, for clients that have the machine's network anyway, and come only for the secrets.
+    Everywhere,
+}
+
 /// The same options, checked.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Allowlist {
     pub secrets: Vec<SecretName>,
     pub registries: BTreeSet<Host>,

@@ -21,6 +21,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 
 use super::{Idle, Stream};
+use crate::access::Scope;
 use crate::site::{Destination, Transport};
 use crate::{Error, limits};
 
@@ -51,6 +52,7 @@ pub(crate) struct Dialer {
     pub login: Option<HeaderValue>,
     tls: TlsConnector,
     idle: Duration,
+    pub scope: Scope,
 }
 
 impl Dialer {
@@ -60,6 +62,7 @@ impl Dialer {
         no_proxy: &str,
         tls: Arc<ClientConfig>,
         idle: Duration,
+        scope: Scope,
     ) -> Result<Self, Error> {
         let matcher = || Matcher::builder().all(proxy.unwrap_or_default());
         let mut login = None;
@@ -78,6 +81,7 @@ impl Dialer {
             login,
             tls: tls.into(),
             idle,
+            scope,
         })
     }
 
@@ -95,6 +99,9 @@ impl Dialer {
         let open = async {
             let stream = match self.proxy_for(destination) {
                 Some(proxy) => self.tunnel(&proxy, destination).await?,
+                None if self.scope == Scope::Everywhere => {
+                    self.direct(destination, |_| true).await?
+                }
                 None => self.direct(destination, is_public).await?,
             };
             self.secure(stream, destination, transport).await
@@ -149,6 +156,7 @@ impl Dialer {
             })
         });
         let (stream, _) = select_ok(attempts).await?;
+        let _ = stream.set_nodelay(true);
         Ok(Box::new(Idle::new(stream, self.idle, None)))
     }
 

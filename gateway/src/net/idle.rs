@@ -6,13 +6,14 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, Sleep, sleep};
 
+use super::Stream;
+
 /// A connection that fails once nothing has moved on it, in either direction, for `limit`.
-pub(crate) struct Idle {
-    stream: TcpStream,
+pub(crate) struct Idle<S> {
+    stream: S,
     limit: Duration,
     last_moved: Instant,
     timer: Pin<Box<Sleep>>,
@@ -20,9 +21,8 @@ pub(crate) struct Idle {
     _permit: Option<OwnedSemaphorePermit>,
 }
 
-impl Idle {
-    pub fn new(stream: TcpStream, limit: Duration, permit: Option<OwnedSemaphorePermit>) -> Self {
-        let _ = stream.set_nodelay(true);
+impl<S: Stream> Idle<S> {
+    pub fn new(stream: S, limit: Duration, permit: Option<OwnedSemaphorePermit>) -> Self {
         Self {
             stream,
             limit,
@@ -35,7 +35,7 @@ impl Idle {
     fn poll<T>(
         &mut self,
         context: &mut Context,
-        step: impl FnOnce(Pin<&mut TcpStream>, &mut Context) -> Poll<io::Result<T>>,
+        step: impl FnOnce(Pin<&mut S>, &mut Context) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
         if let Poll::Ready(outcome) = step(Pin::new(&mut self.stream), context) {
             self.last_moved = Instant::now();
@@ -53,7 +53,7 @@ impl Idle {
     }
 }
 
-impl AsyncRead for Idle {
+impl<S: Stream> AsyncRead for Idle<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context,
@@ -63,7 +63,7 @@ impl AsyncRead for Idle {
     }
 }
 
-impl AsyncWrite for Idle {
+impl<S: Stream> AsyncWrite for Idle<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context,
@@ -83,7 +83,7 @@ impl AsyncWrite for Idle {
     }
 
     fn is_write_vectored(&self) -> bool {
-        true
+        self.stream.is_write_vectored()
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {

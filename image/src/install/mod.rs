@@ -1,6 +1,7 @@
 //! Installs the gate in an image, by replacing each tool's files with shims.
 
 mod dpkg;
+mod layer;
 pub(crate) mod plan;
 pub(crate) mod record;
 
@@ -23,6 +24,7 @@ use crate::layout::{GATE, add_mirror, add_shim};
 use crate::tools::ExecPath;
 use crate::{node, own_binary};
 
+pub use self::layer::Layer;
 pub use self::plan::Plan;
 pub const POLICY_FILE: &str = "/etc/ai-sandbox/policy.toml";
 const COMMAND: &str = "/usr/local/bin/ai-sandbox";

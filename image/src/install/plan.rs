@@ -16,7 +16,7 @@ use ai_sandbox_support::message::word;
 
 use super::record::{GatedTool, Kept, Original, Place, Record, WrittenFile};
 use super::{COMMAND, POLICY_FILE, dpkg, exists};
-use crate::discover::{self, Ungated};
+use crate::discover::{self, Found, Ungated};
 use crate::error::Error;
 use crate::exec::load_policy;
 use crate::layout::GATE;
@@ -40,6 +40,26 @@ impl Plan {
     /// Plans an install. `policy_file` defaults to the installed policy, and `agents` to those of the
     /// last install, or to all on a first install.
     pub fn new(policy_file: Option<&Path>, agents: Option<&[Agent]>) -> Result<Self, Error> {
+        let installed = Some(Path::new(POLICY_FILE)).filter(|file| file.exists());
+        let (policy, text) = match policy_file.or(installed) {
+            Some(file) => load_policy(file)?,
+            None => (Policy::default(), DEFAULT_POLICY.to_owned()),
+        };
+        let mut plan = Self::of(discover::search(), &policy, agents)?;
+        plan.write(POLICY_FILE.as_ref(), |_| Ok(text))?;
+        if let Some(log) = policy.log.filter(|log| !exists(log)) {
+            plan.write(&log, |_| Ok(String::new()))?;
+        }
+        plan.record_created_paths();
+        Ok(plan)
+    }
+
+    /// Plans to gate the copies that were found, and to write the agents' configs.
+    pub(super) fn of(
+        found: Found,
+        policy: &Policy,
+        agents: Option<&[Agent]>,
+    ) -> Result<Self, Error> {
         let earlier = Record::file().load()?;
         let is_wanted = |agent: &Agent| match (agents, &earlier) {
             (Some(agents), _) => agents.contains(agent),
@@ -55,30 +75,18 @@ impl Plan {
         let is_dropped = |file: &mut WrittenFile| unwanted.iter().any(|agent| file.is_for(*agent));
         plan.dropped = plan.record.files.extract_if(.., is_dropped).collect();
 
-        plan.add_tools()?;
-
-        let installed = Some(Path::new(POLICY_FILE)).filter(|file| file.exists());
-        let (policy, text) = match policy_file.or(installed) {
-            Some(file) => load_policy(file)?,
-            None => (Policy::default(), DEFAULT_POLICY.to_owned()),
-        };
-        plan.write(POLICY_FILE.as_ref(), |_| Ok(text))?;
-        let ours = Configs::new(&policy, grammars);
+        plan.add_tools(found)?;
+        let ours = Configs::new(policy, grammars);
         for config in wanted.into_iter().flat_map(ConfigFile::of) {
             plan.write(config.path.as_ref(), |present| {
                 Ok(config.text(present, &ours)?)
             })?;
         }
-        if let Some(log) = policy.log.filter(|log| !exists(log)) {
-            plan.write(&log, |_| Ok(String::new()))?;
-        }
-        plan.record_created_paths();
         Ok(plan)
     }
 
     /// Adds every copy of each tool that is not behind the gate yet.
-    fn add_tools(&mut self) -> Result<(), Error> {
-        let found = discover::search();
+    fn add_tools(&mut self, found: Found) -> Result<(), Error> {
         // A git in `bin` comes before its copy in the exec-path, and so becomes the main one.
         let mut ungated = Vec::from_iter(found.ungated);
         ungated.sort_by_key(|copy| !copy.file.with_file_name("").ends_with("bin"));

@@ -12,7 +12,7 @@ use super::engine::Engine;
 use super::image::BuildContext;
 use super::subnet::{Isolation, Subnet};
 use super::yaml::{self, escape, merge};
-use super::{Backend, Document, Runner};
+use super::{Backend, Document};
 use crate::Result;
 use crate::config::mount::{Kind, Mount};
 use crate::config::project::{CONFIG_FOLDER, DEVCONTAINER};
@@ -200,7 +200,7 @@ fn volume(mount: &Mount, spec: &Spec) -> Value {
         "read_only": mount.is_read_only,
     });
     // Otherwise compose joins the paths with colons, and makes a folder of one that is missing.
-    if mount.kind == Kind::Bind {
+    if mount.kind != Kind::Volume {
         volume["bind"] = json!({ "create_host_path": false });
     }
     volume

@@ -1,21 +1,18 @@
-//! A sandbox as two containers, the agent's and its gateway's. The engines, compose and Kubernetes all render these.
+//! A sandbox as containers: the agent's, and under compose and Kubernetes a second one for its gateway.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_decisions::channel;
-use ai_sandbox_gateway::state::{PROXY_VARIABLES, TRUST_VARIABLES};
+use ai_sandbox_gateway::state::{OWN_ADDRESSES, PROXY_VARIABLES};
 use ai_sandbox_image::POLICY_FILE;
-use ai_sandbox_shims::gate::SANDBOX_GIT_CONFIG;
 
 use crate::config::mount::Mount;
 use crate::config::values::{Network, User, Value};
 use crate::config::{Config, Limits, Spec};
 use crate::inside::{
-    ALL_CERTIFICATES, CLIENT_FOLDER, ENTRYPOINT, EXTRA_CERTIFICATES, GATEWAY_FOLDER, HOME,
-    LIMITS_VARIABLE, NETWORK_VARIABLE, PROXY_PORT,
+    ENTRYPOINT, EXTRA_CERTIFICATES, GATEWAY_FOLDER, LIMITS_VARIABLE, NETWORK_VARIABLE, PROXY_PORT,
 };
 
 /// The agent's name server. With loopback as that, the engine's resolver has nowhere to forward to.
@@ -38,7 +35,7 @@ pub(super) struct Container {
     pub extra_hosts: Vec<String>,
 }
 
-/// What a back end decides about the two containers.
+/// What a back end decides about the agent's container and its sidecar.
 pub(super) struct Wiring {
     /// The folder that holds the spec's files.
     pub files: PathBuf,
@@ -65,42 +62,37 @@ impl Container {
         }
     }
 
-    pub fn agent(spec: &Spec, wiring: &Wiring) -> Self {
+    /// The agent's container, apart from its way to the gateway. `files` is the folder that holds the spec's files.
+    pub fn for_agent(spec: &Spec, files: &Path) -> Self {
         let config = &spec.config;
         let mut agent = Self::bare(spec.user, config.limits);
-        agent.args = vec!["enter".to_owned(), "--".to_owned()];
-        agent.mounts = spec.mounts.clone();
+        agent.mounts = [&spec.mounts[..], &spec.covers, &spec.hosts_sockets].concat();
         agent.mounts.sort_by(|a, b| a.target.cmp(&b.target));
         agent.mounts.push(spec.home.clone());
-        agent.mount_files(spec, &wiring.files);
-        agent.mounts.push(wiring.client.clone().read_only());
-
+        agent.mount_files(spec, files);
         for name in COPIED_VARIABLES.split(' ') {
             if !config.variables.contains_key(name) {
                 agent.set(name, "");
             }
         }
-        agent.set("HOME", HOME);
-        agent.set("GIT_CONFIG_SYSTEM", SANDBOX_GIT_CONFIG);
-        agent.set(channel::VARIABLE, CLIENT_FOLDER);
+        agent.environment.extend(spec.standard_variables());
         // Another runtime may apply the limits from outside.
         let checks_limits = if config.runtime.is_none() { "1" } else { "" };
         agent.set(LIMITS_VARIABLE, checks_limits);
-        let allowlist = &config.gateway.allowlist;
-        if !allowlist.certificates.is_empty() || (config.has_proxy() && config.gateway.intercepts())
-        {
-            for name in TRUST_VARIABLES {
-                agent.set(name, ALL_CERTIFICATES);
-            }
+        if config.network == Network::Host {
+            let hosts = config.gateway.allowlist.addresses.iter();
+            agent.extra_hosts = hosts.map(|(name, ip)| format!("{name}:{ip}")).collect();
         }
-        agent.set(NETWORK_VARIABLE, &config.network.text());
-        match config.network {
-            Network::Allowlist => agent.use_proxy(config, wiring.proxy),
-            Network::Host => {
-                let hosts = allowlist.addresses.iter();
-                agent.extra_hosts = hosts.map(|(name, ip)| format!("{name}:{ip}")).collect();
-            }
-            Network::None => {}
+        agent
+    }
+
+    /// The agent's container beside a sidecar.
+    pub fn agent(spec: &Spec, wiring: &Wiring) -> Self {
+        let mut agent = Self::for_agent(spec, &wiring.files);
+        agent.args = vec!["enter".to_owned(), "--".to_owned()];
+        agent.mounts.push(wiring.client.clone().read_only());
+        if spec.config.has_proxy() {
+            agent.use_proxy(&spec.config, wiring.proxy);
         }
         agent
     }
@@ -156,13 +148,10 @@ impl Container {
             self.set(name, &format!("http://{proxy}:{PROXY_PORT}"));
         }
         for name in ["NO_PROXY", "no_proxy"] {
-            self.set(name, "localhost,127.0.0.1");
+            self.set(name, OWN_ADDRESSES);
         }
         for secret in &config.gateway.allowlist.secrets {
             self.set(&secret.name, &secret.placeholder());
-        }
-        if let Some(host) = &config.gateway.github_host {
-            self.set("GH_HOST", host);
         }
         // Even an internal network has link-local IPv6, by which the host could be reached.
         if !cfg!(target_os = "linux") || Path::new("/proc/sys/net/ipv6").exists() {

@@ -8,75 +8,114 @@ mod container;
 mod engine;
 mod image;
 mod kubernetes;
+#[cfg(target_os = "linux")]
+mod native;
+mod process;
 mod subnet;
 mod yaml;
 
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 
-use clap::ValueEnum;
+use ai_sandbox_support::message::word;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::compose::Compose;
 use self::engine::Engine;
 pub use self::kubernetes::Fleet;
+#[cfg(target_os = "linux")]
+pub use self::native::{Keep, keep};
+use crate::Result;
+use crate::config::mount::Mount;
 use crate::config::values::{User, Value};
-use crate::config::{EngineName, Limits, Name, Spec};
-use crate::signals::Signals;
-use crate::{LaunchError, Result};
+use crate::config::{Config, EngineName, Layout, Name, Spec};
 
 pub(crate) trait Backend {
     /// Describes the sandbox and makes nothing. These are the files that `init` writes, or what `--dry-run` shows.
     fn render(&self, spec: &Spec) -> Result<Vec<Document>>;
 }
 
-/// A back end that runs sandboxes on this machine. The sandbox's folder exists before `create` is called.
-pub(crate) trait Runner: Backend {
-    /// Whether this machine has what the back end needs.
-    fn is_installed(&self) -> bool;
-    /// Makes the sandbox, and returns its image. After a failure, `remove` clears up what was made.
-    fn create(&self, spec: &Spec, build: Build, signals: &mut Signals) -> Result<String>;
-    /// Makes a kept sandbox ready for a command, if it has stopped.
-    fn start(&self, spec: &Spec) -> Result<()>;
-    /// Runs the spec's command in the foreground, and returns its exit status.
-    fn run(&self, spec: &Spec, signals: &mut Signals) -> Result<u8>;
-    /// Whether a process of the agent's may still be running in a kept sandbox.
-    fn is_busy(&self, name: &Name) -> bool;
-    fn stop(&self, name: &Name) -> Result<()>;
-    /// Removes whatever exists of a sandbox, apart from its volumes.
+/// A back end that runs sandboxes on this machine. It only has to start a first process, and hand over the link to it.
+pub(crate) trait Runner: Backend + Send {
+    fn layout(&self) -> Layout;
+    /// Fails, with the reason, if this machine cannot use the back end.
+    fn check(&self) -> Result<()>;
+    /// Like `check`, but quick, and it may take the first steps of a start. The sandbox's folder exists by then.
+    fn prepare(&mut self, config: &Config) -> Result<()>;
+    /// Starts the first process.
+    fn start(&mut self, spec: &Spec, build: Build) -> Result<Started>;
+    /// Waits for the end of a sandbox whose link has been closed, and forces it if need be. Returns what the back end
+    /// or the first process has written to stderr.
+    fn finish(&mut self, name: &Name) -> String;
+    /// Ends and removes whatever a supervisor that was killed, or an older version, has left. The volumes stay.
     fn remove(&self, name: &Name);
-    /// The sandbox of that name, if there is one.
-    fn find(&self, name: &Name) -> Option<Found>;
-    /// Every sandbox. It is an error if the back end cannot be reached.
-    fn list(&self) -> Result<Vec<Found>>;
-    /// The command that runs `program` with one volume at `target`, and with nothing else.
-    fn with_volume(
-        &self,
-        volume: &Volume,
-        target: &str,
-        limits: Limits,
-        program: &'static str,
-    ) -> Command;
+    /// The command that runs a shell script in a home volume.
+    fn script_in(&self, home: &Volume, script: &str) -> Result<Command>;
+}
+
+/// A sandbox whose first process has been started.
+pub(crate) struct Started {
+    pub link: UnixStream,
+    /// The container's image, which is empty for a native sandbox.
+    pub image: String,
+    /// `None` if the sandbox keeps the mounts that it has started with.
+    pub mounter: Option<Arc<dyn Mounter>>,
+}
+
+/// A way to change a running sandbox from the host.
+pub(crate) trait Mounter: Send + Sync {
+    /// Puts these covers in place. One that is there already is left alone, and so is one with nothing to cover.
+    fn cover(&self, covers: &[Mount]) -> Result<()>;
+    /// The kernel's table of the sandbox's own Unix sockets.
+    fn own_sockets(&self) -> String;
 }
 
 /// The back end that `--engine` names.
-pub(crate) fn runner(name: EngineName) -> Box<dyn Runner> {
-    match name {
-        EngineName::Podman => Box::new(Engine::Podman),
-        EngineName::Docker => Box::new(Engine::docker()),
-    }
+pub(crate) fn runner(name: EngineName) -> Result<Box<dyn Runner>> {
+    Ok(match name {
+        #[cfg(target_os = "linux")]
+        EngineName::Native => Box::<native::Native>::default(),
+        #[cfg(not(target_os = "linux"))]
+        EngineName::Native => {
+            return Err(crate::LaunchError::NoNamespaces("this is not Linux".into()));
+        }
+        EngineName::Podman => Box::new(engine::Containers::of(Engine::Podman)),
+        EngineName::Docker => Box::new(engine::Containers::of(Engine::docker())),
+    })
 }
 
-/// The error for a machine that lacks the chosen back end, or every one.
-pub(crate) fn none_installed(chosen: Option<EngineName>) -> LaunchError {
-    let any = "a container engine (podman or docker)";
-    LaunchError::NoEngine(chosen.map_or(any.to_owned(), |name| name.text()))
+/// The container engines that this machine has, with the preferred one first.
+pub(crate) fn engines() -> Vec<EngineName> {
+    let all = [
+        (EngineName::Podman, Engine::Podman),
+        (EngineName::Docker, Engine::Docker),
+    ];
+    let installed = all.into_iter().filter(|(_, engine)| engine.is_installed());
+    installed.map(|(name, _)| name).collect()
 }
 
-/// The back ends that this machine has, with the preferred one first. If one is chosen, the others are left out.
-pub(crate) fn installed(chosen: Option<EngineName>) -> impl Iterator<Item = EngineName> {
-    let all = EngineName::value_variants().iter().copied();
-    all.filter(move |name| chosen.is_none_or(|own| own == *name) && runner(*name).is_installed())
+/// What `--dry-run` shows of every sandbox: the gateway's options, and the ports.
+fn describe_network(config: &Config) -> Document {
+    let mut words = vec![format!("--network={}", config.network.text())];
+    words.extend(config.gateway.arguments());
+    words.extend(
+        config
+            .published
+            .iter()
+            .map(|it| format!("--publish={}", it.text())),
+    );
+    words.extend(
+        config
+            .host_ports
+            .iter()
+            .map(|port| format!("--host-port={port}")),
+    );
+    Document::new(
+        "The gateway",
+        Vec::from_iter(words.iter().map(word)).join(" "),
+    )
 }
 
 /// One part of a rendered sandbox.
@@ -104,24 +143,15 @@ impl Document {
 }
 
 /// When a sandbox's image is built.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) enum Build {
     IfMissing,
     /// Now, with the newest version of the agent.
     Again,
 }
 
-/// A sandbox that exists.
-pub(crate) struct Found {
-    pub name: String,
-    /// The back end's own word for the sandbox's state, such as `running` or `exited`.
-    pub state: String,
-    pub image: String,
-    pub workspace: PathBuf,
-}
-
 /// A named volume, with the image and the user through which it can be read.
-#[derive(Deserialize, Serialize)]
+#[derive(PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) struct Volume {
     #[serde(rename = "volume")]
     pub name: PathBuf,

@@ -12,6 +12,15 @@ use super::registries;
 use super::values::Network;
 use crate::{LaunchError, Result, say};
 
+/// Where a sandbox's gateway runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Placement {
+    /// On the host, in the supervisor of `run`.
+    Supervisor,
+    /// In a container of its own, under compose and Kubernetes.
+    Sidecar,
+}
+
 pub(crate) struct Gateway {
     pub allowlist: Allowlist,
     /// `GH_HOST`, if a secret's host came from it. The agent's gh needs it too.
@@ -26,6 +35,7 @@ impl Gateway {
     /// Takes the secrets out of `variables`, which are those for the agent.
     pub(super) fn new(
         options: &Options,
+        placement: Placement,
         network: Network,
         agent: Option<Agent>,
         variables: &mut Variables,
@@ -37,8 +47,14 @@ impl Gateway {
         let mut allowlist = options.access.check(&known)?;
         let (mut withheld, mut github_host) = (Variables::new(), None);
         for secret in &allowlist.secrets {
-            if network != Network::Allowlist {
-                let why = "only --network allowlist has a gateway to hold it";
+            let why = match (network, placement) {
+                (Network::None, _) => Some("with --network none, nothing could use it"),
+                (Network::Host, Placement::Sidecar) => {
+                    Some("here only --network allowlist has a gateway to hold it")
+                }
+                _ => None,
+            };
+            if let Some(why) = why {
                 return Err(LaunchError::bad_option("--secret", &secret.name, why));
             }
             withheld.extend(variables.remove_entry(&secret.name));
@@ -48,7 +64,8 @@ impl Gateway {
         }
         let upstream = options.access.upstream_proxy.clone();
         let proxy = match (&upstream, network) {
-            (None, Network::Allowlist) => hosts_own_proxy(),
+            (None, Network::Allowlist) => hosts_own_proxy(placement),
+            (None, Network::Host) if !allowlist.secrets.is_empty() => hosts_own_proxy(placement),
             _ => upstream.clone(),
         };
         withheld.extend(proxy.map(|url| (UPSTREAM_VARIABLE.to_owned(), url)));
@@ -105,10 +122,18 @@ impl Gateway {
         names
     }
 
-    /// The values to hand over for `names`. None of them may be among the variables that the agent gets.
-    pub fn values(&self, names: &[String], for_agent: &Variables) -> Result<Variables> {
+    /// Takes the secrets out of a command's variables.
+    pub fn withhold_from(&self, variables: &mut Variables) -> Result<()> {
+        for secret in &self.allowlist.secrets {
+            variables.remove(&secret.name);
+        }
+        self.values(variables).map(drop)
+    }
+
+    /// The values of what the gateway needs. None of them may be among the variables that the agent gets.
+    pub fn values(&self, for_agent: &Variables) -> Result<Variables> {
         let mut values = Variables::new();
-        for name in names {
+        for name in &self.needs() {
             let Some(value) = self.value(name) else {
                 let why = "that variable is not set here";
                 return Err(LaunchError::bad_option("--secret", name, why));
@@ -122,9 +147,7 @@ impl Gateway {
             values.insert(name.clone(), value);
         }
         for secret in &self.allowlist.secrets {
-            if names.contains(&secret.name) {
-                secret.value(&values)?;
-            }
+            secret.value(&values)?;
         }
         if let Ok(hosts) = env::var("NO_PROXY").or_else(|_| env::var("no_proxy")) {
             values.insert("NO_PROXY".to_owned(), hosts);
@@ -167,8 +190,8 @@ pub(super) fn has_github_token(variables: &Variables) -> bool {
     variables.contains_key("GH_TOKEN") || variables.contains_key("GITHUB_TOKEN")
 }
 
-/// The proxy that this machine goes out through, if a container can use it and the user has named no other.
-fn hosts_own_proxy() -> Option<String> {
+/// The proxy that this machine goes out through, if the gateway can use it and the user has named no other.
+fn hosts_own_proxy(placement: Placement) -> Option<String> {
     let value = |name: &str| env::var(name).ok().filter(|url| !url.trim().is_empty());
     if value(UPSTREAM_VARIABLE).is_some() {
         return None;
@@ -178,7 +201,7 @@ fn hosts_own_proxy() -> Option<String> {
         .is_some_and(|host| host.pattern == "localhost" || host.pattern.starts_with("127."));
     let why = if url.starts_with("socks") {
         "it is not an HTTP proxy"
-    } else if is_loopback || url.contains("[::1]") {
+    } else if placement == Placement::Sidecar && (is_loopback || url.contains("[::1]")) {
         "a container cannot reach this machine's loopback address"
     } else {
         return Some(url);

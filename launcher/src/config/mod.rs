@@ -4,19 +4,24 @@
 //! and the files that they name read. [`Spec`] adds what the sandbox sees of this machine. Neither names an engine.
 
 pub(crate) mod checkout;
+pub(crate) mod covers;
 mod env_file;
 mod gateway;
 pub(crate) mod git_config;
+mod git_settings;
+mod instructions;
+mod mirrors;
 pub(crate) mod mount;
 pub(crate) mod options;
 pub(crate) mod places;
 pub(crate) mod project;
 mod registries;
 mod spec;
+pub(crate) mod toolchains;
 pub(crate) mod values;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::{env, thread};
 
@@ -24,15 +29,18 @@ use ai_sandbox_denylist::Agent;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_image::load_policy;
+use ai_sandbox_shims::gate::GateError;
+use serde::{Deserialize, Serialize};
 use toml_edit::{Array, Decor, Document, DocumentMut, Key, value};
 
 use self::gateway::Gateway;
+pub(crate) use self::gateway::Placement;
 use self::mount::{Kind, Mount};
 pub use self::options::Options;
 use self::places::from_here;
 pub use self::project::project_policy;
-pub(crate) use self::spec::Spec;
-pub use self::values::{BadValue, EngineName, Name, Value};
+pub(crate) use self::spec::{Layout, Spec};
+pub use self::values::{BadValue, EngineName, Name, Publication, Value};
 use self::values::{Cpus, Network, Size, User, Variable};
 use crate::{LaunchError, Result, random_hex};
 
@@ -47,8 +55,12 @@ pub(crate) struct Config {
     pub agent: Option<Agent>,
     pub runtime: Option<String>,
     pub user: Option<User>,
+    /// The limits of a container, which has a default for each.
     pub limits: Limits,
+    pub asked_limits: AskedLimits,
     pub network: Network,
+    pub published: Vec<Publication>,
+    pub host_ports: Vec<u16>,
     pub policy: Arc<Policy>,
     /// The text of the policy that the sandbox gets.
     pub policy_text: String,
@@ -64,11 +76,20 @@ pub(crate) struct Config {
     pub gateway: Gateway,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What the options refer to, as the command that was given them finds it. A file may be a pipe, and so is read once.
+#[derive(Clone, Deserialize, Serialize)]
+pub(crate) struct Inputs {
+    pub variables: Variables,
+    /// The text of the policy, if one is named.
+    pub policy: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) enum Lifetime {
     /// The sandbox ends with its command.
     Once,
     /// The sandbox stays until it is removed.
+    #[default]
     Kept,
 }
 
@@ -95,6 +116,15 @@ pub(crate) struct Limits {
     pub tmp: Size,
 }
 
+/// The limits that options have asked for.
+#[derive(Clone, Copy)]
+pub(crate) struct AskedLimits {
+    pub memory: Option<Size>,
+    pub cpus: Option<Cpus>,
+    pub pids: Option<u32>,
+    pub tmp: Option<Size>,
+}
+
 impl Limits {
     /// For a container that runs no agent, such as the gateway's. Any engine can grant these.
     pub const SMALL: Self = Self {
@@ -117,17 +147,39 @@ impl Default for Limits {
     }
 }
 
+impl Inputs {
+    pub fn read(options: &Options) -> Result<Self> {
+        let (variables, mut policy) = (variables(options)?, None);
+        if let Some(file) = &options.policy {
+            policy = Some(with_scratch(&load_policy(from_here(file))?.1));
+        }
+        Ok(Self { variables, policy })
+    }
+}
+
 impl Config {
-    pub fn new(options: &Options, command: &[OsString]) -> Result<Self> {
-        let program = command.first().map(Path::new).and_then(Path::file_name);
-        let is_command = |agent: &Agent| program == Some(agent.name().as_ref());
-        let agent = match options.agent {
-            Some(choice) => choice.0,
-            None => Agent::ALL.into_iter().find(is_command),
-        };
+    /// The settings of a sandbox that compose or Kubernetes starts.
+    pub fn for_sidecar(options: &Options, command: &[OsString]) -> Result<Self> {
+        let why = "only `run` can do that; leave it out here, or put it in sandbox.toml afterwards";
+        if let Some(publication) = options.publish.first() {
+            return Err(LaunchError::bad_option("-p", publication.text(), why));
+        }
+        if let Some(port) = options.host_port.first() {
+            return Err(LaunchError::bad_option("--host-port", port, why));
+        }
+        Self::new(options, Inputs::read(options)?, command, Placement::Sidecar)
+    }
+
+    pub fn new(
+        options: &Options,
+        inputs: Inputs,
+        command: &[OsString],
+        placement: Placement,
+    ) -> Result<Self> {
+        let agent = options.agent_for(command);
         let (name, lifetime) = match &options.name {
             Some(name) => (name.clone(), Lifetime::Kept),
-            None => (Name(random_hex::<6>()?), Lifetime::Once),
+            None => (Name::random()?, Lifetime::Once),
         };
         let sharing = match options.clone {
             true => Sharing::Clone,
@@ -138,12 +190,12 @@ impl Config {
             (None, base) => Image::Reference { base },
         };
         let network = options.network.unwrap_or(Network::Allowlist);
-        let mut variables = variables(options)?;
-        let gateway = Gateway::new(options, network, agent, &mut variables)?;
-        let (policy, policy_text) = match &options.policy {
-            Some(file) => load_policy(from_here(file))?,
-            None => Default::default(),
-        };
+        let mut variables = inputs.variables;
+        let gateway = Gateway::new(options, placement, network, agent, &mut variables)?;
+        let policy_text = inputs.policy.unwrap_or_else(|| with_scratch(""));
+        let file = options.policy.clone().unwrap_or_default();
+        let policy = Policy::parse(&file, &policy_text).map_err(GateError::Policy);
+        let policy = policy.map_err(ai_sandbox_image::Error::from)?;
         let trusted_files = options.policy.iter().chain(&options.access.ca_cert);
         Ok(Self {
             name,
@@ -155,9 +207,17 @@ impl Config {
             runtime: options.runtime.clone(),
             user: options.user,
             limits: limits(options)?,
+            asked_limits: AskedLimits {
+                memory: options.memory,
+                cpus: options.cpus,
+                pids: options.pids,
+                tmp: options.tmp_size,
+            },
             network,
+            published: options.publish.clone(),
+            host_ports: options.host_port.clone(),
             policy: policy.into(),
-            policy_text: with_scratch(&policy_text),
+            policy_text,
             volumes: options.volume.iter().map(real).collect::<Result<_>>()?,
             trusted_files: trusted_files.cloned().collect(),
             env: options.env.clone(),
@@ -169,7 +229,23 @@ impl Config {
 
     /// Whether the gateway is the agent's way out. Otherwise it only keeps the log and the requests for approval.
     pub fn has_proxy(&self) -> bool {
-        self.network == Network::Allowlist
+        match self.network {
+            Network::Allowlist => true,
+            Network::Host => !self.gateway.allowlist.secrets.is_empty(),
+            Network::None => false,
+        }
+    }
+
+    /// Whether the agent has to trust more certificates than the system's.
+    pub fn has_own_certificates(&self) -> bool {
+        let gateway = &self.gateway;
+        !gateway.allowlist.certificates.is_empty() || (self.has_proxy() && gateway.intercepts())
+    }
+}
+
+impl Name {
+    pub(crate) fn random() -> Result<Self> {
+        Ok(Self(random_hex::<6>()?))
     }
 }
 
@@ -218,7 +294,7 @@ fn with_scratch(text: &str) -> String {
     let text = text.trim_start_matches('\u{feff}');
     let mut defaults = DocumentMut::new();
     if !Document::parse(text).is_ok_and(|policy| policy.contains_key("scratch")) {
-        let comment = Decor::new("# /tmp is gone when the container is.\n", " ");
+        let comment = Decor::new("# /tmp is gone when the sandbox is.\n", " ");
         let key = Key::new("scratch").with_leaf_decor(comment);
         defaults.insert_formatted(&key, value(Array::from_iter(["/tmp/**"])));
     }

@@ -1,4 +1,4 @@
-//! Bind mounts and named volumes.
+//! What is mounted in a sandbox.
 
 use std::path::{Path, PathBuf};
 
@@ -17,6 +17,14 @@ pub(crate) struct Mount {
 pub(crate) enum Kind {
     Bind,
     Volume,
+    /// A part of a shared folder, mounted on itself so that it cannot be renamed, or is read-only.
+    InPlace,
+    /// A read-only view of tools or instructions. Natively, no socket answers through it.
+    Sealed,
+    /// Natively: a symbolic link to `source`, which is a path inside, in the place of a file.
+    Link,
+    /// Natively: a folder whose changes go to `source`, and not to the folder.
+    CopyOnWrite,
 }
 
 impl Mount {
@@ -29,11 +37,16 @@ impl Mount {
         }
     }
 
-    pub fn volume(name: impl Into<PathBuf>, target: &str) -> Self {
-        Self {
-            kind: Kind::Volume,
-            ..Self::bind(name, target)
-        }
+    pub fn volume(name: impl Into<PathBuf>, target: impl Into<PathBuf>) -> Self {
+        Self::bind(name, target).of_kind(Kind::Volume)
+    }
+
+    pub fn sealed(source: impl Into<PathBuf>, target: impl Into<PathBuf>) -> Self {
+        Self::bind(source, target).of_kind(Kind::Sealed).read_only()
+    }
+
+    pub fn of_kind(self, kind: Kind) -> Self {
+        Self { kind, ..self }
     }
 
     pub fn read_only(mut self) -> Self {
@@ -44,8 +57,8 @@ impl Mount {
     /// The mount's kind, as engines and compose spell it.
     pub fn kind_name(&self) -> &'static str {
         match self.kind {
-            Kind::Bind => "bind",
             Kind::Volume => "volume",
+            _ => "bind",
         }
     }
 }

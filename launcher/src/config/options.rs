@@ -1,13 +1,17 @@
 //! The options that `run` and `init` share, as far as they were given. Flags and the project file each make one set.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_denylist::Agent;
 use ai_sandbox_gateway::access::Access;
 use ai_sandbox_support::host;
 
 use super::mount::{Kind, Mount};
-use super::values::{AgentChoice, Cpus, EngineName, Name, Network, Size, User, Value, Variable};
+use super::values::{
+    AgentChoice, Cpus, EngineName, Name, Network, Publication, Size, User, Value, Variable,
+};
 use crate::{LaunchError, Result};
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -22,16 +26,16 @@ pub struct Options {
     /// Take no checkpoints of the folder
     #[arg(long)]
     pub(crate) no_checkpoints: bool,
-    /// The container engine [default: podman if it is installed, or else docker; for init, docker first]
+    /// What makes the sandbox [default: native; podman or else docker if a container is needed; for init, docker first]
     #[arg(long, value_enum)]
     pub engine: Option<EngineName>,
-    /// The image to add the gate to [default: the reference image, built on first use]
+    /// Run in a container of this image, to which the gate is added
     #[arg(long, value_name = "IMAGE", value_parser = String::parse)]
     pub(crate) image: Option<String>,
-    /// The Debian-based image with Node that the reference image starts from
+    /// Run in the reference image, built on this Debian-based image with Node
     #[arg(long, value_name = "IMAGE", value_parser = String::parse, conflicts_with = "image")]
     pub(crate) base: Option<String>,
-    /// The agent to put in the reference image, and whose hosts to allow [default: the command, if it is one]
+    /// The agent whose hosts to allow, and to put in the reference image [default: the command, if it is one]
     #[arg(long, value_enum)]
     pub(crate) agent: Option<AgentChoice>,
     /// The policy file
@@ -46,33 +50,39 @@ pub struct Options {
     /// Allow, for reading, the registries that your own npm, pip, cargo and go use
     #[arg(long, help_heading = "Network")]
     pub(crate) allow_registries: bool,
+    /// Make a port of the sandbox's appear on this machine's loopback
+    #[arg(short, long, value_name = "[HOST_PORT:]PORT", value_parser = Publication::parse, help_heading = "Network")]
+    pub(crate) publish: Vec<Publication>,
+    /// Make a port of this machine's loopback appear on the sandbox's
+    #[arg(long, value_name = "PORT", value_parser = u16::parse, help_heading = "Network")]
+    pub(crate) host_port: Vec<u16>,
 
     /// Also mount a path or a named volume
-    #[arg(short, long, value_name = "SOURCE:TARGET[:ro]", value_parser = Mount::parse, help_heading = "Container")]
+    #[arg(short, long, value_name = "SOURCE:TARGET[:ro]", value_parser = Mount::parse, help_heading = "Sandbox")]
     pub(crate) volume: Vec<Mount>,
     /// Pass a variable in, where the agent can read it; for a token, use --secret
-    #[arg(short, long, value_name = "NAME[=VALUE]", value_parser = Variable::parse, help_heading = "Container")]
+    #[arg(short, long, value_name = "NAME[=VALUE]", value_parser = Variable::parse, help_heading = "Sandbox")]
     pub(crate) env: Vec<Variable>,
     /// Pass in the variables of a .env file; later files and -e win
-    #[arg(long, value_name = "FILE", help_heading = "Container")]
+    #[arg(long, value_name = "FILE", help_heading = "Sandbox")]
     pub(crate) env_file: Vec<PathBuf>,
-    /// [default: 8g]
-    #[arg(long, value_name = "SIZE", value_parser = Size::parse, help_heading = "Container")]
+    /// [default: none; in a container, 8g]
+    #[arg(long, value_name = "SIZE", value_parser = Size::parse, help_heading = "Sandbox")]
     pub(crate) memory: Option<Size>,
-    /// [default: 4, or all if there are fewer]
-    #[arg(long, value_name = "COUNT", value_parser = Cpus::parse, help_heading = "Container")]
+    /// [default: all; in a container, up to 4]
+    #[arg(long, value_name = "COUNT", value_parser = Cpus::parse, help_heading = "Sandbox")]
     pub(crate) cpus: Option<Cpus>,
-    /// The most processes and threads [default: 2048]
-    #[arg(long, value_name = "COUNT", value_parser = u32::parse, help_heading = "Container")]
+    /// The most processes and threads [default: none; in a container, 2048]
+    #[arg(long, value_name = "COUNT", value_parser = u32::parse, help_heading = "Sandbox")]
     pub(crate) pids: Option<u32>,
-    /// The size of /tmp, which counts toward the memory [default: 4g]
-    #[arg(long, value_name = "SIZE", value_parser = Size::parse, help_heading = "Container")]
+    /// The size of /tmp, which counts toward the memory [default: half of it; in a container, 4g]
+    #[arg(long, value_name = "SIZE", value_parser = Size::parse, help_heading = "Sandbox")]
     pub(crate) tmp_size: Option<Size>,
     /// The user to run as [default: the folder's owner, or 65532 if that is root]
-    #[arg(long, value_name = "UID[:GID]", value_parser = User::parse, help_heading = "Container")]
+    #[arg(long, value_name = "UID[:GID]", value_parser = User::parse, help_heading = "Sandbox")]
     pub(crate) user: Option<User>,
     /// An OCI runtime that the engine knows, such as runsc (gVisor) or kata
-    #[arg(long, value_name = "NAME", value_parser = String::parse, help_heading = "Container")]
+    #[arg(long, value_name = "NAME", value_parser = String::parse, help_heading = "Sandbox")]
     pub(crate) runtime: Option<String>,
 }
 
@@ -191,6 +201,7 @@ each_option! {
     "engine": engine,
     "env": env,
     "env-file": env_file,
+    "host-port": host_port,
     "image": image,
     "memory": memory,
     "name": name,
@@ -199,6 +210,7 @@ each_option! {
     "pids": pids,
     "policy": policy,
     "preset": access.preset,
+    "publish": publish,
     "registry": access.registry,
     "runtime": runtime,
     "secret": access.secret,
@@ -215,6 +227,41 @@ impl Options {
         let mut entries = Entries::from_iter(fields.map(|(key, own)| (key.into(), own.values())));
         entries.retain(|_, values| !values.is_empty());
         entries
+    }
+
+    /// The options that [`entries`](Self::entries) has given. A value that cannot be given any more is left out.
+    pub(crate) fn from_entries(entries: &Entries) -> Self {
+        let mut options = Self::default();
+        for (key, field) in options.fields() {
+            if let Some(values) = entries.get(key) {
+                let _ = field.read(values);
+            }
+        }
+        options
+    }
+
+    /// The agent that `--agent` names, or else the one that the command is.
+    pub(crate) fn agent_for(&self, command: &[OsString]) -> Option<Agent> {
+        let program = command.first().map(Path::new).and_then(Path::file_name);
+        match self.agent {
+            Some(choice) => choice.0,
+            None => Agent::ALL
+                .into_iter()
+                .find(|agent| program == Some(agent.name().as_ref())),
+        }
+    }
+
+    /// The first option that only a container can honour.
+    pub(crate) fn container_option(&self) -> Option<&'static str> {
+        let options = [
+            ("--image", &self.image),
+            ("--base", &self.base),
+            ("--runtime", &self.runtime),
+        ];
+        options
+            .into_iter()
+            .find(|(_, value)| value.is_some())
+            .map(|(option, _)| option)
     }
 
     /// Takes each relative path to start at `folder`, and a leading `~` for the home folder.

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use ai_sandbox_decisions::places::{self, GATEWAY, SANDBOXES};
-use ai_sandbox_support::{At, files};
+use ai_sandbox_git::repo::normalise;
+use ai_sandbox_support::{At, files, host};
 
 use super::values::Name;
 use crate::{LaunchError, Result, short_hash};
@@ -32,7 +33,7 @@ impl Workspace {
     pub fn check_can_be_shared(&self) -> Result<()> {
         let real = |path: PathBuf| path.ancestors().find_map(|part| part.canonicalize().ok());
         let state = places::state().and_then(real);
-        let why = if holds_home(&self.folder) {
+        let why = if holds_home(&self.folder) || self.folder.parent().is_none() {
             "holds your home folder, with all its keys; run this in a project's folder"
         } else if state.is_some_and(|state| state.starts_with(&self.folder)) {
             "holds ai-sandbox's own state, which the agent may not reach; set XDG_STATE_HOME to another place"
@@ -66,6 +67,7 @@ impl Workspace {
 }
 
 /// The folder on the host with the files of one sandbox. It exists for as long as the sandbox does.
+#[derive(Clone)]
 pub(crate) struct SandboxFolder(pub PathBuf);
 
 impl SandboxFolder {
@@ -83,13 +85,35 @@ impl SandboxFolder {
         self.0.join(GATEWAY)
     }
 
-    /// The git config that only this sandbox sees.
-    pub fn private_git_config(&self) -> PathBuf {
-        self.0.join("git/config")
+    /// The file with the process id of the supervisor. One that ends in order removes it.
+    pub fn supervisor(&self) -> PathBuf {
+        self.0.join("supervisor")
+    }
+
+    /// Whether a supervisor has started the sandbox, and has not ended it.
+    pub fn is_supervised(&self) -> bool {
+        self.supervisor().exists()
+    }
+
+    /// The folder with the sandbox's own copies of hooks folders.
+    pub fn hooks(&self) -> PathBuf {
+        self.0.join("hooks")
+    }
+
+    /// The folder with the sandbox's own copies of git's configs.
+    pub fn configs(&self) -> PathBuf {
+        self.0.join("configs")
+    }
+
+    /// The folder that takes the changes to a folder which is copy-on-write.
+    pub fn changes_to(&self, folder: &Path) -> PathBuf {
+        self.0
+            .join("changes")
+            .join(short_hash(folder.as_os_str().as_encoded_bytes()))
     }
 }
 
-fn state() -> Result<PathBuf> {
+pub(crate) fn state() -> Result<PathBuf> {
     places::state().ok_or(LaunchError::Unusable(
         "there is no home folder to keep a sandbox's state in; set HOME",
     ))
@@ -104,4 +128,37 @@ pub(crate) fn from_here(path: &Path) -> &Path {
 pub(crate) fn holds_home(folder: &Path) -> bool {
     let home = env::var_os("HOME").and_then(|home| fs::canonicalize(home).ok());
     home.is_some_and(|home| home.starts_with(folder))
+}
+
+/// The user's home folder, at whose path a native sandbox has its own.
+pub(crate) fn home() -> Result<PathBuf> {
+    let home = host::folder("HOME").or_else(places::home_in_passwd);
+    let home = home
+        .map(|home| normalise(&home))
+        .filter(|home| home.parent().is_some());
+    home.ok_or(LaunchError::Unusable(
+        "there is no home folder; set HOME to one",
+    ))
+}
+
+/// The real path of an absolute one, or `None` if it leads nowhere, or through a link in one of the `writable` folders.
+/// An agent could point such a link at anything.
+pub(crate) fn resolve(path: &Path, writable: &[PathBuf]) -> Option<PathBuf> {
+    /// The kernel's own limit.
+    const MAX_LINKS: usize = 40;
+    let (mut real, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
+    loop {
+        let mut parts = rest.components();
+        let Some(part) = parts.next() else {
+            return Some(real);
+        };
+        let (next, after) = (normalise(&real.join(part)), parts.as_path().to_owned());
+        if !next.symlink_metadata().ok()?.is_symlink() {
+            (real, rest) = (next, after);
+        } else if links == MAX_LINKS || writable.iter().any(|folder| next.starts_with(folder)) {
+            return None;
+        } else {
+            (rest, links) = (fs::read_link(next).ok()?.join(after), links + 1);
+        }
+    }
 }

@@ -9,6 +9,7 @@ use std::{env, fs, thread};
 use ai_sandbox_gateway::access::Host;
 use ai_sandbox_support::host;
 
+use crate::git::trusted_program;
 use crate::{LaunchError, Result};
 
 /// Prints pip's index, and the hosts of its downloads: the one that pip knows, or else those that the index links to.
@@ -47,6 +48,9 @@ pub(super) fn configured() -> Result<Vec<Host>> {
 
 /// What a tool prints, which is nothing if it is not installed.
 fn ask(program: &str, arguments: &[&str]) -> String {
+    let Some(program) = trusted_program(program) else {
+        return String::new();
+    };
     let mut tool = Command::new(program);
     tool.args(arguments).current_dir("/").stdin(Stdio::null());
     let printed = tool.output().map(|output| output.stdout);
@@ -93,7 +97,7 @@ fn of_go() -> Vec<Host> {
     hosts
 }
 
-fn cargo_home() -> PathBuf {
+pub(super) fn cargo_home() -> PathBuf {
     host::path("CARGO_HOME").unwrap_or(host::path("HOME").unwrap_or_default().join(".cargo"))
 }
 

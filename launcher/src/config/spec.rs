@@ -1,30 +1,50 @@
 //! The description of a sandbox that every back end starts from: its settings, its user, and all that it can see.
 
-use std::env;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_decisions::channel;
+use ai_sandbox_gateway::access::Variables;
+use ai_sandbox_gateway::state::TRUST_VARIABLES;
 use ai_sandbox_image::POLICY_FILE;
-use ai_sandbox_shims::gate::SANDBOX_GIT_CONFIG;
-use ai_sandbox_support::At;
+use ai_sandbox_shims::gate::{PRIVATE_GIT_CONFIG, SANDBOX_GIT_CONFIG, SHARED_REPOSITORY};
+use ai_sandbox_support::{At, host};
 use rustix::process::{getegid, geteuid};
+use toml_edit::{Array, DocumentMut, value};
 
 use super::checkout::Checkout;
+use super::covers::OwnCopy;
 use super::gateway::has_github_token;
-use super::mount::Mount;
-use super::places::Workspace;
-use super::project::{CONFIG_FOLDER, DEVCONTAINER};
-use super::values::User;
-use super::{Config, Lifetime, Sharing, git_config};
-use crate::git::ask;
-use crate::inside::{CLONE_SOURCE, EXTRA_CERTIFICATES, HOME, WORKSPACE};
+use super::git_settings::{GitSettings, SIGNING};
+use super::mount::{Kind, Mount};
+use super::places::{self, SandboxFolder, Workspace, resolve};
+use super::toolchains::Toolchains;
+use super::values::{User, Value};
+use super::{Config, Lifetime, Sharing, git_config, instructions, mirrors};
+use crate::inside::{
+    ALL_CERTIFICATES, CLIENT_FOLDER, CLONE_SOURCE, EXTRA_CERTIFICATES, GIT_CONFIGS, GIT_IGNORE,
+    HOME, NETWORK_VARIABLE, SOCKET_FOLDER, WORKSPACE,
+};
+use crate::link::messages::Seed;
 use crate::{LaunchError, Result};
 
 /// The user for a workspace of root's. No person has this id.
 const SPARE_USER: User = User(65532, 65532);
 
+/// How much of this machine a sandbox takes after.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Layout {
+    /// It has the user's tools and settings, and their paths.
+    Native,
+    /// It has the user's settings, and the workspace at its own path.
+    Container,
+    /// It is written to files for a whole team, so it has nothing of this user, and the workspace is at `/workspace`.
+    Portable,
+}
+
 pub(crate) struct Spec {
     pub config: Config,
+    pub layout: Layout,
     pub workspace: Workspace,
     pub checkout: Option<Checkout>,
     pub user: User,
@@ -32,11 +52,20 @@ pub(crate) struct Spec {
     pub is_roots: bool,
     /// The folders of the user's that the agent works in. The workspace comes first. There are none for a clone.
     pub shared: Vec<Mount>,
-    /// All that is mounted, apart from the home folder and the [`files`](Self::files).
+    /// All that is mounted, apart from the covers, the toolchains, the home folder and the [`files`](Self::files).
     pub mounts: Vec<Mount>,
+    /// The mounts within the shared folders.
+    pub covers: Vec<Mount>,
+    /// The mounts that hide the sockets there on which a program of the host's listens.
+    pub hosts_sockets: Vec<Mount>,
+    pub own_copies: Vec<OwnCopy>,
+    pub toolchains: Toolchains,
     pub home: Mount,
-    /// The name and the e-mail address for commits, where the user's are known.
-    pub identity: [Option<String>; 2],
+    /// What is put into the home at each start.
+    pub seeds: Vec<Seed>,
+    pub git: GitSettings,
+    /// The variables that follow from all this, for every command. None holds a secret.
+    pub variables: Variables,
 }
 
 /// A file that is written for a sandbox, which mounts it read-only.
@@ -48,12 +77,19 @@ pub(crate) struct File {
 
 impl Spec {
     /// Describes a sandbox for a folder of this machine. `project` is the folder with the project file.
-    pub fn new(config: Config, workspace: Workspace, project: &Path) -> Result<Self> {
+    pub fn new(
+        config: Config,
+        workspace: Workspace,
+        project: &Path,
+        layout: Layout,
+    ) -> Result<Self> {
         let folder = workspace.folder.clone();
         let owner = folder.metadata().at("read", &folder)?;
+        let own_user = User(geteuid().as_raw(), getegid().as_raw());
         let user = config.user.unwrap_or(match (owner.uid(), owner.gid()) {
             (0, _) if geteuid().is_root() => SPARE_USER,
-            (0, _) => User(geteuid().as_raw(), getegid().as_raw()),
+            (0, _) => own_user,
+            _ if layout == Layout::Native && !geteuid().is_root() => own_user,
             (user, 0) => User(user, user),
             (user, group) => User(user, group),
         });
@@ -63,24 +99,26 @@ impl Spec {
             other => format!("{}-{kind}{other}", workspace.name()),
         };
         let (home, clone) = (volume("home"), volume("clone"));
-        let own = |key: &str, variable: &str| {
-            let configured = || ask(&folder, &format!("config --get user.{key}"));
-            env::var(variable).ok().or_else(configured)
-        };
         let mut spec = Self::elsewhere(config, workspace, user);
+        let mut git_settings = None;
+        if layout != Layout::Portable {
+            git_settings = GitSettings::ask(&folder);
+        }
+        spec.layout = layout;
         spec.checkout = Checkout::around(&folder);
         spec.is_roots = owner.uid() == 0;
         spec.home.source = home.into();
-        spec.identity = [
-            own("name", "GIT_AUTHOR_NAME"),
-            own("email", "GIT_AUTHOR_EMAIL"),
-        ];
         match spec.config.sharing {
             Sharing::Folder => spec.share_folder(),
             Sharing::Clone => spec.share_clone(clone)?,
         }
         spec.mounts.extend(spec.config.volumes.clone());
         spec.protect_settings(project)?;
+        if layout != Layout::Portable {
+            spec.protect_repository()?;
+            spec.git = GitSettings::read(git_settings);
+            spec.add_users_settings()?;
+        }
         Ok(spec)
     }
 
@@ -88,22 +126,39 @@ impl Spec {
     pub fn elsewhere(config: Config, workspace: Workspace, user: User) -> Self {
         Self {
             config,
+            layout: Layout::Portable,
             workspace,
             checkout: None,
             user,
             is_roots: false,
             shared: Vec::new(),
             mounts: vec![Mount::volume("workspace", WORKSPACE)],
+            covers: Vec::new(),
+            hosts_sockets: Vec::new(),
+            own_copies: Vec::new(),
+            toolchains: Toolchains::default(),
             home: Mount::volume("home", HOME),
-            identity: [None, None],
+            seeds: Vec::new(),
+            git: GitSettings::default(),
+            variables: Variables::new(),
         }
     }
 
     fn share_folder(&mut self) {
+        let folder = &self.workspace.folder;
         self.shared = match &self.checkout {
-            Some(checkout) => checkout.shared_folders(&self.workspace.folder),
-            None => vec![Mount::bind(&self.workspace.folder, WORKSPACE)],
+            Some(checkout) => checkout.shared_folders(folder),
+            None => vec![Mount::bind(folder, folder)],
         };
+        if self.layout == Layout::Portable {
+            for mount in &mut self.shared {
+                let in_checkout = self
+                    .checkout
+                    .as_ref()
+                    .map(|it| it.portable_path(&mount.source));
+                mount.target = in_checkout.unwrap_or(WORKSPACE.into());
+            }
+        }
         self.mounts = self.shared.clone();
     }
 
@@ -117,80 +172,52 @@ impl Spec {
         if self.config.lifetime == Lifetime::Kept {
             volume = format!("{volume}-{}", self.config.name);
         }
-        (self.config.variables).extend(checkout.clone_variables(folder)?);
+        checkout.clone_variables(folder)?;
         self.mounts = vec![
-            Mount::volume(volume, WORKSPACE),
+            Mount::volume(volume, &checkout.top),
             Mount::bind(&checkout.common, CLONE_SOURCE).read_only(),
         ];
         Ok(())
     }
 
-    /// Keeps the agent from changing what sets up the next sandbox, and from reading the env files.
-    fn protect_settings(&mut self, project: &Path) -> Result<()> {
-        for top in [self.workspace.folder.clone(), project.to_owned()] {
-            for folder in [top.join(CONFIG_FOLDER), top.join(DEVCONTAINER)] {
-                if folder.is_dir() && !folder.is_symlink() {
-                    self.protect(&folder, None)?;
-                }
-            }
+    /// Adds what makes the sandbox feel like the user's own shell.
+    fn add_users_settings(&mut self) -> Result<()> {
+        let mut writable = Vec::from_iter(self.writable_binds().map(|mount| mount.source.clone()));
+        writable.push(self.workspace.folder.clone());
+        let (mounts, links) = instructions::find(&writable);
+        self.mounts.extend(mounts);
+        self.seeds = [links, mirrors::seeds()].concat();
+        self.variables.extend(mirrors::variables());
+        if let Some(hooks) = &self.git.hooks
+            && let Some(real) = resolve(hooks, &writable).filter(|real| real.is_dir())
+            && !places::holds_home(&real)
+            && !writable.iter().any(|own| real.starts_with(own))
+        {
+            self.mounts.push(Mount::sealed(real, hooks));
         }
-        for file in self.config.trusted_files.clone() {
-            self.protect(&file, None)?;
-        }
-        for file in self.config.env_files.clone() {
-            self.protect(&file, Some(Path::new("/dev/null")))?;
-        }
-        Ok(())
-    }
-
-    /// Mounts the file or folder at an absolute path read-only, or hides it by `stand_in`, if it is in a shared folder.
-    /// Each folder on the way becomes a mount too, since a mount cannot be renamed or replaced.
-    pub fn protect(&mut self, given: &Path, stand_in: Option<&Path>) -> Result<()> {
-        if given.ancestors().any(|place| self.is_loose_link(place)) {
-            let why = "is behind a symbolic link that the agent could change; give its real path";
-            return Err(LaunchError::bad_path(given, why));
-        }
-        let path = given.canonicalize().unwrap_or(given.to_owned());
-        let around = (self.shared.iter()).filter(|folder| path.starts_with(&folder.source));
-        let Some(folder) = around.max_by_key(|folder| folder.source.iter().count()) else {
-            return Ok(());
-        };
-        let inside = |place: &Path| {
-            let below = place.strip_prefix(&folder.source).unwrap_or(place);
-            folder.target.join(below)
-        };
-        let mut wanted = vec![Mount::bind(stand_in.unwrap_or(&path), inside(&path)).read_only()];
-        for place in path.ancestors().skip(1) {
-            if !self.is_changeable(place) {
-                break;
-            }
-            wanted.push(Mount::bind(place, inside(place)));
-        }
-        for mut mount in wanted {
-            if self.mounts.iter().any(|other| other.target == mount.target) {
-                continue;
-            }
-            // A folder on the way must not open up a part of one that is read-only.
-            mount.is_read_only |= self.mounts.iter().any(|other| {
-                other.is_read_only
-                    && mount.target.starts_with(&other.target)
-                    && other.target.starts_with(&folder.target)
-            });
-            self.mounts.push(mount);
+        if self.layout == Layout::Native {
+            let command = self.config.command.first().map(PathBuf::from);
+            let mut others = Vec::from_iter(command.into_iter().chain(host::path("SHELL")));
+            others.retain(|program| program.is_absolute() && host::is_executable(program));
+            self.toolchains = Toolchains::find(&writable, &others)?;
+            self.seeds.extend(self.toolchains.seeds.clone());
+            self.variables.extend(self.toolchains.variables.clone());
+            self.home.target = places::home()?;
+            let configs = SandboxFolder::of(&self.config.name)?.configs();
+            self.mounts.push(Mount::bind(configs, GIT_CONFIGS));
+        } else if let Some(common) = self.shared_repository() {
+            self.variables
+                .insert(SHARED_REPOSITORY.to_owned(), common.text());
         }
         Ok(())
     }
 
-    /// Whether the agent could rename or replace what is at a real path on the host.
-    fn is_changeable(&self, place: &Path) -> bool {
-        self.writable_folders()
-            .any(|folder| place.starts_with(&folder.source) && place != folder.source)
-    }
-
-    /// Whether a path on the host is a symbolic link that the agent could change.
-    fn is_loose_link(&self, place: &Path) -> bool {
-        let folder = place.with_file_name("").canonicalize();
-        place.is_symlink() && folder.is_ok_and(|folder| self.is_changeable(&folder.join("link")))
+    /// In a container, the git folder whose config is the host's own file.
+    fn shared_repository(&self) -> Option<PathBuf> {
+        if self.layout != Layout::Container || self.config.sharing != Sharing::Folder {
+            return None;
+        }
+        Some(self.checkout.as_ref()?.common.clone())
     }
 
     /// The shared folders that the agent can write to.
@@ -198,26 +225,75 @@ impl Spec {
         self.shared.iter().filter(|folder| !folder.is_read_only)
     }
 
+    /// Those, and all else of the user's that `-v` lets the agent write to.
+    pub fn writable_binds(&self) -> impl Iterator<Item = &Mount> {
+        let volumes = self.config.volumes.iter();
+        (self.writable_folders())
+            .chain(volumes.filter(|it| it.kind == Kind::Bind && !it.is_read_only))
+    }
+
     /// The folder inside in which the command starts.
     pub fn working_dir(&self) -> PathBuf {
-        match self.shared.first() {
-            Some(workspace) => workspace.target.clone(),
-            None => WORKSPACE.into(),
+        self.mounts
+            .first()
+            .map(|first| first.target.clone())
+            .unwrap_or_default()
+    }
+
+    /// The variables that every sandbox sets, on any back end.
+    pub fn standard_variables(&self) -> Variables {
+        let (config, mut variables) = (&self.config, Variables::new());
+        let mut set = |name: &str, value: &str| _ = variables.insert(name.into(), value.into());
+        set("HOME", &self.home.target.text());
+        set("GIT_CONFIG_SYSTEM", SANDBOX_GIT_CONFIG);
+        match self.layout {
+            Layout::Portable => set(channel::VARIABLE, CLIENT_FOLDER),
+            Layout::Native | Layout::Container => set(channel::VARIABLE, SOCKET_FOLDER),
+        }
+        set(NETWORK_VARIABLE, &config.network.text());
+        if config.has_own_certificates() {
+            TRUST_VARIABLES
+                .iter()
+                .for_each(|name| set(name, ALL_CERTIFICATES));
+        }
+        if let Some(host) = &config.gateway.github_host {
+            set("GH_HOST", host);
+        }
+        variables
+    }
+
+    /// The settings of git's that have to outrank the repository's own.
+    pub fn git_overrides(&self) -> Vec<(&'static str, &'static str)> {
+        match self.git.signs {
+            true => SIGNING.map(|key| (key, "false")).into(),
+            false => Vec::new(),
         }
     }
 
-    /// The policy, git's system config, and any extra certificates.
+    /// Under `--clone`, the variables that tell the guest what to clone now.
+    pub fn clone_variables(&self) -> Result<Variables> {
+        match (&self.checkout, self.config.sharing) {
+            (Some(checkout), Sharing::Clone) => {
+                Ok(checkout.clone_variables(&self.workspace.folder)?.into())
+            }
+            _ => Ok(Variables::new()),
+        }
+    }
+
+    /// The policy, git's system config and ignore list, and any extra certificates.
     pub fn files(&self) -> Vec<File> {
         let file = |name, target, contents| File {
             name,
             target,
             contents,
         };
-        let policy = self.config.policy_text.clone();
         let mut files = vec![
-            file("policy.toml", POLICY_FILE, policy.into()),
+            file("policy.toml", POLICY_FILE, self.policy_text().into()),
             file("gitconfig", SANDBOX_GIT_CONFIG, self.git_config()),
         ];
+        if !self.git.ignored.is_empty() {
+            files.push(file("gitignore", GIT_IGNORE, self.git.ignored.clone()));
+        }
         let certificates = self.config.gateway.allowlist.certificates.clone();
         if !certificates.is_empty() {
             files.push(file("ca.pem", EXTRA_CERTIFICATES, certificates.into()));
@@ -225,24 +301,64 @@ impl Spec {
         files
     }
 
+    /// The policy, in which nothing that outlives the sandbox is scratch, even if it is mounted below `/tmp`.
+    fn policy_text(&self) -> String {
+        let (policy, text) = (&self.config.policy, &self.config.policy_text);
+        let mut lasting = vec![self.working_dir(), self.home.target.clone()];
+        lasting.extend(self.shared.iter().map(|mount| mount.target.clone()));
+        let volumes = self.config.volumes.iter().map(|mount| mount.target.clone());
+        lasting.extend(volumes.filter(|target| target.starts_with("/tmp")));
+        lasting.retain(|folder| policy.is_scratch(folder));
+        if self.layout == Layout::Portable || lasting.is_empty() {
+            return text.clone();
+        }
+        let Ok(mut document) = text.parse::<DocumentMut>() else {
+            return text.clone();
+        };
+        let folders = policy
+            .never_scratch
+            .iter()
+            .chain(&lasting)
+            .map(PathBuf::text);
+        document["never_scratch"] = value(Array::from_iter(folders));
+        document.to_string()
+    }
+
     fn git_config(&self) -> Vec<u8> {
-        let [name, email] = self.identity.each_ref().map(Option::as_deref);
+        let entry = |key: &str, value: &str| (key.into(), Some(value.into()));
         let mut entries = vec![
-            ("include.path", "/etc/gitconfig"),
-            ("safe.directory", "*"),
-            ("push.autoSetupRemote", "true"),
-            ("user.name", name.unwrap_or("ai-sandbox")),
-            ("user.email", email.unwrap_or("agent@ai-sandbox.invalid")),
+            entry("include.path", "/etc/gitconfig"),
+            entry("safe.directory", "*"),
+            entry("push.autoSetupRemote", "true"),
+            entry("user.name", "ai-sandbox"),
+            entry("user.email", "agent@ai-sandbox.invalid"),
         ];
+        entries.extend(self.git.entries.clone());
+        if !self.git.ignored.is_empty() {
+            entries.push(entry("core.excludesFile", GIT_IGNORE));
+        }
+        if let Some(hooks) = &self.git.hooks {
+            entries.push(entry("core.hooksPath", &hooks.text()));
+        }
         if has_github_token(&self.config.variables) {
-            let helper = "!gh auth git-credential";
             entries.extend([
-                ("credential.https://github.com.helper", helper),
-                ("url.https://github.com/.insteadOf", "git@github.com:"),
-                ("url.https://github.com/.insteadOf", "ssh://git@github.com/"),
+                entry(
+                    "credential.https://github.com.helper",
+                    "!gh auth git-credential",
+                ),
+                entry("url.https://github.com/.insteadOf", "git@github.com:"),
+                entry("url.https://github.com/.insteadOf", "ssh://git@github.com/"),
             ]);
         }
-        let entry = |(key, value): (&str, &str)| (key.into(), Some(value.into()));
-        git_config::render(&Vec::from_iter(entries.into_iter().map(entry)))
+        if let Some(common) = self.shared_repository() {
+            let pattern = glob::Pattern::escape(&common.text());
+            for place in [pattern.clone(), format!("{pattern}/worktrees/")] {
+                entries.push(entry(
+                    &format!("includeIf.gitdir:{place}.path"),
+                    PRIVATE_GIT_CONFIG,
+                ));
+            }
+        }
+        git_config::render(&entries)
     }
 }

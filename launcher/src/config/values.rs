@@ -93,6 +93,8 @@ choices!(AgentChoice, EngineName, Network, Preset);
 /// The value of `--engine`, which names a back end that can run a sandbox.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize, Serialize)]
 pub enum EngineName {
+    /// Linux namespaces around your own tools
+    Native,
     Podman,
     // Stored files have `Wrapped` for podman behind a script called `docker`.
     #[serde(alias = "Wrapped")]
@@ -164,6 +166,10 @@ impl Size {
         Self(count << 20)
     }
 
+    pub fn bytes(self) -> u64 {
+        self.0
+    }
+
     /// The size in the largest unit that gives a whole number. `units` are the names of KiB, MiB and GiB.
     pub fn in_units(self, units: [&str; 3]) -> String {
         for (bits, unit) in [10, 20, 30].into_iter().zip(units).rev() {
@@ -218,7 +224,7 @@ impl Value for Cpus {
 }
 
 /// The ids of a user and of a group.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) struct User(pub u32, pub u32);
 
 impl Value for User {
@@ -237,6 +243,44 @@ impl Value for User {
 
     fn text(&self) -> String {
         format!("{}:{}", self.0, self.1)
+    }
+}
+
+/// The value of `-p`: a port on the host's loopback, and the one inside to which it leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Publication {
+    pub(crate) outside: u16,
+    pub(crate) inside: u16,
+}
+
+impl Value for Publication {
+    fn parse(text: &str) -> Result<Self, BadValue> {
+        let (outside, inside) = text.split_once(':').unwrap_or((text, text));
+        match (u16::parse(outside), u16::parse(inside)) {
+            (Ok(outside), Ok(inside)) => Ok(Self { outside, inside }),
+            _ => Err(BadValue::new(
+                text,
+                "expected PORT or HOST_PORT:PORT, such as 5173 or 8080:80",
+            )),
+        }
+    }
+
+    fn text(&self) -> String {
+        format!("{}:{}", self.outside, self.inside)
+    }
+}
+
+/// A port.
+impl Value for u16 {
+    fn parse(text: &str) -> Result<Self, BadValue> {
+        match text.parse() {
+            Ok(port @ 1..) => Ok(port),
+            _ => Err(BadValue::new(text, "expected a port from 1 to 65535")),
+        }
+    }
+
+    fn text(&self) -> String {
+        self.to_string()
     }
 }
 

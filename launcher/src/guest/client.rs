@@ -1,4 +1,4 @@
-//! Reads what the gateway has written for its clients.
+//! Reads what a sidecar gateway has written for its clients.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -53,9 +53,14 @@ pub(super) fn write_bundle() -> Result<()> {
     if env::var_os("SSL_CERT_FILE").is_none_or(|file| file != ALL_CERTIFICATES) {
         return Ok(());
     }
-    let mut parts = Vec::from_iter(BUNDLES.iter().find_map(|bundle| fs::read(bundle).ok()));
-    parts.extend(files::read(EXTRA_CERTIFICATES.as_ref())?);
-    parts.extend(files::read(&Path::new(CLIENT_FOLDER).join(CERTIFICATES))?);
-    let bundle = parts.join(&b'\n');
+    let mut extra = Vec::from_iter(files::read(EXTRA_CERTIFICATES.as_ref())?);
+    extra.extend(files::read(&Path::new(CLIENT_FOLDER).join(CERTIFICATES))?);
+    write_bundle_with(&extra.join(&b'\n'))
+}
+
+/// Writes the bundle of the system's certificates and these.
+pub(super) fn write_bundle_with(certificates: &[u8]) -> Result<()> {
+    let system = BUNDLES.iter().find_map(|bundle| fs::read(bundle).ok());
+    let bundle = [&system.unwrap_or_default(), certificates].join(&b'\n');
     Ok(files::replace(ALL_CERTIFICATES.as_ref(), bundle, 0o644)?)
 }

@@ -6,10 +6,10 @@ use std::path::Path;
 use ai_sandbox_git::GitError;
 
 use crate::git::users_git;
-use crate::inside::{CLONE_SOURCE, ORIGIN_VARIABLE, START_VARIABLE, SUBFOLDER_VARIABLE, WORKSPACE};
+use crate::inside::{CLONE_SOURCE, ORIGIN_VARIABLE, START_VARIABLE, SUBFOLDER_VARIABLE};
 use crate::{LaunchError, Result};
 
-/// Makes the clone, or else fetches the user's new commits into it. It does nothing without `--clone`.
+/// Makes the clone in the current folder, or else fetches the user's new commits into it. It does nothing without `--clone`.
 pub(super) fn prepare() -> Result<()> {
     let start = env::var(START_VARIABLE).unwrap_or_default();
     let Some((commit, branch)) = start.split_once(' ') else {
@@ -18,12 +18,12 @@ pub(super) fn prepare() -> Result<()> {
     update(commit, branch).map_err(LaunchError::git("make the clone"))?;
     // The user's subfolder may be one that no commit has. The command then starts at the top.
     let subfolder = env::var(SUBFOLDER_VARIABLE).unwrap_or_default();
-    let _ = env::set_current_dir(Path::new(WORKSPACE).join(subfolder));
+    let _ = env::set_current_dir(subfolder);
     Ok(())
 }
 
 fn update(commit: &str, branch: &str) -> Result<(), GitError> {
-    let git = users_git(Path::new(WORKSPACE));
+    let git = users_git(Path::new("."));
     let set = |key: &str, value: &str| git.command("config").args([key, value]).run();
     let fetch = || git.command("fetch --quiet --update-shallow host");
     git.command("init --quiet").run()?;

@@ -1,7 +1,7 @@
 //! The step of an image's build that makes room for the agent's user. It needs no tool from the image.
 
-use std::fs;
-use std::os::unix::fs::chown;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
 
 use ai_sandbox_support::{At, files};
@@ -24,6 +24,11 @@ pub fn prepare_image(user: u32, group: u32) -> Result<()> {
     for folder in [HOME, WORKSPACE, GATEWAY_FOLDER, CLIENT_FOLDER] {
         fs::create_dir_all(folder).at("create", folder)?;
         chown(folder, Some(user), Some(group)).at("create", folder)?;
+    }
+    // A workspace is at its own path, and root's projects are below its home.
+    if let Ok(home) = fs::metadata("/root") {
+        let passable = Permissions::from_mode(home.permissions().mode() | 0o011);
+        fs::set_permissions("/root", passable).at("open up", "/root")?;
     }
     Ok(())
 }

@@ -1,12 +1,21 @@
-//! What runs inside a sandbox: its entrypoint, a pod's first process, and a step in the build of its image.
+//! What runs inside a sandbox: its first process, the start of each command, a pod's first process, and a step in the
+//! build of an image.
 
+mod boundary;
 mod client;
 mod clone;
 mod enter;
+mod first;
+mod hooks;
 mod image;
 mod pod;
 mod self_test;
+mod tools;
+mod work;
+mod worktrees;
 
+pub use self::boundary::boundary_checks;
 pub use self::enter::{Enter, enter};
+pub use self::first::{FirstProcess, first_process};
 pub use self::image::prepare_image;
 pub use self::pod::{Pod, pod};

@@ -1,7 +1,7 @@
-//! Checks, from inside, that a sandbox is as closed as it should be.
+//! Checks, from inside, that a sandbox with a sidecar gateway has no other way out.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::{Ipv4Addr, TcpStream, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream, UdpSocket};
 use std::time::Duration;
 use std::{env, fs, io, thread};
 
@@ -9,13 +9,12 @@ use ai_sandbox_gateway::SELF_TEST_HOST;
 use ai_sandbox_gateway::access::Variables;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rustix::process::geteuid;
 
 use super::client::{GATEWAY_START, retry};
 use crate::inside::{CLUSTER, NETWORK_VARIABLE, PROXY_PORT};
 
 const DROPPED: &str = "the host's firewall drops traffic between the containers. dockerd sets that up, and it also hits podman's \
-    networks: use --engine docker, or let it pass with `iptables -I FORWARD -s 10.224.0.0/12 -d 10.224.0.0/12 -j ACCEPT`";
+    networks: run compose with Docker, or let it pass with `iptables -I FORWARD -s 10.224.0.0/12 -d 10.224.0.0/12 -j ACCEPT`";
 
 /// The network that the sandbox was made with.
 #[derive(Clone, Copy)]
@@ -39,18 +38,11 @@ impl Expected {
     }
 }
 
-/// Checks the sandbox's privileges, routes and proxy. It reads /proc, and connects only to the proxy.
+/// Checks the sandbox's routes and its proxy. It reads /proc, and connects only to the proxy.
 pub(super) fn self_test(expected: Expected, variables: &Variables) -> Result<(), String> {
     let read = |path: &str| {
         fs::read_to_string(path).map_err(|error| format!("cannot read {path}: {error}"))
     };
-    let has_capabilities = |line: &str| {
-        line.strip_prefix("CapBnd:")
-            .is_some_and(|set| set.trim().bytes().any(|digit| digit != b'0'))
-    };
-    if geteuid().is_root() || read("/proc/self/status")?.lines().any(has_capabilities) {
-        return Err("it runs as root, or with capabilities".to_owned());
-    }
     let proxy = match expected {
         // A pod has routes to everywhere, and its first process has tested what they reach.
         Expected::Host | Expected::Cluster => return Ok(()),
@@ -61,7 +53,7 @@ pub(super) fn self_test(expected: Expected, variables: &Variables) -> Result<(),
     let v6 = read("/proc/net/ipv6_route").unwrap_or_default();
     check_routes(&read("/proc/net/route")?, &v6, proxy, is_absent)?;
     match proxy {
-        Some(proxy) => check_proxy(proxy, variables),
+        Some(proxy) => check_proxy((proxy, PROXY_PORT).into(), variables),
         None => Ok(()),
     }
 }
@@ -140,13 +132,13 @@ pub(super) fn missing_limits() -> Vec<&'static str> {
     missing.map(|(option, _)| option).collect()
 }
 
-fn check_proxy(proxy: Ipv4Addr, variables: &Variables) -> Result<(), String> {
+/// Checks that the proxy refuses a name that no allowlist can have.
+pub(super) fn check_proxy(proxy: SocketAddr, variables: &Variables) -> Result<(), String> {
     let login = variables
         .get("HTTPS_PROXY")
         .and_then(|url| url.strip_prefix("http://")?.split_once('@'))
         .map_or("", |(login, _)| login);
-    let connect =
-        || TcpStream::connect_timeout(&(proxy, PROXY_PORT).into(), Duration::from_secs(2));
+    let connect = || TcpStream::connect_timeout(&proxy, Duration::from_secs(2));
     let request = || -> io::Result<String> {
         let mut stream = connect()?;
         stream.set_read_timeout(Some(GATEWAY_START))?;

@@ -1,55 +1,51 @@
 //! Brings the branches of a `--clone` back to the user's repository.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 use ai_sandbox_git::Git;
+use ai_sandbox_image::own_binary;
 use ai_sandbox_support::At;
 use ai_sandbox_support::message::some_of;
 use rustix::process::geteuid;
 
 use super::guard::ownership;
-use crate::backends::{Runner, Volume};
-use crate::config::Spec;
 use crate::config::values::User;
+use crate::config::{Spec, Value};
 use crate::git::users_git;
-use crate::inside::WORKSPACE;
 use crate::{LaunchError, Result, say};
 
 const BRANCHES: &str = "refs/remotes/sandbox/";
 const ACTION: &str = "bring the clone's branches back; they are still in its volume";
 
-/// Fetches the clone's branches. git's server runs in a sandbox of its own, so the user's git treats the clone as any
-/// other remote that it does not trust, and reads none of its config.
-pub(super) fn bring_back(runner: &dyn Runner, spec: &Spec) -> Result<()> {
-    let name = &spec.config.name;
-    let clone = (spec.mounts.iter()).find(|mount| mount.target == Path::new(WORKSPACE));
-    let (Some(checkout), Some(clone), Some(found)) = (&spec.checkout, clone, runner.find(name))
-    else {
-        return Err(LaunchError::NoSuchSandbox(name.to_string()));
+/// Fetches the clone's branches. git's server runs in the sandbox, so the user's git treats the clone as any other
+/// remote that it does not trust, and reads none of its config.
+pub(super) fn bring_back(spec: &Spec) -> Result<()> {
+    let Some(checkout) = &spec.checkout else {
+        return Ok(());
     };
-    let volume = Volume {
-        name: clone.source.clone(),
-        image: found.image,
-        user: spec.user,
-    };
-    let mut server = runner.with_volume(&volume, WORKSPACE, spec.config.limits, "git");
-    server.arg("upload-pack");
-    let words = [server.get_program()].into_iter().chain(server.get_args());
-    let server = shlex::try_join(words.filter_map(|word| word.to_str())).unwrap_or_default();
+    let (binary, name) = (own_binary()?.text(), spec.config.name.text());
+    let server = [
+        &binary,
+        "pipe",
+        &format!("--name={name}"),
+        "--",
+        "git",
+        "upload-pack",
+    ];
+    let server = shlex::try_join(server).unwrap_or_default();
 
     let git = users_git(&checkout.top);
     let before = branches(&git)?;
     git.command(
         "fetch --quiet --no-tags --no-recurse-submodules --no-write-fetch-head --no-auto-gc",
     )
-    .args(["--upload-pack", &server, WORKSPACE])
+    .args(["--upload-pack", &server, "."])
     .arg(format!("+refs/heads/*:{BRANCHES}*"))
     .run()
     .map_err(LaunchError::git(ACTION))?;
     let owner = checkout.common.metadata().at("read", &checkout.common)?;
     if geteuid().is_root() && owner.uid() != 0 {
-        ownership::transfer(&checkout.common, 0, User(owner.uid(), owner.gid()))?;
+        ownership::transfer(&checkout.common, User(0, 0), User(owner.uid(), owner.gid()))?;
     }
     let mut moved = branches(&git)?;
     moved.retain(|branch| !before.contains(branch));

@@ -1,4 +1,4 @@
-//! A workspace's home volume as a tar archive. A sandbox with no network makes and unpacks it, as the agent's user.
+//! A workspace's home volume as a tar archive. For a container's, a sandbox with no network makes and unpacks it.
 
 use std::fs::File;
 use std::io::{self, Seek};
@@ -9,13 +9,12 @@ use ai_sandbox_support::{At, StateFile, Versioned};
 use serde::{Deserialize, Serialize};
 
 use crate::backends::{self, Volume};
+use crate::config::EngineName;
 use crate::config::places::Workspace;
-use crate::config::{EngineName, Limits};
-use crate::inside::HOME;
 use crate::{LaunchError, Result};
 
 /// How to reach the home volume of a workspace's newest sandbox.
-#[derive(Deserialize, Serialize)]
+#[derive(PartialEq, Eq, Deserialize, Serialize)]
 pub(super) struct Home {
     pub engine: EngineName,
     #[serde(flatten)]
@@ -29,6 +28,18 @@ impl Versioned for Home {
 impl Home {
     pub fn file(workspace: &Workspace) -> Result<StateFile<Self>> {
         Ok(StateFile::new(workspace.state("home.json")?))
+    }
+
+    /// Stores this as the workspace's, unless it is already.
+    pub fn note(&self, workspace: &Workspace) -> Result<()> {
+        let file = Self::file(workspace)?;
+        if !file
+            .load()
+            .is_ok_and(|stored| stored.as_ref() == Some(self))
+        {
+            file.store(self)?;
+        }
+        Ok(())
     }
 
     pub fn of(workspace: &Workspace) -> Result<Self> {
@@ -58,9 +69,8 @@ impl Home {
 
     /// Runs a script in the volume. If it fails, the error is what it wrote to stderr.
     fn run(&self, script: &str, input: Stdio, output: Stdio) -> io::Result<()> {
-        let runner = backends::runner(self.engine);
-        let mut shell = runner.with_volume(&self.volume, HOME, Limits::SMALL, "sh");
-        shell.args(["-c", &format!("cd {HOME} || exit; {script}")]);
+        let shell = backends::runner(self.engine).and_then(|it| it.script_in(&self.volume, script));
+        let mut shell = shell.map_err(io::Error::other)?;
         let ended = shell.stdin(input).stdout(output).output()?;
         let said = String::from_utf8_lossy(&ended.stderr);
         if !ended.status.success() {

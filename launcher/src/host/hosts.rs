@@ -1,4 +1,4 @@
-//! `network`: shows and changes the hosts of a sandbox while it runs.
+//! `network`: shows and changes the hosts and the ports of a sandbox while it runs.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -7,10 +7,11 @@ use ai_sandbox_decisions::approval::{Decision, Store};
 use ai_sandbox_gateway::access::Host;
 use ai_sandbox_support::At;
 
+use super::client;
 use super::record::Record;
-use crate::config::Name;
 use crate::config::places::SandboxFolder;
 use crate::config::project::Project;
+use crate::config::{Name, Publication};
 use crate::{LaunchError, Result, say};
 
 /// How far a decision about a host reaches.
@@ -70,15 +71,29 @@ pub fn change_host(
     Ok(())
 }
 
+/// Makes a port of a running sandbox's appear on the host's loopback.
+pub fn publish(name: Option<&Name>, publication: Publication) -> Result<()> {
+    client::publish(&sandbox(name)?.0, publication)
+}
+
+/// Makes a port of the host's loopback appear on that of a running sandbox.
+pub fn forward_host_port(name: Option<&Name>, port: u16) -> Result<()> {
+    client::forward_host_port(&sandbox(name)?.0, port)
+}
+
+fn sandbox(name: Option<&Name>) -> Result<(Name, Record)> {
+    let Some(name) = name else {
+        return only_one_here();
+    };
+    match Record::file(name)?.load()? {
+        Some(record) => Ok((name.clone(), record)),
+        None => Err(LaunchError::NoSuchSandbox(name.to_string())),
+    }
+}
+
 /// The record of a sandbox that has an allowlist, and the store with the decisions that were made since its start.
 fn find(name: Option<&Name>) -> Result<(Record, Store)> {
-    let (name, record) = match name {
-        None => only_one_here()?,
-        Some(name) => match Record::file(name)?.load()? {
-            Some(record) => (name.clone(), record),
-            None => return Err(LaunchError::NoSuchSandbox(name.to_string())),
-        },
-    };
+    let (name, record) = sandbox(name)?;
     if record.hosts.is_none() {
         let why = "that sandbox was made without an allowlist";
         return Err(LaunchError::Unusable(why));

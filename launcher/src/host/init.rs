@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::backends::{Backend, Compose, Document, Fleet};
 use crate::config::places::{Workspace, from_here};
 use crate::config::project::{self, CONFIG_FOLDER, Consent, DEVCONTAINER, PROJECT_FILE, Project};
-use crate::config::{Config, Options, Spec};
+use crate::config::{Config, Layout, Options, Spec};
 use crate::{LaunchError, Result};
 
 /// What the files are for.
@@ -58,13 +58,16 @@ fn compose_spec(options: &Options, compose: &Compose, workspace: Workspace) -> R
         ));
     }
     let root = workspace.folder.clone();
-    let mut spec = Spec::new(Config::new(options, &[])?, workspace, &root)?;
+    let mut spec = Spec::new(
+        Config::for_sidecar(options, &[])?,
+        workspace,
+        &root,
+        Layout::Portable,
+    )?;
     if spec.is_roots && options.user.is_none() {
         let why = "belongs to root, and compose cannot lend it to the agent; pass --user with a user who can write to it";
         return Err(LaunchError::bad_path(root, why));
     }
-    // These files are for the whole team.
-    spec.identity = [None, None];
     spec.protect(&root.join(CONFIG_FOLDER), None)?;
     if compose.has_devcontainer {
         spec.protect(&root.join(DEVCONTAINER), None)?;

@@ -1,59 +1,108 @@
-//! `run --list`, `--stop` and `--remove`. Each looks in every back end, unless one is chosen.
+//! `run --list`, `--stop` and `--remove`.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
+use ai_sandbox_support::Wait;
 use ai_sandbox_support::message::line;
+use rustix::process::{Signal, kill_process};
 
+use super::folder::{self, Held, busy_mark, supervisor_of, tell_notes};
 use super::guard::Guard;
-use super::sandbox;
-use crate::backends::{self, Found, Runner};
-use crate::config::places::Workspace;
+use super::record::Record;
+use crate::backends;
+use crate::config::places::{SandboxFolder, Workspace};
 use crate::config::{EngineName, Name, Value};
-use crate::{LaunchError, Result};
+use crate::{LaunchError, Result, say};
 
-/// Returns a line for each sandbox: its name, its state and its workspace.
+/// How long a supervisor may take to end its sandbox, and to take the last checkpoint.
+const STOP_TIME: Wait = Wait::AtMost(Duration::from_secs(300));
+
+/// Returns a line for each sandbox, or each of one back end: its name, its state and its workspace.
 pub fn list(engine: Option<EngineName>) -> Result<BTreeSet<String>> {
-    let describe = |(_, found): &(EngineName, Found)| {
-        let workspace = found.workspace.display();
-        line(format!("{}  {}  {workspace}", found.name, found.state))
-    };
-    // Two clients can lead to one podman, and the set then has each of its sandboxes once.
-    Ok(all(engine)?.iter().map(describe).collect())
+    let mut lines = BTreeSet::new();
+    for name in folder::names()? {
+        let is_running = supervisor_of(&SandboxFolder::of(&name)?).is_some();
+        let (state, workspace) = match Record::file(&name)?.load()? {
+            Some(record) if engine.is_some() && record.options()?.engine != engine => continue,
+            Some(record) if is_running => ("running", record.workspace),
+            Some(record) if record.has_sidecar() => ("outdated", record.workspace),
+            Some(record) => ("exited", record.workspace),
+            None if is_running => continue,
+            None => ("outdated", "?".into()),
+        };
+        lines.insert(line(format!("{name}  {state}  {}", workspace.display())));
+    }
+    Ok(lines)
 }
 
 /// Stops a sandbox's processes. The next `run` with its name starts it again.
-pub fn stop(engine: Option<EngineName>, name: &Name) -> Result<()> {
-    let (runner, workspace) = find(engine, name)?;
-    runner.stop(name)?;
-    // A claim checks what the sandbox has written since its last command ended, or since that was killed.
-    Guard::claim(&workspace).map(drop)
+pub fn stop(name: &Name) -> Result<()> {
+    stopped(name).map(drop)
 }
 
 /// Removes a sandbox. The workspace's volumes stay, with the agent's login and any clone in them.
-pub fn remove(engine: Option<EngineName>, name: &Name) -> Result<()> {
-    let (runner, workspace) = find(engine, name)?;
-    sandbox::remove(&*runner, name);
-    Guard::claim(&workspace).map(drop)
+pub fn remove(name: &Name) -> Result<()> {
+    stopped(name)?.into_iter().for_each(Held::remove);
+    Ok(())
 }
 
-fn find(engine: Option<EngineName>, name: &Name) -> Result<(Box<dyn Runner>, Workspace)> {
-    for (engine, found) in all(engine)? {
-        if found.name == name.text() {
-            return Ok((backends::runner(engine), Workspace::at(found.workspace)));
+/// Stops a sandbox that another version has started, so that this one makes it again.
+pub(super) fn make_way_for_this_version(name: &Name) -> Result<()> {
+    let folder = SandboxFolder::of(name)?;
+    let (record, is_running) = (
+        Record::file(name)?.load()?,
+        supervisor_of(&folder).is_some(),
+    );
+    let is_outdated = match &record {
+        Some(record) => record.has_sidecar() || (is_running && !record.is_current()),
+        None => folder.0.join("policy.toml").exists() && !folder.is_supervised(),
+    };
+    if !is_outdated {
+        return Ok(());
+    }
+    if busy_mark(&folder).exists() {
+        return Err(LaunchError::Outdated(name.text()));
+    }
+    say(format_args!(
+        "another version of ai-sandbox has made the sandbox {name}, so it is made again, with its home"
+    ));
+    if let (Some(held), None) = (stopped(name)?, record) {
+        held.remove();
+    }
+    Ok(())
+}
+
+/// Ends a sandbox, and returns its folder unless that has gone with it.
+fn stopped(name: &Name) -> Result<Option<Held>> {
+    let folder = SandboxFolder::of(name)?;
+    if !folder.0.exists() {
+        return Err(LaunchError::NoSuchSandbox(name.text()));
+    }
+    if let Some(supervisor) = supervisor_of(&folder) {
+        let _ = kill_process(supervisor, Signal::TERM);
+    }
+    let Some(held) = Held::take(name, STOP_TIME)? else {
+        return match folder.0.exists() {
+            true => Err(LaunchError::Unusable(
+                "the sandbox's supervisor does not end",
+            )),
+            false => Ok(None),
+        };
+    };
+    tell_notes(&folder);
+    match Record::file(name)?.load()? {
+        Some(record) if !record.has_sidecar() => {}
+        Some(record) => {
+            held.remove_leftovers(&record)?;
+            // A claim checks what the sandbox has written since its last command ended.
+            Guard::claim(&Workspace::at(record.workspace))?;
+        }
+        None => {
+            for engine in backends::engines() {
+                backends::runner(engine)?.remove(name);
+            }
         }
     }
-    Err(LaunchError::NoSuchSandbox(name.text()))
-}
-
-/// The sandboxes of each back end that can be reached. It is an error if none can.
-fn all(chosen: Option<EngineName>) -> Result<Vec<(EngineName, Found)>> {
-    let list = |engine| -> Result<Vec<_>> {
-        let found = backends::runner(engine).list()?;
-        Ok(found.into_iter().map(|found| (engine, found)).collect())
-    };
-    let mut lists = Vec::from_iter(backends::installed(chosen).map(list));
-    if lists.iter().all(Result::is_err) {
-        return lists.pop().unwrap_or(Err(backends::none_installed(chosen)));
-    }
-    Ok(lists.into_iter().flatten().flatten().collect())
+    Ok(Some(held))
 }

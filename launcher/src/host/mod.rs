@@ -1,7 +1,11 @@
-//! The commands that run on the user's machine, and what keeps that machine safe from a sandbox.
+//! The commands that run on the user's machine, the supervisor of each sandbox, and what keeps the machine safe from one.
 
 pub(crate) mod checkpoints;
+mod choice;
+pub(crate) mod client;
 mod clone;
+mod control;
+mod folder;
 mod guard;
 mod home;
 pub(crate) mod hosts;
@@ -11,4 +15,8 @@ mod periodic;
 mod record;
 mod report;
 pub(crate) mod run;
-mod sandbox;
+pub(crate) mod supervisor;
+mod terminal;
+
+pub use self::choice::back_ends;
+pub use self::folder::recover;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::{LaunchError, Result};
 
 /// The stack of a main thread, since a step may walk deep folders.
-const STACK: usize = 8 << 20;
+pub(super) const STACK: usize = 8 << 20;
 
 pub(super) struct Periodic<T> {
     stop: Sender<()>,

@@ -55,7 +55,7 @@ fn in_state(name: impl AsRef<Path>) -> Vec<PathBuf> {
 }
 
 /// The user's home according to `/etc/passwd`. A static binary cannot use the C library's look-up.
-fn home_in_passwd() -> Option<PathBuf> {
+pub fn home_in_passwd() -> Option<PathBuf> {
     let user = rustix::process::geteuid().as_raw().to_string();
     let passwd = fs::read_to_string("/etc/passwd").ok()?;
     let mut accounts = passwd

@@ -4,6 +4,7 @@ pub mod config;
 pub mod copies;
 pub mod disk;
 pub mod filters;
+pub mod inert;
 pub mod object;
 pub mod pktline;
 pub mod porcelain;

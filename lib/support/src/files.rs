@@ -110,6 +110,24 @@ pub fn remove(path: &Path) -> Result<(), PathError> {
     if_found(fs::remove_file(path)).map(drop).at("remove", path)
 }
 
+/// Removes whatever is at a path, even a folder whose subfolders their owner has closed. It follows no link.
+pub fn remove_tree(path: &Path) -> Result<(), PathError> {
+    if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        return remove(path);
+    }
+    if fs::remove_dir_all(path).is_ok() {
+        return Ok(());
+    }
+    let mut folders = vec![path.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        folders.extend(inner.map(|entry| entry.path()));
+    }
+    fs::remove_dir_all(path).at("remove", path)
+}
+
 /// Removes the drafts that a killed process has left in `folder`. No other process may be writing there.
 pub fn remove_drafts(folder: &Path) -> Result<(), PathError> {
     let Some(entries) = if_found(fs::read_dir(folder)).at("read", folder)? else {

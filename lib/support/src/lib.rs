@@ -7,9 +7,12 @@ pub mod host;
 mod lock;
 pub mod mask;
 pub mod message;
+#[cfg(target_os = "linux")]
+pub mod namespaces;
 mod path_error;
 pub mod quote;
 mod state;
+pub mod sys;
 
 pub use self::draft::Draft;
 pub use self::lock::{Lock, Sharing, Wait};

@@ -11,6 +11,7 @@ pub(crate) mod line;
 pub(crate) mod listing;
 pub(crate) mod loss;
 pub(crate) mod parse;
+pub(crate) mod private_config;
 pub(crate) mod push;
 mod query;
 mod recovery;

@@ -35,5 +35,8 @@ pub(super) fn places(
 pub(crate) fn might_help(policy: &Policy, repo: &Repo) -> bool {
     let directory = repo.directory();
     let temporary = [env::temp_dir(), "/tmp".into(), "/var/tmp".into()];
-    temporary.iter().any(|folder| directory.starts_with(folder)) && !policy.is_scratch(&directory)
+    let is_within = |folder: &PathBuf| directory.starts_with(folder);
+    temporary.iter().any(is_within)
+        && !policy.is_scratch(&directory)
+        && !policy.never_scratch.iter().any(is_within)
 }

@@ -21,7 +21,7 @@ use crate::{Action, Class, find_rule, nearest, rules};
 /// The most that a policy file may hold, in bytes.
 pub(super) const MAX_SIZE: usize = 256 * 1024;
 
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 13] = [
     "version",
     "profile",
     "mode",
@@ -29,6 +29,7 @@ const KEYS: [&str; 12] = [
     "protected_tags",
     "repositories",
     "scratch",
+    "never_scratch",
     "rebuildable",
     "log",
     "rules",
@@ -115,14 +116,13 @@ impl Source {
                 "protected_tags" => policy.protected_tags = patterns(pattern::tag)?,
                 "repositories" => policy.repositories = Some(patterns(pattern::repository)?),
                 "scratch" => policy.scratch = patterns(pattern::folder)?,
-                "rebuildable" => policy.rebuildable = Some(patterns(pattern::folder_name)?),
-                "log" => {
-                    let path = Path::new(self.text(key, value)?);
-                    if !path.is_absolute() {
-                        return Err(self.mistyped(key, value, "an absolute path"));
+                "never_scratch" => {
+                    for item in one_or_many(value) {
+                        policy.never_scratch.push(self.absolute_path(key, item)?);
                     }
-                    policy.log = Some(path.to_owned());
                 }
+                "rebuildable" => policy.rebuildable = Some(patterns(pattern::folder_name)?),
+                "log" => policy.log = Some(self.absolute_path(key, value)?),
                 "rules" => actions = Some(self.table(key, value, "a table, written [rules]")?),
                 "allow" => exceptions = Some((key, value)),
                 "deny" => {
@@ -143,6 +143,14 @@ impl Source {
             }
         }
         Ok(policy)
+    }
+
+    fn absolute_path(&self, key: &Key, value: &Value) -> Result<PathBuf, PolicyError> {
+        let path = Path::new(self.text(key, value)?);
+        if !path.is_absolute() {
+            return Err(self.mistyped(key, value, "an absolute path"));
+        }
+        Ok(path.to_owned())
     }
 
     fn check_version(&self, value: &Value) -> Result<(), PolicyError> {

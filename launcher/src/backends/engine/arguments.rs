@@ -1,26 +1,18 @@
-//! A container and its variables as arguments for podman or docker.
+//! A container as arguments for podman or docker.
 
-use std::env;
-use std::fs::File;
-use std::io::{Seek, Write};
-use std::os::fd::AsRawFd;
 use std::path::Path;
-use std::process::Command;
-
-use ai_sandbox_gateway::access::Variables;
-use ai_sandbox_support::At;
-use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::client::Engine;
-use crate::Result;
 use crate::backends::container::{Container, security_options};
 use crate::config::mount::Mount;
 use crate::config::values::Value;
-use crate::signals::has_terminal;
 
-/// The options of `create` or `run` for a container.
+/// With no terminal and no log, the container's streams can carry any bytes, and none of them is stored.
+const RUN: &str = "run --rm --interactive --detach-keys= --log-driver=none --pull=never --read-only --cap-drop=ALL";
+
+/// The arguments that run a container, up to its network and its image.
 pub(super) fn container(engine: Engine, container: &Container) -> Vec<String> {
-    let mut options = Vec::from(["--init", "--read-only", "--cap-drop=ALL"].map(String::from));
+    let mut options = Vec::from_iter(RUN.split(' ').map(String::from));
     for option in security_options() {
         options.push(format!("--security-opt={option}"));
     }
@@ -60,32 +52,4 @@ fn mount(mount: &Mount) -> String {
     let access = if mount.is_read_only { ",readonly" } else { "" };
     let kind = mount.kind_name();
     format!(r#"--mount=type={kind},"source={source}","target={target}"{access}"#)
-}
-
-/// Adds the options that give a command this process's streams, and its variables.
-///
-/// The variables go in a file that has no name, so that not even a kill can leave it behind. The caller must keep it
-/// open until the client has started. A value that such a file cannot hold goes through the client's environment.
-pub(super) fn for_command(client: &mut Command, variables: &Variables) -> Result<File> {
-    let mut variables = variables.clone();
-    client.arg("--interactive");
-    if has_terminal() {
-        client.arg("--tty");
-        if let Ok(terminal) = env::var("TERM") {
-            variables.entry("TERM".to_owned()).or_insert(terminal);
-        }
-    }
-    let folder = env::temp_dir();
-    let mut file = tempfile::tempfile().at("write in", &folder)?;
-    for (name, value) in &variables {
-        if value.contains(['\n', '\r']) || value.trim() != value {
-            client.env(name, value).args(["--env", name]);
-        } else {
-            writeln!(file, "{name}={value}").at("write in", &folder)?;
-        }
-    }
-    file.rewind().at("write in", &folder)?;
-    fcntl_setfd(&file, FdFlags::empty()).at("write in", &folder)?;
-    client.arg(format!("--env-file=/dev/fd/{}", file.as_raw_fd()));
-    Ok(file)
 }

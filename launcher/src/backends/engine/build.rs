@@ -10,18 +10,20 @@ use crate::backends::Build;
 use crate::backends::image::BuildContext;
 use crate::{Result, say, short_hash};
 
+/// The label with the id of the image's base, whose name can move to another image.
+const BASE_LABEL: &str = "ai-sandbox.base";
+
 /// Returns the image's tag.
 pub(super) fn image(engine: Engine, context: &BuildContext, build: Build) -> Result<String> {
-    // The base's id counts, since its name can move to another image.
-    let base = match &context.base {
-        Some(base) => Some(pull(engine, base)?),
-        None => None,
-    };
     let hashes = Vec::from_iter(context.files.iter().map(|file| short_hash(&file.contents)));
-    let inputs = format!("{:?}", (base, &context.arguments, hashes));
+    let inputs = format!("{:?}", (&context.arguments, hashes));
     let tag = format!("localhost/ai-sandbox:{}", short_hash(inputs));
-    if build == Build::IfMissing && id(engine, &tag).is_some() {
+    if build == Build::IfMissing && is_current(engine, &tag, context.base.as_deref()) {
         return Ok(tag);
+    }
+    let mut base = String::new();
+    if let Some(name) = &context.base {
+        base = pull(engine, name)?;
     }
     engine.check_reachable()?;
     let folder = tempfile::tempdir().at("write in", env::temp_dir())?;
@@ -32,6 +34,7 @@ pub(super) fn image(engine: Engine, context: &BuildContext, build: Build) -> Res
     say("building the image; this is needed once");
     let mut client = engine.command(["build", "--force-rm", "--tag", &tag, "--file"]);
     client.arg(folder.join("Containerfile"));
+    client.arg(format!("--label={BASE_LABEL}={base}"));
     for (name, value) in &context.arguments {
         client.arg(format!("--build-arg={name}={value}"));
     }
@@ -40,6 +43,27 @@ pub(super) fn image(engine: Engine, context: &BuildContext, build: Build) -> Res
     }
     engine.show_progress("build the image", client.arg(folder))?;
     Ok(tag)
+}
+
+/// Whether the image exists, and is built on what the name of its base stands for now. One call answers both.
+fn is_current(engine: Engine, tag: &str, base: Option<&str>) -> bool {
+    let format = "{{.Id}} {{json .Config.Labels}}";
+    let question = ["image", "inspect", "--format", format, "--", tag];
+    let answer = engine
+        .ask(question.into_iter().chain(base))
+        .unwrap_or_default();
+    match Vec::from_iter(answer.lines())[..] {
+        [_] => base.is_none(),
+        [own, base] => {
+            let id = base
+                .split(' ')
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches("sha256:");
+            own.contains(&format!("\"{BASE_LABEL}\":\"{id}\""))
+        }
+        _ => false,
+    }
 }
 
 fn id(engine: Engine, image: &str) -> Option<String> {

@@ -1,7 +1,7 @@
 //! The command line of podman or docker, and the ways in which the two differ.
 
 use std::ffi::OsStr;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
@@ -10,6 +10,7 @@ use rustix::process::geteuid;
 
 use crate::config::EngineName;
 use crate::config::mount::Mount;
+use crate::git::trusted_program;
 use crate::{LaunchError, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +36,10 @@ impl Engine {
             Self::Podman => "podman",
             Self::Docker | Self::Wrapped => "docker",
         }
+    }
+
+    pub fn is_installed(self) -> bool {
+        trusted_program(self.program()).is_some()
     }
 
     /// Whether the client is podman's.
@@ -91,7 +96,7 @@ impl Engine {
     }
 
     pub fn command(self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
-        let mut command = Command::new(self.program());
+        let mut command = Command::new(trusted_program(self.program()).unwrap_or_default());
         command.args(args);
         command
     }
@@ -107,21 +112,13 @@ impl Engine {
         action: &str,
         args: impl IntoIterator<Item = impl AsRef<OsStr>>,
     ) -> Result<String> {
-        self.output(action, &mut self.command(args), &[])
-    }
-
-    /// Like `call`, with `input` on stdin, all of which the client has to read before it prints much.
-    pub fn output(self, action: &str, client: &mut Command, input: &[u8]) -> Result<String> {
-        let failed = |error: io::Error| self.error(action, error.to_string());
         // In a process group of its own, Ctrl-C cannot leave a step half done.
-        client.process_group(0).stdin(Stdio::piped());
-        client.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = client.spawn().map_err(failed)?;
-        if let Some(mut stdin) = child.stdin.take() {
-            // If the client has ended early, its own message says more.
-            let _ = stdin.write_all(input);
-        }
-        let output = child.wait_with_output().map_err(failed)?;
+        let output = self
+            .command(args)
+            .process_group(0)
+            .stdin(Stdio::null())
+            .output();
+        let output = output.map_err(|error| self.error(action, error.to_string()))?;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
         if !output.status.success() {
             return Err(self.error(action, text(&output.stderr)));
@@ -149,10 +146,5 @@ impl Engine {
     /// Fails if the engine is not running, so that this is not reported as a missing image or container.
     pub fn check_reachable(self) -> Result<()> {
         self.call("be reached", ["version"]).map(drop)
-    }
-
-    /// Fills in a template for a container. Returns `None` if there is no such container.
-    pub fn inspect(self, container: &str, format: &str) -> Option<String> {
-        self.ask(["container", "inspect", "--format", format, container])
     }
 }

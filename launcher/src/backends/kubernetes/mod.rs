@@ -64,7 +64,7 @@ impl Fleet {
         check::options(&options)?;
         options.cpus.get_or_insert(Cpus(4.0));
         let command = Vec::from_iter(self.command.iter().map(OsString::from));
-        let config = Config::new(&options, &command)?;
+        let config = Config::for_sidecar(&options, &command)?;
         check::repository(&config, &self.repository)?;
         for text in config.variables.values().chain(&self.command) {
             config.gateway.check_hidden_from(text)?;

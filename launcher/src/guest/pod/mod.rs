@@ -3,8 +3,8 @@
 
 mod forge;
 mod link;
+mod signals;
 mod supervise;
-mod work;
 
 use std::collections::BTreeSet;
 use std::env;
@@ -22,9 +22,9 @@ use ai_sandbox_support::message::some_of;
 
 use self::forge::{Forge, Saved};
 use self::link::Link;
+use self::signals::Signals;
 use super::client;
 use crate::inside::{CLUSTER, ENTRYPOINT, NETWORK_VARIABLE, WORKSPACE};
-use crate::signals::Signals;
 use crate::{LaunchError, Result, say};
 
 /// How long a pod waits for the gateway, whose own pod may have to be scheduled and its image pulled.

@@ -9,8 +9,8 @@ use ai_sandbox_support::At;
 use ai_sandbox_support::host::exit_code;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, wait};
 
+use super::signals::Signals;
 use crate::Result;
-use crate::signals::Signals;
 
 /// What the command gets of the pod's grace period. The rest is for saving its work.
 const STOP_TIME: Duration = Duration::from_secs(20);

@@ -13,17 +13,13 @@ use ai_sandbox_checkpoints::{Change, Checkpoint, Difference, Kind, Label, Limits
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_support::message::word;
 
-pub(super) use self::notices::say_paths;
 pub(super) use self::recorder::Recorder;
 pub use self::recorder::with_checkpoints;
 use super::guard::{Guard, Standing, tidied};
 use super::home::Home;
-use super::sandbox::Status;
-use crate::config::mount::Mount;
 use crate::config::places::{Workspace, holds_home};
 use crate::config::project::Project;
-use crate::inside::WORKSPACE;
-use crate::{LaunchError, Result, say};
+use crate::{LaunchError, Result, say, say_paths};
 
 /// The variable that sets the size of a folder's store, in MiB.
 const SIZE: &str = "AI_SANDBOX_CHECKPOINT_MIB";
@@ -136,16 +132,16 @@ impl Checkpoints {
         ));
         // The restore goes on without this notice if the run's end is damaged.
         let later = later_work(&store, &target, &before.checkpoint).unwrap_or_default();
-        notices::say_paths(
+        say_paths(
             "that command also brings back what was changed after the run had ended",
             &later,
         );
         // A checkpoint from the middle of a run may bring back what the agent had written for git to run.
         if !target.label.is_checked {
-            guard.note_baselines([&Mount::bind(&self.workspace.folder, WORKSPACE)])?;
+            guard.note_baseline()?;
         }
         let restored = store.restore(&before, &target, &paths);
-        guard.release(Status::Absent)?;
+        guard.release()?;
         let restored = restored?;
         notices::of_restore(&restored);
         if let Some(home) = home {

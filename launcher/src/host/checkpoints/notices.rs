@@ -6,12 +6,10 @@ use std::path::PathBuf;
 use ai_sandbox_checkpoints::{Change, Difference, LaterCommits, Restored, Saved};
 use ai_sandbox_support::message::word;
 
-use crate::{say, warn};
+use crate::{say, say_paths, warn};
 
 /// The most lines that one kind of notice takes.
 const MAX_LINES: usize = 20;
-/// The most paths that one line names.
-const MAX_PATHS: usize = 50;
 
 /// Says what a save has left out, apart from what the user was told of at an `earlier` one, and what else befell it.
 pub(super) fn of_save(saved: &Saved, earlier: Option<&Saved>) {
@@ -115,19 +113,6 @@ pub(super) fn of_run(difference: &Difference, undo: &str) {
         "files: {added} added, {changed} changed, {deleted} deleted{left_out}; branches: {moved} moved; see `ai-sandbox checkpoint diff`"
     ));
     say(format_args!("to undo that, run: {undo}"));
-}
-
-/// Says one thing of some paths, if there are any.
-pub(in crate::host) fn say_paths(statement: &str, paths: &[PathBuf]) {
-    let shown = Vec::from_iter(paths.iter().take(MAX_PATHS).map(word)).join(", ");
-    match paths.len() {
-        0 => {}
-        1..=MAX_PATHS => say(format_args!("{statement}: {shown}")),
-        all => say(format_args!(
-            "{statement}: {shown} and {} more",
-            all - MAX_PATHS
-        )),
-    }
 }
 
 /// Says the first notices, and then how many more there are of which `predicate` is true.

@@ -1,6 +1,7 @@
 //! Takes checkpoints around a command, and while it runs. The command does not start without the first, and no later
 //! failure stops it.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use crate::config::Spec;
 use crate::config::checkout::Checkout;
 use crate::config::places::Workspace;
 use crate::host::guard::Standing;
+use crate::host::guard::hard_links::Suspects;
 use crate::host::periodic::Periodic;
 use crate::{LaunchError, Result, say, warn};
 
@@ -56,7 +58,7 @@ pub fn with_checkpoints(policy: Policy, message: String, command: &mut Command) 
         recorders.push(recorder.saving_each_minute(standing));
     }
     let ending = child::run(command);
-    for recorder in recorders {
+    for mut recorder in recorders {
         recorder.finish(standing);
     }
     Ok(ending?.imitate())
@@ -64,8 +66,8 @@ pub fn with_checkpoints(policy: Policy, message: String, command: &mut Command) 
 
 impl Recorder {
     /// Starts a recorder for each folder that the agent can write to.
-    pub fn for_sandbox(spec: &Spec, standing: Standing) -> Result<Vec<Self>> {
-        let message = spec.config.command.first().map(word).unwrap_or_default();
+    pub fn for_sandbox(spec: &Spec, command: &[OsString], standing: Standing) -> Result<Vec<Self>> {
+        let message = command.first().map_or("shell".to_owned(), word);
         let mut recorders = Vec::new();
         for folder in spec.writable_folders() {
             let checkpoints = Checkpoints {
@@ -97,6 +99,14 @@ impl Recorder {
             }
         }
         paths
+    }
+
+    /// Where in the folder a file may have more than one name.
+    pub fn suspects(&self) -> Suspects {
+        Suspects {
+            folder: self.checkpoints.workspace.folder.clone(),
+            paths: self.start.may_be_linked.clone(),
+        }
     }
 
     fn start(
@@ -134,13 +144,32 @@ impl Recorder {
         self
     }
 
-    /// Takes the last checkpoint, and says what has changed since the first.
-    pub fn finish(mut self, standing: Standing) {
+    /// Stops the checkpoints in between.
+    pub fn pause(&mut self) {
         if let Some(periodic) = self.periodic.take()
             && let Some(error) = periodic.stop().last()
         {
             warn("a checkpoint during the run failed", error);
         }
+    }
+
+    /// Goes on taking checkpoints after `finish`, for what the command has left running.
+    pub fn resume(self) -> Self {
+        self.saving_each_minute(Standing::InUse)
+    }
+
+    /// Takes a checkpoint of what such a process has left.
+    pub fn finish_resumed(mut self, standing: Standing) {
+        self.pause();
+        let label = label(Kind::End, self.message.clone(), standing);
+        if let Err(error) = self.checkpoints.take(label, None) {
+            warn("no checkpoint was saved", error);
+        }
+    }
+
+    /// Takes the last checkpoint, and says what has changed since the first.
+    pub fn finish(&mut self, standing: Standing) {
+        self.pause();
         let label = label(Kind::End, self.message.clone(), standing);
         let end = self.checkpoints.take(label, None);
         match &end {

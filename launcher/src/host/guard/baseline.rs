@@ -1,6 +1,6 @@
 //! A shared folder's control files as they were before the agent started.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -11,9 +11,9 @@ use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt, PermissionsExt}
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
-use super::config;
-use super::scan::{Role, scan};
-use crate::git::ask;
+use super::scan::{Found, Role};
+use super::self_running::{self, Runs};
+use crate::config::git_config;
 use crate::short_hash;
 
 /// The most bytes of a file that are kept. A larger file counts as changed if its size or its time has.
@@ -37,12 +37,10 @@ pub(super) enum Node {
     Other(u64, i64),
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub(super) struct Baseline {
     pub folder: OsString,
-    /// Where the folder is inside.
-    pub inside: OsString,
-    /// The control files, sorted by path.
+    /// The control files, and the files that run unasked, sorted by path.
     controls: Vec<(OsString, Node)>,
     /// The hooks and included configs that the user's own settings look for in the working tree.
     pub in_working_tree: Vec<OsString>,
@@ -84,12 +82,13 @@ impl Node {
 }
 
 impl Baseline {
-    pub fn take(root: &Dir, folder: &Path, inside: &Path) -> Self {
-        let found = scan(root);
-        let (mut controls, mut places) = (BTreeMap::new(), Vec::new());
-        // This also sees the user's global config.
-        if let Some(hooks) = ask(folder, "rev-parse --git-path hooks") {
-            places.extend(hooks_in(Path::new(&hooks)));
+    /// `hooks` is the folder in which the user's git looks for hooks, which their global config may have named.
+    pub fn take(root: &Dir, folder: &Path, found: &Found, hooks: Option<&Path>) -> Self {
+        let (mut controls, mut places) = (BTreeMap::new(), hooks.map(hooks_in).unwrap_or_default());
+        for path in &found.self_running {
+            if self_running::of(path) == Some(Runs::Unasked) {
+                controls.extend(Node::at(root, path).map(|node| (OsString::from(path), node)));
+            }
         }
         for (path, role) in found.controls(root) {
             if let Some(node) = Node::at(root, &path) {
@@ -104,7 +103,6 @@ impl Baseline {
         let with_fingerprint = |path: &PathBuf| (path.into(), fingerprint(root, path));
         Self {
             folder: folder.into(),
-            inside: inside.into(),
             controls: controls.into_iter().collect(),
             in_working_tree: in_working_tree.into_keys().collect(),
             self_running: found.self_running.iter().map(with_fingerprint).collect(),
@@ -117,7 +115,7 @@ impl Baseline {
     }
 
     /// Those of these files that are new or have changed.
-    pub fn changed(&self, root: &Dir, mut self_running: Vec<PathBuf>) -> Vec<PathBuf> {
+    pub fn changed(&self, root: &Dir, mut self_running: BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
         let before = BTreeMap::from_iter(self.self_running.clone());
         self_running.retain(|path| before.get(path.as_os_str()) != Some(&fingerprint(root, path)));
         self_running
@@ -183,7 +181,10 @@ fn referred_to(path: &Path, role: Role, node: &Node) -> Vec<PathBuf> {
 /// The files that a config includes, and the hooks that it points to.
 fn named_in_config(path: &Path, text: &[u8]) -> Vec<PathBuf> {
     let (mut files, mut top, mut hooks) = (Vec::new(), path.with_file_name(".."), None);
-    for (key, value) in config::parse(text).unwrap_or_default() {
+    if !git_config::mentions(text, &["hookspath", "include"]) {
+        return files;
+    }
+    for (key, value) in git_config::parse(text).unwrap_or_default() {
         let Some(value) = value.as_deref().map(OsStr::from_bytes) else {
             continue;
         };

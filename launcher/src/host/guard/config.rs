@@ -1,162 +1,143 @@
-//! Which settings in a repository's config cannot make git run anything.
+//! Which changes to a repository's config the host may have: those that run nothing, and send no push elsewhere.
 
-use std::path::Path;
+use ai_sandbox_git::inert::{general_form, is_inert};
 
 use crate::config::git_config::Entry;
-use crate::git::users_git;
 
-/// The keys that run nothing, whatever their value. `*` stands for any subsection.
-const INERT: &[&str] = &[
-    "branch.*.description",
-    "branch.*.gh-merge-base",
-    "branch.*.merge",
-    "branch.*.rebase",
-    "branch.*.vscode-merge-base",
-    "core.autocrlf",
-    "core.eol",
-    "core.filemode",
-    "core.ignorecase",
-    "core.logallrefupdates",
-    "core.precomposeunicode",
-    "core.repositoryformatversion",
-    "core.sparsecheckout",
-    "core.sparsecheckoutcone",
-    "core.symlinks",
-    "extensions.objectformat",
-    "extensions.refstorage",
-    "extensions.relativeworktrees",
-    "extensions.worktreeconfig",
-    "gc.auto",
-    "index.sparse",
-    "lfs.*.access",
-    "lfs.*.locksverify",
-    "lfs.repositoryformatversion",
-    "pull.ff",
-    "pull.rebase",
-    "push.autosetupremote",
-    "push.default",
-    "remote.*.fetch",
-    "remote.*.gh-resolved",
-    "remote.*.partialclonefilter",
-    "remote.*.promisor",
-    "remote.*.tagopt",
-    "rerere.enabled",
-    "submodule.*.active",
-    "submodule.active",
-    "user.email",
-    "user.name",
-];
+/// The keys that choose where the user's own push goes.
+const PUSH_DEFAULTS: &[&str] = &["branch.*.pushremote", "push.default", "remote.pushdefault"];
+const URLS: &[&str] = &["remote.*.pushurl", "remote.*.url"];
+/// The keys that the agent may set, but not change.
+const SET_ONCE: &[&str] = &["branch.*.remote", "submodule.*.url"];
 
-/// The entries of a config file. The user's own git reads it, so that no other reading can differ from its.
-pub(super) fn parse(text: &[u8]) -> Option<Vec<Entry>> {
-    let list = users_git(Path::new("/")).command("config --file=- --no-includes --null --list");
-    let mut entries = Vec::new();
-    let add = |record: &[u8]| {
-        let mut parts = record.splitn(2, |byte| *byte == b'\n').map(<[u8]>::to_vec);
-        entries.push((parts.next().unwrap_or_default(), parts.next()));
-    };
-    list.input(text).records(add).ok()?;
-    Some(entries)
+/// A changed config, taken apart.
+pub(super) struct Vetted {
+    /// What the config should be. The user's own value is back for each key that is refused.
+    pub kept: Vec<Entry>,
+    pub refused: Vec<Vec<u8>>,
 }
 
-/// Whether an entry runs nothing. `is_own_worktree` says whether a path is one that this repository may have as its working tree.
-pub(super) fn is_inert((key, value): &Entry, is_own_worktree: impl Fn(&str) -> bool) -> bool {
-    let value = value.as_deref().unwrap_or_default();
-    let (Ok(key), Ok(value)) = (str::from_utf8(key), str::from_utf8(value)) else {
-        return false;
-    };
-    let general = match (key.split_once('.'), key.rsplit_once('.')) {
-        (Some((section, rest)), Some((_, name))) if rest != name => format!("{section}.*.{name}"),
-        _ => key.to_owned(),
-    };
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    let is_name = |text: &str| !text.starts_with('-') && text.chars().all(is_plain);
-    match (general.as_str(), value) {
-        ("remote.*.url" | "remote.*.pushurl" | "submodule.*.url", url) => is_network_url(url),
-        ("branch.*.remote" | "branch.*.pushremote" | "remote.pushdefault", remote) => {
-            is_name(remote) || is_network_url(remote)
+/// Compares a config with the `trusted` one. `is_own_worktree` says whether a path may be this repository's working tree.
+pub(super) fn vet(
+    trusted: &[Entry],
+    changed: Vec<Entry>,
+    is_own_worktree: impl Fn(&str) -> bool,
+) -> Vetted {
+    let (mut kept, mut refused) = (Vec::new(), Vec::new());
+    for entry in changed {
+        let value = str::from_utf8(entry.1.as_deref().unwrap_or_default());
+        let is_worktree = entry.0 == b"core.worktree" && value.is_ok_and(&is_own_worktree);
+        if trusted.contains(&entry) || is_worktree || may_be_added(&entry, trusted) {
+            kept.push(entry);
+        } else {
+            refused.push(entry.0);
         }
-        ("core.bare", _) => true,
-        ("core.worktree", path) => is_own_worktree(path),
-        // What `git lfs install` writes.
-        (_, "git-lfs clean -- %f" | "git-lfs smudge -- %f" | "git-lfs filter-process" | "true")
-            if key.starts_with("filter.lfs.") =>
-        {
-            true
+    }
+    // Taking a default or a URL away sends a push elsewhere too, unless its whole remote or branch goes.
+    for entry in trusted.iter().filter(|own| !kept.contains(own)) {
+        let form = form_of(&entry.0);
+        let is_about_pushes =
+            PUSH_DEFAULTS.contains(&form.as_str()) || URLS.contains(&form.as_str());
+        if is_about_pushes && (!form.contains('*') || has_section_of(&kept, &entry.0)) {
+            refused.push(entry.0.clone());
         }
-        _ => INERT.contains(&general.as_str()),
+    }
+    refused.sort();
+    refused.dedup();
+    let replaced = trusted
+        .iter()
+        .filter(|own| refused.contains(&own.0) && !kept.contains(own));
+    kept.extend(Vec::from_iter(replaced.cloned()));
+    Vetted { kept, refused }
+}
+
+pub(super) fn may_be_added((key, value): &Entry, trusted: &[Entry]) -> bool {
+    let form = form_of(key);
+    let redirects = PUSH_DEFAULTS.contains(&form.as_str())
+        || (URLS.contains(&form.as_str()) && has_section_of(trusted, key))
+        || (SET_ONCE.contains(&form.as_str()) && trusted.iter().any(|(own, _)| own == key));
+    !redirects && runs_nothing(key, value.as_deref())
+}
+
+/// Whether the host should lose an entry that a sandbox has taken out of its own copy.
+pub(super) fn may_be_removed((key, value): &Entry) -> bool {
+    runs_nothing(key, value.as_deref())
+        && !key.starts_with(b"remote.")
+        && !key.starts_with(b"filter.")
+}
+
+fn runs_nothing(key: &[u8], value: Option<&[u8]>) -> bool {
+    match (
+        str::from_utf8(key),
+        str::from_utf8(value.unwrap_or_default()),
+    ) {
+        (Ok(key), Ok(value)) => is_inert(key, value),
+        _ => false,
     }
 }
 
-/// Whether a URL plainly names another machine. A path does not, and a push to it would run that repository's hooks.
-/// Nor does a URL that names a helper or an option.
-fn is_network_url(url: &str) -> bool {
-    let starts = ["https://", "http://", "ssh://", "git@"];
-    let Some(rest) = starts.iter().find_map(|start| url.strip_prefix(start)) else {
-        return false;
+fn form_of(key: &[u8]) -> String {
+    general_form(&String::from_utf8_lossy(key))
+}
+
+/// Whether any of the entries is in the same section and subsection as `key`.
+fn has_section_of(entries: &[Entry], key: &[u8]) -> bool {
+    let section = |key: &[u8]| {
+        key.rsplitn(2, |byte| *byte == b'.')
+            .nth(1)
+            .map(<[u8]>::to_vec)
     };
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-~:/@".contains(c);
-    let host = rest.split('/').next().unwrap_or_default();
-    rest.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && rest.chars().all(is_plain)
-        && !rest.contains("@-")
-        && !rest.contains("::")
-        && (!url.starts_with("git@") || host.contains(':'))
+    entries.iter().any(|(own, _)| section(own) == section(key))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::git_config::render;
 
-    #[test]
-    fn what_is_rendered_reads_back_the_same() {
-        let entries =
-            parse(b"[core]\nbare\n[a \"b.\\\"c\"]\nd = \" e\\n[f]\\\\ #\"\n[core]\nx=\n").unwrap();
-        assert_eq!(entries.len(), 3);
-        assert_eq!(parse(&render(&entries)).unwrap(), entries);
+    fn entries(text: &str) -> Vec<Entry> {
+        let pairs = text
+            .split_whitespace()
+            .filter_map(|pair| pair.split_once('='));
+        pairs
+            .map(|(key, value)| (key.into(), Some(value.into())))
+            .collect()
     }
 
     #[test]
-    fn only_a_setting_that_runs_nothing_is_inert() {
-        let check = |texts: &[&str], expected| {
-            for (key, value) in texts.iter().filter_map(|text| text.split_once('=')) {
-                assert_eq!(
-                    is_inert(&(key.into(), Some(value.into())), |_| false),
-                    expected,
-                    "{key}={value}"
-                );
+    fn no_change_sends_the_users_push_elsewhere() {
+        let (url, no_push) = ("remote.o.url=https://a.test/r", "remote.o.pushurl=nowhere");
+        let trusted = entries(&format!("{url} {no_push} branch.main.remote=o"));
+        for (changed, refused) in [
+            (
+                format!("{url} {no_push} remote.new.url=https://b.test/r branch.fix.remote=new"),
+                "",
+            ),
+            ("branch.main.remote=o".to_owned(), ""),
+            (
+                format!("remote.o.url=https://b.test/r {no_push}"),
+                "remote.o.url",
+            ),
+            (
+                format!("{url} remote.o.url=https://b.test/r {no_push}"),
+                "remote.o.url",
+            ),
+            (url.to_owned(), "remote.o.pushurl"),
+            (
+                format!("{url} {no_push} branch.main.remote=new"),
+                "branch.main.remote",
+            ),
+            (
+                format!("{url} {no_push} remote.pushdefault=new push.default=matching"),
+                "push.default remote.pushdefault",
+            ),
+        ] {
+            let vetted = vet(&trusted, entries(&changed), |_| false);
+            assert_eq!(vetted.refused.join(&b' '), refused.as_bytes(), "{changed}");
+            for key in &vetted.refused {
+                let values =
+                    |all: &[Entry]| Vec::from_iter(all.iter().filter(|it| it.0 == *key).cloned());
+                assert_eq!(values(&vetted.kept), values(&trusted), "{changed}");
             }
-        };
-        check(
-            &[
-                "branch.a.b.remote=origin",
-                "remote.a.url=git@a.test:b/c.git",
-                "remote.a.url=https://a.test/b",
-                "user.name=!a",
-            ],
-            true,
-        );
-        check(
-            &[
-                "core.fsmonitor=a",
-                "alias.a=log",
-                "include.path=a",
-                "core.worktree=/",
-                "filter.lfs.clean=a",
-                "remote.a.uploadpack=a",
-            ],
-            false,
-        );
-        check(
-            &[
-                "remote.a.url=ext::sh",
-                "remote.a.url=ssh://-oProxyCommand=a",
-                "remote.a.url=../b",
-                "branch.a.remote=./b",
-                "user.a.name=b",
-            ],
-            false,
-        );
+        }
     }
 }

@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use super::baseline::Node;
+
 /// A whole hook. The message for a missing git-lfs differs between versions, so any text is accepted there that has no
 /// character with which the shell could end the string or run something.
 const HOOK: &str = concat!(
@@ -16,8 +18,13 @@ const HOOK: &str = concat!(
     r#"git lfs (pre-push|post-checkout|post-commit|post-merge) "\$@"\n\z"#,
 );
 
+/// Whether a hook may stay in the place of what was there `before`. One of git-lfs's may, unless that was the user's own.
+pub(super) fn may_replace(before: Option<&Node>, hook: &[u8]) -> bool {
+    is_hook(hook) && before.is_none_or(|own| own.bytes().is_some_and(is_hook))
+}
+
 /// Whether a file is one of git-lfs's hooks. An empty file counts, since each is empty for a moment while git-lfs writes it.
-pub(super) fn is_hook(text: &[u8]) -> bool {
+fn is_hook(text: &[u8]) -> bool {
     static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(HOOK).ok());
     text.is_empty() || PATTERN.as_ref().is_some_and(|hook| hook.is_match(text))
 }

@@ -1,21 +1,32 @@
 //! Keeps what the agent writes from running through the user's own git.
 //!
-//! Before the agent starts, a baseline of each shared folder's git configs, hooks and pointers is stored on the host.
-//! While it runs and when it ends, whatever differs and could run something is set aside. A baseline that a killed
-//! run has left is settled by the next command.
+//! Mounts cover what they can, with the sandbox's own `copies`. For the rest, a baseline of each writable folder's git
+//! configs, hooks and pointers is stored on the host before the agent starts. Whatever then differs and could run
+//! something is set aside, by the `watcher` and at the end. A baseline that a killed run has left is settled by the
+//! next command.
 
+mod aside;
 mod baseline;
+mod builds;
 mod config;
+pub(super) mod copies;
+mod covered;
+mod events;
+pub(super) mod hard_links;
+mod last_check;
 mod lfs;
 pub(super) mod ownership;
 mod scan;
+mod self_running;
 mod sweep;
+mod tracker;
+mod watcher;
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
+use ai_sandbox_git::rebuildable::Rebuildable;
 use ai_sandbox_support::files::{self, if_found};
-use ai_sandbox_support::message::{some_of, word};
 use ai_sandbox_support::{At, Lock, Sharing, StateFile, Versioned, Wait};
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
@@ -24,19 +35,16 @@ use serde::{Deserialize, Serialize};
 
 use self::baseline::Baseline;
 pub(super) use self::baseline::tidied;
-use self::scan::{Role, scan};
-use self::sweep::{PrivateConfig, Sweep};
-use super::periodic::Periodic;
-use super::sandbox::Status;
-use crate::config::Spec;
-use crate::config::mount::Mount;
-use crate::config::places::{SandboxFolder, Workspace};
-use crate::{LaunchError, Result, say};
-
-/// How often the known repositories are checked.
-const PAUSE: Duration = Duration::from_millis(200);
-/// The search for new repositories takes at most this part of the time, and runs at most once a second.
-const SCAN_SHARE: u32 = 50;
+pub(super) use self::covered::Covered;
+use self::last_check::last_check;
+use self::scan::{Found, scan};
+use self::tracker::{Tracker, Tree};
+use self::watcher::Watcher;
+use crate::config::checkout::Checkout;
+use crate::config::mount::{Kind, Mount};
+use crate::config::places::{Workspace, from_here};
+use crate::config::{Layout, Spec};
+use crate::{LaunchError, Result, say, say_paths};
 
 #[derive(Deserialize, Serialize)]
 struct Baselines {
@@ -62,7 +70,7 @@ pub(super) struct Guard {
     /// Each run holds a shared lock, so only the first and the last can have an exclusive one.
     lock: Lock,
     standing: Standing,
-    watcher: Option<Periodic<String>>,
+    watch: Option<(Watcher, Covered)>,
 }
 
 impl Guard {
@@ -83,10 +91,10 @@ impl Guard {
             file: StateFile::new(workspace.state("baselines.json")?),
             lock: lock.ok_or_else(|| LaunchError::bad_path(path, "cannot be locked"))?,
             standing,
-            watcher: None,
+            watch: None,
         };
         if standing == Standing::Checked {
-            guard.settle(Status::Absent)?;
+            guard.settle()?;
         }
         Ok(guard)
     }
@@ -95,88 +103,191 @@ impl Guard {
         self.standing
     }
 
-    /// Stores the baselines of these folders, unless another run has done so.
-    pub fn note_baselines<'a>(&self, folders: impl IntoIterator<Item = &'a Mount>) -> Result<()> {
-        if self.file.path().exists() {
-            return Ok(());
-        }
-        let mut baselines = Vec::new();
-        for Mount { source, target, .. } in folders {
-            let root = Dir::open_ambient_dir(source, ambient_authority()).at("open", source)?;
-            baselines.push(Baseline::take(&root, source, target));
-        }
-        Ok(self.file.store(&Baselines { baselines })?)
+    /// Stores the baseline of the workspace, unless another run has done so.
+    pub fn note_baseline(&self) -> Result<()> {
+        let mut tree = open_tree(&self.workspace.folder)?;
+        tree.found = scan(&tree.root);
+        self.baselines_of(&[tree], Checkout::around(&self.workspace.folder).as_ref())
+            .map(drop)
     }
 
-    /// Hands the writable folders to a sandbox, starts to watch them, and lets other runs start.
-    pub fn watch(&mut self, spec: &Spec) -> Result<()> {
-        if !spec.shared.is_empty() {
-            self.note_baselines(spec.writable_folders())?;
-            self.watcher = Some(self.watcher(spec)?);
-            if spec.is_roots && geteuid().is_root() {
-                ownership::lend(spec)?;
+    /// The baseline of each tree. Those that no run has stored yet are taken now.
+    fn baselines_of(&self, trees: &[Tree], checkout: Option<&Checkout>) -> Result<Vec<Baseline>> {
+        let stored = self.file.load().map_err(LaunchError::Unchecked)?;
+        let mut baselines = stored.map_or(Vec::new(), |stored| stored.baselines);
+        let (known, mut own) = (baselines.len(), Vec::new());
+        for Tree { path, root, found } in trees {
+            if !baselines.iter().any(|baseline| *path == baseline.folder) {
+                baselines.push(Baseline::take(
+                    root,
+                    path,
+                    found,
+                    checkout.map(|it| it.hooks.as_path()),
+                ));
             }
+            own.extend(
+                baselines
+                    .iter()
+                    .find(|baseline| *path == baseline.folder)
+                    .cloned(),
+            );
+        }
+        if baselines.len() > known {
+            self.file.store(&Baselines { baselines })?;
+        }
+        Ok(own)
+    }
+
+    /// Starts to watch the folders that a sandbox can write to. Returns the sockets in them on which a program listens.
+    pub fn watch(&mut self, spec: &Spec, covered: &Covered) -> Result<Vec<PathBuf>> {
+        let mut folders = Vec::from_iter(spec.writable_binds().map(|mount| &mount.source));
+        folders.retain(|folder| folder.is_dir());
+        let outer = folders.clone();
+        folders.retain(|own| {
+            !outer
+                .iter()
+                .any(|other| own != other && own.starts_with(other))
+        });
+        folders.sort();
+        folders.dedup();
+        let trees = folders
+            .into_iter()
+            .map(|folder| open_tree(folder))
+            .collect::<Result<_>>()?;
+        let mut tracker = Tracker::start(trees, spec.config.policy.clone());
+        let baselines = self.baselines_of(&tracker.trees, spec.checkout.as_ref())?;
+        let mut sockets = Vec::new();
+        for tree in &mut tracker.trees {
+            sockets.extend(
+                std::mem::take(&mut tree.found.sockets)
+                    .iter()
+                    .map(|it| tree.path.join(it)),
+            );
+        }
+        // A socket answers through a read-only mount too.
+        for Mount { source, .. } in spec.shared.iter().filter(|folder| folder.is_read_only) {
+            sockets.extend(
+                scan(&open_tree(source)?.root)
+                    .sockets
+                    .iter()
+                    .map(|it| source.join(it)),
+            );
+        }
+        sockets.retain(|socket| covered::is_live(socket));
+        self.watch = Some((
+            Watcher::start(tracker, baselines, covered.clone())?,
+            covered.clone(),
+        ));
+        Ok(sockets)
+    }
+
+    /// Hands the folders to the sandbox, and lets other runs start.
+    pub fn hand_over(&mut self, spec: &Spec) -> Result<()> {
+        if spec.layout == Layout::Container
+            && spec.is_roots
+            && geteuid().is_root()
+            && !spec.shared.is_empty()
+        {
+            ownership::lend(spec)?;
         }
         self.lock.change(Sharing::Shared, Wait::Forever)?;
-        self.standing = Standing::InUse;
         Ok(())
     }
 
-    /// Checks the folders again and again, and collects a message for each thing that it sets aside.
-    fn watcher(&self, spec: &Spec) -> Result<Periodic<String>> {
-        let private = PrivateConfig {
-            shared: match &spec.checkout {
-                Some(checkout) => checkout.common.join("config"),
-                None => spec.workspace.folder.join(".git/config"),
-            },
-            own: SandboxFolder::of(&spec.config.name)?.private_git_config(),
-        };
-        let baselines = self.load()?;
-        let (mut found, mut next_scan) = (Vec::new(), Instant::now());
-        Periodic::start(PAUSE, move |done| {
-            let start = Instant::now();
-            if start >= next_scan {
-                found = baselines.iter().map(|(root, _)| scan(root)).collect();
-                next_scan = start + (start.elapsed() * SCAN_SHARE).max(Duration::from_secs(1));
-            }
-            for ((root, baseline), found) in baselines.iter().zip(&found) {
-                let sweep = Sweep::new(root, baseline, Some(&private));
-                for (path, role) in found.controls(root) {
-                    // What fails now is tried again, and at the end it is reported.
-                    done.extend(sweep.check(&path, role).unwrap_or_default());
-                }
-            }
-        })
+    /// A number that stays the same for as long as no watched file changes. `None` if that cannot be told.
+    pub fn changes(&self) -> Option<u64> {
+        self.watch.as_ref()?.0.changes()
     }
 
-    /// Checks everything once more, unless another run goes on watching. `sandbox` is what is left of this run's.
-    pub fn release(mut self, sandbox: Status) -> Result<Standing> {
-        if let Some(watcher) = self.watcher.take() {
-            watcher.stop().iter().for_each(say);
-        }
+    /// Tells the user what has been set aside, exposed or rebuilt since the last call.
+    pub fn report(&self, spec: &Spec) {
+        let Some((watcher, covered)) = &self.watch else {
+            return;
+        };
+        let (notices, mut builds) = watcher.take_news();
+        covered.take_notices().iter().chain(&notices).for_each(say);
+        builds.retain(|it| {
+            !matches!(
+                builds::rebuildable(it, &spec.config.policy),
+                Rebuildable::Nothing | Rebuildable::Perhaps
+            )
+        });
+        let names = |paths: Vec<&PathBuf>| {
+            Vec::from_iter(paths.into_iter().map(|it| from_here(it).to_owned()))
+        };
+        say_paths(
+            "these rebuildable folders have changed, and no undo covers them; make them again before you run what is in them",
+            &names(builds.iter().collect()),
+        );
+        let has_changes = |changes: &Path| {
+            fs::read_dir(changes.join("upper")).is_ok_and(|mut it| it.next().is_some())
+        };
+        let copied = spec
+            .covers
+            .iter()
+            .filter(|it| it.kind == Kind::CopyOnWrite && has_changes(&it.source));
+        say_paths(
+            "these are linked to files outside the project, so their changes were made to a copy, which ends with the sandbox",
+            &names(copied.map(|cover| &cover.target).collect()),
+        );
+    }
+
+    /// Makes the check that ends a run, although a process of the agent's goes on.
+    pub fn check(&self) -> Result<()> {
+        self.check_all().map(drop)
+    }
+
+    /// Checks everything once more, unless another run goes on watching. No process of this sandbox may be left.
+    pub fn release(mut self) -> Result<Standing> {
+        let is_untouched = self.standing == Standing::Checked && self.changes() == Some(0);
         if !self.lock.change(Sharing::Exclusive, Wait::Never)? {
             return Ok(Standing::InUse);
         }
-        self.settle(sandbox)?;
-        if sandbox == Status::Busy {
-            say(
-                "warning: a process goes on in the sandbox, and what it writes is checked only at the next `run`; end it with `run --stop NAME` before you use git here",
-            );
-            return Ok(Standing::InUse);
+        let stored = || {
+            self.file
+                .load()
+                .ok()
+                .flatten()
+                .map_or(0, |stored| stored.baselines.len())
+        };
+        if is_untouched
+            && stored()
+                == self
+                    .watch
+                    .as_ref()
+                    .map_or(0, |(watcher, _)| watcher.trees())
+        {
+            files::remove(self.file.path())?;
         }
+        self.settle()?;
         Ok(Standing::Checked)
     }
 
     /// Makes the last check, and takes back what was lent. The baselines stay for as long as they are needed again.
-    fn settle(&self, sandbox: Status) -> Result<()> {
-        let mut is_clean = true;
-        for (root, baseline) in &self.load()? {
-            is_clean &= last_check(root, baseline);
-        }
-        if is_clean && sandbox != Status::Busy {
+    fn settle(&self) -> Result<()> {
+        if self.check_all()? {
             files::remove(self.file.path())?;
         }
         ownership::take_back(&self.workspace)
+    }
+
+    /// Returns false if something that could run had to stay.
+    fn check_all(&self) -> Result<bool> {
+        let (baselines, mut is_clean) = (self.load()?, true);
+        let folders = Vec::from_iter(
+            baselines
+                .iter()
+                .map(|(_, baseline)| PathBuf::from(&baseline.folder)),
+        );
+        let is_users = |path: &Path| {
+            self.watch
+                .as_ref()
+                .is_some_and(|(_, covered)| covered.is_out_of_reach(path))
+        };
+        for (root, baseline) in &baselines {
+            is_clean &= last_check(root, baseline, &folders, is_users);
+        }
+        Ok(is_clean)
     }
 
     /// The stored baselines of the folders that still exist, each with its open folder.
@@ -194,34 +305,10 @@ impl Guard {
     }
 }
 
-/// Sets aside what could run, and tells the user. Returns false if something had to stay. Only this check covers hooks
-/// in the working tree, which the agent may be working on until then.
-fn last_check(root: &Dir, baseline: &Baseline) -> bool {
-    let (found, sweep) = (scan(root), Sweep::new(root, baseline, None));
-    let mut controls = found.controls(root);
-    for path in &baseline.in_working_tree {
-        controls.push((PathBuf::from(path), Role::Hook));
-    }
-    let mut is_clean = true;
-    for (path, role) in controls {
-        match sweep.check(&path, role) {
-            Ok(done) => done.iter().for_each(say),
-            Err(error) => {
-                is_clean = false;
-                say(format_args!(
-                    "warning: do not use git here before you have looked at {}, which could not be set aside: {error}",
-                    word(path)
-                ));
-            }
-        }
-    }
-    let mut changed = baseline.changed(root, found.self_running);
-    changed.retain(|path| root.symlink_metadata(path).is_ok());
-    for part in changed.chunks(5).take(20) {
-        say(format_args!(
-            "look at these before you open the folder, since they have changed and can run by themselves: {}",
-            some_of(part)
-        ));
-    }
-    is_clean
+fn open_tree(folder: &Path) -> Result<Tree> {
+    Ok(Tree {
+        path: folder.to_owned(),
+        root: Dir::open_ambient_dir(folder, ambient_authority()).at("open", folder)?,
+        found: Found::default(),
+    })
 }

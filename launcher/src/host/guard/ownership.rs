@@ -1,4 +1,4 @@
-//! Lends a workspace that belongs to root to the agent's user, who could not write to it otherwise.
+//! Lends a workspace that belongs to root to a container's user, who could not write to it otherwise. Each file keeps its group.
 
 use std::path::{Path, PathBuf};
 
@@ -18,6 +18,8 @@ use crate::config::values::User;
 #[derive(Deserialize, Serialize)]
 struct Loan {
     user: u32,
+    /// The group that the agent gives to new files.
+    group: Option<u32>,
     folders: Vec<PathBuf>,
 }
 
@@ -27,7 +29,11 @@ impl Versioned for Loan {
     /// Format 1 is a list of its version, the user and the folders.
     fn migrate(_: Option<u32>, bytes: &[u8]) -> Option<Self> {
         match serde_json::from_slice(bytes).ok()? {
-            (1, user, folders) => Some(Self { user, folders }),
+            (1, user, folders) => Some(Self {
+                user,
+                group: None,
+                folders,
+            }),
             _ => None,
         }
     }
@@ -40,11 +46,12 @@ fn file(workspace: &Workspace) -> Result<StateFile<Loan>> {
 pub(super) fn lend(spec: &Spec) -> Result<()> {
     let loan = Loan {
         user: spec.user.0,
+        group: Some(spec.user.1),
         folders: Vec::from_iter(spec.writable_folders().map(|folder| folder.source.clone())),
     };
     file(&spec.workspace)?.store(&loan)?;
     for folder in &loan.folders {
-        transfer(folder, 0, spec.user)?;
+        transfer(folder, User(0, 0), User(spec.user.0, 0))?;
     }
     Ok(())
 }
@@ -54,17 +61,18 @@ pub(super) fn take_back(workspace: &Workspace) -> Result<()> {
     let file = file(workspace)?;
     if let Some(loan) = file.load()? {
         for folder in loan.folders.iter().filter(|folder| folder.exists()) {
-            transfer(folder, loan.user, User(0, 0))?;
+            let agent = User(loan.user, loan.group.unwrap_or(loan.user));
+            transfer(folder, agent, User(0, 0))?;
         }
         files::remove(file.path())?;
     }
     Ok(())
 }
 
-/// Changes the owner of all that `from` owns in a folder. The kernel clears a file's set-user-id bit when it does so.
-pub(in crate::host) fn transfer(folder: &Path, from: u32, to: User) -> Result<()> {
+/// Changes the owner of all that `from` owns in a folder, and the group too where that is `from`'s. The kernel clears a
+/// file's set-id bits when it does so.
+pub(in crate::host) fn transfer(folder: &Path, from: User, to: User) -> Result<()> {
     let root = Dir::open_ambient_dir(folder, ambient_authority()).at("open", folder)?;
-    let (user, group) = (Some(Uid::from_raw(to.0)), Some(Gid::from_raw(to.1)));
     walk(&root, Path::new("."), |path, listing| {
         let Ok(folder) = root.open_dir(path) else {
             return;
@@ -72,9 +80,15 @@ pub(in crate::host) fn transfer(folder: &Path, from: u32, to: User) -> Result<()
         for name in listing.files.iter().chain([&".".into()]) {
             // A file of root's with several links may also be somewhere else.
             if let Ok(about) = folder.symlink_metadata(name)
-                && about.uid() == from
-                && (from != 0 || about.is_dir() || about.nlink() == 1)
+                && about.uid() == from.0
+                && (from.0 != 0 || about.is_dir() || about.nlink() == 1)
             {
+                let group = if about.gid() == from.1 {
+                    to.1
+                } else {
+                    about.gid()
+                };
+                let (user, group) = (Some(Uid::from_raw(to.0)), Some(Gid::from_raw(group)));
                 let _ = chownat(&folder, name, user, group, AtFlags::SYMLINK_NOFOLLOW);
             }
         }

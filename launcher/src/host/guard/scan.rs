@@ -1,35 +1,17 @@
 //! Finds the files in a shared folder that decide what git runs, and others that run by themselves.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::{Dir, PermissionsExt};
+use cap_std::fs::{Dir, FileTypeExt, PermissionsExt};
 
-/// Files and folders that an editor, a shell or an agent runs without being asked.
-const SELF_RUNNING: &[&str] = &[
-    ".ai-sandbox",
-    ".claude",
-    ".codex",
-    ".cursor",
-    ".devcontainer",
-    ".devcontainer.json",
-    ".envrc",
-    ".gemini",
-    ".husky",
-    ".idea",
-    ".lefthook.yml",
-    ".mcp.json",
-    ".mise.toml",
-    ".opencode",
-    ".pre-commit-config.yaml",
-    ".vscode",
-    "git-rebase-todo",
-    "lefthook.yml",
-    "mise.toml",
-    "opencode.json",
-    "opencode.jsonc",
-];
+use super::self_running;
+
+/// The names by which a git folder is known.
+pub(super) const GIT_NAMES: [&str; 6] =
+    [".git", "HEAD", "commondir", "objects", "refs", "worktrees"];
 
 /// What a file is to git.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,9 +28,10 @@ pub(super) enum Role {
 /// What a scan has found, as paths from the shared folder.
 #[derive(Default)]
 pub(super) struct Found {
-    pub git_folders: Vec<PathBuf>,
-    pub pointers: Vec<PathBuf>,
-    pub self_running: Vec<PathBuf>,
+    pub git_folders: BTreeSet<PathBuf>,
+    pub pointers: BTreeSet<PathBuf>,
+    pub self_running: BTreeSet<PathBuf>,
+    pub sockets: BTreeSet<PathBuf>,
 }
 
 /// The names in one folder.
@@ -57,14 +40,20 @@ pub(super) struct Listing {
     pub folders: Vec<OsString>,
     /// All that is not a folder, including links to one.
     pub files: Vec<OsString>,
+    /// Those of the files that are sockets.
+    sockets: Vec<OsString>,
 }
 
 impl Listing {
-    fn of(root: &Dir, folder: &Path) -> io::Result<Self> {
+    pub fn of(root: &Dir, folder: &Path) -> io::Result<Self> {
         let mut listing = Self::default();
         for entry in root.read_dir(Path::new(".").join(folder))?.flatten() {
             match entry.file_type() {
                 Ok(kind) if kind.is_dir() => listing.folders.push(entry.file_name()),
+                Ok(kind) if kind.is_socket() => {
+                    listing.sockets.push(entry.file_name());
+                    listing.files.push(entry.file_name());
+                }
                 _ => listing.files.push(entry.file_name()),
             }
         }
@@ -77,12 +66,24 @@ impl Listing {
 }
 
 /// Calls `visit` with each folder at or below `start`. It follows no link.
-pub(super) fn walk(root: &Dir, start: &Path, mut visit: impl FnMut(&Path, &Listing)) {
+pub(super) fn walk(root: &Dir, start: &Path, visit: impl FnMut(&Path, &Listing)) {
+    walk_watching(root, start, |_| {}, visit);
+}
+
+/// Like [`walk`], and calls `watch` with each folder before it is listed, so that no new entry can be missed.
+pub(super) fn walk_watching(
+    root: &Dir,
+    start: &Path,
+    mut watch: impl FnMut(&Path),
+    mut visit: impl FnMut(&Path, &Listing),
+) {
     let mut pending = vec![start.to_owned()];
     while let Some(folder) = pending.pop() {
+        watch(&folder);
         let mut listing = Listing::of(root, &folder);
         // git can use a folder that it cannot list.
         if listing.is_err() && make_usable(root, &folder).is_ok() {
+            watch(&folder);
             listing = Listing::of(root, &folder);
         }
         let listing = listing.unwrap_or_default();
@@ -102,38 +103,45 @@ pub(super) fn make_usable(root: &Dir, folder: &Path) -> io::Result<()> {
     root.set_permissions(&folder, permissions)
 }
 
-/// Searches a whole shared folder. Names are compared in any letter case, as a Mac's file system would.
+/// Searches a whole shared folder.
 pub(super) fn scan(root: &Dir) -> Found {
     let mut found = Found::default();
-    let is_self_running = |name: &OsStr| {
-        SELF_RUNNING
-            .iter()
-            .any(|own| name.eq_ignore_ascii_case(own))
-    };
-    let is_git = |name: &OsStr| name.eq_ignore_ascii_case(".git");
     walk(root, Path::new(""), |folder, listing| {
-        let has = |name: &str| listing.names().any(|own| own.eq_ignore_ascii_case(name));
-        if folder.file_name().is_some_and(is_git)
-            || (has("HEAD") && has("commondir"))
-            || (has("objects") && has("refs") && (has("HEAD") || has("worktrees")))
-        {
-            found.git_folders.push(folder.to_owned());
-        }
-        let is_installed = folder.iter().any(|part| part == "node_modules");
-        let is_in_one =
-            folder.iter().any(is_self_running) && !folder.iter().any(|part| part == "worktrees");
-        for name in &listing.files {
-            if is_git(name) {
-                found.pointers.push(folder.join(name));
-            } else if !is_installed && (is_in_one || is_self_running(name)) {
-                found.self_running.push(folder.join(name));
-            }
-        }
+        found.add(folder, listing)
     });
     found
 }
 
 impl Found {
+    /// Notes what one folder has. Names are compared in any letter case, as a Mac's file system would.
+    pub fn add(&mut self, folder: &Path, listing: &Listing) {
+        let is_git = |name: &OsStr| name.eq_ignore_ascii_case(".git");
+        let has = |name: &str| listing.names().any(|own| own.eq_ignore_ascii_case(name));
+        if folder.file_name().is_some_and(is_git)
+            || (has("HEAD") && has("commondir"))
+            || (has("objects") && has("refs") && (has("HEAD") || has("worktrees")))
+        {
+            self.git_folders.insert(folder.to_owned());
+        }
+        let may_be_in_one = folder.iter().any(self_running::may_start_one);
+        for name in &listing.files {
+            if is_git(name) {
+                self.pointers.insert(folder.join(name));
+            } else if (may_be_in_one || self_running::may_start_one(name))
+                && self_running::of(&folder.join(name)).is_some()
+            {
+                self.self_running.insert(folder.join(name));
+            }
+        }
+        self.sockets
+            .extend(listing.sockets.iter().map(|name| folder.join(name)));
+    }
+
+    /// How many things have been found that call for a check.
+    pub fn count(&self) -> usize {
+        self.git_folders.len() + self.pointers.len() + self.sockets.len()
+    }
+
     /// The files that decide what git runs, as they are now. Some of them may not exist.
     pub fn controls(&self, root: &Dir) -> Vec<(PathBuf, Role)> {
         let pointers = self.pointers.iter().cloned();

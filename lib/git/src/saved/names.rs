@@ -15,6 +15,8 @@ use crate::{ObjectId, parse_id};
 
 /// How the name of every save's ref begins.
 pub const PREFIX: &str = constcat::concat!(SAVED_WORK, "saved/");
+/// Where a sandbox keeps the files of a worktree that only it has.
+pub const WORKTREES: &str = constcat::concat!(SAVED_WORK, "worktrees/");
 /// The folder in git's own that holds the private parts of all saves.
 pub const PRIVATE_FOLDER: &str = "ai-sandbox-saved";
 /// The message of the commit in which a pod saves a working tree's files. Its first parent is HEAD, if there was one.

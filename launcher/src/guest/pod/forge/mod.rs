@@ -8,7 +8,7 @@ use std::path::Path;
 use ai_sandbox_git::{Git, GitError, ObjectId, parse_id};
 use ai_sandbox_support::clock;
 
-use super::work::{self, Piece, Version};
+use crate::guest::work::{self, Piece, Version};
 use crate::{LaunchError, Result};
 
 const PUSH: &str = "push the work that was left";

@@ -1,4 +1,4 @@
-//! Finds the work in a pod's clone, and turns what is uncommitted into commits.
+//! Finds the work in a repository, and turns what is uncommitted into commits.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -53,7 +53,7 @@ pub(super) fn find(git: &Git) -> Vec<Result<Vec<Piece>>> {
     parts
 }
 
-fn linked_worktrees(git: &Git) -> Result<Vec<PathBuf>> {
+pub(super) fn linked_worktrees(git: &Git) -> Result<Vec<PathBuf>> {
     // Only git 2.36 and later can list a path that has a line break in it.
     let (listing, end) = match git.command("worktree list --porcelain -z").output() {
         Ok(listing) => (listing, 0),
@@ -94,7 +94,7 @@ fn stashes(git: &Git) -> Result<Vec<Piece>> {
 }
 
 /// The files of a working tree, and what a stopped rebase or merge has put aside there.
-fn working_tree(git: &Git, number: usize) -> Result<Vec<Piece>> {
+pub(super) fn working_tree(git: &Git, number: usize) -> Result<Vec<Piece>> {
     let git_dir = git.command("rev-parse --absolute-git-dir").path()?;
     let mut pieces = Vec::new();
     for (file, part) in PUT_ASIDE {

@@ -1,0 +1,85 @@
+//! A gateway within another program, which hands it the connections of one sandbox. It listens on nothing.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ai_sandbox_decisions::channel::TIME_LIMIT;
+use ai_sandbox_denylist::policy::Policy;
+use tokio::time::timeout;
+
+use crate::access::{Allowlist, Scope, Variables};
+use crate::caller::{Caller, Logins, random_password};
+use crate::context::{Gateway, Settings};
+use crate::net::Stream;
+use crate::options::IDLE_SECONDS;
+use crate::state::{State, add_proxy_variables};
+use crate::tls::Authority;
+use crate::{Error, server, shims};
+
+/// A gateway whose key and password are only in memory, since its sandbox does not outlive it.
+#[derive(Clone)]
+pub struct Embedded {
+    gateway: Arc<Gateway>,
+    caller: Caller,
+}
+
+impl Embedded {
+    /// `folder` is for its log and its requests for approval, which carry `name`. `variables` has the secrets.
+    pub fn new(
+        folder: &Path,
+        name: String,
+        allowlist: Allowlist,
+        scope: Scope,
+        policy: Arc<Policy>,
+        variables: &Variables,
+    ) -> Result<Self, Error> {
+        server::connection_limit();
+        let (name, mut password) = (Some(name), None);
+        if !allowlist.secrets.is_empty() {
+            password = Some(random_password()?);
+        }
+        let caller = Caller::Only(name.clone());
+        let settings = Settings {
+            allowlist,
+            scope,
+            policy,
+            variables,
+            upstream: None,
+            idle: Duration::from_secs(IDLE_SECONDS.into()),
+            logins: Logins::Single { name, password },
+            key: Authority::new_key()?,
+        };
+        let gateway = Arc::new(Gateway::new(settings, State::open(folder)?)?);
+        Ok(Self { gateway, caller })
+    }
+
+    /// Adds the variables that send a client through the proxy, which it reaches at `address`.
+    pub fn add_variables(&self, address: &str, variables: &mut Variables) {
+        let Gateway { logins, sites, .. } = &*self.gateway;
+        add_proxy_variables(address, logins.password(), sites, variables);
+    }
+
+    /// The certificates that a client should trust, as PEM text.
+    pub fn certificates(&self) -> String {
+        let extra = &self.gateway.sites.allowlist.certificates;
+        self.gateway.authority.bundle(extra)
+    }
+
+    /// Answers a client of the proxy.
+    pub async fn serve_client(&self, stream: impl Stream + 'static) {
+        server::serve_client(Arc::clone(&self.gateway), stream, None).await;
+    }
+
+    /// Answers one message of a shim's.
+    pub async fn serve_shim(&self, stream: impl Stream) {
+        let _permit = self.gateway.messages.acquire().await;
+        let served = shims::serve(Arc::clone(&self.gateway), self.caller.clone(), stream);
+        let _ = timeout(TIME_LIMIT, served).await;
+    }
+
+    /// Waits for the log's entries to reach its file.
+    pub async fn flush(&self) {
+        self.gateway.journal.flush().await;
+    }
+}

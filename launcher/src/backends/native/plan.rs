@@ -1,0 +1,244 @@
+//! Turns a spec into the steps that build a native sandbox's root.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::path::{Path, PathBuf};
+
+use ai_sandbox_image::Layer;
+use ai_sandbox_support::{At, files};
+use rustix::process::geteuid;
+
+use super::steps::{Plan, Source, Step};
+use crate::Result;
+use crate::config::Spec;
+use crate::config::covers::NOTHING;
+use crate::config::mount::{Kind, Mount};
+use crate::config::places::{self, SandboxFolder};
+use crate::config::toolchains::SYSTEM;
+use crate::config::values::{Network, Size, User, Value};
+use crate::inside::{CLONE_SOURCE, SOCKET_FOLDER};
+
+const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
+const LINKS: [(&str, &str); 6] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/ptmx", "pts/ptmx"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/var/run", "../run"),
+];
+
+/// Makes the volumes and the files that the sandbox needs, and returns its plan.
+pub(super) fn prepare(spec: &Spec, layer: &Layer) -> Result<Plan> {
+    for mount in spec
+        .mounts
+        .iter()
+        .chain([&spec.home])
+        .filter(|it| it.kind == Kind::Volume)
+    {
+        make_for(spec.user, &volume_folder(&mount.source)?)?;
+    }
+    let folder = SandboxFolder::of(&spec.config.name)?.0;
+    for (target, contents) in system_files(spec) {
+        let file = folder.join(target.file_name().unwrap_or_default());
+        fs::write(&file, contents).at("write", &file)?;
+        fs::set_permissions(&file, Permissions::from_mode(0o644)).at("write", &file)?;
+    }
+    let mut steps = steps(spec)?;
+    for (program, target) in &layer.programs {
+        steps.push(step(&Mount::bind(program, target).read_only())?);
+    }
+    Ok(Plan {
+        user: spec.user,
+        layer: layer.root.clone().into(),
+        home: spec.home.target.clone().into(),
+        steps: in_order(steps),
+    })
+}
+
+/// The steps for all but the real tools behind the shims.
+pub(super) fn steps(spec: &Spec) -> Result<Vec<Step>> {
+    let tmp = spec.config.asked_limits.tmp.map(Size::bytes);
+    let mut steps = vec![
+        Step::new("/dev/pts", Source::Terminals),
+        Step::new("/dev/shm", Source::Memory(None)),
+        Step::new("/proc", Source::Folder),
+        Step::new("/run", Source::Memory(None)),
+        Step::new("/sys", Source::Hardware),
+        Step::new("/tmp", Source::Memory(tmp)),
+        Step::new("/var/tmp", Source::Memory(tmp)),
+        Step::new(SOCKET_FOLDER, Source::Memory(None)),
+    ];
+    steps.extend(LINKS.map(|(path, to)| Step::new(path, Source::Link(to.into()))));
+    for folder in SYSTEM {
+        steps.extend(fs::read_link(folder).map(|to| Step::new(folder, Source::Link(to.into()))));
+    }
+    let folder = SandboxFolder::of(&spec.config.name)?.0;
+    let mut mounts = Vec::from_iter(
+        DEVICES
+            .map(|name| Path::new("/dev").join(name))
+            .map(|it| Mount::bind(&it, &it)),
+    );
+    mounts.extend(spec.toolchains.mounts.iter().cloned());
+    mounts
+        .extend((spec.toolchains.hidden.iter()).map(|file| Mount::bind(NOTHING, file).read_only()));
+    for file in spec.files() {
+        mounts.push(Mount::bind(folder.join(file.name), file.target).read_only());
+    }
+    for (target, _) in system_files(spec) {
+        mounts.push(
+            Mount::bind(folder.join(target.file_name().unwrap_or_default()), target).read_only(),
+        );
+    }
+    mounts.push(spec.home.clone());
+    mounts.extend(
+        spec.mounts
+            .iter()
+            .chain(&spec.covers)
+            .chain(&spec.hosts_sockets)
+            .cloned(),
+    );
+    for mount in &mounts {
+        let mut step = step(mount)?;
+        if let Source::Bind { is_lent, .. } = &mut step.source {
+            let is_users = spec.shared.iter().any(|own| own.target == mount.target)
+                || mount.target == Path::new(CLONE_SOURCE);
+            *is_lent = is_users && spec.is_roots && geteuid().is_root();
+        }
+        steps.push(step);
+    }
+    // The user's own state or home may lie in a system folder.
+    let is_in_system = |path: &PathBuf| SYSTEM.iter().any(|folder| path.starts_with(folder));
+    for private in [places::state()?, spec.home.target.clone()] {
+        let real = private.canonicalize().ok().filter(is_in_system);
+        let real = real.filter(|real| !real.starts_with(&spec.home.target));
+        steps.extend(real.map(|real| Step::new(real, Source::Memory(None))));
+    }
+    Ok(in_order(steps))
+}
+
+pub(super) fn covers(covers: &[Mount]) -> Result<Vec<Step>> {
+    Ok(in_order(covers.iter().map(step).collect::<Result<_>>()?))
+}
+
+fn step(mount: &Mount) -> Result<Step> {
+    let (source, is_read_only) = (mount.source.clone().into(), mount.is_read_only);
+    let bind = |path: PathBuf| Source::Bind {
+        // The keeper follows no link, and only the path of the user's state can have one.
+        path: through_real_state(path).into(),
+        is_read_only,
+        is_lent: false,
+    };
+    let source = match mount.kind {
+        Kind::Bind => bind(mount.source.clone()),
+        Kind::Volume => bind(volume_folder(&mount.source)?),
+        Kind::InPlace => Source::InPlace { is_read_only },
+        Kind::Sealed => Source::Sealed(source),
+        Kind::Link => Source::MountedLink(source),
+        Kind::CopyOnWrite => Source::CopyOnWrite(source),
+    };
+    Ok(Step::new(&mount.target, source))
+}
+
+fn through_real_state(path: PathBuf) -> PathBuf {
+    let state = places::state().unwrap_or_default();
+    match path.strip_prefix(&state) {
+        Ok(below) => ai_sandbox_git::repo::real_path(&state).join(below),
+        Err(_) => path,
+    }
+}
+
+/// Sorts the steps by their targets, in which the links at the top, such as `/bin`, are resolved.
+fn in_order(mut steps: Vec<Step>) -> Vec<Step> {
+    let mut links = Vec::new();
+    for step in &steps {
+        if let Source::Link(to) = &step.source {
+            let path = PathBuf::from(&step.target);
+            links.push((
+                ai_sandbox_git::repo::normalise(&path.with_file_name(to)),
+                path,
+            ));
+        }
+    }
+    for step in &mut steps {
+        step.target = ai_sandbox_git::repo::normalise(step.target.as_ref()).into();
+        for (real, link) in &links {
+            if let Ok(below) = Path::new(&step.target).strip_prefix(link)
+                && below.file_name().is_some()
+            {
+                step.target = real.join(below).into();
+            }
+        }
+    }
+    steps.sort_by(|a, b| Path::new(&a.target).cmp(Path::new(&b.target)));
+    steps
+}
+
+/// The folder on the host that stands for a named volume.
+pub(super) fn volume_folder(name: &Path) -> Result<PathBuf> {
+    Ok(places::state()?.join("volumes").join(name))
+}
+
+/// Makes a private folder for the agent, if there is none.
+fn make_for(User(user, group): User, folder: &Path) -> Result<()> {
+    if !folder.exists() {
+        files::create_private_folder(folder)?;
+        if geteuid().is_root() {
+            chown(folder, Some(user), Some(group)).at("create", folder)?;
+        }
+    }
+    Ok(())
+}
+
+/// The files in `/etc` that the sandbox has in place of the host's, each with its contents.
+fn system_files(spec: &Spec) -> Vec<(&'static Path, String)> {
+    let read = |file: &str| fs::read_to_string(file).unwrap_or_default();
+    let (User(user, group), mut files) = (spec.user, Vec::new());
+    // A user from a directory service is in neither file, and no service answers inside.
+    let name = match geteuid().is_root() {
+        false => spec
+            .variables
+            .get("USER")
+            .filter(|name| !name.contains([':', '\n'])),
+        true => None,
+    };
+    let (name, home) = (
+        name.map_or("sandbox", String::as_str),
+        spec.home.target.text().replace([':', '\n'], "_"),
+    );
+    for (file, id, details) in [
+        ("/etc/passwd", user, format!("{group}::{home}:/bin/sh")),
+        ("/etc/group", group, String::new()),
+    ] {
+        let (text, id) = (read(file), id.to_string());
+        if !text.lines().any(|line| line.split(':').nth(2) == Some(&id)) {
+            files.push((
+                file,
+                format!("{}\n{name}:x:{id}:{details}\n", text.trim_end()),
+            ));
+        }
+    }
+    // `/etc/profile` may reset the PATH, and the user's own profile is not there to put it back.
+    if let Some(path) = spec
+        .variables
+        .get("PATH")
+        .and_then(|path| shlex::try_quote(path).ok())
+    {
+        files.push((
+            "/etc/profile.d/zz-ai-sandbox-path.sh",
+            format!("export PATH={path}\n"),
+        ));
+    }
+    if spec.config.network == Network::Host {
+        // This one is often a link into `/run`.
+        files.push(("/etc/resolv.conf", read("/etc/resolv.conf")));
+        let addresses = spec.config.gateway.allowlist.addresses.iter();
+        let lines =
+            String::from_iter(addresses.map(|(name, address)| format!("{address} {name}\n")));
+        files.push(("/etc/hosts", lines + &read("/etc/hosts")));
+    }
+    files
+        .into_iter()
+        .map(|(path, text)| (Path::new(path), text))
+        .collect()
+}

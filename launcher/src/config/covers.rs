@@ -1,0 +1,241 @@
+//! The mounts within a shared folder, which keep the agent from changing what runs on the host or sets up the next sandbox.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use ai_sandbox_git::repo::normalise;
+use walkdir::WalkDir;
+
+use super::git_config::without_secrets;
+use super::mount::{Kind, Mount};
+use super::places::SandboxFolder;
+use super::project::{CONFIG_FOLDER, DEVCONTAINER};
+use super::{Layout, Spec};
+use crate::inside::GIT_CONFIGS;
+use crate::{LaunchError, Result, short_hash};
+
+/// What stands in for a file that the agent may not read.
+pub(crate) const NOTHING: &str = "/dev/null";
+
+/// A hooks folder or a config of which the sandbox has a copy of its own.
+#[derive(Clone)]
+pub(crate) struct OwnCopy {
+    /// The host's, which the copy covers.
+    pub original: PathBuf,
+    pub copy: PathBuf,
+    pub is_folder: bool,
+    /// Whether the original has a login, which the copy lacks.
+    pub holds_secret: bool,
+}
+
+impl Spec {
+    /// Keeps the agent from changing what sets up the next sandbox, and from reading the env files.
+    pub(super) fn protect_settings(&mut self, project: &Path) -> Result<()> {
+        for top in [self.workspace.folder.clone(), project.to_owned()] {
+            for folder in [top.join(CONFIG_FOLDER), top.join(DEVCONTAINER)] {
+                if folder.is_dir() && !folder.is_symlink() {
+                    self.protect(&folder, None)?;
+                }
+            }
+        }
+        for file in self.config.trusted_files.clone() {
+            self.protect(&file, None)?;
+        }
+        for file in self.config.env_files.clone() {
+            self.protect(&file, Some(NOTHING.as_ref()))?;
+        }
+        Ok(())
+    }
+
+    /// Gives the sandbox its own hooks and configs for the workspace's repository and its submodules, and keeps it from
+    /// changing which repository a working tree has.
+    pub(super) fn protect_repository(&mut self) -> Result<()> {
+        let (Some(checkout), false) = (&self.checkout, self.shared.is_empty()) else {
+            return Ok(());
+        };
+        let (pointer, folder) = (
+            checkout.top.join(".git"),
+            SandboxFolder::of(&self.config.name)?,
+        );
+        for git_folder in git_folders(&checkout.common) {
+            let hooks = git_folder.join("hooks");
+            if !hooks.is_symlink() && !hooks.is_file() {
+                let copy = folder.hooks().join(name_for(&hooks));
+                self.cover(&hooks, Mount::bind(&copy, ""));
+                self.own_copies.push(OwnCopy {
+                    original: hooks,
+                    copy,
+                    is_folder: true,
+                    holds_secret: false,
+                });
+            }
+            for config in ["config", "config.worktree"].map(|name| git_folder.join(name)) {
+                if config.is_file() && !config.is_symlink() {
+                    self.protect_config(config, &folder);
+                }
+            }
+        }
+        if pointer.is_file() && !pointer.is_symlink() {
+            self.protect(&pointer, None)?;
+        }
+        self.protect_worktrees();
+        Ok(())
+    }
+
+    fn protect_config(&mut self, original: PathBuf, folder: &SandboxFolder) {
+        let (name, text) = (name_for(&original), fs::read(&original).unwrap_or_default());
+        let (copy, holds_secret) = (
+            folder.configs().join(&name),
+            without_secrets(&text).is_some(),
+        );
+        if self.layout == Layout::Native {
+            // git renames a new config over the old one, which no mount allows, but it first follows a link. The link
+            // is relative, so that it also works while an agent's own sandbox is being set up.
+            let up = PathBuf::from_iter(original.iter().skip(2).map(|_| ".."));
+            let target = up.join(GIT_CONFIGS.trim_start_matches('/')).join(name);
+            self.cover(&original, Mount::bind(target, "").of_kind(Kind::Link));
+        } else if holds_secret {
+            self.cover(&original, Mount::bind(&copy, "").read_only());
+        } else {
+            return;
+        }
+        self.own_copies.push(OwnCopy {
+            original,
+            copy,
+            is_folder: false,
+            holds_secret,
+        });
+    }
+
+    /// Makes the records of the worktrees that only the host has read-only. To git inside they look deleted, and so it
+    /// would prune them.
+    pub fn protect_worktrees(&mut self) {
+        for (record, pointer) in self.worktrees_elsewhere() {
+            if pointer.exists() {
+                self.cover(
+                    &record,
+                    Mount::bind(&record, "").of_kind(Kind::InPlace).read_only(),
+                );
+            }
+        }
+    }
+
+    /// The record of each worktree that is in no shared folder, with the path of its `.git` file.
+    pub fn worktrees_elsewhere(&self) -> Vec<(PathBuf, PathBuf)> {
+        let (Some(checkout), mut found) = (&self.checkout, Vec::new()) else {
+            return Vec::new();
+        };
+        let records = WalkDir::new(checkout.common.join("worktrees")).follow_root_links(false);
+        for record in records.min_depth(1).max_depth(1).into_iter().flatten() {
+            let file = record.path().join("gitdir");
+            if record.file_type().is_dir()
+                && file
+                    .metadata()
+                    .is_ok_and(|it| it.is_file() && it.len() < 1 << 16)
+                && let Ok(text) = fs::read_to_string(file)
+            {
+                let pointer = normalise(&record.path().join(text.trim_end()));
+                if !self
+                    .shared
+                    .iter()
+                    .any(|folder| pointer.starts_with(&folder.source))
+                {
+                    found.push((record.into_path(), pointer));
+                }
+            }
+        }
+        found
+    }
+
+    /// Mounts the file or folder at an absolute path read-only, or hides it by `stand_in`, if it is in a shared folder.
+    pub fn protect(&mut self, given: &Path, stand_in: Option<&Path>) -> Result<()> {
+        if given.ancestors().any(|place| self.is_loose_link(place)) {
+            let why = "is behind a symbolic link that the agent could change; give its real path";
+            return Err(LaunchError::bad_path(given, why));
+        }
+        let path = given.canonicalize().unwrap_or(given.to_owned());
+        let mount = match stand_in {
+            Some(stand_in) => Mount::bind(stand_in, ""),
+            None => Mount::bind(&path, "").of_kind(Kind::InPlace),
+        };
+        self.cover(&path, mount.read_only());
+        Ok(())
+    }
+
+    /// The mount that hides a socket, if it is in a shared folder. One that `-v` brings in is there because the user wants it.
+    pub fn hide_socket(&self, socket: &Path) -> Option<Mount> {
+        let is_shared = self
+            .shared
+            .iter()
+            .any(|folder| socket.starts_with(&folder.source));
+        is_shared.then(|| Mount::bind(NOTHING, socket).read_only())
+    }
+
+    /// Puts a mount at the place inside of a real path, if that is in a shared folder. Each folder on the way becomes a
+    /// mount too, since a mount cannot be renamed or replaced.
+    pub fn cover(&mut self, path: &Path, mount: Mount) {
+        let around = (self.shared.iter()).filter(|folder| path.starts_with(&folder.source));
+        let Some(folder) = around.max_by_key(|folder| folder.source.iter().count()) else {
+            return;
+        };
+        let inside = |place: &Path| {
+            let below = place.strip_prefix(&folder.source).unwrap_or(place);
+            folder.target.join(below)
+        };
+        let mut wanted = vec![Mount {
+            target: inside(path),
+            ..mount
+        }];
+        for place in path
+            .ancestors()
+            .skip(1)
+            .take_while(|place| self.is_changeable(place))
+        {
+            wanted.push(Mount::bind(place, inside(place)).of_kind(Kind::InPlace));
+        }
+        for mut mount in wanted {
+            let others = || self.mounts.iter().chain(&self.covers);
+            if others().any(|other| other.target == mount.target) {
+                continue;
+            }
+            // A folder on the way must not open up a part of one that is read-only.
+            mount.is_read_only |= others().any(|other| {
+                other.is_read_only
+                    && mount.target.starts_with(&other.target)
+                    && other.target.starts_with(&folder.target)
+            });
+            self.covers.push(mount);
+        }
+    }
+
+    /// Whether the agent could rename or replace what is at a real path on the host.
+    fn is_changeable(&self, place: &Path) -> bool {
+        self.writable_folders()
+            .any(|folder| place.starts_with(&folder.source) && place != folder.source)
+    }
+
+    /// Whether a path on the host is a symbolic link that the agent could change.
+    fn is_loose_link(&self, place: &Path) -> bool {
+        let folder = || place.with_file_name("").canonicalize();
+        place.is_symlink() && folder().is_ok_and(|folder| self.is_changeable(&folder.join("link")))
+    }
+}
+
+fn name_for(original: &Path) -> String {
+    short_hash(original.as_os_str().as_encoded_bytes())
+}
+
+/// A repository's git folder, and those of its submodules at any depth.
+fn git_folders(common: &Path) -> Vec<PathBuf> {
+    let mut folders = vec![common.to_owned()];
+    let mut walk = WalkDir::new(common.join("modules"))
+        .follow_root_links(false)
+        .into_iter();
+    while let Some(Ok(entry)) = walk.next() {
+        if entry.file_type().is_dir() && entry.path().join("HEAD").is_file() {
+            folders.extend(git_folders(entry.path()));
+            walk.skip_current_dir();
+        }
+    }
+    folders
+}

@@ -1,0 +1,47 @@
+//! Puts the user's settings into the sandbox's home. The agent owns that folder, so this is done from inside.
+
+use std::fs;
+use std::path::Path;
+
+use ai_sandbox_support::{At, PathError, clock, files};
+
+use crate::link::messages::Seed;
+
+/// The first line of a config that is written again at each start.
+const MARK: &str =
+    "# ai-sandbox wrote this from your own settings. Remove this line to keep your changes.\n";
+
+/// Plants each seed that it can. A home that the agent has spoiled must not keep the sandbox from starting.
+pub(super) fn plant(home: &Path, seeds: &[Seed]) {
+    for seed in seeds {
+        let _ = match seed {
+            Seed::Config { path, text } => write(&home.join(path), &format!("{MARK}{text}")),
+            Seed::Link { path, target } => link(&home.join(path), target.as_ref()),
+        };
+    }
+}
+
+fn write(path: &Path, text: &str) -> Result<(), PathError> {
+    if path.exists() && !path.is_file() {
+        return Ok(());
+    }
+    if files::read_text(path)?.is_some_and(|present| present == text || !present.starts_with(MARK))
+    {
+        return Ok(());
+    }
+    fs::create_dir_all(path.with_file_name("")).at("write", path)?;
+    files::replace(path, text, 0o644)
+}
+
+fn link(path: &Path, target: &Path) -> Result<(), PathError> {
+    if fs::read_link(path).is_ok_and(|present| present == target) {
+        return Ok(());
+    }
+    // What the agent has there stays beside the user's.
+    if path.exists() {
+        let aside = path.with_added_extension(format!("before-{}", clock::now().as_secs()));
+        fs::rename(path, aside).at("move", path)?;
+    }
+    fs::create_dir_all(path.with_file_name("")).at("write", path)?;
+    files::replace_with_symlink(path, target)
+}

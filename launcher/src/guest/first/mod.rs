@@ -1,0 +1,159 @@
+//! A sandbox's first process. It listens for the proxy, the shims and the host's ports, starts commands, and ends the
+//! sandbox when the link closes. Its standard streams are the link.
+
+mod children;
+mod command;
+#[cfg(target_os = "linux")]
+mod confine;
+#[cfg(target_os = "linux")]
+mod filter;
+mod home;
+
+use std::fmt::Display;
+use std::io;
+use std::net::Ipv4Addr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use ai_sandbox_decisions::channel;
+use ai_sandbox_support::At;
+use ai_sandbox_support::host::hide_memory;
+use serde::Serialize;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::unix::pipe;
+use tokio::net::{TcpListener, UnixListener};
+
+use self::children::Children;
+use super::{boundary, client};
+use crate::config::values::{User, Value};
+use crate::inside::SOCKET_FOLDER;
+use crate::link::messages::{Call, Order, Preparation, Reply};
+use crate::link::{Link, Mode, Stream, frames, loopback};
+use crate::{LaunchError, Result};
+
+#[derive(Debug, clap::Args)]
+pub struct FirstProcess {
+    /// The folder to make the root. With it, this process confines itself, which an engine does otherwise
+    #[arg(long)]
+    root: Option<PathBuf>,
+    /// The user to become, if this starts as root
+    #[arg(long, value_parser = User::parse, requires = "root")]
+    user: Option<User>,
+}
+
+/// Serves until the link closes. The kernel then ends every other process of the sandbox.
+pub fn first_process(args: &FirstProcess) -> Result<()> {
+    #[cfg(target_os = "linux")]
+    if let Some(root) = &args.root {
+        confine::within(root, args.user)?;
+    }
+    // The agent is the same user, and could otherwise take over the link.
+    hide_memory();
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let served = runtime
+        .enable_all()
+        .build()
+        .and_then(|it| it.block_on(serve()));
+    Ok(served.at("serve", "the link")?)
+}
+
+async fn serve() -> io::Result<()> {
+    let input = pipe::Receiver::from_owned_fd_unchecked(nonblocking(io::stdin())?)?;
+    let output = pipe::Sender::from_owned_fd_unchecked(nonblocking(io::stdout())?)?;
+    let ((link, driver), children) = (Link::new(), Children::start()?);
+    let accept = |stream| _ = tokio::spawn(obey(stream, link.clone(), children.clone()));
+    let transport = tokio::io::join(input, output);
+    driver.run(transport, Mode::Server, accept).await;
+    Ok(())
+}
+
+/// A copy of a descriptor, in the mode that tokio needs.
+fn nonblocking(file: impl AsFd) -> io::Result<OwnedFd> {
+    rustix::io::ioctl_fionbio(&file, true)?;
+    file.as_fd().try_clone_to_owned()
+}
+
+async fn obey(mut stream: Stream, link: Link, children: Children) -> io::Result<()> {
+    match frames::receive(&mut stream).await? {
+        Order::Prepare(preparation) => reply(stream, prepare(&preparation, link).await).await,
+        Order::Run(command) => command::run(&command, &children, stream).await,
+        Order::Dial(port) => stream.join(loopback::dial(port).await?).await,
+        Order::Listen(port) => {
+            let listen = |listeners: Vec<TcpListener>| {
+                for listener in listeners {
+                    tokio::spawn(forward(listener, Call::HostPort(port), link.clone()));
+                }
+            };
+            reply(stream, loopback::listen(port).await.map(listen)).await
+        }
+        Order::IsIdle => reply(stream, io::Result::Ok(children.are_gone())).await,
+        Order::AwaitIdle => {
+            children.await_end().await;
+            reply(stream, io::Result::Ok(())).await
+        }
+        Order::EndAll => {
+            children.end().await;
+            reply(stream, io::Result::Ok(())).await
+        }
+    }
+}
+
+async fn reply<T: Serialize>(
+    mut stream: Stream,
+    outcome: Result<T, impl Display>,
+) -> io::Result<()> {
+    let reply = Reply(outcome.map_err(|error| error.to_string()));
+    frames::send(&mut stream, &reply).await
+}
+
+/// Tests the sandbox and gets it ready for commands. Returns the port of the proxy.
+async fn prepare(preparation: &Preparation, link: Link) -> Result<u16> {
+    let mut faults = boundary::privileges();
+    if !preparation.has_hosts_network {
+        faults.extend(boundary::addresses());
+    }
+    if let Some(fault) = faults.into_iter().next() {
+        return Err(LaunchError::SelfTest(fault));
+    }
+    if let Some(certificates) = &preparation.certificates {
+        client::write_bundle_with(certificates.as_bytes())?;
+    }
+    home::plant(Path::new(&preparation.home), &preparation.seeds);
+    let shims = channel::at_socket(SOCKET_FOLDER.as_ref(), |path| UnixListener::bind(path));
+    let shims = shims.at("make a socket in", SOCKET_FOLDER)?;
+    tokio::spawn(forward_shims(shims, link.clone()));
+    if !preparation.has_proxy {
+        return Ok(0);
+    }
+    // The kernel picks the port, so that it is none that a server of the agent's expects to be free.
+    let proxy = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await;
+    let proxy = proxy.at("listen on", "loopback")?;
+    let port = proxy.local_addr().at("listen on", "loopback")?.port();
+    tokio::spawn(forward(proxy, Call::Proxy, link));
+    Ok(port)
+}
+
+async fn forward(listener: TcpListener, call: Call, link: Link) -> io::Result<()> {
+    loop {
+        pass_on(loopback::accept(&listener).await, call, &link).await?;
+    }
+}
+
+async fn forward_shims(listener: UnixListener, link: Link) -> io::Result<()> {
+    loop {
+        match listener.accept().await {
+            Ok((shim, _)) => pass_on(shim, Call::Shim, &link).await?,
+            Err(_) => tokio::time::sleep(channel::TIME_LIMIT / 100).await,
+        }
+    }
+}
+
+/// Waits for room on the link, and leaves the connection to a task of its own.
+async fn pass_on(
+    connection: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    call: Call,
+    link: &Link,
+) -> io::Result<()> {
+    tokio::spawn(link.open(&call).await?.join(connection));
+    Ok(())
+}

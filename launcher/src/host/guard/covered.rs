@@ -1,0 +1,207 @@
+//! Keeps a running sandbox's covers in place. The kernel takes one away when the host replaces the file beneath it.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::io::ErrorKind;
+use std::mem;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixDatagram;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ai_sandbox_support::message::word;
+use rustix::fs::{FileType, Mode, OFlags, fstat, lstat, open};
+
+use crate::backends::Mounter;
+use crate::config::Spec;
+use crate::config::covers::NOTHING;
+use crate::config::mount::{Kind, Mount};
+use crate::config::places::from_here;
+
+/// The covers of one sandbox. A workspace is at its own path, so each target is also the path on the host.
+#[derive(Clone)]
+pub(in crate::host) struct Covered(Arc<Mutex<State>>);
+
+struct State {
+    covers: Vec<Cover>,
+    /// Whether the sandbox has started. Until then nothing can be lost.
+    is_running: bool,
+    mounter: Option<Arc<dyn Mounter>>,
+    stop_sandbox: Box<dyn Fn() + Send>,
+    notices: BTreeSet<String>,
+}
+
+struct Cover {
+    mount: Mount,
+    /// The file that the cover is on. It is held open, so that no new file can get its inode.
+    beneath: Option<OwnedFd>,
+    hides_a_secret: bool,
+    /// Whether the agent could reach the host's file at any time.
+    was_lost: bool,
+}
+
+impl Covered {
+    pub fn new(stop_sandbox: impl Fn() + Send + 'static) -> Self {
+        Self(Arc::new(Mutex::new(State {
+            covers: Vec::new(),
+            is_running: false,
+            mounter: None,
+            stop_sandbox: Box::new(stop_sandbox),
+            notices: BTreeSet::new(),
+        })))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Notes the files that the spec's covers are about to be put on.
+    pub fn expect(&self, spec: &Spec) {
+        let cover = |mount: &Mount| Cover {
+            beneath: hold(&mount.target),
+            hides_a_secret: mount.source == Path::new(NOTHING)
+                || spec
+                    .own_copies
+                    .iter()
+                    .any(|own| own.holds_secret && own.original == mount.target),
+            was_lost: false,
+            mount: mount.clone(),
+        };
+        let mut state = self.state();
+        state.covers = spec.covers.iter().map(cover).collect();
+        state.is_running = false;
+    }
+
+    /// Stops the repairs until the next [`confirm`](Self::confirm). What was lost while no agent ran has exposed nothing.
+    pub fn suspend(&self) {
+        self.state().is_running = false;
+    }
+
+    /// Notes that the sandbox is running with those covers.
+    pub fn confirm(&self, mounter: Option<Arc<dyn Mounter>>) {
+        let mut state = self.state();
+        (state.is_running, state.mounter) = (true, mounter);
+    }
+
+    /// Whether each cover is still on its file.
+    pub fn are_in_place(&self) -> bool {
+        self.state()
+            .covers
+            .iter()
+            .all(|cover| !cover.was_lost && cover.is_in_place())
+    }
+
+    pub(super) fn has_name(&self, name: &OsStr) -> bool {
+        self.state()
+            .covers
+            .iter()
+            .any(|cover| cover.mount.target.file_name() == Some(name))
+    }
+
+    /// Whether a path has been behind a cover all along, so that a change to it is the user's own.
+    pub(super) fn is_out_of_reach(&self, path: &Path) -> bool {
+        let shields = |cover: &Cover| {
+            let is_pin = cover.mount.kind == Kind::InPlace && !cover.mount.is_read_only;
+            path.starts_with(&cover.mount.target)
+                && !is_pin
+                && !cover.was_lost
+                && cover.is_in_place()
+        };
+        self.state().covers.iter().any(shields)
+    }
+
+    /// Puts back each cover that is lost. A container cannot have one back, and is stopped if it could read a secret.
+    pub(super) fn repair(&self) {
+        let state = &mut *self.state();
+        if !state.is_running {
+            return;
+        }
+        let mut again = Vec::new();
+        for cover in state.covers.iter_mut().filter(|cover| !cover.is_in_place()) {
+            (cover.was_lost, cover.beneath) = (true, hold(&cover.mount.target));
+            if cover.mount.kind == Kind::CopyOnWrite {
+                // The changes that were made to the old folder do not fit the new one.
+                cover.mount.source.push("next");
+            }
+            if cover.beneath.is_none() {
+                continue;
+            }
+            again.push(cover.mount.clone());
+            let fate = match (&state.mounter, cover.hides_a_secret) {
+                (Some(_), _) => "it was exposed until it was covered again",
+                (None, false) => "it was exposed from then on",
+                (None, true) => {
+                    (state.stop_sandbox)();
+                    "it was exposed, and the sandbox was stopped"
+                }
+            };
+            let path = word(from_here(&cover.mount.target));
+            state
+                .notices
+                .insert(format!("{path} was replaced on the host, so {fate}"));
+        }
+        if let (Some(mounter), false) = (&state.mounter, again.is_empty())
+            && let Err(error) = mounter.cover(&again)
+        {
+            state
+                .notices
+                .insert(format!("the sandbox was stopped: {error}"));
+            (state.stop_sandbox)();
+        }
+    }
+
+    /// Hides a socket that has appeared in a shared folder, unless the sandbox has made it. Returns a message if that fails.
+    pub(super) fn hide_if_hosts(&self, socket: &Path) -> Option<String> {
+        let mounter = self.state().mounter.clone()?;
+        let name = socket.file_name()?.to_string_lossy();
+        let is_own = |line: &str| line.rsplit([' ', '/']).next() == name.rsplit(' ').next();
+        if !is_live(socket) || mounter.own_sockets().lines().any(is_own) || !is_live(socket) {
+            return None;
+        }
+        let failure = mounter
+            .cover(&[Mount::bind(NOTHING, socket).read_only()])
+            .err()?;
+        Some(format!(
+            "warning: a socket of the host's may answer inside: {failure}"
+        ))
+    }
+
+    pub(super) fn take_notices(&self) -> BTreeSet<String> {
+        mem::take(&mut self.state().notices)
+    }
+}
+
+impl Cover {
+    fn is_in_place(&self) -> bool {
+        let identity = |file: rustix::fs::Stat| (file.st_dev, file.st_ino);
+        let held = self.beneath.as_ref().and_then(|file| fstat(file).ok());
+        held.map(identity) == lstat(&self.mount.target).ok().map(identity)
+    }
+}
+
+/// Opens a file without reading it, following it or waiting for it.
+fn hold(path: &Path) -> Option<OwnedFd> {
+    #[cfg(target_os = "linux")]
+    let purpose = OFlags::PATH;
+    #[cfg(not(target_os = "linux"))]
+    let purpose = OFlags::NONBLOCK;
+    open(
+        path,
+        purpose | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+    )
+    .ok()
+}
+
+/// Whether a program has a socket open. It notices nothing of this: a datagram socket's `connect` sends nothing, and for
+/// any other kind the kernel only says that the kinds differ.
+pub(super) fn is_live(socket: &Path) -> bool {
+    let Some(file) = hold(socket)
+        .filter(|it| fstat(it).is_ok_and(|own| FileType::from_raw_mode(own.st_mode).is_socket()))
+    else {
+        return false;
+    };
+    let path = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
+    let outcome = UnixDatagram::unbound().and_then(|probe| probe.connect(path));
+    !outcome.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+}

@@ -1,0 +1,80 @@
+//! The check that ends a run. Only this one covers files in the working tree, which the agent may be working on until then.
+
+use std::path::{Path, PathBuf};
+
+use ai_sandbox_support::message::{some_of, word};
+use cap_std::fs::Dir;
+
+use super::aside::Writer;
+use super::baseline::Baseline;
+use super::scan::{Role, scan};
+use super::self_running::{self, Runs};
+use super::sweep::Sweep;
+use crate::git::users_git;
+use crate::say;
+
+/// Sets aside what could run, and tells the user. Returns false if something had to stay. `folders` are all that are
+/// checked, and `is_users` says whether only the user can have changed what is at an absolute path.
+pub(super) fn last_check(
+    root: &Dir,
+    baseline: &Baseline,
+    folders: &[PathBuf],
+    is_users: impl Fn(&Path) -> bool,
+) -> bool {
+    let (found, folder) = (scan(root), Path::new(&baseline.folder));
+    let sweep = Sweep {
+        writer: Writer { root, path: folder },
+        baseline,
+        folders,
+    };
+    let mut controls = found.controls(root);
+    for path in &baseline.in_working_tree {
+        controls.push((PathBuf::from(path), Role::Hook));
+    }
+    let mut is_clean = true;
+    let mut tell = |path: &Path, outcome: std::io::Result<Option<String>>| match outcome {
+        Ok(done) => done.iter().for_each(say),
+        Err(error) => {
+            is_clean = false;
+            say(format_args!(
+                "warning: do not use git here before you have looked at {}, which could not be set aside: {error}",
+                word(path)
+            ));
+        }
+    };
+    for (path, role) in controls {
+        if let Some(now) = sweep.changed(&path)
+            && !is_users(&folder.join(&path))
+        {
+            tell(&path, sweep.check(&path, role, &now));
+        }
+    }
+    let mut to_name = Vec::new();
+    for path in baseline.changed(root, found.self_running) {
+        if root.symlink_metadata(&path).is_err() || is_users(&folder.join(&path)) {
+            continue;
+        }
+        // A change to a tracked file shows in `git status`, and may be the very work that was asked for.
+        if self_running::of(&path) == Some(Runs::Unasked) && !is_tracked(&folder.join(&path)) {
+            tell(&path, sweep.set_aside(&path, "a tool of yours").map(Some));
+        } else {
+            to_name.push(path);
+        }
+    }
+    for part in to_name.chunks(5).take(20) {
+        say(format_args!(
+            "look at these before you open the folder, since they have changed and can run by themselves: {}",
+            some_of(part)
+        ));
+    }
+    is_clean
+}
+
+fn is_tracked(file: &Path) -> bool {
+    let git = users_git(&file.with_file_name("")).options(["--literal-pathspecs"]);
+    let listing = git.command("ls-files --error-unmatch --");
+    listing
+        .arg(file.file_name().unwrap_or_default())
+        .output()
+        .is_ok()
+}

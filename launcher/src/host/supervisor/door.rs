@@ -1,0 +1,110 @@
+//! The supervisor's socket, and the clients that come to it.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::thread;
+use std::time::Duration;
+
+use ai_sandbox_decisions::channel::at_socket;
+use ai_sandbox_support::At;
+use rustix::stdio::{dup2_stderr, dup2_stdin};
+
+use super::Event;
+use super::services::Services;
+use crate::config::places::SandboxFolder;
+use crate::host::control::{self, Answer, Request};
+use crate::host::folder;
+use crate::link::frames;
+use crate::{LaunchError, Result};
+
+/// How long a client has to make its request, and to take an answer.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// A command of the user's that has connected.
+pub(super) struct Client {
+    pub stream: UnixStream,
+    stderr: OwnedFd,
+}
+
+/// While this lasts, the supervisor's stderr is a client's. Afterwards it is the sandbox's notes.
+pub(super) struct Heard(SandboxFolder);
+
+impl Client {
+    pub fn greet(stream: UnixStream) -> io::Result<(Self, Request)> {
+        stream.set_write_timeout(Some(PATIENCE))?;
+        let (request, stderr) = control::receive(&stream)?;
+        Ok((Self { stream, stderr }, request))
+    }
+
+    pub fn answer(&self, answer: &Answer) {
+        let _ = self.stream.set_nonblocking(false);
+        let _ = frames::write(&self.stream, answer);
+    }
+
+    /// Lets the client hear what the supervisor says, starting with what it has said while nobody listened.
+    pub fn listen(&self, folder: &SandboxFolder) -> Heard {
+        let _ = dup2_stderr(&self.stderr);
+        folder::tell_notes(folder);
+        Heard(folder.clone())
+    }
+}
+
+impl Drop for Heard {
+    fn drop(&mut self) {
+        if folder::notes(&self.0).map(dup2_stderr).is_err() {
+            close_stderr();
+        }
+    }
+}
+
+/// Lets go of a client's stream, for whose end someone may be waiting.
+pub(super) fn close_stdin() {
+    let _ = File::open("/dev/null").map(dup2_stdin);
+}
+
+pub(super) fn close_stderr() {
+    let _ = File::create("/dev/null").map(dup2_stderr);
+}
+
+/// Makes the socket. A client that comes before [`open`] waits there.
+pub(super) fn bind(folder: &SandboxFolder) -> Result<UnixListener> {
+    let bound = at_socket(&folder.0, |socket| {
+        let _ = fs::remove_file(socket);
+        UnixListener::bind(socket)
+    });
+    Ok(bound.at("make a socket in", &folder.0)?)
+}
+
+/// Lets clients in. A command is for the main thread, which may be busy. Any other request is served at once.
+pub(super) fn open(
+    listener: UnixListener,
+    services: Arc<Services>,
+    events: Sender<Event>,
+) -> Result<()> {
+    let serve = move || {
+        for stream in listener.incoming().flatten() {
+            let greeted = stream
+                .set_read_timeout(Some(PATIENCE))
+                .and_then(|()| Client::greet(stream));
+            let Ok((client, request)) = greeted else {
+                continue;
+            };
+            match request {
+                Request::Run(invocation) => _ = events.send(Event::Arrived(client, invocation)),
+                Request::Pipe(command) => services.pipe(client, command),
+                Request::Publish(publication) => {
+                    client.answer(&services.publish(publication).into())
+                }
+                Request::HostPort(port) => client.answer(&services.forward_host_port(port).into()),
+            }
+        }
+    };
+    thread::Builder::new()
+        .spawn(serve)
+        .map(drop)
+        .map_err(LaunchError::NoThread)
+}

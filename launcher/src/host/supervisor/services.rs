@@ -1,0 +1,315 @@
+//! The supervisor's side of the link: what it grants to the first process, and what it orders it to do.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use ai_sandbox_gateway::Embedded;
+use ai_sandbox_gateway::access::Variables;
+use ai_sandbox_gateway::state::add_git_setting;
+use serde::de::DeserializeOwned;
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::door::Client;
+use super::relay::{relay, run_quietly};
+use crate::config::values::Network;
+use crate::config::{Config, Publication};
+use crate::host::control::Answer;
+use crate::link::messages::{Call, Command, Order, Preparation, Reply, Streams};
+use crate::link::{Driver, Link, Mode, OPENED, Stream, frames, loopback};
+use crate::{LaunchError, Result, warn};
+
+/// How long the first process has for an order, or to say what a stream is for.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// How long an engine may take to start the first process.
+const START_TIME: Duration = Duration::from_secs(300);
+/// How long the work in the sandbox's own worktrees may take to store.
+const SAVE_TIME: Duration = Duration::from_secs(300);
+/// The streams that connections to published ports leave free for commands and orders.
+const RESERVE: usize = 64;
+const NO_TERMINAL: Streams = Streams {
+    terminal: None,
+    is_merged: false,
+};
+
+pub(super) struct Services {
+    pub runtime: Handle,
+    pub link: Link,
+    pub gateway: Embedded,
+    has_proxy: bool,
+    network: Network,
+    ports: Mutex<Ports>,
+    /// The permits for connections to published ports.
+    visitors: Arc<Semaphore>,
+    /// It is known once the sandbox is ready.
+    pub setting: OnceLock<Setting>,
+}
+
+/// What every command in a sandbox starts with.
+pub(super) struct Setting {
+    pub folder: PathBuf,
+    /// The variables that the user's own replace.
+    pub defaults: Variables,
+    /// The address of the proxy inside.
+    pub proxy: String,
+    /// The settings of git's that have to outrank the repository's own.
+    pub git_overrides: Vec<(&'static str, &'static str)>,
+}
+
+#[derive(Default)]
+struct Ports {
+    published: Vec<Publication>,
+    /// The ports of the host's loopback that the sandbox may reach.
+    granted: BTreeSet<u16>,
+}
+
+impl Services {
+    pub fn new(config: &Config, gateway: Embedded, runtime: Handle) -> (Arc<Self>, Driver) {
+        let (link, driver) = Link::new();
+        let services = Self {
+            runtime,
+            link,
+            gateway,
+            has_proxy: config.has_proxy(),
+            network: config.network,
+            ports: Mutex::default(),
+            visitors: Arc::new(Semaphore::new(OPENED - RESERVE)),
+            setting: OnceLock::new(),
+        };
+        (services.into(), driver)
+    }
+
+    fn ports(&self) -> MutexGuard<'_, Ports> {
+        self.ports.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs the link, and calls `on_close` if it ends by itself.
+    pub fn drive(
+        self: &Arc<Self>,
+        driver: Driver,
+        transport: UnixStream,
+        on_close: impl FnOnce() + Send + 'static,
+    ) -> JoinHandle<()> {
+        let services = Arc::clone(self);
+        self.runtime.spawn(async move {
+            let accept = |stream| _ = tokio::spawn(Arc::clone(&services).answer(stream));
+            let transport = transport
+                .set_nonblocking(true)
+                .and_then(|()| tokio::net::UnixStream::from_std(transport));
+            if let Ok(transport) = transport {
+                driver.run(transport, Mode::Client, accept).await;
+            }
+            on_close();
+        })
+    }
+
+    /// Serves a stream that the first process has opened, if what it asks for has been granted.
+    async fn answer(self: Arc<Self>, mut stream: Stream) -> io::Result<()> {
+        let call = timeout(PATIENCE, frames::receive(&mut stream)).await??;
+        let is_granted = |port| self.ports().granted.contains(&port);
+        match call {
+            Call::Shim => self.gateway.serve_shim(stream).await,
+            Call::Proxy if self.has_proxy => self.gateway.serve_client(stream).await,
+            Call::HostPort(port) if is_granted(port) => {
+                stream.join(loopback::dial(port).await?).await?
+            }
+            Call::Proxy | Call::HostPort(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Gives an order, and waits for its reply. The outer error is the link's, and the inner one the first process's.
+    fn order<T: DeserializeOwned>(
+        &self,
+        order: &Order,
+        patience: Duration,
+    ) -> io::Result<Result<T, String>> {
+        self.runtime
+            .block_on(async { timeout(patience, ask(&self.link, order)).await? })
+    }
+
+    /// Has the first process test the sandbox and get it ready. Returns the port of the proxy.
+    pub fn prepare(&self, preparation: Preparation) -> Result<u16> {
+        let reply = self.order(&Order::Prepare(preparation), START_TIME);
+        let reply = reply.map_err(|_| LaunchError::Lost)?;
+        reply.map_err(|why| LaunchError::Supervisor(ai_sandbox_support::message::line(why)))
+    }
+
+    /// Whether the first process says that it is the only one.
+    pub fn is_idle(&self) -> bool {
+        matches!(self.order(&Order::IsIdle, PATIENCE), Ok(Ok(true)))
+    }
+
+    pub fn when_idle(&self, then: impl FnOnce() + Send + 'static) {
+        let link = self.link.clone();
+        self.runtime.spawn(async move {
+            if ask::<()>(&link, &Order::AwaitIdle).await.is_ok() {
+                then();
+            }
+        });
+    }
+
+    /// Asks the processes to end. The end of the link makes sure of it.
+    pub fn end_all(&self) {
+        let _ = self.order::<()>(&Order::EndAll, PATIENCE);
+    }
+
+    /// The order that runs `enter` with these arguments, and with the `given` variables too. `None` until the sandbox is ready.
+    pub fn command(
+        &self,
+        arguments: Vec<OsString>,
+        given: Variables,
+        streams: Streams,
+    ) -> Option<Command> {
+        let setting = self.setting.get()?;
+        let mut variables = setting.defaults.clone();
+        variables.extend(given);
+        if self.has_proxy {
+            self.gateway.add_variables(&setting.proxy, &mut variables);
+        }
+        for (key, value) in &setting.git_overrides {
+            add_git_setting(&mut variables, key, value);
+        }
+        let folder = setting.folder.clone().into();
+        Some(Command {
+            arguments,
+            variables,
+            folder,
+            streams,
+        })
+    }
+
+    fn own_command(&self, arguments: Vec<OsString>) -> Option<Command> {
+        self.command(arguments, Variables::new(), NO_TERMINAL)
+    }
+
+    /// Has the work in each worktree outside these folders put on a ref.
+    pub fn keep_worktrees_outside(&self, folders: impl Iterator<Item = PathBuf>) {
+        let arguments =
+            folders.flat_map(|folder| ["--keep-worktrees-outside".into(), folder.into()]);
+        let Some(command) = self.own_command(arguments.collect()) else {
+            return;
+        };
+        let kept = self
+            .runtime
+            .block_on(async { timeout(SAVE_TIME, run_quietly(&self.link, command)).await? });
+        if let Err(error) = kept {
+            warn(
+                "the work in a worktree that only the sandbox had may be lost",
+                error,
+            );
+        }
+    }
+
+    /// Runs a command for a client, with no checkpoint and no summary.
+    pub fn pipe(&self, client: Client, command: Vec<OsString>) {
+        let arguments = [format!("--linked={}", 0o022).into(), "--".into()]
+            .into_iter()
+            .chain(command);
+        let (Some(command), Ok(stream)) = (
+            self.own_command(arguments.collect()),
+            client.stream.try_clone(),
+        ) else {
+            return;
+        };
+        client.answer(&Answer::Started);
+        let link = self.link.clone();
+        self.runtime.spawn(async move {
+            let _ = relay(&link, command, stream, || {}).await;
+            client.answer(&Answer::Done);
+        });
+    }
+
+    pub fn publish(&self, publication: Publication) -> Result<()> {
+        let Publication { outside, inside } = publication;
+        let failed = |why: String| LaunchError::Port {
+            option: "-p",
+            port: outside,
+            why,
+        };
+        self.check_ports().map_err(failed)?;
+        if self.ports().published.contains(&publication) {
+            return Ok(());
+        }
+        if self.ports().granted.contains(&outside) {
+            return Err(failed(BOTH_WAYS.to_owned()));
+        }
+        let listeners = self.runtime.block_on(loopback::listen(outside));
+        for listener in listeners
+            .map_err(|error| failed(format!("cannot listen on this machine's loopback: {error}")))?
+        {
+            self.runtime.spawn(lead_inside(
+                listener,
+                inside,
+                self.link.clone(),
+                Arc::clone(&self.visitors),
+            ));
+        }
+        self.ports().published.push(publication);
+        Ok(())
+    }
+
+    pub fn forward_host_port(&self, port: u16) -> Result<()> {
+        let failed = |why: String| LaunchError::Port {
+            option: "--host-port",
+            port,
+            why,
+        };
+        self.check_ports().map_err(failed)?;
+        if self.ports().published.iter().any(|own| own.outside == port) {
+            return Err(failed(BOTH_WAYS.to_owned()));
+        }
+        if !self.ports().granted.insert(port) {
+            return Ok(());
+        }
+        let reply = self
+            .order(&Order::Listen(port), PATIENCE)
+            .unwrap_or_else(|error| Err(error.to_string()));
+        reply.map_err(|why| {
+            self.ports().granted.remove(&port);
+            failed(format!("cannot listen on the sandbox's loopback: {why}"))
+        })
+    }
+
+    fn check_ports(&self) -> Result<(), String> {
+        match self.network {
+            Network::Host => {
+                Err("with --network host, the sandbox has this machine's ports already".to_owned())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+const BOTH_WAYS: &str = "one port of this machine cannot be both published and a host port";
+
+async fn ask<T: DeserializeOwned>(link: &Link, order: &Order) -> io::Result<Result<T, String>> {
+    let mut stream = link.open(order).await?;
+    Ok(frames::receive::<Reply<T>>(&mut stream).await?.0)
+}
+
+/// Joins each connection to a published port to the port inside.
+async fn lead_inside(
+    listener: TcpListener,
+    port: u16,
+    link: Link,
+    visitors: Arc<Semaphore>,
+) -> io::Result<()> {
+    while let Ok(permit) = Arc::clone(&visitors).acquire_owned().await {
+        let connection = loopback::accept(&listener).await;
+        let stream = link.open(&Order::Dial(port)).await?;
+        tokio::spawn(async move {
+            let _ = stream.join(connection).await;
+            drop(permit);
+        });
+    }
+    Ok(())
+}
