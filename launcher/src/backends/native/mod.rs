@@ -98,6 +98,17 @@ impl Backend for Native {
             .map(|(name, value)| format!("{name}={}", word(value)));
         let variables = Vec::from_iter(own.chain(spec.config.variables.keys().cloned()));
         let shims = Vec::from_iter(spec.toolchains.tools.iter().map(word));
+        let asked = spec.config.asked_limits;
+        let limits = [
+            asked.memory.map(|size| format!("--memory={}", size.text())),
+            asked.cpus.map(|count| format!("--cpus={}", count.text())),
+            asked.pids.map(|count| format!("--pids={count}")),
+            asked.tmp.map(|size| format!("--tmp-size={}", size.text())),
+        ];
+        let mut limits = Vec::from_iter(limits.into_iter().flatten()).join(" ");
+        if limits.is_empty() {
+            limits = "none".to_owned();
+        }
         Ok(vec![
             describe_network(&spec.config),
             Document::new(
@@ -107,6 +118,7 @@ impl Backend for Native {
                 ),
                 files.join("\n"),
             ),
+            Document::new("Its limits", limits),
             Document::new("Its shims", shims.join("\n")),
             Document::new("Its variables", variables.join("\n")),
         ])
