@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use ai_sandbox_decisions::channel::at_socket;
 use ai_sandbox_support::At;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::stdio::{dup2_stderr, dup2_stdin};
 
 use super::Event;
@@ -43,6 +44,13 @@ impl Client {
     pub fn answer(&self, answer: &Answer) {
         let _ = self.stream.set_nonblocking(false);
         let _ = frames::write(&self.stream, answer);
+    }
+
+    /// Whether the client has been killed. Its stderr may then be a terminal that has closed.
+    pub fn is_gone(&self) -> bool {
+        let mut watched = [PollFd::new(&self.stream, PollFlags::empty())];
+        poll(&mut watched, Some(&Timespec::default())).is_ok()
+            && watched[0].revents().contains(PollFlags::HUP)
     }
 
     /// Lets the client hear what the supervisor says, starting with what it has said while nobody listened.

@@ -207,8 +207,11 @@ impl Supervisor {
         }
         self.await_clients(queue);
         let mut visits = Vec::from_iter(std::mem::take(&mut self.visits).into_values());
+        // A kept sandbox has its notes for what no client is there to hear.
+        let is_once = self.spec.config.lifetime == Lifetime::Once;
         let _heard = visits
-            .first()
+            .iter()
+            .find(|visit| is_once || !visit.client.is_gone())
             .map(|visit| visit.client.listen(&self.folder));
         let mut collected = Ok(());
         if is_ready && self.shift.is_some() {

@@ -92,7 +92,10 @@ impl Supervisor {
         let Some(mut visit) = self.visits.remove(&number) else {
             return;
         };
-        let heard = visit.client.listen(&self.folder);
+        let mut heard = None;
+        if !visit.client.is_gone() {
+            heard = Some(visit.client.listen(&self.folder));
+        }
         let is_idle = self.visits.is_empty() && self.services.is_idle();
         let collected = self.collect_work(slice::from_mut(&mut visit));
         let ended = match is_idle {
