@@ -94,6 +94,10 @@ fn stopped(name: &Name) -> Result<Option<Held>> {
     match Record::file(name)?.load()? {
         Some(record) if !record.has_sidecar() => {}
         Some(record) => {
+            // Its containers outlast an engine that is down, and only the record leads to them.
+            if let Some(engine) = record.options()?.engine {
+                backends::runner(engine)?.check()?;
+            }
             held.remove_leftovers(&record)?;
             // A claim checks what the sandbox has written since its last command ended.
             Guard::claim(&Workspace::at(record.workspace))?;
