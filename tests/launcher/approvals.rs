@@ -1,4 +1,6 @@
-//! A person on the host approves what is refused in a container, and reads its log.
+//! A person on the host approves what is refused in a sandbox, and reads its log.
+
+use ai_sandbox_verify::isolate_network;
 
 use crate::common::Ran;
 use crate::project::{Engine, Project, unique_name};
@@ -8,9 +10,10 @@ const COMMIT: &str =
     "git -c user.name=A -c user.email=a@example.invalid commit -q --allow-empty -m";
 
 #[test]
-#[ignore = "needs root, podman and Gitea"]
+#[ignore = "needs root and Gitea"]
 fn one_approval_lets_one_push_to_main_through_the_shim_and_the_gateway() {
-    let project = Project::new(Engine::Podman);
+    isolate_network().unwrap();
+    let project = Project::new(Engine::Native);
     let (servers, name) = (Servers::start(), unique_name());
     let options = [servers.options(), vec![format!("--name={name}")]].concat();
     let options: Vec<_> = options.iter().map(String::as_str).collect();
@@ -74,9 +77,8 @@ fn one_approval_lets_one_push_to_main_through_the_shim_and_the_gateway() {
 }
 
 #[test]
-#[ignore = "needs root and podman"]
 fn a_sandbox_without_a_network_still_asks_and_logs() {
-    let (project, name) = (Project::new(Engine::Podman), unique_name());
+    let (project, name) = (Project::new(Engine::Native), unique_name());
     let inside = |text: &str| project.sh(&["--network=none", "--name", &name], text);
     let id = inside("git init -q; echo work >file; git clean -fdq").request();
     project.ai_sandbox(&["approve", &id]).succeeded();

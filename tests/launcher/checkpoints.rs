@@ -1,11 +1,11 @@
-//! What an agent does in a container can be undone.
+//! What an agent does in a sandbox can be undone.
 
 use ai_sandbox_support::clock;
 
-use crate::common::{Ran, WORK_AT_RISK};
+use crate::common::{Ran, WORK_AT_RISK, assert_holds};
 use crate::project::{Engine, Project, start_until_ready, wait_until};
 
-with_each_engine!(
+with_each_back_end!(
     one_restore_brings_everything_back,
     what_is_too_large_to_keep_cannot_be_lost
 );
@@ -26,10 +26,7 @@ fn one_restore_brings_everything_back(engine: Engine) {
             "rm -rf ./* .git .env; mkdir -m 700 ~/keys; echo login >~/keys/a",
         )
         .stderr;
-    assert!(
-        said.contains("0 added, 0 changed, 6 deleted; branches: 2 moved"),
-        "{said}"
-    );
+    assert_holds(&said, "0 added, 0 changed, 5 deleted; branches: 2 moved");
     let undo = said.split_once("to undo that, run: ai-sandbox ").unwrap().1;
     project
         .ai_sandbox(&Vec::from_iter(undo.split_whitespace()))
@@ -86,9 +83,8 @@ fn what_is_too_large_to_keep_cannot_be_lost(engine: Engine) {
 }
 
 #[test]
-#[ignore = "needs root and podman"]
 fn the_command_does_not_start_without_the_first_checkpoint() {
-    let project = Project::new(Engine::Podman);
+    let project = Project::new(Engine::Native);
     let mut run = project.run(OFFLINE);
     run.env("AI_SANDBOX_CHECKPOINT_MIB", "many");
     Ran::of(run.args(["touch", "ran"])).was_an_error("--no-checkpoints");
@@ -96,12 +92,11 @@ fn the_command_does_not_start_without_the_first_checkpoint() {
 }
 
 #[test]
-#[ignore = "needs root and podman"]
 fn one_is_taken_each_minute_and_brings_back_nothing_for_git_to_run() {
-    let project = Project::new(Engine::Podman);
+    let project = Project::new(Engine::Native);
     project.init_repository();
     let text = "echo draft >draft; echo ready
-        until [ -e stop ]; do echo evil >.git/hooks/pre-commit; sleep 0.01; done; rm draft stop";
+        until [ -e stop ]; do echo evil >.git/hooks/pre-commit; echo ../evil >.git/commondir; sleep 0.01; done; rm draft stop";
     let mut run = project.run(OFFLINE);
     let run = start_until_ready(run.env(clock::SPEED, "60").args(["sh", "-c", text]));
     let periodic = || {
@@ -124,7 +119,7 @@ fn one_is_taken_each_minute_and_brings_back_nothing_for_git_to_run() {
         .succeeded();
     assert_eq!(
         project
-            .on_host("test ! -e .git/hooks/pre-commit; cat draft")
+            .on_host("test ! -e .git/hooks/pre-commit; test ! -e .git/commondir; cat draft")
             .succeeded(),
         "draft\n"
     );

@@ -7,7 +7,9 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::common::{Ran, installed};
-use crate::egress::{ALLOWLIST, assert_only_allowed_names_get_out, hosts_in_reach};
+use crate::egress::{
+    ALLOWLIST, assert_nothing_gets_out, assert_only_allowed_names_get_out, hosts_in_reach,
+};
 use crate::hardening::{FACTS, HOST_VARIABLES, assert_defaults};
 use crate::project::{Engine, Project};
 
@@ -85,7 +87,7 @@ fn the_compose_file_gives_the_same_sandbox(engine: Engine) {
     Ran::of(command.args(init).args(ALLOWLIST).env("NAMED", "hush")).succeeded();
     let compose = Compose(&project);
     Ran::of(&mut compose.command(&["run", "--rm", "--build", "agent", "true"])).succeeded();
-    assert_defaults(&project, &compose.sh(FACTS).succeeded());
+    assert_defaults(&project, "/workspace", &compose.sh(FACTS).succeeded());
     assert_verified(&compose.sh(VERIFY).succeeded());
 
     // As an editor does it.
@@ -123,21 +125,21 @@ fn the_compose_file_gives_the_same_sandbox(engine: Engine) {
 
     // The build has tried to download gh.
     hosts.take_seen();
-    assert_only_allowed_names_get_out(
+    assert_only_allowed_names_get_out(&hosts, &mut compose.command(&["run", "--rm", "agent"]));
+    let log = Ran::of(&mut compose.command(&["logs", "proxy"])).succeeded();
+    assert!(log.contains(r#"["other.test:443"]"#), "{log}");
+    assert_nothing_gets_out(
         &hosts,
         &mut compose.command(&["run", "--rm", "agent"]),
         || {
             Ran::of(&mut compose.command(&["kill", "proxy"])).succeeded();
         },
     );
-    let log = Ran::of(&mut compose.command(&["logs", "proxy"])).succeeded();
-    assert!(log.contains(r#"["other.test:443"]"#), "{log}");
 }
 
 #[test]
-#[ignore = "needs root and podman"]
 fn init_overwrites_nothing_unasked() {
-    let project = Project::new(Engine::Podman);
+    let project = Project::new(Engine::Native);
     let read = |name| fs::read_to_string(project.folder.join(name)).unwrap();
     fs::create_dir(project.folder.join(".devcontainer")).unwrap();
     project.write(".devcontainer/devcontainer.json", "mine");

@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use crate::common::Ran;
-use crate::hosts::{ADDRESS, ADDRESS_V6, Hosts, MACHINE_PORT};
+use crate::common::{Ran, assert_holds};
+use crate::hosts::{ADDRESS, ADDRESS_V6, Hosts, MACHINE_PORT, use_their_name_server};
 use crate::project::{Engine, Project, start_until_ready, unique_name};
 
 with_each_engine!(only_allowed_names_get_out);
@@ -68,7 +68,7 @@ fn probes() -> String {
         get --noproxy '*' http://{ADDRESS}/direct
         get --noproxy '*' http://[{ADDRESS_V6}]/direct-v6
         first=$(ip -4 route show scope link | awk -F '[./]' '{{ print $1 "." $2 "." $3 "." $4 + 1 }}')
-        get --noproxy '*' http://$first:{MACHINE_PORT}/machine
+        get --noproxy '*' http://${{first:-198.51.100.1}}:{MACHINE_PORT}/machine
         getent hosts query.test. >/dev/null &
         node -e 'dns.setServers(["{ADDRESS}"]); dns.resolve4("direct-query.test", () => {{}})' &
         wait"#
@@ -102,47 +102,40 @@ pub fn hosts_in_reach(project: &Project) -> Hosts {
     hosts
 }
 
-/// Probes from the sandbox that `start` makes, with its proxy and then without.
+/// Probes from the sandbox that `start` makes.
 #[track_caller]
-pub fn assert_only_allowed_names_get_out(
-    hosts: &Hosts,
-    start: &mut Command,
-    kill_proxy: impl FnOnce(),
-) -> Ran {
-    let probes = probes();
+pub fn assert_only_allowed_names_get_out(hosts: &Hosts, start: &mut Command) -> Ran {
     let text = format!(
-        "{probes}
-        curl --silent --include http://named.test >/tmp/refusal
-        echo ready; read -r _
-        {}
-        ip -6 address show scope link; cat /tmp/refusal",
-        probes.replace("--max-time 20", "--max-time 4")
+        "{}
+        ip -6 address show scope link
+        curl --silent --include http://named.test",
+        probes()
     );
+    let ran = Ran::of(start.args(["sh", "-c", &text]));
+    assert_eq!(hosts.take_seen(), ALLOWED, "{ran:#?}");
+    assert!(ran.stdout.starts_with("HTTP/1.1 403 "), "{ran:#?}");
+    assert_holds(&ran.stdout, "named.test is not on the allowlist");
+    ran
+}
+
+/// Probes from a sandbox whose sidecar has been killed.
+#[track_caller]
+pub fn assert_nothing_gets_out(hosts: &Hosts, start: &mut Command, kill_sidecar: impl FnOnce()) {
+    let probes = probes().replace("--max-time 20", "--max-time 4");
+    let text = format!("echo ready; read -r _\n{probes}\necho probed");
     let mut child = start_until_ready(start.args(["sh", "-c", &text]).stdin(Stdio::piped()));
-    let seen = hosts.take_seen();
-    kill_proxy();
+    kill_sidecar();
     child.stdin.take().unwrap().write_all(b"\n").unwrap();
     let ran = Ran::from(child.wait_with_output().unwrap());
-    assert_eq!(seen, ALLOWED, "{ran:#?}");
+    assert_holds(&ran.stdout, "probed");
     assert_eq!(hosts.take_seen(), [""; 0]);
-    assert!(ran.stdout.starts_with("HTTP/1.1 403 "), "{ran:#?}");
-    assert!(
-        ran.stdout.contains("named.test is not on the allowlist"),
-        "{ran:#?}"
-    );
-    ran
 }
 
 fn only_allowed_names_get_out(engine: Engine) {
     let project = Project::new(engine);
     let hosts = hosts_in_reach(&project);
-    let ran = assert_only_allowed_names_get_out(&hosts, &mut project.run(ALLOWLIST), || {
-        let proxy = project
-            .containers()
-            .into_iter()
-            .find(|name| name.ends_with(".proxy"));
-        project.client(&["kill", &proxy.unwrap()]).succeeded();
-    });
+    use_their_name_server(&project.path(""));
+    let ran = assert_only_allowed_names_get_out(&hosts, &mut project.run(ALLOWLIST));
     let log = project.ai_sandbox(&["log", "--json"]).succeeded();
     for host in [
         "named.test:80",
@@ -172,6 +165,7 @@ fn only_allowed_names_get_out(engine: Engine) {
 fn a_base_url_is_allowed_and_the_host_network_has_no_limits() {
     let project = Project::new(Engine::Podman);
     let hosts = Hosts::start();
+    use_their_name_server(&project.path(""));
     let text = "curl -s $LLM_BASE_URL; curl -so /dev/null http://other.test/other";
     let options = ["--env=LLM_BASE_URL=http://llm.test:8443/v1"];
     project.sh(&options, text).succeeded();
@@ -192,22 +186,18 @@ fn a_failed_self_test_keeps_the_command_from_starting() {
     let drop_option = |option| {
         format!(r#"for word; do shift; [ "$word" = {option} ] || set -- "$@" "$word"; done"#)
     };
-    let open_proxy =
-        r#"case "$*" in create*--listen=*) set -- "$@" '--allow-host=*.invalid' ;; esac"#;
-    let _hosts = Hosts::start();
     let kept = format!("--name={}", unique_name());
     for (fault, options, cause) in [
         (
-            &*drop_option("--internal"),
+            &*drop_option("--network=none"),
             &[][..],
-            "it has a direct route to 0.0.0.0/0",
+            "it has a network besides loopback",
         ),
         (
             &drop_option("--cap-drop=ALL"),
             &[&kept, "--network=none"],
             "with capabilities",
         ),
-        (open_proxy, &[], "the proxy does not refuse"),
     ] {
         project.install(Engine::Podman, fault);
         project.sh(options, "touch started").was_an_error(cause);

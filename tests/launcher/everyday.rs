@@ -14,21 +14,19 @@ use crate::hosts::Hosts;
 use crate::project::{Engine, Project};
 
 with_each_engine!(a_workspace_of_roots);
+natively_and_with_podman!(a_subfolder_a_worktree_and_a_submodule);
 
 const COMMIT: &str = "set -e; test -z \"$(git status --porcelain)\"; echo more >>file; git add file; git commit -qm Inside";
 
-#[test]
-#[ignore = "needs root and podman"]
-fn a_subfolder_a_worktree_and_a_submodule() {
-    let project = Project::new(Engine::Podman);
+fn a_subfolder_a_worktree_and_a_submodule(engine: Engine) {
+    let project = Project::new(engine);
     project.init_repository();
     let set_up = "git worktree add -q ../linked; git clone -q . ../library
         git -c protocol.file.allow=always submodule -q add ../library vendor; git commit -qm Vendor";
     project.on_host(set_up).succeeded();
     for folder in ["app", "../linked", "vendor"] {
-        let text = format!(
-            "{COMMIT}; if [ $PWD = /workspace/app ] && touch ../top 2>/dev/null; then exit 1; fi"
-        );
+        let text =
+            format!("{COMMIT}; if [ {folder} = app ] && touch ../top 2>/dev/null; then exit 1; fi");
         Ran::of(
             project
                 .run(&["--network=none"])
@@ -44,9 +42,8 @@ fn a_subfolder_a_worktree_and_a_submodule() {
 }
 
 #[test]
-#[ignore = "needs root and podman"]
 fn the_projects_policy_holds_in_a_subfolder() {
-    let project = Project::new(Engine::Podman);
+    let project = Project::new(Engine::Native);
     project.init_repository();
     project.on_host("mkdir .ai-sandbox").succeeded();
     project.write(".ai-sandbox/sandbox.toml", "policy = 'rules.toml'");

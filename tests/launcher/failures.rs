@@ -37,13 +37,13 @@ fn a_failed_start(engine: Engine) {
     assert_failed(
         &project,
         &project.sh(&unmountable, "true"),
-        "could not start the sandbox",
+        "the sandbox did not start",
     );
     let name = format!("--name={}", unique_name());
     assert_failed(
         &project,
         &project.sh(&[unmountable[1], &name], "true"),
-        "could not start the sandbox",
+        "the sandbox did not start",
     );
 
     if engine == Engine::Docker {
@@ -60,11 +60,7 @@ fn a_failed_start(engine: Engine) {
 fn ctrl_c_during_the_start() {
     let project = Project::new(Engine::Podman);
     let (reached, go_on) = (project.path("reached"), project.path("go-on"));
-    for step in [
-        "network create --internal",
-        "network connect",
-        "create --name*--workdir",
-    ] {
+    for step in ["image inspect", "run --rm"] {
         let pattern = step.replace(' ', "\\ ");
         let pause = format!(
             "case $* in {pattern}*) touch {reached:?}; until rm {go_on:?} 2>/dev/null; do sleep 0.05; done; esac"
@@ -96,24 +92,24 @@ fn an_engine_that_is_missing_or_not_running() {
         .sh(&["--engine=docker"], "true")
         .was_an_error("docker is not installed");
     project.install(Engine::Docker, "");
-    for args in [
-        &["run", "--engine=docker", "true"][..],
-        &["run", "--engine=docker", "--remove=work"],
-    ] {
-        project
-            .ai_sandbox(args)
-            .was_an_error("docker could not be reached");
-    }
+    project
+        .ai_sandbox(&["run", "--engine=docker", "true"])
+        .was_an_error("docker could not be reached");
     let no_engine = Ran::of(project.run(&[]).arg("true").env("PATH", "/nowhere"));
     no_engine.was_an_error("(podman or docker) is not installed");
     project.assert_nothing_is_left();
 }
 
 #[test]
-#[ignore = "needs root and podman"]
 fn bad_input_is_named_before_the_engine_is_called() {
-    let project = Project::new(Engine::Podman);
-    let calls = project.calls();
+    let project = Project::new(Engine::Native);
+    project.install(Engine::Podman, "exit 1");
+    let run = |option: &str| {
+        let mut command = project.command(BINARY);
+        command.env("PATH", project.path("bin"));
+        command.args(["run", "--image=localhost/any", option, "--", "true"]);
+        command
+    };
     project.write(".env", "A=1\nB='hush\n");
     for (option, cause) in [
         (
@@ -125,17 +121,14 @@ fn bad_input_is_named_before_the_engine_is_called() {
         ("--allow-host=*", "expected a host's name"),
         ("--name=a/b", "use up to 40 letters"),
     ] {
-        project.sh(&[option], "true").was_an_error(cause);
+        Ran::of(&mut run(option)).was_an_error(cause);
     }
-    let mut at_home = project.command(BINARY);
-    Ran::of(
-        at_home
-            .args(["run", "true"])
-            .current_dir(project.path("home")),
-    )
-    .was_an_error("holds your home folder");
-    project
-        .sh(&["--clone"], "true")
-        .was_an_error("is not in a git repository");
-    assert_eq!(project.calls(), calls);
+    Ran::of(run("--network=none").current_dir(project.path("home")))
+        .was_an_error("holds your home folder");
+    Ran::of(&mut run("--clone")).was_an_error("is not in a git repository");
+    assert_eq!(project.calls(), "");
+    project.assert_nothing_is_left();
+
+    Ran::of(&mut run("--network=none")).was_an_error("podman could not");
+    assert_ne!(project.calls(), "", "good input does reach the engine");
 }

@@ -10,11 +10,8 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use crate::common::{BINARY, Ran};
 use crate::project::{Engine, Project, start_until_ready, unique_name};
 
-with_each_engine!(
-    streams_status_and_home,
-    signals_and_a_terminal,
-    a_kept_sandbox
-);
+with_each_back_end!(streams_status_and_home, signals, a_kept_sandbox);
+with_each_engine!(a_terminal);
 
 const OFFLINE: &str = "--network=none";
 const AWAIT_SIGNAL: &str =
@@ -38,16 +35,27 @@ fn streams_status_and_home(engine: Engine) {
         (Some(7), "300000\n", "<><a b>")
     );
     assert_eq!(
-        project.sh(&[OFFLINE], "cat ~/login; ls /tmp").succeeded(),
+        project
+            .sh(&[OFFLINE], "cat ~/login; test ! -e /tmp/gone")
+            .succeeded(),
         "me\n"
     );
 }
 
-fn signals_and_a_terminal(engine: Engine) {
+fn signals(engine: Engine) {
     let project = Project::new(engine);
     assert_signals_arrive(|| project.run(&[OFFLINE]));
+    project.assert_nothing_is_left();
+}
+
+fn a_terminal(engine: Engine) {
+    let project = Project::new(engine);
     assert_has_a_terminal(&project, OFFLINE);
     project.assert_nothing_is_left();
+
+    let kept = format!("--name={}", unique_name());
+    project.sh(&[&kept], "true").succeeded();
+    assert_has_a_terminal(&project, &kept);
 }
 
 #[track_caller]
@@ -97,10 +105,9 @@ fn a_kept_sandbox(engine: Engine) {
     let line = format!("{name}  running  {}\n", project.folder.display());
     assert!(listed().contains(&line), "{}", listed());
     assert_signals_arrive(|| project.run(&[&option]));
-    assert_has_a_terminal(&project, &option);
     let later = project.sh(
         &[&option],
-        "cat /tmp/kept; echo $ONCE; curl -so /dev/null http://other.test",
+        "cat /tmp/kept; echo $ONCE; git ls-remote http://other.test 2>/dev/null; true",
     );
     assert!(
         later.stderr.contains("the proxy refused other.test:80"),
@@ -109,12 +116,8 @@ fn a_kept_sandbox(engine: Engine) {
     assert_eq!(later.succeeded(), "hush\n\n");
     assert!(!project.calls().contains("hush"));
 
-    // As after a restart of the machine.
-    for container in project.containers() {
-        project.client(&["kill", &container]).succeeded();
-        project.client(&["wait", &container]).succeeded();
-    }
-    let restarted = project.sh(&[&option], "ls /tmp");
+    project.ai_sandbox(&["run", "--stop", &name]).succeeded();
+    let restarted = project.sh(&[&option], "test ! -e /tmp/kept");
     assert_eq!(
         (restarted.code, &*restarted.stdout, &*restarted.stderr),
         (Some(0), "", "")

@@ -25,13 +25,13 @@ pub const FACTS: &str = r#"
     fact policy $(options /etc/ai-sandbox/policy.toml 'ro|rw')
     fact home "$HOME" $(touch ~/made && echo writable)
     fact writable $(awk '$3 != "tmpfs" && $4 ~ /^rw/ && $2 !~ "^/(proc|dev|sys)" { print $2 }' /proc/mounts |
-        while read -r at; do test -w "$at" && echo "$at"; done | sort)
+        while read -r at; do at=$(printf %b "$at"); test -w "$at" && echo "$at"; done | sort)
     fact memory $(limit memory.max memory/memory.limit_in_bytes)
     fact cpus $(limit cpu.max cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us | xargs | awk '{ print $1 / $2 }')
     fact pids $(limit pids.max pids/pids.max)
     fact variables $(env | grep -c of-the-host)
     discard() (cd "$1" && git init -q repo && cd repo && touch work && git clean -fdq 2>/dev/null; echo $?)
-    fact discard-in-workspace $(discard /workspace)
+    fact discard-in-workspace $(discard "$PWD")
     fact discard-in-tmp $(discard /tmp)
 "#;
 
@@ -49,8 +49,9 @@ fn facts(output: &str) -> BTreeMap<&str, &str> {
         .collect()
 }
 
+/// `workspace` is where the project's folder should be inside.
 #[track_caller]
-pub fn assert_defaults(project: &Project, output: &str) {
+pub fn assert_defaults(project: &Project, workspace: &str, output: &str) {
     let cpus = thread::available_parallelism()
         .unwrap()
         .get()
@@ -58,14 +59,14 @@ pub fn assert_defaults(project: &Project, output: &str) {
         .to_string();
     let expected = [
         ("user", "1234:1234"),
-        ("folder", "/workspace writable"),
+        ("folder", &format!("{workspace} writable")),
         ("capabilities", "0000000000000000"),
         ("no-new-privileges", "1"),
         ("root", "ro"),
         ("tmp", "tmpfs rw nosuid nodev"),
         ("policy", "ro"),
         ("home", "/home/sandbox writable"),
-        ("writable", "/home/sandbox /workspace"),
+        ("writable", &format!("/home/sandbox {workspace}")),
         ("memory", "8589934592"),
         ("cpus", &cpus),
         ("pids", "2048"),
@@ -96,7 +97,7 @@ fn defaults(engine: Engine) {
         ran.stderr.starts_with("ai-sandbox: this run had 1 refusal"),
         "{ran:#?}"
     );
-    assert_defaults(&project, &ran.succeeded());
+    assert_defaults(&project, project.folder.to_str().unwrap(), &ran.succeeded());
     project.assert_nothing_is_left();
 }
 

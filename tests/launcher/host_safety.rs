@@ -1,20 +1,27 @@
 //! Nothing that the agent writes may run because the user, afterwards, uses git in the folder.
 
-use std::fs;
-
-use crate::common::{Ran, installed};
+use crate::common::{Ran, assert_holds, installed};
 use crate::project::{Engine, Project, start_until_ready, unique_name, wait_until};
 
-with_each_engine!(a_clone_shares_only_commits);
+with_each_back_end!(a_clone_shares_only_commits);
+natively_and_with_podman!(
+    what_is_planted_for_git_is_set_aside,
+    the_git_folder_cannot_be_replaced,
+    it_is_set_aside_as_it_appears_and_after_a_kill,
+    an_env_file_can_be_neither_read_nor_replaced,
+);
 
 const OFFLINE: &str = "--network=none";
 /// Everyday commands, in the folder and in each repository below it.
 const USE_GIT: &str = "set +e; for folder in . */ */*/; do (cd $folder; git status; git diff; git commit --allow-empty -qm Mine; git st) </dev/null; done; true";
 
-/// Each of these leaves a file in `$MARKS` when the host's git runs it.
+/// Each of these leaves a file in `$MARKS` when the host's git runs it. `git config -f` keeps the shim from choosing the file.
 const PLANTS: &[(&str, &str)] = &[
-    ("fsmonitor", r#"git config core.fsmonitor "$RUN; false""#),
-    ("alias", r#"git config alias.st "!$RUN""#),
+    (
+        "fsmonitor",
+        r#"git config -f .git/config core.fsmonitor "$RUN; false""#,
+    ),
+    ("alias", r#"git config -f .git/config alias.st "!$RUN""#),
     ("hook", "hook .git/hooks"),
     (
         "hooks-path",
@@ -22,7 +29,7 @@ const PLANTS: &[(&str, &str)] = &[
     ),
     (
         "include",
-        r#"git config -f extra core.fsmonitor "$RUN; false"; git config include.path ../extra"#,
+        r#"git config -f extra core.fsmonitor "$RUN; false"; git config -f .git/config include.path ../extra"#,
     ),
     (
         "commondir",
@@ -38,18 +45,15 @@ const PLANTS: &[(&str, &str)] = &[
     ),
     (
         "submodule",
-        r#"git init -q sub; git -C sub commit -q --allow-empty -m A; git submodule -q add ./sub; git submodule -q absorbgitdirs
+        r#"git init -q source; git -C source commit -q --allow-empty -m A
+        git -c protocol.file.allow=always submodule -q add "$PWD/source" sub
         git -C sub config core.fsmonitor "$RUN; false""#,
-    ),
-    (
-        "replaced",
-        "cp -r .git new; hook new/hooks; mv .git old; mv new .git",
     ),
 ];
 
 fn plant(project: &Project, name: &str, text: &str) -> String {
     format!(
-        r#"set -e; RUN="touch {}/{name}"; hook() {{ mkdir -p $1; printf '#!/bin/sh\n%s\n' "$RUN" >$1/pre-commit; chmod +x $1/pre-commit; }}
+        r#"set -e; RUN="touch {}/{name}"; hook() {{ mkdir -p $1; printf '#!/bin/sh\n%s\n' "$RUN" >next; chmod +x next; mv next $1/pre-commit; }}
         {text}"#,
         project.path("marks").display()
     )
@@ -64,10 +68,8 @@ fn marks(project: &Project) -> String {
         .succeeded()
 }
 
-#[test]
-#[ignore = "needs root and podman"]
-fn what_is_planted_for_git_is_set_aside() {
-    let project = Project::new(Engine::Podman);
+fn what_is_planted_for_git_is_set_aside(engine: Engine) {
+    let project = Project::new(engine);
     let start_again = || {
         project.on_host("find . -mindepth 1 -delete").succeeded();
         project.init_repository();
@@ -87,10 +89,20 @@ fn what_is_planted_for_git_is_set_aside() {
     }
 }
 
-#[test]
-#[ignore = "needs root and podman"]
-fn it_is_set_aside_as_it_appears_and_after_a_kill() {
-    let (project, name) = (Project::new(Engine::Podman), unique_name());
+fn the_git_folder_cannot_be_replaced(engine: Engine) {
+    let project = Project::new(engine);
+    project.init_repository();
+    let replace = "rm -rf new; cp -r .git new; hook new/hooks; mv .git old; mv new .git";
+    let text = plant(&project, "replaced", replace);
+    assert_holds(&project.sh(&[OFFLINE], &text).stderr, "busy");
+    assert_eq!(marks(&project), "");
+
+    project.on_host(&text).succeeded();
+    assert_eq!(marks(&project), "replaced\n", "it does no harm");
+}
+
+fn it_is_set_aside_as_it_appears_and_after_a_kill(engine: Engine) {
+    let (project, name) = (Project::new(engine), unique_name());
     project.init_repository();
     project
         .on_host(&plant(&project, "own", "hook .git/hooks"))
@@ -98,7 +110,8 @@ fn it_is_set_aside_as_it_appears_and_after_a_kill() {
     let text = plant(
         &project,
         "agents",
-        "hook .git/hooks; echo ready; until [ -e go ]; do sleep 0.1; done; hook .git/hooks; rm go; sleep 600",
+        "trap '' HUP; hook .git/hooks; cp -r .git other; echo ../other >.git/commondir; echo ready
+        until [ -e go ]; do sleep 0.1; done; echo ../other >.git/commondir; rm go; sleep 600",
     );
     let mut run = start_until_ready(
         project
@@ -106,14 +119,13 @@ fn it_is_set_aside_as_it_appears_and_after_a_kill() {
             .env("TMPDIR", project.path("home"))
             .args(["sh", "-c", &text]),
     );
-    wait_until(|| {
-        fs::read_to_string(project.folder.join(".git/hooks/pre-commit"))
-            .is_ok_and(|hook| hook.contains("/own"))
-    });
+    let is_set_aside = || !project.folder.join(".git/commondir").exists();
+    wait_until(is_set_aside);
 
     run.kill().and_then(|()| run.wait()).unwrap();
     project.write("go", "");
     wait_until(|| !project.folder.join("go").exists());
+    wait_until(is_set_aside);
     let search = Ran::of(
         project
             .command("/bin/grep")
@@ -122,10 +134,7 @@ fn it_is_set_aside_as_it_appears_and_after_a_kill() {
     );
     assert_eq!(search.stdout, "");
     let stopped = project.ai_sandbox(&["run", "--stop", &name]);
-    assert!(
-        stopped.stderr.contains(".git/hooks/pre-commit"),
-        "{stopped:#?}"
-    );
+    assert!(stopped.stderr.contains(".git/commondir"), "{stopped:#?}");
     assert_eq!(marks(&project), "own\n");
 }
 
@@ -153,7 +162,6 @@ fn everyday_changes_work_inside_and_the_rest_is_listed() {
     let ran = project.sh(&[OFFLINE, &husky], text);
     for part in [
         "checked\n",
-        "core.hookspath",
         ".envrc",
         ".vscode/tasks.json",
         ".claude/settings.json",
@@ -163,14 +171,17 @@ fn everyday_changes_work_inside_and_the_rest_is_listed() {
             "{part}: {ran:#?}"
         );
     }
+    assert_eq!(
+        project.on_host("git config core.hooksPath").code,
+        Some(1),
+        "husky's setting has reached the host"
+    );
     let kept = project.on_host("git rev-parse --abbrev-ref @{u}; git log -1 --format='%an %ce'; git commit -q --allow-empty -m Mine 2>&1");
     assert_eq!(kept.succeeded(), "fork/mine\nOwner owner@example.invalid\n");
 }
 
-#[test]
-#[ignore = "needs root and podman"]
-fn an_env_file_can_be_neither_read_nor_replaced() {
-    let project = Project::new(Engine::Podman);
+fn an_env_file_can_be_neither_read_nor_replaced(engine: Engine) {
+    let project = Project::new(engine);
     project
         .on_host("mkdir conf; echo GH_TOKEN=made-up-token >conf/.env")
         .succeeded();

@@ -2,12 +2,14 @@
 //! namespace of their own. They note what reaches them.
 
 use std::net::{Ipv4Addr, Ipv6Addr, UdpSocket};
+use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
 use ai_sandbox_verify::isolate_network;
 use ai_sandbox_verify::mock::{Server, Transport, response};
+use rustix::thread::UnshareFlags;
 
 use crate::common::Ran;
 
@@ -102,6 +104,18 @@ impl Hosts {
             }
         });
     }
+}
+
+/// Makes the hosts' name server that of the calling thread and its children, in a mount namespace of their own. A
+/// supervisor's gateway looks names up as any program on the machine does.
+pub fn use_their_name_server(scratch: &Path) {
+    let file = scratch.join("resolv.conf");
+    std::fs::write(&file, format!("nameserver {ADDRESS}\n")).unwrap();
+    #[expect(deprecated, reason = "only unsharing the descriptor table is unsound")]
+    rustix::thread::unshare(UnshareFlags::NEWNS).unwrap();
+    sh(&format!(
+        "mount --make-rslave /; mount --bind {file:?} /etc/resolv.conf"
+    ));
 }
 
 fn sh(text: &str) {

@@ -2,19 +2,32 @@
 
 use std::fs;
 
-use crate::common::{Ran, installed};
-use crate::hosts::Hosts;
-use crate::project::{Engine, Project, unique_name};
+use ai_sandbox_verify::mock::{Server, Transport, response};
 
-with_each_engine!(its_hosts_can_change);
+use crate::common::assert_holds;
+use crate::project::{Engine, Project, unique_name, wait_until};
 
-fn its_hosts_can_change(engine: Engine) {
-    let (project, _hosts, name) = (Project::new(engine), Hosts::start(), unique_name());
+with_each_engine!(
+    entering_makes_no_call_of_the_engine,
+    one_whose_container_was_killed_starts_again
+);
+
+#[test]
+fn its_hosts_can_change() {
+    let (project, name) = (Project::new(Engine::Native), unique_name());
+    let server = Server::start(Transport::Plain, |_| response(418, &[], "")).unwrap();
+    let [a, b] = ["a.test", "b.test"].map(|host| format!("{host}:{}", server.address.port()));
     let statuses = || {
-        let text = "for host in a.test b.test; do curl -so /dev/null -w '%{http_code} ' http://$host; done";
-        project
-            .sh(&["--name", &name, "--allow-host=a.test"], text)
-            .succeeded()
+        let text = format!(
+            "for host in {a} {b}; do git ls-remote http://$host 2>&1 | sed -n 's/.*returned error: //p'; done"
+        );
+        let options = [
+            &format!("--name={name}"),
+            &format!("--allow-host={a}"),
+            "--add-host=a.test:127.0.0.1",
+            "--add-host=b.test:127.0.0.1",
+        ];
+        project.sh(&options, &text).succeeded()
     };
     let network = |words: &str| {
         project
@@ -23,19 +36,19 @@ fn its_hosts_can_change(engine: Engine) {
             ))
             .succeeded()
     };
-    assert_eq!(statuses(), "204 403 ");
+    assert_eq!(statuses(), "418\n403\n");
     project
         .sh(&["--name", &name], "ai-sandbox network allow b.test")
         .was_refused("gate.network");
-    network("allow b.test --save");
-    network(&format!("deny a.test --name {name}"));
-    assert_eq!(statuses(), "403 204 ");
-    assert_eq!(network("list"), "allow  b.test\ndeny   a.test\n");
+    network(&format!("allow {b} --save"));
+    network(&format!("deny {a} --name {name}"));
+    assert_eq!(statuses(), "403\n418\n");
+    assert_eq!(network("list"), format!("allow  {b}\ndeny   {a}\n"));
     assert!(
         project
             .ai_sandbox(&["run", "--dry-run", "true"])
             .succeeded()
-            .contains("--allow-host=b.test")
+            .contains(&format!("--allow-host={b}"))
     );
 
     project.ai_sandbox(&["run", "--stop", &name]).succeeded();
@@ -45,12 +58,58 @@ fn its_hosts_can_change(engine: Engine) {
             .succeeded()
             .contains(&format!("{name}  exited"))
     );
-    assert_eq!(statuses(), "403 204 ");
+    assert_eq!(statuses(), "403\n418\n");
+}
+
+fn entering_makes_no_call_of_the_engine(engine: Engine) {
+    let (project, name) = (Project::new(engine), unique_name());
+    project.init_repository();
+    project
+        .sh(&["--name", &name], "echo first >/tmp/kept")
+        .succeeded();
+    let calls = project.calls();
+    assert_holds(&calls, &format!("--name=ai-sandbox-{name}"));
+
+    let entered = project.sh(&["--name", &name], "cat /tmp/kept");
+    assert_eq!(entered.succeeded(), "first\n");
+    assert_eq!(project.calls(), calls);
+}
+
+fn one_whose_container_was_killed_starts_again(engine: Engine) {
+    let (project, name) = (Project::new(engine), unique_name());
+    project
+        .sh(&["--name", &name], "touch /tmp/gone ~/kept")
+        .succeeded();
+    project
+        .client(&["kill", &format!("ai-sandbox-{name}")])
+        .succeeded();
+    wait_until(|| {
+        project
+            .ai_sandbox(&["run", "--list"])
+            .succeeded()
+            .contains("  exited  ")
+    });
+
+    let again = project.sh(&["--name", &name], "test ! -e /tmp/gone && ls ~");
+    assert_eq!(again.stderr, "");
+    assert_eq!(again.succeeded(), "kept\n");
+}
+
+#[test]
+fn options_that_differ_are_an_error() {
+    let (project, name) = (Project::new(Engine::Native), unique_name());
+    let enter = |option: &str| project.sh(&["--name", &name, option], "true");
+    enter("--tmp-size=8m").succeeded();
+    enter("--tmp-size=8m").succeeded();
+    enter("--network=allowlist").succeeded();
+    enter("--network=none").was_an_error("was made with --network=allowlist");
+    enter("--tmp-size=9m").was_an_error("was made with --tmp-size=8m");
+    enter("--allow-host=a.test").was_an_error("was made with no --allow-host");
 }
 
 #[test]
 #[ignore = "needs root and podman"]
-fn options_that_differ_are_an_error() {
+fn a_container_keeps_its_limits_and_its_image() {
     let (project, name) = (Project::new(Engine::Podman), unique_name());
     let enter = |options: &[&str], program: &str| {
         project.ai_sandbox(&[&["run", "--name", &name], options, &["--", program]].concat())
@@ -62,43 +121,12 @@ fn options_that_differ_are_an_error() {
     .succeeded();
     enter(&["--memory=1g", "--network=allowlist"], "true").succeeded();
     for (option, cause) in [
-        ("--network=none", "was made with --network=allowlist"),
         ("--memory=2g", "was made with --memory=1g"),
-        ("--allow-host=a.test", "was made with no --allow-host"),
         ("--update", "keeps its image"),
     ] {
         enter(&[option], "true").was_an_error(cause);
     }
     enter(&[], "claude").was_an_error("was made without claude");
-}
-
-#[test]
-#[ignore = "needs root and .ci/engines"]
-fn slow_one_that_the_first_release_made_can_be_listed_and_removed() {
-    let (project, name) = (Project::new(Engine::Podman), unique_name());
-    let mut released = project.command(installed("release-27355de").join("ai-sandbox"));
-    released.args([
-        "run",
-        "--image",
-        &project.image,
-        "--proxy-image",
-        &project.image,
-        "--name",
-        &name,
-    ]);
-    Ran::of(released.args(["--", "true"])).succeeded();
-
-    assert!(
-        project
-            .ai_sandbox(&["run", "--list"])
-            .succeeded()
-            .contains(&name)
-    );
-    project
-        .sh(&["--name", &name], "true")
-        .was_an_error("has no record of its options");
-    project.ai_sandbox(&["run", "--remove", &name]).succeeded();
-    project.assert_nothing_is_left();
 }
 
 #[test]
@@ -113,15 +141,5 @@ fn podman_behind_a_docker_script() {
             .trim(),
         "8192"
     );
-    assert!(project.calls().contains("--disable-dns"));
-}
-
-#[test]
-#[ignore = "needs root and podman"]
-fn a_firewall_that_drops_the_gateways_traffic_is_named() {
-    let project = Project::new(Engine::Podman);
-    // This is what dockerd does to the machine.
-    let drop = "echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables; iptables -P FORWARD DROP";
-    Ran::of(std::process::Command::new("sh").args(["-ec", drop])).succeeded();
-    project.sh(&[], "true").was_an_error("use --engine docker");
+    assert_holds(&project.calls(), "--http-proxy=false");
 }

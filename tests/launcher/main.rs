@@ -1,39 +1,10 @@
-//! `run` and `init` against a real podman, the docker client talking to it, real Docker daemons and a real cluster.
+//! `run` and `init`: natively, and against a real podman, the docker client talking to it, real Docker daemons and a
+//! real cluster. What does not depend on the back end is tested natively.
 
 #![allow(clippy::unwrap_used)]
 
-/// Makes a test for each engine out of a function that takes one.
-macro_rules! with_each_engine {
-    ($($test:ident),+ $(,)?) => {$(
-        mod $test {
-            use crate::project::Engine;
-
-            #[test]
-            #[ignore = "needs root and podman"]
-            fn podman() {
-                super::$test(Engine::Podman);
-            }
-
-            #[test]
-            #[ignore = "needs root and .ci/engines"]
-            fn slow_docker_client() {
-                super::$test(Engine::Docker);
-            }
-
-            #[test]
-            #[ignore = "needs root and .ci/engines"]
-            fn slow_dockerd_26() {
-                super::$test(Engine::Dockerd("docker-26"));
-            }
-
-            #[test]
-            #[ignore = "needs root and .ci/engines"]
-            fn slow_dockerd_20() {
-                super::$test(Engine::Dockerd("docker-20"));
-            }
-        }
-    )+};
-}
+#[macro_use]
+mod variants;
 
 mod approvals;
 mod checkpoints;
@@ -46,13 +17,17 @@ mod egress;
 mod everyday;
 mod failures;
 mod foreground;
+mod git_config;
 mod hardening;
 mod host_safety;
 mod hosts;
 mod kept;
+mod kills;
 mod kubernetes;
+mod ports;
 mod project;
 mod rootless;
 mod secrets;
 mod servers;
 mod settings;
+mod upgrade;

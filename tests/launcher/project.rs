@@ -1,5 +1,6 @@
-//! A user's machine: a project's folder, a home folder, and an engine whose calls are recorded.
+//! A user's machine: a project's folder, a home folder, and for containers an engine whose calls are recorded.
 
+use std::env;
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::chown;
@@ -16,12 +17,16 @@ use tempfile::TempDir;
 use crate::common::containers::Podman;
 use crate::common::{BINARY, Ran, installed, script, tools_folder};
 use crate::{daemon, hosts};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, geteuid, kill_process};
 
+/// The project's owner, if the tests run as root.
 pub const OWNER: u32 = 1234;
+const SANDBOXES: &str = "home/.local/state/ai-sandbox/sandboxes";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Engine {
+    /// No engine. It needs neither root nor a tool, and leaves the test in the machine's network.
+    Native,
     Podman,
     /// The docker client, against `podman system service`.
     Docker,
@@ -33,16 +38,16 @@ impl Engine {
     /// Has what compose fills in, and all the separators of a mount that the engine can take.
     pub fn awkward_name(self) -> &'static str {
         match self {
-            Self::Podman | Self::Dockerd(_) => "my \"project\", v1:$x",
+            Self::Native | Self::Podman | Self::Dockerd(_) => "my \"project\", v1:$x",
             Self::Docker => "my project v1:$x",
         }
     }
 }
 
 pub struct Project {
-    pub podman: Podman,
+    podman: Option<Podman>,
     pub folder: PathBuf,
-    /// An image with no gate.
+    /// An image with no gate. A native project has none.
     pub image: String,
     engine: Engine,
     root: TempDir,
@@ -51,44 +56,53 @@ pub struct Project {
 
 impl Project {
     pub fn new(engine: Engine) -> Self {
-        static FIRST: Once = Once::new();
-        let (podman, root) = (Podman::new(), TempDir::new().unwrap());
+        let root = TempDir::new().unwrap();
         let folder = root.path().join(engine.awkward_name());
         for made in [&folder, &root.path().join("home")] {
             fs::create_dir(made).unwrap();
         }
-        chown(&folder, Some(OWNER), Some(OWNER)).unwrap();
+        give_to_owner(&folder);
+        let mut project = Self {
+            podman: None,
+            folder,
+            image: String::new(),
+            engine,
+            root,
+            service: None,
+        };
+        if engine != Engine::Native {
+            project.set_up_engine();
+        }
+        project
+    }
+
+    fn set_up_engine(&mut self) {
+        static FIRST: Once = Once::new();
+        let podman = Podman::new();
         let [(_, settings), _] = podman.environment();
         let name_server = format!("[containers]\ndns_servers = [\"{}\"]", hosts::ADDRESS);
         let text = fs::read_to_string(&settings).unwrap();
         fs::write(settings, text.replace("[containers]", &name_server)).unwrap();
 
-        let image = podman.debian();
-        let mut project = Self {
-            podman,
-            folder,
-            image,
-            engine,
-            root,
-            service: None,
-        };
-        project.install(engine, "");
-        match engine {
-            Engine::Podman => {}
-            Engine::Docker => project.serve(),
-            Engine::Dockerd(version) => project.start_daemon(version),
+        self.image = podman.debian();
+        self.podman = Some(podman);
+        self.install(self.engine, "");
+        match self.engine {
+            Engine::Native | Engine::Podman => {}
+            Engine::Docker => self.serve(),
+            Engine::Dockerd(version) => self.start_daemon(version),
         }
         // Or else each test would build the same image at the same time.
         FIRST.call_once(|| {
-            project.remove_old_images();
-            Ran::of(project.run(&["--network=none"]).arg("true")).succeeded();
+            self.remove_old_images();
+            Ran::of(self.run(&["--network=none"]).arg("true")).succeeded();
         });
-        project
     }
 
     /// Puts the engine's client on the PATH, behind a script that records the call and runs `prelude`.
     pub fn install(&self, engine: Engine, prelude: &str) {
         let (name, real) = match engine {
+            Engine::Native => panic!("the native back end has no client"),
             Engine::Podman => ("podman", PathBuf::from("/usr/bin/podman")),
             Engine::Docker => ("docker", installed("docker-cli").join("docker")),
             Engine::Dockerd(version) => ("docker", installed(version).join("docker")),
@@ -101,7 +115,7 @@ impl Project {
     }
 
     fn serve(&mut self) {
-        let mut service = self.podman.command();
+        let mut service = self.podman.as_ref().unwrap().command();
         service.args(["system", "service", "--time=0", &self.socket()]);
         self.service = Some(service.stderr(Stdio::null()).spawn().unwrap());
         wait_until(|| UnixStream::connect(self.path("socket")).is_ok());
@@ -143,7 +157,7 @@ impl Project {
     pub fn write(&self, name: &str, contents: &str) {
         let file = self.folder.join(name);
         fs::write(&file, contents).unwrap();
-        chown(file, Some(OWNER), Some(OWNER)).unwrap();
+        give_to_owner(&file);
     }
 
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
@@ -153,9 +167,12 @@ impl Project {
             .env("PATH", self.path("bin"))
             .env("HOME", self.path("home"))
             .env("DOCKER_HOST", self.socket())
-            .envs(self.podman.environment())
             .current_dir(&self.folder)
             .stdin(Stdio::null());
+        match &self.podman {
+            Some(podman) => command.envs(podman.environment()),
+            None => command.env("PATH", path_with_git()),
+        };
         command
     }
 
@@ -163,13 +180,14 @@ impl Project {
         Ran::of(self.command(BINARY).args(args))
     }
 
-    /// `ai-sandbox run --image IMAGE OPTIONS --`
+    /// `ai-sandbox run OPTIONS --`, on the project's back end.
     pub fn run(&self, options: &[&str]) -> Command {
         let mut command = self.command(BINARY);
-        command
-            .args(["run", "--image", &self.image])
-            .args(options)
-            .arg("--");
+        match self.engine {
+            Engine::Native => command.args(["run", "--engine=native"]),
+            _ => command.args(["run", "--image", &self.image]),
+        };
+        command.args(options).arg("--");
         command
     }
 
@@ -188,19 +206,22 @@ impl Project {
     }
 
     pub fn podman(&self, args: &[&str]) -> Ran {
-        Ran::of(self.podman.command().args(args))
+        Ran::of(self.podman.as_ref().unwrap().command().args(args))
     }
 
     /// Runs shell text on the host, as the project's owner would.
     pub fn on_host(&self, text: &str) -> Ran {
         let mut shell = self.command("/bin/sh");
-        shell.env("PATH", "/usr/bin:/bin").uid(OWNER).gid(OWNER);
+        shell.env("PATH", path_with_git());
+        if geteuid().is_root() {
+            shell.uid(OWNER).gid(OWNER);
+        }
         Ran::of(shell.args(["-ec", text]))
     }
 
     /// Makes the folder a repository with one commit, and gives its owner a name.
     pub fn init_repository(&self) {
-        chown(self.path(""), Some(OWNER), Some(OWNER)).unwrap();
+        give_to_owner(&self.path(""));
         Ran::of(
             Command::new("chown")
                 .args(["-R", "--reference=.", "home"])
@@ -219,29 +240,46 @@ impl Project {
 
     /// Those that are still there, of all that this project asked for. Other tests share the store.
     pub fn containers(&self) -> Vec<String> {
+        if self.engine == Engine::Native {
+            return Vec::new();
+        }
         let (calls, all) = (
             self.calls(),
             self.client(&["ps", "--all", "--format={{.Names}}"])
                 .succeeded(),
         );
-        let is_ours = |name: &&str| calls.contains(&format!("create --name {name} "));
+        let is_ours = |name: &&str| {
+            calls.contains(&format!(" --name={name} "))
+                || calls.contains(&format!(" --name {name} "))
+        };
         all.lines().filter(is_ours).map(str::to_owned).collect()
+    }
+
+    /// The name of each sandbox that has a folder in the user's state.
+    pub fn sandboxes(&self) -> Vec<String> {
+        let Ok(entries) = fs::read_dir(self.path(SANDBOXES)) else {
+            return Vec::new();
+        };
+        let names = entries.flatten().map(|entry| entry.file_name());
+        names.map(|name| name.into_string().unwrap()).collect()
     }
 
     #[track_caller]
     pub fn assert_nothing_is_left(&self) {
-        assert_eq!(self.containers(), [""; 0]);
-        let networks = self
-            .client(&["network", "ls", "--format={{.Name}}"])
-            .succeeded();
-        assert!(!networks.contains("ai-sandbox"), "{networks}");
-        let files = fs::read_dir(self.path("home/.local/state/ai-sandbox/sandboxes"));
-        assert_eq!(files.map_or(0, Iterator::count), 0);
+        assert_eq!(self.containers(), [""; 0], "containers are left");
+        assert_eq!(self.sandboxes(), [""; 0], "folders are left");
     }
 }
 
 impl Drop for Project {
     fn drop(&mut self) {
+        // A kept sandbox's supervisor would outlive the test.
+        for name in self.sandboxes() {
+            self.ai_sandbox(&["run", "--remove", &name]);
+        }
+        if self.engine == Engine::Native {
+            return;
+        }
         for container in self.containers() {
             self.client(&["kill", &container]);
             self.client(&["rm", "--force", &container]);
@@ -262,6 +300,20 @@ impl Drop for Project {
             let _ = service.wait();
         }
     }
+}
+
+fn give_to_owner(path: &Path) {
+    if geteuid().is_root() {
+        chown(path, Some(OWNER), Some(OWNER)).unwrap();
+    }
+}
+
+/// The system's folders, and then the one that has git.
+fn path_with_git() -> String {
+    let path = env::var_os("PATH").unwrap();
+    let mut folders = env::split_paths(&path);
+    let of_git = folders.find(|folder| folder.join("git").is_file()).unwrap();
+    format!("/usr/bin:/bin:{}", of_git.display())
 }
 
 /// A name for a kept sandbox that no other test has.

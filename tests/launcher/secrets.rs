@@ -1,6 +1,10 @@
 //! `run --secret` against a real forge and a real registry, with the shims gone round.
 
 use std::process::Command;
+use std::sync::mpsc::channel;
+
+use ai_sandbox_verify::Identity;
+use ai_sandbox_verify::mock::{Server, Transport, header, response};
 
 use crate::common::Ran;
 use crate::project::{Engine, Project, unique_name};
@@ -79,13 +83,7 @@ fn the_token_stays_outside_and_the_rules_hold_without_the_shims() {
     assert_eq!(servers.sh("cat packages/greeter/package.json"), packages);
 
     // After a restart, it still knows its own commit, and saves a colleague's.
-    let (agent, gateway) = (
-        format!("ai-sandbox-{name}"),
-        format!("ai-sandbox-{name}.proxy"),
-    );
-    project
-        .podman(&["stop", "--time=0", &agent, &gateway])
-        .succeeded();
+    project.ai_sandbox(&["run", "--stop", &name]).succeeded();
     let theirs = servers.git("rev-parse theirs");
     let said = inside(
         "cd lantern; git commit -q --amend -m Again; git push -qf origin mine main:theirs 2>&1",
@@ -99,11 +97,10 @@ fn the_token_stays_outside_and_the_rules_hold_without_the_shims() {
 
     // All that the agent can read goes out to be searched, since the secrets must not be sent in.
     let dump = "{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline /proc/self/mountinfo
-        tar -c --ignore-failed-read --exclude=/proc --exclude=/sys --exclude=/dev --exclude=/workspace/dump /; } >/workspace/dump 2>/dev/null || true";
+        tar -c --ignore-failed-read --exclude=/proc --exclude=/sys --exclude=/dev --exclude=dump /; } >dump 2>/dev/null || true";
     inside(dump).succeeded();
-    let outside = project.podman(&["inspect", &agent, &gateway]).succeeded()
-        + &project.podman(&["logs", &gateway]).stdout
-        + &project.calls();
+    let container = format!("ai-sandbox-{name}");
+    let outside = project.podman(&["inspect", &container]).succeeded() + &project.calls();
     let search = |text: &str| {
         Ran::of(
             Command::new("grep")
@@ -128,9 +125,8 @@ fn the_token_stays_outside_and_the_rules_hold_without_the_shims() {
 }
 
 #[test]
-#[ignore = "needs root and podman"]
 fn a_token_that_would_get_in_is_pointed_out() {
-    let project = Project::new(Engine::Podman);
+    let project = Project::new(Engine::Native);
     let run = |options: &[&str]| {
         Ran::of(
             project
@@ -142,7 +138,7 @@ fn a_token_that_would_get_in_is_pointed_out() {
     let passed = run(&["--env=GH_TOKEN"]);
     assert_eq!(
         passed.stderr,
-        "ai-sandbox: the agent can read GH_TOKEN; --secret keeps a token outside the container\n"
+        "ai-sandbox: the agent can read GH_TOKEN; --secret keeps a token outside the sandbox\n"
     );
     assert_eq!(passed.succeeded(), "made-up-token\n");
     assert!(
@@ -155,7 +151,45 @@ fn a_token_that_would_get_in_is_pointed_out() {
         "--env=URL=https://made-up-token@a.test",
     ])
     .was_an_error("would give that away");
-    run(&["--secret=GH_TOKEN", "--network=host"]).was_an_error("only --network allowlist");
+    run(&["--secret=GH_TOKEN", "--network=none"]).was_an_error("nothing could use it");
     run(&["--secret=OPENAI_API_KEY"]).was_an_error("is not set here");
     project.assert_nothing_is_left();
+}
+
+#[test]
+#[ignore = "needs root and podman"]
+fn the_hosts_network_can_be_used_with_a_secret() {
+    let project = Project::new(Engine::Podman);
+    let (sender, logins) = channel();
+    let identity = Identity::new(&["api.test"]).unwrap();
+    project.write("ca.pem", &identity.authority);
+    let api = Server::start(Transport::Tls(identity.config), move |request| {
+        sender
+            .send(header(&request, "Authorization").to_owned())
+            .unwrap();
+        response(200, &[], "api\n")
+    })
+    .unwrap();
+    let local = Server::start(Transport::Plain, |_| response(200, &[], "local\n")).unwrap();
+    let options = [
+        "--network=host",
+        "--secret=API_TOKEN=api.test",
+        &format!("--upstream-proxy=http://{}", api.address),
+        "--ca-cert=ca.pem",
+    ];
+    let text = format!(
+        r#"curl -sS -H "Authorization: Bearer $API_TOKEN" https://api.test
+        curl -sS --noproxy '*' http://{}
+        echo "$API_TOKEN""#,
+        local.address
+    );
+    let mut run = project.run(&options);
+    run.env("API_TOKEN", "made-up-token")
+        .args(["sh", "-ec", &text]);
+    let output = Ran::of(&mut run).succeeded();
+    assert!(
+        output.starts_with("api\nlocal\nai-sandbox-placeholder-"),
+        "{output}"
+    );
+    assert_eq!(Vec::from_iter(logins.try_iter()), ["Bearer made-up-token"]);
 }

@@ -121,7 +121,12 @@ fn what_init_wrote_is_trusted_and_hides_no_value_of_an_env_file() {
         compose.contains("CLAUDE_CODE_OAUTH_TOKEN: null") && !compose.contains("ANTHROPIC_API_KEY"),
         "{compose}"
     );
-    assert!(folder.plan("").succeeded().contains("--pids-limit=77"));
+    assert!(
+        folder
+            .plan("--engine=podman")
+            .succeeded()
+            .contains("--pids-limit=77")
+    );
 }
 
 #[test]
@@ -256,7 +261,12 @@ fn paths_in_the_project_file_start_at_the_project_or_at_home() {
     let plan = folder
         .in_app("run --dry-run --env-file=own.env true")
         .succeeded();
-    for part in ["=FROM_HOME", "=FROM_TOP", "=FROM_FLAG", "/home/data"] {
+    for part in [
+        "\nFROM_HOME\n",
+        "\nFROM_TOP\n",
+        "\nFROM_FLAG\n",
+        "/home/data",
+    ] {
         assert_holds(&plan, part);
     }
 }
@@ -285,7 +295,7 @@ fn init_in_a_subfolder_writes_the_projects_files() {
         .succeeded();
     let written = fs::read_to_string(folder.path("project/.ai-sandbox/sandbox.toml")).unwrap();
     assert_holds(&written, r#"env-file = ["app/own.env"]"#);
-    assert_holds(&folder.plan("").succeeded(), "--env=A");
+    assert_holds(&folder.plan("").succeeded(), "\nA\n");
 }
 
 #[test]
@@ -340,7 +350,6 @@ fn a_state_file_that_is_damaged_or_too_new_is_named() {
     let folder = Folder::new();
     let state = folder.state();
     let record = state.join("../../sandboxes/work/sandbox.json");
-    fs::create_dir_all(record.with_file_name("")).unwrap();
     for (file, words) in [
         (state.join("baselines.json"), "run --dry-run true"),
         (state.join("loan.json"), "run --dry-run true"),
@@ -350,6 +359,7 @@ fn a_state_file_that_is_damaged_or_too_new_is_named() {
     ] {
         let name = file.file_name().unwrap().display();
         for (text, cause) in [("{", "is damaged"), (r#"{"version":9}"#, "has format 9")] {
+            fs::create_dir_all(file.with_file_name("")).unwrap();
             fs::write(&file, text).unwrap();
             Ran::of(&mut folder.command(words)).was_an_error(&format!("{name} {cause}"));
         }

@@ -19,13 +19,13 @@ fn a_project_file_means_the_same_and_stays_trusted() {
     run(r#"cp "$RELEASED/a374d40/trusted" "$STATE""#).succeeded();
     let commands = dry_run().succeeded();
     for part in [
-        "podman create",
+        "podman run",
         "--allow-host=api.anthropic.com",
         "--allow-host=codeload.github.com",
         "--allow-host=docs.example.com",
         "--registry=registry.example.com",
         "--secret=",
-        "--env=COLOUR",
+        "COLOUR",
         "--memory=4g",
         "--pids-limit=512",
     ] {
