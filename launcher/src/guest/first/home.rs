@@ -5,20 +5,57 @@ use std::path::Path;
 
 use ai_sandbox_support::{At, PathError, clock, files};
 
+use crate::inside::INSTRUCTIONS;
 use crate::link::messages::Seed;
 
 /// The first line of a config that is written again at each start.
 const MARK: &str =
     "# ai-sandbox wrote this from your own settings. Remove this line to keep your changes.\n";
+/// In the home: the paths of the seeds that were last planted, a line each.
+const PLANTED: &str = ".local/state/ai-sandbox/planted";
 
 /// Plants each seed that it can. A home that the agent has spoiled must not keep the sandbox from starting.
 pub(super) fn plant(home: &Path, seeds: &[Seed]) {
+    let _ = remove_dropped(home, seeds);
     for seed in seeds {
         let _ = match seed {
             Seed::Config { path, text } => write(&home.join(path), &format!("{MARK}{text}")),
             Seed::Link { path, target } => link(&home.join(path), target.as_ref()),
         };
     }
+}
+
+/// Removes the seeds of an earlier start that the user no longer has, and notes the present ones.
+fn remove_dropped(home: &Path, seeds: &[Seed]) -> Result<(), PathError> {
+    let mut present = String::new();
+    for Seed::Config { path, .. } | Seed::Link { path, .. } in seeds {
+        present += &format!("{}\n", path.display());
+    }
+    let list = home.join(PLANTED);
+    let earlier = text_of(&list);
+    if earlier == present {
+        return Ok(());
+    }
+    for path in earlier.lines() {
+        let file = home.join(path);
+        let is_ours = match fs::read_link(&file) {
+            Ok(target) => target.starts_with(INSTRUCTIONS),
+            Err(_) => text_of(&file).starts_with(MARK),
+        };
+        if is_ours && !present.lines().any(|own| own == path) {
+            files::remove(&file)?;
+        }
+    }
+    fs::create_dir_all(list.with_file_name("")).at("write", &list)?;
+    files::replace(&list, present, 0o644)
+}
+
+/// The text of a regular file. Anything else has none, and reading it might never end.
+fn text_of(path: &Path) -> String {
+    if !path.is_file() {
+        return String::new();
+    }
+    fs::read_to_string(path).unwrap_or_default()
 }
 
 fn write(path: &Path, text: &str) -> Result<(), PathError> {
