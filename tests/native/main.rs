@@ -1,0 +1,27 @@
+//! `run` on the native back end. Most of these tests need only Rust, git and user namespaces.
+
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used)]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod agents;
+mod bad_input;
+mod boundary;
+mod git_files;
+mod gitea;
+mod habits;
+mod kept;
+mod kernel;
+mod kills;
+mod layouts;
+mod overview;
+mod planted;
+mod ports;
+mod processes;
+mod project;
+mod sockets;
+mod terminal;
+mod toolchains;
+mod under_root;

@@ -1,0 +1,148 @@
+//! A command on a real pseudo-terminal.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::process::Child;
+
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
+
+use crate::common::{assert_holds, wait_until};
+use crate::processes::kill_descendant;
+use crate::project::{Project, assert_lacks};
+
+const LEAVE_ALTERNATE_SCREEN: &str = "\x1b[?1049l";
+const MOUSE_OFF: &str = "\x1b[?1000l";
+const SHOW_CURSOR: &str = "\x1b[?25h";
+
+/// The user's terminal, of 24 rows and 80 columns, with a `run` in its foreground.
+struct Terminal {
+    emulator: File,
+    run: Child,
+}
+
+impl Terminal {
+    fn start(project: &Project, text: &str) -> Self {
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let emulator = File::from(openpt(flags).unwrap());
+        unlockpt(&emulator).unwrap();
+        resize(&emulator, 24, 80);
+        let device = || ioctl_tiocgptpeer(&emulator, flags).unwrap();
+        let mut run =
+            project.shell(r#"exec setsid --ctty ai-sandbox run --engine native -- sh -ec "$0""#);
+        run.arg(text)
+            .stdin(device())
+            .stdout(device())
+            .stderr(device());
+        let run = run.spawn().unwrap();
+        Self { emulator, run }
+    }
+
+    /// What appears up to and including `end`, or until the terminal closes.
+    fn until(&mut self, end: &str) -> String {
+        let (mut shown, mut byte) = (Vec::new(), [0]);
+        while !shown.ends_with(end.as_bytes()) && self.emulator.read_exact(&mut byte).is_ok() {
+            shown.extend(byte);
+        }
+        String::from_utf8_lossy(&shown).into_owned()
+    }
+
+    fn rest(&mut self) -> String {
+        self.until("\0no such end")
+    }
+
+    fn echoes(&self) -> bool {
+        tcgetattr(&self.emulator)
+            .unwrap()
+            .local_modes
+            .contains(LocalModes::ECHO)
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        let _ = self.run.kill().and_then(|()| self.run.wait());
+    }
+}
+
+fn resize(emulator: &File, ws_row: u16, ws_col: u16) {
+    tcsetwinsize(
+        emulator,
+        Winsize {
+            ws_row,
+            ws_col,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        },
+    )
+    .unwrap();
+}
+
+#[test]
+fn every_key_reaches_the_agent() {
+    let project = Project::new();
+    let mut terminal = Terminal::start(
+        &project,
+        "stty raw -echo; echo ready; timeout --foreground 60 head -c 256 >keys",
+    );
+    assert_holds(&terminal.until("ready"), "ready");
+    let keys = Vec::from_iter(0..=u8::MAX);
+    terminal.emulator.write_all(&keys).unwrap();
+    terminal.rest();
+    assert_eq!(std::fs::read(project.folder.join("keys")).unwrap(), keys);
+}
+
+#[test]
+fn the_window_size_follows() {
+    let project = Project::new();
+    let text = r#"first=$(stty size)
+        trap 'test "$(stty size)" = "$first" || { stty size; exit; }' WINCH
+        echo $first
+        for tick in $(seq 1200); do sleep 0.05; done"#;
+    let mut terminal = Terminal::start(&project, text);
+    assert_eq!(terminal.until("\n"), "24 80\r\n");
+    resize(&terminal.emulator, 50, 132);
+    assert_eq!(terminal.until("\n"), "50 132\r\n");
+}
+
+#[test]
+fn an_unknown_terminal_gets_a_known_one() {
+    let mut project = Project::new();
+    for (outside, inside) in [("made-up", "xterm-256color\r\n"), ("dumb", "dumb\r\n")] {
+        project.set("TERM", outside);
+        assert_eq!(Terminal::start(&project, "echo $TERM").rest(), inside);
+    }
+}
+
+#[test]
+fn the_screen_is_reset_when_the_agent_is_killed() {
+    let project = Project::new();
+    let mut terminal = Terminal::start(
+        &project,
+        r"printf '\033[?1049h\033[?1000h\033[?25l'; kill -KILL $$",
+    );
+    let shown = terminal.rest();
+    for sequence in [LEAVE_ALTERNATE_SCREEN, MOUSE_OFF, SHOW_CURSOR] {
+        assert_holds(&shown, sequence);
+    }
+    assert_eq!(terminal.run.wait().unwrap().code(), Some(137));
+    assert!(terminal.echoes());
+}
+
+#[test]
+fn the_screen_is_reset_when_the_supervisor_is_killed() {
+    let project = Project::new();
+    let mut terminal = Terminal::start(&project, r"printf '\033[?1049hready'; sleep 600");
+    terminal.until("ready");
+    wait_until(|| !terminal.echoes());
+    assert!(kill_descendant(terminal.run.id(), "supervise"));
+    assert_holds(&terminal.rest(), LEAVE_ALTERNATE_SCREEN);
+    assert!(terminal.echoes());
+}
+
+#[test]
+fn a_command_that_ends_in_order_leaves_the_screen_alone() {
+    let shown = Terminal::start(&Project::new(), "echo done").rest();
+    assert_holds(&shown, "done");
+    assert_lacks(&shown, "\x1b");
+}
