@@ -38,6 +38,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "pkt-lines" => _ = ai_sandbox_gateway::parsers::push(bytes),
         "packs" => _ = ai_sandbox_gateway::parsers::pack(bytes),
         "url-paths" => url_path(&text),
+        "link" => _ = ai_sandbox_launcher::read_link_traffic(bytes),
         "policy" => policy(&text),
         other => panic!("there is no parser called {other:?}"),
     }

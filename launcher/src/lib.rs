@@ -36,6 +36,8 @@ pub use self::host::run::{Run, run};
 pub use self::host::supervisor::supervise;
 pub use self::host::{back_ends, recover};
 pub use self::inside::GATEWAY_FOLDER;
+#[doc(hidden)]
+pub use self::link::fuzz::read_link_traffic;
 
 type Result<T, E = LaunchError> = std::result::Result<T, E>;
 

@@ -4,6 +4,7 @@
 //! nothing that it reads here, so the number of streams, their buffers and the size of a message all have bounds.
 
 pub(crate) mod frames;
+pub(crate) mod fuzz;
 pub(crate) mod loopback;
 pub(crate) mod messages;
 mod meter;
