@@ -68,6 +68,8 @@ pub(crate) struct Started {
 pub(crate) trait Mounter: Send + Sync {
     /// Puts these covers in place. One that is there already is left alone, and so is one with nothing to cover.
     fn cover(&self, covers: &[Mount]) -> Result<()>;
+    /// Whether the kernel shows a process in the sandbox besides the first.
+    fn sees_processes(&self) -> bool;
     /// The kernel's table of the sandbox's own Unix sockets.
     fn own_sockets(&self) -> String;
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ai_sandbox_git::repo::normalise;
+use ai_sandbox_git::repo::{normalise, real_path};
 use walkdir::WalkDir;
 
 use super::git_config::without_secrets;
@@ -11,6 +11,7 @@ use super::mount::{Kind, Mount};
 use super::places::SandboxFolder;
 use super::project::{CONFIG_FOLDER, DEVCONTAINER};
 use super::{Layout, Spec};
+use crate::git::users_git;
 use crate::inside::GIT_CONFIGS;
 use crate::{LaunchError, Result, short_hash};
 
@@ -23,6 +24,8 @@ pub(crate) struct OwnCopy {
     /// The host's, which the copy covers.
     pub original: PathBuf,
     pub copy: PathBuf,
+    /// The git folder of the repository that it belongs to.
+    pub git_folder: PathBuf,
     pub is_folder: bool,
     /// Whether the original has a login, which the copy lacks.
     pub holds_secret: bool,
@@ -57,17 +60,25 @@ impl Spec {
             checkout.top.join(".git"),
             SandboxFolder::of(&self.config.name)?,
         );
-        for git_folder in git_folders(&checkout.common) {
+        let (common, named_hooks) = (checkout.common.clone(), checkout.hooks.clone());
+        // husky keeps its hooks in the working tree, where no `git status` shows a change to them.
+        let is_ignored = || {
+            users_git(&named_hooks)
+                .command("check-ignore --quiet -- pre-commit")
+                .run()
+                .is_ok()
+        };
+        if self.is_changeable(&named_hooks)
+            && !named_hooks.starts_with(&common)
+            && real_path(&named_hooks) == named_hooks
+            && is_ignored()
+        {
+            self.protect_hooks(named_hooks, &common, &folder);
+        }
+        for git_folder in git_folders(&common) {
             let hooks = git_folder.join("hooks");
             if !hooks.is_symlink() && !hooks.is_file() {
-                let copy = folder.hooks().join(name_for(&hooks));
-                self.cover(&hooks, Mount::bind(&copy, ""));
-                self.own_copies.push(OwnCopy {
-                    original: hooks,
-                    copy,
-                    is_folder: true,
-                    holds_secret: false,
-                });
+                self.protect_hooks(hooks, &git_folder, &folder);
             }
             for config in ["config", "config.worktree"].map(|name| git_folder.join(name)) {
                 if config.is_file() && !config.is_symlink() {
@@ -80,6 +91,19 @@ impl Spec {
         }
         self.protect_worktrees();
         Ok(())
+    }
+
+    fn protect_hooks(&mut self, original: PathBuf, git_folder: &Path, folder: &SandboxFolder) {
+        let copy = folder.hooks().join(name_for(&original));
+        self.cover(&original, Mount::bind(&copy, ""));
+        let git_folder = git_folder.to_owned();
+        self.own_copies.push(OwnCopy {
+            original,
+            copy,
+            git_folder,
+            is_folder: true,
+            holds_secret: false,
+        });
     }
 
     fn protect_config(&mut self, original: PathBuf, folder: &SandboxFolder) {
@@ -100,6 +124,7 @@ impl Spec {
             return;
         }
         self.own_copies.push(OwnCopy {
+            git_folder: original.with_file_name("").components().collect(),
             original,
             copy,
             is_folder: false,

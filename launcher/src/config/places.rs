@@ -105,6 +105,11 @@ impl SandboxFolder {
         self.0.join("configs")
     }
 
+    /// The repository from which a `--clone` is made.
+    pub fn clone_source(&self) -> PathBuf {
+        self.0.join("source")
+    }
+
     /// The folder that takes the changes to a folder which is copy-on-write.
     pub fn changes_to(&self, folder: &Path) -> PathBuf {
         self.0

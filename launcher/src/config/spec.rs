@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use ai_sandbox_decisions::channel;
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_gateway::state::TRUST_VARIABLES;
+use ai_sandbox_git::repo::real_path;
 use ai_sandbox_image::POLICY_FILE;
 use ai_sandbox_shims::gate::{PRIVATE_GIT_CONFIG, SANDBOX_GIT_CONFIG, SHARED_REPOSITORY};
 use ai_sandbox_support::{At, host};
@@ -27,9 +28,6 @@ use crate::inside::{
 };
 use crate::link::messages::Seed;
 use crate::{LaunchError, Result};
-
-/// The user for a workspace of root's. No person has this id.
-const SPARE_USER: User = User(65532, 65532);
 
 /// How much of this machine a sandbox takes after.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,7 +85,7 @@ impl Spec {
         let owner = folder.metadata().at("read", &folder)?;
         let own_user = User(geteuid().as_raw(), getegid().as_raw());
         let user = config.user.unwrap_or(match (owner.uid(), owner.gid()) {
-            (0, _) if geteuid().is_root() => SPARE_USER,
+            (0, _) if geteuid().is_root() => User::SPARE,
             (0, _) => own_user,
             _ if layout == Layout::Native && !geteuid().is_root() => own_user,
             (user, 0) => User(user, user),
@@ -173,9 +171,15 @@ impl Spec {
             volume = format!("{volume}-{}", self.config.name);
         }
         checkout.clone_variables(folder)?;
+        let source = SandboxFolder::of(&self.config.name)?.clone_source();
         self.mounts = vec![
             Mount::volume(volume, &checkout.top),
-            Mount::bind(&checkout.common, CLONE_SOURCE).read_only(),
+            Mount::bind(source, CLONE_SOURCE).read_only(),
+            Mount::bind(
+                real_path(&checkout.common.join("objects")),
+                Path::new(CLONE_SOURCE).join("objects"),
+            )
+            .read_only(),
         ];
         Ok(())
     }
@@ -267,6 +271,26 @@ impl Spec {
         match self.git.signs {
             true => SIGNING.map(|key| (key, "false")).into(),
             false => Vec::new(),
+        }
+    }
+
+    /// The umask for a command, given the user's own.
+    ///
+    /// Under root, a native sandbox can set no set-id bit, so it cannot change the mode of a folder that has one. In a
+    /// repository that a group shares, git does not try to if each new folder is open to that group already.
+    pub fn umask(&self, users: u16) -> u16 {
+        let is_shared = |checkout: &Checkout| {
+            checkout
+                .common
+                .metadata()
+                .is_ok_and(|it| it.mode() & 0o2020 == 0o2020)
+        };
+        match self.layout == Layout::Native
+            && host::is_real_root()
+            && self.checkout.as_ref().is_some_and(is_shared)
+        {
+            true => users & !0o070,
+            false => users,
         }
     }
 

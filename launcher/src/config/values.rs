@@ -227,6 +227,11 @@ impl Value for Cpus {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) struct User(pub u32, pub u32);
 
+impl User {
+    /// The user who stands in for root. No person has this id.
+    pub const SPARE: Self = Self(65532, 65532);
+}
+
 impl Value for User {
     fn parse(text: &str) -> Result<Self, BadValue> {
         let why = "expected numbers such as 1000 or 1000:1000; the agent never runs as root";

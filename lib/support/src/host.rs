@@ -8,6 +8,7 @@ use std::process::ExitStatus;
 use std::{env, fs, io};
 
 use rustix::fs::{Access, access};
+use rustix::process::geteuid;
 
 /// Whether `path` is a file that this user can run. That is never so on a `noexec` mount.
 pub fn is_executable(path: &Path) -> bool {
@@ -62,4 +63,10 @@ fn unescaped(mut field: &[u8]) -> PathBuf {
         }
     }
     OsString::from_vec(path).into()
+}
+
+/// Whether this process is root, and can become another user. The root of a namespace with one user cannot.
+pub fn is_real_root() -> bool {
+    let has_one_user = |map: String| map.split_whitespace().skip(2).eq(["1"]);
+    geteuid().is_root() && !fs::read_to_string("/proc/self/uid_map").is_ok_and(has_one_user)
 }

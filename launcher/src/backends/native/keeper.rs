@@ -9,6 +9,8 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
+use ai_sandbox_support::host::{is_real_root, mount_points};
+use ai_sandbox_support::message::word;
 use ai_sandbox_support::namespaces::{map_own_ids, raise_loopback, unshare};
 use ai_sandbox_support::{At, Lock, PathError, Wait};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -68,7 +70,7 @@ pub fn keep(args: &Keep) -> Result<()> {
     if args.only_hold_user_namespace {
         return Ok(hold_user_namespace().at("make", "a user namespace")?);
     }
-    let is_real_root = geteuid().is_root();
+    let is_real_root = is_real_root();
     let made = make_namespaces(args).map_err(|error| format!("{error}; {}", remedy()));
     let (Some(stage), false) = (&args.stage, args.only_try) else {
         let _ = io::stdout().write_all(made.err().unwrap_or_default().as_bytes());
@@ -93,12 +95,16 @@ fn hold_user_namespace() -> io::Result<()> {
 /// Root needs no user namespace, and its first process becomes a real user without privileges.
 fn make_namespaces(args: &Keep) -> io::Result<()> {
     let own = (geteuid().as_raw(), getegid().as_raw());
-    if !geteuid().is_root() {
+    if !is_real_root() {
+        check_proc()?;
+        let usual = if own.0 == 0 {
+            User::SPARE
+        } else {
+            User(own.0, own.1)
+        };
+        let User(user, group) = args.user.unwrap_or(usual);
         unshare(UnshareFlags::NEWUSER)?;
-        map_own_ids(
-            own,
-            args.user.map_or(own, |User(user, group)| (user, group)),
-        )?;
+        map_own_ids(own, (user, group))?;
     }
     unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS)?;
     mount_change(
@@ -113,6 +119,25 @@ fn make_namespaces(args: &Keep) -> io::Result<()> {
         let _ = fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     }
     Ok(())
+}
+
+/// The kernel gives a user namespace no `/proc` of its own if a part of the present one is hidden, as it is in a container.
+fn check_proc() -> io::Result<()> {
+    /// The folders that the kernel keeps empty for other file systems.
+    const FOR_MOUNTS: [&str; 5] = [
+        "/proc",
+        "/proc/fs/nfsd",
+        "/proc/openprom",
+        "/proc/sys/fs/binfmt_misc",
+        "/proc/xen",
+    ];
+    let hides = |point: &PathBuf| {
+        point.starts_with("/proc") && !FOR_MOUNTS.iter().any(|own| point == Path::new(own))
+    };
+    match mount_points()?.into_iter().find(hides) {
+        Some(point) => Err(io::Error::other(format!("a mount hides {}", word(point)))),
+        None => Ok(()),
+    }
 }
 
 fn remedy() -> &'static str {

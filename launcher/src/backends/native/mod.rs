@@ -79,6 +79,14 @@ impl Mounter for Keeper {
         self.carry_out(&Request::Cover(plan::covers(covers)?))
     }
 
+    /// Every other process descends from the first, which has one thread.
+    fn sees_processes(&self) -> bool {
+        let children = |pid: &str| {
+            fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default()
+        };
+        !children(children(&self.pid.to_string()).trim()).is_empty()
+    }
+
     fn own_sockets(&self) -> String {
         let table = fs::read(format!("/proc/{}/net/unix", self.pid));
         String::from_utf8_lossy(&table.unwrap_or_default()).into_owned()

@@ -5,8 +5,8 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_image::Layer;
+use ai_sandbox_support::host::is_real_root;
 use ai_sandbox_support::{At, files};
-use rustix::process::geteuid;
 
 use super::steps::{Plan, Source, Step};
 use crate::Result;
@@ -102,8 +102,8 @@ pub(super) fn steps(spec: &Spec) -> Result<Vec<Step>> {
         let mut step = step(mount)?;
         if let Source::Bind { is_lent, .. } = &mut step.source {
             let is_users = spec.shared.iter().any(|own| own.target == mount.target)
-                || mount.target == Path::new(CLONE_SOURCE);
-            *is_lent = is_users && spec.is_roots && geteuid().is_root();
+                || mount.target == Path::new(CLONE_SOURCE).join("objects");
+            *is_lent = is_users && spec.is_roots && is_real_root();
         }
         steps.push(step);
     }
@@ -183,7 +183,7 @@ pub(super) fn volume_folder(name: &Path) -> Result<PathBuf> {
 fn make_for(User(user, group): User, folder: &Path) -> Result<()> {
     if !folder.exists() {
         files::create_private_folder(folder)?;
-        if geteuid().is_root() {
+        if is_real_root() {
             chown(folder, Some(user), Some(group)).at("create", folder)?;
         }
     }
@@ -195,7 +195,7 @@ fn system_files(spec: &Spec) -> Vec<(&'static Path, String)> {
     let read = |file: &str| fs::read_to_string(file).unwrap_or_default();
     let (User(user, group), mut files) = (spec.user, Vec::new());
     // A user from a directory service is in neither file, and no service answers inside.
-    let name = match geteuid().is_root() {
+    let name = match is_real_root() {
         false => spec
             .variables
             .get("USER")

@@ -20,7 +20,6 @@ use rustix::fs::{
 use rustix::mount::{
     MountAttrFlags, MountFlags, MountPropagationFlags, mount_change, mount_remount,
 };
-use rustix::process::geteuid;
 
 use super::mounts::{
     self, PLAIN, READ_ONLY, attach, copy_of, is_mount, kind_of, name_of, open, open_in,
@@ -272,7 +271,7 @@ impl Root {
         let mut entries = BTreeMap::new();
         // What only root can list, or the keeper's own stage, stays empty.
         let is_open =
-            fs::metadata(source).is_ok_and(|it| it.mode() & 0o001 != 0) || !geteuid().is_root();
+            fs::metadata(source).is_ok_and(|it| it.mode() & 0o001 != 0) || self.user.is_none();
         if is_open && !source.starts_with(&self.stage) && !source.starts_with(&self.layer) {
             for entry in layers
                 .iter()

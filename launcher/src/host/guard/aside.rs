@@ -6,10 +6,13 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use ai_sandbox_support::message::{some_of, word};
 use ai_sandbox_support::{Draft, clock};
-use cap_std::fs::{Dir, MetadataExt};
+use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
+use rustix::fs::OFlags;
 
 use super::baseline::Node;
 use super::scan::make_usable;
@@ -23,7 +26,49 @@ pub(super) struct Writer<'a> {
     pub path: &'a Path,
 }
 
-impl Writer<'_> {
+/// git's own lock on a config. It is given up when this is dropped.
+pub(super) struct ConfigLock<'a>(&'a Dir, PathBuf);
+
+impl Drop for ConfigLock<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.remove_file(&self.1);
+    }
+}
+
+impl<'a> Writer<'a> {
+    /// Keeps git from changing a config. The lock file stays empty, since the agent can read it.
+    pub fn lock_config(&self, path: &Path, patience: Duration) -> io::Result<ConfigLock<'a>> {
+        let (lock, start) = (path.with_added_extension("lock"), Instant::now());
+        loop {
+            match self
+                .root
+                .open_with(&lock, OpenOptions::new().write(true).create_new(true))
+            {
+                Err(_) if start.elapsed() < patience => thread::sleep(patience / 10),
+                outcome => return outcome.map(|_| ConfigLock(self.root, lock)),
+            }
+        }
+    }
+
+    /// Gives a file new contents. It is written in place if it can be, since a new file would have other permissions, and
+    /// would take its cover away from every sandbox.
+    pub fn overwrite(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let mut options = OpenOptions::new();
+        options
+            .write(true)
+            .custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32);
+        let is_plain = |file: &cap_std::fs::File| {
+            file.metadata()
+                .is_ok_and(|it| it.is_file() && it.nlink() == 1)
+        };
+        let Some(mut file) = self.root.open_with(path, &options).ok().filter(is_plain) else {
+            return self.put_file(path, bytes, 0o600);
+        };
+        file.write_all(bytes)?;
+        file.set_len(bytes.len() as u64)?;
+        file.sync_data()
+    }
+
     /// Keeps a config's text under another name, and returns the message about its `refused` keys. The agent can read
     /// that file, so it gets no login.
     pub fn keep_config(&self, path: &Path, text: &[u8], refused: &[Vec<u8>]) -> io::Result<String> {

@@ -7,10 +7,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_git::repo::normalise;
+use ai_sandbox_support::Versioned;
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt, PermissionsExt};
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
+use super::pointer::{Lead, lead};
 use super::scan::{Found, Role};
 use super::self_running::{self, Runs};
 use crate::config::git_config;
@@ -25,7 +27,7 @@ const HOOKS: &str = "applypatch-msg pre-applypatch post-applypatch pre-commit pr
     p4-changelist p4-prepare-changelist p4-post-changelist p4-pre-submit h husky.sh";
 
 /// What is at a path.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub(super) enum Node {
     File {
         bytes: Vec<u8>,
@@ -44,8 +46,35 @@ pub(super) struct Baseline {
     controls: Vec<(OsString, Node)>,
     /// The hooks and included configs that the user's own settings look for in the working tree.
     pub in_working_tree: Vec<OsString>,
+    /// Those of them that are included configs, or folders on the way to one.
+    #[serde(default)]
+    pub included: Vec<OsString>,
+    /// The real path to which each `.git` file or link led, which is empty if there was none.
+    #[serde(default)]
+    leads: Vec<(OsString, OsString)>,
     /// The files that run by themselves, each with its fingerprint.
     self_running: Vec<(OsString, String)>,
+}
+
+/// The baselines of a workspace's runs that have not been settled.
+#[derive(Default, Deserialize, Serialize)]
+pub(super) struct Baselines {
+    pub baselines: Vec<Baseline>,
+}
+
+impl Versioned for Baselines {
+    const VERSION: u32 = 1;
+}
+
+impl Baselines {
+    /// Notes changes that the user has made, each with its baseline's folder.
+    pub fn adopt(&mut self, changes: Vec<(OsString, PathBuf, Node)>) {
+        for (folder, path, node) in changes {
+            if let Some(baseline) = self.baselines.iter_mut().find(|own| own.folder == folder) {
+                baseline.adopt(&path, node);
+            }
+        }
+    }
 }
 
 impl Node {
@@ -90,9 +119,18 @@ impl Baseline {
                 controls.extend(Node::at(root, path).map(|node| (OsString::from(path), node)));
             }
         }
+        let (mut includes, mut leads) = (Vec::new(), Vec::new());
         for (path, role) in found.controls(root) {
             if let Some(node) = Node::at(root, &path) {
-                places.extend(referred_to(&path, role, &node));
+                let files = referred_to(&path, role, &node);
+                let is_hook = |file: &&PathBuf| HOOKS.split(' ').any(|name| file.ends_with(name));
+                if role == Role::Config {
+                    includes.extend(files.iter().filter(|file| !is_hook(file)).cloned());
+                }
+                if role == Role::Pointer {
+                    leads.push((path.clone().into(), real_lead(&folder.join(&path), &node)));
+                }
+                places.extend(files);
                 controls.insert(OsString::from(path), node);
             }
         }
@@ -105,6 +143,8 @@ impl Baseline {
             folder: folder.into(),
             controls: controls.into_iter().collect(),
             in_working_tree: in_working_tree.into_keys().collect(),
+            included: on_the_way(root, folder, includes).into_keys().collect(),
+            leads,
             self_running: found.self_running.iter().map(with_fingerprint).collect(),
         }
     }
@@ -114,11 +154,35 @@ impl Baseline {
         Some(&self.controls[index.ok()?].1)
     }
 
+    /// Takes what the user has put at a path for their own.
+    pub fn adopt(&mut self, path: &Path, node: Node) {
+        match (self.controls).binary_search_by(|(own, _)| own.as_os_str().cmp(path.as_ref())) {
+            Ok(index) => self.controls[index].1 = node,
+            Err(index) => self.controls.insert(index, (path.into(), node)),
+        }
+    }
+
+    /// Whether a pointer that has not changed itself now leads to another folder, as it does once a link is put in its way.
+    pub fn is_diverted(&self, path: &Path, pointer: &Node) -> bool {
+        let before = self.leads.iter().find(|(own, _)| own == path);
+        let now = || real_lead(&Path::new(&self.folder).join(path), pointer);
+        before.is_some_and(|(_, before)| {
+            ![before.as_os_str(), "".as_ref()].contains(&now().as_os_str())
+        })
+    }
+
     /// Those of these files that are new or have changed.
     pub fn changed(&self, root: &Dir, mut self_running: BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
         let before = BTreeMap::from_iter(self.self_running.clone());
         self_running.retain(|path| before.get(path.as_os_str()) != Some(&fingerprint(root, path)));
         self_running
+    }
+}
+
+fn real_lead(path: &Path, pointer: &Node) -> OsString {
+    match lead(path, pointer) {
+        Lead::To(real) => real.into(),
+        Lead::Nowhere(_) | Lead::Unknown => OsString::new(),
     }
 }
 

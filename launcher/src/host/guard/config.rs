@@ -1,8 +1,13 @@
 //! Which changes to a repository's config the host may have: those that run nothing, and send no push elsewhere.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
 use ai_sandbox_git::inert::{general_form, is_inert};
+use ai_sandbox_support::message::word;
 
 use crate::config::git_config::Entry;
+use crate::say;
 
 /// The keys that choose where the user's own push goes.
 const PUSH_DEFAULTS: &[&str] = &["branch.*.pushremote", "push.default", "remote.pushdefault"];
@@ -53,10 +58,24 @@ pub(super) fn vet(
 
 pub(super) fn may_be_added((key, value): &Entry, trusted: &[Entry]) -> bool {
     let form = form_of(key);
-    let redirects = PUSH_DEFAULTS.contains(&form.as_str())
+    // No listing shows an upstream that is a URL.
+    let is_hidden =
+        form == "branch.*.remote" && value.as_ref().is_some_and(|it| it.contains(&b':'));
+    let redirects = is_hidden
+        || PUSH_DEFAULTS.contains(&form.as_str())
         || (URLS.contains(&form.as_str()) && has_section_of(trusted, key))
         || (SET_ONCE.contains(&form.as_str()) && trusted.iter().any(|(own, _)| own == key));
     !redirects && runs_nothing(key, value.as_deref())
+}
+
+/// Tells the user of each remote that a config has gained, since a branch may push there.
+pub(super) fn name_new_remotes(before: &[Entry], now: &[Entry]) {
+    let is_new = |(key, _): &&Entry| form_of(key) == "remote.*.url" && !has_section_of(before, key);
+    for (key, url) in now.iter().filter(is_new).take(10) {
+        let [key, url] =
+            [key, url.as_ref().unwrap_or(key)].map(|text| word(OsStr::from_bytes(text)));
+        say(format_args!("this run has added a remote: {key} is {url}"));
+    }
 }
 
 /// Whether the host should lose an entry that a sandbox has taken out of its own copy.
@@ -113,6 +132,10 @@ mod tests {
                 "",
             ),
             ("branch.main.remote=o".to_owned(), ""),
+            (
+                format!("{url} {no_push} branch.fix.remote=https://b.test/r"),
+                "branch.fix.remote",
+            ),
             (
                 format!("remote.o.url=https://b.test/r {no_push}"),
                 "remote.o.url",

@@ -4,24 +4,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::fs::{self, Permissions};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, lchown, symlink};
 use std::path::{Path, PathBuf};
-use std::thread;
 use std::time::Duration;
 
+use ai_sandbox_support::host::is_real_root;
 use ai_sandbox_support::message::word;
 use ai_sandbox_support::{At, StateFile, Versioned, files};
 use cap_std::ambient_authority;
-use cap_std::fs::{Dir, OpenOptions};
-use rustix::process::geteuid;
+use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
 use super::aside::Writer;
 use super::baseline::Node;
-use super::config::{Vetted, may_be_added, may_be_removed, vet};
+use super::config::{Vetted, may_be_added, may_be_removed, name_new_remotes, vet};
 use super::lfs;
 use super::scan::walk;
 use crate::config::covers::OwnCopy;
@@ -34,6 +33,8 @@ use crate::{Result, say, warn};
 
 /// The most files of one hooks folder that are kept aside.
 const MAX_HOOKS: usize = 100;
+/// How long git's lock on the host's config is waited for.
+const LOCK_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Default, Deserialize, Serialize)]
 struct Copies {
@@ -48,6 +49,9 @@ impl Versioned for Copies {
 struct Copy {
     original: OsString,
     copy: OsString,
+    /// The git folder in which what does not come back is kept.
+    git_folder: OsString,
+    is_folder: bool,
     /// The copy's files when it last agreed with the host, by their paths from its folder.
     base: Vec<(OsString, Node)>,
 }
@@ -61,7 +65,7 @@ pub(in crate::host) fn refresh(spec: &Spec) -> Result<()> {
     let (folder, mut copies) = (SandboxFolder::of(&spec.config.name)?, Vec::new());
     let give = |path: &Path, mode: Option<u32>| {
         let User(user, group) = spec.user;
-        if geteuid().is_root() {
+        if is_real_root() {
             lchown(path, Some(user), Some(group))?;
         }
         mode.map_or(Ok(()), |mode| {
@@ -79,6 +83,7 @@ pub(in crate::host) fn refresh(spec: &Spec) -> Result<()> {
     for OwnCopy {
         original,
         copy,
+        git_folder,
         is_folder,
         ..
     } in &spec.own_copies
@@ -97,6 +102,8 @@ pub(in crate::host) fn refresh(spec: &Spec) -> Result<()> {
         copies.push(Copy {
             original: original.into(),
             copy: copy.into(),
+            git_folder: git_folder.into(),
+            is_folder: *is_folder,
             base,
         });
     }
@@ -191,11 +198,12 @@ impl Copy {
         if now == base {
             return Ok(false);
         }
-        let original = Path::new(&self.original);
-        let (git_folder, name) = (
-            original.with_file_name(""),
-            Path::new(original.file_name().unwrap_or_default()),
-        );
+        let (original, git_folder) = (Path::new(&self.original), PathBuf::from(&self.git_folder));
+        // A hooks folder in the working tree has an absolute path here, which only messages can use.
+        let name = original.strip_prefix(&git_folder).unwrap_or(original);
+        if git_folder.canonicalize()? != git_folder {
+            return Err(io::Error::other("a link has taken the place of its folder"));
+        }
         let root = Dir::open_ambient_dir(&git_folder, ambient_authority())?;
         let writer = Writer {
             root: &root,
@@ -207,16 +215,19 @@ impl Copy {
         {
             let own = PathBuf::from_iter(name.iter().chain(Path::new(path).iter().skip(1)));
             match node.bytes() {
-                Some(text) if name != Path::new("hooks") => {
+                Some(text) if !self.is_folder => {
                     let base = base.get(path).and_then(Node::bytes).unwrap_or_default();
                     merge_config(writer, name, base, text, &folder.0.join("merged-config"))?;
                 }
-                Some(hook) if lfs::may_replace(Node::at(&root, &own).as_ref(), hook) => {
+                Some(hook)
+                    if name.is_relative()
+                        && lfs::may_replace(Node::at(&root, &own).as_ref(), hook) =>
+                {
                     writer.put(&own, node)?
                 }
                 _ => {
                     let place = writer
-                        .place_for(name)?
+                        .place_for("hooks".as_ref())?
                         .with_added_extension(own.file_name().unwrap_or_default());
                     writer.put(&place, node)?;
                     say(writer.moved(&own, &place, "your git"));
@@ -254,74 +265,44 @@ fn merge_config(
     if keys.is_empty() {
         return Ok(());
     }
-    with_gits_lock(writer.root, name, |present| {
-        let (host, mut added) = (
-            git_config::parse(&present).ok_or(io::ErrorKind::InvalidData)?,
-            Vec::new(),
-        );
-        fs::write(scratch, present)?;
-        for key in keys {
-            let of = |all: &[Entry]| Vec::from_iter(all.iter().filter(|it| it.0 == *key).cloned());
-            let (old, new) = (of(&base), of(&kept));
-            let may_change = match new.is_empty() {
-                true => old.iter().all(may_be_removed),
-                false => new
-                    .iter()
-                    .all(|it| old.contains(it) || may_be_added(it, &host)),
-            };
-            // Where the user has changed the same key meanwhile, theirs stays.
-            if !may_change || of(&host) != old {
-                continue;
-            }
-            if !old.is_empty() {
-                let unset = users_git(Path::new("/")).command("config --unset-all --file");
-                unset
-                    .arg(scratch)
-                    .arg("--")
-                    .arg(OsStr::from_bytes(key))
-                    .run()
-                    .map_err(io::Error::other)?;
-            }
-            added.extend(new);
-        }
-        let mut merged = fs::read(scratch)?;
-        if !added.is_empty() && !merged.ends_with(b"\n") {
-            merged.push(b'\n');
-        }
-        merged.extend(render(&added));
-        Ok(merged)
-    })
-}
-
-/// Changes a config while git's own lock on it is held. It is written in place, since a new file would take the cover
-/// away from every other sandbox of the project. Until that is done, the lock file has the new text.
-fn with_gits_lock(
-    root: &Dir,
-    name: &Path,
-    change: impl FnOnce(Vec<u8>) -> io::Result<Vec<u8>>,
-) -> io::Result<()> {
-    let lock = name.with_added_extension("lock");
-    let create = || root.open_with(&lock, OpenOptions::new().write(true).create_new(true));
-    let mut locked = create();
-    for _ in 0..20 {
-        if locked.is_err() {
-            thread::sleep(Duration::from_millis(50));
-            locked = create();
-        }
-    }
-    let mut locked: File = locked?.into_std();
-    let rewrite = || {
-        let Some(Node::File { bytes, .. }) = Node::at(root, name) else {
-            return Err(io::Error::other("it is no longer a plain file"));
-        };
-        let text = change(bytes)?;
-        locked.write_all(&text).and_then(|()| locked.sync_data())?;
-        let mut config = root.open_with(name, OpenOptions::new().write(true))?;
-        config.write_all(&text)?;
-        config
-            .set_len(text.len() as u64)
-            .and_then(|()| config.sync_data())
+    let _lock = writer.lock_config(name, LOCK_TIME)?;
+    let Some(Node::File { bytes: present, .. }) = Node::at(writer.root, name) else {
+        return Err(io::Error::other("it is no longer a plain file"));
     };
-    let outcome = { rewrite }();
-    root.remove_file(lock).and(outcome)
+    let (host, mut added) = (
+        git_config::parse(&present).ok_or(io::ErrorKind::InvalidData)?,
+        Vec::new(),
+    );
+    fs::write(scratch, present)?;
+    for key in keys {
+        let of = |all: &[Entry]| Vec::from_iter(all.iter().filter(|it| it.0 == *key).cloned());
+        let (old, new) = (of(&base), of(&kept));
+        let may_change = match new.is_empty() {
+            true => old.iter().all(may_be_removed),
+            false => new
+                .iter()
+                .all(|it| old.contains(it) || may_be_added(it, &host)),
+        };
+        // Where the user has changed the same key meanwhile, theirs stays.
+        if !may_change || of(&host) != old {
+            continue;
+        }
+        if !old.is_empty() {
+            let unset = users_git(Path::new("/")).command("config --unset-all --file");
+            unset
+                .arg(scratch)
+                .arg("--")
+                .arg(OsStr::from_bytes(key))
+                .run()
+                .map_err(io::Error::other)?;
+        }
+        added.extend(new);
+    }
+    let mut merged = fs::read(scratch)?;
+    if !added.is_empty() && !merged.ends_with(b"\n") {
+        merged.push(b'\n');
+    }
+    merged.extend(render(&added));
+    name_new_remotes(&host, &added);
+    writer.overwrite(name, &merged)
 }

@@ -1,13 +1,14 @@
-//! Keeps a running sandbox's covers in place. The kernel takes one away when the host replaces the file beneath it.
+//! Keeps a running sandbox's covers in place. The kernel takes one away when the file beneath it is replaced from
+//! another mount namespace: the host's, or one that the agent has made.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io::ErrorKind;
-use std::mem;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{fs, mem};
 
 use ai_sandbox_support::message::word;
 use rustix::fs::{FileType, Mode, OFlags, fstat, lstat, open};
@@ -22,12 +23,22 @@ use crate::config::places::from_here;
 #[derive(Clone)]
 pub(in crate::host) struct Covered(Arc<Mutex<State>>);
 
+/// What only the supervisor can do about a change.
+pub(in crate::host) enum Need {
+    /// The sandbox is no longer safe.
+    Stop,
+    /// The user may have added a worktree.
+    WorktreeCovers,
+    /// These folders may have got hard links to files outside.
+    Separation(Vec<PathBuf>),
+}
+
 struct State {
     covers: Vec<Cover>,
     /// Whether the sandbox has started. Until then nothing can be lost.
     is_running: bool,
     mounter: Option<Arc<dyn Mounter>>,
-    stop_sandbox: Box<dyn Fn() + Send>,
+    ask_for: Box<dyn Fn(Need) + Send>,
     notices: BTreeSet<String>,
 }
 
@@ -41,12 +52,12 @@ struct Cover {
 }
 
 impl Covered {
-    pub fn new(stop_sandbox: impl Fn() + Send + 'static) -> Self {
+    pub fn new(ask_for: impl Fn(Need) + Send + 'static) -> Self {
         Self(Arc::new(Mutex::new(State {
             covers: Vec::new(),
             is_running: false,
             mounter: None,
-            stop_sandbox: Box::new(stop_sandbox),
+            ask_for: Box::new(ask_for),
             notices: BTreeSet::new(),
         })))
     }
@@ -55,21 +66,40 @@ impl Covered {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Notes the files that the spec's covers are about to be put on.
+    /// Notes the files that the spec's covers are about to be put on, for a sandbox in which no agent is running.
     pub fn expect(&self, spec: &Spec) {
-        let cover = |mount: &Mount| Cover {
-            beneath: hold(&mount.target),
-            hides_a_secret: mount.source == Path::new(NOTHING)
-                || spec
-                    .own_copies
-                    .iter()
-                    .any(|own| own.holds_secret && own.original == mount.target),
-            was_lost: false,
-            mount: mount.clone(),
-        };
-        let mut state = self.state();
-        state.covers = spec.covers.iter().map(cover).collect();
-        state.is_running = false;
+        self.state().covers.clear();
+        self.suspend();
+        self.add(spec);
+    }
+
+    /// Notes the covers that the spec has gained, and returns them.
+    pub fn add(&self, spec: &Spec) -> Vec<Mount> {
+        let (mut state, mut new) = (self.state(), spec.covers.clone());
+        new.retain(|mount| {
+            state
+                .covers
+                .iter()
+                .all(|own| own.mount.target != mount.target)
+        });
+        for mount in &new {
+            let holds_login = spec
+                .own_copies
+                .iter()
+                .any(|own| own.holds_secret && own.original == mount.target);
+            let was_lost = state.is_running;
+            state.covers.push(Cover {
+                beneath: hold(&mount.target),
+                hides_a_secret: mount.source == Path::new(NOTHING) || holds_login,
+                was_lost,
+                mount: mount.clone(),
+            });
+        }
+        new
+    }
+
+    pub(super) fn ask_for(&self, need: Need) {
+        (self.state().ask_for)(need);
     }
 
     /// Stops the repairs until the next [`confirm`](Self::confirm). What was lost while no agent ran has exposed nothing.
@@ -131,14 +161,14 @@ impl Covered {
                 (Some(_), _) => "it was exposed until it was covered again",
                 (None, false) => "it was exposed from then on",
                 (None, true) => {
-                    (state.stop_sandbox)();
+                    (state.ask_for)(Need::Stop);
                     "it was exposed, and the sandbox was stopped"
                 }
             };
             let path = word(from_here(&cover.mount.target));
             state
                 .notices
-                .insert(format!("{path} was replaced on the host, so {fate}"));
+                .insert(format!("{path} was replaced during the run, so {fate}"));
         }
         if let (Some(mounter), false) = (&state.mounter, again.is_empty())
             && let Err(error) = mounter.cover(&again)
@@ -146,7 +176,7 @@ impl Covered {
             state
                 .notices
                 .insert(format!("the sandbox was stopped: {error}"));
-            (state.stop_sandbox)();
+            (state.ask_for)(Need::Stop);
         }
     }
 
@@ -154,8 +184,15 @@ impl Covered {
     pub(super) fn hide_if_hosts(&self, socket: &Path) -> Option<String> {
         let mounter = self.state().mounter.clone()?;
         let name = socket.file_name()?.to_string_lossy();
-        let is_own = |line: &str| line.rsplit([' ', '/']).next() == name.rsplit(' ').next();
-        if !is_live(socket) || mounter.own_sockets().lines().any(is_own) || !is_live(socket) {
+        // A table has the path as it was given, which may be relative. A name that both sides have counts as the host's.
+        let is_in = |table: String| {
+            table
+                .lines()
+                .any(|line| line.rsplit([' ', '/']).next() == name.rsplit(' ').next())
+        };
+        let is_hosts = || !is_in(mounter.own_sockets()) || is_in(hosts_table());
+        // The agent may have closed its own between the first two questions.
+        if !is_live(socket) || !is_hosts() || !is_live(socket) {
             return None;
         }
         let failure = mounter
@@ -177,6 +214,25 @@ impl Cover {
         let held = self.beneath.as_ref().and_then(|file| fstat(file).ok());
         held.map(identity) == lstat(&self.mount.target).ok().map(identity)
     }
+}
+
+/// The kernel's table of the host's Unix sockets.
+fn hosts_table() -> String {
+    String::from_utf8_lossy(&fs::read("/proc/net/unix").unwrap_or_default()).into_owned()
+}
+
+/// The sockets of that table that lie in these folders.
+pub(super) fn hosts_sockets_in(folders: &[PathBuf]) -> BTreeSet<PathBuf> {
+    if folders.is_empty() {
+        return BTreeSet::new();
+    }
+    let table = hosts_table();
+    let paths = table
+        .lines()
+        .filter_map(|line| Some(PathBuf::from(&line[line.find('/')?..])));
+    paths
+        .filter(|path| folders.iter().any(|folder| path.starts_with(folder)))
+        .collect()
 }
 
 /// Opens a file without reading it, following it or waiting for it.

@@ -79,6 +79,31 @@ pub(in crate::host) fn separate(spec: &mut Spec, suspects: &[Suspects]) -> Resul
     Ok(())
 }
 
+/// Like [`separate`], for those of these folders that are rebuildable. It changes no file, since the agent is running.
+pub(in crate::host) fn separate_builds(spec: &mut Spec, folders: &[PathBuf]) -> Result<()> {
+    let sandbox = SandboxFolder::of(&spec.config.name)?;
+    for folder in folders.iter().filter(|it| {
+        it.canonicalize()
+            .is_ok_and(|real| real == **it && real.is_dir())
+    }) {
+        let suspects = Suspects {
+            folder: folder.clone(),
+            paths: vec![PathBuf::new()],
+        };
+        let is_covered = spec.covers.iter().any(|cover| cover.target == *folder);
+        if !is_covered
+            && !linked_outside(&[suspects])?.is_empty()
+            && is_all_rebuildable(folder, spec)
+        {
+            spec.cover(
+                folder,
+                Mount::bind(sandbox.changes_to(folder), "").of_kind(Kind::CopyOnWrite),
+            );
+        }
+    }
+    Ok(())
+}
+
 fn is_all_rebuildable(folder: &Path, spec: &Spec) -> bool {
     match rebuildable(folder, &spec.config.policy) {
         Rebuildable::Everything(but) | Rebuildable::IgnoredFiles(but) => but == Default::default(),

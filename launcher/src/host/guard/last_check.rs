@@ -6,10 +6,12 @@ use ai_sandbox_support::message::{some_of, word};
 use cap_std::fs::Dir;
 
 use super::aside::Writer;
-use super::baseline::Baseline;
+use super::baseline::{Baseline, Node};
+use super::config::name_new_remotes;
 use super::scan::{Role, scan};
 use super::self_running::{self, Runs};
-use super::sweep::Sweep;
+use super::sweep::{Moment, Sweep};
+use crate::config::git_config::parse;
 use crate::git::users_git;
 use crate::say;
 
@@ -26,6 +28,7 @@ pub(super) fn last_check(
         writer: Writer { root, path: folder },
         baseline,
         folders,
+        moment: Moment::AtTheEnd,
     };
     let mut controls = found.controls(root);
     for path in &baseline.in_working_tree {
@@ -47,6 +50,17 @@ pub(super) fn last_check(
             && !is_users(&folder.join(&path))
         {
             tell(&path, sweep.check(&path, role, &now));
+            if let (Role::Config, Some(before)) = (role, baseline.get(&path)) {
+                let entries = |node: Option<&Node>| {
+                    node.and_then(Node::bytes)
+                        .and_then(parse)
+                        .unwrap_or_default()
+                };
+                name_new_remotes(
+                    &entries(Some(before)),
+                    &entries(Node::at(root, &path).as_ref()),
+                );
+            }
         }
     }
     let mut to_name = Vec::new();

@@ -16,6 +16,7 @@ pub(super) mod hard_links;
 mod last_check;
 mod lfs;
 pub(super) mod ownership;
+mod pointer;
 mod scan;
 mod self_running;
 mod sweep;
@@ -27,33 +28,23 @@ use std::path::{Path, PathBuf};
 
 use ai_sandbox_git::rebuildable::Rebuildable;
 use ai_sandbox_support::files::{self, if_found};
-use ai_sandbox_support::{At, Lock, Sharing, StateFile, Versioned, Wait};
+use ai_sandbox_support::{At, Lock, Sharing, StateFile, Wait};
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use rustix::process::geteuid;
-use serde::{Deserialize, Serialize};
 
-use self::baseline::Baseline;
 pub(super) use self::baseline::tidied;
-pub(super) use self::covered::Covered;
+use self::baseline::{Baseline, Baselines};
+pub(super) use self::covered::{Covered, Need};
 use self::last_check::last_check;
 use self::scan::{Found, scan};
 use self::tracker::{Tracker, Tree};
 use self::watcher::Watcher;
 use crate::config::checkout::Checkout;
-use crate::config::mount::{Kind, Mount};
+use crate::config::mount::Kind;
 use crate::config::places::{Workspace, from_here};
 use crate::config::{Layout, Spec};
 use crate::{LaunchError, Result, say, say_paths};
-
-#[derive(Deserialize, Serialize)]
-struct Baselines {
-    baselines: Vec<Baseline>,
-}
-
-impl Versioned for Baselines {
-    const VERSION: u32 = 1;
-}
 
 /// Whether the git configs and hooks in a workspace are known to be the user's own.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -165,7 +156,9 @@ impl Guard {
             );
         }
         // A socket answers through a read-only mount too.
-        for Mount { source, .. } in spec.shared.iter().filter(|folder| folder.is_read_only) {
+        let read_only = spec.shared.iter().filter(|folder| folder.is_read_only);
+        let read_only = Vec::from_iter(read_only.map(|folder| folder.source.clone()));
+        for source in &read_only {
             sockets.extend(
                 scan(&open_tree(source)?.root)
                     .sockets
@@ -175,7 +168,13 @@ impl Guard {
         }
         sockets.retain(|socket| covered::is_live(socket));
         self.watch = Some((
-            Watcher::start(tracker, baselines, covered.clone())?,
+            Watcher::start(
+                tracker,
+                baselines,
+                self.file.clone(),
+                read_only,
+                covered.clone(),
+            )?,
             covered.clone(),
         ));
         Ok(sockets)
@@ -237,10 +236,13 @@ impl Guard {
         self.check_all().map(drop)
     }
 
-    /// Checks everything once more, unless another run goes on watching. No process of this sandbox may be left.
+    /// Checks everything once more. The baselines stay if another run goes on. No process of this sandbox may be left.
     pub fn release(mut self) -> Result<Standing> {
         let is_untouched = self.standing == Standing::Checked && self.changes() == Some(0);
         if !self.lock.change(Sharing::Exclusive, Wait::Never)? {
+            if self.changes() != Some(0) {
+                self.check()?;
+            }
             return Ok(Standing::InUse);
         }
         let stored = || {

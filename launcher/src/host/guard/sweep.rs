@@ -1,30 +1,43 @@
 //! Sets aside what the agent has written for git to run, and puts the user's own version back.
 
-use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-
-use ai_sandbox_git::repo::real_path;
+use std::time::Duration;
 
 use super::aside::Writer;
 use super::baseline::{Baseline, Node};
 use super::config::{Vetted, vet};
 use super::lfs;
+use super::pointer::{Lead, lead};
 use super::scan::Role;
 use crate::config::git_config::{self, Entry, render};
+
+/// How long git's lock on a config is waited for. The agent may hold it for ever.
+const LOCK_TIME: Duration = Duration::from_millis(20);
+
+/// When a check is made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Moment {
+    /// git may be halfway through making a worktree, and there will be another check.
+    DuringTheRun,
+    AtTheEnd,
+}
 
 pub(super) struct Sweep<'a> {
     pub writer: Writer<'a>,
     pub baseline: &'a Baseline,
     /// Every folder that is checked, this one included.
     pub folders: &'a [PathBuf],
+    pub moment: Moment,
 }
 
 impl Sweep<'_> {
     /// What is at a path, if it differs from the baseline.
     pub fn changed(&self, path: &Path) -> Option<Node> {
-        Node::at(self.writer.root, path).filter(|now| Some(now) != self.baseline.get(path))
+        let is_changed = |now: &Node| {
+            Some(now) != self.baseline.get(path) || self.baseline.is_diverted(path, now)
+        };
+        Node::at(self.writer.root, path).filter(is_changed)
     }
 
     /// Checks one control file that has changed, and returns a message if it has set that aside.
@@ -37,18 +50,23 @@ impl Sweep<'_> {
                 return self.clean_config(path, bytes, entries);
             }
             (Role::Hook | Role::Pointer, Node::Folder) => true,
+            // Each file is empty for a moment while it is written.
+            (_, Node::File { bytes, .. })
+                if bytes.is_empty() && self.moment == Moment::DuringTheRun =>
+            {
+                true
+            }
             (Role::Hook, Node::File { bytes, .. }) => lfs::may_replace(before, bytes),
             (Role::CommonDir, Node::File { bytes, .. }) => {
-                let above = self.writer.path.join(path);
-                let is_in_worktrees = above
+                let is_in_worktrees = path
                     .ancestors()
                     .nth(2)
                     .is_some_and(|it| it.ends_with("worktrees"));
-                // It is empty for a moment while git writes it, and then names nothing.
-                matches!(bytes.trim_ascii_end(), b"../.." | b"") && is_in_worktrees
+                // It is empty for a moment while git writes it, and git then fails on it.
+                matches!(&bytes[..], b"../..\n" | b"") && is_in_worktrees
             }
-            (Role::Pointer, Node::File { bytes, .. }) => {
-                before.is_none() && self.is_own_pointer(path, bytes)
+            (Role::Pointer, Node::File { .. }) => {
+                before.is_none() && self.is_own_pointer(path, now)
             }
             _ => false,
         };
@@ -61,38 +79,37 @@ impl Sweep<'_> {
     /// Moves a file out of the way of `program`, puts back what was there before, and returns the message.
     pub fn set_aside(&self, path: &Path, program: &str) -> io::Result<String> {
         let (writer, place) = (self.writer, self.writer.place_for(path)?);
+        let now = Node::at(writer.root, path);
         writer.root.rename(path, writer.root, &place)?;
-        if let Some(node) = self.baseline.get(path) {
+        if let Some(node) = self
+            .baseline
+            .get(path)
+            .filter(|before| Some(*before) != now.as_ref())
+        {
             writer.put(path, node)?;
         }
         Ok(writer.moved(path, &place, program))
     }
 
-    /// Whether a new `.git` file is that of a submodule or a worktree whose git folder is checked too, or leads nowhere.
-    fn is_own_pointer(&self, path: &Path, text: &[u8]) -> bool {
-        let Some(target) = text.trim_ascii_end().strip_prefix(b"gitdir: ") else {
-            return text.is_empty();
+    /// Whether a `.git` file is that of a submodule or a worktree whose git folder is checked too.
+    fn is_own_pointer(&self, path: &Path, pointer: &Node) -> bool {
+        let below = |real: &Path| {
+            self.folders
+                .iter()
+                .find_map(|folder| Some(real.strip_prefix(folder).ok()?.to_owned()))
         };
-        let target = self
-            .writer
-            .path
-            .join(path)
-            .with_file_name(OsStr::from_bytes(target));
-        if target.symlink_metadata().is_err() {
-            return true;
-        }
-        let real = real_path(&target);
-        let Some(below) = self
-            .folders
-            .iter()
-            .find_map(|folder| real.strip_prefix(folder).ok())
-        else {
-            return false;
-        };
-        match real.join("commondir").symlink_metadata() {
-            Ok(_) => real.with_file_name("").ends_with("worktrees"),
-            // git writes the pointer of a new worktree before its `commondir`, and cannot use it until then.
-            Err(_) => is_submodule(below) || !real.join("objects").exists(),
+        let is_early = self.moment == Moment::DuringTheRun;
+        match lead(&self.writer.path.join(path), pointer) {
+            Lead::To(real) if let Some(below) = below(&real) => {
+                let is_worktrees = below.parent().is_some_and(|it| it.ends_with("worktrees"));
+                let has = |name| real.join(name).symlink_metadata().is_ok();
+                match has("commondir") {
+                    true => is_worktrees,
+                    false => is_submodule(&below) || (is_early && is_worktrees && !has("objects")),
+                }
+            }
+            Lead::Nowhere(folder) => is_early && below(&folder).is_some(),
+            Lead::To(_) | Lead::Unknown => false,
         }
     }
 
@@ -123,8 +140,12 @@ impl Sweep<'_> {
             Some(text) if is_as_before => text.to_vec(),
             _ => render(&kept),
         };
+        let _lock = self.writer.lock_config(path, LOCK_TIME);
+        // It may have changed again, and what is replaced is what has to be kept.
+        let newest = Node::at(self.writer.root, path);
+        let text = newest.as_ref().and_then(Node::bytes).unwrap_or(text);
         let message = self.writer.keep_config(path, text, &refused)?;
-        self.writer.put_file(path, &clean, 0o644)?;
+        self.writer.overwrite(path, &clean)?;
         Ok(Some(message))
     }
 }

@@ -1,14 +1,15 @@
 //! Keeps up with the folders that an agent can write to, from the file system's reports.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::io::ErrorKind;
+use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_git::rebuildable::has_listed_name;
-use cap_std::fs::{Dir, FileTypeExt};
+use cap_std::fs::{Dir, FileTypeExt, MetadataExt};
 
 use super::events::{Detail, Event, Events, Watch};
 use super::scan::{Found, GIT_NAMES, Listing, walk_watching};
@@ -32,6 +33,10 @@ pub(super) struct Tracker {
     pub changes: u64,
     /// The outermost folders with the name of a rebuildable one in which something has changed.
     pub changed_builds: BTreeSet<PathBuf>,
+    /// Those of them that have got a file with several names, each with whether that was since they were last asked for.
+    linked_builds: BTreeMap<PathBuf, bool>,
+    /// Whether the record of a worktree has been written.
+    pub has_new_worktree: bool,
 }
 
 impl Tracker {
@@ -46,6 +51,8 @@ impl Tracker {
             policy,
             changes: 0,
             changed_builds: BTreeSet::new(),
+            linked_builds: BTreeMap::new(),
+            has_new_worktree: false,
         };
         tracker.search_all();
         tracker
@@ -127,6 +134,8 @@ impl Tracker {
             let is_in_hooks = folder
                 .ancestors()
                 .any(|it| it.ends_with("hooks") && it.parent().is_some_and(is_gits));
+            self.has_new_worktree |=
+                folder.parent().is_some_and(|it| it.ends_with("worktrees")) && is_gits(&folder);
             is_urgent |= found.count() != known
                 || is_gits(&folder)
                 || is_in_hooks
@@ -137,18 +146,36 @@ impl Tracker {
     }
 
     fn note_entry(&mut self, position: usize, folder: &Path, name: &OsStr, is_folder: bool) {
-        let (Tree { root, found, .. }, entry) = (&mut self.trees[position], folder.join(name));
+        let (Tree { path, root, found }, entry) = (&mut self.trees[position], folder.join(name));
+        let known = found.git_folders.len();
         if GIT_NAMES.iter().any(|own| name.eq_ignore_ascii_case(own)) {
             found.add(folder, &Listing::of(root, folder).unwrap_or_default());
         }
+        // A new folder may have come with files, of which there are no reports.
+        let mut may_be_linked = is_folder
+            && ["node_modules", "site-packages"]
+                .iter()
+                .any(|own| entry.iter().any(|it| it == *own));
+        match root.symlink_metadata(&entry) {
+            Ok(about) if about.file_type().is_socket() => _ = found.sockets.insert(entry.clone()),
+            Ok(about) => may_be_linked |= about.is_file() && about.nlink() > 1,
+            Err(_) => {}
+        }
+        if let (true, Some(build)) = (may_be_linked, build_around(&entry, &self.policy)) {
+            self.linked_builds.insert(path.join(build), true);
+        }
         if is_folder {
             self.search(position, &entry);
-        } else if root
-            .symlink_metadata(&entry)
-            .is_ok_and(|it| it.file_type().is_socket())
-        {
-            found.sockets.insert(entry);
         }
+        self.has_new_worktree |= self.trees[position].found.git_folders.len() > known;
+    }
+
+    /// The folders that may have got files with several names, but none since the last call. An install is over by then.
+    pub fn take_linked_builds(&mut self) -> Vec<PathBuf> {
+        let quiet = self
+            .linked_builds
+            .extract_if(.., |_, is_recent| !mem::take(is_recent));
+        quiet.map(|(folder, _)| folder).collect()
     }
 }
 

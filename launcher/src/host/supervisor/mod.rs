@@ -3,6 +3,7 @@
 //!
 //! The main thread takes one `Event` at a time. The `services` and each command's `relay` run beside it on a runtime.
 
+mod covering;
 mod door;
 mod relay;
 mod services;
@@ -32,7 +33,7 @@ use self::shift::Shift;
 use self::visit::Visit;
 use super::control::{Answer, Invocation, Request};
 use super::folder::Held;
-use super::guard::{Covered, Guard};
+use super::guard::{Covered, Guard, Need};
 use super::record::Record;
 use crate::backends::{Mounter, Runner};
 use crate::config::places::SandboxFolder;
@@ -51,7 +52,9 @@ enum Event {
     Ended(u64),
     /// The sandbox may have no process left but the first.
     Idle,
-    /// A signal has come, the link has closed, or the sandbox is no longer safe.
+    /// The watcher has seen that something is not covered.
+    Uncovered(Need),
+    /// A signal has come, or the link has closed.
     Stop,
 }
 
@@ -180,7 +183,8 @@ impl Supervisor {
                 Event::Left => {}
                 Event::Ended(number) => self.end_visit(number),
                 Event::Idle => self.rest_if_idle(),
-                Event::Stop => break,
+                Event::Stop | Event::Uncovered(Need::Stop) => break,
+                Event::Uncovered(need) => self.cover_now(need),
             }
         }
         farewells.extend(self.close(queue).0);

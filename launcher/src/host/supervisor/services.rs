@@ -151,6 +151,8 @@ impl Services {
     pub fn when_idle(&self, then: impl FnOnce() + Send + 'static) {
         let link = self.link.clone();
         self.runtime.spawn(async move {
+            // The pause keeps a first process that always replies at once from making this a busy loop.
+            tokio::time::sleep(Duration::from_millis(100)).await;
             if ask::<()>(&link, &Order::AwaitIdle).await.is_ok() {
                 then();
             }

@@ -2,7 +2,7 @@
 //! watched for all of it. Between two shifts of a kept sandbox they are the user's alone.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::thread;
 
 use ai_sandbox_support::{At, files};
@@ -10,17 +10,13 @@ use ai_sandbox_support::{At, files};
 use super::visit::Visit;
 use super::{Event, Supervisor};
 use crate::config::Sharing;
-use crate::config::covers::NOTHING;
-use crate::config::mount::Mount;
-use crate::config::places::from_here;
 use crate::host::checkpoints::Recorder;
 use crate::host::clone;
 use crate::host::control::Invocation;
 use crate::host::folder::busy_mark;
-use crate::host::guard::hard_links::{self, Suspects};
 use crate::host::guard::{Guard, Standing, copies};
 use crate::host::periodic::STACK;
-use crate::{LaunchError, Result, say_paths};
+use crate::{LaunchError, Result, warn};
 
 pub(super) struct Shift {
     pub guard: Guard,
@@ -82,52 +78,6 @@ impl Supervisor {
         Ok(recorders)
     }
 
-    /// Adds the covers that depend on what is in the shared folders now.
-    fn add_covers(&mut self, recorders: &[Recorder], sockets: &[PathBuf]) -> Result<()> {
-        let too_large = Vec::from_iter(recorders.iter().flat_map(Recorder::too_large_to_keep));
-        let names = Vec::from_iter(too_large.iter().map(|path| from_here(path).to_owned()));
-        let mounter = match &self.running {
-            None => None,
-            Some(running) if running.mounter.is_some() => running.mounter.clone(),
-            Some(_) => {
-                let statement = "a container keeps its mounts, so these are read-only inside only if they were when it started";
-                say_paths(statement, &names);
-                self.covered.confirm(None);
-                return Ok(());
-            }
-        };
-        let spec = &mut self.spec;
-        // A file that is hidden stays so when it comes back.
-        spec.covers.retain(|cover| {
-            cover.target.symlink_metadata().is_ok() || cover.source == Path::new(NOTHING)
-        });
-        for path in &too_large {
-            spec.protect(path, None)?;
-        }
-        say_paths(
-            "no checkpoint could bring these back, so they are read-only inside",
-            &names,
-        );
-        spec.protect_worktrees();
-        let mut suspects = Vec::from_iter(recorders.iter().map(Recorder::suspects));
-        if recorders.is_empty() {
-            let all_of = |folder: &Mount| Suspects {
-                folder: folder.source.clone(),
-                paths: vec![PathBuf::new()],
-            };
-            suspects.extend(spec.writable_folders().map(all_of));
-        }
-        hard_links::separate(spec, &suspects)?;
-        spec.hosts_sockets =
-            Vec::from_iter(sockets.iter().filter_map(|socket| spec.hide_socket(socket)));
-        if let Some(mounter) = mounter {
-            self.covered.expect(spec);
-            mounter.cover(&[&spec.covers[..], &spec.hosts_sockets].concat())?;
-            self.covered.confirm(Some(mounter));
-        }
-        Ok(())
-    }
-
     /// Gets out of the sandbox what would end with it, and sums up what these visits have done through the gateway.
     pub(super) fn collect_work(&mut self, visits: &mut [Visit]) -> Result<()> {
         let (spec, is_clone) = (&self.spec, self.spec.config.sharing == Sharing::Clone);
@@ -180,12 +130,21 @@ impl Supervisor {
         released.map(drop)
     }
 
+    /// Whether the sandbox has no process but the first. Natively the kernel has to agree.
+    pub(super) fn is_idle(&self) -> bool {
+        let mounter = self
+            .running
+            .as_ref()
+            .and_then(|running| running.mounter.as_ref());
+        self.services.is_idle() && !mounter.is_some_and(|it| it.sees_processes())
+    }
+
     /// Ends a shift that has no command and no process left. If it has a process, this is tried again when that ends.
     pub(super) fn rest_if_idle(&mut self) {
         if self.shift.is_none() || !self.visits.is_empty() {
             return;
         }
-        if !self.services.is_idle() {
+        if !self.is_idle() {
             let events = self.events.clone();
             return self
                 .services
@@ -193,7 +152,7 @@ impl Supervisor {
         }
         let collected = self.collect_work(&mut []);
         if let Err(error) = self.end_shift(&mut []).and(collected) {
-            crate::warn("the sandbox's last process has ended", error);
+            warn("the sandbox's last process has ended", error);
         }
     }
 }

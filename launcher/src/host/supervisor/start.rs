@@ -97,7 +97,7 @@ impl Supervisor {
             is_interrupted,
             driver: Some(driver),
             running: None,
-            covered: Covered::new(move || _ = stop.send(Event::Stop)),
+            covered: Covered::new(move |need| _ = stop.send(Event::Uncovered(need))),
             first_claim: Some(claim),
             shift: None,
             visits: Default::default(),

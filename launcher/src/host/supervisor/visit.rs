@@ -10,6 +10,7 @@ use super::relay::relay;
 use super::{Event, Supervisor};
 use crate::config::{Layout, Sharing};
 use crate::host::checkpoints::Recorder;
+use crate::host::clone;
 use crate::host::control::{Answer, Invocation};
 use crate::host::guard::{Standing, copies};
 use crate::host::report::Report;
@@ -49,6 +50,7 @@ impl Supervisor {
             let mut variables = invocation.inputs.variables.clone();
             self.spec.config.gateway.withhold_from(&mut variables)?;
             self.recommend_secrets(&variables);
+            clone::offer_refs(&self.spec)?;
             let recorders = self.join_shift(invocation)?;
             self.start(invocation.build)?;
             let stream = client.stream.try_clone().map_err(LaunchError::NoThread)?;
@@ -96,7 +98,7 @@ impl Supervisor {
         if !visit.client.is_gone() {
             heard = Some(visit.client.listen(&self.folder));
         }
-        let is_idle = self.visits.is_empty() && self.services.is_idle();
+        let is_idle = self.visits.is_empty() && self.is_idle();
         let collected = self.collect_work(slice::from_mut(&mut visit));
         let ended = match is_idle {
             true => self.end_shift(slice::from_mut(&mut visit)),
@@ -138,7 +140,8 @@ impl Supervisor {
             given.extend(invocation.terminal.clone());
         }
         given.extend(own);
-        let mut arguments: Vec<OsString> = vec![format!("--linked={}", invocation.umask).into()];
+        let mut arguments: Vec<OsString> =
+            vec![format!("--linked={}", spec.umask(invocation.umask)).into()];
         if let (Some(checkout), Sharing::Folder) = (&spec.checkout, spec.config.sharing) {
             arguments.extend(["--hooks".into(), checkout.hooks.clone().into()]);
         }
