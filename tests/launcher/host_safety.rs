@@ -45,8 +45,8 @@ const PLANTS: &[(&str, &str)] = &[
     ),
     (
         "submodule",
-        r#"git init -q source; git -C source commit -q --allow-empty -m A
-        git -c protocol.file.allow=always submodule -q add "$PWD/source" sub
+        r#"mkdir .git/modules; git init -q --separate-git-dir=.git/modules/sub sub
+        git -C sub commit -q --allow-empty -m A; git submodule -q add https://forge.test/a/sub.git sub
         git -C sub config core.fsmonitor "$RUN; false""#,
     ),
 ];
