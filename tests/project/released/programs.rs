@@ -138,20 +138,19 @@ fn slow_the_home_and_clone_volumes_are_found_again() {
 
 #[test]
 #[ignore = "needs root and .ci/engines"]
-fn slow_a_kept_sandbox_keeps_its_files_options_and_hosts() {
+fn slow_a_kept_sandbox_keeps_its_home_options_and_hosts() {
     let machine = Machine::new(OWNER);
-    let make = "old run --image $IMAGE --name $NAME --memory=1g --allow-host=a.test --allow-host=b.test -- touch /tmp/kept
+    let make = "old run --image $IMAGE --name $NAME --memory=1g --allow-host=a.test --allow-host=b.test -- touch /home/sandbox/kept
         old network allow c.test; old network deny b.test";
     machine.sh(make).succeeded();
 
     assert_holds(&machine.sh("new run --list").succeeded(), &machine.name);
-    assert_eq!(
-        machine.sh("new network list").succeeded(),
-        "allow  a.test\nallow  c.test\ndeny   b.test\n"
-    );
-    let enter = |option| machine.sh(&format!("new run --name $NAME {option} -- ls /tmp/kept"));
-    assert_eq!(enter("--memory=1g").succeeded(), "/tmp/kept\n");
+    let hosts = "allow  a.test\nallow  c.test\ndeny   b.test\n";
+    assert_eq!(machine.sh("new network list").succeeded(), hosts);
+    let enter = |option| machine.sh(&format!("new run --name $NAME {option} -- ls /home/sandbox"));
+    assert_eq!(enter("--memory=1g").succeeded(), "kept\n");
     enter("--memory=2g").was_an_error("was made with --memory=1g");
+    assert_eq!(machine.sh("new network list").succeeded(), hosts);
 
     machine.sh("new run --stop $NAME").succeeded();
     machine.sh("new run --name $NAME -- true").succeeded();
