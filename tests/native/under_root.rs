@@ -74,6 +74,23 @@ fn the_limit_on_memory_holds() {
 }
 
 #[test]
+#[ignore = "needs root, and a kernel that counts swap"]
+fn the_limit_on_memory_leaves_no_room_for_swap() {
+    let project = Project::of_root();
+    let _running = project.start("--memory 64m", "echo ready; cat");
+    let files = format!(
+        "-path '*/ai-sandbox-{}/*' -name memory.memsw.limit_in_bytes",
+        project.sandboxes()[0]
+    );
+    let files = format!(
+        "{files} -o {}",
+        files.replace("memsw.limit_in_bytes", "swap.max")
+    );
+    let limit = project.host(&format!("find /sys/fs/cgroup {files} | xargs cat"));
+    assert!(["67108864\n", "0\n"].contains(&limit.as_str()), "{limit:?}");
+}
+
+#[test]
 #[ignore = "needs root"]
 fn the_limit_on_processes_holds() {
     let project = Project::of_root();

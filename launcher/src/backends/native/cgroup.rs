@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use ai_sandbox_support::At;
+use ai_sandbox_support::{At, PathError};
 
 use crate::config::{AskedLimits, Name};
 use crate::{LaunchError, Result};
@@ -63,12 +63,29 @@ pub(super) fn confine(pid: u32, name: &Name, asked: AskedLimits) -> Result<()> {
                 (parent.join(group_name(name)), &limit.settings[version - 1]);
             fs::create_dir_all(&group).at("create", &group)?;
             fs::write(group.join(file), value).at("write", group.join(file))?;
+            if limit.controller == "memory" {
+                forbid_swap(&group, value)?;
+            }
             fs::write(group.join("cgroup.procs"), pid.to_string()).at("join", &group)
         };
         set().map_err(|source| LaunchError::NoLimit {
             option: limit.option,
             source,
         })?;
+    }
+    Ok(())
+}
+
+/// Keeps a cgroup from going past its limit on memory by swapping. A kernel that does not count swap has neither file.
+fn forbid_swap(group: &Path, memory: &str) -> Result<(), PathError> {
+    for (name, value) in [
+        ("memory.memsw.limit_in_bytes", memory),
+        ("memory.swap.max", "0"),
+    ] {
+        let file = group.join(name);
+        if file.exists() {
+            fs::write(&file, value).at("write", &file)?;
+        }
     }
     Ok(())
 }
