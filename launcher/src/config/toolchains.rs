@@ -366,6 +366,8 @@ impl Search<'_> {
         for (name, place) in INSTALL_VARIABLES {
             self.set(name, &normalise(&self.home.join(INSTALLS).join(place)));
         }
+        // npm cannot update itself here, and its look for a new version would count as a refusal.
+        self.set("NPM_CONFIG_UPDATE_NOTIFIER", "false".as_ref());
         self.set("PATH", env::join_paths(path).unwrap_or_default().as_ref());
     }
 
