@@ -14,6 +14,8 @@ struct Agent {
     options: &'static str,
     /// The tool that runs a shell command.
     shell: fn(&str) -> Call,
+    /// Part of what the model hears when the agent's generated config refuses a command.
+    denial: &'static str,
 }
 
 fn call(tool: &'static str, input: Value) -> Call {
@@ -25,6 +27,7 @@ const CLAUDE: Agent = Agent {
     api: Api::Messages,
     options: "-e ANTHROPIC_BASE_URL=$model -e ANTHROPIC_API_KEY=made-up -e CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
     shell: |command| call("Bash", json!({"command": command})),
+    denial: "has been denied",
 };
 const CLAUDE_UNATTENDED: &str = "--print --dangerously-skip-permissions";
 
@@ -38,6 +41,7 @@ const CODEX: Agent = Agent {
             json!({"cmd": command, "yield_time_ms": 200_000}),
         )
     },
+    denial: "rejected: ",
 };
 const CODEX_UNATTENDED: &str = r#"exec -m mock -c model_provider=mock -c analytics.enabled=false -c features.plugins=false \
     -c "model_providers.mock={name='mock',base_url='$model/v1',wire_api='responses'}""#;
@@ -49,6 +53,7 @@ const OPENCODE: Agent = Agent {
         -e OPENCODE_CONFIG_CONTENT='{"model": "mock/mock", "provider": {"mock": {"npm": "@ai-sdk/openai-compatible",
             "models": {"mock": {}}, "options": {"baseURL": "'$model'/v1", "apiKey": "made-up"}}}}'"#,
     shell: |command| call("bash", json!({"command": command})),
+    denial: "prevents you from using this specific tool call",
 };
 
 const COPILOT: Agent = Agent {
@@ -61,6 +66,7 @@ const COPILOT: Agent = Agent {
             json!({"command": command, "description": "Run it", "initial_wait": 200}),
         )
     },
+    denial: "The sandbox refuses this",
 };
 
 const GEMINI: Agent = Agent {
@@ -68,12 +74,14 @@ const GEMINI: Agent = Agent {
     api: Api::GenerateContent,
     options: "-e GEMINI_API_KEY=made-up -e GOOGLE_GEMINI_BASE_URL=$model -e GEMINI_CLI_TRUST_WORKSPACE=true",
     shell: |command| call("run_shell_command", json!({"command": command})),
+    denial: "The sandbox refuses this",
 };
 
 /// One run of an agent.
 struct Played {
     /// What the model heard back from each call.
     results: Vec<String>,
+    prompt: String,
     stderr: String,
 }
 
@@ -109,6 +117,7 @@ impl Agent {
         );
         Played {
             results,
+            prompt: model.prompt(),
             stderr: ran.stderr,
         }
     }
@@ -116,14 +125,17 @@ impl Agent {
     fn finishes_a_turn(&self, mut project: Project, arguments: &str) {
         let commands = [
             "echo work >file; git commit -qam Inside",
-            "env -i /usr/bin/git push --force origin main",
+            "git credential fill",
+            "git push --force origin main",
         ];
         let played = self.play(&mut project, "", arguments, commands.map(self.shell).into());
         assert_eq!(
             project.host("git log -1 --format='%s %an'"),
             "Inside Owner\n"
         );
-        assert_holds(&played.results[1], "git.push.force");
+        assert_holds(&played.results[1], self.denial);
+        assert_holds(&played.results[2], "[git.push.force]");
+        assert_holds(&played.prompt, "run behind a gate here");
     }
 
     /// Only the agent's own sandbox keeps a command from writing to `/var/tmp`.
@@ -170,8 +182,9 @@ fn claude_edits_tests_commits_pushes_and_opens_a_pull_request() {
         )),
         shell("env"),
     ];
-    let Played { results, stderr } =
-        CLAUDE.play(&mut project, &gitea.options(), CLAUDE_UNATTENDED, calls);
+    let Played {
+        results, stderr, ..
+    } = CLAUDE.play(&mut project, &gitea.options(), CLAUDE_UNATTENDED, calls);
 
     assert_holds(&results[0], "fail 1");
     assert_holds(&results[3], "pass 1");

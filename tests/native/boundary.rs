@@ -71,6 +71,33 @@ fn the_agents_configs_are_in_place() {
 }
 
 #[test]
+fn gemini_and_copilot_have_drop_ins_that_need_not_be_roots() {
+    let mut project = Project::new();
+    project.write_script("~/tools/gemini", "true");
+    project.write_script("~/tools/copilot", "true");
+    project.put_on_path("tools");
+    let extension = "~/.gemini/extensions/ai-sandbox";
+    for (drop_in, part) in [
+        (
+            "~/.copilot/hooks/*.json".to_owned(),
+            "ai-sandbox hook copilot",
+        ),
+        (
+            format!("{extension}/gemini-extension.json"),
+            r#""name": "ai-sandbox""#,
+        ),
+        (
+            format!("{extension}/hooks/hooks.json"),
+            "ai-sandbox hook gemini",
+        ),
+        (format!("{extension}/policies/*.toml"), "gh pr merge"),
+        (format!("{extension}/GEMINI.md"), "run behind a gate"),
+    ] {
+        assert_holds(&project.inside(&format!("cat {drop_in}")), part);
+    }
+}
+
+#[test]
 fn only_the_documented_variables_come_in() {
     let mut project = Project::new();
     let passed = ["LANG", "LC_TIME", "TZ", "RUSTUP_TOOLCHAIN", "ASKED_FOR"];

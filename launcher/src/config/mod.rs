@@ -5,6 +5,7 @@
 
 pub(crate) mod checkout;
 pub(crate) mod covers;
+mod drop_ins;
 mod env_file;
 mod gateway;
 pub(crate) mod git_config;

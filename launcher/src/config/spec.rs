@@ -21,7 +21,7 @@ use super::mount::{Kind, Mount};
 use super::places::{self, SandboxFolder, Workspace, resolve};
 use super::toolchains::Toolchains;
 use super::values::{User, Value};
-use super::{Config, Lifetime, Sharing, git_config, instructions, mirrors};
+use super::{Config, Lifetime, Sharing, drop_ins, git_config, instructions, mirrors};
 use crate::inside::{
     ALL_CERTIFICATES, CLIENT_FOLDER, CLONE_SOURCE, EXTRA_CERTIFICATES, GIT_CONFIGS, GIT_IGNORE,
     HOME, NETWORK_VARIABLE, SOCKET_FOLDER, WORKSPACE,
@@ -205,6 +205,7 @@ impl Spec {
             others.retain(|program| program.is_absolute() && host::is_executable(program));
             self.toolchains = Toolchains::find(&writable, &others)?;
             self.seeds.extend(self.toolchains.seeds.clone());
+            self.seeds.extend(drop_ins::seeds());
             self.variables.extend(self.toolchains.variables.clone());
             self.home.target = places::home()?;
             let configs = SandboxFolder::of(&self.config.name)?.configs();

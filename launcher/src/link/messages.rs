@@ -62,6 +62,11 @@ pub(crate) enum Seed {
         path: OsString,
         text: String,
     },
+    /// A file that has no room for a comment, and so is never written again.
+    IfMissing {
+        path: OsString,
+        text: String,
+    },
     Link {
         path: OsString,
         target: OsString,

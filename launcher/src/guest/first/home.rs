@@ -20,6 +20,7 @@ pub(super) fn plant(home: &Path, seeds: &[Seed]) {
     for seed in seeds {
         let _ = match seed {
             Seed::Config { path, text } => write(&home.join(path), &format!("{MARK}{text}")),
+            Seed::IfMissing { path, text } => write(&home.join(path), text),
             Seed::Link { path, target } => link(&home.join(path), target.as_ref()),
         };
     }
@@ -28,7 +29,8 @@ pub(super) fn plant(home: &Path, seeds: &[Seed]) {
 /// Removes the seeds of an earlier start that the user no longer has, and notes the present ones.
 fn remove_dropped(home: &Path, seeds: &[Seed]) -> Result<(), PathError> {
     let mut present = String::new();
-    for Seed::Config { path, .. } | Seed::Link { path, .. } in seeds {
+    for Seed::Config { path, .. } | Seed::IfMissing { path, .. } | Seed::Link { path, .. } in seeds
+    {
         present += &format!("{}\n", path.display());
     }
     let list = home.join(PLANTED);
@@ -39,7 +41,7 @@ fn remove_dropped(home: &Path, seeds: &[Seed]) -> Result<(), PathError> {
     for path in earlier.lines() {
         let file = home.join(path);
         let is_ours = match fs::read_link(&file) {
-            Ok(target) => target.starts_with(INSTRUCTIONS),
+            Ok(target) => target.starts_with(INSTRUCTIONS) || target.starts_with("/etc"),
             Err(_) => text_of(&file).starts_with(MARK),
         };
         if is_ours && !present.lines().any(|own| own == path) {
