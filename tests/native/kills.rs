@@ -36,7 +36,33 @@ fn assert_nothing_is_left(project: &Project, moment: &str) {
     );
 }
 
-/// Kills `run`, or its descendant with this role, at moments that are spread over the time that a whole run takes.
+/// Kills `run`, or its descendant with this role, as soon after the delay as it exists. False if the run was over by then.
+fn kill_after(project: &Project, role: Option<&str>, delay: Duration) -> bool {
+    project.host("rm -rf nested has-planted .git/set-aside-*");
+    let mut run = project
+        .run("", PLANT)
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    thread::sleep(delay);
+    let mut was_killed = false;
+    while !was_killed && run.try_wait().unwrap().is_none() {
+        was_killed = match role {
+            Some(role) => kill_descendant(run.id(), role),
+            None => run.kill().is_ok(),
+        };
+        thread::sleep(Duration::from_micros(200));
+    }
+    run.wait().unwrap();
+    wait_until(|| processes::of(project).is_empty());
+    if role == Some(SUPERVISOR) {
+        project.host("ai-sandbox run --list");
+    }
+    assert_nothing_is_left(project, &format!("after a kill at {delay:?}"));
+    was_killed
+}
+
+/// Makes `count` kills, at moments that are spread over the time that a whole run takes.
 fn kill_at_moments(role: Option<&str>, count: u32) {
     let project = Project::new();
     project.inside("true");
@@ -44,37 +70,19 @@ fn kill_at_moments(role: Option<&str>, count: u32) {
     project.inside(PLANT);
     let whole = start.elapsed();
     let mut random = fastrand::Rng::with_seed(count.into());
-    let (mut killed, mut killed_after_planting) = (0, 0);
+    let (mut late, mut after_planting) = (0, 0);
     for round in 0..count {
-        project.host("rm -rf nested has-planted .git/set-aside-*");
-        let delay = whole.mul_f64((f64::from(round) + random.f64()) / f64::from(count));
-        let mut run = project
-            .run("", PLANT)
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        thread::sleep(delay);
-        let mut was_killed = false;
-        while !was_killed && run.try_wait().unwrap().is_none() {
-            was_killed = match role {
-                Some(role) => kill_descendant(run.id(), role),
-                None => run.kill().is_ok(),
-            };
-            thread::sleep(Duration::from_micros(200));
+        let mut delay = whole.mul_f64((f64::from(round) + random.f64()) / f64::from(count));
+        while !kill_after(&project, role, delay) {
+            late += 1;
+            assert!(late < 50 * count, "the process is never found");
+            delay = delay.mul_f64(0.8);
         }
-        run.wait().unwrap();
-        wait_until(|| processes::of(&project).is_empty());
-        if role == Some(SUPERVISOR) {
-            project.host("ai-sandbox run --list");
-        }
-        assert_nothing_is_left(&project, &format!("after a kill at {delay:?} of {whole:?}"));
-        killed += u32::from(was_killed);
-        killed_after_planting += u32::from(was_killed && project.has("has-planted"));
+        after_planting += u32::from(project.has("has-planted"));
     }
     println!(
-        "{count} moments in {whole:?}: {killed} kills, {killed_after_planting} of them after the planting"
+        "{count} kills within {whole:?}, {after_planting} of them with something planted; {late} further tries came too late"
     );
-    assert!(killed > 0, "every run ended before its kill");
 }
 
 #[test]

@@ -147,7 +147,11 @@ fn slow_a_kept_sandbox_keeps_its_home_options_and_hosts() {
     assert_holds(&machine.sh("new run --list").succeeded(), &machine.name);
     let hosts = "allow  a.test\nallow  c.test\ndeny   b.test\n";
     assert_eq!(machine.sh("new network list").succeeded(), hosts);
-    let enter = |option| machine.sh(&format!("new run --name $NAME {option} -- ls /home/sandbox"));
+    let enter = |option| {
+        machine.sh(&format!(
+            "new run --name $NAME {option} -- ls /home/sandbox"
+        ))
+    };
     assert_eq!(enter("--memory=1g").succeeded(), "kept\n");
     enter("--memory=2g").was_an_error("was made with --memory=1g");
     assert_eq!(machine.sh("new network list").succeeded(), hosts);
