@@ -7,7 +7,7 @@ use ai_sandbox_git::repo::{normalise, real_path};
 use walkdir::WalkDir;
 
 use super::git_config::without_secrets;
-use super::mount::{Kind, Mount};
+use super::mount::{Kind, Mount, OwnCopy};
 use super::places::SandboxFolder;
 use super::project::{CONFIG_FOLDER, DEVCONTAINER};
 use super::{Layout, Spec};
@@ -17,19 +17,6 @@ use crate::{LaunchError, Result, short_hash};
 
 /// What stands in for a file that the agent may not read.
 pub(crate) const NOTHING: &str = "/dev/null";
-
-/// A hooks folder or a config of which the sandbox has a copy of its own.
-#[derive(Clone)]
-pub(crate) struct OwnCopy {
-    /// The host's, which the copy covers.
-    pub original: PathBuf,
-    pub copy: PathBuf,
-    /// The git folder of the repository that it belongs to.
-    pub git_folder: PathBuf,
-    pub is_folder: bool,
-    /// Whether the original has a login, which the copy lacks.
-    pub holds_secret: bool,
-}
 
 impl Spec {
     /// Keeps the agent from changing what sets up the next sandbox, and from reading the env files.

@@ -13,6 +13,19 @@ pub(crate) struct Mount {
     pub is_read_only: bool,
 }
 
+/// A hooks folder or a config of which the sandbox has a copy of its own.
+#[derive(Clone)]
+pub(crate) struct OwnCopy {
+    /// The host's, which the copy covers.
+    pub original: PathBuf,
+    pub copy: PathBuf,
+    /// The git folder of the repository that it belongs to.
+    pub git_folder: PathBuf,
+    pub is_folder: bool,
+    /// Whether the original has a login, which the copy lacks.
+    pub holds_secret: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Bind,

@@ -14,10 +14,9 @@ use rustix::process::{getegid, geteuid};
 use toml_edit::{Array, DocumentMut, value};
 
 use super::checkout::Checkout;
-use super::covers::OwnCopy;
 use super::gateway::has_github_token;
 use super::git_settings::{GitSettings, SIGNING};
-use super::mount::{Kind, Mount};
+use super::mount::{Kind, Mount, OwnCopy};
 use super::places::{self, SandboxFolder, Workspace, resolve};
 use super::toolchains::Toolchains;
 use super::values::{User, Value};

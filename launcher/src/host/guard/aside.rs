@@ -14,7 +14,7 @@ use ai_sandbox_support::{Draft, clock};
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
 
-use super::baseline::Node;
+use super::node::Node;
 use super::scan::make_usable;
 use crate::config::git_config::without_secrets;
 use crate::config::places::from_here;

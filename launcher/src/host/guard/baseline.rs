@@ -2,42 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_git::repo::normalise;
 use ai_sandbox_support::Versioned;
-use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt, PermissionsExt};
-use rustix::fs::OFlags;
+use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
+use super::node::Node;
 use super::pointer::{Lead, lead};
 use super::scan::{Found, Role};
 use super::self_running::{self, Runs};
 use crate::config::git_config;
 use crate::short_hash;
 
-/// The most bytes of a file that are kept. A larger file counts as changed if its size or its time has.
-const MAX_FILE: u64 = 8 << 20;
 /// The names that git looks for in a folder of hooks, and the two scripts that husky's hooks call.
 const HOOKS: &str = "applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg commit-msg \
     post-commit pre-rebase post-checkout post-merge pre-push pre-receive update proc-receive post-receive post-update \
     reference-transaction push-to-checkout pre-auto-gc post-rewrite sendemail-validate fsmonitor-watchman post-index-change \
     p4-changelist p4-prepare-changelist p4-post-changelist p4-pre-submit h husky.sh";
-
-/// What is at a path.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
-pub(super) enum Node {
-    File {
-        bytes: Vec<u8>,
-        is_executable: bool,
-    },
-    Link(OsString),
-    Folder,
-    /// A large or a special file, with its size and the time of its last change.
-    Other(u64, i64),
-}
 
 #[derive(Clone, Deserialize, Serialize)]
 pub(super) struct Baseline {
@@ -73,39 +57,6 @@ impl Baselines {
             if let Some(baseline) = self.baselines.iter_mut().find(|own| own.folder == folder) {
                 baseline.adopt(&path, node);
             }
-        }
-    }
-}
-
-impl Node {
-    /// What is at a path, if anything. It follows no link at the end of `path`, and none out of `root`.
-    pub fn at(root: &Dir, path: &Path) -> Option<Self> {
-        let about = root.symlink_metadata(path).ok()?;
-        if about.is_dir() {
-            return Some(Self::Folder);
-        }
-        if about.is_symlink()
-            && let Ok(target) = root.read_link_contents(path)
-        {
-            return Some(Self::Link(target.into()));
-        }
-        if about.is_file()
-            && about.len() <= MAX_FILE
-            && let Ok(bytes) = read(root, path)
-        {
-            let is_executable = about.permissions().mode() & 0o111 != 0;
-            return Some(Self::File {
-                bytes,
-                is_executable,
-            });
-        }
-        Some(Self::Other(about.len(), about.ctime()))
-    }
-
-    pub fn bytes(&self) -> Option<&[u8]> {
-        match self {
-            Self::File { bytes, .. } => Some(bytes),
-            _ => None,
         }
     }
 }
@@ -184,17 +135,6 @@ fn real_lead(path: &Path, pointer: &Node) -> OsString {
         Lead::To(real) => real.into(),
         Lead::Nowhere(_) | Lead::Unknown => OsString::new(),
     }
-}
-
-/// Reads a file without waiting, since it may have been swapped for a named pipe.
-fn read(root: &Dir, path: &Path) -> io::Result<Vec<u8>> {
-    let (mut bytes, mut options) = (Vec::new(), OpenOptions::new());
-    options
-        .read(true)
-        .custom_flags(OFlags::NONBLOCK.bits() as i32);
-    let file = root.open_with(path, &options)?;
-    file.take(MAX_FILE).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 /// What is at each of the places that lie in `folder`, and at each step on the way to them. A folder on the way could

@@ -19,12 +19,12 @@ use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
 use super::aside::Writer;
-use super::baseline::Node;
 use super::config::{Vetted, may_be_added, may_be_removed, name_new_remotes, vet};
 use super::lfs;
+use super::node::Node;
 use super::scan::walk;
-use crate::config::covers::OwnCopy;
 use crate::config::git_config::{self, Entry, render, without_secrets};
+use crate::config::mount::OwnCopy;
 use crate::config::places::SandboxFolder;
 use crate::config::values::User;
 use crate::config::{Layout, Spec};

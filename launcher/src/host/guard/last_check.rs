@@ -6,8 +6,9 @@ use ai_sandbox_support::message::{some_of, word};
 use cap_std::fs::Dir;
 
 use super::aside::Writer;
-use super::baseline::{Baseline, Node};
+use super::baseline::Baseline;
 use super::config::name_new_remotes;
+use super::node::Node;
 use super::scan::{Role, scan};
 use super::self_running::{self, Runs};
 use super::sweep::{Moment, Sweep};

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::baseline::Node;
+use super::node::Node;
 
 /// A whole hook. The message for a missing git-lfs differs between versions, so any text is accepted there that has no
 /// character with which the shell could end the string or run something.

@@ -15,6 +15,7 @@ mod events;
 pub(super) mod hard_links;
 mod last_check;
 mod lfs;
+mod node;
 pub(super) mod ownership;
 mod pointer;
 mod scan;

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::baseline::Node;
+use super::node::Node;
 
 #[derive(PartialEq, Eq)]
 pub(super) enum Lead {

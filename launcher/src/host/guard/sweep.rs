@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::aside::Writer;
-use super::baseline::{Baseline, Node};
+use super::baseline::Baseline;
 use super::config::{Vetted, vet};
 use super::lfs;
+use super::node::Node;
 use super::pointer::{Lead, lead};
 use super::scan::Role;
 use crate::config::git_config::{self, Entry, render};

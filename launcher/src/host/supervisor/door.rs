@@ -1,5 +1,6 @@
 //! The supervisor's socket, and the clients that come to it.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
@@ -15,6 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::stdio::{dup2_stderr, dup2_stdin};
 
 use super::Event;
+use super::relay::relay;
 use super::services::Services;
 use crate::config::places::SandboxFolder;
 use crate::host::control::{self, Answer, Request};
@@ -103,7 +105,7 @@ pub(super) fn open(
             };
             match request {
                 Request::Run(invocation) => _ = events.send(Event::Arrived(client, invocation)),
-                Request::Pipe(command) => services.pipe(client, command),
+                Request::Pipe(command) => pipe(&services, client, command),
                 Request::Publish(publication) => {
                     client.answer(&services.publish(publication).into())
                 }
@@ -115,4 +117,23 @@ pub(super) fn open(
         .spawn(serve)
         .map(drop)
         .map_err(LaunchError::NoThread)
+}
+
+/// Runs a command for a client, with no checkpoint and no summary.
+fn pipe(services: &Services, client: Client, command: Vec<OsString>) {
+    let arguments = [format!("--linked={}", 0o022).into(), "--".into()]
+        .into_iter()
+        .chain(command);
+    let (Some(command), Ok(stream)) = (
+        services.own_command(arguments.collect()),
+        client.stream.try_clone(),
+    ) else {
+        return;
+    };
+    client.answer(&Answer::Started);
+    let link = services.link.clone();
+    services.runtime.spawn(async move {
+        let _ = relay(&link, command, stream, || {}).await;
+        client.answer(&Answer::Done);
+    });
 }

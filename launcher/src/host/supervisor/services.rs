@@ -18,11 +18,9 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::door::Client;
-use super::relay::{relay, run_quietly};
+use super::relay::run_quietly;
 use crate::config::values::Network;
 use crate::config::{Config, Publication};
-use crate::host::control::Answer;
 use crate::link::messages::{Call, Command, Order, Preparation, Reply, Streams};
 use crate::link::{Driver, Link, Mode, OPENED, Stream, frames, loopback};
 use crate::{LaunchError, Result, warn};
@@ -189,7 +187,7 @@ impl Services {
         })
     }
 
-    fn own_command(&self, arguments: Vec<OsString>) -> Option<Command> {
+    pub fn own_command(&self, arguments: Vec<OsString>) -> Option<Command> {
         self.command(arguments, Variables::new(), NO_TERMINAL)
     }
 
@@ -209,25 +207,6 @@ impl Services {
                 error,
             );
         }
-    }
-
-    /// Runs a command for a client, with no checkpoint and no summary.
-    pub fn pipe(&self, client: Client, command: Vec<OsString>) {
-        let arguments = [format!("--linked={}", 0o022).into(), "--".into()]
-            .into_iter()
-            .chain(command);
-        let (Some(command), Ok(stream)) = (
-            self.own_command(arguments.collect()),
-            client.stream.try_clone(),
-        ) else {
-            return;
-        };
-        client.answer(&Answer::Started);
-        let link = self.link.clone();
-        self.runtime.spawn(async move {
-            let _ = relay(&link, command, stream, || {}).await;
-            client.answer(&Answer::Done);
-        });
     }
 
     pub fn publish(&self, publication: Publication) -> Result<()> {
