@@ -67,7 +67,7 @@ fn the_container_is_stopped_when_the_host_replaces_one_with_a_login(engine: Engi
     assert_eq!((ran.code, &*ran.stdout), (Some(TERMINATED), ""), "{ran:#?}");
     assert_holds(
         &ran.stderr,
-        ".git/config was replaced on the host, so it was exposed, and the sandbox was stopped",
+        ".git/config was replaced during the run, so it was exposed, and the sandbox was stopped",
     );
     assert_holds(&hosts_config(&project), "made-up-token");
     assert_holds(&hosts_config(&project), "rebase = true");
