@@ -11,6 +11,7 @@ mod gateway;
 pub(crate) mod git_config;
 mod git_settings;
 mod instructions;
+mod logins;
 mod mirrors;
 pub(crate) mod mount;
 pub(crate) mod options;

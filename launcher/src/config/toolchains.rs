@@ -1,7 +1,7 @@
 //! The user's own tools, as a native sandbox sees them: the folders on the PATH and the installations that they belong
 //! to, read-only and without their logins.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -12,6 +12,7 @@ use ai_sandbox_git::repo::normalise;
 use ai_sandbox_shims::gate::{BIN, POLICY};
 use ai_sandbox_support::host::{self, is_executable};
 
+use super::logins;
 use super::mount::Mount;
 use super::places::{self, resolve};
 use crate::Result;
@@ -107,21 +108,6 @@ const MARKS: &[&str] = &[
 ];
 /// What is shown of any other folder that has a `bin`. It may be a project, with files that are none of the agent's business.
 const PARTS: &[&str] = &["bin", "include", "lib", "lib64", "libexec", "share"];
-/// The files in an installation in which tools keep logins.
-const LOGINS: &[&str] = &[
-    ".condarc",
-    ".env",
-    ".mambarc",
-    ".netrc",
-    ".npmrc",
-    "auth.json",
-    "condarc",
-    "credentials",
-    "credentials.toml",
-    "etc/npmrc",
-    "npmrc",
-    "pip.conf",
-];
 /// The variables that come in as they are. So do those that start with `LC_`.
 const PASSED: &str = "CONDA_DEFAULT_ENV CONDA_EXE CONDA_PREFIX HOMEBREW_CELLAR HOMEBREW_PREFIX HOMEBREW_REPOSITORY LANG LANGUAGE \
     LOCALE_ARCHIVE LOGNAME PYENV_VERSION RBENV_VERSION RUSTUP_TOOLCHAIN SHELL TZ USER VIRTUAL_ENV";
@@ -145,8 +131,8 @@ const INSTALL_VARIABLES: &[(&str, &str)] = &[
 pub(crate) struct Toolchains {
     /// What is shown, the system's folders included.
     pub mounts: Vec<Mount>,
-    /// The files with logins among that.
-    pub hidden: Vec<PathBuf>,
+    /// The files with logins among that, each with what it holds inside.
+    pub stand_ins: BTreeMap<PathBuf, Vec<u8>>,
     /// The copies of git, gh and the package managers among that.
     pub tools: Vec<PathBuf>,
     pub variables: Variables,
@@ -163,6 +149,8 @@ struct Search<'a> {
     found: Toolchains,
     /// The real folders that may hold a tool which gets a shim.
     bins: BTreeSet<PathBuf>,
+    /// The real folders in which a tool may keep a login.
+    installations: BTreeSet<PathBuf>,
 }
 
 impl Toolchains {
@@ -179,6 +167,7 @@ impl Toolchains {
             never,
             found: Self::default(),
             bins: BTreeSet::new(),
+            installations: BTreeSet::new(),
         };
         for folder in SYSTEM
             .iter()
@@ -203,6 +192,7 @@ impl Toolchains {
                 }
             }
         }
+        search.found.stand_ins = logins::stand_ins(&search.installations, &search.found.mounts);
         Ok(search.found)
     }
 }
@@ -322,6 +312,7 @@ impl Search<'_> {
             self.show(bin);
         }
         if self.is_shown(&real) {
+            self.installations.insert(real.with_file_name(""));
             self.bins.insert(real);
         }
     }
@@ -374,7 +365,7 @@ impl Search<'_> {
     fn add_bins(&mut self, folder: &Path, pattern: &str) {
         for bin in matches(folder, pattern) {
             if let Some(real) = self.real(&bin).filter(|real| self.is_shown(real)) {
-                self.hide_logins(&real.with_file_name(""));
+                self.installations.insert(real.with_file_name(""));
                 self.bins.insert(real);
             }
         }
@@ -394,21 +385,10 @@ impl Search<'_> {
                     .mounts
                     .retain(|mount| !mount.target.starts_with(target));
                 self.found.mounts.push(Mount::sealed(&real, target));
-                self.hide_logins(target);
             }
         }
+        self.installations.insert(real);
         true
-    }
-
-    fn hide_logins(&mut self, folder: &Path) {
-        if folder.starts_with("/usr") {
-            return;
-        }
-        let files = LOGINS.iter().map(|file| folder.join(file));
-        let logins = Vec::from_iter(files.filter(|it| {
-            it.symlink_metadata().is_ok_and(|own| own.is_file()) && self.is_shown(it)
-        }));
-        self.found.hidden.extend(logins);
     }
 
     /// The real path, unless the agent can write there. The sandbox has that anyway, and its links prove nothing.

@@ -1,5 +1,6 @@
 //! Turns a spec into the steps that build a native sandbox's root.
 
+use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
@@ -9,14 +10,13 @@ use ai_sandbox_support::host::is_real_root;
 use ai_sandbox_support::{At, files};
 
 use super::steps::{Plan, Source, Step};
-use crate::Result;
 use crate::config::Spec;
-use crate::config::covers::NOTHING;
 use crate::config::mount::{Kind, Mount};
 use crate::config::places::{self, SandboxFolder};
 use crate::config::toolchains::SYSTEM;
 use crate::config::values::{Network, Size, User, Value};
 use crate::inside::{CLONE_SOURCE, SOCKET_FOLDER};
+use crate::{Result, short_hash};
 
 const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
 const LINKS: [(&str, &str); 6] = [
@@ -40,7 +40,7 @@ pub(super) fn prepare(spec: &Spec, layer: &Layer) -> Result<Plan> {
     }
     let folder = SandboxFolder::of(&spec.config.name)?.0;
     for (target, contents) in system_files(spec) {
-        let file = folder.join(target.file_name().unwrap_or_default());
+        let file = stand_in_for(&target, &folder);
         fs::write(&file, contents).at("write", &file)?;
         fs::set_permissions(&file, Permissions::from_mode(0o644)).at("write", &file)?;
     }
@@ -80,15 +80,12 @@ pub(super) fn steps(spec: &Spec) -> Result<Vec<Step>> {
             .map(|it| Mount::bind(&it, &it)),
     );
     mounts.extend(spec.toolchains.mounts.iter().cloned());
-    mounts
-        .extend((spec.toolchains.hidden.iter()).map(|file| Mount::bind(NOTHING, file).read_only()));
+
     for file in spec.files() {
         mounts.push(Mount::bind(folder.join(file.name), file.target).read_only());
     }
     for (target, _) in system_files(spec) {
-        mounts.push(
-            Mount::bind(folder.join(target.file_name().unwrap_or_default()), target).read_only(),
-        );
+        mounts.push(Mount::bind(stand_in_for(&target, &folder), target).read_only());
     }
     mounts.push(spec.home.clone());
     mounts.extend(
@@ -190,8 +187,16 @@ fn make_for(User(user, group): User, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The files in `/etc` that the sandbox has in place of the host's, each with its contents.
-fn system_files(spec: &Spec) -> Vec<(&'static Path, String)> {
+/// In the sandbox's folder, the file that is mounted at `target`.
+fn stand_in_for(target: &Path, folder: &Path) -> PathBuf {
+    folder.join(format!(
+        "file-{}",
+        short_hash(target.as_os_str().as_encoded_bytes())
+    ))
+}
+
+/// The files among the system's and the toolchains' that the sandbox has in place of the host's, each with its contents.
+fn system_files(spec: &Spec) -> BTreeMap<PathBuf, Vec<u8>> {
     let read = |file: &str| fs::read_to_string(file).unwrap_or_default();
     let (User(user, group), mut files) = (spec.user, Vec::new());
     // A user from a directory service is in neither file, and no service answers inside.
@@ -237,8 +242,11 @@ fn system_files(spec: &Spec) -> Vec<(&'static Path, String)> {
             String::from_iter(addresses.map(|(name, address)| format!("{address} {name}\n")));
         files.push(("/etc/hosts", lines + &read("/etc/hosts")));
     }
-    files
-        .into_iter()
-        .map(|(path, text)| (Path::new(path), text))
-        .collect()
+    let mut all = spec.toolchains.stand_ins.clone();
+    all.extend(
+        files
+            .into_iter()
+            .map(|(path, text)| (path.into(), text.into())),
+    );
+    all
 }

@@ -34,6 +34,7 @@ use self::visit::Visit;
 use super::control::{Answer, Invocation, Request};
 use super::folder::Held;
 use super::guard::{Covered, Guard, Need};
+use super::periodic::STACK;
 use super::record::Record;
 use crate::backends::{Mounter, Runner};
 use crate::config::places::SandboxFolder;
@@ -140,6 +141,24 @@ fn stop_on_signals(events: Sender<Event>, is_interrupted: Arc<AtomicBool>) -> Re
         .spawn(listen)
         .map(drop)
         .map_err(LaunchError::NoThread)
+}
+
+/// Does two jobs at once, the second on a thread of its own.
+fn side_by_side<A, B: Send>(
+    first: impl FnOnce() -> Result<A>,
+    second: impl FnOnce() -> Result<B> + Send,
+) -> Result<(A, B)> {
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().stack_size(STACK);
+        let second = thread
+            .spawn_scoped(scope, second)
+            .map_err(LaunchError::NoThread)?;
+        let first = first();
+        let second = second.join().unwrap_or(Err(LaunchError::Unusable(
+            "a thread of the supervisor has failed",
+        )));
+        Ok((first?, second?))
+    })
 }
 
 impl Supervisor {

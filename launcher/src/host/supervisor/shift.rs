@@ -3,20 +3,18 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::thread;
 
 use ai_sandbox_support::{At, files};
 
 use super::visit::Visit;
-use super::{Event, Supervisor};
+use super::{Event, Supervisor, side_by_side};
 use crate::config::Sharing;
 use crate::host::checkpoints::Recorder;
 use crate::host::clone;
 use crate::host::control::Invocation;
 use crate::host::folder::busy_mark;
 use crate::host::guard::{Guard, Standing, copies};
-use crate::host::periodic::STACK;
-use crate::{LaunchError, Result, warn};
+use crate::{Result, warn};
 
 pub(super) struct Shift {
     pub guard: Guard,
@@ -56,20 +54,8 @@ impl Supervisor {
         self.covered.suspend();
         let (spec, covered) = (&self.spec, &self.covered);
         // Each of the two reads all of the workspace.
-        let (sockets, recorders) = thread::scope(|scope| {
-            let watch = || copies::refresh(spec).and_then(|()| guard.watch(spec, covered));
-            let watching = thread::Builder::new()
-                .stack_size(STACK)
-                .spawn_scoped(scope, watch);
-            let (watching, recorders) = (
-                watching.map_err(LaunchError::NoThread)?,
-                record(spec, standing),
-            );
-            let sockets = watching.join().unwrap_or(Err(LaunchError::Unusable(
-                "the search of the workspace failed",
-            )));
-            Ok::<_, LaunchError>((sockets?, recorders?))
-        })?;
+        let watch = || copies::refresh(spec).and_then(|()| guard.watch(spec, covered));
+        let (recorders, sockets) = side_by_side(|| record(spec, standing), watch)?;
         self.check_signals()?;
         self.add_covers(&recorders, &sockets)?;
         if let Some(shift) = &mut self.shift {

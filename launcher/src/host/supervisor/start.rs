@@ -12,7 +12,7 @@ use ai_sandbox_support::At;
 use tokio::runtime::Runtime;
 
 use super::services::{Services, Setting};
-use super::{Event, Running, Supervisor, door};
+use super::{Event, Running, Supervisor, door, side_by_side};
 use crate::backends::{Build, Started, Volume};
 use crate::config::places::{Workspace, from_here};
 use crate::config::project::Project;
@@ -52,35 +52,34 @@ impl Supervisor {
         let secrets = config.gateway.values(&config.variables)?;
         let (engine, runner) = choose(&options, &config, |runner| runner.prepare(&config))?;
 
-        let workspace = Workspace::at(&invocation.workspace);
-        let (project, claim) = (
-            Project::around(&workspace.folder),
-            Guard::claim(&workspace)?,
-        );
-        let spec = Spec::new(config, workspace, &project.root, runner.layout())?;
-        let mut record = earlier.unwrap_or_else(|| Record::new(&spec, &options, engine));
-        record.renew(engine);
-        Record::file(name)?.store(&record)?;
+        let scope = match config.network {
+            Network::Host => Scope::Everywhere,
+            _ => Scope::Allowlist,
+        };
+        let (allowlist, policy) = (config.gateway.allowlist.clone(), config.policy.clone());
+        let make_gateway = || {
+            let (state, name) = (folder.gateway(), name.text());
+            let gateway = Embedded::new(&state, name, allowlist, scope, policy, &secrets)?;
+            Ok((gateway, ai_sandbox_gateway::runtime()?))
+        };
+        let describe = || {
+            let workspace = Workspace::at(&invocation.workspace);
+            let project = Project::around(&workspace.folder);
+            let claim = Guard::claim(&workspace)?;
+            let spec = Spec::new(config, workspace, &project.root, runner.layout())?;
+            let mut record = earlier.unwrap_or_else(|| Record::new(&spec, &options, engine));
+            record.renew(engine);
+            Record::file(name)?.store(&record)?;
+            Ok((spec, record, claim))
+        };
+        let ((spec, record, claim), (gateway, runtime)) = side_by_side(describe, make_gateway)?;
         for file in spec.files() {
             let path = folder.0.join(file.name);
             fs::write(&path, file.contents).at("write", &path)?;
             fs::set_permissions(&path, Permissions::from_mode(0o644)).at("write", &path)?;
         }
 
-        let (config, runtime) = (&spec.config, ai_sandbox_gateway::runtime()?);
-        let scope = match config.network {
-            Network::Host => Scope::Everywhere,
-            _ => Scope::Allowlist,
-        };
-        let (allowlist, policy) = (config.gateway.allowlist.clone(), config.policy.clone());
-        let gateway = Embedded::new(
-            &folder.gateway(),
-            name.text(),
-            allowlist,
-            scope,
-            policy,
-            &secrets,
-        )?;
+        let config = &spec.config;
         let (services, driver) = Services::new(config, gateway, runtime.handle().clone());
         for publication in &config.published {
             services.publish(*publication)?;
