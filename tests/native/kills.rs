@@ -68,7 +68,8 @@ fn kill_at_moments(role: Option<&str>, count: u32) {
     project.inside("true");
     let start = Instant::now();
     project.inside(PLANT);
-    let whole = start.elapsed();
+    // A later run may take longer, and its summary has to be reached too.
+    let whole = start.elapsed().mul_f64(1.5);
     let mut random = fastrand::Rng::with_seed(count.into());
     let (mut late, mut after_planting) = (0, 0);
     for round in 0..count {
