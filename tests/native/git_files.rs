@@ -96,7 +96,7 @@ fn a_config_that_the_host_replaces_is_covered_again() {
     assert_lacks(&project.read(".git/config"), "planted");
     assert_holds(
         &running.finish().stderr,
-        ".git/config was replaced on the host, so it was exposed until it was covered again",
+        ".git/config was replaced during the run, so it was exposed until it was covered again",
     );
     assert_eq!(project.host("git remote"), "mine\n");
 }
@@ -111,7 +111,7 @@ fn an_env_file_that_the_host_replaces_is_covered_again() {
     running.wait_for("grep -c second-value .env", "0");
     assert_holds(
         &running.finish().stderr,
-        ".env was replaced on the host, so it was exposed until it was covered again",
+        ".env was replaced during the run, so it was exposed until it was covered again",
     );
     assert_eq!(project.read(".env"), "KEY=second-value\n");
 }

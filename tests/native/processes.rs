@@ -39,17 +39,18 @@ pub fn kill_descendant(parent: u32, role: &str) -> bool {
     descendant(parent, role) == Some(pid) && pidfd_send_signal(process, Signal::KILL).is_ok()
 }
 
-/// The command line of each process that names the project's home in its arguments, its variables or its mounts.
+/// The command line of each process that has the project's files as its program, or in its arguments, variables or mounts.
 pub fn of(project: &Project) -> Vec<String> {
-    let home = project.home.to_str().unwrap();
+    let root = project.home.parent().unwrap().to_str().unwrap();
     let mut found = Vec::new();
     for entry in fs::read_dir("/proc").unwrap().flatten() {
-        if let Ok(pid) = entry.file_name().to_string_lossy().parse()
-            && ["cmdline", "environ", "mountinfo"]
-                .iter()
-                .any(|name| file_of(pid, name).contains(home))
-        {
-            found.push(file_of(pid, "cmdline").replace('\0', " "));
+        let Ok(pid) = entry.file_name().to_string_lossy().parse() else {
+            continue;
+        };
+        let texts = ["cmdline", "environ", "mountinfo"].map(|name| file_of(pid, name));
+        let program = fs::read_link(entry.path().join("exe")).unwrap_or_default();
+        if program.starts_with(root) || texts.concat().contains(root) {
+            found.push(texts[0].replace('\0', " "));
         }
     }
     found
