@@ -59,6 +59,7 @@ pub(crate) struct Config {
     pub user: Option<User>,
     /// The limits of a container, which has a default for each.
     pub limits: Limits,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub asked_limits: AskedLimits,
     pub network: Network,
     pub published: Vec<Publication>,
@@ -120,6 +121,7 @@ pub(crate) struct Limits {
 
 /// The limits that options have asked for.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 pub(crate) struct AskedLimits {
     pub memory: Option<Size>,
     pub cpus: Option<Cpus>,

@@ -166,6 +166,7 @@ impl Size {
         Self(count << 20)
     }
 
+    #[cfg(target_os = "linux")]
     pub fn bytes(self) -> u64 {
         self.0
     }

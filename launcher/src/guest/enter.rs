@@ -9,7 +9,7 @@ use std::{env, thread};
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_image::Gate;
 use ai_sandbox_support::At;
-use rustix::fs::Mode;
+use rustix::fs::{Mode, RawMode};
 use rustix::process::{ioctl_tiocsctty, setsid, umask};
 
 use super::self_test::{Expected, missing_limits, self_test};
@@ -21,7 +21,7 @@ use crate::{LaunchError, Result, say};
 pub struct Enter {
     /// The first process has started this, and has tested the sandbox; the value is the user's umask
     #[arg(long, value_name = "UMASK")]
-    linked: Option<u16>,
+    linked: Option<RawMode>,
     /// Name the programs that the hooks in this folder need, and that are missing
     #[arg(long)]
     hooks: Option<PathBuf>,
@@ -63,8 +63,8 @@ pub fn enter(args: &Enter) -> Result<()> {
 }
 
 /// Makes this process the leader of a session, with its terminal if it has one.
-fn start_session(mask: u16) -> Result<()> {
-    umask(Mode::from_raw_mode(mask.into()));
+fn start_session(mask: RawMode) -> Result<()> {
+    umask(Mode::from_raw_mode(mask));
     setsid().at("start a session for", "the command")?;
     if io::stdin().is_terminal() {
         ioctl_tiocsctty(io::stdin()).at("take", "the terminal")?;

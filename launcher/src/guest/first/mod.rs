@@ -42,6 +42,7 @@ pub struct FirstProcess {
 }
 
 /// Serves until the link closes. The kernel then ends every other process of the sandbox.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn first_process(args: &FirstProcess) -> Result<()> {
     #[cfg(target_os = "linux")]
     if let Some(root) = &args.root {
