@@ -102,6 +102,22 @@ fn a_config_that_the_host_replaces_is_covered_again() {
 }
 
 #[test]
+fn a_harmless_setting_outlives_the_removal_of_one_before_it() {
+    let project = Project::new();
+    let mut running = project.start("", OBEY);
+    // git fails while the supervisor has the config's lock.
+    project.host(
+        "for number in $(seq 20); do
+            until git config core.fsmonitor planted 2>/dev/null; do :; done
+            until git config branch.b$number.description kept 2>/dev/null; do :; done
+        done",
+    );
+    running.finish();
+    assert_eq!(project.read(".git/config").matches("kept").count(), 20);
+    assert_lacks(&project.read(".git/config"), "planted");
+}
+
+#[test]
 fn an_env_file_that_the_host_replaces_is_covered_again() {
     let project = Project::new();
     project.write(".env", "KEY=first-value\n");

@@ -74,7 +74,9 @@ pub(super) fn name_new_remotes(before: &[Entry], now: &[Entry]) {
     for (key, url) in now.iter().filter(is_new).take(10) {
         let [key, url] =
             [key, url.as_ref().unwrap_or(key)].map(|text| word(OsStr::from_bytes(text)));
-        say(format_args!("this run has added a remote: {key} is {url}"));
+        say(format_args!(
+            "a remote was added during this run: {key} is {url}"
+        ));
     }
 }
 

@@ -131,7 +131,18 @@ impl Sweep<'_> {
                     .metadata(path.with_file_name(folder))
                     .is_ok()
         };
-        let Vetted { kept, refused } = vet(&trusted, entries, is_own_worktree);
+        let mut vetted = vet(&trusted, entries, is_own_worktree);
+        if vetted.refused.is_empty() {
+            return Ok(None);
+        }
+        let _lock = self.writer.lock_config(path, LOCK_TIME);
+        // It may have changed again before the lock, and no harmless setting may be lost.
+        let newest = Node::at(self.writer.root, path);
+        let text = newest.as_ref().and_then(Node::bytes).unwrap_or(text);
+        if let Some(entries) = git_config::parse(text) {
+            vetted = vet(&trusted, entries, is_own_worktree);
+        }
+        let Vetted { kept, refused } = vetted;
         if refused.is_empty() {
             return Ok(None);
         }
@@ -141,10 +152,6 @@ impl Sweep<'_> {
             Some(text) if is_as_before => text.to_vec(),
             _ => render(&kept),
         };
-        let _lock = self.writer.lock_config(path, LOCK_TIME);
-        // It may have changed again, and what is replaced is what has to be kept.
-        let newest = Node::at(self.writer.root, path);
-        let text = newest.as_ref().and_then(Node::bytes).unwrap_or(text);
         let message = self.writer.keep_config(path, text, &refused)?;
         self.writer.overwrite(path, &clean)?;
         Ok(Some(message))
