@@ -108,6 +108,9 @@ impl Command {
         match self {
             #[cfg(target_os = "linux")]
             Self::Keep(_) => false,
+            // It promises to neither use nor change anything of the user's.
+            #[cfg(target_os = "linux")]
+            Self::Verify(_) => false,
             Self::Supervise { .. }
             | Self::FirstProcess(_)
             | Self::Pipe { .. }
