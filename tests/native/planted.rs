@@ -45,6 +45,29 @@ fn a_nested_repositorys_config_is_set_aside_while_the_command_runs() {
 }
 
 #[test]
+fn a_local_clone_has_its_origin_until_the_run_ends() {
+    let project = Project::new();
+    let mut running = project.start("", OBEY);
+    running.ask("git clone -q . near; git clone -q . /tmp/far; git clone -q /tmp/far back");
+    running.ask(
+        "git -C near config core.fsmonitor planted; git -C back config core.fsmonitor planted",
+    );
+    for clone in ["near", "back"] {
+        wait_until(|| {
+            !project
+                .read(&format!("{clone}/.git/config"))
+                .contains("planted")
+        });
+        assert_eq!(
+            running.ask(&format!("git -C {clone} fetch && echo fetched")),
+            "fetched"
+        );
+    }
+    running.finish();
+    assert_lacks(&project.read("near/.git/config"), "url");
+}
+
+#[test]
 fn a_config_in_another_mount_is_set_aside_while_the_command_runs() {
     let project = Project::new();
     project.host("mkdir ~/data");

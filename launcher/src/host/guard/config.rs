@@ -22,17 +22,17 @@ pub(super) struct Vetted {
     pub refused: Vec<Vec<u8>>,
 }
 
-/// Compares a config with the `trusted` one. `is_own_worktree` says whether a path may be this repository's working tree.
+/// Compares a config with the `trusted` one. `is_safe_path` judges a path, given the general form of its key.
 pub(super) fn vet(
     trusted: &[Entry],
     changed: Vec<Entry>,
-    is_own_worktree: impl Fn(&str) -> bool,
+    is_safe_path: impl Fn(&str, &str) -> bool,
 ) -> Vetted {
     let (mut kept, mut refused) = (Vec::new(), Vec::new());
     for entry in changed {
         let value = str::from_utf8(entry.1.as_deref().unwrap_or_default());
-        let is_worktree = entry.0 == b"core.worktree" && value.is_ok_and(&is_own_worktree);
-        if trusted.contains(&entry) || is_worktree || may_be_added(&entry, trusted) {
+        let is_safe = value.is_ok_and(|path| is_safe_path(&form_of(&entry.0), path));
+        if trusted.contains(&entry) || is_safe || may_be_added(&entry, trusted) {
             kept.push(entry);
         } else {
             refused.push(entry.0);
@@ -156,7 +156,7 @@ mod tests {
                 "push.default remote.pushdefault",
             ),
         ] {
-            let vetted = vet(&trusted, entries(&changed), |_| false);
+            let vetted = vet(&trusted, entries(&changed), |_, _| false);
             assert_eq!(vetted.refused.join(&b' '), refused.as_bytes(), "{changed}");
             for key in &vetted.refused {
                 let values =

@@ -253,7 +253,7 @@ fn merge_config(
             .keep_config(name, text, &["an error".into()])
             .map(say);
     };
-    let Vetted { kept, refused } = vet(&base, changed, |_| false);
+    let Vetted { kept, refused } = vet(&base, changed, |_, _| false);
     if !refused.is_empty() {
         say(writer.keep_config(name, text, &refused)?);
     }

@@ -4,6 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ai_sandbox_git::repo::{normalise, real_path};
+
 use super::aside::Writer;
 use super::baseline::Baseline;
 use super::config::{Vetted, vet};
@@ -114,6 +116,14 @@ impl Sweep<'_> {
         }
     }
 
+    /// Whether the agent can put no hook at an absolute path without our seeing it. Its `/tmp` is not the host's.
+    fn is_watched_or_private(&self, path: &Path) -> bool {
+        let real = real_path(path);
+        path.is_absolute()
+            && (self.folders.iter().any(|folder| real.starts_with(folder))
+                || (normalise(path).starts_with("/tmp") && !real.exists()))
+    }
+
     /// Takes out of a config that has changed what the host may not have.
     fn clean_config(
         &self,
@@ -123,15 +133,24 @@ impl Sweep<'_> {
     ) -> io::Result<Option<String>> {
         let before = self.baseline.get(path).and_then(Node::bytes);
         let trusted = before.and_then(git_config::parse).unwrap_or_default();
-        let is_own_worktree = |folder: &str| {
-            is_submodule(path)
-                && self
-                    .writer
-                    .root
-                    .metadata(path.with_file_name(folder))
-                    .is_ok()
+        let is_safe_path = |key: &str, value: &str| match key {
+            "core.worktree" => {
+                is_submodule(path)
+                    && self
+                        .writer
+                        .root
+                        .metadata(path.with_file_name(value))
+                        .is_ok()
+            }
+            // A clone reads its config again and again, and would fail without its origin.
+            "remote.*.url" => {
+                self.moment == Moment::DuringTheRun
+                    && before.is_none()
+                    && self.is_watched_or_private(value.as_ref())
+            }
+            _ => false,
         };
-        let mut vetted = vet(&trusted, entries, is_own_worktree);
+        let mut vetted = vet(&trusted, entries, is_safe_path);
         if vetted.refused.is_empty() {
             return Ok(None);
         }
@@ -140,7 +159,7 @@ impl Sweep<'_> {
         let newest = Node::at(self.writer.root, path);
         let text = newest.as_ref().and_then(Node::bytes).unwrap_or(text);
         if let Some(entries) = git_config::parse(text) {
-            vetted = vet(&trusted, entries, is_own_worktree);
+            vetted = vet(&trusted, entries, is_safe_path);
         }
         let Vetted { kept, refused } = vetted;
         if refused.is_empty() {
