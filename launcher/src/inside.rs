@@ -16,6 +16,8 @@ pub(crate) const INSTRUCTIONS: &str = "/var/lib/ai-sandbox/instructions";
 /// In a native sandbox, the folder with its own copies of git's configs.
 pub(crate) const GIT_CONFIGS: &str = "/var/lib/ai-sandbox/git";
 
+/// An empty folder of the user's in an image, from which a clone's volume takes its owner.
+pub(crate) const CLONE_FOLDER: &str = "/var/lib/ai-sandbox/clone";
 /// The gateway's folder, in its container.
 pub const GATEWAY_FOLDER: &str = "/var/lib/ai-sandbox/gateway";
 /// The part of the gateway's folder that is for its clients. The agent has it at the same path.

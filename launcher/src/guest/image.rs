@@ -6,7 +6,7 @@ use std::path::Path;
 
 use ai_sandbox_support::{At, files};
 
-use crate::inside::{CLIENT_FOLDER, GATEWAY_FOLDER, HOME, WORKSPACE};
+use crate::inside::{CLIENT_FOLDER, CLONE_FOLDER, GATEWAY_FOLDER, HOME, WORKSPACE};
 use crate::{LaunchError, Result};
 
 /// Gives the user and the group a name, and the folders that become volumes. A new volume takes its owner from them.
@@ -21,7 +21,7 @@ pub fn prepare_image(user: u32, group: u32) -> Result<()> {
     let details = format!("{group}::{HOME}:{}", shell.unwrap_or_default());
     add_name("/etc/passwd", user, &details)?;
     add_name("/etc/group", group, "")?;
-    for folder in [HOME, WORKSPACE, GATEWAY_FOLDER, CLIENT_FOLDER] {
+    for folder in [HOME, WORKSPACE, GATEWAY_FOLDER, CLIENT_FOLDER, CLONE_FOLDER] {
         fs::create_dir_all(folder).at("create", folder)?;
         chown(folder, Some(user), Some(group)).at("create", folder)?;
     }

@@ -21,7 +21,7 @@ use super::{Backend, Build, Document, Runner, Started, Volume, describe_network}
 use crate::config::mount::Mount;
 use crate::config::places::SandboxFolder;
 use crate::config::values::{Network, Value};
-use crate::config::{Config, Layout, Limits, Name, Spec};
+use crate::config::{Config, Layout, Limits, Name, Sharing, Spec};
 use crate::inside::{HOME, SOCKET_FOLDER};
 use crate::{LaunchError, Result};
 
@@ -57,6 +57,12 @@ impl Containers {
                 .push("net.ipv4.ip_unprivileged_port_start=0");
         }
         let mut options = arguments::container(self.engine, &container);
+        if config.sharing == Sharing::Clone
+            && !self.engine.is_podman()
+            && let Some(clone) = spec.mounts.first()
+        {
+            arguments::give_to_user(clone, &mut options);
+        }
         options.push(format!(
             "--tmpfs={SOCKET_FOLDER}:rw,nosuid,nodev,mode=1777,size=64k"
         ));
