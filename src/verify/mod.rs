@@ -4,6 +4,7 @@ mod suite;
 mod tokens;
 
 use std::process::Command;
+use std::sync::Arc;
 use std::{env, fs, io};
 
 use ai_sandbox_denylist::Program;
@@ -15,6 +16,7 @@ use ai_sandbox_support::message::word;
 use ai_sandbox_verify::report::{Status, Summary, TestResult};
 use ai_sandbox_verify::{UnderPolicy, cases, isolate_network};
 use regex::Regex;
+use signal_hook::consts::SIGPIPE;
 
 use self::suite::Suite;
 use crate::cli::{Outcome, PolicyArg, print, print_json};
@@ -46,6 +48,8 @@ pub fn run(args: Args) -> Outcome {
     if args.try_namespace {
         return Ok(isolate_network().is_err().into());
     }
+    // A refused client hangs up on a mock, whose write must then only fail. Unlike an ignored signal, no child inherits a handler.
+    signal_hook::flag::register(SIGPIPE, Arc::default())?;
     let installation = Installation::find()?;
     let policy = match &installation {
         Some(_) if args.policy.file().is_none() => load_policy(Installation::policy_file())?.0,
