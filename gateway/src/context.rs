@@ -9,7 +9,7 @@ use ai_sandbox_decisions::places::LOG;
 use ai_sandbox_denylist::policy::Policy;
 use tokio::sync::Semaphore;
 
-use crate::access::{Allowlist, Scope, Variables};
+use crate::access::{Allowlist, Scope, Variables, is_ordinary_word};
 use crate::body::{Body, Held};
 use crate::caller::{Caller, Logins};
 use crate::credentials::basic_login;
@@ -25,7 +25,9 @@ use crate::tls::{self, Authority};
 use crate::{Error, limits};
 
 pub(crate) struct Gateway {
-    pub policy: Arc<Policy>,
+    pub policy: Policy,
+    /// The project's repositories, if they stand in for a list that the policy lacks.
+    pub own_repositories: Option<Vec<String>>,
     pub sites: Sites,
     pub state: State,
     pub logins: Logins,
@@ -52,7 +54,7 @@ pub(crate) struct Gateway {
 pub(crate) struct Settings<'a> {
     pub allowlist: Allowlist,
     pub scope: Scope,
-    pub policy: Arc<Policy>,
+    pub policy: Policy,
     /// The variables with the secrets, and with the hosts that go past the upstream proxy.
     pub variables: &'a Variables,
     pub upstream: Option<&'a str>,
@@ -65,15 +67,22 @@ pub(crate) struct Settings<'a> {
 impl Gateway {
     pub fn new(settings: Settings, state: State) -> Result<Self, Error> {
         let dialer = Arc::new(dialer(&settings)?);
+        let (mut policy, mut own_repositories) = (settings.policy, None);
+        if let (Some(own), None) = (&settings.allowlist.repositories, &policy.repositories) {
+            policy.list_only(own);
+            own_repositories = Some(own.clone());
+        }
         let sites = Sites::new(settings.allowlist, settings.variables)?;
         let values = sites.secrets.iter().map(|secret| secret.value.as_str());
+        let values = values.filter(|value| !is_ordinary_word(value));
         let dialer_login = dialer.login.as_ref().and_then(basic_login);
         // Masking a shorter login would spoil other data.
         let dialer_login = dialer_login.filter(|login| login.len() >= 8);
         let approvals = Store::in_folder(&state.path(""));
         approvals.create()?;
         Ok(Self {
-            policy: settings.policy,
+            policy,
+            own_repositories,
             logins: settings.logins,
             authority: Authority::new(&settings.key, sites.guarded())?,
             client: net::client(Arc::clone(&dialer)),

@@ -31,7 +31,7 @@ impl Embedded {
         name: String,
         allowlist: Allowlist,
         scope: Scope,
-        policy: Arc<Policy>,
+        policy: Policy,
         variables: &Variables,
     ) -> Result<Self, Error> {
         server::connection_limit();

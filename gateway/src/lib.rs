@@ -24,6 +24,7 @@ mod members;
 mod memory;
 mod net;
 mod options;
+mod project;
 mod protocols;
 mod proxy;
 mod questions;

@@ -30,6 +30,9 @@ pub struct Options {
     /// Close a connection on which nothing has moved for this long
     #[arg(long, value_name = "SECONDS", default_value_t = IDLE_SECONDS, value_parser = clap::value_parser!(u32).range(1..))]
     pub idle_timeout: u32,
+    /// Unless the policy lists its own, write only to these repositories, and to the user's forks of them
+    #[arg(long, value_name = "HOST/OWNER/NAME", value_delimiter = ',')]
+    pub repositories: Option<Vec<String>>,
     #[command(flatten)]
     pub access: Access,
 }

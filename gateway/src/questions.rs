@@ -2,21 +2,25 @@
 
 use std::io;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use ai_sandbox_evaluate::Unknown;
 use hyper::header::{AUTHORIZATION, USER_AGENT};
 use hyper::http::request::Builder;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout_at};
 
 use crate::attempt::Attempt;
 use crate::body::{self, Held};
 use crate::reply::Dialect;
+use crate::site::Site;
 use crate::{exchange, limits};
 
 /// A way to put questions to a site for a bounded time, with the login of the request that is judged.
 pub(crate) struct Questions<'a> {
     attempt: &'a Attempt,
+    site: Arc<Site>,
     dialect: Dialect,
     deadline: Instant,
 }
@@ -25,14 +29,21 @@ impl<'a> Questions<'a> {
     pub fn new(attempt: &'a Attempt, dialect: Dialect) -> Self {
         Self {
             attempt,
+            site: Arc::clone(&attempt.site),
             dialect,
             deadline: Instant::now() + limits::QUESTION_TIME,
         }
     }
 
+    /// The same, for another host of the same forge.
+    pub fn at(self, site: Site) -> Self {
+        let site = site.into();
+        Self { site, ..self }
+    }
+
     /// Blocks until the forge starts to answer, and fails unless it answers with success.
     pub fn ask(&self, mut request: Builder, body: Vec<u8>) -> io::Result<Held> {
-        let Attempt { gateway, site, .. } = self.attempt;
+        let (gateway, site) = (&self.attempt.gateway, &self.site);
         if let Some(login) = self.attempt.head.headers.get(AUTHORIZATION) {
             request = request.header(AUTHORIZATION, login);
         }
@@ -56,4 +67,14 @@ impl<'a> Questions<'a> {
 /// A failed question, as the rules take it.
 pub(crate) fn unanswered(error: io::Error) -> Unknown {
     Unknown::Query(Rc::new(error))
+}
+
+/// A client's text as segments of a path, with no way to add a query.
+pub(crate) fn escaped(segments: &str) -> String {
+    const SPECIAL: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'/')
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'.');
+    utf8_percent_encode(segments, SPECIAL).to_string()
 }

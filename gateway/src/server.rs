@@ -42,7 +42,8 @@ pub fn serve(options: &Options, policy: Policy) -> Result<(), Error> {
     let text = |raw: OsString| raw.to_string_lossy().into_owned();
     let variables = env::vars_os().map(|(name, value)| (text(name), text(value)));
     let variables = Variables::from_iter(variables);
-    let allowlist = options.access.check(&variables)?;
+    let mut allowlist = options.access.check(&variables)?;
+    allowlist.repositories = options.repositories.clone();
     let mut password = None;
     if options.fleet.is_none() && !allowlist.secrets.is_empty() {
         password = Some(state.remembered("password", random_password)?);
@@ -51,7 +52,7 @@ pub fn serve(options: &Options, policy: Policy) -> Result<(), Error> {
     let settings = Settings {
         allowlist,
         scope: Scope::Allowlist,
-        policy: policy.into(),
+        policy,
         variables: &variables,
         upstream: options.access.upstream_proxy.as_deref(),
         idle: Duration::from_secs(options.idle_timeout.into()),

@@ -116,6 +116,16 @@ impl Sites {
         with_secrets.chain(&self.allowlist.registries)
     }
 
+    /// The site of that name as the gateway itself reaches it, or `None` if that is not allowed.
+    pub fn with_tls(&self, name: &str) -> Option<Site> {
+        let (name, transport) = (name.to_owned(), Transport::Tls);
+        let site = self.find(&Destination {
+            name,
+            port: transport.default_port(),
+        })?;
+        Some(Site { transport, ..site })
+    }
+
     /// The site at a destination, or `None` if that is not allowed.
     pub fn find(&self, destination: &Destination) -> Option<Site> {
         let Destination { name, port } = destination;

@@ -140,7 +140,9 @@ pub(crate) fn add_proxy_variables(
     set("NODE_USE_ENV_PROXY", "1");
     set("GIT_HTTP_PROXY_AUTHMETHOD", "basic");
     for secret in sites.secrets.iter().map(|secret| &secret.name) {
-        set(&secret.name, &secret.placeholder());
+        if secret.is_exported {
+            set(&secret.name, &secret.placeholder());
+        }
     }
     rewrite_ssh_remotes(sites, variables);
 }

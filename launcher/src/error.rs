@@ -51,6 +51,10 @@ pub enum LaunchError {
     )]
     Untrusted,
     #[error(
+        "nothing was granted or started; to grant only what flags name, run this with no terminal, or with --network none"
+    )]
+    Declined,
+    #[error(
         "the sandbox {name} was made with {}, and that cannot change; leave the option out, choose another name, or use --remove",
         line(made_with)
     )]

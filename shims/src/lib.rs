@@ -20,6 +20,7 @@ mod redact;
 mod shim;
 mod system;
 
+pub use address::repository as repository_at;
 pub use call::{Call, Purpose};
 pub use enforce::{log, refuse_behind_gate};
 pub use execute::execute;

@@ -16,20 +16,26 @@ const MOUSE_OFF: &str = "\x1b[?1000l";
 const SHOW_CURSOR: &str = "\x1b[?25h";
 
 /// The user's terminal, of 24 rows and 80 columns, with a `run` in its foreground.
-struct Terminal {
+pub struct Terminal {
     emulator: File,
     run: Child,
 }
 
 impl Terminal {
+    /// With no network, there is nothing to ask about first.
     fn start(project: &Project, text: &str) -> Self {
+        Self::with_options(project, "--network none", text)
+    }
+
+    pub fn with_options(project: &Project, options: &str, text: &str) -> Self {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let emulator = File::from(openpt(flags).unwrap());
         unlockpt(&emulator).unwrap();
         resize(&emulator, 24, 80);
         let device = || ioctl_tiocgptpeer(&emulator, flags).unwrap();
-        let mut run =
-            project.shell(r#"exec setsid --ctty ai-sandbox run --engine native -- sh -ec "$0""#);
+        let mut run = project.shell(&format!(
+            r#"exec setsid --ctty ai-sandbox run --engine native {options} -- sh -ec "$0""#
+        ));
         run.arg(text)
             .stdin(device())
             .stdout(device())
@@ -38,8 +44,12 @@ impl Terminal {
         Self { emulator, run }
     }
 
+    pub fn press(&mut self, keys: &str) {
+        self.emulator.write_all(keys.as_bytes()).unwrap();
+    }
+
     /// What appears up to and including `end`, or until the terminal closes.
-    fn until(&mut self, end: &str) -> String {
+    pub fn until(&mut self, end: &str) -> String {
         let (mut shown, mut byte) = (Vec::new(), [0]);
         while !shown.ends_with(end.as_bytes()) && self.emulator.read_exact(&mut byte).is_ok() {
             shown.extend(byte);

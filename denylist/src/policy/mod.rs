@@ -243,6 +243,14 @@ impl Policy {
         DEFAULT_PROTECTED.into_iter().chain(names)
     }
 
+    /// Makes these names, which are no patterns, the list of repositories.
+    pub fn list_only(&mut self, names: &[String]) {
+        let patterns = names
+            .iter()
+            .flat_map(|name| Pattern::new(&Pattern::escape(name)));
+        self.repositories = Some(patterns.collect());
+    }
+
     /// Whether `host/owner/name` may be written to.
     pub fn lists(&self, repository: &str) -> bool {
         let fits = |pattern: &Pattern| pattern.matches_with(repository, IGNORING_CASE);

@@ -98,7 +98,7 @@ pub(super) fn repository(text: &str) -> Result<Pattern, Flaw> {
     }
     let name = glob.example.to_ascii_lowercase();
     let (host, path) = name.split_once('/').unwrap_or((&name, ""));
-    let is_address = (text.matches('/').count() >= 2 || text.ends_with("/**"))
+    let is_address = (text.matches('/').count() >= 2 || text.ends_with("/**") || text == "**")
         && !text.contains(['@', ':', ' ', '#', '%', '='])
         && !host.starts_with(['~', '.'])
         && !host.ends_with('.')

@@ -28,6 +28,7 @@ pub(super) const FORGE_APIS: &[Endpoint] = &[
 
 /// None is GitLab's, because there a comment or a description can carry `/merge`.
 const EVERYDAY_FORGE_WRITES: &[Endpoint] = &[
+    rest(&["POST"], "api/v1/repos/*/*/forks"),
     rest(&["POST"], "api/v1/repos/*/*/issues"),
     rest(&["PATCH"], "api/v1/repos/*/*/issues/*"),
     rest(&["POST"], "api/v1/repos/*/*/issues/*/comments"),

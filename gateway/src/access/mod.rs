@@ -15,8 +15,8 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 pub use self::host::Host;
-pub use self::providers::{Preset, implied_hosts};
-pub use self::secret::{Purpose, SecretName, is_placeholder};
+pub use self::providers::{Preset, base_url_variable, implied_hosts, provider_keys};
+pub use self::secret::{Purpose, SecretName, is_ordinary_word, is_placeholder};
 use crate::Error;
 
 /// Environment variables, by name.
@@ -66,6 +66,8 @@ pub struct Allowlist {
     pub addresses: BTreeMap<String, IpAddr>,
     /// The extra certificates as PEM text.
     pub certificates: String,
+    /// The project's repositories, to which writes are limited unless the policy lists its own.
+    pub repositories: Option<Vec<String>>,
 }
 
 impl Access {
@@ -88,6 +90,7 @@ impl Access {
             registries: Host::parse_all("--registry", &self.registry)?,
             hosts,
             secrets,
+            repositories: None,
             addresses: addresses.collect::<Result<_, _>>()?,
             certificates: certificates.collect::<Result<_, _>>()?,
         })

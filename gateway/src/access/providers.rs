@@ -73,14 +73,25 @@ impl ValueEnum for Preset {
     }
 }
 
+/// The variables in which the providers' keys are kept.
+pub fn provider_keys() -> impl Iterator<Item = &'static str> {
+    PROVIDERS.iter().map(|(key, _)| *key)
+}
+
+/// The variable that can send a provider's key to another host than the usual one.
+pub fn base_url_variable(key: &str) -> Option<String> {
+    let (_, usual) = PROVIDERS.iter().find(|(own, _)| *own == key)?;
+    let (first, _) = PROVIDERS.iter().find(|(_, host)| host == usual)?;
+    Some(match first.split('_').next()? {
+        "GEMINI" => "GOOGLE_GEMINI_BASE_URL".to_owned(),
+        provider => format!("{provider}_BASE_URL"),
+    })
+}
+
 /// The host that a provider's key is for: that of its base URL if one is set, and else the usual one.
 pub(super) fn host_of_key(name: &str, variables: &Variables) -> Option<String> {
     let (_, usual) = PROVIDERS.iter().find(|(key, _)| *key == name)?;
-    let (first, _) = PROVIDERS.iter().find(|(_, host)| host == usual)?;
-    let base_url = variables.get(&match first.split('_').next()? {
-        "GEMINI" => "GOOGLE_GEMINI_BASE_URL".to_owned(),
-        provider => format!("{provider}_BASE_URL"),
-    });
+    let base_url = variables.get(&base_url_variable(name)?);
     match base_url {
         Some(url) if !url.is_empty() => Some(url.clone()),
         _ => Some((*usual).to_owned()),

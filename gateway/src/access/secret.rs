@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use ai_sandbox_denylist::forge::{FORGES, Forge};
+use ai_sandbox_denylist::forge::{FORGES, Forge, GITHUB};
 use ai_sandbox_denylist::known::PLACEHOLDER;
 
 use super::providers::{COPILOT_TOKEN, PROVIDERS, host_of_key};
@@ -19,11 +19,23 @@ const REGISTRY_TOKENS: &[&str] = &[
     "YARN_NPM_AUTH_TOKEN",
 ];
 
+/// The secrets with which a client signs its requests. They are never sent, so there is nothing to put in.
+const SIGNING_KEYS: &[&str] = &[
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AZURE_STORAGE_KEY",
+];
+/// The most characters of a secret that can be taken for a word.
+const MAX_WORD: usize = 12;
+
 /// One `--secret`.
 #[derive(Clone, Debug)]
 pub struct SecretName {
     pub name: String,
     pub hosts: BTreeSet<Host>,
+    /// Whether clients get a variable of this name. They do not for a token that was found in a file.
+    pub is_exported: bool,
 }
 
 /// What a well-known variable holds a token for.
@@ -49,7 +61,7 @@ impl Purpose {
 }
 
 impl SecretName {
-    pub(super) fn parse(text: &str, variables: &Variables) -> Result<Self, Error> {
+    pub fn parse(text: &str, variables: &Variables) -> Result<Self, Error> {
         let (name, given) = text
             .split_once('=')
             .map_or((text, None), |(name, hosts)| (name, Some(hosts)));
@@ -60,6 +72,11 @@ impl SecretName {
             || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         {
             return Err(bad("this is not a variable's name"));
+        }
+        if SIGNING_KEYS.contains(&name) {
+            return Err(bad(
+                "a client signs its requests with this, so a placeholder cannot stand in for it; use a bearer token, such as AWS_BEARER_TOKEN_BEDROCK=HOST, or hand in a short-lived key with -e",
+            ));
         }
         let Some(names) = given.map(str::to_owned).or(usual_host(name, variables)) else {
             return Err(match Forge::of_token(name) {
@@ -85,12 +102,16 @@ impl SecretName {
         Ok(Self {
             name: name.to_owned(),
             hosts,
+            is_exported: true,
         })
     }
 
     /// What clients hold in place of the value. Its ending keeps it from being the start of another.
     pub fn placeholder(&self) -> String {
-        format!("{PLACEHOLDER}{}-0", self.name)
+        // gh and Copilot ignore a value that does not start as GitHub's tokens do.
+        let is_githubs = self.name == COPILOT_TOKEN || Forge::of_token(&self.name) == Some(&GITHUB);
+        let start = if is_githubs { "gho_" } else { "" };
+        format!("{start}{PLACEHOLDER}{}-0", self.name)
     }
 
     /// Takes the value from `variables`.
@@ -115,6 +136,13 @@ impl fmt::Display for SecretName {
         let hosts: Vec<_> = self.hosts.iter().map(Host::to_string).collect();
         write!(f, "{}={}", self.name, hosts.join(","))
     }
+}
+
+/// Whether a value is a word such as `ollama`, which a local model server takes for a key. Masking it would spoil replies.
+pub fn is_ordinary_word(value: &str) -> bool {
+    let is_spelled_as_one = value.starts_with(|first: char| first.is_ascii_alphabetic())
+        && value.bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
+    (is_spelled_as_one && value.len() <= MAX_WORD) || value == "lm-studio"
 }
 
 pub fn is_placeholder(value: &str) -> bool {

@@ -1,7 +1,5 @@
 //! Requests of git-lfs. An upload moves no ref, so only the rules about any write to a repository apply.
 
-use ai_sandbox_decisions::unlisted;
-use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::{GitProbe, Probe, Refs};
 use ai_sandbox_evaluate::{Answer, Facts, Operation, RefUpdate, Target, Unknown};
 use ai_sandbox_git::HashKind;
@@ -12,6 +10,7 @@ use serde::Deserialize;
 use super::git::{self, Remote};
 use super::{Next, Protocol};
 use crate::attempt::{Attempt, Judged};
+use crate::project::unlisted;
 use crate::questions::unanswered;
 use crate::reply::Dialect;
 use crate::site::{Kind, Site};
@@ -29,7 +28,7 @@ impl Protocol for Lfs {
                 repository: Some(repository.clone()),
                 ..RefUpdate::default()
             };
-            let facts = UploadFacts(&attempt.gateway.policy, repository);
+            let facts = UploadFacts(attempt, repository);
             attempt.enforce(attempt.find(Operation::Ref(&update), &facts), &())?;
         }
         Ok(Next::Send)
@@ -45,15 +44,17 @@ struct Batch {
     operation: String,
 }
 
-struct UploadFacts<'a>(&'a Policy, String);
+struct UploadFacts<'a>(&'a Attempt, String);
 
 impl Facts for UploadFacts<'_> {
     fn probe(&self, probe: Probe) -> Answer {
-        let Self(policy, repository) = self;
+        let Self(attempt, repository) = self;
         if probe != Probe::Git(GitProbe::PushesUnlisted) {
             return Ok(None);
         }
-        Ok(unlisted(policy, std::slice::from_ref(repository)))
+        Ok(unlisted(attempt, std::slice::from_ref(repository), || {
+            false
+        }))
     }
 
     fn targets(&self) -> Vec<Target> {

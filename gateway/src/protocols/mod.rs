@@ -8,7 +8,7 @@ mod registry;
 
 use ai_sandbox_decisions::Finding;
 use ai_sandbox_decisions::rules::API_WRITE;
-use ai_sandbox_denylist::{Action, Class};
+use ai_sandbox_denylist::{Action, Class, Target};
 use hyper::Response;
 use hyper::http::request::Parts;
 
@@ -22,6 +22,7 @@ use crate::site::Site;
 /// Every protocol. The first that recognises a request gets it, so a forge's API comes before git.
 static PROTOCOLS: &[&dyn Protocol] = &[
     &github::GitHub,
+    &github::Mcp,
     &git::Git,
     &lfs::Lfs,
     &registry::Registry,
@@ -65,13 +66,13 @@ pub(crate) fn recognise(site: &Site, head: &Parts) -> Option<&'static dyn Protoc
 
 impl Next {
     /// Sends a write to a forge's API, and logs it under `rule` if it succeeds.
-    fn logged_write(rule: &'static str) -> Self {
+    fn logged_write(rule: &'static str, targets: Vec<Target>) -> Self {
         Self::SendThen(Box::new(move |attempt, response| {
             let status = response.status();
             let rule = if status.is_success() { rule } else { API_WRITE };
             let reason = format!("{} answered {status}", attempt.site.destination.name);
             let finding = Finding::new(rule, Class::RemoteWrite, Action::Allow, reason, "");
-            attempt.record(&finding, Vec::new());
+            attempt.record(&Finding { targets, ..finding }, Vec::new());
             response
         }))
     }

@@ -1,7 +1,6 @@
 //! Requests to any other host with a secret, such as a model's or a forge's that is not in the table.
 
 use ai_sandbox_decisions::rules::{API_WRITE, PULL_REQUEST};
-use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::endpoint::path_fits;
 use ai_sandbox_denylist::forge::Serves;
 use ai_sandbox_denylist::probe::{GhProbe, Probe};
@@ -11,6 +10,7 @@ use hyper::http::request::Parts;
 
 use super::{Next, Protocol, git};
 use crate::attempt::{Attempt, Judged};
+use crate::project::unlisted;
 use crate::reply::Dialect;
 use crate::site::{Kind, Site};
 
@@ -25,12 +25,13 @@ impl Protocol for Other {
     /// The request has passed [`screen`] already, so all that is left is to log a write to Gitea's API.
     fn judge(&self, attempt: &Attempt) -> Judged<Next> {
         let path = attempt.head.uri.path();
+        let targets = || ServiceFacts(attempt, &request_of(attempt)).targets();
         Ok(if !path.starts_with("/api/v1/repos/") {
             Next::Send
         } else if attempt.head.method == Method::POST && path.ends_with("/pulls") {
-            Next::logged_write(PULL_REQUEST)
+            Next::logged_write(PULL_REQUEST, targets())
         } else {
-            Next::logged_write(API_WRITE)
+            Next::logged_write(API_WRITE, targets())
         })
     }
 
@@ -55,13 +56,17 @@ pub(crate) fn screen(attempt: &Attempt) -> Judged {
     if has_no_other_api || attempt.site.api_at(path).is_some() {
         return Ok(());
     }
-    let request = ServiceRequest {
-        method: attempt.method(),
-        paths: path::readings(path),
-    };
+    let request = request_of(attempt);
     let facts = ServiceFacts(attempt, &request);
     let matches = attempt.find(Operation::Service(&request), &facts);
     attempt.enforce(matches, &()).map(drop)
+}
+
+fn request_of(attempt: &Attempt) -> ServiceRequest {
+    ServiceRequest {
+        method: attempt.method(),
+        paths: path::readings(attempt.head.uri.path()),
+    }
 }
 
 struct ServiceFacts<'a>(&'a Attempt, &'a ServiceRequest);
@@ -83,7 +88,10 @@ impl Facts for ServiceFacts<'_> {
     fn probe(&self, probe: Probe) -> Answer {
         match probe {
             Probe::Gh(GhProbe::WritesUnlisted) => {
-                Ok(unlisted(&self.0.gateway.policy, &self.repositories()?))
+                let is_for_pulls = |path: &Vec<String>| path_fits("api/v1/repos/*/*/pulls", path);
+                Ok(unlisted(self.0, &self.repositories()?, || {
+                    self.1.paths.iter().all(is_for_pulls)
+                }))
             }
             _ => Err(Unknown::FOREIGN_PROBE),
         }

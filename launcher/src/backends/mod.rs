@@ -116,7 +116,8 @@ fn describe_network(config: &Config) -> Document {
     );
     Document::new(
         "The gateway",
-        Vec::from_iter(words.iter().map(word)).join(" "),
+        // They hold no secret, and masking would hide which ones there are.
+        Vec::from_iter(words.iter().map(ai_sandbox_support::quote::quote)).join(" "),
     )
 }
 

@@ -19,7 +19,7 @@ use crate::{LaunchError, Result, short_hash};
 pub(crate) const NOTHING: &str = "/dev/null";
 
 impl Spec {
-    /// Keeps the agent from changing what sets up the next sandbox, and from reading the env files.
+    /// Keeps the agent from changing what sets up the next sandbox, the env files included.
     pub(super) fn protect_settings(&mut self, project: &Path) -> Result<()> {
         for top in [self.workspace.folder.clone(), project.to_owned()] {
             for folder in [top.join(CONFIG_FOLDER), top.join(DEVCONTAINER)] {
@@ -32,7 +32,9 @@ impl Spec {
             self.protect(&file, None)?;
         }
         for file in self.config.env_files.clone() {
-            self.protect(&file, Some(NOTHING.as_ref()))?;
+            // A supervisor puts a stand-in in the place of one that has a secret.
+            let stand_in = (self.layout == Layout::Portable).then_some(NOTHING.as_ref());
+            self.protect(&file, stand_in)?;
         }
         Ok(())
     }
@@ -161,16 +163,83 @@ impl Spec {
 
     /// Mounts the file or folder at an absolute path read-only, or hides it by `stand_in`, if it is in a shared folder.
     pub fn protect(&mut self, given: &Path, stand_in: Option<&Path>) -> Result<()> {
-        if given.ancestors().any(|place| self.is_loose_link(place)) {
-            let why = "is behind a symbolic link that the agent could change; give its real path";
-            return Err(LaunchError::bad_path(given, why));
-        }
+        self.check_has_no_loose_link(given)?;
         let path = given.canonicalize().unwrap_or(given.to_owned());
         let mount = match stand_in {
             Some(stand_in) => Mount::bind(stand_in, ""),
             None => Mount::bind(&path, "").of_kind(Kind::InPlace),
         };
         self.cover(&path, mount.read_only());
+        Ok(())
+    }
+
+    /// Mounts a stand-in at each place inside of a real path. Returns whether one of those had none.
+    ///
+    /// Only what `--hide` names has to stay at its path. Any other file is found again wherever its folder is moved.
+    pub fn hide(&mut self, path: &Path, stand_in: Mount) -> Result<bool> {
+        let (count, named) = (self.covers.len(), &self.config.hidden);
+        if let Some(given) = named
+            .iter()
+            .find(|given| given.canonicalize().is_ok_and(|real| real == path))
+        {
+            self.check_has_no_loose_link(given)?;
+            self.cover(path, stand_in.clone());
+        }
+        for target in self.places_inside(path) {
+            let mount = Mount {
+                target,
+                ..stand_in.clone()
+            };
+            match self
+                .covers
+                .iter_mut()
+                .find(|own| own.target == mount.target)
+            {
+                Some(own) if own.source == mount.source => {}
+                Some(own) => *own = mount,
+                None => self.covers.push(mount),
+            }
+        }
+        Ok(self.covers.len() > count)
+    }
+
+    /// The paths at which the sandbox sees something that lies within one of the user's folders.
+    pub fn places_inside(&self, path: &Path) -> Vec<PathBuf> {
+        let place = |mount: &Mount| {
+            let below = path.strip_prefix(&mount.source).ok()?;
+            below.file_name().map(|_| mount.target.join(below))
+        };
+        self.binds()
+            .filter_map(place)
+            .filter(|place| self.on_host(place) == path)
+            .collect()
+    }
+
+    /// The path on the host of one inside. It differs only below a mount of `-v`.
+    pub fn on_host(&self, inside: &Path) -> PathBuf {
+        let around = self
+            .mounts
+            .iter()
+            .filter(|mount| inside.starts_with(&mount.target));
+        match around.max_by_key(|mount| mount.target.iter().count()) {
+            Some(mount) => mount
+                .source
+                .join(inside.strip_prefix(&mount.target).unwrap_or(inside))
+                .components()
+                .collect(),
+            None => inside.to_owned(),
+        }
+    }
+
+    pub fn has_mount_at(&self, place: &Path) -> bool {
+        self.covers.iter().any(|cover| cover.target == place)
+    }
+
+    fn check_has_no_loose_link(&self, given: &Path) -> Result<()> {
+        if given.ancestors().any(|place| self.is_loose_link(place)) {
+            let why = "is behind a symbolic link that the agent could change; give its real path";
+            return Err(LaunchError::bad_path(given, why));
+        }
         Ok(())
     }
 

@@ -21,44 +21,68 @@ pub(super) fn read(file: &Path) -> Result<Vec<(String, String)>> {
     }
 }
 
-/// Parses a file. An error gives the line number and the cause, but never the text, which may be a secret.
+/// One line of a file, or the several that a quoted value spans.
+pub(super) struct Line {
+    pub number: usize,
+    pub text: String,
+    /// The name and the value, of which a comment has none. An error never quotes the text, which may be a secret.
+    pub variable: Result<Option<(String, String)>, &'static str>,
+}
+
+/// Parses a file. An error gives the line number and the cause.
 fn parse(text: &str) -> Result<Vec<(String, String)>, (usize, &'static str)> {
+    let variable = |line: Line| line.variable.map_err(|why| (line.number, why)).transpose();
+    lines(text).into_iter().filter_map(variable).collect()
+}
+
+pub(super) fn lines(text: &str) -> Vec<Line> {
     let text = text
         .trim_start_matches('\u{feff}')
         .replace("\r\n", "\n")
         .replace('\r', "\n");
-    let mut lines = (1..).zip(text.lines());
-    let mut variables = Vec::new();
-    while let Some((number, line)) = lines.next() {
-        let line = line.trim_start();
-        if line.is_empty() || line.starts_with('#') {
-            continue;
-        }
-        let line = match line.split_once(char::is_whitespace) {
-            Some(("export", rest)) => rest,
-            _ => line,
-        };
-        let (name, rest) = line.split_once('=').ok_or((
+    let (mut rest, mut lines) = ((1..).zip(text.lines()), Vec::new());
+    while let Some((number, first)) = rest.next() {
+        let mut text = first.to_owned();
+        let more = rest.by_ref().map(|(_, line)| line);
+        let variable = variable(first, more.inspect(|line| text.extend(["\n", line])));
+        lines.push(Line {
             number,
-            "expected NAME=VALUE; to pass one of your own variables, use -e NAME",
-        ))?;
-        if !Variable::is_name(name.trim()) {
-            return Err((number, "this is not a variable's name"));
-        }
-        let value = match rest.trim_start().chars().next() {
-            Some(quote @ ('"' | '\'')) => {
-                let more = lines.by_ref().map(|(_, line)| line);
-                quoted(quote, [&rest.trim_start()[1..]].into_iter().chain(more))
-                    .map_err(|why| (number, why))?
-            }
-            Some('“' | '‘' | '„') => {
-                return Err((number, "this value is in curly quotes; use straight ones"));
-            }
-            _ => without_comment(rest).trim().to_owned(),
-        };
-        variables.push((name.trim().to_owned(), value));
+            text,
+            variable,
+        });
     }
-    Ok(variables)
+    lines
+}
+
+/// Parses a line. It takes `more` of them until a quote is closed.
+fn variable<'a>(
+    line: &'a str,
+    more: impl Iterator<Item = &'a str>,
+) -> Result<Option<(String, String)>, &'static str> {
+    let line = line.trim_start();
+    if line.is_empty() || line.starts_with('#') {
+        return Ok(None);
+    }
+    let line = match line.split_once(char::is_whitespace) {
+        Some(("export", rest)) => rest,
+        _ => line,
+    };
+    let (name, rest) = line
+        .split_once('=')
+        .ok_or("expected NAME=VALUE; to pass one of your own variables, use -e NAME")?;
+    if !Variable::is_name(name.trim()) {
+        return Err("this is not a variable's name");
+    }
+    let value = match rest.trim_start().chars().next() {
+        Some(quote @ ('"' | '\'')) => {
+            quoted(quote, [&rest.trim_start()[1..]].into_iter().chain(more))?
+        }
+        Some('“' | '‘' | '„') => {
+            return Err("this value is in curly quotes; use straight ones");
+        }
+        _ => without_comment(rest).trim().to_owned(),
+    };
+    Ok(Some((name.trim().to_owned(), value)))
 }
 
 /// An unquoted value, up to the first `#` that follows white space.

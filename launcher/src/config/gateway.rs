@@ -5,10 +5,14 @@ use std::env;
 use ai_sandbox_denylist::Agent;
 use ai_sandbox_denylist::forge::GITHUB;
 use ai_sandbox_gateway::UPSTREAM_VARIABLE;
-use ai_sandbox_gateway::access::{Allowlist, Host, Preset, Purpose, Variables, implied_hosts};
+use ai_sandbox_gateway::access::{
+    Allowlist, Host, Preset, Purpose, SecretName, Variables, base_url_variable, implied_hosts,
+    is_ordinary_word, provider_keys,
+};
 
 use super::options::Options;
 use super::registries;
+use super::secrets::{forge_login, found_tokens};
 use super::values::Network;
 use crate::{LaunchError, Result, say};
 
@@ -23,8 +27,8 @@ pub(crate) enum Placement {
 
 pub(crate) struct Gateway {
     pub allowlist: Allowlist,
-    /// `GH_HOST`, if a secret's host came from it. The agent's gh needs it too.
-    pub github_host: Option<String>,
+    /// The variables that say where a secret goes, such as `GH_HOST` or a base URL. The agent needs them too.
+    pub destinations: Variables,
     /// The value of `--upstream-proxy`.
     upstream: Option<String>,
     /// The variables that were given for the sandbox, but are secrets, and the upstream proxy.
@@ -41,11 +45,16 @@ impl Gateway {
         variables: &mut Variables,
     ) -> Result<Self> {
         let mut known = variables.clone();
-        if let Ok(host) = env::var("GH_HOST") {
-            known.entry("GH_HOST".to_owned()).or_insert(host);
+        for name in provider_keys()
+            .filter_map(base_url_variable)
+            .chain([GITHUB.host_variable.to_owned()])
+        {
+            if let Ok(value) = env::var(&name) {
+                known.entry(name).or_insert(value);
+            }
         }
         let mut allowlist = options.access.check(&known)?;
-        let (mut withheld, mut github_host) = (Variables::new(), None);
+        let (mut withheld, mut destinations) = (Variables::new(), Variables::new());
         for secret in &allowlist.secrets {
             let why = match (network, placement) {
                 (Network::None, _) => Some("with --network none, nothing could use it"),
@@ -58,8 +67,12 @@ impl Gateway {
                 return Err(LaunchError::bad_option("--secret", &secret.name, why));
             }
             withheld.extend(variables.remove_entry(&secret.name));
-            if Purpose::of(&secret.name) == Some(Purpose::Forge(&GITHUB)) {
-                github_host = known.get("GH_HOST").cloned();
+            destinations.extend(destination_of(secret, &known));
+            if placement == Placement::Supervisor
+                && !withheld.contains_key(&secret.name)
+                && env::var_os(&secret.name).is_none_or(|value| value.is_empty())
+            {
+                withheld.extend(users_login_for(secret).map(|value| (secret.name.clone(), value)));
             }
         }
         let upstream = options.access.upstream_proxy.clone();
@@ -80,9 +93,12 @@ impl Gateway {
         if options.allow_registries {
             allowlist.registries.extend(registries::configured()?);
         }
+        if placement == Placement::Supervisor && network == Network::Allowlist {
+            withheld.extend(found_tokens::adopt(&mut allowlist, &known));
+        }
         Ok(Self {
             allowlist,
-            github_host,
+            destinations,
             upstream,
             withheld,
         })
@@ -101,9 +117,14 @@ impl Gateway {
             hosts,
             addresses,
             certificates: _,
+            repositories,
         } = &self.allowlist;
         let mut arguments = Vec::new();
-        arguments.extend(secrets.iter().map(|secret| format!("--secret={secret}")));
+        let exported = secrets.iter().filter(|secret| secret.is_exported);
+        arguments.extend(exported.map(|secret| format!("--secret={secret}")));
+        if let (Some(own), false) = (repositories, secrets.is_empty()) {
+            arguments.push(format!("--repositories={}", own.join(",")));
+        }
         arguments.extend(registries.iter().map(|host| format!("--registry={host}")));
         arguments.extend(hosts.iter().map(|host| format!("--allow-host={host}")));
         for (name, address) in addresses {
@@ -139,7 +160,7 @@ impl Gateway {
                 return Err(LaunchError::bad_option("--secret", name, why));
             };
             for (other, passed) in for_agent {
-                if passed.contains(value.trim()) {
+                if passed.contains(value.trim()) && !is_ordinary_word(value.trim()) {
                     let why = "it holds the value of a secret, so it would give that away";
                     return Err(LaunchError::bad_option("the variable", other, why));
                 }
@@ -169,6 +190,24 @@ impl Gateway {
         Ok(())
     }
 
+    /// The placeholder of the secret that has this name or this value, so that a program which reads it from a file works.
+    pub fn placeholder_for(&self, name: &str, value: &str) -> Option<String> {
+        let is_it = |secret: &&SecretName| {
+            let has_value = self
+                .value(&secret.name)
+                .is_some_and(|own| own.trim() == value);
+            match is_ordinary_word(value) || value.is_empty() {
+                true => secret.name == name && has_value,
+                false => secret.name == name || has_value,
+            }
+        };
+        self.allowlist
+            .secrets
+            .iter()
+            .find(is_it)
+            .map(SecretName::placeholder)
+    }
+
     /// The value of `--upstream-proxy`. It is an error if that cannot be written to a file.
     pub fn upstream_for_file(&self) -> Result<Option<&str>> {
         let url = self.upstream.as_deref();
@@ -184,6 +223,41 @@ impl Gateway {
         let value = given.or_else(|| env::var(name).ok());
         value.filter(|value| !value.trim().is_empty())
     }
+}
+
+/// The variable that leads a client to a secret's host, if that is not the usual one.
+fn destination_of(secret: &SecretName, known: &Variables) -> Option<(String, String)> {
+    if Purpose::of(&secret.name) == Some(Purpose::Forge(&GITHUB)) {
+        let site = main_host(secret).filter(|site| site != GITHUB.cloud);
+        return Some((
+            GITHUB.host_variable.to_owned(),
+            known.get(GITHUB.host_variable).cloned().or(site)?,
+        ));
+    }
+    let (name, url) = known.get_key_value(&base_url_variable(&secret.name)?)?;
+    let is_for_it = !url.contains('@') && secret.hosts.contains(&Host::parse(url)?);
+    is_for_it.then(|| (name.clone(), url.clone()))
+}
+
+/// The shortest of a secret's hosts, which for a forge is the one with its repositories.
+fn main_host(secret: &SecretName) -> Option<String> {
+    secret
+        .hosts
+        .iter()
+        .map(Host::to_string)
+        .min_by_key(String::len)
+}
+
+/// The login that gh or git has for a forge's secret.
+fn users_login_for(secret: &SecretName) -> Option<String> {
+    let host = match secret.name.as_str() {
+        "COPILOT_GITHUB_TOKEN" => GITHUB.cloud.to_owned(),
+        _ => main_host(secret)?,
+    };
+    let is_forges = matches!(Purpose::of(&secret.name), Some(Purpose::Forge(_)))
+        || secret.name == forge_login::variable_for(&host)
+        || (host == GITHUB.cloud && Purpose::of(&secret.name).is_some());
+    is_forges.then(|| Some(forge_login::find(&host)?.value))?
 }
 
 pub(super) fn has_github_token(variables: &Variables) -> bool {

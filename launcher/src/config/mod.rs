@@ -7,6 +7,7 @@ pub(crate) mod checkout;
 pub(crate) mod covers;
 mod drop_ins;
 mod env_file;
+mod first_start;
 mod gateway;
 pub(crate) mod git_config;
 mod git_settings;
@@ -17,7 +18,9 @@ pub(crate) mod mount;
 pub(crate) mod options;
 pub(crate) mod places;
 pub(crate) mod project;
-mod registries;
+pub(crate) mod registries;
+pub(crate) mod remotes;
+pub(crate) mod secrets;
 mod spec;
 pub(crate) mod toolchains;
 pub(crate) mod values;
@@ -74,6 +77,9 @@ pub(crate) struct Config {
     /// The sources of `variables`, for a back end that may not write their values down.
     pub env: Vec<Variable>,
     pub env_files: Vec<PathBuf>,
+    /// The paths of `--show`. One that was given as a variable's name ends with that.
+    pub shown: Vec<PathBuf>,
+    pub hidden: Vec<PathBuf>,
     /// The variables that the agent gets. No secret is among them.
     pub variables: Variables,
     pub gateway: Gateway,
@@ -85,6 +91,8 @@ pub(crate) struct Inputs {
     pub variables: Variables,
     /// The text of the policy, if one is named.
     pub policy: Option<String>,
+    /// The project's repositories, to which writes are limited.
+    pub repositories: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -157,13 +165,21 @@ impl Inputs {
         if let Some(file) = &options.policy {
             policy = Some(with_scratch(&load_policy(from_here(file))?.1));
         }
-        Ok(Self { variables, policy })
+        Ok(Self {
+            variables,
+            policy,
+            repositories: Vec::new(),
+        })
     }
 }
 
 impl Config {
     /// The settings of a sandbox that compose or Kubernetes starts.
-    pub fn for_sidecar(options: &Options, command: &[OsString]) -> Result<Self> {
+    pub fn for_sidecar(
+        options: &Options,
+        command: &[OsString],
+        repositories: Vec<String>,
+    ) -> Result<Self> {
         let why = "only `run` can do that; leave it out here, or put it in sandbox.toml afterwards";
         if let Some(publication) = options.publish.first() {
             return Err(LaunchError::bad_option("-p", publication.text(), why));
@@ -171,7 +187,18 @@ impl Config {
         if let Some(port) = options.host_port.first() {
             return Err(LaunchError::bad_option("--host-port", port, why));
         }
-        Self::new(options, Inputs::read(options)?, command, Placement::Sidecar)
+        if let Some(path) = options.hide.first() {
+            return Err(LaunchError::bad_option(
+                "--hide",
+                from_here(path).display(),
+                why,
+            ));
+        }
+        let inputs = Inputs {
+            repositories,
+            ..Inputs::read(options)?
+        };
+        Self::new(options, inputs, command, Placement::Sidecar)
     }
 
     pub fn new(
@@ -195,11 +222,10 @@ impl Config {
         };
         let network = options.network.unwrap_or(Network::Allowlist);
         let mut variables = inputs.variables;
-        let gateway = Gateway::new(options, placement, network, agent, &mut variables)?;
+        let mut gateway = Gateway::new(options, placement, network, agent, &mut variables)?;
+        gateway.allowlist.repositories = Some(inputs.repositories);
         let policy_text = inputs.policy.unwrap_or_else(|| with_scratch(""));
-        let file = options.policy.clone().unwrap_or_default();
-        let policy = Policy::parse(&file, &policy_text).map_err(GateError::Policy);
-        let policy = policy.map_err(ai_sandbox_image::Error::from)?;
+        let policy = parse_policy(options, &policy_text)?;
         let trusted_files = options.policy.iter().chain(&options.access.ca_cert);
         Ok(Self {
             name,
@@ -226,6 +252,8 @@ impl Config {
             trusted_files: trusted_files.cloned().collect(),
             env: options.env.clone(),
             env_files: options.env_file.clone(),
+            shown: options.show.clone(),
+            hidden: options.hide.clone(),
             variables,
             gateway,
         })
@@ -251,6 +279,12 @@ impl Name {
     pub(crate) fn random() -> Result<Self> {
         Ok(Self(random_hex::<6>()?))
     }
+}
+
+pub(crate) fn parse_policy(options: &Options, text: &str) -> Result<Policy> {
+    let file = options.policy.clone().unwrap_or_default();
+    let policy = Policy::parse(&file, text).map_err(GateError::Policy);
+    Ok(policy.map_err(ai_sandbox_image::Error::from)?)
 }
 
 fn limits(options: &Options) -> Result<Limits> {

@@ -66,6 +66,12 @@ pub struct Options {
     /// Pass in the variables of a .env file; later files and -e win
     #[arg(long, value_name = "FILE", help_heading = "Sandbox")]
     pub(crate) env_file: Vec<PathBuf>,
+    /// Let the agent see the secrets in this file or folder, or this variable's value in any .env file
+    #[arg(long, value_name = "PATH|NAME", help_heading = "Sandbox")]
+    pub(crate) show: Vec<PathBuf>,
+    /// Make this file or folder look empty
+    #[arg(long, value_name = "PATH", help_heading = "Sandbox")]
+    pub(crate) hide: Vec<PathBuf>,
     /// [default: none; in a container, 8g]
     #[arg(long, value_name = "SIZE", value_parser = Size::parse, help_heading = "Sandbox")]
     pub(crate) memory: Option<Size>,
@@ -201,6 +207,7 @@ each_option! {
     "engine": engine,
     "env": env,
     "env-file": env_file,
+    "hide": hide,
     "host-port": host_port,
     "image": image,
     "memory": memory,
@@ -214,6 +221,7 @@ each_option! {
     "registry": access.registry,
     "runtime": runtime,
     "secret": access.secret,
+    "show": show,
     "tmp-size": tmp_size,
     "upstream-proxy": access.upstream_proxy,
     "user": user,
@@ -271,6 +279,8 @@ impl Options {
             .map(|mount| &mut mount.source)
             .chain(&mut self.policy)
             .chain(&mut self.env_file)
+            .chain(&mut self.show)
+            .chain(&mut self.hide)
             .chain(&mut self.access.ca_cert);
         for path in paths {
             let whole = match (path.strip_prefix("~"), host::folder("HOME")) {

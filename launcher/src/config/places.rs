@@ -105,6 +105,11 @@ impl SandboxFolder {
         self.0.join("configs")
     }
 
+    /// The folder with what stands in for the files that hold secrets.
+    pub fn stand_ins(&self) -> PathBuf {
+        self.0.join("stand-ins")
+    }
+
     /// The repository from which a `--clone` is made.
     pub fn clone_source(&self) -> PathBuf {
         self.0.join("source")

@@ -27,7 +27,7 @@ else:
 ";
 
 /// Asks all the tools at once. It is an error if none of them names a registry.
-pub(super) fn configured() -> Result<Vec<Host>> {
+pub(crate) fn configured() -> Result<Vec<Host>> {
     let sources: [fn() -> Vec<Host>; 5] = [
         || hosts_of(&ask("npm", &["config", "get", "registry"])),
         || hosts_of(&ask("python3", &["-c", ASK_PIP])),

@@ -1,5 +1,6 @@
 //! The description of a sandbox that every back end starts from: its settings, its user, and all that it can see.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -20,7 +21,7 @@ use super::mount::{Kind, Mount, OwnCopy};
 use super::places::{self, SandboxFolder, Workspace, resolve};
 use super::toolchains::Toolchains;
 use super::values::{User, Value};
-use super::{Config, Lifetime, Sharing, drop_ins, git_config, instructions, mirrors};
+use super::{Config, Lifetime, Sharing, drop_ins, first_start, git_config, instructions, mirrors};
 use crate::inside::{
     ALL_CERTIFICATES, CLIENT_FOLDER, CLONE_SOURCE, EXTRA_CERTIFICATES, GIT_CONFIGS, GIT_IGNORE,
     HOME, NETWORK_VARIABLE, SOCKET_FOLDER, WORKSPACE,
@@ -56,6 +57,8 @@ pub(crate) struct Spec {
     /// The mounts that hide the sockets there on which a program of the host's listens.
     pub hosts_sockets: Vec<Mount>,
     pub own_copies: Vec<OwnCopy>,
+    /// The private parts of the saves that were made in this sandbox, which need no cover.
+    pub own_saves: BTreeSet<PathBuf>,
     pub toolchains: Toolchains,
     pub home: Mount,
     /// What is put into the home at each start.
@@ -133,6 +136,7 @@ impl Spec {
             covers: Vec::new(),
             hosts_sockets: Vec::new(),
             own_copies: Vec::new(),
+            own_saves: BTreeSet::new(),
             toolchains: Toolchains::default(),
             home: Mount::volume("home", HOME),
             seeds: Vec::new(),
@@ -190,6 +194,11 @@ impl Spec {
         let (mounts, links) = instructions::find(&writable);
         self.mounts.extend(mounts);
         self.seeds = [links, mirrors::seeds()].concat();
+        if let Some(agent) = self.config.agent {
+            let secrets = &self.config.gateway.allowlist.secrets;
+            self.seeds
+                .extend(first_start::seeds(agent, &self.working_dir(), secrets));
+        }
         self.variables.extend(mirrors::variables());
         if let Some(hooks) = &self.git.hooks
             && let Some(real) = resolve(hooks, &writable).filter(|real| real.is_dir())
@@ -236,6 +245,14 @@ impl Spec {
             .chain(volumes.filter(|it| it.kind == Kind::Bind && !it.is_read_only))
     }
 
+    /// The shared folders, and all that `-v` mounts of the user's.
+    pub fn binds(&self) -> impl Iterator<Item = &Mount> {
+        let volumes = self.config.volumes.iter();
+        self.shared
+            .iter()
+            .chain(volumes.filter(|it| it.kind == Kind::Bind))
+    }
+
     /// The folder inside in which the command starts.
     pub fn working_dir(&self) -> PathBuf {
         self.mounts
@@ -260,8 +277,8 @@ impl Spec {
                 .iter()
                 .for_each(|name| set(name, ALL_CERTIFICATES));
         }
-        if let Some(host) = &config.gateway.github_host {
-            set("GH_HOST", host);
+        for (name, value) in &config.gateway.destinations {
+            set(name, value);
         }
         variables
     }
@@ -315,7 +332,7 @@ impl Spec {
             file("policy.toml", POLICY_FILE, self.policy_text().into()),
             file("gitconfig", SANDBOX_GIT_CONFIG, self.git_config()),
         ];
-        if !self.git.ignored.is_empty() {
+        if self.layout != Layout::Portable {
             files.push(file("gitignore", GIT_IGNORE, self.git.ignored.clone()));
         }
         let certificates = self.config.gateway.allowlist.certificates.clone();
@@ -358,7 +375,7 @@ impl Spec {
             entry("user.email", "agent@ai-sandbox.invalid"),
         ];
         entries.extend(self.git.entries.clone());
-        if !self.git.ignored.is_empty() {
+        if self.layout != Layout::Portable {
             entries.push(entry("core.excludesFile", GIT_IGNORE));
         }
         if let Some(hooks) = &self.git.hooks {

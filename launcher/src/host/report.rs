@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ai_sandbox_decisions::approval::Store;
 use ai_sandbox_decisions::log::{Entry, Reader};
 use ai_sandbox_decisions::places::LOG;
-use ai_sandbox_decisions::rules::{DENIED_HOST, PULL_REQUEST, PUSH};
+use ai_sandbox_decisions::rules::{API_WRITE, DENIED_HOST, PULL_REQUEST, PUSH};
 use ai_sandbox_denylist::Action;
 use ai_sandbox_support::message::{some_of, word};
 
@@ -33,6 +33,8 @@ struct Counts {
     saves: usize,
     refusals: usize,
     denied_hosts: BTreeMap<String, usize>,
+    /// The number of writes to each repository.
+    written: BTreeMap<String, usize>,
 }
 
 impl Report {
@@ -81,6 +83,13 @@ impl Counts {
     fn add(&mut self, entry: &Entry) {
         self.saves += usize::from(entry.is(Action::Save));
         self.refusals += usize::from(entry.is(Action::Block));
+        if [PUSH, PULL_REQUEST, API_WRITE].contains(&entry.rule.as_str()) {
+            for repository in
+                BTreeSet::from_iter(entry.targets.iter().flat_map(|it| &it.repository))
+            {
+                *self.written.entry(repository.clone()).or_default() += 1;
+            }
+        }
         match entry.rule.as_str() {
             PUSH => {
                 self.pushes += 1;
@@ -115,15 +124,26 @@ impl Counts {
                 "this run had {parts}; see `ai-sandbox log --all`"
             ));
         }
+        for (repository, count) in self.written.iter().take(MAX_LINES) {
+            say(format_args!(
+                "it wrote to {} {}",
+                word(repository),
+                times(*count)
+            ));
+        }
         for (host, count) in self.denied_hosts.iter().take(MAX_LINES) {
-            let times = match count {
-                1 => "once".to_owned(),
-                _ => format!("{count} times"),
-            };
+            let times = times(*count);
             say(format_args!(
                 "the proxy refused {} {times}; --allow-host would let it through",
                 word(host)
             ));
         }
+    }
+}
+
+fn times(count: usize) -> String {
+    match count {
+        1 => "once".to_owned(),
+        _ => format!("{count} times"),
     }
 }

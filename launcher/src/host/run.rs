@@ -3,18 +3,21 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
 
+use ai_sandbox_support::message::word;
 use rustix::fs::Mode;
 use rustix::process::umask;
 
 use super::choice::choose;
 use super::control::Invocation;
-use super::guard::Guard;
+use super::grants::{self, Occasion};
+use super::guard::{self, Guard, stand_ins};
 use super::record::Record;
-use super::{client, manage, terminal};
+use super::{client, keys, manage, terminal};
 use crate::Result;
-use crate::backends::{Build, Runner};
+use crate::backends::{Build, Document, Runner};
 use crate::config::places::Workspace;
 use crate::config::project::{Consent, Project};
+use crate::config::values::Network;
 use crate::config::{Config, Inputs, Layout, Name, Options, Placement, Spec};
 
 /// The options of `run` that are about this one call, and so are not for the project file.
@@ -44,8 +47,22 @@ pub fn run(flags: Options, run: &Run, command: &[OsString]) -> Result<u8> {
         Consent::Ask
     };
     let flags = flags.starting_at(&workspace.folder)?;
-    let options = flags.over(project.options(consent)?);
-    let inputs = Inputs::read(&options)?;
+    let mut options = flags.over(project.options(consent)?);
+    let mut inputs = Inputs::read(&options)?;
+    keys::withhold_from_env_files(&mut options, &mut inputs)?;
+    let exists = options
+        .name
+        .as_ref()
+        .is_some_and(|name| Record::file(name).is_ok_and(|file| file.path().exists()));
+    let occasion = match run.dry_run {
+        _ if exists || options.network == Some(Network::None) => Occasion::Other,
+        true => Occasion::DryRun,
+        false => Occasion::NewSandbox,
+    };
+    grants::apply(&project, occasion, &mut options, &mut inputs)?;
+    if occasion != Occasion::Other {
+        keys::add_agents_own(&mut options, &mut inputs, command);
+    }
     if run.dry_run {
         return show(options, inputs, command, workspace, &project).map(|()| 0);
     }
@@ -94,7 +111,18 @@ fn show(
     let (_, runner) = choose(&options, &config, try_out)?;
     let _checked = Guard::claim(&workspace)?;
     let spec = Spec::new(config, workspace, &project.root, runner.layout())?;
-    for part in runner.render(&spec)? {
+    let mut parts = runner.render(&spec)?;
+    let planned = stand_ins::plan(&spec, &guard::secret_candidates(spec.binds())?);
+    let lines = planned
+        .iter()
+        .map(|(path, own)| format!("{}: {}", word(path), stand_ins::statement(own.fate)));
+    if !planned.is_empty() {
+        parts.push(Document::new(
+            "Its files with secrets",
+            Vec::from_iter(lines).join("\n"),
+        ));
+    }
+    for part in parts {
         let (heading, text) = (part.name.display(), String::from_utf8_lossy(&part.contents));
         let _ = writeln!(io::stdout(), "# {heading}\n{text}");
     }

@@ -62,6 +62,11 @@ pub(crate) enum Seed {
         path: OsString,
         text: String,
     },
+    /// Settings to add to a JSON or TOML file of the agent's own.
+    Settings {
+        path: OsString,
+        json: String,
+    },
     /// A file that has no room for a comment, and so is never written again.
     IfMissing {
         path: OsString,

@@ -139,7 +139,7 @@ fn mask_logins(text: &str, doubt: Doubt) -> String {
 }
 
 /// Masks tokens of well-known shapes, and keeps their prefixes.
-fn mask_tokens(text: &str) -> String {
+pub fn mask_tokens(text: &str) -> String {
     let in_token = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     let (mut masked, mut rest) = (String::new(), text);
     while let Some(start) = rest.find(in_token) {

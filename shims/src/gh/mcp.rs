@@ -5,12 +5,12 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use ai_sandbox_decisions::unlisted;
-use ai_sandbox_denylist::mcp::{MCP_CALLS, tool_named};
+use ai_sandbox_denylist::mcp::tool_named;
 use ai_sandbox_denylist::probe::{GhProbe, Probe};
+use ai_sandbox_evaluate::github::mcp::{RestCall, text};
 use ai_sandbox_evaluate::github::{ApiRequest, Lookup, Message, Route};
 use ai_sandbox_evaluate::{Answer, Facts, Match, Operation, RuleSet, Target, Unknown};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::{Value, json};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::checkout::Checkout;
@@ -31,6 +31,7 @@ struct McpRequest<'a> {
     input: &'a Value,
     methods: BTreeSet<String>,
     route: Route,
+    body: String,
     checkout: Checkout<'a>,
 }
 
@@ -43,29 +44,14 @@ pub(crate) fn matches<'a>(
     let Some(tool) = tool_named(name) else {
         return Vec::new();
     };
-    let mut calls = MCP_CALLS.iter().filter(|call| call.tools.contains(&tool));
-    let call = calls.find(|call| {
-        call.variant
-            .is_none_or(|variant| input["method"] == variant)
-    });
-    // Another server's tool of the same name, such as a tracker's `create_issue`, has other arguments.
-    let Some(call) = call.filter(|call| {
-        !call.path.contains("{owner}") || input.get("owner").and(input.get("repo")).is_some()
-    }) else {
+    let Some(call) = RestCall::of(tool, input) else {
         return Vec::new();
-    };
-    let segment = |part: &str| match part.strip_prefix('{') {
-        Some(name) => utf8_percent_encode(
-            &text(&input[name.trim_end_matches('}')]).replace('/', "_"),
-            NON_ALPHANUMERIC,
-        )
-        .to_string(),
-        None => part.to_owned(),
     };
     let request = McpRequest {
         input,
         methods: [call.method.to_owned()].into(),
-        route: Route::parse(&Vec::from_iter(call.path.split('/').map(segment)).join("/")),
+        route: Route::parse(&call.path),
+        body: call.body,
         checkout: Checkout::new(gate, rules.policy),
     };
     rules.find(
@@ -86,12 +72,6 @@ pub(crate) fn arguments(input: &Value) -> Vec<OsString> {
         .collect()
 }
 
-fn text(value: &Value) -> String {
-    value
-        .as_str()
-        .map_or_else(|| value.to_string(), str::to_owned)
-}
-
 impl McpRequest<'_> {
     fn repository(&self) -> Result<String, Unknown> {
         let part = |name| self.input[name].as_str().unwrap_or_default();
@@ -109,12 +89,7 @@ impl Message for McpRequest<'_> {
     }
 
     fn read_body(&self, lookup: &mut Lookup) -> Result<(), Unknown> {
-        let mut body = self.input.clone();
-        if let (Some(branch), Some(fields)) = (self.input["branch"].as_str(), body.as_object_mut())
-        {
-            fields.insert("ref".to_owned(), json!(format!("refs/heads/{branch}")));
-        }
-        lookup.read_body(body.to_string().as_bytes())
+        lookup.read_body(self.body.as_bytes())
     }
 
     fn read_query(&self, _: &mut Lookup) -> Result<(), Unknown> {

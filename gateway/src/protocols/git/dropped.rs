@@ -13,7 +13,7 @@ use super::pack::History;
 use super::record::Record;
 use super::remote::Remote;
 use super::request::{Command, PushRequest};
-use crate::context::Gateway;
+use crate::attempt::Attempt;
 use crate::limits;
 
 /// A push, as far as it has been read.
@@ -25,7 +25,7 @@ pub(super) struct Push<'a> {
     pub cut_short: Option<io::Error>,
     pub remote: Remote<'a>,
     pub record: Record,
-    pub gateway: &'a Gateway,
+    pub attempt: &'a Attempt,
     /// Set once it counts on another ref to keep a commit.
     pub reliance: OnceCell<OwnedSemaphorePermit>,
 }
@@ -71,7 +71,7 @@ impl Push<'_> {
     /// Whether this push may count on other refs to keep a commit. Only one at a time may, and any other saves instead.
     fn may_rely_on_other_refs(&self) -> bool {
         self.reliance.get().is_some()
-            || Arc::clone(&self.gateway.reliance)
+            || Arc::clone(&self.attempt.gateway.reliance)
                 .try_acquire_owned()
                 .is_ok_and(|turn| self.reliance.set(turn).is_ok())
     }

@@ -3,7 +3,6 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::Rule;
 use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_denylist::probe::{GitProbe, Probe, Refs, WireProbe};
@@ -15,6 +14,7 @@ use ai_sandbox_support::message::{line, word};
 use super::dropped::Push;
 use super::remote::RemoteRef;
 use super::request::Command;
+use crate::project::unlisted;
 use crate::questions::unanswered;
 
 /// The starts of the push options by which Gitea changes a repository's settings, and GitLab merges.
@@ -172,8 +172,9 @@ impl Facts for RefFacts<'_> {
             }
             Probe::Git(GitProbe::DeletesSavedWork) => Harm::when(is_saved_work && !creates),
             Probe::Git(GitProbe::PushesUnlisted) => Ok(unlisted(
-                &self.shared.push.gateway.policy,
+                self.shared.push.attempt,
                 &[self.shared.repository.to_owned()],
+                || false,
             )),
             Probe::Wire(WireProbe::DropsOthersCommits) => Ok(self.dropped_commits()),
             Probe::Wire(WireProbe::InstructsForge) => {

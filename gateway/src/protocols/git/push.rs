@@ -137,7 +137,7 @@ fn examine<'a>(
         cut_short,
         remote,
         record: record.unwrap_or_default(),
-        gateway: &attempt.gateway,
+        attempt,
         reliance: OnceCell::new(),
     })
 }

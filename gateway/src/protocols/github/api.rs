@@ -9,12 +9,11 @@ use ai_sandbox_evaluate::Unknown;
 use ai_sandbox_git::{ObjectId, parse_id};
 use hyper::Request;
 use hyper::header::CONTENT_TYPE;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::Result;
 use crate::attempt::Attempt;
-use crate::questions::{Questions, unanswered};
+use crate::questions::{Questions, escaped, unanswered};
 use crate::reply::Dialect;
 use crate::site::Kind;
 
@@ -158,6 +157,12 @@ impl<'a> Api<'a> {
         ids.iter().map(repository).collect()
     }
 
+    /// The `OWNER/NAME` of the head of each node that has been looked up, if all are pull requests.
+    pub fn head_repositories(&self) -> Option<Vec<String>> {
+        let head = |node: &Value| text(node, "/headRepository/nameWithOwner").ok();
+        self.nodes.borrow().values().map(head).collect()
+    }
+
     /// The number of each node that has been looked up, if all are pull requests or issues.
     pub fn numbers(&self) -> Option<Vec<String>> {
         let numbers: Option<Vec<_>> = self
@@ -243,14 +248,4 @@ fn text(value: &Value, place: &str) -> Result<String> {
             &place[1..]
         )))
     })
-}
-
-/// A client's text as segments of a path, with no way to add a query.
-fn escaped(segments: &str) -> String {
-    const SPECIAL: &AsciiSet = &NON_ALPHANUMERIC
-        .remove(b'/')
-        .remove(b'-')
-        .remove(b'_')
-        .remove(b'.');
-    utf8_percent_encode(segments, SPECIAL).to_string()
 }

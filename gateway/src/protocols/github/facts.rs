@@ -4,7 +4,6 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::io;
 
-use ai_sandbox_decisions::unlisted;
 use ai_sandbox_denylist::endpoint::path_fits;
 use ai_sandbox_denylist::probe::{GhProbe, Probe};
 use ai_sandbox_denylist::{Action, Class, Rule};
@@ -16,6 +15,9 @@ use ai_sandbox_git::saved::names::dropped_tip;
 use super::Result;
 use super::message::Request;
 use crate::attempt::Particulars;
+use crate::project::{is_own, unlisted};
+
+const CREATE_PULL_REQUEST: &str = "createPullRequest";
 
 pub(super) struct GitHubFacts<'a> {
     message: &'a Request<'a>,
@@ -30,6 +32,44 @@ impl<'a> GitHubFacts<'a> {
             request,
             repositories: OnceCell::new(),
         }
+    }
+
+    pub fn opens_pull_request(&self) -> bool {
+        let attempt = self.message.attempt;
+        self.request
+            .mutation_names()
+            .iter()
+            .any(|name| name == CREATE_PULL_REQUEST)
+            || (attempt.method() == "POST" && attempt.head.uri.path().ends_with("/pulls"))
+    }
+
+    /// The repositories that the request writes to, as far as that takes no further question to GitHub.
+    pub fn known_targets(&self) -> Vec<Target> {
+        match self.repositories.get().is_some() || !self.message.route.is_graphql() {
+            true => self.targets(),
+            false => Vec::new(),
+        }
+    }
+
+    /// Whether all that the request does is to open pull requests, or is about one whose head is in the project.
+    fn is_own_pull_request(&self) -> bool {
+        let (message, mutations) = (self.message, self.request.mutation_names());
+        let heads = if message.route.is_graphql() {
+            if mutations.iter().all(|name| name == CREATE_PULL_REQUEST) {
+                return self.opens_pull_request();
+            }
+            message.api.head_repositories()
+        } else if let Some(number) = self.request.target_in_path().number {
+            let head = self
+                .only_repository()
+                .and_then(|it| message.api.head_by_number(&it, &number));
+            head.ok().map(|(repository, _)| vec![repository])
+        } else {
+            let is_for_pulls = |path: &Vec<String>| path_fits("repos/*/*/pulls", path);
+            return message.route.paths.iter().all(is_for_pulls);
+        };
+        let is_projects = |head: &String| is_own(message.attempt, &message.on_forge(head));
+        heads.is_some_and(|heads| !heads.is_empty() && heads.iter().all(is_projects))
     }
 
     /// The `OWNER/NAME` that the request writes to, if there is just one.
@@ -135,10 +175,9 @@ impl Facts for GitHubFacts<'_> {
             Probe::Gh(GhProbe::WritesUnlisted) => {
                 let on_forge = |name: &String| self.message.on_forge(name);
                 let repositories = Vec::from_iter(self.repositories()?.iter().map(on_forge));
-                Ok(unlisted(
-                    &self.message.attempt.gateway.policy,
-                    &repositories,
-                ))
+                Ok(unlisted(self.message.attempt, &repositories, || {
+                    self.is_own_pull_request()
+                }))
             }
             Probe::Gh(GhProbe::RewritesBranch) => Ok(Some(Harm {
                 loss: Some(self.named_tips()?),

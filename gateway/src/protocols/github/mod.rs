@@ -2,16 +2,17 @@
 
 mod api;
 mod facts;
+mod mcp;
 mod message;
 
 use ai_sandbox_decisions::rules::{API_WRITE, PULL_REQUEST};
 use ai_sandbox_denylist::forge::GITHUB;
 use ai_sandbox_evaluate::github::ApiRequest;
 use ai_sandbox_evaluate::{Operation, Unknown};
-use hyper::Method;
 use hyper::http::request::Parts;
 
 use self::facts::GitHubFacts;
+pub(super) use self::mcp::Mcp;
 use self::message::Request;
 use super::{Next, Protocol};
 use crate::attempt::{Attempt, Judged};
@@ -36,15 +37,14 @@ impl Protocol for GitHub {
             let why = "it writes to a route that the gateway does not know";
             return Err(attempt.unreadable(Unknown::Unknowable(why)));
         }
-        let mutations = request.mutation_names();
-        let opens_pull_request = mutations.iter().any(|name| name == "createPullRequest")
-            || (attempt.head.method == Method::POST && attempt.head.uri.path().ends_with("/pulls"));
-        attempt.describe(mutations);
+        attempt.describe(request.mutation_names());
         attempt.enforce(matches, &facts)?;
         Ok(match request.writes() {
             Ok(false) => Next::Send,
-            _ if opens_pull_request => Next::logged_write(PULL_REQUEST),
-            _ => Next::logged_write(API_WRITE),
+            _ if facts.opens_pull_request() => {
+                Next::logged_write(PULL_REQUEST, facts.known_targets())
+            }
+            _ => Next::logged_write(API_WRITE, facts.known_targets()),
         })
     }
 

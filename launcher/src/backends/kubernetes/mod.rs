@@ -64,7 +64,8 @@ impl Fleet {
         check::options(&options)?;
         options.cpus.get_or_insert(Cpus(4.0));
         let command = Vec::from_iter(self.command.iter().map(OsString::from));
-        let config = Config::for_sidecar(&options, &command)?;
+        let repositories = Vec::from_iter(crate::config::remotes::repository(&self.repository));
+        let config = Config::for_sidecar(&options, &command, repositories)?;
         check::repository(&config, &self.repository)?;
         for text in config.variables.values().chain(&self.command) {
             config.gateway.check_hidden_from(text)?;

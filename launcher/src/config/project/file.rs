@@ -29,7 +29,11 @@ pub(super) struct ProjectFile {
 impl ProjectFile {
     /// Reads the file of the project at `root`, if it has one.
     pub fn read(root: &Path) -> Result<Option<Self>> {
-        let path = root.join(PROJECT_FILE);
+        Self::read_at(root.join(PROJECT_FILE), root)
+    }
+
+    /// Reads a file of the same form, whose relative paths start at `root`.
+    pub fn read_at(path: PathBuf, root: &Path) -> Result<Option<Self>> {
         if path.symlink_metadata().is_err() {
             return Ok(None);
         }

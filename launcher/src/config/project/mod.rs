@@ -10,8 +10,8 @@ use std::{env, fs};
 use ai_sandbox_decisions::approval::Decision;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_image::load_policy;
-use ai_sandbox_support::At;
 use ai_sandbox_support::files::{self, Access};
+use ai_sandbox_support::{At, host};
 use rustix::process::geteuid;
 
 use self::file::ProjectFile;
@@ -39,6 +39,17 @@ pub fn project_policy() -> Result<Policy> {
     }
 }
 
+/// The options that the user has set for all projects. No agent can write there, so they need no trust.
+fn users_options() -> Result<Options> {
+    let config =
+        host::folder("XDG_CONFIG_HOME").or_else(|| Some(host::folder("HOME")?.join(".config")));
+    let Some(folder) = config.map(|config| config.join("ai-sandbox")) else {
+        return Ok(Options::default());
+    };
+    let file = ProjectFile::read_at(folder.join("sandbox.toml"), &folder)?;
+    Ok(file.map(|file| file.options).unwrap_or_default())
+}
+
 /// The nearest folder at or above `start` that has `name` in it. The home folder and those above it do not count.
 fn nearest_with<'a>(name: &str, start: &'a Path) -> Option<&'a Path> {
     let mut folders = start.ancestors().take_while(|folder| !holds_home(folder));
@@ -58,13 +69,14 @@ impl Project {
         marked.unwrap_or(&self.root)
     }
 
-    /// The options of the project file, once the user trusts it. There are none if there is no such file.
+    /// The options of the project file, once the user trusts it, on top of those of the user's own file.
     pub fn options(&self, consent: Consent) -> Result<Options> {
+        let users = users_options()?;
         let Some(file) = ProjectFile::read(&self.root)? else {
-            return Ok(Options::default());
+            return Ok(users);
         };
         trust::require(&file, consent)?;
-        Ok(file.options)
+        Ok(file.options.over(users))
     }
 
     /// The policy file that the project names. A project file that cannot be used gives only a warning, so that an

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use ai_sandbox_support::{At, PathError, clock, files};
 
+use super::settings;
 use crate::inside::INSTRUCTIONS;
 use crate::link::messages::Seed;
 
@@ -21,6 +22,7 @@ pub(super) fn plant(home: &Path, seeds: &[Seed]) {
         let _ = match seed {
             Seed::Config { path, text } => write(&home.join(path), &format!("{MARK}{text}")),
             Seed::IfMissing { path, text } => write(&home.join(path), text),
+            Seed::Settings { path, json } => add_settings(&home.join(path), json),
             Seed::Link { path, target } => link(&home.join(path), target.as_ref()),
         };
     }
@@ -29,7 +31,10 @@ pub(super) fn plant(home: &Path, seeds: &[Seed]) {
 /// Removes the seeds of an earlier start that the user no longer has, and notes the present ones.
 fn remove_dropped(home: &Path, seeds: &[Seed]) -> Result<(), PathError> {
     let mut present = String::new();
-    for Seed::Config { path, .. } | Seed::IfMissing { path, .. } | Seed::Link { path, .. } in seeds
+    for Seed::Config { path, .. }
+    | Seed::IfMissing { path, .. }
+    | Seed::Settings { path, .. }
+    | Seed::Link { path, .. } in seeds
     {
         present += &format!("{}\n", path.display());
     }
@@ -70,6 +75,18 @@ fn write(path: &Path, text: &str) -> Result<(), PathError> {
     }
     fs::create_dir_all(path.with_file_name("")).at("write", path)?;
     files::replace(path, text, 0o644)
+}
+
+fn add_settings(path: &Path, json: &str) -> Result<(), PathError> {
+    if path.exists() && !path.is_file() {
+        return Ok(());
+    }
+    let Some(text) = settings::added(path, &files::read_text(path)?.unwrap_or_default(), json)
+    else {
+        return Ok(());
+    };
+    fs::create_dir_all(path.with_file_name("")).at("write", path)?;
+    files::replace(path, text, 0o600)
 }
 
 fn link(path: &Path, target: &Path) -> Result<(), PathError> {

@@ -8,6 +8,7 @@ mod confine;
 #[cfg(target_os = "linux")]
 mod filter;
 mod home;
+mod settings;
 
 use std::fmt::Display;
 use std::io;

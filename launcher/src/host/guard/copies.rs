@@ -20,9 +20,9 @@ use serde::{Deserialize, Serialize};
 
 use super::aside::Writer;
 use super::config::{Vetted, may_be_added, may_be_removed, name_new_remotes, vet};
-use super::lfs;
 use super::node::Node;
 use super::scan::walk;
+use super::{lfs, stand_ins};
 use crate::config::git_config::{self, Entry, render, without_secrets};
 use crate::config::mount::OwnCopy;
 use crate::config::places::SandboxFolder;
@@ -169,6 +169,7 @@ fn contents(copy: &Path) -> io::Result<BTreeMap<OsString, Node>> {
 
 /// Deals with what has changed in each copy since the last call, and tells the user.
 pub(in crate::host) fn bring_back(folder: &SandboxFolder) {
+    stand_ins::keep_edits(folder);
     let mut copies = match file(folder).load() {
         Ok(copies) => copies.unwrap_or_default(),
         Err(error) => return warn("the sandbox's git settings have not come back", error),

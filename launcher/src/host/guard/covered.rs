@@ -17,9 +17,9 @@ use crate::backends::Mounter;
 use crate::config::Spec;
 use crate::config::covers::NOTHING;
 use crate::config::mount::{Kind, Mount};
-use crate::config::places::from_here;
+use crate::config::places::{SandboxFolder, from_here};
 
-/// The covers of one sandbox. A workspace is at its own path, so each target is also the path on the host.
+/// The covers of one sandbox.
 #[derive(Clone)]
 pub(in crate::host) struct Covered(Arc<Mutex<State>>);
 
@@ -44,6 +44,8 @@ struct State {
 
 struct Cover {
     mount: Mount,
+    /// The path on the host of what is covered.
+    place: PathBuf,
     /// The file that the cover is on. It is held open, so that no new file can get its inode.
     beneath: Option<OwnedFd>,
     hides_a_secret: bool,
@@ -87,10 +89,13 @@ impl Covered {
                 .own_copies
                 .iter()
                 .any(|own| own.holds_secret && own.original == mount.target);
-            let was_lost = state.is_running;
+            let (was_lost, place) = (state.is_running, spec.on_host(&mount.target));
+            let is_stand_in = SandboxFolder::of(&spec.config.name)
+                .is_ok_and(|own| mount.source.starts_with(own.stand_ins()));
             state.covers.push(Cover {
-                beneath: hold(&mount.target),
-                hides_a_secret: mount.source == Path::new(NOTHING) || holds_login,
+                beneath: hold(&place),
+                place,
+                hides_a_secret: mount.source == Path::new(NOTHING) || holds_login || is_stand_in,
                 was_lost,
                 mount: mount.clone(),
             });
@@ -132,10 +137,7 @@ impl Covered {
     pub(super) fn is_out_of_reach(&self, path: &Path) -> bool {
         let shields = |cover: &Cover| {
             let is_pin = cover.mount.kind == Kind::InPlace && !cover.mount.is_read_only;
-            path.starts_with(&cover.mount.target)
-                && !is_pin
-                && !cover.was_lost
-                && cover.is_in_place()
+            path.starts_with(&cover.place) && !is_pin && !cover.was_lost && cover.is_in_place()
         };
         self.state().covers.iter().any(shields)
     }
@@ -148,7 +150,7 @@ impl Covered {
         }
         let mut again = Vec::new();
         for cover in state.covers.iter_mut().filter(|cover| !cover.is_in_place()) {
-            (cover.was_lost, cover.beneath) = (true, hold(&cover.mount.target));
+            (cover.was_lost, cover.beneath) = (true, hold(&cover.place));
             if cover.mount.kind == Kind::CopyOnWrite {
                 // The changes that were made to the old folder do not fit the new one.
                 cover.mount.source.push("next");
@@ -165,7 +167,7 @@ impl Covered {
                     "it was exposed, and the sandbox was stopped"
                 }
             };
-            let path = word(from_here(&cover.mount.target));
+            let path = word(from_here(&cover.place));
             state
                 .notices
                 .insert(format!("{path} was replaced during the run, so {fate}"));
@@ -212,7 +214,7 @@ impl Cover {
     fn is_in_place(&self) -> bool {
         let identity = |file: rustix::fs::Stat| (file.st_dev, file.st_ino);
         let held = self.beneath.as_ref().and_then(|file| fstat(file).ok());
-        held.map(identity) == lstat(&self.mount.target).ok().map(identity)
+        held.map(identity) == lstat(&self.place).ok().map(identity)
     }
 }
 

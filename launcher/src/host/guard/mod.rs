@@ -20,6 +20,7 @@ pub(super) mod ownership;
 mod pointer;
 mod scan;
 mod self_running;
+pub(super) mod stand_ins;
 mod sweep;
 mod tracker;
 mod watcher;
@@ -42,7 +43,7 @@ use self::scan::{Found, scan};
 use self::tracker::{Tracker, Tree};
 use self::watcher::Watcher;
 use crate::config::checkout::Checkout;
-use crate::config::mount::Kind;
+use crate::config::mount::{Kind, Mount};
 use crate::config::places::{Workspace, from_here};
 use crate::config::{Layout, Spec};
 use crate::{LaunchError, Result, say, say_paths};
@@ -63,6 +64,14 @@ pub(super) struct Guard {
     lock: Lock,
     standing: Standing,
     watch: Option<(Watcher, Covered)>,
+}
+
+/// What the user's folders hold that may need a cover.
+pub(super) struct Exposed {
+    /// The sockets on which a program listens.
+    pub sockets: Vec<PathBuf>,
+    /// The files with a name that suggests a secret.
+    pub secret_candidates: Vec<PathBuf>,
 }
 
 impl Guard {
@@ -130,8 +139,8 @@ impl Guard {
         Ok(own)
     }
 
-    /// Starts to watch the folders that a sandbox can write to. Returns the sockets in them on which a program listens.
-    pub fn watch(&mut self, spec: &Spec, covered: &Covered) -> Result<Vec<PathBuf>> {
+    /// Starts to watch the folders that a sandbox can write to.
+    pub fn watch(&mut self, spec: &Spec, covered: &Covered) -> Result<Exposed> {
         let mut folders = Vec::from_iter(spec.writable_binds().map(|mount| &mount.source));
         folders.retain(|folder| folder.is_dir());
         let outer = folders.clone();
@@ -149,7 +158,15 @@ impl Guard {
         let mut tracker = Tracker::start(trees, spec.config.policy.clone());
         let baselines = self.baselines_of(&tracker.trees, spec.checkout.as_ref())?;
         let mut sockets = Vec::new();
+        let mut secret_candidates =
+            secret_candidates(spec.binds().filter(|mount| mount.is_read_only))?;
         for tree in &mut tracker.trees {
+            secret_candidates.extend(
+                tree.found
+                    .secret_candidates
+                    .iter()
+                    .map(|it| tree.path.join(it)),
+            );
             sockets.extend(
                 std::mem::take(&mut tree.found.sockets)
                     .iter()
@@ -178,7 +195,10 @@ impl Guard {
             )?,
             covered.clone(),
         ));
-        Ok(sockets)
+        Ok(Exposed {
+            sockets,
+            secret_candidates,
+        })
     }
 
     /// Hands the folders to the sandbox, and lets other runs start.
@@ -306,6 +326,21 @@ impl Guard {
         }
         Ok(opened)
     }
+}
+
+/// Searches mounted folders for the files with a name that suggests a secret.
+pub(super) fn secret_candidates<'a>(
+    mounts: impl Iterator<Item = &'a Mount>,
+) -> Result<Vec<PathBuf>> {
+    let mut candidates = Vec::new();
+    for folder in mounts
+        .map(|mount| &mount.source)
+        .filter(|source| source.is_dir())
+    {
+        let found = scan(&open_tree(folder)?.root).secret_candidates;
+        candidates.extend(found.iter().map(|file| folder.join(file)));
+    }
+    Ok(candidates)
 }
 
 fn open_tree(folder: &Path) -> Result<Tree> {

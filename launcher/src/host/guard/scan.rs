@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Dir, FileTypeExt, PermissionsExt};
 
 use super::self_running;
+use crate::config::secrets::files::{Kind, may_hold_secrets};
 
 /// The names by which a git folder is known.
 pub(super) const GIT_NAMES: [&str; 6] =
@@ -32,6 +33,8 @@ pub(super) struct Found {
     pub pointers: BTreeSet<PathBuf>,
     pub self_running: BTreeSet<PathBuf>,
     pub sockets: BTreeSet<PathBuf>,
+    /// The files with a name that suggests a secret.
+    pub secret_candidates: BTreeSet<PathBuf>,
 }
 
 /// The names in one folder.
@@ -124,7 +127,11 @@ impl Found {
             self.git_folders.insert(folder.to_owned());
         }
         let may_be_in_one = folder.iter().any(self_running::may_start_one);
+        let may_hold_secrets = may_hold_secrets(folder);
         for name in &listing.files {
+            if may_hold_secrets && Kind::of(name).is_some() {
+                self.secret_candidates.insert(folder.join(name));
+            }
             if is_git(name) {
                 self.pointers.insert(folder.join(name));
             } else if (may_be_in_one || self_running::may_start_one(name))

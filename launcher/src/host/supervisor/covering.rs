@@ -2,23 +2,30 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Supervisor;
+use super::{Event, Supervisor};
 use crate::config::covers::NOTHING;
 use crate::config::mount::Mount;
 use crate::config::places::from_here;
 use crate::host::checkpoints::Recorder;
-use crate::host::guard::Need;
 use crate::host::guard::hard_links::{self, Suspects};
-use crate::{Result, say_paths, warn};
+use crate::host::guard::{Exposed, Need, stand_ins};
+use crate::{LaunchError, Result, say_paths, warn};
 
 impl Supervisor {
     /// Adds the covers that depend on what is in the shared folders now.
-    pub(super) fn add_covers(&mut self, recorders: &[Recorder], sockets: &[PathBuf]) -> Result<()> {
+    pub(super) fn add_covers(&mut self, recorders: &[Recorder], exposed: &Exposed) -> Result<()> {
+        let uncovered = stand_ins::put_in_place(&mut self.spec, &exposed.secret_candidates)?;
         let too_large = Vec::from_iter(recorders.iter().flat_map(Recorder::too_large_to_keep));
         let names = Vec::from_iter(too_large.iter().map(|path| from_here(path).to_owned()));
         let mounter = match &self.running {
             None => None,
             Some(running) if running.mounter.is_some() => running.mounter.clone(),
+            Some(_) if let Some(path) = uncovered.first() => {
+                // No later command may take it for covered.
+                let _ = self.events.send(Event::Stop);
+                let why = "holds a secret, and a running container cannot cover it; the sandbox is stopped, so run this again";
+                return Err(LaunchError::bad_path(from_here(path), why));
+            }
             Some(_) => {
                 let statement = "a container keeps its mounts, so these are read-only inside only if they were when it started";
                 say_paths(statement, &names);
@@ -28,9 +35,12 @@ impl Supervisor {
         };
         let spec = &mut self.spec;
         // A file that is hidden stays so when it comes back.
-        spec.covers.retain(|cover| {
-            cover.target.symlink_metadata().is_ok() || cover.source == Path::new(NOTHING)
+        let mut covers = std::mem::take(&mut spec.covers);
+        covers.retain(|cover| {
+            spec.on_host(&cover.target).symlink_metadata().is_ok()
+                || cover.source == Path::new(NOTHING)
         });
+        spec.covers = covers;
         for path in &too_large {
             spec.protect(path, None)?;
         }
@@ -48,8 +58,12 @@ impl Supervisor {
             suspects.extend(spec.writable_folders().map(all_of));
         }
         hard_links::separate(spec, &suspects)?;
-        spec.hosts_sockets =
-            Vec::from_iter(sockets.iter().filter_map(|socket| spec.hide_socket(socket)));
+        spec.hosts_sockets = Vec::from_iter(
+            exposed
+                .sockets
+                .iter()
+                .filter_map(|socket| spec.hide_socket(socket)),
+        );
         if let Some(mounter) = mounter {
             self.covered.expect(spec);
             mounter.cover(&[&spec.covers[..], &spec.hosts_sockets].concat())?;

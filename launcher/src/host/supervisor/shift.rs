@@ -13,7 +13,7 @@ use crate::host::checkpoints::Recorder;
 use crate::host::clone;
 use crate::host::control::Invocation;
 use crate::host::folder::busy_mark;
-use crate::host::guard::{Guard, Standing, copies};
+use crate::host::guard::{Guard, Standing, copies, stand_ins};
 use crate::{Result, warn};
 
 pub(super) struct Shift {
@@ -55,9 +55,9 @@ impl Supervisor {
         let (spec, covered) = (&self.spec, &self.covered);
         // Each of the two reads all of the workspace.
         let watch = || copies::refresh(spec).and_then(|()| guard.watch(spec, covered));
-        let (recorders, sockets) = side_by_side(|| record(spec, standing), watch)?;
+        let (recorders, exposed) = side_by_side(|| record(spec, standing), watch)?;
         self.check_signals()?;
-        self.add_covers(&recorders, &sockets)?;
+        self.add_covers(&recorders, &exposed)?;
         if let Some(shift) = &mut self.shift {
             shift.guard.hand_over(&self.spec)?;
         }
@@ -95,6 +95,9 @@ impl Supervisor {
         let Some(Shift { guard, lingering }) = self.shift.take() else {
             return Ok(());
         };
+        let mut own_saves = stand_ins::private_saves(&self.spec);
+        own_saves.retain(|save| !self.spec.has_mount_at(save));
+        self.spec.own_saves = own_saves;
         guard.report(&self.spec);
         copies::bring_back(&self.folder);
         let changes = guard.changes();

@@ -17,7 +17,7 @@ use crate::backends::{Build, Started, Volume};
 use crate::config::places::{Workspace, from_here};
 use crate::config::project::Project;
 use crate::config::values::Network;
-use crate::config::{Config, Layout, Options, Placement, Spec, Value};
+use crate::config::{Config, Layout, Options, Placement, Spec, Value, parse_policy};
 use crate::host::choice::choose;
 use crate::host::control::Invocation;
 use crate::host::folder::Held;
@@ -56,7 +56,10 @@ impl Supervisor {
             Network::Host => Scope::Everywhere,
             _ => Scope::Allowlist,
         };
-        let (allowlist, policy) = (config.gateway.allowlist.clone(), config.policy.clone());
+        let (allowlist, policy) = (
+            config.gateway.allowlist.clone(),
+            parse_policy(&options, &config.policy_text)?,
+        );
         let make_gateway = || {
             let (state, name) = (folder.gateway(), name.text());
             let gateway = Embedded::new(&state, name, allowlist, scope, policy, &secrets)?;

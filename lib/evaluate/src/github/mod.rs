@@ -2,6 +2,7 @@
 
 pub mod graphql;
 mod lookup;
+pub mod mcp;
 mod route;
 mod targets;
 mod values;

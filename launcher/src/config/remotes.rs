@@ -1,0 +1,46 @@
+//! The repositories that a workspace's remotes lead to.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use ai_sandbox_gateway::access::Host;
+use ai_sandbox_shims::repository_at;
+
+use crate::git::ask;
+
+/// Each repository as `HOST/OWNER/NAME`, with the `HOST[:PORT]` at which it may be reached over HTTPS.
+pub(crate) fn of(folder: &Path) -> BTreeMap<String, Option<String>> {
+    let listing = ask(folder, "remote --verbose").unwrap_or_default();
+    let urls = listing
+        .lines()
+        .filter_map(|line| line.split_once('\t')?.1.split(' ').next());
+    urls.filter_map(|url| {
+        let repository = repository(url)?;
+        let host = match url.split_once("://") {
+            Some(("http" | "git", _)) => None,
+            Some(("https", _))
+                if let Some(Host {
+                    port: Some(port),
+                    pattern,
+                }) = Host::parse(url)
+                    && port != 443 =>
+            {
+                Some(format!("{pattern}:{port}"))
+            }
+            // A name with no dot is an alias of ssh's.
+            _ => repository
+                .split('/')
+                .next()
+                .filter(|host| host.contains('.'))
+                .map(str::to_owned),
+        };
+        Some((repository, host))
+    })
+    .collect()
+}
+
+/// The repository at a URL, if its name is plain enough to be shown and to be listed.
+pub(crate) fn repository(url: &str) -> Option<String> {
+    let is_plain = |c: char| c.is_alphanumeric() || "/._-~+".contains(c);
+    repository_at(url).filter(|name| name.chars().all(is_plain))
+}

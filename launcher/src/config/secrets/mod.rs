@@ -1,0 +1,7 @@
+//! The user's secrets: where they are found, and what the agent gets in their place.
+
+pub(crate) mod files;
+pub(crate) mod forge_login;
+pub(super) mod found_tokens;
+pub(crate) mod stand_in;
+mod values;

@@ -1,0 +1,292 @@
+//! Which values are secrets, by their names and their shapes, and a placeholder for each that a program will accept.
+
+use std::sync::LazyLock;
+
+use ai_sandbox_gateway::access::{Host, is_placeholder};
+use ai_sandbox_support::mask::{MASK, mask_tokens};
+use regex::{Captures, Regex};
+
+const FILLER: &str = "placeholder";
+/// A JSON Web Token with an empty payload and no signature.
+const EMPTY_JWT: &str = "eyJhbGciOiJub25lIn0.e30.placeholder";
+/// A word of a name that ends with one of these makes any value a secret.
+const SURE_WORDS: &str = "mnemonic pass passphrase passwd password pepper pw pwd secret secrets";
+/// One of these does so unless the value is a short word, as in `SORT_KEY=name`.
+const LIKELY_WORDS: &str = "auth authorization credentials key keys pat salt token tokens";
+/// A name that ends with one of these words is about a secret, or about something else that looks random.
+const DESCRIBING_WORDS: &str = "address age alg algorithm arn bits checksum commit digest dir domain email enabled endpoint expiration \
+    expires expiry file filename fingerprint header host id in length lifetime location method minutes mode name path policy port prefix \
+    provider region revision rounds seconds sha sid size store timeout ttl type uri url user username uuid version";
+/// The variables that a build puts into a web page or an app, where anyone can read them.
+const PUBLIC_WORDS: &str = "public publishable vite gatsby";
+/// The fewest characters of a value that is a secret by its shape alone, and of one run of letters and digits in it.
+const RANDOM_LENGTH: usize = 32;
+const RANDOM_RUN: usize = 20;
+
+/// The login in a URL. People leave an `@` or a slash in a password as it is.
+static LOGIN: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(
+        r#"://(?<user>[^/\s:@"']*)(?::(?<value>[^\s"'/]*|[^\s"'@]*))?@(?<host>[^/\s:?@"',]*)"#,
+    )
+    .ok()
+});
+/// The same in the form that Go's driver for MySQL takes.
+static GO_LOGIN: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(?<user>[\w.-]+):(?<value>\S*)@tcp\((?<host>[^:)]*)").ok());
+/// A setting within a text, such as a query's `token=…` or a line of an `.npmrc`.
+static SETTING: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let name = "(?i-u:token|password|passwd|pwd|secret|_auth|authident|api_?key|[_-]key|accountkey|accesskey|[?&]key|[?&]sig)";
+    Regex::new(&format!(
+        r#"{name}(?:["']?[ \t]*[=:][ \t]*["']?|"[ \t]+")(?<value>[^\s"',;&}}]+)"#
+    ))
+    .ok()
+});
+/// The URL of a webhook, whose last part is all that it takes to post there.
+static WEBHOOK: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r#"https://[^\s"']*(?i-u:hook)[^\s"']*/(?<value>[A-Za-z0-9_-]{20,})"#).ok()
+});
+static TOKEN: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(?<value>[A-Za-z0-9_.-]{12,})").ok());
+
+/// What the agent gets for a variable's value, or `None` if that holds no secret.
+pub(super) fn for_variable(name: &str, value: &str) -> Option<String> {
+    let name = name.to_ascii_lowercase();
+    let words = Vec::from_iter(name.split(['_', '-', '.']));
+    let has = |list: &str| {
+        list.split(' ').any(|own| {
+            words
+                .iter()
+                .any(|word| word.ends_with(own) && *word != "bypass")
+        })
+    };
+    let is_described = DESCRIBING_WORDS
+        .split(' ')
+        .any(|own| words.last() == Some(&own));
+    let is_public = (has(PUBLIC_WORDS) || name.starts_with("react_app_"))
+        && !has(SURE_WORDS)
+        && !has("private");
+    if value.contains("PRIVATE KEY") {
+        return Some(FILLER.to_owned());
+    }
+    if is_public && ["eyJ", "AIza"].iter().any(|start| value.starts_with(start)) {
+        return None;
+    }
+    let is_opaque =
+        value.len() >= 16 || (value.len() >= 8 && value.contains(|c: char| c.is_ascii_digit()));
+    let is_named = has(SURE_WORDS) || (has(LIKELY_WORDS) && is_opaque);
+    if !is_public
+        && !is_described
+        && !is_harmless(value)
+        && !value.contains("://")
+        && (is_named || looks_random(value))
+    {
+        return Some(placeholder(value));
+    }
+    Some(in_text(value)).filter(|text| text != value)
+}
+
+/// A text with a placeholder for each password in a URL, each setting with a secret's name, and each known token.
+pub(super) fn in_text(text: &str) -> String {
+    let login = |found: &Captures| {
+        let (user, password) = (found.name("user")?, found.name("value"));
+        let is_port = |text: &str| {
+            text.split_once('/')
+                .is_some_and(|(start, _)| start.parse::<u16>().is_ok())
+        };
+        // A lone user name may be a token.
+        let secret = match password.filter(|it| !it.is_empty() && !is_port(it.as_str())) {
+            None if user.len() >= RANDOM_RUN => user,
+            password => password?,
+        };
+        (!is_local(&found["host"])).then(|| secret.range())
+    };
+    let value = |found: &Captures| Some(found.name("value")?.range());
+    let token = |found: &Captures| (mask_tokens(&found[0]) != found[0]).then(|| value(found))?;
+    let text = replace(&GO_LOGIN, &replace(&LOGIN, text, login), login);
+    let text = replace(&SETTING, &text, value);
+    replace(&TOKEN, &replace(&WEBHOOK, &text, value), token)
+}
+
+/// Puts a placeholder where `secret_in` finds a secret in a match. If there is no regex, nothing is left of the text.
+fn replace(
+    regex: &Option<Regex>,
+    text: &str,
+    secret_in: impl Fn(&Captures) -> Option<std::ops::Range<usize>>,
+) -> String {
+    let Some(regex) = regex else {
+        return String::new();
+    };
+    let (mut replaced, mut copied) = (String::new(), 0);
+    for range in regex
+        .captures_iter(text)
+        .filter_map(|found| secret_in(&found))
+    {
+        let value = &text[range.clone()];
+        if !is_harmless(value) {
+            replaced.extend([&text[copied..range.start], &placeholder(value)]);
+            copied = range.end;
+        }
+    }
+    replaced + &text[copied..]
+}
+
+/// Whether a login for this host is of use only on the user's machine, or among their containers.
+pub(super) fn is_local(host: &str) -> bool {
+    let name = Host::parse(host).map_or(host.to_owned(), |host| host.pattern);
+    let is_address = name
+        .parse()
+        .is_ok_and(|it: std::net::Ipv4Addr| it.is_loopback() || it.is_unspecified());
+    let is_dotless = !name.is_empty() && !name.contains(['.', '$', '{', '[']);
+    is_address || is_dotless || name.ends_with(".localhost") || host.starts_with("[::1]")
+}
+
+/// Whether a value is plainly no secret: nothing, a switch, a small number, a path, or a reference to another variable.
+fn is_harmless(value: &str) -> bool {
+    let is_switch = "false no none null off on true yes"
+        .split(' ')
+        .any(|own| value.eq_ignore_ascii_case(own));
+    let is_reference = value.strip_prefix('$').is_some_and(|name| {
+        name.starts_with(['{', '('])
+            || name
+                .bytes()
+                .all(|byte| byte.is_ascii_uppercase() || byte == b'_')
+    });
+    let is_path = ["/", "./", "../", "~/"]
+        .iter()
+        .any(|start| value.starts_with(start))
+        && !looks_random(value);
+    let is_number = value.len() <= 3 && value.bytes().all(|byte| byte.is_ascii_digit());
+    let is_blank = value.starts_with('<') && value.ends_with('>');
+    is_switch
+        || is_reference
+        || is_path
+        || is_number
+        || is_blank
+        || is_placeholder(value)
+        || value.contains(FILLER)
+}
+
+fn looks_random(value: &str) -> bool {
+    let is_random_run = |run: &str| {
+        run.len() >= RANDOM_RUN
+            && run.contains(|c: char| c.is_ascii_digit())
+            && run.contains(|c: char| c.is_ascii_alphabetic())
+    };
+    value.len() >= RANDOM_LENGTH
+        && value
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-.".contains(&byte))
+        && value
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '+')
+            .any(is_random_run)
+}
+
+/// A value with the same known prefix, length and encoding, since programs check those before they start.
+fn placeholder(value: &str) -> String {
+    if value.starts_with("eyJ") && value.contains('.') {
+        return EMPTY_JWT.to_owned();
+    }
+    let masked = mask_tokens(value);
+    let known = masked
+        .split_once(MASK)
+        .map(|(start, _)| start)
+        .filter(|start| start.len() <= FILLER.len());
+    let usual = ["base64:", "0x", "sk_test_", "whsec_"]
+        .into_iter()
+        .find(|start| value.starts_with(start));
+    let start = usual.or(known).unwrap_or_default();
+    let rest = value.strip_prefix(start).unwrap_or(value);
+    if rest.len() < 16 {
+        return format!("{start}{FILLER}");
+    }
+    if rest
+        .bytes()
+        .all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
+    {
+        return start.to_owned() + &rest.replace(|c: char| c != '-', "1");
+    }
+    // The last digit of base64 has to have no bits to spare.
+    let length = rest.trim_end_matches('=').len();
+    let filled = String::from_iter(FILLER.chars().cycle().take(length.saturating_sub(1)));
+    format!("{start}{filled}A{}", &rest[length..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_keeps_its_shape() {
+        for (name, value, expected) in [
+            ("DB_PASSWORD", "hunter2", "placeholder"),
+            (
+                "APP_KEY",
+                "base64:c2VjcmV0c2VjcmV0c2VjcmV0cw==",
+                "base64:placeholderplaceholderplaA==",
+            ),
+            ("SECRET_KEY_BASE", "00ff00ff00ff00ff", "1111111111111111"),
+            (
+                "ANY",
+                "ghp_MADEUP0000000000000000",
+                "ghp_placeholderplaceholdeA",
+            ),
+            (
+                "ANY",
+                "Zq81mXc0Lw93Kd7Tt2Vb6Ny4Ha5Jf0Rs",
+                "placeholderplaceholderplaceholdA",
+            ),
+            (
+                "URL",
+                "postgres://me:p@ss@db.example/a",
+                "postgres://me:placeholder@db.example/a",
+            ),
+            (
+                "DSN",
+                "me:hush@tcp(db.example:3306)/a",
+                "me:placeholder@tcp(db.example:3306)/a",
+            ),
+            (
+                "DB",
+                "Server=db.example;Password=hush;Pool=4",
+                "Server=db.example;Password=placeholder;Pool=4",
+            ),
+            (
+                "API_URL",
+                "https://a.example/?api_key=hush&b=1",
+                "https://a.example/?api_key=placeholder&b=1",
+            ),
+            (
+                "NOTIFY",
+                "https://hooks.a.example/B1/abcdefghijklmnopqrst",
+                "https://hooks.a.example/B1/placeholderplaceholA",
+            ),
+            ("ANY", "-----BEGIN PRIVATE KEY-----\nAAAA", "placeholder"),
+        ] {
+            assert_eq!(
+                for_variable(name, value).as_deref(),
+                Some(expected),
+                "{name}={value}"
+            );
+        }
+    }
+
+    #[test]
+    fn other_settings_are_intact() {
+        for (name, value) in [
+            ("MAX_TOKENS", "4096"),
+            ("SORT_KEY", "name"),
+            ("JWT_SECRET", ""),
+            ("PASSWORD_MIN_LENGTH", "12"),
+            ("TOKEN_URL", "https://a.example/oauth/token"),
+            ("TLS_KEY", "./certificates/key.pem"),
+            ("REDIS_PASSWORD", "${DB_PASSWORD}"),
+            ("DATABASE_URL", "postgres://me:hush@localhost:5432/a"),
+            ("DATABASE_URL", "postgres://me:hush@db/a"),
+            ("MAIL_FROM", "me@a.example"),
+            ("NEXT_PUBLIC_API_KEY", "pk_0123456789abcdef0123456789abcdef"),
+            ("GIT_COMMIT", "0123456789abcdef0123456789abcdef01234567"),
+        ] {
+            assert_eq!(for_variable(name, value), None, "{name}={value}");
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! What a project's agents get with no flag, and the question that the user is asked about it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, IsTerminal, Write};
+
+use ai_sandbox_gateway::access::{Host, Variables};
+use ai_sandbox_support::message::word;
+use ai_sandbox_support::{StateFile, Versioned};
+use serde::{Deserialize, Serialize};
+
+use super::terminal;
+use crate::config::places::{self, Workspace};
+use crate::config::project::Project;
+use crate::config::secrets::files::{Cleaned, Kind, Ruling};
+use crate::config::secrets::forge_login::{self, Login};
+use crate::config::secrets::stand_in;
+use crate::config::{Inputs, Options, registries, remotes};
+use crate::{LaunchError, Result, say};
+
+/// What has been granted in one project.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+struct Grants {
+    /// The repositories that may be written to: those of the first run, and those that the user has accepted since.
+    repositories: BTreeSet<String>,
+    /// Whether the user has answered the first question.
+    is_answered: bool,
+    /// The hosts for which the gateway may use the user's login.
+    logins: BTreeSet<String>,
+    /// The hosts that packages may be read from.
+    registries: BTreeSet<String>,
+    /// The repositories and the hosts about which the user has said no.
+    declined: BTreeSet<String>,
+}
+
+/// The repositories whose remotes have appeared while an agent was running, in any project.
+#[derive(Default, Deserialize, Serialize)]
+struct AddedRemotes {
+    repositories: BTreeSet<String>,
+}
+
+impl Versioned for Grants {
+    const VERSION: u32 = 1;
+}
+
+impl Versioned for AddedRemotes {
+    const VERSION: u32 = 1;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Occasion {
+    /// A sandbox with a network is to be made.
+    NewSandbox,
+    /// The same, but nothing is asked or stored.
+    DryRun,
+    /// The sandbox exists already or has no network, so only the repositories count.
+    Other,
+}
+
+/// Adds what has been granted to the options and the inputs. On a terminal, it first asks about what would be new.
+pub(super) fn apply(
+    project: &Project,
+    occasion: Occasion,
+    options: &mut Options,
+    inputs: &mut Inputs,
+) -> Result<()> {
+    let file = StateFile::<Grants>::new(
+        Workspace::at(project.top())
+            .state_folder()?
+            .join("grants.json"),
+    );
+    let stored = file.load()?;
+    let can_ask = occasion == Occasion::NewSandbox
+        && io::stdin().is_terminal()
+        && io::stderr().is_terminal()
+        && !terminal::is_in_background();
+    let mut remotes = BTreeMap::new();
+    if stored.is_none() || can_ask {
+        remotes = remotes::of(".".as_ref());
+    }
+    let mut grants = stored.clone().unwrap_or_else(|| Grants {
+        repositories: remotes.keys().cloned().collect(),
+        ..Grants::default()
+    });
+    let mut logins = Logins {
+        options,
+        variables: &inputs.variables,
+        found: BTreeMap::new(),
+    };
+    if can_ask {
+        grants.ask(&remotes, &mut logins)?;
+    }
+    if stored.as_ref() != Some(&grants) && occasion != Occasion::DryRun {
+        Workspace::at(project.top()).state("")?;
+        file.store(&grants)?;
+    }
+    inputs.repositories = grants.repositories.into_iter().collect();
+    if occasion == Occasion::Other {
+        return Ok(());
+    }
+    grants.logins.iter().for_each(|host| _ = logins.of(host));
+    for (host, login) in logins.found {
+        if let Some(login) = login.filter(|it| {
+            grants.logins.contains(&host) && !inputs.variables.contains_key(&it.variable)
+        }) {
+            options
+                .access
+                .secret
+                .push(format!("{}={host}", login.variable));
+            inputs.variables.insert(login.variable, login.value);
+        }
+    }
+    options.access.registry.extend(grants.registries);
+    Ok(())
+}
+
+/// Notes a remote that has appeared during a run, so that the question about it can say so.
+pub(super) fn note_added_remote(url: &str) -> Result<()> {
+    if let Some(repository) = remotes::repository(url) {
+        added_remotes()?.update(|added| added.repositories.insert(repository))?;
+    }
+    Ok(())
+}
+
+fn added_remotes() -> Result<StateFile<AddedRemotes>> {
+    Ok(StateFile::new(places::state()?.join("added-remotes.json")))
+}
+
+/// The user's logins, each of which is looked for once.
+struct Logins<'a> {
+    options: &'a Options,
+    variables: &'a Variables,
+    found: BTreeMap<String, Option<Login>>,
+}
+
+impl Logins<'_> {
+    /// `None` also if an option has given the sandbox a token for that host.
+    fn of(&mut self, host: &str) -> Option<&Login> {
+        let find = || {
+            let given = self.options.access.check(self.variables).ok()?.secrets;
+            let is_given = given
+                .iter()
+                .any(|secret| Host::parse(host).is_some_and(|it| secret.hosts.contains(&it)));
+            if is_given {
+                None
+            } else {
+                forge_login::find(host)
+            }
+        };
+        self.found
+            .entry(host.to_owned())
+            .or_insert_with(find)
+            .as_ref()
+    }
+}
+
+impl Grants {
+    /// Asks the first question if that is still open, and then one about each repository or login that is new.
+    fn ask(
+        &mut self,
+        remotes: &BTreeMap<String, Option<String>>,
+        logins: &mut Logins,
+    ) -> Result<()> {
+        if !self.is_answered {
+            self.ask_first(remotes, logins)?;
+        }
+        let added = added_remotes()?.load()?.unwrap_or_default().repositories;
+        for (repository, host) in remotes {
+            let is_new = !self.repositories.contains(repository);
+            let host = host.as_ref().filter(|host| !self.declined.contains(*host));
+            if self.declined.contains(repository)
+                || (!is_new && host.is_none_or(|host| self.logins.contains(host)))
+            {
+                continue;
+            }
+            let login = host.and_then(|host| logins.of(host));
+            if !is_new && login.is_none() {
+                continue;
+            }
+            let is_agents = is_new && added.contains(repository);
+            let news = match (is_agents, is_new) {
+                (true, _) => "A remote was added during a run, perhaps by the agent.",
+                (false, true) => "This project has a new remote.",
+                (false, false) => "You have a new login for this project.",
+            };
+            say(format_args!(
+                "{news} The agent could:\n  {}",
+                right_to(repository, login)
+            ));
+            if confirm("Allow it?", !is_agents) {
+                self.repositories.insert(repository.clone());
+                self.logins.extend(login.and(host).cloned());
+            } else {
+                self.declined
+                    .extend(if is_new { Some(repository) } else { host }.cloned());
+            }
+        }
+        Ok(())
+    }
+
+    fn ask_first(
+        &mut self,
+        remotes: &BTreeMap<String, Option<String>>,
+        logins: &mut Logins,
+    ) -> Result<()> {
+        let mut rights = Vec::new();
+        for (repository, host) in remotes
+            .iter()
+            .filter(|(name, _)| self.repositories.contains(*name))
+        {
+            if let Some(host) = host
+                && let Some(login) = logins.of(host)
+            {
+                rights.push(right_to(repository, Some(login)));
+                self.logins.insert(host.clone());
+            }
+        }
+        let hosts = registries::configured().unwrap_or_default();
+        // A registry is read-only, which a forge must not become.
+        let is_forge = |host: &String| remotes.values().flatten().any(|own| own == host);
+        self.registries = hosts
+            .iter()
+            .map(Host::to_string)
+            .filter(|host| !is_forge(host))
+            .collect();
+        if !self.registries.is_empty() {
+            let names = Vec::from_iter(self.registries.iter().map(word)).join(", ");
+            rights.push(format!(
+                "read packages from the registries that your tools use: {names}"
+            ));
+        }
+        if rights.is_empty() {
+            return Ok(());
+        }
+        let rights = rights.join("\n  ");
+        say(format_args!(
+            "This is the first run in this project. The agent may:\n  {rights}{}",
+            placeholders()
+        ));
+        self.is_answered = true;
+        match confirm("Go on?", true) {
+            true => Ok(()),
+            false => Err(LaunchError::Declined),
+        }
+    }
+}
+
+fn right_to(repository: &str, login: Option<&Login>) -> String {
+    let right = format!(
+        "push branches and open pull requests on {}",
+        word(repository)
+    );
+    match login {
+        Some(login) => format!("{right}, with {}, which stays outside", login.source),
+        None => right,
+    }
+}
+
+/// A line about the secrets in the current folder's `.env`, if it has any.
+fn placeholders() -> String {
+    let (folder, file) = (".".as_ref(), "./.env".as_ref());
+    let bytes = stand_in::read(folder, file).unwrap_or_default();
+    match Kind::Variables.clean(file, &bytes, |_, _| Ruling::Judge) {
+        Some(Cleaned::Replaced(_, secrets)) if secrets.len() == 1 => {
+            "\nIt will see a placeholder for 1 value in .env.".to_owned()
+        }
+        Some(Cleaned::Replaced(_, secrets)) => format!(
+            "\nIt will see placeholders for {} values in .env.",
+            secrets.len()
+        ),
+        _ => String::new(),
+    }
+}
+
+/// Asks a question that Enter answers with `usual`. The end of the input is a no.
+fn confirm(question: &str, usual: bool) -> bool {
+    let _ = write!(
+        io::stderr(),
+        "{question} {} ",
+        if usual { "[Y/n]" } else { "[y/N]" }
+    );
+    let mut answer = String::new();
+    let _ = io::stdin().read_line(&mut answer);
+    match answer.trim().to_lowercase().as_str() {
+        "" => usual && !answer.is_empty(),
+        text => matches!(text, "y" | "yes"),
+    }
+}

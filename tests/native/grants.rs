@@ -1,0 +1,88 @@
+//! The question at a project's first run, and what is granted with and without an answer.
+
+use crate::common::assert_holds;
+use crate::project::{Project, assert_lacks};
+use crate::terminal::Terminal;
+
+const SHOW_TOKEN: &str = "echo token=${GIT_TOKEN_FORGE_TEST-none}.";
+
+/// A project whose user has a login for its remote, which git's `store` helper keeps.
+fn project() -> Project {
+    let project = Project::new();
+    project.write(
+        "~/.git-credentials",
+        "https://me:made-up-value-1@forge.test\n",
+    );
+    project.host("git config --global credential.helper store");
+    project.host("git remote add origin git@forge.test:acme/app.git");
+    project
+}
+
+/// Runs a command on a terminal, and answers its one question. Returns all that was shown.
+fn answer(project: &Project, keys: &str) -> String {
+    let mut terminal = Terminal::with_options(project, "", SHOW_TOKEN);
+    let question = terminal.until("] ");
+    terminal.press(keys);
+    question + &terminal.until("\0")
+}
+
+fn plan(project: &Project) -> String {
+    project.try_inside("--dry-run", "true").succeeded()
+}
+
+#[test]
+fn one_enter_grants_the_login_for_good() {
+    let project = project();
+    project.write(".env", "A_SECRET=one\nB_SECRET=two\n");
+    let shown = answer(&project, "\n");
+    assert_holds(
+        &shown,
+        "on forge.test/acme/app, with your git login, which stays outside",
+    );
+    assert_holds(&shown, "placeholders for 2 values in .env");
+    assert_holds(&shown, "token=ai-sandbox-placeholder-");
+    assert_lacks(&shown, "made-up-value");
+
+    let again = Terminal::with_options(&project, "", SHOW_TOKEN).until("\0");
+    assert_lacks(&again, "?");
+    assert_holds(&again, "token=ai-sandbox-placeholder-");
+    assert_holds(&plan(&project), "--repositories=forge.test/acme/app");
+}
+
+#[test]
+fn nothing_is_granted_without_a_yes() {
+    let project = project();
+    assert_eq!(project.inside(SHOW_TOKEN), "token=none.\n");
+    assert_lacks(&answer(&project, "n\n"), "token=");
+    assert_eq!(project.inside(SHOW_TOKEN), "token=none.\n");
+}
+
+#[test]
+fn a_new_remote_is_asked_about_and_the_agents_defaults_to_no() {
+    let project = project();
+    answer(&project, "\n");
+    project.inside("git remote add other https://forge.test/stranger/app.git");
+    assert_lacks(&plan(&project), "stranger");
+    assert_holds(&answer(&project, "\n"), "perhaps by the agent");
+    assert_lacks(&plan(&project), "stranger");
+
+    project.host("git remote add upstream https://forge.test/parent/app.git");
+    assert_holds(&answer(&project, "\n"), "[Y/n]");
+    assert_holds(
+        &plan(&project),
+        "--repositories=forge.test/acme/app,forge.test/parent/app",
+    );
+}
+
+#[test]
+fn a_secret_whose_variable_is_not_set_is_looked_for() {
+    let project = project();
+    project.write(
+        "~/.git-credentials",
+        "https://me:made-up-value-1@github.com\n",
+    );
+    let seen = project
+        .try_inside("--secret GH_TOKEN", "echo $GH_TOKEN")
+        .succeeded();
+    assert_eq!(seen, "gho_ai-sandbox-placeholder-GH_TOKEN-0\n");
+}
