@@ -30,6 +30,9 @@ struct Report<'a> {
     verdict: Action,
     /// The id of the rule that decides.
     rule: Option<&'a str>,
+    /// The file that gives that rule its action, unless that is the default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    set_by: Option<String>,
     findings: &'a [Finding],
 }
 
@@ -66,13 +69,22 @@ pub fn run(args: Args) -> Outcome {
         gate: Some(gate.root()),
         purpose: Purpose::Explain,
     };
-    let verdict = judge(call, &args.policy.load_in_project()?)?;
+    let policy = args.policy.load_in_project()?;
+    let verdict = judge(call, &policy)?;
+    let set_by = verdict
+        .deciding()
+        .and_then(|finding| policy.set_by(&finding.rule, finding.class))
+        .map(word);
     match verdict.deciding() {
         deciding if args.json => print_json(&Report {
             verdict: verdict.action(),
             rule: deciding.map(|finding| finding.rule.as_str()),
+            set_by,
             findings: &verdict.findings,
         })?,
+        Some(finding) if let Some(file) = set_by => {
+            print(format_args!("{finding}\n  set by: {file}"))?
+        }
         Some(finding) => print(finding)?,
         None => print(
             "ai-sandbox: allowed: no rule matches. Commands that it starts are judged when they run.",

@@ -8,7 +8,7 @@ use ai_sandbox_decisions::Finding;
 use ai_sandbox_decisions::rules::GateRule;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Class};
-use ai_sandbox_image::{Gate, load_policy};
+use ai_sandbox_image::{Gate, load_policy, standard_policy};
 use ai_sandbox_launcher::{LaunchError, project_policy};
 use ai_sandbox_shims::{EXIT_BROKEN, refuse_behind_gate};
 
@@ -28,7 +28,7 @@ impl PolicyArg {
         match (self.file(), Gate::in_force()) {
             (Some(file), _) => Ok(load_policy(file)?.0),
             (None, Some(gate)) => gate.policy(),
-            (None, None) => Ok(Policy::default()),
+            (None, None) => standard_policy(),
         }
     }
 

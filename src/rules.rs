@@ -34,6 +34,9 @@ struct Entry {
     allows: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     exceptions: Vec<String>,
+    /// The file that gives it its action, unless that is the default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    set_by: Option<String>,
     /// Completes "a match would ...".
     #[serde(skip)]
     summary: String,
@@ -115,12 +118,10 @@ fn shown(action: Action, asks: bool) -> Action {
 
 fn exceptions(policy: &Policy, id: &str, class: Class) -> Vec<String> {
     let mut lines = Vec::new();
-    for exception in &policy.exceptions {
-        if exception.is_about(id, class) {
-            let is_current = exception.holds_on(today());
-            let mark = if is_current { "" } else { "expired: " };
-            lines.push(format!("{mark}{}", describe_exception(exception)));
-        }
+    for exception in policy.exceptions_to(id, class, &[]) {
+        let is_current = exception.holds_on(today());
+        let mark = if is_current { "" } else { "expired: " };
+        lines.push(format!("{mark}{}", describe_exception(exception)));
     }
     lines
 }
@@ -137,6 +138,7 @@ impl Entry {
             instead: rule.instead.to_owned(),
             matches: lines(rule.matches),
             allows: lines(rule.allows),
+            set_by: policy.set_by(rule.id, rule.class).map(word),
             summary: rule.harm.to_owned(),
         }
     }
@@ -157,6 +159,7 @@ impl Entry {
             instead: line(rule.advice()),
             matches: vec![format!("{command}{}", limit("    # "))],
             allows: Vec::new(),
+            set_by: policy.set_by(&rule.id, Class::Policy).map(word),
             summary: format!("run {command}{}", limit(" ")),
         }
     }
@@ -165,6 +168,7 @@ impl Entry {
         let mut text = format!("{} ({}): {}\n", self.id, self.class, self.action);
         let instead = self.instead.trim_end_matches('.');
         text += &format!("{}\nInstead: {instead}.", self.reason);
+        text.extend(self.set_by.iter().map(|file| format!("\nSet by: {file}")));
         for (heading, examples) in [
             ("Exceptions", &self.exceptions),
             ("Matches", &self.matches),

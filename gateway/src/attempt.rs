@@ -170,6 +170,7 @@ pub(crate) fn unreadable(why: Unknown) -> Finding {
         action: Action::Block,
         matched: Match::unreadable_request("this request", why),
         leave: None,
+        is_final: false,
     })
 }
 

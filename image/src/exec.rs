@@ -175,7 +175,18 @@ impl Gate {
 /// A policy that has passed every check, and its text. The file is read once, so it may be a pipe.
 pub fn load_policy(file: &Path) -> Result<(Policy, String), Error> {
     let text = policy::read(file).map_err(GateError::Policy)?;
-    let policy = Policy::parse(file, &text).map_err(GateError::Policy)?;
+    Ok((parse_policy(file, &text)?, text))
+}
+
+/// A policy's text, under the machine's required policy. `file` is only named.
+pub fn parse_policy(file: &Path, text: &str) -> Result<Policy, Error> {
+    let policy = Policy::parse(file, text).and_then(Policy::with_required);
+    let policy = policy.map_err(GateError::Policy)?;
     ai_sandbox_shims::validate(&policy).map_err(GateError::Policy)?;
-    Ok((policy, text))
+    Ok(policy)
+}
+
+/// The policy that holds where none is given.
+pub fn standard_policy() -> Result<Policy, Error> {
+    parse_policy(Path::new(""), "")
 }

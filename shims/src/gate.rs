@@ -143,7 +143,8 @@ impl Shim {
         };
         Ok(policy::read(&file)
             .and_then(|text| Policy::parse(&file, &text))
-            .map_err(located)?)
+            .map_err(located)?
+            .with_required()?)
     }
 
     /// The real program, then the others that were on the PATH if it may be a wrapper.

@@ -10,4 +10,5 @@ mod errors;
 mod exceptions;
 mod keys;
 mod log;
+mod required;
 mod rules;

@@ -6,6 +6,7 @@ mod error;
 mod exception;
 mod file;
 mod pattern;
+mod required;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,8 @@ pub use self::error::{CommandProblem, Flaw, Hint, PolicyError, Problem};
 pub use self::exception::Exception;
 use self::file::Source;
 pub use self::file::read;
+use self::required::Demands;
+pub use self::required::{HOSTS_REQUIRED_FILE, REQUIRED_FILE};
 use crate::{Action, Class, Rule};
 
 /// How paths are matched: `*` stops at a slash.
@@ -65,6 +68,8 @@ pub const DEFAULT_REBUILDABLE: &[&str] = &[
 pub struct Policy {
     pub profile: Profile,
     pub mode: Mode,
+    /// Whether the file has the key `mode`, which matters only for a required policy.
+    states_mode: Incidental<bool>,
     pub protected_branches: Vec<Pattern>,
     pub protected_tags: Vec<Pattern>,
     /// `None` allows every repository; an empty list allows none.
@@ -79,6 +84,29 @@ pub struct Policy {
     actions: BTreeMap<String, Action>,
     pub own_rules: Vec<OwnRule>,
     pub exceptions: Vec<Exception>,
+    file: Incidental<PathBuf>,
+    /// What the required policies state.
+    demands: Vec<Demands>,
+}
+
+/// Something about a policy's file that is no part of the policy's meaning, and so is always equal.
+#[derive(Debug, Default)]
+struct Incidental<T>(T);
+
+impl<T> PartialEq for Incidental<T> {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl<T> Eq for Incidental<T> {}
+
+/// A rule's own line beats its class's.
+fn setting_in(actions: &BTreeMap<String, Action>, id: &str, class: Class) -> Option<Action> {
+    actions
+        .get(id)
+        .or_else(|| actions.get(class.name()))
+        .copied()
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -171,7 +199,9 @@ impl Policy {
     /// Whether the rule can match at all. The one about `repositories` needs a list of them.
     pub fn is_in_force(&self, rule: &Rule) -> bool {
         self.action(rule) != Action::Allow
-            && (rule.class != Class::Policy || self.repositories.is_some())
+            && (rule.class != Class::Policy
+                || self.repositories.is_some()
+                || self.demands.iter().any(Demands::has_list))
     }
 
     pub fn own_action(&self, rule: &OwnRule) -> Action {
@@ -189,35 +219,33 @@ impl Policy {
 
     /// Whether the policy sets this rule to `"ask"`.
     pub fn asks(&self, id: &str, class: Class) -> bool {
-        self.setting(id, class) == Some(Action::Ask)
+        self.setting(id, class).max(self.demand(id, class, &[])) == Some(Action::Ask)
     }
 
     /// Whether the policy itself gives this rule, or its class, an action.
     pub fn sets(&self, rule: &Rule) -> bool {
-        self.setting(rule.id, rule.class).is_some()
+        self.setting(rule.id, rule.class)
+            .max(self.demand(rule.id, rule.class, &[]))
+            .is_some()
     }
 
     /// Whether an operation that this rule matches has to reach the gate, since it may be let through.
     pub fn may_lift(&self, id: &str, class: Class) -> bool {
-        self.asks(id, class)
-            || self
-                .exceptions
-                .iter()
-                .any(|exception| exception.is_about(id, class))
+        self.asks(id, class) || !self.exceptions_to(id, class, &[]).is_empty()
     }
 
-    /// A rule's own line beats its class's.
     fn setting(&self, id: &str, class: Class) -> Option<Action> {
-        self.actions
-            .get(id)
-            .or_else(|| self.actions.get(class.name()))
-            .copied()
+        setting_in(&self.actions, id, class)
     }
 
     fn choose(&self, id: &str, class: Class, default: Action) -> Action {
-        match self.setting(id, class).unwrap_or(default) {
+        let own = match self.setting(id, class).unwrap_or(default) {
             Action::Block | Action::Ask => self.refusal(),
             action => action,
+        };
+        match self.demand(id, class, &[]) {
+            Some(Action::Block | Action::Ask) => Action::Block,
+            least => own.max(least.unwrap_or(own)),
         }
     }
 
@@ -257,6 +285,7 @@ impl Policy {
         self.repositories
             .as_ref()
             .is_none_or(|patterns| patterns.iter().any(fits))
+            && self.demands.iter().all(|own| own.lists(repository))
     }
 
     /// Whether an ignored folder of this name holds only what a build or an install can make again.

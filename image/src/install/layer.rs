@@ -51,7 +51,11 @@ impl Layer {
         policy_text: &str,
     ) -> Result<Self, Error> {
         let binary = own_binary()?;
-        let mut inputs = vec![binary.clone(), Record::file().path().to_owned()];
+        let mut inputs = vec![
+            binary.clone(),
+            Record::file().path().to_owned(),
+            ai_sandbox_denylist::policy::REQUIRED_FILE.into(),
+        ];
         inputs.extend(ConfigFile::all().map(|config| config.path.into()));
         inputs.extend(tools.iter().flat_map(|tool| exec_paths(tool)));
         let mut hasher = DefaultHasher::new();

@@ -43,7 +43,7 @@ impl Plan {
         let installed = Some(Path::new(POLICY_FILE)).filter(|file| file.exists());
         let (policy, text) = match policy_file.or(installed) {
             Some(file) => load_policy(file)?,
-            None => (Policy::default(), DEFAULT_POLICY.to_owned()),
+            None => (crate::standard_policy()?, DEFAULT_POLICY.to_owned()),
         };
         let mut plan = Self::of(discover::search(), &policy, agents)?;
         plan.write(POLICY_FILE.as_ref(), |_| Ok(text))?;

@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
-use ai_sandbox_support::message::word;
+use ai_sandbox_support::quote::quote;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::compose::Compose;
@@ -117,7 +117,7 @@ fn describe_network(config: &Config) -> Document {
     Document::new(
         "The gateway",
         // They hold no secret, and masking would hide which ones there are.
-        Vec::from_iter(words.iter().map(ai_sandbox_support::quote::quote)).join(" "),
+        Vec::from_iter(words.iter().map(quote)).join(" "),
     )
 }
 

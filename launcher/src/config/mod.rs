@@ -34,7 +34,6 @@ use ai_sandbox_denylist::Agent;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_image::load_policy;
-use ai_sandbox_shims::gate::GateError;
 use serde::{Deserialize, Serialize};
 use toml_edit::{Array, Decor, Document, DocumentMut, Key, value};
 
@@ -283,8 +282,7 @@ impl Name {
 
 pub(crate) fn parse_policy(options: &Options, text: &str) -> Result<Policy> {
     let file = options.policy.clone().unwrap_or_default();
-    let policy = Policy::parse(&file, text).map_err(GateError::Policy);
-    Ok(policy.map_err(ai_sandbox_image::Error::from)?)
+    Ok(ai_sandbox_image::parse_policy(&file, text)?)
 }
 
 fn limits(options: &Options) -> Result<Limits> {

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_decisions::channel;
+use ai_sandbox_denylist::policy::{HOSTS_REQUIRED_FILE, REQUIRED_FILE};
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_gateway::state::TRUST_VARIABLES;
 use ai_sandbox_git::repo::real_path;
@@ -334,6 +335,12 @@ impl Spec {
         ];
         if self.layout != Layout::Portable {
             files.push(file("gitignore", GIT_IGNORE, self.git.ignored.clone()));
+        }
+        // A native sandbox has the host's `/etc` anyway.
+        if self.layout == Layout::Container
+            && let Ok(text) = std::fs::read(REQUIRED_FILE)
+        {
+            files.push(file("required.toml", HOSTS_REQUIRED_FILE, text));
         }
         let certificates = self.config.gateway.allowlist.certificates.clone();
         if !certificates.is_empty() {

@@ -122,6 +122,7 @@ impl Finding {
             action,
             matched,
             leave,
+            is_final: _,
         } = decision;
         let words: Vec<_> = [matched.subject.name.clone()]
             .into_iter()

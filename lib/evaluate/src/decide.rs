@@ -30,6 +30,8 @@ pub struct Decision<'p> {
     pub matched: Match<'p>,
     /// Set if the rule is lifted.
     pub leave: Option<Leave<'p>>,
+    /// Whether the required policy blocks it, so that no person can approve it.
+    pub is_final: bool,
 }
 
 /// Why an operation may go ahead although a rule matches.
@@ -67,8 +69,12 @@ impl<'p> Verdict<'p> {
 }
 
 impl<'p> Decision<'p> {
-    /// Whether a person could lift it. A fault is to be fixed, and a discard whose loss is not known could not be saved.
     fn can_be_approved(&self) -> bool {
+        self.can_be_lifted() && !self.is_final
+    }
+
+    /// A fault is to be fixed, and a discard whose loss is not known could not be saved.
+    fn can_be_lifted(&self) -> bool {
         let class = self.matched.rule.class();
         class.can_be_lifted()
             && (class != Class::WorkLoss || self.matched.loss().is_some())
@@ -95,7 +101,8 @@ pub fn decide<'p>(
     matches.sort_by_key(|matched| !matches!(matched.rule, MatchedRule::Own(_)));
     let (mut verdict, mut seen) = (Verdict::default(), BTreeMap::new());
     for matched in matches {
-        let action = action(&matched, policy);
+        let demand = policy.demand(matched.rule.id(), matched.rule.class(), matched.targets());
+        let action = action(&matched, policy, demand);
         let (effect, response) = match matched.evidence {
             Evidence::InvalidRule(error) => return Err(error),
             Evidence::Unknown(Unknown::Rejected(rejection)) => {
@@ -104,7 +111,7 @@ pub fn decide<'p>(
                 }
                 continue;
             }
-            _ if is_in_scratch(&matched, policy) => continue,
+            _ if demand.is_none() && is_in_scratch(&matched, policy) => continue,
             Evidence::Unknown(ref why) => (Some(why.to_string()), Response::AsRuled),
             Evidence::Harm(ref harm) => (harm.effect.clone(), harm.response),
         };
@@ -112,6 +119,7 @@ pub fn decide<'p>(
             action,
             matched,
             leave: None,
+            is_final: demand == Some(Action::Block),
         };
         if response == Response::SaveQuietly {
             verdict.precautions.push(decision);
@@ -153,10 +161,11 @@ fn exceptions<'p>(
     today: impl Fn() -> Date,
 ) -> Option<Vec<&'p Exception>> {
     let (rule, targets) = (decision.matched.rule, decision.matched.targets());
-    let in_force = policy.exceptions.iter().filter(|exception| {
-        exception.is_about(rule.id(), rule.class()) && exception.holds_on(today())
-    });
-    let (in_force, mut used): (Vec<_>, Vec<_>) = (in_force.collect(), Vec::new());
+    let (mut in_force, mut used) = (
+        policy.exceptions_to(rule.id(), rule.class(), targets),
+        Vec::new(),
+    );
+    in_force.retain(|exception| exception.holds_on(today()));
     for target in targets {
         let exception = *in_force
             .iter()
@@ -165,20 +174,26 @@ fn exceptions<'p>(
             used.push(exception);
         }
     }
-    (!used.is_empty() && decision.can_be_approved()).then_some(used)
+    (!used.is_empty() && decision.can_be_lifted()).then_some(used)
 }
 
-fn action(matched: &Match, policy: &Policy) -> Action {
+/// `demand` is the least that the required policy lets be done.
+fn action(matched: &Match, policy: &Policy, demand: Option<Action>) -> Action {
+    let refusal = match demand {
+        Some(Action::Save | Action::Ask | Action::Block) => Action::Block,
+        _ => policy.refusal(),
+    };
     let ruled = match matched.rule {
         MatchedRule::BuiltIn(rule) => policy.action(rule),
         MatchedRule::Own(rule) => policy.own_action(rule),
-        MatchedRule::Unreadable => policy.refusal(),
+        MatchedRule::Unreadable if policy.demands_a_refusal() => Action::Block,
+        MatchedRule::Unreadable => refusal,
     };
     match (matched.harm().map(|harm| harm.response), matched.loss()) {
         (Some(Response::Warn), _) => Action::Warn,
         // Only a loss that is known can be saved.
-        (_, None) if ruled == Action::Save => policy.refusal(),
-        (Some(Response::Save), Some(_)) if ruled == policy.refusal() => Action::Save,
+        (_, None) if ruled == Action::Save => refusal,
+        (Some(Response::Save), Some(_)) if ruled == refusal => Action::Save,
         (Some(Response::SaveQuietly), Some(_)) => Action::Save,
         _ => ruled,
     }

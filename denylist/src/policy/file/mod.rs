@@ -104,6 +104,7 @@ impl Source {
     fn policy(self: &Arc<Self>) -> Result<Policy, PolicyError> {
         let table = DeTable::parse(&self.text).map_err(|error| self.syntax_error(&error))?;
         let mut policy = Policy::default();
+        policy.file.0.clone_from(&self.file);
         let mut own_ids = BTreeSet::new();
         let (mut actions, mut exceptions) = (None, None);
         for (key, value) in table.get_ref() {
@@ -111,7 +112,10 @@ impl Source {
             match key.get_ref().as_ref() {
                 "version" => self.check_version(value)?,
                 "profile" => policy.profile = self.choice(key, value, "profile", PROFILES)?,
-                "mode" => policy.mode = self.choice(key, value, "mode", MODES)?,
+                "mode" => {
+                    policy.mode = self.choice(key, value, "mode", MODES)?;
+                    policy.states_mode.0 = true;
+                }
                 "protected_branches" => policy.protected_branches = patterns(pattern::branch)?,
                 "protected_tags" => policy.protected_tags = patterns(pattern::tag)?,
                 "repositories" => policy.repositories = Some(patterns(pattern::repository)?),

@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use ai_sandbox_decisions::approval::Decision;
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_image::load_policy;
+use ai_sandbox_image::{load_policy, standard_policy};
 use ai_sandbox_support::files::{self, Access};
 use ai_sandbox_support::{At, host};
 use rustix::process::geteuid;
@@ -35,7 +35,7 @@ pub fn project_policy() -> Result<Policy> {
     let here = env::current_dir().at("read", ".")?;
     match Project::around(&here).policy_file() {
         Some(file) => Ok(load_policy(&file)?.0),
-        None => Ok(Policy::default()),
+        None => Ok(standard_policy()?),
     }
 }
 

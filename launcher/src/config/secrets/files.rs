@@ -27,6 +27,8 @@ const KEY_ENDINGS: &[&str] = &[".key", ".p8", ".pem", ".ppk"];
 const KEY_STORE_ENDINGS: &[&str] = &[".jks", ".p12", ".pfx"];
 /// A JSON file with one of these in its name may be a cloud account's key.
 const ACCOUNT_WORDS: &[&str] = &["account", "adminsdk", "credentials", "key"];
+/// The fewest characters of a secret that is also hidden under a harmless name.
+const MIN_TWIN: usize = 16;
 /// The folders whose files come from packages, and so hold nothing of the user's.
 const PACKAGES: &[&str] = &[".git", "node_modules", "site-packages"];
 
@@ -133,7 +135,13 @@ fn variables(text: &str, is_script: bool, rule: impl Fn(&str, &str) -> Ruling) -
         Ruling::Show => None,
         Ruling::Replace(placeholder) => Some(placeholder),
         Ruling::Judge if is_local_login(name, value, &all) => None,
-        Ruling::Judge => values::for_variable(name, value),
+        Ruling::Judge => values::for_variable(name, value).or_else(|| {
+            // A service may take its token as the user's name too.
+            let mut twins = all
+                .iter()
+                .filter(|(_, own)| *own == value && value.len() >= MIN_TWIN);
+            twins.find_map(|(twin, _)| values::for_variable(twin, value))
+        }),
     };
     let (mut cleaned, mut secrets) = (String::new(), Vec::new());
     for Line { text, variable, .. } in &lines {
@@ -184,11 +192,11 @@ fn with_value(line: &str, value: &str) -> String {
 
 /// Whether a password is for a server on the user's machine, as `DB_PASSWORD` is beside `DB_HOST=localhost`.
 fn is_local_login(name: &str, value: &str, all: &Variables) -> bool {
-    let mut endings = ["ROOT_PASSWORD", "PASSWORD", "PASS", "PWD"].into_iter();
+    let mut endings = ["HOST_PASSWORD", "ROOT_PASSWORD", "PASSWORD", "PASS", "PWD"].into_iter();
     let Some(start) = endings.find_map(|ending| name.strip_suffix(ending)) else {
         return false;
     };
-    let mut hosts = ["HOST", "HOSTNAME", "SERVER"].into_iter();
+    let mut hosts = ["HOST", "HOSTNAME", "SERVER", "URI", "URL"].into_iter();
     if let Some(host) = hosts.find_map(|ending| all.get(&format!("{start}{ending}"))) {
         return values::is_local(host);
     }

@@ -9,16 +9,20 @@ use regex::{Captures, Regex};
 const FILLER: &str = "placeholder";
 /// A JSON Web Token with an empty payload and no signature.
 const EMPTY_JWT: &str = "eyJhbGciOiJub25lIn0.e30.placeholder";
-/// A word of a name that ends with one of these makes any value a secret.
+/// A word of a name that is one of these makes any value a secret.
 const SURE_WORDS: &str = "mnemonic pass passphrase passwd password pepper pw pwd secret secrets";
-/// One of these does so unless the value is a short word, as in `SORT_KEY=name`.
+/// One of these does so unless the value is plain words, as in `SORT_KEY=name`.
 const LIKELY_WORDS: &str = "auth authorization credentials key keys pat salt token tokens";
+/// The shortest of those words that also counts at the end of a longer one, as in `PGPASSWORD`.
+const MIN_ENDING: usize = 5;
 /// A name that ends with one of these words is about a secret, or about something else that looks random.
 const DESCRIBING_WORDS: &str = "address age alg algorithm arn bits checksum commit digest dir domain email enabled endpoint expiration \
     expires expiry file filename fingerprint header host id in length lifetime location method minutes mode name path policy port prefix \
     provider region revision rounds seconds sha sid size store timeout ttl type uri url user username uuid version";
-/// The variables that a build puts into a web page or an app, where anyone can read them.
-const PUBLIC_WORDS: &str = "public publishable vite gatsby";
+/// How the variables begin that a build puts into a web page or an app, where anyone can read them.
+const PUBLIC_STARTS: &str =
+    "expo_public_ gatsby_ next_public_ nuxt_public_ public_ react_app_ vite_";
+const PUBLIC_PARTS: &str = "anon_key public_key publishable site_key";
 /// The fewest characters of a value that is a secret by its shape alone, and of one run of letters and digits in it.
 const RANDOM_LENGTH: usize = 32;
 const RANDOM_RUN: usize = 20;
@@ -26,7 +30,7 @@ const RANDOM_RUN: usize = 20;
 /// The login in a URL. People leave an `@` or a slash in a password as it is.
 static LOGIN: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(
-        r#"://(?<user>[^/\s:@"']*)(?::(?<value>[^\s"'/]*|[^\s"'@]*))?@(?<host>[^/\s:?@"',]*)"#,
+        r#"://(?<user>[^/\s:"']*)(?::(?<value>[^\s"'/]*|[^\s"'@]*))?@(?<host>[^/\s:?@"',]*)"#,
     )
     .ok()
 });
@@ -41,9 +45,9 @@ static SETTING: LazyLock<Option<Regex>> = LazyLock::new(|| {
     ))
     .ok()
 });
-/// The URL of a webhook, whose last part is all that it takes to post there.
-static WEBHOOK: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r#"https://[^\s"']*(?i-u:hook)[^\s"']*/(?<value>[A-Za-z0-9_-]{20,})"#).ok()
+/// The end of a URL's path. For a webhook or a blockchain's node, that is all that it takes to log in.
+static LAST_SEGMENT: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r#"(?:https|wss)://[^\s"']*/(?<value>[A-Za-z0-9_-]{20,})(?:[\s"',?]|/?$)"#).ok()
 });
 static TOKEN: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"(?<value>[A-Za-z0-9_.-]{12,})").ok());
@@ -52,21 +56,33 @@ static TOKEN: LazyLock<Option<Regex>> =
 pub(super) fn for_variable(name: &str, value: &str) -> Option<String> {
     let name = name.to_ascii_lowercase();
     let words = Vec::from_iter(name.split(['_', '-', '.']));
+    let is_word = |word: &str, own: &str| {
+        word == own || (word.ends_with(own) && (own.len() >= MIN_ENDING || word == "apikey"))
+    };
     let has = |list: &str| {
-        list.split(' ').any(|own| {
-            words
-                .iter()
-                .any(|word| word.ends_with(own) && *word != "bypass")
-        })
+        list.split(' ')
+            .any(|own| words.iter().any(|word| is_word(word, own)))
     };
     let is_described = DESCRIBING_WORDS
         .split(' ')
-        .any(|own| words.last() == Some(&own));
-    let is_public = (has(PUBLIC_WORDS) || name.starts_with("react_app_"))
-        && !has(SURE_WORDS)
-        && !has("private");
+        .any(|own| words.last() == Some(&own))
+        && !name.ends_with("secret_id");
+    let is_named_public = PUBLIC_STARTS
+        .split(' ')
+        .any(|start| name.starts_with(start))
+        || PUBLIC_PARTS.split(' ').any(|part| name.contains(part));
+    let is_public =
+        (is_named_public && !has(SURE_WORDS) && !has("private")) || value.starts_with("pk_");
     if value.contains("PRIVATE KEY") {
-        return Some(FILLER.to_owned());
+        // Some programs parse the value as JSON first.
+        return Some(
+            if value.starts_with(['"', '{']) {
+                "\"placeholder\""
+            } else {
+                FILLER
+            }
+            .to_owned(),
+        );
     }
     if is_public && ["eyJ", "AIza"].iter().any(|start| value.starts_with(start)) {
         return None;
@@ -80,7 +96,11 @@ pub(super) fn for_variable(name: &str, value: &str) -> Option<String> {
         && !value.contains("://")
         && (is_named || looks_random(value))
     {
-        return Some(placeholder(value));
+        let is_list = words.last() == Some(&"keys");
+        return Some(match is_list {
+            true => Vec::from_iter(value.split(',').map(placeholder)).join(","),
+            false => placeholder(value),
+        });
     }
     Some(in_text(value)).filter(|text| text != value)
 }
@@ -103,8 +123,16 @@ pub(super) fn in_text(text: &str) -> String {
     let value = |found: &Captures| Some(found.name("value")?.range());
     let token = |found: &Captures| (mask_tokens(&found[0]) != found[0]).then(|| value(found))?;
     let text = replace(&GO_LOGIN, &replace(&LOGIN, text, login), login);
-    let text = replace(&SETTING, &text, value);
-    replace(&TOKEN, &replace(&WEBHOOK, &text, value), token)
+    let setting = |found: &Captures| value(found).filter(|_| !found["value"].contains("://"));
+    let key_in_path = |found: &Captures| {
+        let is_key = found[0].contains("hook")
+            || found["value"]
+                .split(['-', '_'])
+                .any(|run| is_random_run(run, RANDOM_RUN / 2));
+        value(found).filter(|_| is_key)
+    };
+    let text = replace(&SETTING, &text, setting);
+    replace(&TOKEN, &replace(&LAST_SEGMENT, &text, key_in_path), token)
 }
 
 /// Puts a placeholder where `secret_in` finds a secret in a match. If there is no regex, nothing is left of the text.
@@ -136,25 +164,34 @@ pub(super) fn is_local(host: &str) -> bool {
     let is_address = name
         .parse()
         .is_ok_and(|it: std::net::Ipv4Addr| it.is_loopback() || it.is_unspecified());
-    let is_dotless = !name.is_empty() && !name.contains(['.', '$', '{', '[']);
+    // To Symfony, `default` is the provider's own server.
+    let is_dotless = !["", "default"].contains(&&*name) && !name.contains(['.', '$', '{', '[']);
     is_address || is_dotless || name.ends_with(".localhost") || host.starts_with("[::1]")
 }
 
 /// Whether a value is plainly no secret: nothing, a switch, a small number, a path, or a reference to another variable.
 fn is_harmless(value: &str) -> bool {
-    let is_switch = "false no none null off on true yes"
+    let is_switch = "disabled enabled false no none null off on true yes"
         .split(' ')
         .any(|own| value.eq_ignore_ascii_case(own));
-    let is_reference = value.strip_prefix('$').is_some_and(|name| {
-        name.starts_with(['{', '('])
-            || name
-                .bytes()
-                .all(|byte| byte.is_ascii_uppercase() || byte == b'_')
+    let is_name = |name: &str| {
+        name.bytes()
+            .all(|byte| byte.is_ascii_uppercase() || byte == b'_')
+    };
+    let is_reference = value.strip_prefix('$').is_some_and(|rest| {
+        let name = rest.strip_prefix('{').map_or(rest, |inner| {
+            inner.split(['}', ':']).next().unwrap_or(inner)
+        });
+        is_name(name) || (rest.starts_with('(') && rest.ends_with(')') && rest.contains(' '))
     });
-    let is_path = ["/", "./", "../", "~/"]
+    // base64 can start with a slash too.
+    let is_path = ["./", "../", "~/"]
         .iter()
         .any(|start| value.starts_with(start))
-        && !looks_random(value);
+        || (value.contains('/')
+            && value
+                .bytes()
+                .all(|byte| byte.is_ascii_lowercase() || b"/._-".contains(&byte)));
     let is_number = value.len() <= 3 && value.bytes().all(|byte| byte.is_ascii_digit());
     let is_blank = value.starts_with('<') && value.ends_with('>');
     is_switch
@@ -166,19 +203,21 @@ fn is_harmless(value: &str) -> bool {
         || value.contains(FILLER)
 }
 
+/// Whether a run of letters and digits has both, and is at least that long.
+fn is_random_run(run: &str, length: usize) -> bool {
+    run.len() >= length
+        && run.contains(|c: char| c.is_ascii_digit())
+        && run.contains(|c: char| c.is_ascii_alphabetic())
+}
+
 fn looks_random(value: &str) -> bool {
-    let is_random_run = |run: &str| {
-        run.len() >= RANDOM_RUN
-            && run.contains(|c: char| c.is_ascii_digit())
-            && run.contains(|c: char| c.is_ascii_alphabetic())
-    };
     value.len() >= RANDOM_LENGTH
         && value
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-.".contains(&byte))
         && value
             .split(|c: char| !c.is_ascii_alphanumeric() && c != '+')
-            .any(is_random_run)
+            .any(|run| is_random_run(run, RANDOM_RUN))
 }
 
 /// A value with the same known prefix, length and encoding, since programs check those before they start.
@@ -219,6 +258,19 @@ mod tests {
     fn a_secret_keeps_its_shape() {
         for (name, value, expected) in [
             ("DB_PASSWORD", "hunter2", "placeholder"),
+            ("PGPASSWORD", "/Zq8", "placeholder"),
+            ("INVITE_TOKEN", "$(k2m!7abc", "placeholder"),
+            ("APP_KEYS", "a1b2c3d4,e5f6g7h8", "placeholder,placeholder"),
+            (
+                "RPC_URL",
+                "https://a.example/v3/00ff00ff00ff00ff00ff",
+                "https://a.example/v3/11111111111111111111",
+            ),
+            (
+                "MAIL",
+                "smtp://me@a.example:hush@default",
+                "smtp://me@a.example:placeholder@default",
+            ),
             (
                 "APP_KEY",
                 "base64:c2VjcmV0c2VjcmV0c2VjcmV0cw==",
@@ -275,6 +327,8 @@ mod tests {
         for (name, value) in [
             ("MAX_TOKENS", "4096"),
             ("SORT_KEY", "name"),
+            ("COMPASS", "north"),
+            ("DOCS", "https://a.example/how-to-set-up-the-project"),
             ("JWT_SECRET", ""),
             ("PASSWORD_MIN_LENGTH", "12"),
             ("TOKEN_URL", "https://a.example/oauth/token"),
