@@ -21,7 +21,7 @@ macro_rules! agents {
                 match self { $(Self::$agent => &$hosts),+ }
             }
 
-            /// The environment variables that the agent can log in with.
+            /// The environment variables that the agent can log in with, in the order in which it prefers them.
             pub fn login_variables(self) -> &'static [&'static str] {
                 match self { $(Self::$agent => &$variables),+ }
             }
@@ -48,7 +48,7 @@ agents! {
     Claude {
         name: "claude",
         hosts: ["api.anthropic.com", "claude.ai", "claude.com", "platform.claude.com"],
-        login_variables: ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
+        login_variables: ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"],
         instructions: [".claude/CLAUDE.md", ".claude/agents", ".claude/commands", ".claude/output-styles", ".claude/rules", ".claude/skills"],
         runs_unasked: [".claude/hooks", ".claude/settings.json", ".claude/settings.local.json"],
         asks_first: [".claude", ".mcp.json"],

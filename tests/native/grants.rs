@@ -61,7 +61,7 @@ fn nothing_is_granted_without_a_yes() {
 fn a_new_remote_is_asked_about_and_the_agents_defaults_to_no() {
     let project = project();
     answer(&project, "\n");
-    project.inside("git remote add other https://forge.test/stranger/app.git");
+    project.inside("git remote add other git@forge.test:acme/app.git; git config remote.other.pushurl https://forge.test/stranger/app.git");
     assert_lacks(&plan(&project), "stranger");
     assert_holds(&answer(&project, "\n"), "perhaps by the agent");
     assert_lacks(&plan(&project), "stranger");

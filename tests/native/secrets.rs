@@ -1,7 +1,7 @@
 //! The secrets in the user's files and variables, and what the agent has in their place.
 
 use crate::common::assert_holds;
-use crate::project::{OBEY, Project, assert_lacks};
+use crate::project::{OBEY, Project};
 
 const SETTINGS: &str = "PORT=3000\nAPI_SECRET=made-up-value\n";
 
@@ -27,7 +27,11 @@ fn a_search_of_all_that_is_readable_finds_no_secret() {
         ("notes.txt", "MARK\n"),
         ("~/data/.env", "API_SECRET=MARK\n"),
         ("~/sealed/.env", "API_SECRET=MARK\n"),
-        ("~/agent.env", "GH_TOKEN=ghp_MARK\n"),
+        ("~/agent.env", "GH_TOKEN=ghp_MARK\nDB_PASSWORD=MARK\n"),
+        (
+            "nested/.git/config",
+            "[remote \"a\"]\n\turl = https://me:MARK@forge.test/a/b\n",
+        ),
         ("~/.ssh/id_ed25519", key),
         ("~/.aws/credentials", "aws_secret_access_key = MARK\n"),
         ("~/.netrc", "machine a.test password MARK\n"),
@@ -107,8 +111,11 @@ fn a_tracked_env_file_is_never_committed_as_changed() {
 fn an_agent_cannot_uncover_a_file_for_its_next_run() {
     let project = project_with_env_file();
     project.write("sub/.env", SETTINGS);
-    project.inside("git add -f .env; git commit -qm Trick; mv sub moved");
-    assert_lacks(&project.inside("cat .env moved/.env"), "made-up-value");
+    project.write("settings", SETTINGS);
+    project.host("ln -s settings .env.local");
+    project.inside("git add -f .env; git commit -qm Trick; mv sub node_modules; rm .env.local");
+    let seen = project.inside("cat .env node_modules/.env settings");
+    assert_eq!(seen, "PORT=3000\nAPI_SECRET=placeholder\n".repeat(3));
 }
 
 #[test]

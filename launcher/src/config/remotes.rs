@@ -1,12 +1,42 @@
 //! The repositories that a workspace's remotes lead to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use ai_sandbox_gateway::access::Host;
 use ai_sandbox_shims::repository_at;
+use ai_sandbox_support::{StateFile, Versioned};
+use serde::{Deserialize, Serialize};
 
+use super::places;
+use crate::Result;
 use crate::git::ask;
+
+/// The repositories whose remotes have appeared while an agent was running, in any project.
+#[derive(Default, Deserialize, Serialize)]
+struct Added {
+    repositories: BTreeSet<String>,
+}
+
+impl Versioned for Added {
+    const VERSION: u32 = 1;
+}
+
+fn file() -> Result<StateFile<Added>> {
+    Ok(StateFile::new(places::state()?.join("added-remotes.json")))
+}
+
+pub(crate) fn added() -> Result<BTreeSet<String>> {
+    Ok(file()?.load()?.unwrap_or_default().repositories)
+}
+
+/// Notes a remote that has appeared during a run, so that it is not taken for one of the user's.
+pub(crate) fn note_added(url: &str) -> Result<()> {
+    if let Some(repository) = repository(url) {
+        file()?.update(|added| added.repositories.insert(repository))?;
+    }
+    Ok(())
+}
 
 /// Each repository as `HOST/OWNER/NAME`, with the `HOST[:PORT]` at which it may be reached over HTTPS.
 pub(crate) fn of(folder: &Path) -> BTreeMap<String, Option<String>> {

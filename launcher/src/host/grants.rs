@@ -9,7 +9,7 @@ use ai_sandbox_support::{StateFile, Versioned};
 use serde::{Deserialize, Serialize};
 
 use super::terminal;
-use crate::config::places::{self, Workspace};
+use crate::config::places::Workspace;
 use crate::config::project::Project;
 use crate::config::secrets::files::{Cleaned, Kind, Ruling};
 use crate::config::secrets::forge_login::{self, Login};
@@ -32,17 +32,7 @@ struct Grants {
     declined: BTreeSet<String>,
 }
 
-/// The repositories whose remotes have appeared while an agent was running, in any project.
-#[derive(Default, Deserialize, Serialize)]
-struct AddedRemotes {
-    repositories: BTreeSet<String>,
-}
-
 impl Versioned for Grants {
-    const VERSION: u32 = 1;
-}
-
-impl Versioned for AddedRemotes {
     const VERSION: u32 = 1;
 }
 
@@ -63,11 +53,7 @@ pub(super) fn apply(
     options: &mut Options,
     inputs: &mut Inputs,
 ) -> Result<()> {
-    let file = StateFile::<Grants>::new(
-        Workspace::at(project.top())
-            .state_folder()?
-            .join("grants.json"),
-    );
+    let file = file(project)?;
     let stored = file.load()?;
     let can_ask = occasion == Occasion::NewSandbox
         && io::stdin().is_terminal()
@@ -77,10 +63,9 @@ pub(super) fn apply(
     if stored.is_none() || can_ask {
         remotes = remotes::of(".".as_ref());
     }
-    let mut grants = stored.clone().unwrap_or_else(|| Grants {
-        repositories: remotes.keys().cloned().collect(),
-        ..Grants::default()
-    });
+    let mut grants = stored
+        .clone()
+        .map_or_else(|| Grants::at_first(&remotes), Ok)?;
     let mut logins = Logins {
         options,
         variables: &inputs.variables,
@@ -113,16 +98,21 @@ pub(super) fn apply(
     Ok(())
 }
 
-/// Notes a remote that has appeared during a run, so that the question about it can say so.
-pub(super) fn note_added_remote(url: &str) -> Result<()> {
-    if let Some(repository) = remotes::repository(url) {
-        added_remotes()?.update(|added| added.repositories.insert(repository))?;
-    }
-    Ok(())
+/// The repositories that a project's agents may write to, as far as that is settled with no question.
+pub(super) fn repositories(project: &Project) -> Result<Vec<String>> {
+    let grants = match file(project)?.load()? {
+        Some(stored) => stored,
+        None => Grants::at_first(&remotes::of(&project.root))?,
+    };
+    Ok(grants.repositories.into_iter().collect())
 }
 
-fn added_remotes() -> Result<StateFile<AddedRemotes>> {
-    Ok(StateFile::new(places::state()?.join("added-remotes.json")))
+fn file(project: &Project) -> Result<StateFile<Grants>> {
+    Ok(StateFile::new(
+        Workspace::at(project.top())
+            .state_folder()?
+            .join("grants.json"),
+    ))
 }
 
 /// The user's logins, each of which is looked for once.
@@ -154,6 +144,20 @@ impl Logins<'_> {
 }
 
 impl Grants {
+    /// A remote that an agent has added, as in another worktree of the project, is not the user's.
+    fn at_first(remotes: &BTreeMap<String, Option<String>>) -> Result<Self> {
+        let added = remotes::added()?;
+        let repositories = remotes
+            .keys()
+            .filter(|name| !added.contains(*name))
+            .cloned()
+            .collect();
+        Ok(Self {
+            repositories,
+            ..Self::default()
+        })
+    }
+
     /// Asks the first question if that is still open, and then one about each repository or login that is new.
     fn ask(
         &mut self,
@@ -163,7 +167,7 @@ impl Grants {
         if !self.is_answered {
             self.ask_first(remotes, logins)?;
         }
-        let added = added_remotes()?.load()?.unwrap_or_default().repositories;
+        let added = remotes::added()?;
         for (repository, host) in remotes {
             let is_new = !self.repositories.contains(repository);
             let host = host.as_ref().filter(|host| !self.declined.contains(*host));

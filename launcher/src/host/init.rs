@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::grants;
 use crate::backends::{Backend, Compose, Document, Fleet};
 use crate::config::places::{Workspace, from_here};
 use crate::config::project::{self, CONFIG_FOLDER, Consent, DEVCONTAINER, PROJECT_FILE, Project};
-use crate::config::{Config, Layout, Options, Spec, remotes};
+use crate::config::{Config, Layout, Options, Spec};
 use crate::{LaunchError, Result};
 
 /// What the files are for.
@@ -59,7 +60,7 @@ fn compose_spec(options: &Options, compose: &Compose, workspace: Workspace) -> R
     }
     let root = workspace.folder.clone();
     let mut spec = Spec::new(
-        Config::for_sidecar(options, &[], remotes::of(&root).into_keys().collect())?,
+        Config::for_sidecar(options, &[], grants::repositories(&Project::around(&root))?)?,
         workspace,
         &root,
         Layout::Portable,

@@ -9,36 +9,46 @@ use ai_sandbox_gateway::access::{
     Access, Purpose, Variables, base_url_variable, is_ordinary_word, provider_keys,
 };
 
+use crate::config::secrets::files;
 use crate::config::values::Network;
 use crate::config::{Inputs, Options};
 use crate::{LaunchError, Result, say};
 
-/// How GitHub's tokens begin, under whatever name they are kept.
-const GITHUB_STARTS: [&str; 3] = ["ghp_", "gho_", "github_pat_"];
+/// The fewest characters of a value that the gateway takes as a secret.
+const MIN_TOKEN: usize = 6;
 const COPILOT_TOKEN: &str = "COPILOT_GITHUB_TOKEN";
 
-/// Makes a secret of each known token that only an `--env-file` has given. One that no host could get is left out.
+/// Makes a secret of each known token that only an `--env-file` has given, or leaves it out if no host could get it. Any
+/// other secret from there becomes the placeholder that the file itself has inside.
 pub(super) fn withhold_from_env_files(options: &mut Options, inputs: &mut Inputs) -> Result<()> {
-    for (name, value) in inputs.variables.clone() {
-        let is_githubs = GITHUB_STARTS.iter().any(|start| value.starts_with(start));
-        let secret = match Purpose::of(&name) {
-            _ if is_named(options, &name) || value.is_empty() || is_ordinary_word(&value) => {
-                continue;
+    let (given, mut replaced) = (inputs.variables.clone(), Vec::new());
+    for (name, value) in given.clone() {
+        if is_named(options, &name) || value.is_empty() {
+            continue;
+        }
+        if Purpose::of(&name).is_none() || !could_be_held(&value) {
+            let is_shown = options
+                .show
+                .iter()
+                .any(|path| path.ends_with(&name) || options.env_file.contains(path));
+            if let Some(placeholder) =
+                files::placeholder(&name, &value, &given).filter(|_| !is_shown)
+            {
+                inputs.variables.insert(name.clone(), placeholder);
+                replaced.push(name);
             }
-            Some(_) => name.clone(),
-            None if is_githubs => format!("{name}={}", GITHUB.cloud),
-            None => continue,
-        };
+            continue;
+        }
         if !goes_over_tls(&name, &inputs.variables) {
             let why = "its base URL is not HTTPS, so the gateway cannot keep it; hand it in with -e NAME=VALUE, or move it to your shell and use -e NAME";
             return Err(LaunchError::bad_option("the variable", name, why));
         }
         let access = Access {
-            secret: vec![secret.clone()],
+            secret: vec![name.clone()],
             ..Access::default()
         };
         if options.network != Some(Network::None) && access.check(&inputs.variables).is_ok() {
-            options.access.secret.push(secret);
+            options.access.secret.push(name);
         } else {
             inputs.variables.remove(&name);
             say(format_args!(
@@ -46,7 +56,18 @@ pub(super) fn withhold_from_env_files(options: &mut Options, inputs: &mut Inputs
             ));
         }
     }
+    if !replaced.is_empty() {
+        say(format_args!(
+            "these variables are placeholders inside, unless --show names them: {}",
+            replaced.join(", ")
+        ));
+    }
     Ok(())
+}
+
+/// Whether a value is long enough to be a token, and is no word such as a local model server takes.
+fn could_be_held(value: &str) -> bool {
+    value.trim().len() >= MIN_TOKEN && !is_ordinary_word(value)
 }
 
 /// Makes a secret of each key in the user's shell that the agent would log in with.
@@ -55,7 +76,8 @@ pub(super) fn add_agents_own(options: &mut Options, inputs: &mut Inputs, command
         return;
     };
     let mut names = agent.login_variables().to_vec();
-    if names.is_empty() {
+    let takes_any = names.is_empty();
+    if takes_any {
         names = provider_keys()
             .filter(|name| *name != COPILOT_TOKEN)
             .collect();
@@ -64,26 +86,46 @@ pub(super) fn add_agents_own(options: &mut Options, inputs: &mut Inputs, command
         return;
     }
     for name in names {
-        let mut value = env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let mut value = env::var(name).ok();
         if agent == Agent::Copilot && value.is_none() {
-            // Copilot logs in with the forge's token, which the user has granted if it is here.
-            value = GITHUB
-                .cloud_tokens
-                .iter()
-                .find_map(|own| inputs.variables.get(*own))
-                .cloned();
+            value = granted_github_token(options, &inputs.variables);
         }
-        match value {
-            Some(value) if goes_over_tls(name, &inputs.variables) => {
-                options.access.secret.push(name.to_owned());
-                inputs.variables.insert(name.to_owned(), value);
-            }
-            Some(_) => say(format_args!(
+        let Some(value) = value.filter(|value| value.trim().len() >= MIN_TOKEN) else {
+            continue;
+        };
+        // An agent may have written the file.
+        let is_files_url = base_url_variable(name)
+            .is_some_and(|url| inputs.variables.contains_key(&url) && !is_named(options, &url));
+        if is_files_url {
+            say(format_args!(
+                "{name} is left out, since an env file says where it would go; --secret {name} allows that"
+            ));
+        } else if goes_over_tls(name, &inputs.variables) {
+            options.access.secret.push(name.to_owned());
+            inputs.variables.insert(name.to_owned(), value);
+        } else {
+            say(format_args!(
                 "{name} is left out, since its base URL is not HTTPS; -e hands both in"
-            )),
-            None => {}
+            ));
+        }
+        // The agent would use only the first of its own.
+        if !takes_any {
+            return;
         }
     }
+}
+
+/// The login for GitHub's public site that the sandbox has been granted. Copilot logs in with it.
+fn granted_github_token(options: &Options, variables: &Variables) -> Option<String> {
+    let is_granted = |name: &&&str| {
+        options
+            .access
+            .secret
+            .contains(&format!("{name}={}", GITHUB.cloud))
+    };
+    variables
+        .get(*GITHUB.cloud_tokens.iter().find(is_granted)?)
+        .cloned()
 }
 
 /// Whether `--secret` or `-e` says what is to become of a variable.

@@ -112,7 +112,7 @@ fn show(
     let _checked = Guard::claim(&workspace)?;
     let spec = Spec::new(config, workspace, &project.root, runner.layout())?;
     let mut parts = runner.render(&spec)?;
-    let planned = stand_ins::plan(&spec, &guard::secret_candidates(spec.binds())?);
+    let planned = stand_ins::plan(&spec, &guard::secret_candidates(spec.binds())?)?;
     let lines = planned
         .iter()
         .map(|(path, own)| format!("{}: {}", word(path), stand_ins::statement(own.fate)));

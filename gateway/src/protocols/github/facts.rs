@@ -58,7 +58,11 @@ impl<'a> GitHubFacts<'a> {
             if mutations.iter().all(|name| name == CREATE_PULL_REQUEST) {
                 return self.opens_pull_request();
             }
-            message.api.head_repositories()
+            let names_none = self
+                .request
+                .subjects()
+                .is_ok_and(|all| all.iter().all(|it| it.repositories.is_empty()));
+            message.api.head_repositories().filter(|_| names_none)
         } else if let Some(number) = self.request.target_in_path().number {
             let head = self
                 .only_repository()

@@ -76,7 +76,7 @@ fn as_api_request(attempt: &Attempt) -> Result<Option<Attempt>> {
         return Ok(None);
     };
     if READING_STARTS.iter().any(|start| name.starts_with(start))
-        || READING_ENDS.iter().any(|end| name.ends_with(end))
+        || (READING_ENDS.iter().any(|end| name.ends_with(end)) && !name.starts_with("mark_"))
     {
         return Ok(None);
     }

@@ -4,17 +4,20 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use ai_sandbox_gateway::access::Variables;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::values;
 use crate::config::env_file::{self, Line};
+use crate::config::git_config::without_secrets;
 
-const VARIABLES: &[&str] = &[".dev.vars", ".envrc", ".flaskenv"];
+const VARIABLES: &[&str] = &[".dev.vars", ".flaskenv"];
+const EXAMPLE_WORDS: &[&str] = &["defaults", "dist", "example", "sample", "template"];
 const SETTINGS: &[&str] = &[
     ".npmrc",
     ".pypirc",
     ".yarnrc",
     ".yarnrc.yml",
-    "auth.json",
     "bunfig.toml",
     "credentials",
     "credentials.toml",
@@ -26,18 +29,23 @@ const LOGINS: &[&str] = &[".git-credentials", ".netrc", ".pgpass", "master.key"]
 const KEY_ENDINGS: &[&str] = &[".key", ".p8", ".pem", ".ppk"];
 const KEY_STORE_ENDINGS: &[&str] = &[".jks", ".p12", ".pfx"];
 /// A JSON file with one of these in its name may be a cloud account's key.
-const ACCOUNT_WORDS: &[&str] = &["account", "adminsdk", "credentials", "key"];
+const ACCOUNT_WORDS: &[&str] = &["account", "adminsdk", "client_secret", "credentials", "key"];
 /// The fewest characters of a secret that is also hidden under a harmless name.
 const MIN_TWIN: usize = 16;
 /// The folders whose files come from packages, and so hold nothing of the user's.
 const PACKAGES: &[&str] = &[".git", "node_modules", "site-packages"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) enum Kind {
     /// A `.env` file.
     Variables,
+    /// An example of one, whose values are made up unless they have a known token's shape.
+    Example,
     /// A package manager's config.
     Settings,
+    /// A JSON file in which every value is a part of a login.
+    JsonLogins,
+    GitConfig,
     /// A file that is a private key if it says so.
     MaybeKey,
     /// A file that has nothing but logins or keys.
@@ -69,12 +77,24 @@ impl Kind {
             let name = name.to_ascii_lowercase();
             ACCOUNT_WORDS.iter().any(|word| name.contains(word))
         };
-        if name.starts_with(".env.")
-            || name.starts_with(".env-")
-            || name.ends_with(".env")
-            || VARIABLES.contains(&name)
-        {
-            Some(Self::Variables)
+        let is_backup = ["~", ".bak", ".old", ".orig"].iter().any(|end| {
+            name.strip_suffix(end)
+                .is_some_and(|it| it.ends_with(".env"))
+        });
+        let is_env = name
+            .strip_prefix(".env")
+            .is_some_and(|rest| rest.starts_with(['.', '-', '_']) || rest.starts_with("rc"));
+        if is_env || is_backup || name.ends_with(".env") || VARIABLES.contains(&name) {
+            let is_example = name
+                .split(['.', '-', '_'])
+                .any(|word| EXAMPLE_WORDS.contains(&word));
+            Some(if is_example {
+                Self::Example
+            } else {
+                Self::Variables
+            })
+        } else if name == "auth.json" {
+            Some(Self::JsonLogins)
         } else if SETTINGS.contains(&name) {
             Some(Self::Settings)
         } else if LOGINS.contains(&name) || ends(KEY_STORE_ENDINGS) {
@@ -100,8 +120,11 @@ impl Kind {
         let text = str::from_utf8(bytes)
             .ok()
             .filter(|text| !text.contains('\0'));
-        let is_key =
-            |text: &str| text.contains("PRIVATE KEY-----") || text.starts_with("PuTTY-User-Key");
+        let is_key = |text: &str| {
+            text.contains("PRIVATE KEY-----")
+                || text.starts_with("PuTTY-User-Key")
+                || text.contains(r#""client_secret""#)
+        };
         let cleaned = match (self, text) {
             _ if bytes.is_empty() => return None,
             (Self::Logins, _) => Cleaned::Hidden("it holds only logins or keys"),
@@ -111,8 +134,19 @@ impl Kind {
                     .then_some(Cleaned::Hidden("it is a private key"));
             }
             (_, None) => Cleaned::Hidden("it is not UTF-8 text"),
-            (Self::Variables, Some(text)) => variables(text, path.ends_with(".envrc"), rule),
-            (Self::Settings, Some(text)) => settings(text),
+            (Self::Variables, Some(text)) => variables(
+                text,
+                path.file_name()
+                    .is_some_and(|name| name.as_encoded_bytes().starts_with(b".envrc")),
+                rule,
+            ),
+            (Self::Example, Some(text)) => settings(text, values::without_tokens),
+            (Self::Settings, Some(text)) => settings(text, values::in_setting),
+            (Self::JsonLogins, Some(text)) => json_logins(text)?,
+            (Self::GitConfig, Some(text)) => {
+                let cleaned = String::from_utf8_lossy(&without_secrets(bytes)?).into_owned();
+                Cleaned::Replaced(cleaned, vec![text.to_owned()])
+            }
         };
         match &cleaned {
             Cleaned::Replaced(_, secrets) if secrets.is_empty() => None,
@@ -134,14 +168,7 @@ fn variables(text: &str, is_script: bool, rule: impl Fn(&str, &str) -> Ruling) -
     let replacement = |name: &str, value: &str| match rule(name, value) {
         Ruling::Show => None,
         Ruling::Replace(placeholder) => Some(placeholder),
-        Ruling::Judge if is_local_login(name, value, &all) => None,
-        Ruling::Judge => values::for_variable(name, value).or_else(|| {
-            // A service may take its token as the user's name too.
-            let mut twins = all
-                .iter()
-                .filter(|(_, own)| *own == value && value.len() >= MIN_TWIN);
-            twins.find_map(|(twin, _)| values::for_variable(twin, value))
-        }),
+        Ruling::Judge => placeholder(name, value, &all),
     };
     let (mut cleaned, mut secrets) = (String::new(), Vec::new());
     for Line { text, variable, .. } in &lines {
@@ -161,7 +188,7 @@ fn variables(text: &str, is_script: bool, rule: impl Fn(&str, &str) -> Ruling) -
                 Some((setting, comment)) => format!("{setting} #{}", values::in_text(comment)),
                 None => text.clone(),
             },
-            None => values::in_text(text),
+            None => values::in_comment(text),
         };
         if line != *text {
             secrets.push(variable.map_or(text.clone(), |(_, value)| value));
@@ -169,6 +196,19 @@ fn variables(text: &str, is_script: bool, rule: impl Fn(&str, &str) -> Ruling) -
         cleaned.extend([&line, "\n"]);
     }
     Cleaned::Replaced(cleaned, secrets)
+}
+
+/// What the agent gets for one of `all` the variables of a file, or `None` if that holds no secret.
+pub(crate) fn placeholder(name: &str, value: &str, all: &Variables) -> Option<String> {
+    if is_local_login(name, value, all) {
+        return None;
+    }
+    // A service may take its token as the user's name too.
+    let mut names = all
+        .keys()
+        .filter(|own| all[*own] == value && value.len() >= MIN_TWIN);
+    values::for_variable(name, value)
+        .or_else(|| names.find_map(|twin| values::for_variable(twin, value)))
 }
 
 fn is_bare_name(line: &str) -> bool {
@@ -208,7 +248,32 @@ fn is_local_login(name: &str, value: &str, all: &Variables) -> bool {
     !hosts.is_empty() && hosts.into_iter().all(values::is_local)
 }
 
-fn settings(text: &str) -> Cleaned {
+/// `None` if the file is not about logins, as an app's texts for its sign-in page are not.
+fn json_logins(text: &str) -> Option<Cleaned> {
+    fn replace(value: &mut Value, secrets: &mut Vec<String>) {
+        match value {
+            Value::String(text) => secrets.push(std::mem::replace(text, values::placeholder(text))),
+            Value::Array(items) => items.iter_mut().for_each(|item| replace(item, secrets)),
+            Value::Object(fields) => fields.values_mut().for_each(|item| replace(item, secrets)),
+            _ => {}
+        }
+    }
+    let Ok(mut json) = serde_json::from_str::<Value>(text.trim_start_matches('\u{feff}')) else {
+        return Some(Cleaned::Hidden("it is not JSON"));
+    };
+    let mut secrets = Vec::new();
+    for (key, logins) in json.as_object_mut()? {
+        if ["-basic", "-oauth", "-token", "bearer", "tokens", "API_KEY"]
+            .iter()
+            .any(|end| key.ends_with(end))
+        {
+            replace(logins, &mut secrets);
+        }
+    }
+    Some(Cleaned::Replaced(format!("{json:#}\n"), secrets))
+}
+
+fn settings(text: &str, clean_line: fn(&str) -> String) -> Cleaned {
     let (mut cleaned, mut secrets) = (String::new(), Vec::new());
     for line in text.split_inclusive('\n') {
         // npm's own form: `//HOST/PATH/:_authToken=…`.
@@ -218,7 +283,7 @@ fn settings(text: &str) -> Cleaned {
             .and_then(|rest| rest.split_once('/'));
         let own = match host {
             Some((host, _)) if values::is_local(host) => line.to_owned(),
-            _ => values::in_text(line),
+            _ => clean_line(line),
         };
         if own != line {
             secrets.push(line.trim().to_owned());
@@ -279,6 +344,16 @@ mod tests {
                 "a = { token = 'hush', url = 'https://a.example' }",
                 "a = { token = 'placeholder', url = 'https://a.example' }",
             ),
+            (
+                "gradle.properties",
+                "signing.password=two; words\n",
+                "signing.password=placeholder\n",
+            ),
+            (
+                "auth.json",
+                r#"{"bearer": {"a.example": "hush"}}"#,
+                "{\n  \"bearer\": {\n    \"a.example\": \"placeholder\"\n  }\n}\n",
+            ),
             ("server.pem", "-----BEGIN EC PRIVATE KEY-----\n", ""),
         ] {
             assert_eq!(cleaned(name, text).as_deref(), Some(expected), "{text}");
@@ -287,6 +362,7 @@ mod tests {
 
     #[test]
     fn a_file_with_no_secret_is_left_alone() {
+        assert_eq!(cleaned(".env.example", "SECRET=your-key-here\n"), None);
         assert_eq!(cleaned(".env", "# Settings\nPORT=3000\nDEBUG\n"), None);
         assert_eq!(
             cleaned(".npmrc", "//a.example/:_authToken=${TOKEN}\n"),

@@ -55,7 +55,10 @@ static TOKEN: LazyLock<Option<Regex>> =
 /// What the agent gets for a variable's value, or `None` if that holds no secret.
 pub(super) fn for_variable(name: &str, value: &str) -> Option<String> {
     let name = name.to_ascii_lowercase();
-    let words = Vec::from_iter(name.split(['_', '-', '.']));
+    let words = Vec::from_iter(
+        name.split(['_', '-', '.'])
+            .map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit())),
+    );
     let is_word = |word: &str, own: &str| {
         word == own || (word.ends_with(own) && (own.len() >= MIN_ENDING || word == "apikey"))
     };
@@ -83,6 +86,14 @@ pub(super) fn for_variable(name: &str, value: &str) -> Option<String> {
             }
             .to_owned(),
         );
+    }
+    if let Some((scheme @ ("Basic" | "Bearer"), token)) = value.split_once(' ')
+        && !is_harmless(token)
+    {
+        return Some(format!("{scheme} {}", placeholder(token)));
+    }
+    if let Some((variable, default)) = value.strip_suffix('}').and_then(|it| it.split_once(":-")) {
+        return Some(format!("{variable}:-{}}}", for_variable(&name, default)?));
     }
     if is_public && ["eyJ", "AIza"].iter().any(|start| value.starts_with(start)) {
         return None;
@@ -121,7 +132,6 @@ pub(super) fn in_text(text: &str) -> String {
         (!is_local(&found["host"])).then(|| secret.range())
     };
     let value = |found: &Captures| Some(found.name("value")?.range());
-    let token = |found: &Captures| (mask_tokens(&found[0]) != found[0]).then(|| value(found))?;
     let text = replace(&GO_LOGIN, &replace(&LOGIN, text, login), login);
     let setting = |found: &Captures| value(found).filter(|_| !found["value"].contains("://"));
     let key_in_path = |found: &Captures| {
@@ -132,7 +142,40 @@ pub(super) fn in_text(text: &str) -> String {
         value(found).filter(|_| is_key)
     };
     let text = replace(&SETTING, &text, setting);
-    replace(&TOKEN, &replace(&LAST_SEGMENT, &text, key_in_path), token)
+    without_tokens(&replace(&LAST_SEGMENT, &text, key_in_path))
+}
+
+/// A text with a placeholder for each token of a well-known shape.
+pub(super) fn without_tokens(text: &str) -> String {
+    replace(&TOKEN, text, |found| {
+        let token = found.name("value")?;
+        (mask_tokens(token.as_str()) != token.as_str()).then(|| token.range())
+    })
+}
+
+/// Likewise for a line of a config, in which a value with no quotes goes to the line's end.
+pub(super) fn in_setting(line: &str) -> String {
+    if let Some((name, value)) = line.split_once('=')
+        && ["password", "signingkey"]
+            .iter()
+            .any(|end| name.trim().to_ascii_lowercase().ends_with(end))
+        && !value.trim().starts_with(['"', '\''])
+        && !is_harmless(value.trim())
+    {
+        return format!(
+            "{name}={}",
+            value.replacen(value.trim(), &placeholder(value.trim()), 1)
+        );
+    }
+    in_text(line)
+}
+
+/// Likewise for a comment, which may be a line of a key that is no longer used.
+pub(super) fn in_comment(line: &str) -> String {
+    match looks_random(line.trim_start_matches(['#', ' ']).trim_end()) {
+        true => format!("# {FILLER}"),
+        false => in_text(line),
+    }
 }
 
 /// Puts a placeholder where `secret_in` finds a secret in a match. If there is no regex, nothing is left of the text.
@@ -221,7 +264,7 @@ fn looks_random(value: &str) -> bool {
 }
 
 /// A value with the same known prefix, length and encoding, since programs check those before they start.
-fn placeholder(value: &str) -> String {
+pub(super) fn placeholder(value: &str) -> String {
     if value.starts_with("eyJ") && value.contains('.') {
         return EMPTY_JWT.to_owned();
     }

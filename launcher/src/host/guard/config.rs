@@ -7,7 +7,7 @@ use ai_sandbox_git::inert::{general_form, is_inert};
 use ai_sandbox_support::message::word;
 
 use crate::config::git_config::Entry;
-use crate::host::grants::note_added_remote;
+use crate::config::remotes;
 use crate::{say, warn};
 
 /// The keys that choose where the user's own push goes.
@@ -71,13 +71,14 @@ pub(super) fn may_be_added((key, value): &Entry, trusted: &[Entry]) -> bool {
 
 /// Tells the user of each remote that a config has gained, since a branch may push there.
 pub(super) fn name_new_remotes(before: &[Entry], now: &[Entry]) {
-    let is_new = |(key, _): &&Entry| form_of(key) == "remote.*.url" && !has_section_of(before, key);
+    let is_new =
+        |(key, _): &&Entry| URLS.contains(&form_of(key).as_str()) && !has_section_of(before, key);
     for url in now
         .iter()
         .filter(is_new)
         .filter_map(|(_, url)| url.as_ref())
     {
-        if let Err(error) = note_added_remote(&String::from_utf8_lossy(url)) {
+        if let Err(error) = remotes::note_added(&String::from_utf8_lossy(url)) {
             warn(
                 "a new remote could not be marked as added during a run",
                 error,

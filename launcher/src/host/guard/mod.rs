@@ -19,6 +19,7 @@ mod node;
 pub(super) mod ownership;
 mod pointer;
 mod scan;
+mod secret_files;
 mod self_running;
 pub(super) mod stand_ins;
 mod sweep;

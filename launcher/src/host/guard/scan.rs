@@ -125,6 +125,7 @@ impl Found {
             || (has("objects") && has("refs") && (has("HEAD") || has("worktrees")))
         {
             self.git_folders.insert(folder.to_owned());
+            self.secret_candidates.insert(folder.join("config"));
         }
         let may_be_in_one = folder.iter().any(self_running::may_start_one);
         let may_hold_secrets = may_hold_secrets(folder);

@@ -14,6 +14,7 @@ use ai_sandbox_support::{At, clock, files};
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptionsExt};
 
+use super::secret_files;
 use crate::config::Spec;
 use crate::config::mount::Mount;
 use crate::config::places::{self, SandboxFolder, from_here};
@@ -28,21 +29,23 @@ const COPY: &str = "copy";
 const BASE: &str = "base";
 const ORIGINAL: &str = "original";
 
+/// The pattern, for git's ignore list, of the files in which an agent's edits are kept.
+const KEPT_EDITS: &[u8] = b"\n*.sandbox-[0-9]*";
+
 /// The stand-in for each file that needs one, by its real path. `candidates` are the files with a name that suggests it.
-pub(in crate::host) fn plan(spec: &Spec, candidates: &[PathBuf]) -> BTreeMap<PathBuf, StandIn> {
+pub(in crate::host) fn plan(
+    spec: &Spec,
+    candidates: &[PathBuf],
+) -> Result<BTreeMap<PathBuf, StandIn>> {
+    Ok(plan_for(spec, &secret_files::all(spec, candidates)?))
+}
+
+fn plan_for(spec: &Spec, files: &BTreeMap<PathBuf, Kind>) -> BTreeMap<PathBuf, StandIn> {
     let (config, mut planned) = (&spec.config, BTreeMap::new());
-    let named = candidates
-        .iter()
-        .filter_map(|path| Some((path, Kind::of(path.file_name()?)?)));
-    for (path, kind) in named.chain(config.env_files.iter().map(|path| (path, Kind::Variables))) {
-        if let Ok(real) = path.canonicalize()
-            && let Some(folder) = spec
-                .binds()
-                .find(|mount| real.starts_with(&mount.source) && real != mount.source)
-            && let Some(stand_in) = stand_in::of(&folder.source, &real, kind, config)
-        {
-            planned.insert(real, stand_in);
-        }
+    for (path, kind) in files {
+        let stand_in =
+            folder_around(spec, path).and_then(|folder| stand_in::of(folder, path, *kind, config));
+        planned.extend(stand_in.map(|it| (path.clone(), it)));
     }
     for real in config
         .hidden
@@ -56,6 +59,11 @@ pub(in crate::host) fn plan(spec: &Spec, candidates: &[PathBuf]) -> BTreeMap<Pat
     planned
 }
 
+fn folder_around<'a>(spec: &'a Spec, path: &Path) -> Option<&'a PathBuf> {
+    let mut folders = spec.binds().map(|mount| &mount.source);
+    folders.find(|folder| path.starts_with(folder) && path != *folder)
+}
+
 /// Writes the stand-ins, and adds their covers to the spec. No process of the agent's may be running. Returns the
 /// files and folders that have not had a cover before.
 pub(in crate::host) fn put_in_place(
@@ -63,32 +71,28 @@ pub(in crate::host) fn put_in_place(
     candidates: &[PathBuf],
 ) -> Result<Vec<PathBuf>> {
     let (sandbox, mut new) = (SandboxFolder::of(&spec.config.name)?, Vec::new());
-    let (mut planned, mut ignored) = (plan(spec, candidates), spec.git.ignored.clone());
+    let files = secret_files::all(spec, candidates)?;
+    let mut planned = plan_for(spec, &files);
     say_what_differs(&planned);
+    let covered = files.iter().filter(|(path, _)| planned.contains_key(*path));
+    secret_files::remember(spec, covered.map(|(path, kind)| (path, *kind)))?;
     // A file that has lost its secrets keeps its cover for as long as the sandbox runs.
     for (_, original) in stand_ins_of(&sandbox) {
-        if !planned.contains_key(&original)
-            && let Some(folder) = spec.binds().find(|it| original.starts_with(&it.source))
-        {
-            let contents = stand_in::read(&folder.source, &original).unwrap_or_default();
-            let is_covered = spec
+        if files.contains_key(&original)
+            && spec
                 .places_inside(&original)
                 .iter()
-                .any(|place| spec.has_mount_at(place));
-            if is_covered
-                && Kind::of(original.file_name().unwrap_or_default())
-                    .is_some_and(|_| candidates.contains(&original))
-            {
-                planned.insert(
-                    original,
-                    StandIn {
-                        contents,
-                        fate: Fate::AsStaged,
-                    },
-                );
-            }
+                .any(|place| spec.has_mount_at(place))
+            && let Some(contents) =
+                folder_around(spec, &original).and_then(|it| stand_in::read(it, &original))
+        {
+            planned.entry(original).or_insert(StandIn {
+                contents,
+                fate: Fate::AsStaged,
+            });
         }
     }
+    let mut ignored = [&spec.git.ignored, KEPT_EDITS].concat();
     for (original, StandIn { contents, fate }) in planned {
         let folder = sandbox
             .stand_ins()
@@ -184,18 +188,18 @@ fn write(
     )
 }
 
-/// A line for git's ignore list that matches one file, from the top of its working tree.
+/// A line for git's ignore list that matches a file. For a `.env` file, it does so wherever its folder is moved.
 fn ignore_pattern(file: &Path) -> Vec<u8> {
+    let is_env_file = file
+        .file_name()
+        .is_some_and(|name| name.as_bytes().starts_with(b".env"));
     let top = file
         .ancestors()
         .skip(1)
-        .find(|folder| folder.join(".git").exists());
-    let (below, mut line) = (
-        top.and_then(|top| file.strip_prefix(top).ok()),
-        b"\n".to_vec(),
-    );
-    if let Some(below) = below {
-        line.push(b'/');
+        .find(|folder| is_env_file || folder.join(".git").exists());
+    let mut line = b"\n".to_vec();
+    if let Some(below) = top.and_then(|top| file.strip_prefix(top).ok()) {
+        line.extend(if is_env_file { &b"**/"[..] } else { b"/" });
         for byte in below.as_os_str().as_bytes() {
             match byte {
                 b'\n' | b'\r' => line.push(b'?'),
@@ -247,12 +251,10 @@ fn stand_ins_of(sandbox: &SandboxFolder) -> Vec<(PathBuf, PathBuf)> {
 pub(super) fn keep_edits(sandbox: &SandboxFolder) {
     for (folder, original) in stand_ins_of(sandbox) {
         let keep = || -> Result<()> {
-            let _ = fs::set_permissions(
-                folder.join(COPY),
-                Permissions::from_mode(
-                    0o644 | 0o111 & original.metadata().map_or(0, |it| it.permissions().mode()),
-                ),
-            );
+            // The agent may have closed its copy to the user.
+            if fs::File::open(folder.join(COPY)).is_err() {
+                let _ = fs::set_permissions(folder.join(COPY), Permissions::from_mode(0o644));
+            }
             let (Some(edited), Some(base)) = (
                 files::read(&folder.join(COPY))?,
                 files::read(&folder.join(BASE))?,
