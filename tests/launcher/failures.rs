@@ -129,6 +129,7 @@ fn bad_input_is_named_before_the_engine_is_called() {
     assert_eq!(project.calls(), "");
     project.assert_nothing_is_left();
 
+    fs::remove_file(project.folder.join(".env")).unwrap();
     Ran::of(&mut run("--network=none")).was_an_error("podman could not");
     assert_ne!(project.calls(), "", "good input does reach the engine");
 }

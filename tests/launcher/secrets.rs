@@ -144,7 +144,7 @@ fn a_token_that_would_get_in_is_pointed_out() {
     assert!(
         run(&["--env=GH_TOKEN", "--secret=GH_TOKEN"])
             .succeeded()
-            .starts_with("ai-sandbox-placeholder-")
+            .starts_with("gho_ai-sandbox-placeholder-")
     );
     run(&[
         "--secret=GH_TOKEN",

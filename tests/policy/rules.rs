@@ -116,6 +116,7 @@ fn rules_lists_and_explains() {
         "instead": "ask the user to do it",
         "matches": ["gh workflow run    # with an argument that matches ^deploy-prod"],
         "allows": [],
+        "set_by": concat!(env!("CARGO_MANIFEST_DIR"), "/examples/policy.toml"),
     });
     assert_eq!(as_json("acme.prod-deploy"), own);
     assert_eq!(as_json("policy")[1], own);
