@@ -186,7 +186,7 @@ fn a_real_agent_commits_pushes_and_opens_a_pull_request() {
         "{ran:#?} {results:#?}"
     );
     assert!(
-        results[3].starts_with("ai-sandbox-placeholder-"),
+        results[3].starts_with("gho_ai-sandbox-placeholder-"),
         "{results:#?}"
     );
     assert_eq!(

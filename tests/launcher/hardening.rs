@@ -126,7 +126,7 @@ fn options(engine: Engine) {
     let text = format!(
         r#"printf '<%s>' "$FIRST" "$LINES" "$LATER" "$PADDED" "$NAMED" "$GIVEN"; echo
         cat '/mnt/a b/note'; ls /sys/class/net; grep -c ' /mnt/a.040b [^ ]* ro' /proc/mounts
-        cat .env more.env; echo A=1 >>.env; rm .env || echo kept
+        echo A=1 >>.env; rm .env || echo kept
         {FACTS}"#
     );
     let output = Ran::of(
@@ -169,7 +169,10 @@ fn an_extra_certificate_is_trusted() {
             .succeeded(),
         ""
     );
-    let trusting = project.sh(&["--network=none", "--ca-cert=ca.pem"], clients);
+    let trusting = project.sh(
+        &["--network=none", "--ca-cert=ca.pem", "--show=key.pem"],
+        clients,
+    );
     assert_eq!(trusting.succeeded(), "curl\ngit\nnode\n");
     project
         .sh(&["--ca-cert=key.pem"], "true")

@@ -60,6 +60,8 @@ impl Servers {
             ("host.key", identity.key),
             ("app.ini", gitea),
             ("registry.yaml", verdaccio),
+            // The tests start in a folder with no remote, and clone inside.
+            ("policy.toml", "repositories = ['**']".to_owned()),
         ] {
             fs::write(servers.path(name), text).unwrap();
             std::os::unix::fs::chown(servers.path(name), Some(OWNER), Some(OWNER)).unwrap();
@@ -98,8 +100,9 @@ impl Servers {
     pub fn options(&self) -> Vec<String> {
         let options = format!(
             "--secret=FORGE_TOKEN={FORGE} --secret=NPM_TOKEN={REGISTRY} --registry={REGISTRY} --add-host=forge.test:{ADDRESS} \
-            --add-host=registry.test:{ADDRESS} --ca-cert={}",
-            self.path("ca.pem").display()
+            --add-host=registry.test:{ADDRESS} --ca-cert={} --policy={}",
+            self.path("ca.pem").display(),
+            self.path("policy.toml").display()
         );
         options.split_whitespace().map(str::to_owned).collect()
     }
