@@ -9,6 +9,7 @@ mod common;
 mod agents;
 mod bad_input;
 mod boundary;
+mod first_turn;
 mod git_files;
 mod gitea;
 mod grants;

@@ -2,8 +2,10 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::process::Child;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 
@@ -14,6 +16,10 @@ use crate::project::{Project, assert_lacks};
 const LEAVE_ALTERNATE_SCREEN: &str = "\x1b[?1049l";
 const MOUSE_OFF: &str = "\x1b[?1000l";
 const SHOW_CURSOR: &str = "\x1b[?25h";
+/// What an agent asks a terminal and waits for: the cursor's position, and the terminal's kind.
+const REPLIES: [(&str, &str); 2] = [("\x1b[6n", "\x1b[1;1R"), ("\x1b[c", "\x1b[?62c")];
+/// How long a test waits for some text before it gives up.
+const PATIENCE: Duration = Duration::from_secs(180);
 
 /// The user's terminal, of 24 rows and 80 columns, with a `run` in its foreground.
 pub struct Terminal {
@@ -28,18 +34,25 @@ impl Terminal {
     }
 
     pub fn with_options(project: &Project, options: &str, text: &str) -> Self {
+        let mut run = project.shell(&format!(
+            r#"exec setsid --ctty ai-sandbox run --engine native {options} -- sh -ec "$0""#
+        ));
+        run.arg(text);
+        Self::open(run)
+    }
+
+    /// Starts `run` with no option, for a command that the shell splits into words.
+    pub fn with_command(project: &Project, command: &str) -> Self {
+        Self::open(project.shell(&format!("exec setsid --ctty ai-sandbox run -- {command}")))
+    }
+
+    fn open(mut run: Command) -> Self {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let emulator = File::from(openpt(flags).unwrap());
         unlockpt(&emulator).unwrap();
         resize(&emulator, 24, 80);
         let device = || ioctl_tiocgptpeer(&emulator, flags).unwrap();
-        let mut run = project.shell(&format!(
-            r#"exec setsid --ctty ai-sandbox run --engine native {options} -- sh -ec "$0""#
-        ));
-        run.arg(text)
-            .stdin(device())
-            .stdout(device())
-            .stderr(device());
+        run.stdin(device()).stdout(device()).stderr(device());
         let run = run.spawn().unwrap();
         Self { emulator, run }
     }
@@ -48,16 +61,45 @@ impl Terminal {
         self.emulator.write_all(keys.as_bytes()).unwrap();
     }
 
-    /// What appears up to and including `end`, or until the terminal closes.
+    /// What appears up to and including `end`, or until the terminal closes. The test fails if neither ever happens.
+    #[track_caller]
     pub fn until(&mut self, end: &str) -> String {
         let (mut shown, mut byte) = (Vec::new(), [0]);
-        while !shown.ends_with(end.as_bytes()) && self.emulator.read_exact(&mut byte).is_ok() {
+        let start = Instant::now();
+        while !shown.ends_with(end.as_bytes()) {
+            assert!(
+                start.elapsed() < PATIENCE,
+                "{end:?} never came after:\n{:?}",
+                String::from_utf8_lossy(&shown)
+            );
+            if !self.has_output() {
+                continue;
+            }
+            if self.emulator.read_exact(&mut byte).is_err() {
+                break;
+            }
             shown.extend(byte);
+            for (query, reply) in REPLIES {
+                if shown.ends_with(query.as_bytes()) {
+                    self.press(reply);
+                }
+            }
         }
         String::from_utf8_lossy(&shown).into_owned()
     }
 
-    fn rest(&mut self) -> String {
+    /// Whether a read would return at once. It waits up to a second for that.
+    fn has_output(&self) -> bool {
+        let second = Timespec {
+            tv_sec: 1,
+            tv_nsec: 0,
+        };
+        let mut watched = [PollFd::new(&self.emulator, PollFlags::IN)];
+        poll(&mut watched, Some(&second)) == Ok(1)
+    }
+
+    #[track_caller]
+    pub fn rest(&mut self) -> String {
         self.until("\0no such end")
     }
 

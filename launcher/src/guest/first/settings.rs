@@ -30,6 +30,14 @@ fn add_to_json(present: &mut Value, new: &Value) {
     match (present, new) {
         (Value::Object(present), Value::Object(new)) => {
             for (key, value) in new {
+                // The user may have moved an item to another list, as from `approved` to `rejected`.
+                let mut lists = present.values().filter_map(Value::as_array);
+                let items = value.as_array();
+                if items
+                    .is_some_and(|items| lists.any(|list| items.iter().all(|it| list.contains(it))))
+                {
+                    continue;
+                }
                 add_to_json(present.entry(key).or_insert(Value::Null), value);
             }
         }
@@ -47,6 +55,8 @@ fn add_to_table(table: &mut Table, new: &Value) {
     for (key, value) in new.as_object().into_iter().flatten() {
         if let Some(text) = value.as_str() {
             table.entry(key).or_insert(toml_edit::value(text));
+        } else if let Some(is_on) = value.as_bool() {
+            table.entry(key).or_insert(toml_edit::value(is_on));
         } else if let Item::Table(inner) = table.entry(key).or_insert(toml_edit::table()) {
             inner.set_implicit(true);
             add_to_table(inner, value);
@@ -70,13 +80,20 @@ mod tests {
             (
                 "a.toml",
                 "model = 'own'\n",
-                r#"{"projects": {"/a": {"trust": "yes"}}}"#,
-                "model = 'own'\n\n[projects.\"/a\"]\ntrust = \"yes\"\n",
+                r#"{"check": false, "projects": {"/a": {"trust": "yes"}}}"#,
+                "model = 'own'\ncheck = false\n\n[projects.\"/a\"]\ntrust = \"yes\"\n",
             ),
         ] {
             assert_eq!(added(name.as_ref(), text, json).as_deref(), Some(expected));
             assert_eq!(added(name.as_ref(), expected, json), None);
         }
         assert_eq!(added("a.json".as_ref(), "{ broken", "{}"), None);
+    }
+
+    #[test]
+    fn a_key_that_the_user_has_rejected_is_not_approved_again() {
+        let text = r#"{"approved": [], "rejected": ["key"]}"#;
+        let json = r#"{"approved": ["key"]}"#;
+        assert_eq!(added("a.json".as_ref(), text, json), None);
     }
 }
