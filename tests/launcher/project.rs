@@ -96,6 +96,11 @@ impl Project {
         FIRST.call_once(|| {
             self.remove_old_images();
             Ran::of(self.run(&["--network=none"]).arg("true")).succeeded();
+            // The test's own run has to be the project's first.
+            let projects = self.path("home/.local/state/ai-sandbox/projects");
+            for project in fs::read_dir(projects).unwrap() {
+                fs::remove_file(project.unwrap().path().join("grants.json")).unwrap();
+            }
         });
     }
 

@@ -1,21 +1,25 @@
 //! The repositories that a workspace's remotes lead to.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::env;
+use std::ffi::OsString;
 use std::path::Path;
 
 use ai_sandbox_gateway::access::Host;
 use ai_sandbox_shims::repository_at;
-use ai_sandbox_support::{StateFile, Versioned};
+use ai_sandbox_support::{At, StateFile, Versioned};
 use serde::{Deserialize, Serialize};
 
+use super::checkout::Checkout;
 use super::places;
 use crate::Result;
 use crate::git::ask;
 
-/// The repositories whose remotes have appeared while an agent was running, in any project.
+/// The remotes that have appeared while an agent was running.
 #[derive(Default, Deserialize, Serialize)]
 struct Added {
-    repositories: BTreeSet<String>,
+    /// Each git folder, with the repository that the remote leads to.
+    remotes: BTreeSet<(OsString, String)>,
 }
 
 impl Versioned for Added {
@@ -26,14 +30,24 @@ fn file() -> Result<StateFile<Added>> {
     Ok(StateFile::new(places::state()?.join("added-remotes.json")))
 }
 
+/// The repositories whose remotes have appeared during a run in the current folder's repository, in any of its worktrees.
 pub(crate) fn added() -> Result<BTreeSet<String>> {
-    Ok(file()?.load()?.unwrap_or_default().repositories)
+    let Some(Added { remotes }) = file()?.load()? else {
+        return Ok(BTreeSet::new());
+    };
+    let common = Checkout::around(&env::current_dir().at("read", ".")?).map(|it| it.common);
+    let own = remotes.into_iter().filter(|(folder, _)| {
+        common
+            .as_ref()
+            .is_none_or(|common| Path::new(folder).starts_with(common))
+    });
+    Ok(own.map(|(_, repository)| repository).collect())
 }
 
-/// Notes a remote that has appeared during a run, so that it is not taken for one of the user's.
-pub(crate) fn note_added(url: &str) -> Result<()> {
+/// Notes a remote that has appeared in a git folder during a run, so that it is not taken for one of the user's.
+pub(crate) fn note_added(git_folder: &Path, url: &str) -> Result<()> {
     if let Some(repository) = repository(url) {
-        file()?.update(|added| added.repositories.insert(repository))?;
+        file()?.update(|added| added.remotes.insert((git_folder.into(), repository)))?;
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use ai_sandbox_git::inert::{general_form, is_inert};
 use ai_sandbox_support::message::word;
@@ -70,7 +71,7 @@ pub(super) fn may_be_added((key, value): &Entry, trusted: &[Entry]) -> bool {
 }
 
 /// Tells the user of each remote that a config has gained, since a branch may push there.
-pub(super) fn name_new_remotes(before: &[Entry], now: &[Entry]) {
+pub(super) fn name_new_remotes(git_folder: &Path, before: &[Entry], now: &[Entry]) {
     let is_new =
         |(key, _): &&Entry| URLS.contains(&form_of(key).as_str()) && !has_section_of(before, key);
     for url in now
@@ -78,7 +79,7 @@ pub(super) fn name_new_remotes(before: &[Entry], now: &[Entry]) {
         .filter(is_new)
         .filter_map(|(_, url)| url.as_ref())
     {
-        if let Err(error) = remotes::note_added(&String::from_utf8_lossy(url)) {
+        if let Err(error) = remotes::note_added(git_folder, &String::from_utf8_lossy(url)) {
             warn(
                 "a new remote could not be marked as added during a run",
                 error,

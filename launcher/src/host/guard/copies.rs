@@ -304,6 +304,6 @@ fn merge_config(
         merged.push(b'\n');
     }
     merged.extend(render(&added));
-    name_new_remotes(&host, &added);
+    name_new_remotes(writer.path, &host, &added);
     writer.overwrite(name, &merged)
 }

@@ -58,6 +58,7 @@ pub(super) fn last_check(
                         .unwrap_or_default()
                 };
                 name_new_remotes(
+                    &folder.join(&path).with_file_name(""),
                     &entries(Some(before)),
                     &entries(Node::at(root, &path).as_ref()),
                 );
