@@ -1,12 +1,13 @@
 //! `ai-sandbox install` and `uninstall`
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::{env, fs};
 
 use ai_sandbox_denylist::Agent;
 use ai_sandbox_image::Plan;
 use ai_sandbox_support::message::word;
+use ai_sandbox_support::question::{Usual, confirm};
 
 use crate::cli::{Outcome, PolicyArg, print};
 
@@ -53,7 +54,8 @@ pub fn run(args: Args) -> Outcome {
     if args.dry_run {
         return Ok(0);
     }
-    if io::stdin().is_terminal() && !is_in_a_container() && !confirms()? {
+    let question = "This does not look like a container. Take over this machine's own tools?";
+    if io::stdin().is_terminal() && !is_in_a_container() && !confirm(question, Usual::No) {
         return Err(
             "nothing was installed; `ai-sandbox exec` gates one command and changes nothing".into(),
         );
@@ -76,14 +78,4 @@ fn is_in_a_container() -> bool {
         || env::var_os("container").is_some()
         || fs::read_to_string("/proc/mounts")
             .is_ok_and(|mounts| mounts.lines().any(is_overlay_root))
-}
-
-fn confirms() -> io::Result<bool> {
-    write!(
-        io::stderr(),
-        "This does not look like a container. Take over this machine's own tools? [y/N] "
-    )?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

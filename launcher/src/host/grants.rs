@@ -1,10 +1,11 @@
 //! What a project's agents get with no flag, and the question that the user is asked about it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 
 use ai_sandbox_gateway::access::{Host, Variables};
 use ai_sandbox_support::message::word;
+use ai_sandbox_support::question::{Usual, confirm};
 use ai_sandbox_support::{StateFile, Versioned};
 use serde::{Deserialize, Serialize};
 
@@ -190,7 +191,8 @@ impl Grants {
                 "{news} The agent could:\n  {}",
                 right_to(repository, login)
             ));
-            if confirm("Allow it?", !is_agents) {
+            let usual = if is_agents { Usual::No } else { Usual::Yes };
+            if confirm("Allow it?", usual) {
                 self.repositories.insert(repository.clone());
                 self.logins.extend(login.and(host).cloned());
             } else {
@@ -241,7 +243,7 @@ impl Grants {
             placeholders()
         ));
         self.is_answered = true;
-        match confirm("Go on?", true) {
+        match confirm("Go on?", Usual::Yes) {
             true => Ok(()),
             false => Err(LaunchError::Declined),
         }
@@ -272,20 +274,5 @@ fn placeholders() -> String {
             secrets.len()
         ),
         _ => String::new(),
-    }
-}
-
-/// Asks a question that Enter answers with `usual`. The end of the input is a no.
-fn confirm(question: &str, usual: bool) -> bool {
-    let _ = write!(
-        io::stderr(),
-        "{question} {} ",
-        if usual { "[Y/n]" } else { "[y/N]" }
-    );
-    let mut answer = String::new();
-    let _ = io::stdin().read_line(&mut answer);
-    match answer.trim().to_lowercase().as_str() {
-        "" => usual && !answer.is_empty(),
-        text => matches!(text, "y" | "yes"),
     }
 }

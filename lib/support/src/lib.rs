@@ -10,6 +10,7 @@ pub mod message;
 #[cfg(target_os = "linux")]
 pub mod namespaces;
 mod path_error;
+pub mod question;
 pub mod quote;
 mod state;
 pub mod sys;

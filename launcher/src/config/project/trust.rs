@@ -1,9 +1,10 @@
 //! The project file comes with the repository, so it is used only once the user has seen what it grants.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
+use ai_sandbox_support::question::{Usual, confirm};
 use ai_sandbox_support::quote::quote;
 use ai_sandbox_support::{At, files};
 use sha2::{Digest, Sha256};
@@ -56,11 +57,7 @@ fn ask(file: &ProjectFile) -> Result<bool> {
         quote(file.root.join(PROJECT_FILE)),
         grants::list(file)?.join("\n  ")
     ));
-    let mut answer = String::new();
-    Ok(io::stdin().is_terminal()
-        && write!(io::stderr(), "Trust it? [y/N] ").is_ok()
-        && io::stdin().read_line(&mut answer).is_ok()
-        && matches!(answer.trim(), "y" | "Y" | "yes"))
+    Ok(io::stdin().is_terminal() && confirm("Trust it?", Usual::No))
 }
 
 /// The format's version, and a SHA-256 hash of these three parts. Digests are stored, so the parts are fixed.
