@@ -6,9 +6,12 @@ use std::fmt;
 use ai_sandbox_denylist::forge::{FORGES, Forge, GITHUB};
 use ai_sandbox_denylist::known::PLACEHOLDER;
 
-use super::providers::{COPILOT_TOKEN, PROVIDERS, host_of_key};
+use super::providers::{self, PROVIDERS, host_of_key};
 use super::{Host, Variables};
 use crate::Error;
+
+/// The variable with the token that Copilot logs in with.
+pub const COPILOT_TOKEN: &str = providers::COPILOT_TOKEN;
 
 const REGISTRY_TOKENS: &[&str] = &[
     "CARGO_REGISTRY_TOKEN",
@@ -61,6 +64,9 @@ impl Purpose {
 }
 
 impl SecretName {
+    /// The fewest bytes of a value that is taken as a secret.
+    pub const MIN_VALUE: usize = 6;
+
     pub fn parse(text: &str, variables: &Variables) -> Result<Self, Error> {
         let (name, given) = text
             .split_once('=')
@@ -119,7 +125,7 @@ impl SecretName {
         let value = variables.get(&self.name).map_or("", |value| value.trim());
         let why = match value.len() {
             0 => "that variable is not set here",
-            1..6 => "its value is too short to be a token",
+            1..Self::MIN_VALUE => "its value is too short to be a token",
             4097.. => "its value is over 4,096 bytes",
             _ if !value.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
                 "its value has a line break, or another character that cannot go in a header"

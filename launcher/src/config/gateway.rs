@@ -6,8 +6,8 @@ use ai_sandbox_denylist::Agent;
 use ai_sandbox_denylist::forge::GITHUB;
 use ai_sandbox_gateway::UPSTREAM_VARIABLE;
 use ai_sandbox_gateway::access::{
-    Allowlist, Host, Preset, Purpose, SecretName, Variables, base_url_variable, implied_hosts,
-    is_ordinary_word, provider_keys,
+    Allowlist, COPILOT_TOKEN, Host, Preset, Purpose, SecretName, Variables, base_url_variable,
+    implied_hosts, is_ordinary_word, provider_keys,
 };
 
 use super::options::Options;
@@ -251,7 +251,7 @@ fn main_host(secret: &SecretName) -> Option<String> {
 /// The login that gh or git has for a forge's secret.
 fn users_login_for(secret: &SecretName) -> Option<String> {
     let host = match secret.name.as_str() {
-        "COPILOT_GITHUB_TOKEN" => GITHUB.cloud.to_owned(),
+        COPILOT_TOKEN => GITHUB.cloud.to_owned(),
         _ => main_host(secret)?,
     };
     let is_forges = matches!(Purpose::of(&secret.name), Some(Purpose::Forge(_)))

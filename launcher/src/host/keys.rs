@@ -6,17 +6,14 @@ use std::ffi::OsString;
 use ai_sandbox_denylist::Agent;
 use ai_sandbox_denylist::forge::GITHUB;
 use ai_sandbox_gateway::access::{
-    Access, Purpose, Variables, base_url_variable, is_ordinary_word, provider_keys,
+    Access, COPILOT_TOKEN, Purpose, SecretName, Variables, base_url_variable, is_ordinary_word,
+    provider_keys,
 };
 
 use crate::config::secrets::files;
 use crate::config::values::Network;
 use crate::config::{Inputs, Options};
 use crate::{LaunchError, Result, say};
-
-/// The fewest characters of a value that the gateway takes as a secret.
-const MIN_TOKEN: usize = 6;
-const COPILOT_TOKEN: &str = "COPILOT_GITHUB_TOKEN";
 
 /// Makes a secret of each known token that only an `--env-file` has given, or leaves it out if no host could get it. Any
 /// other secret from there becomes the placeholder that the file itself has inside.
@@ -67,7 +64,7 @@ pub(super) fn withhold_from_env_files(options: &mut Options, inputs: &mut Inputs
 
 /// Whether a value is long enough to be a token, and is no word such as a local model server takes.
 fn could_be_held(value: &str) -> bool {
-    value.trim().len() >= MIN_TOKEN && !is_ordinary_word(value)
+    value.trim().len() >= SecretName::MIN_VALUE && !is_ordinary_word(value)
 }
 
 /// Makes a secret of each key in the user's shell that the agent would log in with.
@@ -90,7 +87,7 @@ pub(super) fn add_agents_own(options: &mut Options, inputs: &mut Inputs, command
         if agent == Agent::Copilot && value.is_none() {
             value = granted_github_token(options, &inputs.variables);
         }
-        let Some(value) = value.filter(|value| value.trim().len() >= MIN_TOKEN) else {
+        let Some(value) = value.filter(|value| value.trim().len() >= SecretName::MIN_VALUE) else {
             continue;
         };
         // An agent may have written the file.
