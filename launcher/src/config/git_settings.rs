@@ -11,6 +11,7 @@ use ai_sandbox_git::inert::{general_form, is_inert};
 use ai_sandbox_support::host;
 
 use super::git_config::{self, Entry};
+use super::places::users_config;
 use crate::git::users_git;
 
 /// The sections in which no setting runs anything, names a file or holds a secret.
@@ -54,10 +55,11 @@ impl GitSettings {
     pub(super) fn read(answer: Option<Running>) -> Self {
         let listing = answer.and_then(|git| git.output().ok()).unwrap_or_default();
         let records = Vec::from_iter(listing.split(|byte| *byte == 0));
-        let config =
-            host::folder("XDG_CONFIG_HOME").or_else(|| Some(host::folder("HOME")?.join(".config")));
-        let (mut settings, mut ignore_list) =
-            (Self::default(), config.map(|it| it.join("git/ignore")));
+
+        let (mut settings, mut ignore_list) = (
+            Self::default(),
+            users_config().map(|it| it.join("git/ignore")),
+        );
         let mut signs = [false; SIGNING.len()];
         for [scope, record] in records.as_chunks().0 {
             let entry = git_config::entry(record);

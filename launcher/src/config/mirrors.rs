@@ -9,6 +9,7 @@ use ai_sandbox_support::mask::{mask, names_a_secret};
 use toml_edit::{DocumentMut, Item, TableLike};
 
 use super::git_config::without_logins;
+use super::places::users_config;
 use super::registries::cargo_home;
 use crate::link::messages::Seed;
 
@@ -36,7 +37,7 @@ pub(super) fn variables() -> Variables {
 /// The config files for the sandbox's home.
 pub(super) fn seeds() -> Vec<Seed> {
     let home = host::folder("HOME").unwrap_or_default();
-    let config = host::folder("XDG_CONFIG_HOME").unwrap_or(home.join(".config"));
+    let config = users_config().unwrap_or_default();
     let named = |variable: &str, usual: PathBuf| host::path(variable).unwrap_or(usual);
     let pip = || Part::Lines(&["index-url", "trusted-host"]);
     let files = [

@@ -129,6 +129,11 @@ pub(crate) fn state() -> Result<PathBuf> {
     ))
 }
 
+/// The folder in which the user's programs keep their settings, if there is a variable to find it by.
+pub(crate) fn users_config() -> Option<PathBuf> {
+    host::folder("XDG_CONFIG_HOME").or_else(|| Some(host::folder("HOME")?.join(".config")))
+}
+
 /// A path as the user would type it: from the current folder, if it lies below that.
 pub(crate) fn from_here(path: &Path) -> &Path {
     let here = env::current_dir().unwrap_or_default();

@@ -9,6 +9,7 @@ use std::{env, fs, thread};
 use ai_sandbox_gateway::access::Host;
 use ai_sandbox_support::host;
 
+use super::places::users_config;
 use crate::git::trusted_program;
 use crate::{LaunchError, Result};
 
@@ -120,7 +121,7 @@ fn hosts_of(text: &str) -> Vec<Host> {
 /// The other registries in the user's config, such as those for one scope.
 fn in_config_files() -> Vec<Host> {
     let home = host::path("HOME").unwrap_or_default();
-    let config = host::path("XDG_CONFIG_HOME").unwrap_or(home.join(".config"));
+    let config = users_config().unwrap_or_default();
     let files = [
         host::path("NPM_CONFIG_USERCONFIG").unwrap_or(home.join(".npmrc")),
         host::path("PIP_CONFIG_FILE").unwrap_or(config.join("pip/pip.conf")),

@@ -10,15 +10,15 @@ use std::{env, fs};
 use ai_sandbox_decisions::approval::Decision;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_image::{load_policy, standard_policy};
+use ai_sandbox_support::At;
 use ai_sandbox_support::files::{self, Access};
-use ai_sandbox_support::{At, host};
 use rustix::process::geteuid;
 
 use self::file::ProjectFile;
 pub(crate) use self::file::render;
 pub(crate) use self::trust::Consent;
 use super::options::Options;
-use super::places::holds_home;
+use super::places::{holds_home, users_config};
 use crate::{LaunchError, Result, warn};
 
 /// The folders that `init` writes. The agent may read them, but not change them.
@@ -41,9 +41,7 @@ pub fn project_policy() -> Result<Policy> {
 
 /// The options that the user has set for all projects. No agent can write there, so they need no trust.
 fn users_options() -> Result<Options> {
-    let config =
-        host::folder("XDG_CONFIG_HOME").or_else(|| Some(host::folder("HOME")?.join(".config")));
-    let Some(folder) = config.map(|config| config.join("ai-sandbox")) else {
+    let Some(folder) = users_config().map(|config| config.join("ai-sandbox")) else {
         return Ok(Options::default());
     };
     let file = ProjectFile::read_at(folder.join("sandbox.toml"), &folder)?;
