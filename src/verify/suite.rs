@@ -32,7 +32,7 @@ impl Suite<'_> {
         let usual: Vec<_> = groups().filter_map(<[_]>::first).collect();
         let mut results = self.run_with(&usual, &self.cases, "");
         for other in groups().flat_map(|group| group.iter().skip(1)) {
-            if other.program.is_main() && !is_corepacks(other) {
+            if other.program.is_main() {
                 let mut tools = usual.clone();
                 tools.retain(|shim| shim.program != other.program);
                 tools.push(other);
@@ -135,11 +135,4 @@ fn show_progress(text: &str) {
     if io::stderr().is_terminal() {
         let _ = write!(io::stderr(), "\r\x1b[K{text}");
     }
-}
-
-/// Whether a shim is in front of corepack's stand-in for a tool, which cannot run until it has downloaded that tool.
-fn is_corepacks(shim: &Shim) -> bool {
-    let programs = shim.real_programs().unwrap_or_default();
-    let folder = programs.first().and_then(|program| program.parent());
-    folder.is_some_and(|folder| folder.ends_with("corepack/dist"))
 }

@@ -154,7 +154,7 @@ impl Runner {
                     return Ok(Some(Skip::Absent(tool)));
                 }
             }
-            if tool.may_be_a_placeholder() && self.lab.version(tool).is_err() {
+            if self.lab.is_a_placeholder(tool) {
                 return Ok(Some(Skip::DoesNotStart(tool)));
             }
             if let Some(limit) = need.before

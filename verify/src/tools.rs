@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::str::FromStr;
 
@@ -50,12 +50,13 @@ impl Executable {
         }
     }
 
-    /// Whether it may only stand for a tool that has yet to be downloaded, as the programs of corepack and rustup do.
-    pub(crate) fn may_be_a_placeholder(self) -> bool {
-        matches!(
-            self,
-            Self::Gated(Program::Pnpm | Program::Yarn | Program::Cargo)
-        )
+    /// Whether its program at `path` may only stand for a tool that has yet to be downloaded, as those of corepack and
+    /// rustup do. npm comes with Node, so only corepack's own file is excused from starting.
+    pub(crate) fn may_be_a_placeholder(self, path: &Path) -> bool {
+        match self {
+            Self::Gated(Program::Pnpm | Program::Yarn | Program::Cargo) => true,
+            _ => path.with_file_name("").ends_with("corepack/dist"),
+        }
     }
 }
 
@@ -136,6 +137,13 @@ impl fmt::Display for Version {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn npm_may_be_a_placeholder_only_if_it_is_corepacks() {
+        let may_be = |path: &str| Executable::NPM.may_be_a_placeholder(path.as_ref());
+        assert!(may_be("/lib/node_modules/corepack/dist/npm.js"));
+        assert!(!may_be("/lib/node_modules/npm/bin/npm-cli.js"));
+    }
 
     #[test]
     fn versions_are_read_from_each_tools_wording() {

@@ -149,6 +149,12 @@ impl Lab {
         Ok(version)
     }
 
+    /// Whether a tool cannot start because it has yet to be downloaded.
+    pub(crate) fn is_a_placeholder(&self, tool: Executable) -> bool {
+        let path = self.0.tools.paths.get(&tool);
+        path.is_some_and(|path| tool.may_be_a_placeholder(path)) && self.version(tool).is_err()
+    }
+
     /// Whether a file made in a fixture can be executed, which it cannot on a `noexec` mount.
     pub(crate) fn executes_files(&self) -> Result<bool, Error> {
         let probe = tempfile::NamedTempFile::new_in(self.root()).at("write in", self.root())?;
