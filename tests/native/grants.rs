@@ -86,3 +86,16 @@ fn a_secret_whose_variable_is_not_set_is_looked_for() {
         .succeeded();
     assert_eq!(seen, "gho_ai-sandbox-placeholder-GH_TOKEN-0\n");
 }
+
+#[test]
+fn a_dry_run_settles_no_grants() {
+    let project = project();
+    let stored = || project.host("find ~/.local/state -name grants.json");
+    project.try_inside("--name kept", "true").succeeded();
+    project.host(&format!("rm {}", stored()));
+    for options in ["", "--network none", "--name kept"] {
+        let options = format!("--dry-run {options}");
+        project.try_inside(&options, "true").succeeded();
+        assert_eq!(stored(), "", "{options}");
+    }
+}

@@ -37,14 +37,13 @@ impl Versioned for Grants {
     const VERSION: u32 = 1;
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Occasion {
-    /// A sandbox with a network is to be made.
-    NewSandbox,
-    /// The same, but nothing is asked or stored.
-    DryRun,
-    /// The sandbox exists already or has no network, so only the repositories count.
-    Other,
+/// The call of `run` for which the grants are wanted.
+#[derive(Clone, Copy)]
+pub(super) struct Occasion {
+    /// Whether the sandbox is only shown, in which case nothing is asked or stored.
+    pub is_dry_run: bool,
+    /// Whether the sandbox is new and gets a network. For any other, only the repositories count.
+    pub sets_up_network: bool,
 }
 
 /// Adds what has been granted to the options and the inputs. On a terminal, it first asks about what would be new.
@@ -56,7 +55,8 @@ pub(super) fn apply(
 ) -> Result<()> {
     let file = file(project)?;
     let stored = file.load()?;
-    let can_ask = occasion == Occasion::NewSandbox
+    let can_ask = occasion.sets_up_network
+        && !occasion.is_dry_run
         && io::stdin().is_terminal()
         && io::stderr().is_terminal()
         && !terminal::is_in_background();
@@ -75,12 +75,12 @@ pub(super) fn apply(
     if can_ask {
         grants.ask(&remotes, &mut logins)?;
     }
-    if stored.as_ref() != Some(&grants) && occasion != Occasion::DryRun {
+    if stored.as_ref() != Some(&grants) && !occasion.is_dry_run {
         Workspace::at(project.top()).state("")?;
         file.store(&grants)?;
     }
     inputs.repositories = grants.repositories.into_iter().collect();
-    if occasion == Occasion::Other {
+    if !occasion.sets_up_network {
         return Ok(());
     }
     grants.logins.iter().for_each(|host| _ = logins.of(host));

@@ -54,13 +54,12 @@ pub fn run(flags: Options, run: &Run, command: &[OsString]) -> Result<u8> {
         .name
         .as_ref()
         .is_some_and(|name| Record::file(name).is_ok_and(|file| file.path().exists()));
-    let occasion = match run.dry_run {
-        _ if exists || options.network == Some(Network::None) => Occasion::Other,
-        true => Occasion::DryRun,
-        false => Occasion::NewSandbox,
+    let occasion = Occasion {
+        is_dry_run: run.dry_run,
+        sets_up_network: !exists && options.network != Some(Network::None),
     };
     grants::apply(&project, occasion, &mut options, &mut inputs)?;
-    if occasion != Occasion::Other {
+    if occasion.sets_up_network {
         keys::add_agents_own(&mut options, &mut inputs, command);
     }
     if run.dry_run {
