@@ -1,5 +1,7 @@
 //! The question at a project's first run, and what is granted with and without an answer.
 
+use ai_sandbox_support::clock;
+
 use crate::common::assert_holds;
 use crate::project::{Project, assert_lacks};
 use crate::terminal::Terminal;
@@ -24,6 +26,24 @@ fn answer(project: &Project, keys: &str) -> String {
     let question = terminal.until("] ");
     terminal.press(keys);
     question + &terminal.until("\0")
+}
+
+/// A project with no remote, whose user's tools name no registry. Their npm notes each call in `~/calls`.
+fn project_with_nothing_to_grant() -> Project {
+    let mut project = Project::new();
+    for tool in ["cargo", "go", "python3"] {
+        project.write_script(&format!("~/bin/{tool}"), "true");
+    }
+    project.write_script("~/bin/npm", "echo call >>~/calls; cat ~/registry");
+    project.put_on_path("bin");
+    project
+}
+
+/// Runs a command on a terminal, and fails if it is asked anything.
+#[track_caller]
+fn run_unasked(project: &Project) {
+    let shown = Terminal::with_options(project, "", SHOW_TOKEN).until("] ");
+    assert_holds(&shown, "token=");
 }
 
 fn plan(project: &Project) -> String {
@@ -98,4 +118,51 @@ fn a_dry_run_settles_no_grants() {
         project.try_inside(&options, "true").succeeded();
         assert_eq!(stored(), "", "{options}");
     }
+}
+
+#[test]
+fn with_nothing_to_grant_the_tools_are_asked_once_a_day() {
+    let mut project = project_with_nothing_to_grant();
+    run_unasked(&project);
+    run_unasked(&project);
+    assert_eq!(project.host("cat ~/calls"), "call\n");
+
+    project.write("~/registry", "https://npm.test/\n");
+    project.set(clock::AHEAD, "90000");
+    assert_holds(&answer(&project, "\n"), "your tools use: npm.test");
+}
+
+#[test]
+fn the_first_question_comes_as_soon_as_there_is_something_to_grant() {
+    for (change, granted) in [
+        (
+            "echo registry=https://npm.test/ >~/.npmrc",
+            "--registry=npm.test",
+        ),
+        (
+            "echo 'echo https://go.test' >>~/bin/go",
+            "--registry=go.test",
+        ),
+        (
+            "echo https://me:made-up-value-1@forge.test >~/.git-credentials",
+            "--secret=GIT_TOKEN_FORGE_TEST",
+        ),
+    ] {
+        let project = project_with_nothing_to_grant();
+        project.host("git config --global credential.helper store");
+        project.host("git remote add origin git@forge.test:acme/app.git");
+        run_unasked(&project);
+        project.host(change);
+        assert_holds(&answer(&project, "\n"), "Go on?");
+        assert_holds(&plan(&project), granted);
+    }
+}
+
+#[test]
+fn a_login_that_came_with_a_new_remote_is_not_asked_about_again() {
+    let project = project_with_nothing_to_grant();
+    run_unasked(&project);
+    project.host("git remote add origin https://me:made-up-value-1@forge.test/acme/app.git");
+    assert_holds(&answer(&project, "\n"), "a new remote");
+    run_unasked(&project);
 }

@@ -2,16 +2,19 @@
 //!
 //! Each tool is asked in the root folder, since the agent can edit the config files in the workspace.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 use std::{env, fs, thread};
 
 use ai_sandbox_gateway::access::Host;
-use ai_sandbox_support::host;
+use ai_sandbox_support::{clock, host};
+use serde::{Deserialize, Serialize};
 
 use super::places::users_config;
 use crate::git::trusted_program;
-use crate::{LaunchError, Result};
+use crate::{LaunchError, Result, short_hash};
 
 /// Prints pip's index, and the hosts of its downloads: the one that pip knows, or else those that the index links to.
 const ASK_PIP: &str = "
@@ -26,6 +29,43 @@ else:
     page = urllib.request.urlopen(index.rstrip('/') + '/pip/', timeout=5).read(1 << 22).decode()
     print(*set(re.findall('href=.(https?://[^/]+)/[^>]*[.](?:whl|tar[.]gz)', page)))
 ";
+
+/// The programs that [`configured`] asks, and pip, which may be installed later than its Python.
+const TOOLS: [&str; 6] = ["cargo", "go", "npm", "pip", "pip3", "python3"];
+/// How long a search stands for later ones. A tool's answer can change with no sign, as behind a version manager.
+const SEARCH_LASTS: Duration = Duration::from_hours(24);
+
+/// The circumstances of a call of [`configured`], as far as they can be seen without starting a tool.
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub(crate) struct Search {
+    /// A hash of the tools' files, and of the registries that settings name.
+    set_up: String,
+    /// In seconds since the start of 1970.
+    time: u64,
+}
+
+impl Search {
+    pub fn now() -> Self {
+        let mut set_up = String::new();
+        for program in TOOLS.into_iter().filter_map(trusted_program) {
+            let changed = program.metadata().and_then(|about| about.modified());
+            set_up += &format!("{program:?} {:?}\n", changed.ok());
+        }
+        let mut hosts = BTreeSet::from_iter(in_config_files());
+        hosts.extend(in_cargos_cache());
+        hosts.extend(hosts_of(&env::var("GOPROXY").unwrap_or_default()));
+        set_up.extend(hosts.iter().map(|host| format!("{host}\n")));
+        Self {
+            set_up: short_hash(set_up),
+            time: clock::now().as_secs(),
+        }
+    }
+
+    /// Whether this search can be expected to find what an earlier one did.
+    pub fn repeats(&self, earlier: &Self) -> bool {
+        self.set_up == earlier.set_up && self.time.abs_diff(earlier.time) < SEARCH_LASTS.as_secs()
+    }
+}
 
 /// Asks all the tools at once. It is an error if none of them names a registry.
 pub(crate) fn configured() -> Result<Vec<Host>> {

@@ -12,10 +12,11 @@ use serde::{Deserialize, Serialize};
 use super::terminal;
 use crate::config::places::Workspace;
 use crate::config::project::Project;
+use crate::config::registries::{self, Search};
 use crate::config::secrets::files::{Cleaned, Kind, Ruling};
 use crate::config::secrets::forge_login::{self, Login};
 use crate::config::secrets::stand_in;
-use crate::config::{Inputs, Options, registries, remotes};
+use crate::config::{Inputs, Options, remotes};
 use crate::{LaunchError, Result, say};
 
 /// What has been granted in one project.
@@ -29,6 +30,8 @@ struct Grants {
     logins: BTreeSet<String>,
     /// The hosts that packages may be read from.
     registries: BTreeSet<String>,
+    /// The last search for registries, if it found none.
+    empty_search: Option<Search>,
     /// The repositories and the hosts about which the user has said no.
     declined: BTreeSet<String>,
 }
@@ -203,31 +206,28 @@ impl Grants {
         Ok(())
     }
 
+    /// Asks nothing, and leaves the question open, if there is nothing to grant.
     fn ask_first(
         &mut self,
         remotes: &BTreeMap<String, Option<String>>,
         logins: &mut Logins,
     ) -> Result<()> {
         let mut rights = Vec::new();
+        // The question about a new remote may have come before this one.
+        let settled = &self.logins | &self.declined;
         for (repository, host) in remotes
             .iter()
             .filter(|(name, _)| self.repositories.contains(*name))
         {
             if let Some(host) = host
+                && !settled.contains(host)
                 && let Some(login) = logins.of(host)
             {
                 rights.push(right_to(repository, Some(login)));
                 self.logins.insert(host.clone());
             }
         }
-        let hosts = registries::configured().unwrap_or_default();
-        // A registry is read-only, which a forge must not become.
-        let is_forge = |host: &String| remotes.values().flatten().any(|own| own == host);
-        self.registries = hosts
-            .iter()
-            .map(Host::to_string)
-            .filter(|host| !is_forge(host))
-            .collect();
+        self.find_registries(remotes);
         if !self.registries.is_empty() {
             let names = Vec::from_iter(self.registries.iter().map(word)).join(", ");
             rights.push(format!(
@@ -247,6 +247,25 @@ impl Grants {
             true => Ok(()),
             false => Err(LaunchError::Declined),
         }
+    }
+
+    /// The tools are slow to answer, so a search that found nothing is not repeated while nothing has changed.
+    fn find_registries(&mut self, remotes: &BTreeMap<String, Option<String>>) {
+        let search = Search::now();
+        if let Some(earlier) = &self.empty_search
+            && search.repeats(earlier)
+        {
+            return;
+        }
+        let hosts = registries::configured().unwrap_or_default();
+        // A registry is read-only, which a forge must not become.
+        let is_forge = |host: &String| remotes.values().flatten().any(|own| own == host);
+        self.registries = hosts
+            .iter()
+            .map(Host::to_string)
+            .filter(|host| !is_forge(host))
+            .collect();
+        self.empty_search = self.registries.is_empty().then_some(search);
     }
 }
 
