@@ -152,6 +152,33 @@ fn a_subfolders_siblings_are_covered() {
 }
 
 #[test]
+fn the_files_in_a_folder_of_env_files_are_covered() {
+    let project = Project::new();
+    for path in [
+        ".envs/.local/.django",
+        ".envs/production/postgres",
+        "api/.env/staging",
+    ] {
+        project.write(path, SETTINGS);
+        let seen = project.inside(&format!("cat {path}; git status --short"));
+        assert_eq!(seen, "PORT=3000\nAPI_SECRET=placeholder\n", "{path}");
+    }
+}
+
+#[test]
+fn a_python_environment_in_such_a_folder_is_left_alone() {
+    let project = Project::new();
+    let paths = ".env/bin/activate .envs/bin/activate .envs/new/bin/activate .envs/new/pyvenv.cfg .envs/new/.gitignore";
+    for path in paths.split(' ') {
+        project.write(path, "no variables\n");
+    }
+    assert_eq!(
+        project.inside(&format!("cat {paths}")),
+        "no variables\n".repeat(5)
+    );
+}
+
+#[test]
 fn show_takes_a_path_or_a_name() {
     let project = Project::new();
     project.write(".env", "A_SECRET=one\nB_SECRET=two\n");

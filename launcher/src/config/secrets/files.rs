@@ -12,6 +12,8 @@ use crate::config::env_file::{self, Line};
 use crate::config::git_config::without_secrets;
 
 const VARIABLES: &[&str] = &[".dev.vars", ".flaskenv"];
+/// The files that may lie in a folder of env files without being one.
+const NOT_VARIABLES: &[&str] = &[".DS_Store", "LICENSE", "Makefile", "README"];
 const EXAMPLE_WORDS: &[&str] = &["defaults", "dist", "example", "sample", "template"];
 const SETTINGS: &[&str] = &[
     ".npmrc",
@@ -69,8 +71,8 @@ pub(crate) enum Ruling {
 }
 
 impl Kind {
-    /// This is asked of every file in the workspace, so it looks at the name alone.
-    pub fn of(name: &OsStr) -> Option<Self> {
+    /// This is asked of every file in the workspace, so it looks at names alone.
+    pub fn of(folder: &Path, name: &OsStr) -> Option<Self> {
         let name = name.to_str()?;
         let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
         let is_account = || {
@@ -85,14 +87,7 @@ impl Kind {
             .strip_prefix(".env")
             .is_some_and(|rest| rest.starts_with(['.', '-', '_']) || rest.starts_with("rc"));
         if is_env || is_backup || name.ends_with(".env") || VARIABLES.contains(&name) {
-            let is_example = name
-                .split(['.', '-', '_'])
-                .any(|word| EXAMPLE_WORDS.contains(&word));
-            Some(if is_example {
-                Self::Example
-            } else {
-                Self::Variables
-            })
+            Some(Self::of_env_file(name))
         } else if name == "auth.json" {
             Some(Self::JsonLogins)
         } else if SETTINGS.contains(&name) {
@@ -105,8 +100,19 @@ impl Kind {
             || (name.ends_with(".json") && is_account())
         {
             Some(Self::MaybeKey)
+        } else if is_env_folder(folder) && may_be_an_env_file(name) {
+            Some(Self::of_env_file(name))
         } else {
             None
+        }
+    }
+
+    fn of_env_file(name: &str) -> Self {
+        let mut words = name.split(['.', '-', '_']);
+        if words.any(|word| EXAMPLE_WORDS.contains(&word)) {
+            Self::Example
+        } else {
+            Self::Variables
         }
     }
 
@@ -153,6 +159,23 @@ impl Kind {
             _ => Some(cleaned),
         }
     }
+}
+
+/// Whether a folder keeps env files under any name, as `.envs/.local` does. Python's environments go by the same
+/// names, and their programs lie deeper or in `bin`.
+fn is_env_folder(folder: &Path) -> bool {
+    let mut names = folder.iter().rev().map(OsStr::to_str);
+    match (names.next().flatten(), names.next().flatten()) {
+        (Some(".env" | ".env.d" | ".envs"), _) => true,
+        (Some(".git" | "bin"), _) => false,
+        (_, parent) => parent == Some(".envs"),
+    }
+}
+
+/// Whether a file in such a folder is named for a service or a stage, as `.django` and `production` are.
+fn may_be_an_env_file(name: &str) -> bool {
+    let has_own_format = name.starts_with(".git") || NOT_VARIABLES.contains(&name);
+    !has_own_format && (name.starts_with('.') || !name.contains('.'))
 }
 
 /// Whether the files in a folder, given from the top of a shared one, can be the user's own.
@@ -298,7 +321,7 @@ mod tests {
     use super::*;
 
     fn cleaned(name: &str, text: &str) -> Option<String> {
-        let kind = Kind::of(name.as_ref()).unwrap();
+        let kind = Kind::of("".as_ref(), name.as_ref()).unwrap();
         match kind.clean(name.as_ref(), text.as_bytes(), |_, _| Ruling::Judge)? {
             Cleaned::Replaced(text, _) => Some(text),
             Cleaned::Hidden(_) => Some(String::new()),

@@ -130,7 +130,7 @@ impl Found {
         let may_be_in_one = folder.iter().any(self_running::may_start_one);
         let may_hold_secrets = may_hold_secrets(folder);
         for name in &listing.files {
-            if may_hold_secrets && Kind::of(name).is_some() {
+            if may_hold_secrets && Kind::of(folder, name).is_some() {
                 self.secret_candidates.insert(folder.join(name));
             }
             if is_git(name) {

@@ -72,8 +72,10 @@ pub(super) fn all(spec: &Spec, candidates: &[PathBuf]) -> Result<BTreeMap<PathBu
         }
     }
     for path in candidates {
+        let folder = path.parent().unwrap_or(path);
         // A scan gives a file of any other name only if it is a repository's config.
-        let kind = Kind::of(path.file_name().unwrap_or_default()).unwrap_or(Kind::GitConfig);
+        let kind =
+            Kind::of(folder, path.file_name().unwrap_or_default()).unwrap_or(Kind::GitConfig);
         files.push((path.clone(), kind));
     }
     files.extend(
