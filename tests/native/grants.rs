@@ -7,6 +7,8 @@ use crate::project::{Project, assert_lacks};
 use crate::terminal::Terminal;
 
 const SHOW_TOKEN: &str = "echo token=${GIT_TOKEN_FORGE_TEST-none}.";
+/// What a file has inside in place of a `GH_TOKEN` that the gateway holds.
+const HELD_TOKEN: &str = "gho_ai-sandbox-placeholder-GH_TOKEN-0";
 
 /// A project whose user has a login for its remote, which git's `store` helper keeps.
 fn project() -> Project {
@@ -22,7 +24,11 @@ fn project() -> Project {
 
 /// Runs a command on a terminal, and answers its one question. Returns all that was shown.
 fn answer(project: &Project, keys: &str) -> String {
-    let mut terminal = Terminal::with_options(project, "", SHOW_TOKEN);
+    answer_with(project, "", SHOW_TOKEN, keys)
+}
+
+fn answer_with(project: &Project, options: &str, command: &str, keys: &str) -> String {
+    let mut terminal = Terminal::with_options(project, options, command);
     let question = terminal.until("] ");
     terminal.press(keys);
     question + &terminal.until("\0")
@@ -165,4 +171,57 @@ fn a_login_that_came_with_a_new_remote_is_not_asked_about_again() {
     project.host("git remote add origin https://me:made-up-value-1@forge.test/acme/app.git");
     assert_holds(&answer(&project, "\n"), "a new remote");
     run_unasked(&project);
+}
+
+/// A project on GitHub with a token in `.env`. Its user has a registry to be asked about, and no login.
+fn project_with_token_in_file() -> Project {
+    let project = project_with_nothing_to_grant();
+    project.write("~/registry", "https://npm.test/\n");
+    project.write(".env", "GH_TOKEN=ghp_madeUp0123456789\n");
+    project.host("git remote add origin git@github.com:acme/app.git");
+    project
+}
+
+#[test]
+fn the_first_question_names_a_forges_token_that_the_gateway_takes_from_a_file() {
+    let project = project_with_token_in_file();
+    let shown = answer_with(&project, "--preset github", "cat .env", "\n");
+    let (question, run) = shown.split_once("Go on?").unwrap();
+    assert_holds(
+        question,
+        "on github.com/acme/app, with the GH_TOKEN in .env",
+    );
+    assert_holds(run, HELD_TOKEN);
+    assert_lacks(&shown, "madeUp");
+}
+
+#[test]
+fn the_first_question_names_no_token_that_goes_unused() {
+    for (options, set_up) in [
+        ("", "true"),
+        ("--preset github --network host", "true"),
+        (
+            "--preset github",
+            "git remote set-url origin https://me:made-up-value-1@github.com/acme/app.git",
+        ),
+    ] {
+        let project = project_with_token_in_file();
+        project.host(set_up);
+        let shown = answer_with(&project, options, "true", "\n");
+        assert_holds(&shown, "Go on?");
+        assert_lacks(&shown, "GH_TOKEN in .env");
+        assert_lacks(&shown, "a token from your files");
+    }
+}
+
+#[test]
+fn with_no_terminal_a_files_token_is_used_only_if_an_option_allows_its_forge() {
+    let project = project_with_token_in_file();
+    let seen = |options| project.try_inside(options, "cat .env").succeeded();
+    assert_holds(&seen("--preset github"), HELD_TOKEN);
+    for options in ["", "--agent copilot"] {
+        let seen = seen(options);
+        assert_lacks(&seen, HELD_TOKEN);
+        assert_lacks(&seen, "madeUp");
+    }
 }

@@ -1,5 +1,6 @@
 //! The settings of a sandbox's gateway: what it allows, and the secrets that only it may hold.
 
+use std::collections::BTreeSet;
 use std::env;
 
 use ai_sandbox_denylist::Agent;
@@ -44,15 +45,7 @@ impl Gateway {
         agent: Option<Agent>,
         variables: &mut Variables,
     ) -> Result<Self> {
-        let mut known = variables.clone();
-        for name in provider_keys()
-            .filter_map(base_url_variable)
-            .chain([GITHUB.host_variable.to_owned()])
-        {
-            if let Ok(value) = env::var(&name) {
-                known.entry(name).or_insert(value);
-            }
-        }
+        let known = with_shells_destinations(variables);
         let mut allowlist = options.access.check(&known)?;
         let (mut withheld, mut destinations) = (Variables::new(), Variables::new());
         for secret in &allowlist.secrets {
@@ -83,13 +76,7 @@ impl Gateway {
         };
         withheld.extend(proxy.map(|url| (UPSTREAM_VARIABLE.to_owned(), url)));
 
-        if let Some(agent) = agent {
-            allowlist.hosts.extend(Preset::Agent(agent).hosts());
-        }
-        if has_github_token(variables) {
-            allowlist.hosts.extend(Preset::Forge(&GITHUB).hosts());
-        }
-        allowlist.hosts.extend(implied_hosts(variables));
+        allowlist.hosts.extend(hosts_implied_by(agent, variables));
         if options.allow_registries {
             allowlist.registries.extend(registries::configured()?);
         }
@@ -225,6 +212,32 @@ impl Gateway {
     }
 }
 
+/// The given variables, and those of the user's shell that say where a secret goes.
+pub(super) fn with_shells_destinations(variables: &Variables) -> Variables {
+    let mut known = variables.clone();
+    for name in provider_keys()
+        .filter_map(base_url_variable)
+        .chain([GITHUB.host_variable.to_owned()])
+    {
+        if let Ok(value) = env::var(&name) {
+            known.entry(name).or_insert(value);
+        }
+    }
+    known
+}
+
+/// The hosts that an agent with these variables may reach, though no option names them.
+pub(super) fn hosts_implied_by(agent: Option<Agent>, variables: &Variables) -> BTreeSet<Host> {
+    let mut hosts = implied_hosts(variables);
+    if let Some(agent) = agent {
+        hosts.extend(Preset::Agent(agent).hosts());
+    }
+    if has_github_token(variables) {
+        hosts.extend(Preset::Forge(&GITHUB).hosts());
+    }
+    hosts
+}
+
 /// The variable that leads a client to a secret's host, if that is not the usual one.
 fn destination_of(secret: &SecretName, known: &Variables) -> Option<(String, String)> {
     if Purpose::of(&secret.name) == Some(Purpose::Forge(&GITHUB)) {
@@ -240,7 +253,7 @@ fn destination_of(secret: &SecretName, known: &Variables) -> Option<(String, Str
 }
 
 /// The shortest of a secret's hosts, which for a forge is the one with its repositories.
-fn main_host(secret: &SecretName) -> Option<String> {
+pub(super) fn main_host(secret: &SecretName) -> Option<String> {
     secret
         .hosts
         .iter()

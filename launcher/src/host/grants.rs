@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal};
 
+use ai_sandbox_denylist::Agent;
 use ai_sandbox_gateway::access::{Host, Variables};
 use ai_sandbox_support::message::word;
 use ai_sandbox_support::question::{Usual, confirm};
@@ -15,7 +16,7 @@ use crate::config::project::Project;
 use crate::config::registries::{self, Search};
 use crate::config::secrets::files::{Cleaned, Kind, Ruling};
 use crate::config::secrets::forge_login::{self, Login};
-use crate::config::secrets::stand_in;
+use crate::config::secrets::{found_tokens, stand_in};
 use crate::config::{Inputs, Options, remotes};
 use crate::{LaunchError, Result, say};
 
@@ -53,6 +54,7 @@ pub(super) struct Occasion {
 pub(super) fn apply(
     project: &Project,
     occasion: Occasion,
+    agent: Option<Agent>,
     options: &mut Options,
     inputs: &mut Inputs,
 ) -> Result<()> {
@@ -72,6 +74,7 @@ pub(super) fn apply(
         .map_or_else(|| Grants::at_first(&remotes), Ok)?;
     let mut logins = Logins {
         options,
+        agent,
         variables: &inputs.variables,
         found: BTreeMap::new(),
     };
@@ -122,6 +125,7 @@ fn file(project: &Project) -> Result<StateFile<Grants>> {
 /// The user's logins, each of which is looked for once.
 struct Logins<'a> {
     options: &'a Options,
+    agent: Option<Agent>,
     variables: &'a Variables,
     found: BTreeMap<String, Option<Login>>,
 }
@@ -192,7 +196,7 @@ impl Grants {
             };
             say(format_args!(
                 "{news} The agent could:\n  {}",
-                right_to(repository, login)
+                right_to(repository, login.map(|login| login.source.as_str()))
             ));
             let usual = if is_agents { Usual::No } else { Usual::Yes };
             if confirm("Allow it?", usual) {
@@ -223,7 +227,7 @@ impl Grants {
                 && !settled.contains(host)
                 && let Some(login) = logins.of(host)
             {
-                rights.push(right_to(repository, Some(login)));
+                rights.push(right_to(repository, Some(&login.source)));
                 self.logins.insert(host.clone());
             }
         }
@@ -237,6 +241,7 @@ impl Grants {
         if rights.is_empty() {
             return Ok(());
         }
+        rights.extend(self.rights_from_files(remotes, logins));
         let rights = rights.join("\n  ");
         say(format_args!(
             "This is the first run in this project. The agent may:\n  {rights}{}",
@@ -247,6 +252,37 @@ impl Grants {
             true => Ok(()),
             false => Err(LaunchError::Declined),
         }
+    }
+
+    /// What the agent may do with a forge's token from the project's files. The options have allowed its host, so it
+    /// needs no answer of its own.
+    fn rights_from_files(
+        &self,
+        remotes: &BTreeMap<String, Option<String>>,
+        logins: &Logins,
+    ) -> Vec<String> {
+        let mut rights = Vec::new();
+        for token in found_tokens::for_forges(logins.options, logins.agent, logins.variables) {
+            // The gateway prefers the user's login.
+            if self.logins.contains(&token.host) {
+                continue;
+            }
+            let mut own = Vec::new();
+            for (repository, host) in remotes {
+                if self.repositories.contains(repository) && host.as_ref() == Some(&token.host) {
+                    own.push(right_to(repository, Some(&token.source)));
+                }
+            }
+            if own.is_empty() {
+                own.push(format!(
+                    "read from {}, with {}, which stays outside",
+                    word(&token.host),
+                    token.source
+                ));
+            }
+            rights.extend(own);
+        }
+        rights
     }
 
     /// The tools are slow to answer, so a search that found nothing is not repeated while nothing has changed.
@@ -269,13 +305,14 @@ impl Grants {
     }
 }
 
-fn right_to(repository: &str, login: Option<&Login>) -> String {
+/// `source` says which login is used for it.
+fn right_to(repository: &str, source: Option<&str>) -> String {
     let right = format!(
         "push branches and open pull requests on {}",
         word(repository)
     );
-    match login {
-        Some(login) => format!("{right}, with {}, which stays outside", login.source),
+    match source {
+        Some(source) => format!("{right}, with {source}, which stays outside"),
         None => right,
     }
 }

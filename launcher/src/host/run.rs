@@ -58,7 +58,8 @@ pub fn run(flags: Options, run: &Run, command: &[OsString]) -> Result<u8> {
         is_dry_run: run.dry_run,
         sets_up_network: !exists && options.network != Some(Network::None),
     };
-    grants::apply(&project, occasion, &mut options, &mut inputs)?;
+    let agent = options.agent_for(command);
+    grants::apply(&project, occasion, agent, &mut options, &mut inputs)?;
     if occasion.sets_up_network {
         keys::add_agents_own(&mut options, &mut inputs, command);
     }

@@ -2,6 +2,6 @@
 
 pub(crate) mod files;
 pub(crate) mod forge_login;
-pub(super) mod found_tokens;
+pub(crate) mod found_tokens;
 pub(crate) mod stand_in;
 mod values;
