@@ -131,6 +131,19 @@ fn the_agents_version_is_kept_beside_the_users() {
 }
 
 #[test]
+fn the_agents_instructions_explain_the_error_on_replacing_a_covered_file() {
+    let project = project_with_env_file();
+    let error = project
+        .try_inside("", "sed -i s/3000/4000/ .env 2>&1")
+        .stdout;
+    let (_, cause) = error.trim().rsplit_once(": ").unwrap();
+    assert_holds(
+        &project.inside("cat /etc/ai-sandbox/instructions.md"),
+        cause,
+    );
+}
+
+#[test]
 fn a_file_that_the_host_replaces_in_a_mount_is_covered_again() {
     let project = Project::new();
     project.write("~/data/.env", SETTINGS);

@@ -7,7 +7,9 @@ use super::one_line;
 
 const HEADING: &str = "# ai-sandbox\n\n";
 const SANDBOX: &str = "\nIf the variable `AI_SANDBOX_NETWORK` is set, this is also a sandbox. It has the project and read-only tools, but no sudo, \
-    ssh, signing keys or other files of the user's. Only allowed hosts answer. A folder that is a mount, as `node_modules` may be, can be emptied but not removed. To get what you lack, ask the user to run one of these outside:\n\n\
+    ssh, signing keys or other files of the user's. Only allowed hosts answer. A folder that is a mount, as `node_modules` may be, can be emptied but not removed. \
+    A file with secrets, such as `.env`, is a mount of a copy without them. Write to it in place: `sed -i`, `rm` and a `git checkout` that would replace it \
+    fail with \"Device or resource busy\". Your version is kept beside the user's. To get what you lack, ask the user to run one of these outside:\n\n\
     - `ai-sandbox network allow HOST` for a host.\n\
     - `ai-sandbox network host-port PORT` for a service on their machine, such as a database.\n\
     - `ai-sandbox network publish PORT` for them to see a server of yours.\n\
