@@ -4,10 +4,8 @@ use crate::common::{Shell, repository};
 use ai_sandbox_verify::Sandbox;
 
 /// Everything about the working tree and the index that a restore has to get right.
-const STATE: &str = r"git ls-files -s -z | od -c; find . -name .git -prune -o ! -type d -printf '%y %m %p %l\n' | sort
+pub const STATE: &str = r"git ls-files -s -z | od -c; find . -name .git -prune -o ! -type d -printf '%y %m %p %l\n' | sort
     find . -name .git -prune -o -type f -exec cksum {} + | sort";
-
-const TEMPORARY_FILES: &str = "find .git -name 'tmp_*' -o -name '*crash*'";
 
 /// Runs a discard, and returns the command that its message offers.
 #[track_caller]
@@ -49,7 +47,7 @@ pub fn round_trip(setup: &str, text: &str, state: &str) {
 }
 
 /// Whether the text is in a file, or in any save.
-fn survives(sandbox: &Sandbox, text: &str) -> bool {
+pub fn survives(sandbox: &Sandbox, text: &str) -> bool {
     let search = format!(
         "grep -rqx '{text}' --exclude-dir=.git . || git rev-list --objects --no-object-names --glob=refs/ai-sandbox --glob='refs/heads' $(git stash list --format=%H) | git cat-file --batch | grep -qax '{text}'"
     );
@@ -187,31 +185,6 @@ fn a_nested_repository_is_work_unless_a_clone_could_replace_it() {
 }
 
 #[test]
-fn branches_and_stashes_come_back() {
-    let branches = "git for-each-ref refs/heads";
-    round_trip(
-        "unmerged one; unmerged two",
-        "git branch -qD one two",
-        branches,
-    );
-    round_trip("unmerged one", "git branch -f one main", branches);
-    let sandbox = repository();
-    sandbox
-        .setup("echo edit >>README.md; git stash push -qm mine")
-        .unwrap();
-    let list = "git stash list --format='%H %gs'";
-    let before = sandbox.bare(list).succeeded();
-    let restore = discard(&sandbox, "git stash drop -q");
-    assert_eq!(
-        sandbox.bare(list).succeeded(),
-        "",
-        "a save is not on the stash list"
-    );
-    sandbox.guarded(&restore).succeeded();
-    assert_eq!(sandbox.bare(list).succeeded(), before);
-}
-
-#[test]
 fn the_offered_command_works_from_where_the_discard_was_run() {
     let sandbox = repository();
     sandbox.setup("echo first >>README.md").unwrap();
@@ -246,203 +219,6 @@ fn a_restore_saves_newer_work_first() {
 }
 
 #[test]
-fn saves_are_listed_and_shown() {
-    let sandbox = repository();
-    sandbox.setup("echo edit >>README.md").unwrap();
-    let restore = discard(&sandbox, "git restore README.md");
-    let id = restore.rsplit(' ').next().unwrap();
-    let listed = sandbox.guarded("ai-sandbox saved list").succeeded();
-    assert!(
-        listed.starts_with(id)
-            && listed.contains("git restore would discard uncommitted work in README.md"),
-        "{listed}"
-    );
-    assert!(
-        sandbox
-            .bare(&format!(r#""$AI_SANDBOX" saved show {id}"#))
-            .succeeded()
-            .ends_with(" README.md\n")
-    );
-    sandbox
-        .guarded("ai-sandbox saved restore nothing")
-        .was_an_error("no saved work with the id nothing");
-    sandbox
-        .guarded("cd .. && ai-sandbox saved list")
-        .was_an_error("not a git repository");
-}
-
-#[test]
-fn saves_are_bounded_by_age_and_count() {
-    let sandbox = repository();
-    let plant = r#"
-        plant() {
-            commit=$(GIT_COMMITTER_DATE="@$(($(date +%s) - $3 * 3600)) +0000" git commit-tree -m old 'HEAD^{tree}')
-            seq -f "create refs/ai-sandbox/saved/$1-%04g $commit" "$2" | git update-ref --stdin
-        }
-        plant 1 3 800; plant 2 600 48; echo edit >>README.md"#;
-    sandbox.setup(plant).unwrap();
-    discard(&sandbox, "git restore README.md");
-    let count = |pattern: &str| {
-        sandbox
-            .bare(&format!(
-                "git for-each-ref 'refs/ai-sandbox/saved/{pattern}' | wc -l"
-            ))
-            .succeeded()
-    };
-    assert_eq!((count("1-*").trim(), count("*").trim()), ("0", "500"));
-}
-
-#[test]
-fn a_discard_is_refused_once_the_days_saves_are_used_up() {
-    let sandbox = repository();
-    let plant = r#"git pack-refs --all; sed -i 1d .git/packed-refs
-        seq -f "$(git commit-tree -m new 'HEAD^{tree}') refs/ai-sandbox/saved/%05g" 10000 >>.git/packed-refs
-        echo precious >README.md"#;
-    sandbox
-        .setup(&format!("unset GIT_COMMITTER_DATE; {plant}"))
-        .unwrap();
-    let said = sandbox
-        .guarded("git restore README.md")
-        .was_refused("git.discard.file");
-    assert!(said.contains("10000 saves in the last day"), "{said}");
-    let left = sandbox.bare("cat README.md; git for-each-ref refs/ai-sandbox | wc -l");
-    assert_eq!(left.succeeded(), "precious\n10000\n");
-}
-
-#[test]
-fn a_save_that_could_not_be_listed_is_taken_back() {
-    let sandbox = repository();
-    let setup = "mkdir -p .git/refs/ai-sandbox/saved; echo precious >README.md
-        git hash-object README.md >.git/refs/ai-sandbox/saved/broken; echo more >>README.md";
-    sandbox.setup(setup).unwrap();
-    sandbox
-        .guarded("git restore README.md")
-        .was_refused("git.discard.file");
-    let left = sandbox.bare("cat README.md; ls .git/refs/ai-sandbox/saved");
-    assert_eq!(left.succeeded(), "precious\nmore\nbroken\n");
-}
-
-#[test]
-fn a_damaged_save_does_not_hide_another() {
-    let sandbox = repository();
-    let setup = "mkdir -p .git/refs/ai-sandbox/saved; echo precious >README.md
-        git hash-object README.md >.git/refs/ai-sandbox/saved/$(date -u +%Y%m%d)-broken; echo more >>README.md";
-    sandbox.setup(setup).unwrap();
-    sandbox.guarded("git restore README.md").succeeded();
-    let restore = "ai-sandbox saved restore $(ls .git/refs/ai-sandbox/saved | grep -v broken)";
-    sandbox.guarded(restore).succeeded();
-    assert_eq!(sandbox.setup("cat README.md").unwrap(), "precious\nmore\n");
-}
-
-#[test]
-fn twenty_concurrent_discards_lose_nothing() {
-    let sandbox = repository();
-    let setup = r#"
-        for n in $(seq 20); do echo old >file$n; done; git add .; git commit -qm files
-        for n in $(seq 20); do echo stash$n >>README.md; git stash -q; done
-        for n in $(seq 10); do
-            git switch -qc a$n; echo branch$n >b; git add b; git commit -qm b; git branch b$n; git switch -q -
-        done
-        for n in $(seq 20); do echo edit$n >file$n; done"#;
-    sandbox.setup(setup).unwrap();
-    for (discard, kind, count) in [
-        ("git restore file$n", "edit", 20),
-        ("git stash drop", "stash", 20),
-        (
-            "git branch -D $(test $n -gt 10 && echo b$((n - 10)) || echo a$n)",
-            "branch",
-            10,
-        ),
-    ] {
-        let ran = sandbox.guarded(&format!(
-            "for n in $(seq 20); do ({discard} >/dev/null && echo ran) & done; wait"
-        ));
-        assert!(
-            ran.stdout.contains("ran") && !ran.stderr.contains("blocked"),
-            "{ran:#?}"
-        );
-        for n in 1..=count {
-            assert!(
-                survives(&sandbox, &format!("{kind}{n}")),
-                "{kind}{n} is lost"
-            );
-        }
-    }
-}
-
-#[test]
-#[ignore = "needs strace"]
-fn a_kill_at_any_point_of_a_save_loses_nothing() {
-    let sandbox = repository();
-    let (mut killed, mut edits) = (0, 0);
-    // With -f the git that does the writing is killed in turn, and else only the shim.
-    for (follow, calls) in [
-        ("", "clone3,clone,vfork"),
-        ("", "wait4"),
-        ("", "linkat"),
-        ("", "write"),
-        ("", "execve"),
-        ("-f", "rename,link"),
-    ] {
-        for nth in 1.. {
-            edits += 1;
-            let strace = format!(
-                "strace {follow} -qq -o /dev/null -e trace={calls} -e inject={calls}:signal=KILL:when={nth}"
-            );
-            let edit =
-                format!("rm -f .git/index.lock; {{ seq 30000; echo edit{edits}; }} >README.md");
-            let ran = sandbox.guarded(&format!("{edit}; {strace} git restore README.md"));
-            assert!(
-                survives(&sandbox, &format!("edit{edits}")),
-                "lost at {calls} {nth}: {ran:#?}"
-            );
-            if ran.code == Some(0) {
-                break;
-            }
-            killed += 1;
-            assert!(nth < 100, "it never succeeds: {ran:#?}");
-        }
-    }
-    assert!(killed >= 15, "only {killed} runs were cut short");
-    sandbox.bare("git fsck --strict").succeeded();
-    assert_eq!(sandbox.bare(TEMPORARY_FILES).succeeded(), "");
-}
-
-#[test]
-#[ignore = "needs root"]
-fn on_a_full_disk_the_discard_is_refused() {
-    let sandbox = repository();
-    for spare_kib in [0, 8, 64] {
-        let text = format!(
-            r#"unshare -m sh -ec '
-            mount -t tmpfs -o size=4m none ../tmp; cp -R . ../tmp/work; cd ../tmp/work
-            head -c 500000 /dev/urandom >README.md; sum=$(cksum README.md)
-            head -c {spare_kib}k /dev/zero >../spare; cat /dev/zero >../filler 2>/dev/null || rm ../spare
-            free=$(stat -f -c %f .); git restore README.md || status=$?
-            test "$free" -le "$(stat -f -c %f .)"
-            test "$sum" = "$(cksum README.md)" && exit $status'"#
-        );
-        assert!(
-            sandbox
-                .guarded(&text)
-                .was_refused("git.discard.file")
-                .contains("could not be saved")
-        );
-    }
-}
-
-#[test]
-fn many_files_go_into_one_pack_that_git_accepts() {
-    let setup = "mkdir -p many/a many/a.b; for n in $(seq 120); do echo $((n % 50)) >many/a/$n; : >many/a.b/$n; done
-        head -c 300000 /dev/urandom >many/a-large";
-    round_trip(setup, "git clean -qf $(find many -type f)", STATE);
-    let sandbox = repository();
-    sandbox.setup(setup).unwrap();
-    discard(&sandbox, "git clean -qf $(find many -type f)");
-    sandbox.bare("git verify-pack .git/objects/pack/*.idx && git index-pack --strict -o ../own.idx .git/objects/pack/*.pack && cmp ../own.idx .git/objects/pack/*.idx").succeeded();
-}
-
-#[test]
 fn a_repository_with_sha256_ids_saves_too() {
     for count in [1, 150] {
         let setup = format!(
@@ -456,34 +232,6 @@ fn a_repository_with_sha256_ids_saves_too() {
 fn names_that_differ_only_in_case_stay_apart() {
     let setup = "echo old >a; echo old >A; git add a A; git commit -qm both; git config core.ignorecase true; echo lower >a; echo UPPER >A";
     round_trip(setup, "git restore a A", STATE);
-}
-
-#[test]
-fn refs_whose_names_are_not_utf8_come_back() {
-    let names = r#"one=$(printf 'x\376') two=$(printf 'x\377')"#;
-    let setup = format!(
-        r#"{names}; for name in "$one" "$two"; do git branch "$name" $(git commit-tree -m "$(echo "$name" | od -c)" -p HEAD HEAD^{{tree}}); done"#
-    );
-    round_trip(
-        &setup,
-        &format!(r#"{names}; git branch -qD "$one" "$two""#),
-        "git for-each-ref refs/heads | od -c",
-    );
-}
-
-#[test]
-fn a_commits_last_tag_comes_back_with_its_message() {
-    for options in ["", "-m 'Why it was shelved'"] {
-        let setup =
-            format!("unmerged topic; git tag {options} archive topic; git branch -qD topic");
-        for text in [
-            "git tag -d archive",
-            "git update-ref -d refs/tags/archive",
-            "git fetch -q --prune --prune-tags",
-        ] {
-            round_trip(&setup, text, "git for-each-ref refs/tags");
-        }
-    }
 }
 
 #[test]
@@ -576,54 +324,10 @@ fn restoring_an_old_save_over_newer_work_keeps_it() {
 }
 
 #[test]
-fn a_save_can_be_dropped_but_not_from_behind_a_gate() {
-    let sandbox = repository();
-    sandbox.setup("echo secret >README.md").unwrap();
-    let drop = discard(&sandbox, "git restore README.md").replace("restore", "drop");
-    sandbox.guarded(&drop).was_refused("git.saved.delete");
-    assert!(survives(&sandbox, "secret"));
-    sandbox
-        .bare(&format!(
-            "{} nothing",
-            drop.replace("ai-sandbox", "\"$AI_SANDBOX\"")
-        ))
-        .was_an_error("no saved work with the id nothing");
-    assert!(survives(&sandbox, "secret"));
-    sandbox
-        .bare(&drop.replace("ai-sandbox", "\"$AI_SANDBOX\""))
-        .succeeded();
-    assert!(!survives(&sandbox, "secret"));
-}
-
-#[test]
-fn a_tag_of_a_tag_comes_back_whole() {
-    round_trip(
-        "git tag -am a a $(git commit-tree -m Tagged HEAD^{tree}); git tag -am b b a; git tag -am c c b; git tag -d a b",
-        "git tag -d c",
-        "git rev-list --objects --tags",
-    );
-}
-
-#[test]
 fn folders_come_back_with_their_permissions() {
     round_trip(
         "mkdir -m 700 private; mkdir -m 750 private/keys; echo key >private/keys/one",
         "git clean -qf private/keys/one && rmdir -p private/keys",
         "find . -path './private*' -printf '%m %p\\n'",
     );
-}
-
-#[test]
-fn a_restore_that_is_killed_leaves_no_partial_file() {
-    let sandbox = repository();
-    sandbox
-        .setup("mkdir out; head -c 20M /dev/zero >out/big; touch out/kept")
-        .unwrap();
-    let restore = discard(&sandbox, "git clean -qf out/big");
-    // The kill comes as soon as the restore has a file open in the folder.
-    sandbox.guarded(&format!(
-        "{restore} & for try in $(seq 2000); do ls -l /proc/$!/fd | grep -q /out/ && break; kill -0 $! || break; done; kill -9 $!; wait"
-    ));
-    let left = sandbox.bare("find out -type f ! -size 20480k").succeeded();
-    assert_eq!(left.trim(), "out/kept");
 }
