@@ -1,10 +1,12 @@
 //! `ai-sandbox exec`
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::{self, Command};
 
+use ai_sandbox_decisions::log::{RUN_VARIABLE, new_run};
 use ai_sandbox_denylist::Agent;
 use ai_sandbox_image::{Error, Gate, own_binary};
 use ai_sandbox_launcher::{Checkpoints, with_checkpoints};
@@ -53,7 +55,8 @@ pub fn run(args: Args) -> Outcome {
         second.arg("--").args(&args.command);
         return Ok(with_checkpoints(policy, word(command), &mut second)?);
     }
-    let Err(error) = ai_sandbox_image::exec(&gate, command, rest, Vec::new());
+    let run = env::var_os(RUN_VARIABLE).unwrap_or_else(|| new_run().into());
+    let Err(error) = ai_sandbox_image::exec(&gate, command, rest, vec![(RUN_VARIABLE, run)]);
     could_not_start(error)
 }
 

@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::error::Error;
 use std::io::{self, Write};
 
-use ai_sandbox_codegen::agents::Configs;
+use ai_sandbox_codegen::agents::{Configs, OWN_SIGN_IN};
 use ai_sandbox_decisions::Finding;
+use ai_sandbox_denylist::known::SIGN_INS;
 use ai_sandbox_denylist::mcp::tool_named;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Agent};
@@ -72,6 +73,11 @@ fn refusal(args: &Args) -> Result<Option<String>, Box<dyn Error>> {
             Ok(None)
         }
         (_, "") => Err("its input names no tool".into()),
+        (_, "Bash" | "Grep" | "Read")
+            if is_copilot && names_copilots_sign_in(&event.tool_input) =>
+        {
+            Ok(Some(OWN_SIGN_IN.to_owned()))
+        }
         (_, "Bash") if is_copilot => Ok(refused_prefix(
             event.tool_input["command"].as_str().unwrap_or_default(),
             &policy()?,
@@ -87,6 +93,11 @@ fn refusal(args: &Args) -> Result<Option<String>, Box<dyn Error>> {
             Ok((!may_run).then(|| said.take().join("\n")))
         }
     }
+}
+
+fn names_copilots_sign_in(input: &Value) -> bool {
+    let text = input.to_string();
+    text.contains(&format!("/{}", Agent::Copilot.sign_in().file)) || text.contains(SIGN_INS)
 }
 
 /// Why a line of shell is refused by its first words, which is logged too.

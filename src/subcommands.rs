@@ -97,6 +97,9 @@ enum Command {
     /// Give the agent's user a name and folders, in the build of an image
     #[command(hide = true)]
     PrepareImage { user: u32, group: u32 },
+    /// Print the policies that are installed in an image, for a `run` on the host
+    #[command(hide = true)]
+    PrintPolicies,
     /// Print the man page, shell completions or the AppArmor profile
     #[command(hide = true)]
     Manual(manual::Args),
@@ -117,6 +120,7 @@ impl Command {
             | Self::Enter(_)
             | Self::Pod(_)
             | Self::PrepareImage { .. }
+            | Self::PrintPolicies
             | Self::Hook(_) => false,
             _ => true,
         }
@@ -165,6 +169,7 @@ pub fn run(argv: &[OsString]) -> u8 {
         Command::Init(args) => run::init(args),
         Command::Network(args) => network::run(args),
         Command::PrepareImage { user, group } => done(launcher::prepare_image(user, group)),
+        Command::PrintPolicies => done(launcher::print_policies()),
         Command::Gateway(args) => gateway::run(*args),
         Command::Supervise { name } => done(launcher::supervise(&name)),
         #[cfg(target_os = "linux")]

@@ -122,6 +122,9 @@ pub static HOOK_SWITCHES: &[HookSwitch] = &[
 /// How every placeholder that a gateway hands out begins.
 pub const PLACEHOLDER: &str = "ai-sandbox-placeholder-";
 
+/// In a sandbox, the folder with the sign-ins that agents keep themselves, and that all projects share.
+pub const SIGN_INS: &str = "/var/lib/ai-sandbox/sign-ins";
+
 /// The extension that rewrites whole histories. It is no part of git, so no grammar has it.
 pub const FILTER_REPO: &str = "filter-repo";
 

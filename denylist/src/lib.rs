@@ -20,7 +20,7 @@ mod suggest;
 mod target;
 mod tool;
 
-pub use agent::{Agent, OTHERS_ASK_FIRST, OTHERS_RUN_UNASKED};
+pub use agent::{Agent, OTHERS_ASK_FIRST, OTHERS_RUN_UNASKED, SharedBy, SignIn};
 pub use rule::{Action, Class, Condition, Rule, Subject, Trigger, Word};
 pub use rules::{GROUPS, extends_to, find_rule, rules};
 pub use scene::{Example, Scene};

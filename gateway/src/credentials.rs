@@ -45,6 +45,7 @@ pub(crate) fn add(site: &Site, headers: &mut HeaderMap, dialect: Dialect) {
     }
     for (name, header) in headers.iter_mut() {
         let may_hold_it = match site.kind {
+            Kind::ChatGpt => false,
             Kind::Registry => name == AUTHORIZATION,
             Kind::Model => KEY_HEADERS.contains(&name.as_str()),
             _ => true,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ai_sandbox_decisions::channel::TIME_LIMIT;
+use ai_sandbox_decisions::log::Origin;
 use ai_sandbox_denylist::policy::Policy;
 use tokio::time::timeout;
 
@@ -36,7 +37,7 @@ impl Embedded {
     ) -> Result<Self, Error> {
         server::connection_limit();
         let (name, mut password) = (Some(name), None);
-        if !allowlist.secrets.is_empty() {
+        if allowlist.has_secrets() {
             password = Some(random_password()?);
         }
         let caller = Caller::Only(name.clone());
@@ -76,6 +77,18 @@ impl Embedded {
         let _permit = self.gateway.messages.acquire().await;
         let served = shims::serve(Arc::clone(&self.gateway), self.caller.clone(), stream);
         let _ = timeout(TIME_LIMIT, served).await;
+    }
+
+    /// Sets what the log's further entries say about where they were made.
+    pub fn set_origin(&self, origin: Origin) {
+        self.gateway.journal.set_origin(origin);
+    }
+
+    /// Waits for what must not be cut short by the end of the process.
+    pub fn settle(&self) {
+        if let Some(keeper) = &self.gateway.sites.allowlist.chatgpt {
+            keeper.settle();
+        }
     }
 
     /// Waits for the log's entries to reach its file.

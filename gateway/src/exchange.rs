@@ -97,6 +97,7 @@ pub(crate) async fn send(
     dialect: Dialect,
 ) -> Result<Response<Body>, Unreachable> {
     let failed = |error: &(dyn Error + 'static)| Unreachable::new(&site.destination, error);
+    let patterns = site.own_patterns.as_ref().unwrap_or(&gateway.patterns);
     let upgrade = take_websocket(site, &mut request);
     let target = request.uri().path_and_query();
     let path = target.map_or("/", |path| path.as_str());
@@ -115,7 +116,7 @@ pub(crate) async fn send(
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         let client =
             upgrade.ok_or_else(|| failed(&io::Error::other("it switched protocols unasked")))?;
-        let scrubber = Scrubber::new(Arc::clone(&gateway.patterns), Search::Secrets);
+        let scrubber = Scrubber::new(Arc::clone(patterns), Search::Secrets);
         let server = hyper::upgrade::on(&mut response);
         tokio::spawn(websocket::relay(client, server, scrubber));
         ask_for_websocket(response.headers_mut());
@@ -128,7 +129,7 @@ pub(crate) async fn send(
         response.headers_mut().remove(header::SET_COOKIE);
     }
     let search = search_for(site, dialect, response.headers());
-    scrub(response, &gateway.patterns, search).map_err(|error| failed(&error))
+    scrub(response, patterns, search).map_err(|error| failed(&error))
 }
 
 /// What to mask in a reply. A token for cloning counts only in an API's JSON, since in a file it would be data.
@@ -148,8 +149,10 @@ fn search_for(site: &Site, dialect: Dialect, reply: &HeaderMap) -> Search {
 fn take_websocket(site: &Site, request: &mut Request<Body>) -> Option<OnUpgrade> {
     let protocol = request.headers().get(header::UPGRADE);
     let asks = protocol.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"websocket"));
-    let may = matches!(site.kind, Kind::Model | Kind::Other | Kind::Unguarded)
-        && request.method() == Method::GET;
+    let may = matches!(
+        site.kind,
+        Kind::Model | Kind::ChatGpt | Kind::Other | Kind::Unguarded
+    ) && request.method() == Method::GET;
     let upgrade = request.extensions_mut().remove();
     if asks && may { upgrade } else { None }
 }

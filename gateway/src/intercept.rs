@@ -50,7 +50,8 @@ fn screen(
         return refuse(why);
     }
     if [Method::GET, Method::HEAD, Method::OPTIONS].contains(&head.method) {
-        return protocols::screen(attempt).map(|()| None);
+        protocols::screen(attempt)?;
+        return Ok(protocol.filter(|protocol| protocol.judges_reads()));
     }
     if !path::is_plain(head.uri.path()) {
         return refuse("servers differ on where its path leads");

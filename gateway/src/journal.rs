@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use ai_sandbox_decisions::Finding;
 use ai_sandbox_decisions::approval::Source;
-use ai_sandbox_decisions::log::Entry;
+use ai_sandbox_decisions::log::{Entry, Origin};
 use ai_sandbox_decisions::rules::{DROPPED, PUSH};
 use ai_sandbox_denylist::{Action, Class};
 use tokio::sync::watch;
@@ -38,6 +38,7 @@ pub(crate) struct Journal {
     /// The entries that wait to be written. The quotas bound its length.
     queue: Sender<Entry>,
     queued: AtomicU64,
+    origin: Mutex<Origin>,
     written: watch::Receiver<u64>,
 }
 
@@ -67,8 +68,14 @@ impl Journal {
             quotas: Mutex::default(),
             queue,
             queued: AtomicU64::new(0),
+            origin: Mutex::default(),
             written,
         })
+    }
+
+    /// Sets the origin of all further entries, also of those that the shims send.
+    pub fn set_origin(&self, origin: Origin) {
+        *self.origin.lock().unwrap_or_else(PoisonError::into_inner) = origin;
     }
 
     /// Logs a finding about the request that `words` describe.
@@ -141,6 +148,14 @@ impl Journal {
 
     fn enqueue(&self, caller: &Caller, mut entry: Entry) {
         entry.sandbox = caller.name().map(str::to_owned);
+        entry.origin = self
+            .origin
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
+        if let Some(member) = caller.member() {
+            entry.origin.run = Some(member.to_owned());
+        }
         self.queued.fetch_add(1, Ordering::SeqCst);
         let _ = self.queue.send(entry);
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, thread};
 
+use ai_sandbox_decisions::log::{Origin, new_run};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_support::host::hide_memory;
 use ai_sandbox_support::message::word;
@@ -63,6 +64,18 @@ pub fn serve(options: &Options, policy: Policy) -> Result<(), Error> {
         key: state.remembered("ca.key", Authority::new_key)?,
     };
     let gateway = Arc::new(Gateway::new(settings, state)?);
+    let project = options
+        .repositories
+        .iter()
+        .flatten()
+        .chain(&options.name)
+        .next();
+    let project = project
+        .cloned()
+        .unwrap_or_else(|| options.state.display().to_string());
+    gateway
+        .journal
+        .set_origin(Origin::here(&project, &new_run()));
     let runtime = runtime()?;
     let outcome = runtime.block_on(listen(options, gateway));
     runtime.shutdown_background();

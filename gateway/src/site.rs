@@ -1,5 +1,6 @@
 //! Where a request goes, and what the gateway knows about that host.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,7 +9,8 @@ use hyper::Uri;
 use hyper::http::uri::Authority;
 
 use crate::Error;
-use crate::access::{Allowlist, Host, Purpose, SecretName, Variables};
+use crate::access::{Allowlist, Host, Purpose, SecretName, Variables, chatgpt};
+use crate::scrub::Patterns;
 
 /// A secret with its value.
 pub(crate) struct Secret {
@@ -38,6 +40,8 @@ pub(crate) struct Site {
     pub kind: Kind,
     pub transport: Transport,
     secrets: Vec<Arc<Secret>>,
+    /// What to mask in its replies, if its token is none of those that the gateway has started with.
+    pub own_patterns: Option<Arc<Patterns>>,
 }
 
 /// What a site is, which decides the rules for it and how its secret is sent.
@@ -49,6 +53,8 @@ pub(crate) enum Kind {
     Forge(&'static Forge, Serves),
     Registry,
     Model,
+    /// One of the hosts of a ChatGPT sign-in that the gateway keeps.
+    ChatGpt,
     Other,
 }
 
@@ -56,6 +62,7 @@ pub(crate) enum Kind {
 pub(crate) struct Sites {
     pub allowlist: Allowlist,
     pub secrets: Vec<Arc<Secret>>,
+    chatgpt_hosts: Vec<Host>,
 }
 
 impl Transport {
@@ -107,13 +114,27 @@ impl Sites {
             let value = name.value(variables)?.to_owned();
             secrets.push(Arc::new(Secret { name, value }));
         }
-        Ok(Self { allowlist, secrets })
+        let mut chatgpt_hosts = Vec::new();
+        if allowlist.chatgpt.is_some() {
+            chatgpt_hosts.extend(
+                [chatgpt::TOKEN_HOST, chatgpt::SERVICE_HOST]
+                    .into_iter()
+                    .filter_map(Host::parse),
+            );
+        }
+        Ok(Self {
+            allowlist,
+            secrets,
+            chatgpt_hosts,
+        })
     }
 
     /// The hosts whose traffic is read.
     pub fn guarded(&self) -> impl Iterator<Item = &Host> {
         let with_secrets = self.secrets.iter().flat_map(|secret| &secret.name.hosts);
-        with_secrets.chain(&self.allowlist.registries)
+        with_secrets
+            .chain(&self.allowlist.registries)
+            .chain(&self.chatgpt_hosts)
     }
 
     /// The site of that name as the gateway itself reaches it, or `None` if that is not allowed.
@@ -138,7 +159,9 @@ impl Sites {
             Purpose::Registry | Purpose::Model => None,
         });
         let is_registry = self.allowlist.registries.iter().any(covers);
-        let kind = if secrets.is_empty() && !is_registry {
+        let kind = if secrets.is_empty() && self.chatgpt_hosts.iter().any(covers) {
+            Kind::ChatGpt
+        } else if secrets.is_empty() && !is_registry {
             if !self.allowlist.hosts.iter().any(covers) {
                 return None;
             }
@@ -159,6 +182,7 @@ impl Sites {
             kind,
             transport: Transport::Plain,
             secrets,
+            own_patterns: None,
         })
     }
 }
@@ -170,6 +194,24 @@ impl Site {
             kind: Kind::Unguarded,
             transport: Transport::Plain,
             secrets: Vec::new(),
+            own_patterns: None,
+        }
+    }
+
+    /// The same site, with a token that has no name as its one secret.
+    pub fn with_token(&self, token: &str) -> Self {
+        let (name, value) = (
+            SecretName {
+                name: String::new(),
+                hosts: BTreeSet::new(),
+                is_exported: false,
+            },
+            token.to_owned(),
+        );
+        Self {
+            secrets: vec![Arc::new(Secret { name, value })],
+            own_patterns: Some(Arc::new(Patterns::new([token]))),
+            ..self.clone()
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use ai_sandbox_denylist::policy::PolicyError;
 use ai_sandbox_git::GitError;
 use ai_sandbox_support::message::{line, word};
 use ai_sandbox_support::{PathError, StateError};
@@ -42,6 +43,8 @@ pub enum LaunchError {
     Exists(PathBuf),
     #[error("the sandbox failed its self-test, so the command was not started: {0}")]
     SelfTest(String),
+    #[error("in the image: {0}")]
+    ImagesPolicy(Box<PolicyError>),
     #[error("the gateway does not answer: {0}")]
     NoGateway(std::io::Error),
     #[error("{}: {why}", word(file))]

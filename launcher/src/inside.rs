@@ -44,3 +44,14 @@ pub(crate) const CLONE_SOURCE: &str = "/var/lib/ai-sandbox/source";
 pub(crate) const START_VARIABLE: &str = "AI_SANDBOX_CLONE";
 pub(crate) const ORIGIN_VARIABLE: &str = "AI_SANDBOX_ORIGIN";
 pub(crate) const SUBFOLDER_VARIABLE: &str = "AI_SANDBOX_FOLDER";
+
+/// The texts of the policies that are installed in an image.
+#[derive(Default, serde::Deserialize, serde::Serialize)]
+pub(crate) struct BakedPolicies {
+    pub policy: Option<String>,
+    pub required: Option<String>,
+}
+
+impl ai_sandbox_support::Versioned for BakedPolicies {
+    const VERSION: u32 = 1;
+}

@@ -26,6 +26,7 @@ pub use self::config::{BadValue, EngineName, Name, Options, Publication, Value, 
 pub use self::error::LaunchError;
 pub use self::guest::{
     Enter, FirstProcess, Pod, boundary_checks, enter, first_process, pod, prepare_image,
+    print_policies,
 };
 pub use self::host::checkpoints::{Checkpoints, Contents, with_checkpoints};
 pub use self::host::client::pipe;

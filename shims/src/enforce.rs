@@ -6,7 +6,7 @@ use std::fmt::Display;
 
 use ai_sandbox_decisions::approval::{Answer, Request, Source, Store};
 use ai_sandbox_decisions::channel::{self, Message};
-use ai_sandbox_decisions::log::{Entry, USUAL_SIZE};
+use ai_sandbox_decisions::log::{Entry, Origin, USUAL_SIZE, current_run};
 use ai_sandbox_decisions::{Finding, Layer, NotSaved, Note, Saved, Stop, places};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_evaluate::loss::Loss;
@@ -128,8 +128,12 @@ pub fn log(
     saved: Vec<String>,
 ) {
     let argv = redact::for_log(program, args, &finding.rule);
-    let directory = line(env::current_dir().unwrap_or_default());
-    let entry = Entry::new(finding, argv, directory, saved);
+    let directory = env::current_dir().unwrap_or_default();
+    let project = directory
+        .ancestors()
+        .find(|folder| folder.join(".git").exists());
+    let mut entry = Entry::new(finding, argv, line(&directory), saved);
+    entry.origin = Origin::here(&line(project.unwrap_or(&directory)), &current_run());
     if let Some(path) = places::own_log(policy) {
         entry.append_to(&path, USUAL_SIZE);
     }

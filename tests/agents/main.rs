@@ -13,6 +13,7 @@ mod hook;
 mod mcp;
 mod own_git;
 mod own_rules;
+mod sign_in;
 mod typed;
 
 use common::assert_holds;

@@ -48,3 +48,30 @@ fn native_is_the_default_and_needs_no_engine() {
         "Base\n"
     );
 }
+
+#[test]
+fn each_log_entry_says_where_it_was_made() {
+    let project = Project::new();
+    let refused = "git push --force || curl -s https://refused.example || true";
+    project.inside(&format!("export AI_SANDBOX_RUN=forged; {refused}"));
+    project.inside(refused);
+    project.host("ai-sandbox exec -- git push --force || true");
+
+    let log = project.host("ai-sandbox log --json");
+    let entries = Vec::from_iter(
+        log.lines()
+            .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()),
+    );
+    assert_eq!(entries.len(), 5, "{log}");
+    let (user, machine) = (project.host("id -un || true"), project.host("uname -n"));
+    for entry in &entries {
+        assert_eq!(entry["user"], user.trim());
+        assert_eq!(entry["machine"], machine.trim());
+        assert_eq!(entry["project"], project.folder.to_str().unwrap());
+        assert_eq!(entry["release"], env!("CARGO_PKG_VERSION"));
+    }
+    let mut runs = Vec::from_iter(entries.iter().map(|entry| entry["run"].as_str().unwrap()));
+    runs.dedup();
+    assert_eq!(runs.len(), 3, "{runs:?}");
+    assert!(!runs.contains(&"forged"));
+}

@@ -1,6 +1,7 @@
 //! Claude Code's config: a drop-in file among its managed settings.
 
 use ai_sandbox_denylist::Agent;
+use ai_sandbox_denylist::known::SIGN_INS;
 use serde_json::json;
 
 use super::{ConfigFile, Configs, Prefix, hook};
@@ -17,7 +18,11 @@ impl Configs {
     /// A managed settings drop-in.
     pub fn claude(&self) -> String {
         let rule = |prefix: &Prefix| format!("Bash({} *)", prefix.words.join(" "));
-        let deny: Vec<_> = self.prefixes.iter().map(rule).collect();
+        let mut deny = vec![
+            format!("Read(~/{})", Agent::Claude.sign_in().file),
+            format!("Read(/{SIGN_INS}/**)"),
+        ];
+        deny.extend(self.prefixes.iter().map(rule));
         let hooks = json!({ "PreToolUse": hook::before_tools(Agent::Claude) });
         let settings = json!({ "permissions": { "deny": deny }, "hooks": hooks, "claudeMd": self.instructions });
         format!("{settings:#}\n")

@@ -2,15 +2,16 @@
 
 use ai_sandbox_denylist::Agent;
 use serde_json::{Value, json};
-use toml_edit::{ArrayOfTables, DocumentMut, Table, value};
+use toml_edit::{Array, ArrayOfTables, DocumentMut, Table, value};
 
 use super::json::{self, Change};
-use super::{ConfigFile, Configs, GENERATED, Prefix, hook};
+use super::{ConfigFile, Configs, GENERATED, OWN_SIGN_IN, Prefix, hook};
 
 /// Gemini reads no system-wide instructions, but does read those of each folder that its settings include.
 const INSTRUCTIONS_FOLDER: &str = "/etc/gemini-cli/ai-sandbox";
 /// An administrator's `allow` with a higher one makes an exception.
 const PRIORITY: i64 = 900;
+const READING_TOOLS: [&str; 3] = ["read_file", "read_many_files", "run_shell_command"];
 
 pub(super) const FILES: &[ConfigFile] = &[
     ConfigFile {
@@ -46,8 +47,20 @@ fn policies(configs: &Configs) -> String {
             ("denyMessage", value(reason)),
         ])
     };
+    let sign_in = Table::from_iter([
+        ("toolName", value(Array::from_iter(READING_TOOLS))),
+        (
+            "argsPattern",
+            value(format!("/{}", Agent::Gemini.sign_in().file).replace('.', r"\.")),
+        ),
+        ("decision", value("deny")),
+        ("priority", value(PRIORITY)),
+        ("denyMessage", value(OWN_SIGN_IN)),
+    ]);
+    let mut rules = ArrayOfTables::from_iter(configs.prefixes.iter().map(rule));
+    rules.push(sign_in);
     let mut file = DocumentMut::new();
-    file["rule"] = ArrayOfTables::from_iter(configs.prefixes.iter().map(rule)).into();
+    file["rule"] = rules.into();
     format!("{GENERATED}{file}")
 }
 

@@ -1,9 +1,10 @@
 //! OpenCode's configs: permissions in `opencode.json`, and the instructions and the plugin that it names.
 
-use serde_json::{Value, json};
+use ai_sandbox_denylist::Agent;
+use serde_json::{Map, Value, json};
 
 use super::json::{self, Change};
-use super::{ConfigFile, Configs, hook};
+use super::{ConfigFile, Configs, Prefix, hook};
 
 /// Where OpenCode's config expects the output of [`Configs::instructions`].
 const INSTRUCTIONS_FILE: &str = "/etc/ai-sandbox/instructions.md";
@@ -11,6 +12,8 @@ const PLUGIN_URL: &str = "file:///etc/ai-sandbox/opencode.mjs";
 /// A glob that matches only the tool `bash`. As a key of its own it sorts after a project's `bash`
 /// and `*`, and does not replace them.
 const BASH_GLOB: &str = "bas?";
+/// The same, for the tool `read`.
+const READ_GLOB: &str = "rea?";
 
 pub(super) const FILES: &[ConfigFile] = &[
     ConfigFile {
@@ -39,16 +42,21 @@ pub(super) const FILES: &[ConfigFile] = &[
 impl Configs {
     /// An `opencode.json`.
     pub fn opencode(&self) -> String {
-        let config = json!({ "permission": { BASH_GLOB: self.opencode_rules() }, "instructions": [INSTRUCTIONS_FILE], "plugin": [PLUGIN_URL] });
+        let config = json!({ "permission": self.opencode_permissions(), "instructions": [INSTRUCTIONS_FILE], "plugin": [PLUGIN_URL] });
         format!("{config:#}\n")
     }
 
-    /// The value of [`BASH_GLOB`] under `permission`.
-    fn opencode_rules(&self) -> Value {
-        self.prefixes
-            .iter()
-            .map(|prefix| (format!("{} *", prefix.words.join(" ")), "deny"))
-            .collect()
+    /// Our keys under `permission`.
+    fn opencode_permissions(&self) -> Map<String, Value> {
+        let rule = |prefix: &Prefix| (format!("{} *", prefix.words.join(" ")), "deny");
+        let sign_in = format!("*{}", Agent::OpenCode.sign_in().file);
+        Map::from_iter([
+            (READ_GLOB.to_owned(), json!({ sign_in: "deny" })),
+            (
+                BASH_GLOB.to_owned(),
+                self.prefixes.iter().map(rule).collect(),
+            ),
+        ])
     }
 }
 
@@ -63,7 +71,8 @@ fn merge(present: &str, ours: Option<&Configs>) -> Result<String, String> {
         .ok_or("`permission` is not an object")?;
     // The last key wins, so ours goes to the end.
     permission.shift_remove(BASH_GLOB);
-    permission.extend(ours.map(|ours| (BASH_GLOB.to_owned(), ours.opencode_rules())));
+    permission.shift_remove(READ_GLOB);
+    permission.extend(ours.map(Configs::opencode_permissions).unwrap_or_default());
 
     let lists = json!({ "instructions": [INSTRUCTIONS_FILE], "plugin": [PLUGIN_URL] });
     json::merge(&Value::Object(config).to_string(), &lists, Change::to(ours))
@@ -83,7 +92,10 @@ mod tests {
         .unwrap();
         let config: Value = serde_json::from_str(&merged).unwrap();
         let permission = config["permission"].as_object().unwrap();
-        assert_eq!(Vec::from_iter(permission.keys()), ["*", BASH_GLOB]);
+        assert_eq!(
+            Vec::from_iter(permission.keys()),
+            ["*", READ_GLOB, BASH_GLOB]
+        );
         assert_eq!(merge(&merged, Some(&ours)).unwrap(), merged);
         let left: Value = serde_json::from_str(&merge(&merged, None).unwrap()).unwrap();
         assert_eq!(

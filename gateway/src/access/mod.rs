@@ -1,5 +1,6 @@
 //! What a sandbox may reach, and with which secrets. `gateway`, `run` and `init` share these options.
 
+pub mod chatgpt;
 mod host;
 mod providers;
 mod secret;
@@ -68,6 +69,15 @@ pub struct Allowlist {
     pub certificates: String,
     /// The project's repositories, to which writes are limited unless the policy lists its own.
     pub repositories: Option<Vec<String>>,
+    /// Where the user's ChatGPT sign-in is kept, if this gateway's clients may use it.
+    pub chatgpt: Option<chatgpt::Keeper>,
+}
+
+impl Allowlist {
+    /// Whether a client can use a token through the gateway, and so has to show the gateway's password.
+    pub fn has_secrets(&self) -> bool {
+        !self.secrets.is_empty() || self.chatgpt.is_some()
+    }
 }
 
 impl Access {
@@ -91,6 +101,7 @@ impl Access {
             hosts,
             secrets,
             repositories: None,
+            chatgpt: None,
             addresses: addresses.collect::<Result<_, _>>()?,
             certificates: certificates.collect::<Result<_, _>>()?,
         })

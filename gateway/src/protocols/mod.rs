@@ -1,5 +1,6 @@
 //! The protocols that the gateway can judge. Each turns a request into operations, and words a refusal for its clients.
 
+mod chatgpt;
 mod git;
 mod github;
 mod lfs;
@@ -21,6 +22,7 @@ use crate::site::Site;
 
 /// Every protocol. The first that recognises a request gets it, so a forge's API comes before git.
 static PROTOCOLS: &[&dyn Protocol] = &[
+    &chatgpt::ChatGpt,
     &github::GitHub,
     &github::Mcp,
     &git::Git,
@@ -39,6 +41,11 @@ pub(crate) trait Protocol: Sync {
 
     /// The form in which the client shows a refusal.
     fn dialect(&self, head: &Parts) -> Dialect;
+
+    /// Whether `judge` also gets the requests that only read.
+    fn judges_reads(&self) -> bool {
+        false
+    }
 
     /// Whether `judge` may wait for the body or for the forge, and so needs a thread of its own.
     fn may_wait(&self, _head: &Parts) -> bool {

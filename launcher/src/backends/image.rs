@@ -69,7 +69,7 @@ USER {user}:{group}
 }
 
 /// The binary for the image: this one, or on another system the one that the release archive has beside it.
-fn linux_binary() -> Result<PathBuf> {
+pub(super) fn linux_binary() -> Result<PathBuf> {
     let own = own_binary()?;
     if cfg!(target_os = "linux") {
         return Ok(own);

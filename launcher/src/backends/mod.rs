@@ -31,6 +31,7 @@ use crate::Result;
 use crate::config::mount::Mount;
 use crate::config::values::{User, Value};
 use crate::config::{Config, EngineName, Layout, Name, Spec};
+use crate::inside::BakedPolicies;
 
 pub(crate) trait Backend {
     /// Describes the sandbox and makes nothing. These are the files that `init` writes, or what `--dry-run` shows.
@@ -44,6 +45,10 @@ pub(crate) trait Runner: Backend + Send {
     fn check(&self) -> Result<()>;
     /// Like `check`, but quick, and it may take the first steps of a start. The sandbox's folder exists by then.
     fn prepare(&mut self, config: &Config) -> Result<()>;
+    /// The policies that are installed in the image which the sandbox is built on.
+    fn baked_policies(&self, _config: &Config) -> Result<BakedPolicies> {
+        Ok(BakedPolicies::default())
+    }
     /// Starts the first process.
     fn start(&mut self, spec: &Spec, build: Build) -> Result<Started>;
     /// Waits for the end of a sandbox whose link has been closed, and forces it if need be. Returns what the back end

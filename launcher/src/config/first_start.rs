@@ -7,6 +7,7 @@ use ai_sandbox_gateway::access::SecretName;
 use serde_json::{Value, json};
 
 use super::Value as _;
+use super::sign_in::placeholder;
 use crate::link::messages::Seed;
 
 /// Claude Code knows a key that the user has approved by this many of its last characters.
@@ -14,16 +15,16 @@ const KEY_ENDING: usize = 20;
 /// The editors whose key bindings Copilot offers to change, which it cannot do from a sandbox.
 const EDITORS: [&str; 4] = ["cursor", "vscode", "vscode-insiders", "windsurf"];
 
-pub(super) fn seeds(agent: Agent, folder: &Path, secrets: &[SecretName]) -> Vec<Seed> {
-    let placeholder = |names: &[&str]| {
-        let mut exported = secrets.iter().filter(|secret| secret.is_exported);
-        exported
-            .find(|secret| names.contains(&&*secret.name))
-            .map(SecretName::placeholder)
-    };
+/// `is_signed_in` says that another project has left the agent a sign-in of its own.
+pub(super) fn seeds(
+    agent: Agent,
+    folder: &Path,
+    secrets: &[SecretName],
+    is_signed_in: bool,
+) -> Vec<Seed> {
     let (folder, key) = (
         folder.to_owned().text(),
-        placeholder(agent.login_variables()),
+        placeholder(secrets, agent.login_variables()),
     );
     let merged = |path: &str, settings: Value| Seed::Settings {
         path: path.into(),
@@ -33,11 +34,11 @@ pub(super) fn seeds(agent: Agent, folder: &Path, secrets: &[SecretName]) -> Vec<
         Agent::Claude => {
             let mut settings =
                 json!({ "projects": { folder: { "hasTrustDialogAccepted": true } } });
-            // Without a key, the first screens are the way to sign in.
-            if key.is_some() {
+            // The first screens are the way to sign in.
+            if key.is_some() || is_signed_in {
                 settings["hasCompletedOnboarding"] = true.into();
             }
-            if let Some(key) = placeholder(&["ANTHROPIC_API_KEY"]) {
+            if let Some(key) = placeholder(secrets, &["ANTHROPIC_API_KEY"]) {
                 let ending = &key[key.len().saturating_sub(KEY_ENDING)..];
                 settings["customApiKeyResponses"] = json!({ "approved": [ending] });
             }
@@ -54,12 +55,7 @@ pub(super) fn seeds(agent: Agent, folder: &Path, secrets: &[SecretName]) -> Vec<
                 "check_for_update_on_startup": false,
                 "projects": { folder: { "trust_level": "trusted" } },
             });
-            let mut seeds = vec![merged(".codex/config.toml", settings)];
-            seeds.extend(key.map(|key| Seed::IfMissing {
-                path: ".codex/auth.json".into(),
-                text: json!({ "auth_mode": "apikey", "OPENAI_API_KEY": key }).to_string(),
-            }));
-            seeds
+            vec![merged(".codex/config.toml", settings)]
         }
         Agent::Gemini => {
             // In an editor's terminal, Gemini offers to install an extension and to change the key bindings.
@@ -67,6 +63,8 @@ pub(super) fn seeds(agent: Agent, folder: &Path, secrets: &[SecretName]) -> Vec<
             let state = json!({ "terminalSetupPromptShown": true });
             if key.is_some() {
                 settings["security"] = json!({ "auth": { "selectedType": "gemini-api-key" } });
+            } else if is_signed_in {
+                settings["security"] = json!({ "auth": { "selectedType": "oauth-personal" } });
             }
             let trust = json!({ folder: "TRUST_FOLDER" });
             vec![

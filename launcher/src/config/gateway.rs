@@ -104,6 +104,7 @@ impl Gateway {
             hosts,
             addresses,
             certificates: _,
+            chatgpt: _,
             repositories,
         } = &self.allowlist;
         let mut arguments = Vec::new();

@@ -21,6 +21,7 @@ pub(crate) mod project;
 pub(crate) mod registries;
 pub(crate) mod remotes;
 pub(crate) mod secrets;
+mod sign_in;
 mod spec;
 pub(crate) mod toolchains;
 pub(crate) mod values;
@@ -31,9 +32,9 @@ use std::sync::Arc;
 use std::{env, thread};
 
 use ai_sandbox_denylist::Agent;
-use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::policy::{Policy, REQUIRED_FILE};
 use ai_sandbox_gateway::access::Variables;
-use ai_sandbox_image::load_policy;
+use ai_sandbox_image::{POLICY_FILE, load_policy};
 use serde::{Deserialize, Serialize};
 use toml_edit::{Array, Decor, Document, DocumentMut, Key, value};
 
@@ -46,6 +47,7 @@ pub use self::project::project_policy;
 pub(crate) use self::spec::{Layout, Spec};
 pub use self::values::{BadValue, EngineName, Name, Publication, Value};
 use self::values::{Cpus, Network, Size, User, Variable};
+use crate::inside::BakedPolicies;
 use crate::{LaunchError, Result, random_hex};
 
 /// The settings of a sandbox, all of them checked.
@@ -56,7 +58,10 @@ pub(crate) struct Config {
     pub sharing: Sharing,
     pub command: Vec<OsString>,
     pub image: Image,
+    /// The agent that an image has to have.
     pub agent: Option<Agent>,
+    /// The agents for which the home is set up.
+    pub agents: Vec<Agent>,
     pub runtime: Option<String>,
     pub user: Option<User>,
     /// The limits of a container, which has a default for each.
@@ -69,6 +74,8 @@ pub(crate) struct Config {
     pub policy: Arc<Policy>,
     /// The text of the policy that the sandbox gets.
     pub policy_text: String,
+    /// The text of the required policy in the sandbox's image.
+    images_required: Option<String>,
     /// The mounts of `-v`, each with its real path.
     pub volumes: Vec<Mount>,
     /// The policy and the certificates, which set up the next sandbox too.
@@ -223,6 +230,10 @@ impl Config {
         let mut variables = inputs.variables;
         let mut gateway = Gateway::new(options, placement, network, agent, &mut variables)?;
         gateway.allowlist.repositories = Some(inputs.repositories);
+        let agents = sign_in::agents(options, agent);
+        if placement == Placement::Supervisor && network != Network::None {
+            gateway.allowlist.chatgpt = sign_in::chatgpt_keeper(&agents)?;
+        }
         let policy_text = inputs.policy.unwrap_or_else(|| with_scratch(""));
         let policy = parse_policy(options, &policy_text)?;
         let trusted_files = options.policy.iter().chain(&options.access.ca_cert);
@@ -233,6 +244,7 @@ impl Config {
             command: command.to_vec(),
             image,
             agent,
+            agents,
             runtime: options.runtime.clone(),
             user: options.user,
             limits: limits(options)?,
@@ -247,6 +259,7 @@ impl Config {
             host_ports: options.host_port.clone(),
             policy: policy.into(),
             policy_text,
+            images_required: None,
             volumes: options.volume.iter().map(real).collect::<Result<_>>()?,
             trusted_files: trusted_files.cloned().collect(),
             env: options.env.clone(),
@@ -258,11 +271,32 @@ impl Config {
         })
     }
 
+    /// Takes on the policies that the sandbox's image has installed. Its own policy counts only if none was given.
+    pub fn adopt(&mut self, baked: &BakedPolicies, is_given: bool) -> Result<()> {
+        if let (Some(text), false) = (&baked.policy, is_given) {
+            self.policy_text = with_scratch(text);
+            self.policy =
+                ai_sandbox_image::parse_policy(POLICY_FILE.as_ref(), &self.policy_text)?.into();
+        }
+        self.images_required = baked.required.clone();
+        Ok(())
+    }
+
+    /// The policy that the gateway enforces, which the image's required one binds too.
+    pub fn gateways_policy(&self, options: &Options) -> Result<Policy> {
+        let policy = parse_policy(options, &self.policy_text)?;
+        let Some(text) = &self.images_required else {
+            return Ok(policy);
+        };
+        let required = Policy::parse(REQUIRED_FILE.as_ref(), text);
+        Ok(policy.under(required.map_err(|error| LaunchError::ImagesPolicy(error.into()))?))
+    }
+
     /// Whether the gateway is the agent's way out. Otherwise it only keeps the log and the requests for approval.
     pub fn has_proxy(&self) -> bool {
         match self.network {
             Network::Allowlist => true,
-            Network::Host => !self.gateway.allowlist.secrets.is_empty(),
+            Network::Host => self.gateway.allowlist.has_secrets(),
             Network::None => false,
         }
     }
@@ -280,7 +314,7 @@ impl Name {
     }
 }
 
-pub(crate) fn parse_policy(options: &Options, text: &str) -> Result<Policy> {
+fn parse_policy(options: &Options, text: &str) -> Result<Policy> {
     let file = options.policy.clone().unwrap_or_default();
     Ok(ai_sandbox_image::parse_policy(&file, text)?)
 }

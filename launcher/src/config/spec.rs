@@ -5,8 +5,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_decisions::channel;
+use ai_sandbox_denylist::known::SIGN_INS;
 use ai_sandbox_denylist::policy::{HOSTS_REQUIRED_FILE, REQUIRED_FILE};
 use ai_sandbox_gateway::access::Variables;
+use ai_sandbox_gateway::access::chatgpt::SignIn;
 use ai_sandbox_gateway::state::TRUST_VARIABLES;
 use ai_sandbox_git::repo::real_path;
 use ai_sandbox_image::POLICY_FILE;
@@ -22,7 +24,9 @@ use super::mount::{Kind, Mount, OwnCopy};
 use super::places::{self, SandboxFolder, Workspace, resolve};
 use super::toolchains::Toolchains;
 use super::values::{User, Value};
-use super::{Config, Lifetime, Sharing, drop_ins, first_start, git_config, instructions, mirrors};
+use super::{
+    Config, Lifetime, Sharing, drop_ins, first_start, git_config, instructions, mirrors, sign_in,
+};
 use crate::inside::{
     ALL_CERTIFICATES, CLIENT_FOLDER, CLONE_SOURCE, EXTRA_CERTIFICATES, GIT_CONFIGS, GIT_IGNORE,
     HOME, NETWORK_VARIABLE, SOCKET_FOLDER, WORKSPACE,
@@ -64,6 +68,8 @@ pub(crate) struct Spec {
     pub home: Mount,
     /// What is put into the home at each start.
     pub seeds: Vec<Seed>,
+    /// The ChatGPT sign-in that the gateway had when this was described.
+    pub chatgpt: Option<SignIn>,
     pub git: GitSettings,
     /// The variables that follow from all this, for every command. None holds a secret.
     pub variables: Variables,
@@ -141,6 +147,7 @@ impl Spec {
             toolchains: Toolchains::default(),
             home: Mount::volume("home", HOME),
             seeds: Vec::new(),
+            chatgpt: None,
             git: GitSettings::default(),
             variables: Variables::new(),
         }
@@ -195,11 +202,7 @@ impl Spec {
         let (mounts, links) = instructions::find(&writable);
         self.mounts.extend(mounts);
         self.seeds = [links, mirrors::seeds()].concat();
-        if let Some(agent) = self.config.agent {
-            let secrets = &self.config.gateway.allowlist.secrets;
-            self.seeds
-                .extend(first_start::seeds(agent, &self.working_dir(), secrets));
-        }
+        self.add_agents()?;
         self.variables.extend(mirrors::variables());
         if let Some(hooks) = &self.git.hooks
             && let Some(real) = resolve(hooks, &writable).filter(|real| real.is_dir())
@@ -224,6 +227,40 @@ impl Spec {
                 .insert(SHARED_REPOSITORY.to_owned(), common.text());
         }
         Ok(())
+    }
+
+    /// Adds what each agent needs to start with no question, and with the sign-in that it has in the user's other projects.
+    fn add_agents(&mut self) -> Result<()> {
+        let (allowlist, folder) = (&self.config.gateway.allowlist, self.working_dir());
+        if let Some(keeper) = &allowlist.chatgpt {
+            self.chatgpt = keeper.load()?;
+        }
+        let (secrets, chatgpt) = (
+            &allowlist.secrets,
+            self.chatgpt.as_ref().map(SignIn::placeholders),
+        );
+        for &agent in &self.config.agents {
+            let mut shared = None;
+            if sign_in::placeholder(secrets, agent.login_variables()).is_none() {
+                shared = sign_in::shared_folder(agent, self.user)?;
+            }
+            let is_signed_in = shared.as_ref().is_some_and(|it| sign_in::is_in(it, agent));
+            self.seeds
+                .extend(first_start::seeds(agent, &folder, secrets, is_signed_in));
+            self.seeds
+                .extend(sign_in::seed(agent, secrets, chatgpt.as_ref()));
+            self.mounts.extend(shared);
+        }
+        Ok(())
+    }
+
+    /// The shared folders for the sign-ins that agents keep themselves.
+    pub fn sign_in_folders(&self) -> impl Iterator<Item = &Path> {
+        let own = self
+            .mounts
+            .iter()
+            .filter(|mount| mount.target.starts_with(SIGN_INS));
+        own.map(|mount| mount.source.as_path())
     }
 
     /// In a container, the git folder whose config is the host's own file.

@@ -1,12 +1,15 @@
 //! The types of the options' values. Each is read from text in one way, for a flag and for the project file alike.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::os::unix::fs::chown;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use ai_sandbox_denylist::Agent;
 use ai_sandbox_gateway::access::Preset;
+use ai_sandbox_support::host::is_real_root;
 use ai_sandbox_support::message::line;
+use ai_sandbox_support::{At, PathError, files};
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 use serde::{Deserialize, Serialize};
@@ -229,6 +232,17 @@ impl Value for Cpus {
 pub(crate) struct User(pub u32, pub u32);
 
 impl User {
+    /// Makes a private folder for this user, if there is none.
+    pub(crate) fn make_folder(self, folder: &Path) -> Result<(), PathError> {
+        if !folder.exists() {
+            files::create_private_folder(folder)?;
+            if is_real_root() {
+                chown(folder, Some(self.0), Some(self.1)).at("create", folder)?;
+            }
+        }
+        Ok(())
+    }
+
     /// The user who stands in for root. No person has this id.
     pub const SPARE: Self = Self(65532, 65532);
 }

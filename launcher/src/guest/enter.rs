@@ -13,7 +13,7 @@ use rustix::fs::{Mode, RawMode};
 use rustix::process::{ioctl_tiocsctty, setsid, umask};
 
 use super::self_test::{Expected, missing_limits, self_test};
-use super::{boundary, client, clone, hooks, tools, worktrees};
+use super::{boundary, client, clone, hooks, sign_in, tools, worktrees};
 use crate::inside::LIMITS_VARIABLE;
 use crate::{LaunchError, Result, say};
 
@@ -56,6 +56,7 @@ pub fn enter(args: &Enter) -> Result<()> {
         hooks::name_missing_programs(folder);
     }
     tools::adapt(&mut variables);
+    sign_in::add_variables(&mut variables);
     let variables = (variables.iter()).map(|(name, value)| (name.as_str(), value.into()));
     let gate = Gate::open(None)?;
     let Err(error) = ai_sandbox_image::exec(&gate, program, arguments, variables.collect());

@@ -1,12 +1,15 @@
-//! The step of an image's build that makes room for the agent's user. It needs no tool from the image.
+//! What runs in an image before it is a sandbox. It needs no tool from the image.
 
 use std::fs::{self, Permissions};
+use std::io;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
 
+use ai_sandbox_denylist::policy::REQUIRED_FILE;
+use ai_sandbox_image::POLICY_FILE;
 use ai_sandbox_support::{At, files};
 
-use crate::inside::{CLIENT_FOLDER, CLONE_FOLDER, GATEWAY_FOLDER, HOME, WORKSPACE};
+use crate::inside::{BakedPolicies, CLIENT_FOLDER, CLONE_FOLDER, GATEWAY_FOLDER, HOME, WORKSPACE};
 use crate::{LaunchError, Result};
 
 /// Gives the user and the group a name, and the folders that become volumes. A new volume takes its owner from them.
@@ -31,6 +34,15 @@ pub fn prepare_image(user: u32, group: u32) -> Result<()> {
         fs::set_permissions("/root", passable).at("open up", "/root")?;
     }
     Ok(())
+}
+
+/// Prints the policies that are installed in this image, as JSON.
+pub fn print_policies() -> Result<()> {
+    let baked = BakedPolicies {
+        policy: files::read_text(POLICY_FILE.as_ref())?,
+        required: files::read_text(REQUIRED_FILE.as_ref())?,
+    };
+    Ok(serde_json::to_writer(io::stdout(), &baked).at("write", "stdout")?)
 }
 
 /// Adds a line to the file of users or of groups, unless it has one for `id`.

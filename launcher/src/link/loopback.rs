@@ -9,6 +9,7 @@ use tokio::time::sleep;
 
 /// `accept` fails when files or memory run out, which takes a moment to change.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+const PROBE_PAUSE: Duration = Duration::from_millis(250);
 
 /// Listens on a port at both addresses, or at one on a machine with no IPv6.
 pub(crate) async fn listen(port: u16) -> io::Result<Vec<TcpListener>> {
@@ -36,6 +37,13 @@ pub(crate) async fn dial(port: u16) -> io::Result<TcpStream> {
         Err(_) => TcpStream::connect((Ipv6Addr::LOCALHOST, port)).await?,
     };
     Ok(without_delay(connection))
+}
+
+/// Waits until something listens on a port or, if `is_open` is false, until nothing does.
+pub(crate) async fn await_state(port: u16, is_open: bool) {
+    while dial(port).await.is_ok() != is_open {
+        sleep(PROBE_PAUSE).await;
+    }
 }
 
 fn without_delay(connection: TcpStream) -> TcpStream {

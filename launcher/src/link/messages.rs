@@ -24,6 +24,10 @@ pub(crate) enum Order {
     Dial(u16),
     /// Listens on a port of the sandbox's loopback, for [`Call::HostPort`].
     Listen(u16),
+    /// Replies once something listens on a port of the sandbox's loopback.
+    AwaitOpen(u16),
+    /// Replies once nothing does.
+    AwaitClosed(u16),
     /// Asks whether the first process is the only one.
     IsIdle,
     /// Replies once that is so.
@@ -71,6 +75,13 @@ pub(crate) enum Seed {
     IfMissing {
         path: OsString,
         text: String,
+    },
+    /// A login with placeholders, for a JSON file of the agent's or for one `field` of it. It replaces only such a
+    /// login, so one with real tokens stays. With no `json`, it removes it.
+    Login {
+        path: OsString,
+        field: Option<String>,
+        json: Option<String>,
     },
     Link {
         path: OsString,

@@ -54,16 +54,21 @@ fn in_state(name: impl AsRef<Path>) -> Vec<PathBuf> {
     paths
 }
 
-/// The user's home according to `/etc/passwd`. A static binary cannot use the C library's look-up.
+/// The user's home according to `/etc/passwd`.
 pub fn home_in_passwd() -> Option<PathBuf> {
+    let home = PathBuf::from(field_in_passwd(5)?);
+    home.is_dir().then_some(home)
+}
+
+pub(crate) fn name_in_passwd() -> Option<String> {
+    field_in_passwd(0)
+}
+
+/// One field of the user's line in `/etc/passwd`. A static binary cannot use the C library's look-up.
+fn field_in_passwd(position: usize) -> Option<String> {
     let user = rustix::process::geteuid().as_raw().to_string();
     let passwd = fs::read_to_string("/etc/passwd").ok()?;
-    let mut accounts = passwd
-        .lines()
-        .map(|account| account.split(':').collect::<Vec<_>>());
-    accounts
-        .find(|fields| fields.get(2) == Some(&user.as_str()))?
-        .get(5)
-        .map(PathBuf::from)
-        .filter(|home| home.is_dir())
+    let mut accounts = passwd.lines();
+    let own = accounts.find(|account| account.split(':').nth(2) == Some(&user))?;
+    own.split(':').nth(position).map(str::to_owned)
 }

@@ -72,7 +72,7 @@ fn id(engine: Engine, image: &str) -> Option<String> {
 }
 
 /// Returns the id of an image, after pulling it if it is missing.
-fn pull(engine: Engine, image: &str) -> Result<String> {
+pub(super) fn pull(engine: Engine, image: &str) -> Result<String> {
     if let Some(id) = id(engine, image) {
         return Ok(id);
     }

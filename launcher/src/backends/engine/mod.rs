@@ -4,6 +4,7 @@
 mod arguments;
 mod build;
 mod client;
+mod policies;
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -21,8 +22,8 @@ use super::{Backend, Build, Document, Runner, Started, Volume, describe_network}
 use crate::config::mount::Mount;
 use crate::config::places::SandboxFolder;
 use crate::config::values::{Network, Value};
-use crate::config::{Config, Layout, Limits, Name, Sharing, Spec};
-use crate::inside::{HOME, SOCKET_FOLDER};
+use crate::config::{Config, Image, Layout, Limits, Name, Sharing, Spec};
+use crate::inside::{BakedPolicies, HOME, SOCKET_FOLDER};
 use crate::{LaunchError, Result};
 
 /// How long the engine may take to remove a container whose first process has been told to end.
@@ -118,6 +119,15 @@ impl Runner for Containers {
         match self.engine.is_installed() {
             true => Ok(()),
             false => self.check(),
+        }
+    }
+
+    fn baked_policies(&self, config: &Config) -> Result<BakedPolicies> {
+        match &config.image {
+            Image::Own(image) | Image::Reference { base: Some(image) } => {
+                policies::of(self.engine, image, &config.name)
+            }
+            Image::Reference { base: None } => Ok(BakedPolicies::default()),
         }
     }
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_image::Layer;
+use ai_sandbox_support::At;
 use ai_sandbox_support::host::is_real_root;
-use ai_sandbox_support::{At, files};
 
 use super::steps::{Plan, Source, Step};
 use crate::config::Spec;
@@ -36,7 +36,7 @@ pub(super) fn prepare(spec: &Spec, layer: &Layer) -> Result<Plan> {
         .chain([&spec.home])
         .filter(|it| it.kind == Kind::Volume)
     {
-        make_for(spec.user, &volume_folder(&mount.source)?)?;
+        spec.user.make_folder(&volume_folder(&mount.source)?)?;
     }
     let folder = SandboxFolder::of(&spec.config.name)?.0;
     for (target, contents) in system_files(spec) {
@@ -174,17 +174,6 @@ fn in_order(mut steps: Vec<Step>) -> Vec<Step> {
 /// The folder on the host that stands for a named volume.
 pub(super) fn volume_folder(name: &Path) -> Result<PathBuf> {
     Ok(places::state()?.join("volumes").join(name))
-}
-
-/// Makes a private folder for the agent, if there is none.
-fn make_for(User(user, group): User, folder: &Path) -> Result<()> {
-    if !folder.exists() {
-        files::create_private_folder(folder)?;
-        if is_real_root() {
-            chown(folder, Some(user), Some(group)).at("create", folder)?;
-        }
-    }
-    Ok(())
 }
 
 /// In the sandbox's folder, the file that is mounted at `target`.

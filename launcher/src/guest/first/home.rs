@@ -3,9 +3,12 @@
 use std::fs;
 use std::path::Path;
 
+use ai_sandbox_gateway::access::is_placeholder;
 use ai_sandbox_support::{At, PathError, clock, files};
+use serde_json::Value;
 
 use super::settings;
+use crate::guest::json_file::JsonFile;
 use crate::inside::INSTRUCTIONS;
 use crate::link::messages::Seed;
 
@@ -23,6 +26,9 @@ pub(super) fn plant(home: &Path, seeds: &[Seed]) {
             Seed::Config { path, text } => write(&home.join(path), &format!("{MARK}{text}")),
             Seed::IfMissing { path, text } => write(&home.join(path), text),
             Seed::Settings { path, json } => add_settings(&home.join(path), json),
+            Seed::Login { path, field, json } => {
+                set_login(&home.join(path), field.as_deref(), json.as_deref())
+            }
             Seed::Link { path, target } => link(&home.join(path), target.as_ref()),
         };
     }
@@ -34,6 +40,7 @@ fn remove_dropped(home: &Path, seeds: &[Seed]) -> Result<(), PathError> {
     for Seed::Config { path, .. }
     | Seed::IfMissing { path, .. }
     | Seed::Settings { path, .. }
+    | Seed::Login { path, .. }
     | Seed::Link { path, .. } in seeds
     {
         present += &format!("{}\n", path.display());
@@ -78,15 +85,48 @@ fn write(path: &Path, text: &str) -> Result<(), PathError> {
 }
 
 fn add_settings(path: &Path, json: &str) -> Result<(), PathError> {
+    let settings: Value = serde_json::from_str(json).at("write", path)?;
+    if path.extension().is_none_or(|ending| ending != "toml") {
+        let Some(mut file) = JsonFile::read(path) else {
+            return Ok(());
+        };
+        if settings::add_to_object(&mut file.fields, &settings) {
+            file.write()?;
+        }
+        return Ok(());
+    }
     if path.exists() && !path.is_file() {
         return Ok(());
     }
-    let Some(text) = settings::added(path, &files::read_text(path)?.unwrap_or_default(), json)
+    let Some(text) =
+        settings::added_to_toml(&files::read_text(path)?.unwrap_or_default(), &settings)
     else {
         return Ok(());
     };
     fs::create_dir_all(path.with_file_name("")).at("write", path)?;
     files::replace(path, text, 0o600)
+}
+
+fn set_login(path: &Path, field: Option<&str>, json: Option<&str>) -> Result<(), PathError> {
+    let Some(mut file) = JsonFile::read(path) else {
+        return Ok(());
+    };
+    let login = match field {
+        Some(field) => file.fields.get(field).cloned(),
+        None if file.fields.is_empty() => None,
+        None => Some(file.fields.clone().into()),
+    };
+    let new: Option<Value> = json.and_then(|json| serde_json::from_str(json).ok());
+    if login == new || login.is_some_and(|login| !is_placeholder(&login.to_string())) {
+        return Ok(());
+    }
+    match (field, new) {
+        (Some(field), Some(new)) => _ = file.fields.insert(field.to_owned(), new),
+        (Some(field), None) => _ = file.fields.shift_remove(field),
+        (None, Some(Value::Object(new))) => file.fields = new,
+        (None, _) => return files::remove(path),
+    }
+    file.write()
 }
 
 fn link(path: &Path, target: &Path) -> Result<(), PathError> {

@@ -25,7 +25,7 @@ use tokio::net::unix::pipe;
 use tokio::net::{TcpListener, UnixListener};
 
 use self::children::Children;
-use super::{boundary, client};
+use super::{boundary, client, sign_in};
 use crate::config::values::{User, Value};
 use crate::inside::SOCKET_FOLDER;
 use crate::link::messages::{Call, Order, Preparation, Reply};
@@ -88,6 +88,14 @@ async fn obey(mut stream: Stream, link: Link, children: Children) -> io::Result<
             };
             reply(stream, loopback::listen(port).await.map(listen)).await
         }
+        Order::AwaitOpen(port) => {
+            loopback::await_state(port, true).await;
+            reply(stream, io::Result::Ok(())).await
+        }
+        Order::AwaitClosed(port) => {
+            loopback::await_state(port, false).await;
+            reply(stream, io::Result::Ok(())).await
+        }
         Order::IsIdle => reply(stream, io::Result::Ok(children.are_gone())).await,
         Order::AwaitIdle => {
             children.await_end().await;
@@ -95,6 +103,7 @@ async fn obey(mut stream: Stream, link: Link, children: Children) -> io::Result<
         }
         Order::EndAll => {
             children.end().await;
+            sign_in::pass_on_changes();
             reply(stream, io::Result::Ok(())).await
         }
     }
@@ -121,6 +130,7 @@ async fn prepare(preparation: &Preparation, link: Link) -> Result<u16> {
         client::write_bundle_with(certificates.as_bytes())?;
     }
     home::plant(Path::new(&preparation.home), &preparation.seeds);
+    sign_in::share(Path::new(&preparation.home));
     let shims = channel::at_socket(SOCKET_FOLDER.as_ref(), |path| UnixListener::bind(path));
     let shims = shims.at("make a socket in", SOCKET_FOLDER)?;
     tokio::spawn(forward_shims(shims, link.clone()));

@@ -1,29 +1,26 @@
 //! Adds settings to one of an agent's own files. What the file says already stays.
 
-use std::path::Path;
-
-use serde_json::Value;
+use serde_json::{Map, Value};
 use toml_edit::{DocumentMut, Item, Table};
 
-/// The file's text with the settings added. `None` if it has them all, or is in a form that might be spoiled.
-pub(super) fn added(path: &Path, text: &str, json: &str) -> Option<String> {
-    let settings: Value = serde_json::from_str(json).ok()?;
-    if path.extension().is_some_and(|ending| ending == "toml") {
-        let mut document: DocumentMut = text.parse().ok()?;
-        add_to_table(document.as_table_mut(), &settings);
-        return Some(document.to_string()).filter(|new| new != text);
+/// A TOML text with the settings added. `None` if it has them all, or cannot be parsed.
+pub(super) fn added_to_toml(text: &str, settings: &Value) -> Option<String> {
+    let mut document: DocumentMut = text.parse().ok()?;
+    add_to_table(document.as_table_mut(), settings);
+    Some(document.to_string()).filter(|new| new != text)
+}
+
+/// Returns whether it lacked any of the settings.
+pub(super) fn add_to_object(fields: &mut Map<String, Value>, settings: &Value) -> bool {
+    let mut merged = Value::Object(fields.clone());
+    add_to_json(&mut merged, settings);
+    match merged {
+        Value::Object(merged) if merged != *fields => {
+            *fields = merged;
+            true
+        }
+        _ => false,
     }
-    // Copilot starts its file with comments.
-    let (comments, lines): (Vec<_>, Vec<_>) = text
-        .split_inclusive('\n')
-        .partition(|line| line.starts_with("//"));
-    let present = match lines.concat().trim() {
-        "" => Value::Null,
-        json => serde_json::from_str(json).ok()?,
-    };
-    let mut merged = present.clone();
-    add_to_json(&mut merged, &settings);
-    (merged != present).then(|| format!("{}{merged:#}\n", comments.concat()))
 }
 
 fn add_to_json(present: &mut Value, new: &Value) {
@@ -66,34 +63,40 @@ fn add_to_table(table: &mut Table, new: &Value) {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
+    fn object(value: Value) -> Map<String, Value> {
+        value.as_object().unwrap().clone()
+    }
+
     #[test]
-    fn settings_are_added_once_and_replace_nothing() {
-        for (name, text, json, expected) in [
-            (
-                "a.json",
-                "// Own\n{\"a\": [1], \"b\": \"own\"}",
-                r#"{"a": [2], "b": "new"}"#,
-                "// Own\n{\n  \"a\": [\n    1,\n    2\n  ],\n  \"b\": \"own\"\n}\n",
-            ),
-            (
-                "a.toml",
-                "model = 'own'\n",
-                r#"{"check": false, "projects": {"/a": {"trust": "yes"}}}"#,
-                "model = 'own'\ncheck = false\n\n[projects.\"/a\"]\ntrust = \"yes\"\n",
-            ),
-        ] {
-            assert_eq!(added(name.as_ref(), text, json).as_deref(), Some(expected));
-            assert_eq!(added(name.as_ref(), expected, json), None);
-        }
-        assert_eq!(added("a.json".as_ref(), "{ broken", "{}"), None);
+    fn settings_are_added_to_json_once_and_replace_nothing() {
+        let (mut fields, new) = (
+            object(json!({"a": [1], "b": "own"})),
+            json!({"a": [2], "b": "new"}),
+        );
+        assert!(add_to_object(&mut fields, &new));
+        assert_eq!(fields, object(json!({"a": [1, 2], "b": "own"})));
+        assert!(!add_to_object(&mut fields, &new));
+    }
+
+    #[test]
+    fn settings_are_added_to_toml_once_and_replace_nothing() {
+        let new = json!({"check": false, "model": "new", "projects": {"/a": {"trust": "yes"}}});
+        let expected = "model = 'own'\ncheck = false\n\n[projects.\"/a\"]\ntrust = \"yes\"\n";
+        assert_eq!(
+            added_to_toml("model = 'own'\n", &new).as_deref(),
+            Some(expected)
+        );
+        assert_eq!(added_to_toml(expected, &new), None);
+        assert_eq!(added_to_toml("[broken", &new), None);
     }
 
     #[test]
     fn a_key_that_the_user_has_rejected_is_not_approved_again() {
-        let text = r#"{"approved": [], "rejected": ["key"]}"#;
-        let json = r#"{"approved": ["key"]}"#;
-        assert_eq!(added("a.json".as_ref(), text, json), None);
+        let mut fields = object(json!({"approved": [], "rejected": ["key"]}));
+        assert!(!add_to_object(&mut fields, &json!({"approved": ["key"]})));
     }
 }

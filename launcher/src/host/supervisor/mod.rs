@@ -12,14 +12,13 @@ mod start;
 mod visit;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use ai_sandbox_support::At;
 use ai_sandbox_support::host::hide_memory;
@@ -244,6 +243,7 @@ impl Supervisor {
             running.link.abort();
         }
         let said = self.runner.finish(&self.spec.config.name);
+        self.services.gateway.settle();
         let outcome = self.end_shift(&mut visits).and(collected);
         let message = outcome.err().map(|error| error.to_string());
         let answer = |visit: Visit| {

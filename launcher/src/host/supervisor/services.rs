@@ -15,8 +15,8 @@ use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
-use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use tokio::task::{JoinHandle, JoinSet};
+use tokio::time::{sleep, timeout};
 
 use super::relay::run_quietly;
 use crate::config::values::Network;
@@ -31,6 +31,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const START_TIME: Duration = Duration::from_secs(300);
 /// How long the work in the sandbox's own worktrees may take to store.
 const SAVE_TIME: Duration = Duration::from_secs(300);
+/// This pause keeps a first process that always replies at once from causing a busy loop.
+const PAUSE: Duration = Duration::from_millis(100);
 /// The streams that connections to published ports leave free for commands and orders.
 const RESERVE: usize = 64;
 const NO_TERMINAL: Streams = Streams {
@@ -149,8 +151,7 @@ impl Services {
     pub fn when_idle(&self, then: impl FnOnce() + Send + 'static) {
         let link = self.link.clone();
         self.runtime.spawn(async move {
-            // The pause keeps a first process that always replies at once from making this a busy loop.
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            sleep(PAUSE).await;
             if ask::<()>(&link, &Order::AwaitIdle).await.is_ok() {
                 then();
             }
@@ -236,6 +237,30 @@ impl Services {
         }
         self.ports().published.push(publication);
         Ok(())
+    }
+
+    /// Publishes a port whenever something inside listens on it and it is free here, as a sign-in does for a moment.
+    pub fn publish_while_open(&self, port: u16) {
+        if self.check_ports().is_err() || self.ports().granted.contains(&port) {
+            return;
+        }
+        let (link, visitors) = (self.link.clone(), Arc::clone(&self.visitors));
+        self.runtime.spawn(async move {
+            while ask::<()>(&link, &Order::AwaitOpen(port)).await.is_ok() {
+                let mut serving = JoinSet::new();
+                for listener in loopback::listen(port).await.unwrap_or_default() {
+                    serving.spawn(lead_inside(
+                        listener,
+                        port,
+                        link.clone(),
+                        Arc::clone(&visitors),
+                    ));
+                }
+                let _ = ask::<()>(&link, &Order::AwaitClosed(port)).await;
+                serving.shutdown().await;
+                sleep(PAUSE).await;
+            }
+        });
     }
 
     pub fn forward_host_port(&self, port: u16) -> Result<()> {

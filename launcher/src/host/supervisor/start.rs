@@ -8,7 +8,9 @@ use std::sync::mpsc::Sender;
 
 use ai_sandbox_gateway::Embedded;
 use ai_sandbox_gateway::access::Scope;
+use ai_sandbox_gateway::access::chatgpt::{CALLBACK_PORT, SignIn};
 use ai_sandbox_support::At;
+use ai_sandbox_support::message::word;
 use tokio::runtime::Runtime;
 
 use super::services::{Services, Setting};
@@ -17,7 +19,7 @@ use crate::backends::{Build, Started, Volume};
 use crate::config::places::{Workspace, from_here};
 use crate::config::project::Project;
 use crate::config::values::Network;
-use crate::config::{Config, Layout, Options, Placement, Spec, Value, parse_policy};
+use crate::config::{Config, Layout, Options, Placement, Spec, Value};
 use crate::host::choice::choose;
 use crate::host::control::Invocation;
 use crate::host::folder::Held;
@@ -47,10 +49,12 @@ impl Supervisor {
             record.check(name, invocation)?;
             options = record.complete(options, &mut inputs)?;
         }
+        let has_policy = inputs.policy.is_some();
         let mut config = Config::new(&options, inputs, &invocation.command, Placement::Supervisor)?;
         config.name = name.clone();
         let secrets = config.gateway.values(&config.variables)?;
         let (engine, runner) = choose(&options, &config, |runner| runner.prepare(&config))?;
+        config.adopt(&runner.baked_policies(&config)?, has_policy)?;
 
         let scope = match config.network {
             Network::Host => Scope::Everywhere,
@@ -58,7 +62,7 @@ impl Supervisor {
         };
         let (allowlist, policy) = (
             config.gateway.allowlist.clone(),
-            parse_policy(&options, &config.policy_text)?,
+            config.gateways_policy(&options)?,
         );
         let make_gateway = || {
             let (state, name) = (folder.gateway(), name.text());
@@ -80,6 +84,10 @@ impl Supervisor {
             let path = folder.0.join(file.name);
             fs::write(&path, file.contents).at("write", &path)?;
             fs::set_permissions(&path, Permissions::from_mode(0o644)).at("write", &path)?;
+        }
+
+        for shared in spec.sign_in_folders() {
+            spec.user.make_folder(shared)?;
         }
 
         let config = &spec.config;
@@ -149,6 +157,9 @@ impl Supervisor {
         for port in &config.host_ports {
             self.services.forward_host_port(*port)?;
         }
+        if config.gateway.allowlist.chatgpt.is_some() {
+            self.services.publish_while_open(CALLBACK_PORT);
+        }
         let mut defaults = spec.standard_variables();
         defaults.extend(spec.variables.clone());
         self.services.setting.get_or_init(|| Setting {
@@ -170,8 +181,15 @@ impl Supervisor {
     }
 }
 
-/// Says what git does inside that it would not do in the user's own shell.
+/// Says what is not as it would be in the user's own shell.
 fn say_what_differs(spec: &Spec) {
+    // Any sandbox for such an agent can sign in anew, so the user should see whose account it is.
+    if let Some(email) = spec.chatgpt.as_ref().and_then(SignIn::email) {
+        say(format_args!(
+            "the gateway has the ChatGPT sign-in of {}",
+            word(email)
+        ));
+    }
     if spec.git.signs {
         say(
             "your signing key stays outside the sandbox, so the agent's commits and tags are unsigned",

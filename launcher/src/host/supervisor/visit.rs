@@ -3,11 +3,13 @@
 use std::ffi::OsString;
 use std::slice;
 
+use ai_sandbox_decisions::log::{Origin, RUN_VARIABLE, new_run};
 use ai_sandbox_gateway::access::{Purpose, Variables};
 
 use super::door::Client;
 use super::relay::relay;
 use super::{Event, Supervisor};
+use crate::config::project::Project;
 use crate::config::{Layout, Sharing};
 use crate::host::checkpoints::Recorder;
 use crate::host::clone;
@@ -50,6 +52,10 @@ impl Supervisor {
             let mut variables = invocation.inputs.variables.clone();
             self.spec.config.gateway.withhold_from(&mut variables)?;
             self.recommend_secrets(&variables);
+            let (project, run) = (Project::around(&self.spec.workspace.folder), new_run());
+            let origin = Origin::here(&project.top().display().to_string(), &run);
+            self.services.gateway.set_origin(origin);
+            variables.insert(RUN_VARIABLE.to_owned(), run);
             clone::offer_refs(&self.spec)?;
             let recorders = self.join_shift(invocation)?;
             self.start(invocation.build)?;

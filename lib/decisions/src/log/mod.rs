@@ -1,5 +1,6 @@
 //! A line of JSON for each refusal, warning and save, and for what the gateway allows. `docs/log.md` has the format.
 
+mod origin;
 mod read;
 mod write;
 
@@ -12,6 +13,7 @@ use ai_sandbox_denylist::{Action, Target};
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
+pub use self::origin::{Origin, RUN_VARIABLE, current_run, new_run};
 pub use self::read::Reader;
 use crate::finding::Finding;
 use crate::targets::{self, MAX_LISTED, Refusal, tidy};
@@ -44,6 +46,8 @@ pub struct Entry {
     /// The id of the request for approval that it made or used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
+    #[serde(flatten)]
+    pub origin: Origin,
 }
 
 impl Entry {
@@ -68,6 +72,7 @@ impl Entry {
             targets: finding.targets.iter().take(MAX_LISTED).cloned().collect(),
             also: finding.also.clone(),
             request: finding.offer.id().map(str::to_owned),
+            origin: Origin::default(),
         };
         entry.stamped()
     }
