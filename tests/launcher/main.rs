@@ -21,6 +21,7 @@ mod git_config;
 mod hardening;
 mod host_safety;
 mod hosts;
+mod image_policy;
 mod kept;
 mod kills;
 mod kubernetes;
