@@ -16,8 +16,8 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 pub use self::host::Host;
-pub use self::providers::{Preset, base_url_variable, implied_hosts, provider_keys};
-pub use self::secret::{COPILOT_TOKEN, Purpose, SecretName, is_ordinary_word, is_placeholder};
+pub use self::providers::{COPILOT_TOKEN, Preset, base_url_variable, implied_hosts, provider_keys};
+pub use self::secret::{Purpose, SecretName, is_ordinary_word, is_placeholder};
 use crate::Error;
 
 /// Environment variables, by name.

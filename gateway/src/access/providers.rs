@@ -11,7 +11,7 @@ use clap::builder::PossibleValue;
 use super::{Host, Variables};
 
 /// Copilot also sends this to GitHub's API, to learn whose it is.
-pub(super) const COPILOT_TOKEN: &str = "COPILOT_GITHUB_TOKEN";
+pub const COPILOT_TOKEN: &str = "COPILOT_GITHUB_TOKEN";
 
 /// Each model provider's API key variable, and the host that the key is for.
 pub(super) const PROVIDERS: &[(&str, &str)] = &[

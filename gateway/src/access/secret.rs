@@ -6,12 +6,9 @@ use std::fmt;
 use ai_sandbox_denylist::forge::{FORGES, Forge, GITHUB};
 use ai_sandbox_denylist::known::PLACEHOLDER;
 
-use super::providers::{self, PROVIDERS, host_of_key};
+use super::providers::{COPILOT_TOKEN, PROVIDERS, host_of_key};
 use super::{Host, Variables};
 use crate::Error;
-
-/// The variable with the token that Copilot logs in with.
-pub const COPILOT_TOKEN: &str = providers::COPILOT_TOKEN;
 
 const REGISTRY_TOKENS: &[&str] = &[
     "CARGO_REGISTRY_TOKEN",
