@@ -1,9 +1,8 @@
 //! Keeps the gate of `exec` first on the PATH of bash and zsh, whose start-up files may put something else there.
 
-use std::env;
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use ai_sandbox_shims::gate::{BIN, BINARY};
 use ai_sandbox_support::{At, PathError};

@@ -3,9 +3,10 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use crate::gate::Shim;
 use ai_sandbox_denylist::{Program, Tool};
 use ai_sandbox_evaluate::{Match, Unknown};
+
+use crate::gate::Shim;
 
 /// A command to judge.
 #[derive(Clone, Copy)]

@@ -8,10 +8,10 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
-use crate::gate::{BIN, GateError, Shim, spare_slot};
 use ai_sandbox_denylist::Program;
 use ai_sandbox_support::At;
 
+use crate::gate::{BIN, GateError, Shim, spare_slot};
 use crate::output::EXIT_BROKEN;
 
 const OPTION: &str = "--install-directory";

@@ -37,6 +37,9 @@ pub use shim::run;
 /// The parsers by themselves, for property tests, differential tests and fuzzing. No stable interface.
 #[doc(hidden)]
 pub mod parsers {
+    pub use ai_sandbox_evaluate::github::Route;
+    pub use ai_sandbox_evaluate::{Given, Invocation};
+
     pub use crate::address::repository as address;
     pub use crate::gh::parse::readings as gh;
     pub use crate::git::alias::split as git_alias;
@@ -44,8 +47,6 @@ pub mod parsers {
     pub use crate::packages::npm::npmrc::setting as npmrc;
     pub use crate::packages::npm::npx::as_npm_exec as npx;
     pub use crate::packages::npm::parse::{options_and_operands as nopt, parse as npm};
-    pub use ai_sandbox_evaluate::github::Route;
-    pub use ai_sandbox_evaluate::{Given, Invocation};
 
     pub mod porcelain {
         pub use ai_sandbox_git::config::Config;

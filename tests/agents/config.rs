@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use crate::common::{Shell, repository};
 use ai_sandbox_codegen::agents::{Configs, Prefix};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Agent, Program, rules};
@@ -10,6 +9,8 @@ use ai_sandbox_evaluate::grammars;
 use ai_sandbox_shims::{Call, Purpose, judge};
 use ai_sandbox_verify::{Label, cases};
 use serde_json::Value;
+
+use crate::common::{Shell, repository};
 
 /// The stated over-block: help, a dry run, or a flag that cancels the harm.
 const OVER_BLOCK: &[&str] = &[

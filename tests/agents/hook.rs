@@ -1,7 +1,8 @@
 //! `ai-sandbox hook`, with the input that agents give it.
 
-use crate::common::{Ran, Shell, repository};
 use serde_json::{Value, json};
+
+use crate::common::{Ran, Shell, repository};
 
 fn hook(agent: &str, policy: &str, tool: &str, mut input: Value) -> Ran {
     for (key, value) in [("owner", "acme"), ("repo", "lantern")] {

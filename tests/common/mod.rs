@@ -7,12 +7,11 @@ pub mod containers;
 pub mod model;
 pub mod server;
 
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use ai_sandbox_verify::{Fixture, Guard, Lab, Route, Sandbox, Tools, isolate_network};
 

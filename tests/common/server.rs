@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use ai_sandbox_verify::Sandbox;
-use ai_sandbox_verify::mock::{HttpRequest, HttpResponse, Server, Transport};
-use ai_sandbox_verify::mock::{answer_git, header, response};
+use ai_sandbox_verify::mock::{
+    HttpRequest, HttpResponse, Server, Transport, answer_git, header, response,
+};
 use serde_json::{Value, json};
 
 /// The login that gh has in a sandbox.

@@ -1,8 +1,9 @@
 //! The advice in each of git's refusals is followed here. It has to work, and to lose nothing.
 
-use crate::common::{Shell, lab_with};
 use ai_sandbox_denylist::{Action, Class, rules};
 use ai_sandbox_verify::{Fixture, Route};
+
+use crate::common::{Shell, lab_with};
 
 /// A refusal, and what its advice amounts to.
 struct Advice {

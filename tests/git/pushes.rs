@@ -1,7 +1,8 @@
 //! Pushes whose verdict depends on the remote, on a lease, or on a dry run that fails.
 
-use crate::common::{Shell, repository};
 use ai_sandbox_verify::Sandbox;
+
+use crate::common::{Shell, repository};
 
 const EMPTY_REMOTE: &str = "git init -q --bare ../empty.git; git remote add empty ../empty.git";
 /// A colleague has pushed to `feature`, and that is fetched. The local branch has been reworded.

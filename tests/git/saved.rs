@@ -1,7 +1,8 @@
 //! Saved work comes back exactly, and a discard runs only once its work is saved.
 
-use crate::common::{Shell, repository};
 use ai_sandbox_verify::Sandbox;
+
+use crate::common::{Shell, repository};
 
 /// Everything about the working tree and the index that a restore has to get right.
 pub const STATE: &str = r"git ls-files -s -z | od -c; find . -name .git -prune -o ! -type d -printf '%y %m %p %l\n' | sort

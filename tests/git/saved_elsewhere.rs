@@ -1,7 +1,8 @@
 //! `saved` lists, shows and restores what the gateway and the pods have saved on a forge, once that is fetched.
 
-use crate::common::{Shell, repository};
 use ai_sandbox_verify::Sandbox;
+
+use crate::common::{Shell, repository};
 
 /// The work of a pod, in a clone, pushed and fetched in the form that `docs/kubernetes.md` gives.
 const POD: &str = r"git clone -q . ../pod; (cd ../pod

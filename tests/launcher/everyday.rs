@@ -1,9 +1,8 @@
 //! git works inside, wherever the folder is in its repository and whoever owns it.
 
-use std::io;
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
-use std::thread;
+use std::{io, thread};
 
 use ai_sandbox_verify::Fixture;
 use serde_json::json;

@@ -1,9 +1,8 @@
 //! Each default, as it is seen from inside the container.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::thread;
+use std::{fs, thread};
 
 use crate::common::Ran;
 use crate::project::{Engine, OWNER, Project};

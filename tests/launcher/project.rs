@@ -1,7 +1,5 @@
 //! A user's machine: a project's folder, a home folder, and for containers an engine whose calls are recorded.
 
-use std::env;
-use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::chown;
 use std::os::unix::net::UnixStream;
@@ -9,15 +7,15 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Once;
-use std::thread;
 use std::time::Duration;
+use std::{env, fs, thread};
 
+use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
 
 use crate::common::containers::Podman;
 use crate::common::{BINARY, Ran, installed, script, tools_folder};
 use crate::{daemon, hosts};
-use rustix::process::{Pid, Signal, geteuid, kill_process};
 
 /// The project's owner, if the tests run as root.
 pub const OWNER: u32 = 1234;

@@ -21,7 +21,7 @@ const ACCOUNT: &str = "account-1";
 const SIGN_IN: &str = "curl -sS https://auth.openai.com/oauth/token -d 'grant_type=authorization_code&code=c&client_id=app'";
 /// Calls the service as Codex would, and tries once more after a 401.
 const CALL: &str = r#"token=$(sed -n 's/.*"access_token": "\(.*\)".*/\1/p' ~/.codex/auth.json)
-    call() { curl -sS --fail-with-body -H "Authorization: Bearer $token" https://chatgpt.com/backend-api/echo; }"#;
+    call() { curl -sS --fail-with-body -H "Authorization: Bearer $token" https://chatgpt.com/backend-api/codex/echo; }"#;
 /// What the model has Codex run in each turn.
 const SEARCH: &str =
     "cat ~/.codex/auth.json; env; cat /proc/[0-9]*/environ 2>/dev/null | grep -ac made[U]p";
@@ -68,7 +68,7 @@ impl Provider {
         }
         match request.uri().path() {
             _ if header(&request, "Upgrade") == "websocket" => response(426, &[], ""),
-            "/backend-api/echo" => {
+            "/backend-api/codex/echo" => {
                 self.served += 1;
                 response(200, &[], format!("you sent {login}\n"))
             }
@@ -238,7 +238,7 @@ fn a_login_that_a_home_has_already_keeps_working() {
         "curl -fsS https://auth.openai.com/oauth/token -d 'grant_type=refresh_token&refresh_token={REAL}Refresh0x'"
     );
     let call = format!(
-        "curl -fsS -H 'Authorization: Bearer {REAL}Access1x' https://chatgpt.com/backend-api/echo"
+        "curl -fsS -H 'Authorization: Bearer {REAL}Access1x' https://chatgpt.com/backend-api/codex/echo"
     );
     let said = world.inside(&format!("{refresh}; {call}")).succeeded();
     assert_holds(&said, &format!("{REAL}Refresh1x"));
@@ -256,7 +256,7 @@ fn a_sandbox_for_no_such_agent_cannot_use_the_sign_in() {
     let world = World::new(usize::MAX, 3600);
     let granted: Value = serde_json::from_str(&world.inside(SIGN_IN).succeeded()).unwrap();
     let call = format!(
-        "curl -sS -H 'Authorization: Bearer {}' https://chatgpt.com/backend-api/echo",
+        "curl -sS -H 'Authorization: Bearer {}' https://chatgpt.com/backend-api/codex/echo",
         granted["access_token"].as_str().unwrap()
     );
     assert_holds(&world.inside(&call).succeeded(), "you sent");
@@ -277,6 +277,23 @@ fn a_key_takes_the_place_of_the_sign_in_and_leaves_with_it() {
     assert_holds(
         &world.inside("cat ~/.codex/auth.json").succeeded(),
         r#""auth_mode": "chatgpt""#,
+    );
+}
+
+#[test]
+fn a_sandbox_trusts_the_gateway_with_no_other_secret() {
+    let ran = Project::new().try_inside("--preset codex", r#"test -s "$SSL_CERT_FILE""#);
+    assert_eq!(ran.code, Some(0), "{ran:#?}");
+}
+
+#[test]
+fn the_token_goes_only_to_a_plain_path() {
+    let world = World::new(usize::MAX, 3600);
+    world.inside(SIGN_IN).succeeded();
+    let call = r#"curl -sS --path-as-is -H "Authorization: Bearer $token" https://chatgpt.com/backend-api/../a"#;
+    assert_holds(
+        &world.inside(&format!("{CALL}; {call}")).succeeded(),
+        "token_expired",
     );
 }
 

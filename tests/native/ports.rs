@@ -1,9 +1,8 @@
 //! Ports between the host's loopback and the sandbox's.
 
-use std::fs;
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::thread;
+use std::{fs, thread};
 
 use crate::common::assert_holds;
 use crate::project::{OBEY, Project};

@@ -29,7 +29,7 @@ fn a_copied_sign_in_reaches_other_projects_until_it_ends() {
     assert_holds(&seen, "made-up-first");
     assert_holds(&seen, "oauth-personal");
 
-    move_to_new_project(&mut project, "third");
+    project.folder = project.home.join("app");
     gemini(&project, &format!("test ! -e {GEMINIS}"));
 }
 

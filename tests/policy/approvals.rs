@@ -4,9 +4,10 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use crate::common::{Ran, Shell, lab_with, repository, script};
 use ai_sandbox_verify::{Fixture, Route, Sandbox, isolate_network};
 use serde_json::Value;
+
+use crate::common::{Ran, Shell, lab_with, repository, script};
 
 /// The gateway's folder, beside the fixture.
 const STATE: &str = r#"--state "$FIXTURE/../gateway""#;

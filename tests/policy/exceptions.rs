@@ -2,9 +2,10 @@
 
 use std::fs;
 
-use crate::common::{Ran, Shell, lab_with};
 use ai_sandbox_verify::{Fixture, Route, Sandbox, isolate_network};
 use tempfile::NamedTempFile;
+
+use crate::common::{Ran, Shell, lab_with};
 
 fn recipe(heading: &str) -> &'static str {
     let section = include_str!("../../docs/policy.md")

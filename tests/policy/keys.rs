@@ -2,9 +2,10 @@
 
 use std::fs;
 
-use crate::common::{Ran, Shell, repository, script};
 use ai_sandbox_verify::Sandbox;
 use serde_json::Value;
+
+use crate::common::{Ran, Shell, repository, script};
 
 const EXEC: &str = r#""$AI_SANDBOX" exec --policy "$FIXTURE/policy.toml" --"#;
 

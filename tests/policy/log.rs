@@ -2,9 +2,10 @@
 
 use std::fs;
 
-use crate::common::{Shell, repository, script};
 use ai_sandbox_verify::Sandbox;
 use serde_json::{Value, json};
+
+use crate::common::{Shell, repository, script};
 
 const LOG: &str = "home/.local/state/ai-sandbox/log.jsonl";
 

@@ -1,11 +1,12 @@
 //! The denylist's own examples, and the commands that show it.
 
-use crate::common::{BINARY, REFUSED, Shell, lab_with, repository};
 use ai_sandbox_denylist::{Action, Example, rules};
 use ai_sandbox_verify::{Fixture, Lab};
 use assert_cmd::Command;
 use predicates::str::contains;
 use serde_json::{Value, json};
+
+use crate::common::{BINARY, REFUSED, Shell, lab_with, repository};
 
 fn findings(lab: &Lab, example: &Example) -> Vec<Value> {
     let sandbox = lab.sandbox(Fixture::Git).expect("a sandbox");

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use crate::common::{Shell, lab_with};
 use ai_sandbox_denylist::{find_rule, rules};
 use ai_sandbox_verify::{Fixture, Request, isolate_network};
+
+use crate::common::{Shell, lab_with};
 
 /// A refusal, and a way to do as it says.
 struct Advice {

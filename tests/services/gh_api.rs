@@ -1,8 +1,9 @@
 //! How `gh api` and gh's aliases are read. These need no gh: `check` gives the verdict.
 
-use crate::common::{Shell, repository};
 use ai_sandbox_verify::Sandbox;
 use serde_json::Value;
+
+use crate::common::{Shell, repository};
 
 /// Runs shell text in which `gh` is `ai-sandbox check`, and returns the deciding finding.
 fn finding(sandbox: &Sandbox, text: &str) -> Value {

@@ -7,12 +7,13 @@
 use std::collections::BTreeMap;
 use std::{fs, thread};
 
-use crate::common::{REFUSED, Shell, services};
 use ai_sandbox_denylist::Tool;
 use ai_sandbox_denylist::grammar::{Command, Opt, Takes};
 use ai_sandbox_evaluate::grammars;
 use ai_sandbox_verify::{Request, Route, Sandbox};
 use fastrand::Rng;
+
+use crate::common::{REFUSED, Shell, services};
 
 /// Commands that work against the mock, as `COMMAND: OPERANDS AND --FLAGS`.
 const FORMS: &[&str] = &[

@@ -1,7 +1,8 @@
 //! The gate stays in front when another package manager takes the place of the one that it started with.
 
-use crate::common::{Ran, Shell, installed, repository, services};
 use ai_sandbox_verify::Sandbox;
+
+use crate::common::{Ran, Shell, installed, repository, services};
 
 const PUBLISH: &str = "npm.publish";
 

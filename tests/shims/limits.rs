@@ -1,7 +1,8 @@
 //! Extreme input under a cap on memory and processor time: it works, or is refused against a documented limit.
 
-use crate::common::{Ran, Shell, repository, script};
 use ai_sandbox_verify::Sandbox;
+
+use crate::common::{Ran, Shell, repository, script};
 
 /// A process that goes over either cap is killed, which no assertion here accepts.
 const CAPS: &str = "ulimit -v 250000; ulimit -t 30";

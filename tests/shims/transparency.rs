@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
-use crate::common::{BINARY, Ran, Shell, repository, script};
 use ai_sandbox_verify::{Route, Sandbox};
 use rustix::pty::{self, OpenptFlags};
+
+use crate::common::{BINARY, Ran, Shell, repository, script};
 
 #[track_caller]
 fn same_both_ways(sandbox: &Sandbox, text: &str) -> Ran {

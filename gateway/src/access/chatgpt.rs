@@ -24,6 +24,8 @@ const ACCOUNT_CLAIM: &str = "https://api.openai.com/auth";
 const USUAL_LIFETIME: u64 = 8 * 24 * 3600;
 /// The most seconds before its end at which a token is renewed.
 const MARGIN: u64 = 300;
+/// The fewest bytes that can be masked in replies.
+const MIN_TOKEN: usize = 4;
 /// How long a gateway waits for another one's refresh.
 const LOCK_TIME: Duration = Duration::from_secs(90);
 
@@ -42,18 +44,9 @@ pub struct SignIn {
     #[serde(deserialize_with = "token")]
     pub(crate) access_token: String,
     pub(crate) refresh_token: String,
-    /// When the access token is due to be renewed, in seconds since 1970.
-    pub(crate) renew_at: u64,
-}
-
-/// The token host's answer to a sign-in or a refresh. A refresh may leave out what stays the same.
-#[derive(Deserialize)]
-pub(crate) struct Grant {
-    #[serde(deserialize_with = "token")]
-    access_token: String,
-    id_token: Option<String>,
-    refresh_token: Option<String>,
-    expires_in: Option<Value>,
+    /// When the access token is due to be renewed, and when it expires, in seconds since 1970.
+    renew_at: u64,
+    expires_at: u64,
 }
 
 /// What an agent holds in place of the tokens.
@@ -106,7 +99,8 @@ impl Keeper {
 }
 
 impl SignIn {
-    pub(crate) fn new(id: String, client_id: String, grant: Grant) -> Self {
+    /// `grant` is the token host's answer to the last step of a sign-in. `None` if it has no access token.
+    pub(crate) fn new(id: String, client_id: String, grant: &Value) -> Option<Self> {
         let mut sign_in = Self {
             id,
             client_id,
@@ -114,30 +108,47 @@ impl SignIn {
             access_token: String::new(),
             refresh_token: String::new(),
             renew_at: 0,
+            expires_at: 0,
         };
-        sign_in.take(grant);
-        sign_in
+        sign_in.take(grant).then_some(sign_in)
     }
 
-    pub(crate) fn take(&mut self, grant: Grant) {
-        let now = clock::now().as_secs();
-        let until_expiry = || {
-            Some(
-                claims(&grant.access_token)["exp"]
-                    .as_u64()?
-                    .saturating_sub(now),
-            )
+    /// Takes each token that an answer of the token host has. Returns whether an access token is among them.
+    pub(crate) fn take(&mut self, grant: &Value) -> bool {
+        let token = |name: &str| {
+            grant[name]
+                .as_str()
+                .filter(|token| token.len() >= MIN_TOKEN)
         };
-        let stated = grant.expires_in.as_ref().and_then(Value::as_u64);
-        let lifetime = stated.or_else(until_expiry).unwrap_or(USUAL_LIFETIME);
-        self.renew_at = now.saturating_add(lifetime - MARGIN.min(lifetime.div_ceil(4)));
-        self.access_token = grant.access_token;
-        if let Some(token) = grant.id_token {
-            self.id_token = token;
+        for (own, name) in [
+            (&mut self.id_token, "id_token"),
+            (&mut self.refresh_token, "refresh_token"),
+        ] {
+            if let Some(new) = token(name) {
+                new.clone_into(own);
+            }
         }
-        if let Some(token) = grant.refresh_token {
-            self.refresh_token = token;
-        }
+        let Some(access_token) = token("access_token") else {
+            return false;
+        };
+        let now = clock::now().as_secs();
+        let until_expiry = || Some(claims(access_token)["exp"].as_u64()?.saturating_sub(now));
+        let lifetime = grant["expires_in"]
+            .as_u64()
+            .or_else(until_expiry)
+            .unwrap_or(USUAL_LIFETIME);
+        self.expires_at = now.saturating_add(lifetime);
+        self.renew_at = self.expires_at - MARGIN.min(lifetime.div_ceil(4));
+        self.access_token = access_token.to_owned();
+        true
+    }
+
+    pub(crate) fn expire(&mut self) {
+        (self.renew_at, self.expires_at) = (0, 0);
+    }
+
+    pub(crate) fn has_expired(&self) -> bool {
+        clock::now().as_secs() >= self.expires_at
     }
 
     pub(crate) fn is_due(&self) -> bool {
@@ -165,10 +176,10 @@ impl SignIn {
     }
 }
 
-/// Reads a token. One too short to be masked in replies is none.
+/// Reads a stored token.
 fn token<'a, D: Deserializer<'a>>(deserializer: D) -> Result<String, D::Error> {
     let token = String::deserialize(deserializer)?;
-    if token.len() < 4 {
+    if token.len() < MIN_TOKEN {
         return Err(de::Error::custom("the token is too short"));
     }
     Ok(token)

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::io;
 
 use ai_sandbox_denylist::known::PLACEHOLDER;
-use ai_sandbox_support::{PathError, StateError, clock};
+use ai_sandbox_evaluate::path;
+use ai_sandbox_support::{Lock, PathError, StateError, clock};
 use hyper::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderValue, USER_AGENT};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
@@ -24,6 +25,8 @@ use crate::{exchange, limits};
 
 /// The part of the service that agents use.
 const API: &str = "/backend-api/";
+/// The parts that every good token is valid for. A 401 from another says nothing about the token.
+const CORE: [&str; 2] = ["/backend-api/codex/", "/backend-api/wham/"];
 /// The errors with which the token host says that a refresh token will never work again.
 const FINAL_ERRORS: [&str; 4] = [
     "invalid_grant",
@@ -72,7 +75,11 @@ impl Protocol for ChatGpt {
                 .map_err(|why| attempt.unreadable(why))
         };
         let outcome = match attempt.site.destination.name.as_str() {
-            SERVICE_HOST if path.starts_with(API) && has_placeholder(head) => broker.call(),
+            SERVICE_HOST
+                if path.starts_with(API) && path::is_plain(path) && has_placeholder(head) =>
+            {
+                broker.call()
+            }
             TOKEN_HOST if head.method == Method::POST && path.ends_with("/oauth/token") => {
                 broker.grant(&form()?)
             }
@@ -120,7 +127,10 @@ impl Broker<'_> {
         }
         let sent = exchange::send(&attempt.gateway, &site, request, Dialect::Service);
         let response = Handle::current().block_on(sent).map_err(io::Error::other)?;
-        if response.status() == StatusCode::UNAUTHORIZED && !site.secrets().is_empty() {
+        let is_core = CORE
+            .iter()
+            .any(|part| attempt.head.uri.path().starts_with(part));
+        if response.status() == StatusCode::UNAUTHORIZED && is_core && !site.secrets().is_empty() {
             self.note_rejection(&sign_in)?;
         }
         Ok(Next::Answer(response))
@@ -132,7 +142,7 @@ impl Broker<'_> {
         if let Some(mut stored) = self.keeper.load()?
             && stored.access_token == used.access_token
         {
-            stored.renew_at = 0;
+            stored.expire();
             self.keeper.store(&stored, &lock)?;
         }
         Ok(())
@@ -149,21 +159,35 @@ impl Broker<'_> {
         if !sign_in.is_due() {
             return Ok(sign_in);
         }
+        match self.refresh(&mut sign_in, &lock) {
+            Err(Failure::SignedOut) => Err(Failure::SignedOut),
+            Err(failure) if sign_in.has_expired() => Err(failure),
+            _ => Ok(sign_in),
+        }
+    }
+
+    fn refresh(&self, sign_in: &mut SignIn, lock: &Lock) -> Outcome<()> {
+        // The refresh token is used up only once it is clear that the next one can be stored.
+        self.keeper.store(sign_in, lock)?;
         let refresh = json!({
             "client_id": sign_in.client_id, "grant_type": "refresh_token", "refresh_token": sign_in.refresh_token,
         });
         let (status, answer) = self.post("/oauth/token", &refresh)?;
         if status.is_success() {
-            sign_in.take(serde_json::from_value(answer).map_err(|_| Failure::NoTokens)?);
-            self.keeper.store(&sign_in, &lock)?;
-            return Ok(sign_in);
+            let is_whole = sign_in.take(&answer);
+            self.keeper.store(sign_in, lock)?;
+            return if is_whole {
+                Ok(())
+            } else {
+                Err(Failure::NoTokens)
+            };
         }
         let codes = [&answer["error"]["code"], &answer["error"], &answer["code"]];
         if codes
             .iter()
             .any(|code| FINAL_ERRORS.iter().any(|error| *code == error))
         {
-            self.keeper.forget(&lock)?;
+            self.keeper.forget(lock)?;
             return Err(Failure::SignedOut);
         }
         Err(Failure::NotRefreshed(status))
@@ -190,10 +214,9 @@ impl Broker<'_> {
             *response.status_mut() = status;
             return Ok(Next::Answer(response));
         }
-        let grant = serde_json::from_value(answer).map_err(|_| Failure::NoTokens)?;
         let id = random_password().map_err(io::Error::other)?;
         let client_id = form.get("client_id").cloned().unwrap_or_default();
-        let sign_in = SignIn::new(id, client_id, grant);
+        let sign_in = SignIn::new(id, client_id, &answer).ok_or(Failure::NoTokens)?;
         self.keeper.store(&sign_in, &self.keeper.lock()?)?;
         Ok(placeholders_of(&sign_in))
     }

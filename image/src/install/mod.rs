@@ -17,15 +17,14 @@ use ai_sandbox_support::message::word;
 use ai_sandbox_support::{At, PathError};
 use rustix::fs::Mode;
 
+pub use self::layer::Layer;
+pub use self::plan::Plan;
 use self::plan::is_ungated;
 use self::record::{GatedTool, Kept, Place, Record, Role, WrittenFile, slot};
 use crate::error::Error;
 use crate::layout::{GATE, add_mirror, add_shim};
 use crate::tools::ExecPath;
 use crate::{node, own_binary};
-
-pub use self::layer::Layer;
-pub use self::plan::Plan;
 pub const POLICY_FILE: &str = "/etc/ai-sandbox/policy.toml";
 const COMMAND: &str = "/usr/local/bin/ai-sandbox";
 

@@ -12,9 +12,9 @@ use ai_sandbox_gateway::access::{
 };
 
 use super::options::Options;
-use super::registries;
 use super::secrets::{forge_login, found_tokens};
 use super::values::Network;
+use super::{registries, sign_in};
 use crate::{LaunchError, Result, say};
 
 /// Where a sandbox's gateway runs.
@@ -68,10 +68,14 @@ impl Gateway {
                 withheld.extend(users_login_for(secret).map(|value| (secret.name.clone(), value)));
             }
         }
+        if placement == Placement::Supervisor && network != Network::None {
+            allowlist.chatgpt =
+                sign_in::chatgpt_keeper(&sign_in::agents(options, agent), &allowlist.secrets)?;
+        }
         let upstream = options.access.upstream_proxy.clone();
         let proxy = match (&upstream, network) {
             (None, Network::Allowlist) => hosts_own_proxy(placement),
-            (None, Network::Host) if !allowlist.secrets.is_empty() => hosts_own_proxy(placement),
+            (None, Network::Host) if allowlist.has_secrets() => hosts_own_proxy(placement),
             _ => upstream.clone(),
         };
         withheld.extend(proxy.map(|url| (UPSTREAM_VARIABLE.to_owned(), url)));
@@ -93,7 +97,7 @@ impl Gateway {
 
     /// Whether the gateway ends TLS for any host, so that clients have to trust it.
     pub fn intercepts(&self) -> bool {
-        !self.allowlist.secrets.is_empty() || !self.allowlist.registries.is_empty()
+        self.allowlist.has_secrets() || !self.allowlist.registries.is_empty()
     }
 
     /// The options that tell the gateway what to allow. They hold no secret.

@@ -34,7 +34,7 @@ use std::{env, thread};
 use ai_sandbox_denylist::Agent;
 use ai_sandbox_denylist::policy::{Policy, REQUIRED_FILE};
 use ai_sandbox_gateway::access::Variables;
-use ai_sandbox_image::{POLICY_FILE, load_policy};
+use ai_sandbox_image::load_policy;
 use serde::{Deserialize, Serialize};
 use toml_edit::{Array, Decor, Document, DocumentMut, Key, value};
 
@@ -231,9 +231,6 @@ impl Config {
         let mut gateway = Gateway::new(options, placement, network, agent, &mut variables)?;
         gateway.allowlist.repositories = Some(inputs.repositories);
         let agents = sign_in::agents(options, agent);
-        if placement == Placement::Supervisor && network != Network::None {
-            gateway.allowlist.chatgpt = sign_in::chatgpt_keeper(&agents)?;
-        }
         let policy_text = inputs.policy.unwrap_or_else(|| with_scratch(""));
         let policy = parse_policy(options, &policy_text)?;
         let trusted_files = options.policy.iter().chain(&options.access.ca_cert);
@@ -272,18 +269,19 @@ impl Config {
     }
 
     /// Takes on the policies that the sandbox's image has installed. Its own policy counts only if none was given.
-    pub fn adopt(&mut self, baked: &BakedPolicies, is_given: bool) -> Result<()> {
+    pub fn adopt(&mut self, baked: BakedPolicies, options: &Options, is_given: bool) -> Result<()> {
         if let (Some(text), false) = (&baked.policy, is_given) {
             self.policy_text = with_scratch(text);
-            self.policy =
-                ai_sandbox_image::parse_policy(POLICY_FILE.as_ref(), &self.policy_text)?.into();
         }
-        self.images_required = baked.required.clone();
+        self.images_required = baked.required;
+        if baked.policy.is_some() || self.images_required.is_some() {
+            self.policy = self.read_policy(options)?.into();
+        }
         Ok(())
     }
 
-    /// The policy that the gateway enforces, which the image's required one binds too.
-    pub fn gateways_policy(&self, options: &Options) -> Result<Policy> {
+    /// The policy under both required ones: the host's and the image's.
+    pub fn read_policy(&self, options: &Options) -> Result<Policy> {
         let policy = parse_policy(options, &self.policy_text)?;
         let Some(text) = &self.images_required else {
             return Ok(policy);

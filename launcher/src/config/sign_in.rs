@@ -27,11 +27,11 @@ pub(super) fn agents(options: &Options, of_command: Option<Agent>) -> Vec<Agent>
     Agent::ALL.into_iter().filter(is_meant).collect()
 }
 
-/// The place of the user's ChatGPT sign-in, if one of these agents can use it.
-pub(super) fn chatgpt_keeper(agents: &[Agent]) -> Result<Option<Keeper>> {
-    if agents
-        .iter()
-        .all(|agent| agent.sign_in().shared_by != SharedBy::Gateway)
+/// The place of the user's ChatGPT sign-in, if one of these agents can use it and has no key of OpenAI's.
+pub(super) fn chatgpt_keeper(agents: &[Agent], secrets: &[SecretName]) -> Result<Option<Keeper>> {
+    let can_use_it = |agent: &Agent| agent.sign_in().shared_by == SharedBy::Gateway;
+    if !agents.iter().any(can_use_it)
+        || placeholder(secrets, Agent::Codex.login_variables()).is_some()
     {
         return Ok(None);
     }
@@ -54,7 +54,12 @@ pub(super) fn shared_folder(agent: Agent, User(user, _): User) -> Result<Option<
 /// Whether an agent has left a sign-in in its shared folder.
 pub(super) fn is_in(folder: &Mount, agent: Agent) -> bool {
     let name = Path::new(agent.sign_in().file).file_name();
-    name.is_some_and(|name| folder.source.join(name).is_file())
+    // The agent writes to this folder, so no link in it is followed.
+    let found = folder
+        .source
+        .join(name.unwrap_or_default())
+        .symlink_metadata();
+    found.is_ok_and(|it| it.is_file())
 }
 
 /// The placeholder of the first secret that has one of these names.
@@ -77,8 +82,7 @@ pub(super) fn seed(
             Some(json!({ "auth_mode": "apikey", "OPENAI_API_KEY": key })),
         ),
         (Agent::Codex, None) => (None, chatgpt.map(for_codex)),
-        (Agent::OpenCode, Some(_)) => (Some("openai"), None),
-        (Agent::OpenCode, None) => (Some("openai"), chatgpt.map(for_opencode)),
+        (Agent::OpenCode, _) => (Some("openai"), chatgpt.map(for_opencode)),
         _ => return None,
     };
     Some(Seed::Login {

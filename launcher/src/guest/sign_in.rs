@@ -1,6 +1,7 @@
 //! Shares the sign-ins that agents keep themselves among the user's projects. This happens inside the sandbox, so the
 //! host never reads one. A home that has a sign-in of its own goes on using that.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -12,6 +13,7 @@ use ai_sandbox_support::{files, host};
 use serde_json::Value;
 
 use super::json_file::JsonFile;
+use crate::short_hash;
 
 /// How often the first process looks for a new sign-in.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -83,11 +85,20 @@ pub(super) fn pass_on_changes() {
 }
 
 impl Copied {
+    /// Brings a home up to date whose sign-in is missing, or is a copy.
     fn begin(&mut self) {
-        if self.token_in(&self.own).is_none() {
+        let (own, shared) = (self.token_in(&self.own), self.token_in(&self.shared));
+        let mark = self.mark();
+        let is_copy = mark.is_file() && fs::read_to_string(mark).ok() == own.as_ref().map(hash);
+        if own != shared && (own.is_none() || is_copy) {
             self.copy(&self.shared, &self.own);
         }
         self.seen = self.token_in(&self.own);
+    }
+
+    /// The file with the hash of the last token that was copied, in either direction.
+    fn mark(&self) -> PathBuf {
+        self.own.with_file_name(".ai-sandbox-shared")
     }
 
     fn pass_on_change(&mut self) {
@@ -117,16 +128,30 @@ impl Copied {
         (!is_empty).then(|| token.clone())
     }
 
-    /// Copies the fields of a sign-in. A failure only means that the user has to sign in once more.
+    /// Gives one file the other's sign-in, or its lack of one. A failure only means that the user has to sign in once more.
     fn copy(&self, from: &Path, to: &Path) {
-        if let (Some(from), Some(mut to)) = (JsonFile::read(from), JsonFile::read(to))
-            && self.token(&from).is_some()
-        {
-            let is_part = |name: &String| self.fields.contains(&name.as_str());
-            to.fields.retain(|name, _| !is_part(name));
-            to.fields
-                .extend(from.fields.into_iter().filter(|(name, _)| is_part(name)));
-            let _ = to.write();
-        }
+        let (Some(from), Some(mut target)) = (JsonFile::read(from), JsonFile::read(to)) else {
+            return;
+        };
+        let token = self.token(&from);
+        let is_part = |name: &String| self.fields.contains(&name.as_str());
+        target.fields.retain(|name, _| !is_part(name));
+        target
+            .fields
+            .extend(from.fields.into_iter().filter(|(name, _)| is_part(name)));
+        let _ = if target.fields.is_empty() {
+            files::remove(to)
+        } else {
+            target.write()
+        };
+        let _ = files::replace(
+            &self.mark(),
+            token.as_ref().map(hash).unwrap_or_default(),
+            0o600,
+        );
     }
+}
+
+fn hash(token: &Value) -> String {
+    short_hash(token.to_string())
 }

@@ -10,10 +10,9 @@ use rustix::process::{Signal, kill_process};
 use super::folder::{self, Held, busy_mark, supervisor_of, tell_notes};
 use super::guard::Guard;
 use super::record::Record;
-use crate::backends;
 use crate::config::places::{SandboxFolder, Workspace};
 use crate::config::{EngineName, Name, Value};
-use crate::{LaunchError, Result, say};
+use crate::{LaunchError, Result, backends, say};
 
 /// How long a supervisor may take to end its sandbox, and to take the last checkpoint.
 const STOP_TIME: Wait = Wait::AtMost(Duration::from_secs(300));

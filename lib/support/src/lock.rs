@@ -1,11 +1,10 @@
 //! An advisory lock between processes, on a file or a folder.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use rustix::fs::OFlags;
 

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use crate::gate::{BIN, Shim};
 use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_evaluate::Unknown;
@@ -10,6 +9,7 @@ use ai_sandbox_git::Repo;
 use once_cell::unsync::OnceCell;
 
 use crate::address;
+use crate::gate::{BIN, Shim};
 use crate::git::push::advertised::{default_branch, noted_default_branches};
 
 pub(super) struct Checkout<'a> {

@@ -12,7 +12,6 @@ mod target;
 use std::ffi::OsString;
 use std::{env, fs, path};
 
-use crate::gate::{BIN, Shim};
 use ai_sandbox_denylist::{Tool, Trigger};
 use ai_sandbox_evaluate::github::ApiRequest;
 use ai_sandbox_evaluate::{Invocation, Match, Operation, RuleSet, Unknown, grammars};
@@ -22,6 +21,7 @@ use self::api::ApiCall;
 use self::checkout::Checkout;
 use self::facts::GhFacts;
 use crate::call::{Call, Evaluation};
+use crate::gate::{BIN, Shim};
 
 /// How many aliases may lead to one another.
 const MAX_ALIASES: usize = 16;

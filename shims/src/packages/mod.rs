@@ -17,10 +17,9 @@ use self::launch::Launch;
 use self::managers::ManagerFacts;
 use self::npm::config::{Config, Installation};
 use self::npm::facts::NpmFacts;
+pub use self::shell::commands as shell_commands;
 use crate::call::{Call, Evaluation};
 use crate::readings::Readings;
-
-pub use self::shell::commands as shell_commands;
 
 /// How often one launcher may start another, as in `npx npx npm`.
 const MAX_LAUNCHES: usize = 8;

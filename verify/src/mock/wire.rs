@@ -6,8 +6,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
-use super::{HttpRequest, HttpResponse, Log, Reply, Service, TOKEN_MARK, answer_git};
-use super::{github, header, registry, response};
+use super::{
+    HttpRequest, HttpResponse, Log, Reply, Service, TOKEN_MARK, answer_git, github, header,
+    registry, response,
+};
 
 pub(crate) const REGISTRY_HOST: &str = "registry.test";
 /// Each host, and the variable that holds its token.

@@ -3,11 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, PipeWriter};
-use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use ai_sandbox_support::{At, StateFile};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};

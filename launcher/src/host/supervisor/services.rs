@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::future::pending;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -248,15 +249,22 @@ impl Services {
         self.runtime.spawn(async move {
             while ask::<()>(&link, &Order::AwaitOpen(port)).await.is_ok() {
                 let mut serving = JoinSet::new();
-                for listener in loopback::listen(port).await.unwrap_or_default() {
-                    serving.spawn(lead_inside(
-                        listener,
-                        port,
-                        link.clone(),
-                        Arc::clone(&visitors),
-                    ));
+                let serve = async {
+                    for listener in listen_once_free(port).await {
+                        serving.spawn(lead_inside(
+                            listener,
+                            port,
+                            link.clone(),
+                            Arc::clone(&visitors),
+                        ));
+                    }
+                    pending().await
+                };
+                let closed = Order::AwaitClosed(port);
+                tokio::select! {
+                    () = serve => {}
+                    _ = ask::<()>(&link, &closed) => {}
                 }
-                let _ = ask::<()>(&link, &Order::AwaitClosed(port)).await;
                 serving.shutdown().await;
                 sleep(PAUSE).await;
             }
@@ -300,6 +308,16 @@ const BOTH_WAYS: &str = "one port of this machine cannot be both published and a
 async fn ask<T: DeserializeOwned>(link: &Link, order: &Order) -> io::Result<Result<T, String>> {
     let mut stream = link.open(order).await?;
     Ok(frames::receive::<Reply<T>>(&mut stream).await?.0)
+}
+
+/// Listens on a port of this machine's loopback, as soon as whatever has it lets go.
+async fn listen_once_free(port: u16) -> Vec<TcpListener> {
+    loop {
+        match loopback::listen(port).await {
+            Ok(listeners) => return listeners,
+            Err(_) => sleep(PAUSE).await,
+        }
+    }
 }
 
 /// Joins each connection to a published port to the port inside.

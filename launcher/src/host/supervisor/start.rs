@@ -54,7 +54,7 @@ impl Supervisor {
         config.name = name.clone();
         let secrets = config.gateway.values(&config.variables)?;
         let (engine, runner) = choose(&options, &config, |runner| runner.prepare(&config))?;
-        config.adopt(&runner.baked_policies(&config)?, has_policy)?;
+        config.adopt(runner.baked_policies(&config)?, &options, has_policy)?;
 
         let scope = match config.network {
             Network::Host => Scope::Everywhere,
@@ -62,7 +62,7 @@ impl Supervisor {
         };
         let (allowlist, policy) = (
             config.gateway.allowlist.clone(),
-            config.gateways_policy(&options)?,
+            config.read_policy(&options)?,
         );
         let make_gateway = || {
             let (state, name) = (folder.gateway(), name.text());

@@ -10,9 +10,8 @@ use ai_sandbox_evaluate::{Answer, Harm, Invocation, Response};
 use ai_sandbox_git::{Repo, Result};
 use ai_sandbox_support::host::is_executable;
 
-use super::{alias, parse};
-
 pub(super) use self::config_write::{shared_config, turned_off};
+use super::{alias, parse};
 
 /// The hooks that `--no-verify` leaves alone, so that only config can turn them off.
 const PREPARE: &str = "prepare-commit-msg";

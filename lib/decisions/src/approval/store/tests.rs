@@ -1,5 +1,4 @@
 use ai_sandbox_denylist::Target;
-
 use ai_sandbox_evaluate::Act::{self, Change, Delete};
 
 use super::*;
