@@ -19,6 +19,10 @@ pub struct Forge {
     pub api_subdomains: &'static [&'static str],
     /// The subdomains that are only other names for a cloud site.
     pub alias_subdomains: &'static [&'static str],
+    /// The subdomains of a site that serve files. A server has them only if it isolates its subdomains.
+    pub file_subdomains: &'static [&'static str],
+    /// The hosts in other domains that serve the public site's private files, for its token.
+    pub file_hosts: &'static [&'static str],
     /// The paths below which a server has its API.
     pub server_api: &'static [&'static str],
     /// All the hosts that everyday work on the public site needs.
@@ -33,7 +37,9 @@ pub enum Serves {
     /// git and web pages.
     Web,
     Api,
-    /// All three, with the API below [`Forge::server_api`].
+    /// Raw files, archives or gists.
+    Files,
+    /// All of those, with the API below [`Forge::server_api`].
     Everything,
 }
 
@@ -57,6 +63,12 @@ pub static GITHUB: Forge = Forge {
     tenant_domain: Some("ghe.com"),
     api_subdomains: &["api", "uploads"],
     alias_subdomains: &["www", "ssh"],
+    file_subdomains: &["assets", "codeload", "gist", "media", "raw"],
+    file_hosts: &[
+        "gist.githubusercontent.com",
+        "media.githubusercontent.com",
+        "raw.githubusercontent.com",
+    ],
     server_api: &["/api/graphql", "/api/v3/", "/api/uploads/"],
     hosts: &[
         "github.com",
@@ -67,6 +79,9 @@ pub static GITHUB: Forge = Forge {
         // Where LFS objects are confirmed and stored.
         "lfs.github.com",
         "github-cloud.s3.amazonaws.com",
+        "gist.github.com",
+        // Where attachments are stored.
+        "github-production-user-asset-6210df.s3.amazonaws.com",
     ],
     forbidden_parameters: &["_method", "access_token", "client_secret"],
 };
@@ -83,6 +98,28 @@ impl Forge {
     pub fn is_cloud_site(&self, host: &str) -> bool {
         let domain = host.split_once('.').map(|(_, domain)| domain);
         host == self.cloud || (domain.is_some() && domain == self.tenant_domain)
+    }
+
+    /// The further hosts that a token for a site is good for, each with what it serves.
+    pub fn companions_of(&self, site: &str) -> Vec<(String, Serves)> {
+        let below = |labels: &[&str], serves| {
+            Vec::from_iter(
+                labels
+                    .iter()
+                    .map(|label| (format!("{label}.{site}"), serves)),
+            )
+        };
+        let mut hosts = below(self.file_subdomains, Serves::Files);
+        if site == self.cloud {
+            hosts.extend(
+                self.file_hosts
+                    .iter()
+                    .map(|host| ((*host).to_owned(), Serves::Files)),
+            );
+        } else if !self.is_cloud_site(site) {
+            hosts.extend(below(self.api_subdomains, Serves::Api));
+        }
+        hosts
     }
 }
 

@@ -41,7 +41,7 @@ pub(crate) fn unlisted(
     Some(Harm::would(deed).to(harm.targets))
 }
 
-/// Whether a repository is listed, or is the user's own fork of one that is the project's.
+/// Whether a repository is listed, or is the new name or the user's own fork of one that is the project's.
 pub(crate) fn is_own(attempt: &Attempt, repository: &str) -> bool {
     let policy = &attempt.gateway.policy;
     let is_users = || {
@@ -54,15 +54,36 @@ pub(crate) fn is_own(attempt: &Attempt, repository: &str) -> bool {
         )
     };
     policy.lists(repository)
+        || is_new_name(attempt, repository)
         || (attempt.gateway.own_repositories.is_some()
             && parent_of(attempt, repository).is_some_and(|parent| policy.lists(&parent))
             && is_users() == Some(true))
 }
 
+/// Whether one of the project's repositories has been renamed to this. A remote goes on working under the old name.
+fn is_new_name(attempt: &Attempt, repository: &str) -> bool {
+    let leads_there = |own: &String| {
+        let name = about(attempt, own)
+            .and_then(|it| Some(attempt.site.repository(it["full_name"].as_str()?)));
+        name.is_some_and(|name| name.eq_ignore_ascii_case(repository))
+    };
+    attempt
+        .gateway
+        .own_repositories
+        .iter()
+        .flatten()
+        .any(leads_there)
+}
+
+/// What the request's own forge says about one of its repositories.
+fn about(attempt: &Attempt, repository: &str) -> Option<Value> {
+    let name = repository.strip_prefix(&attempt.site.repository(""))?;
+    ask(attempt, &format!("repos/{}", escaped(name)))
+}
+
 /// The repository that one on the request's own forge was forked from.
 fn parent_of(attempt: &Attempt, repository: &str) -> Option<String> {
-    let name = repository.strip_prefix(&attempt.site.repository(""))?;
-    let about = ask(attempt, &format!("repos/{}", escaped(name)))?;
+    let about = about(attempt, repository)?;
     Some(
         attempt
             .site

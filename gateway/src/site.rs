@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use ai_sandbox_denylist::forge::{CloudHost, Forge, Serves};
@@ -37,6 +38,8 @@ pub(crate) enum Transport {
 #[derive(Clone)]
 pub(crate) struct Site {
     pub destination: Destination,
+    /// The name by which a policy's `repositories` know it.
+    main: String,
     pub kind: Kind,
     pub transport: Transport,
     secrets: Vec<Arc<Secret>>,
@@ -63,6 +66,48 @@ pub(crate) struct Sites {
     pub allowlist: Allowlist,
     pub secrets: Vec<Arc<Secret>>,
     chatgpt_hosts: Vec<Host>,
+    companions: Vec<Companion>,
+}
+
+/// A further host of a forge's site, which gets that site's token.
+struct Companion {
+    host: Host,
+    serves: Serves,
+    /// The site's own name.
+    main: String,
+    forge: &'static Forge,
+    secret: Arc<Secret>,
+}
+
+impl Companion {
+    fn all_of(secret: &Arc<Secret>) -> Vec<Self> {
+        let (Some(forge), mut all) = (Forge::of_token(&secret.name.name), Vec::new()) else {
+            return Vec::new();
+        };
+        for main in &secret.name.hosts {
+            let is_part = CloudHost::named(&main.pattern).is_some_and(|it| it.site != main.pattern);
+            if is_part || main.pattern.contains('*') || main.pattern.parse::<Ipv4Addr>().is_ok() {
+                continue;
+            }
+            for (pattern, serves) in forge.companions_of(&main.pattern) {
+                let (host, secret) = (
+                    Host {
+                        pattern,
+                        port: main.port,
+                    },
+                    Arc::clone(secret),
+                );
+                all.push(Self {
+                    host,
+                    serves,
+                    main: main.pattern.clone(),
+                    forge,
+                    secret,
+                });
+            }
+        }
+        all
+    }
 }
 
 impl Transport {
@@ -122,10 +167,12 @@ impl Sites {
                     .filter_map(Host::parse),
             );
         }
+        let companions = secrets.iter().flat_map(Companion::all_of).collect();
         Ok(Self {
             allowlist,
             secrets,
             chatgpt_hosts,
+            companions,
         })
     }
 
@@ -135,6 +182,7 @@ impl Sites {
         with_secrets
             .chain(&self.allowlist.registries)
             .chain(&self.chatgpt_hosts)
+            .chain(self.companions.iter().map(|it| &it.host))
     }
 
     /// The site of that name as the gateway itself reaches it, or `None` if that is not allowed.
@@ -153,6 +201,17 @@ impl Sites {
         let covers = |host: &Host| destination.is_name() && host.covers(name, *port);
         let mut secrets = self.secrets.clone();
         secrets.retain(|secret| secret.name.hosts.iter().any(covers));
+        if secrets.is_empty()
+            && let Some(companion) = self.companions.iter().find(|it| covers(&it.host))
+        {
+            let mut site = Site::unguarded(destination);
+            site.kind = Kind::Forge(companion.forge, companion.serves);
+            site.secrets.push(Arc::clone(&companion.secret));
+            if companion.serves == Serves::Api {
+                site.main.clone_from(&companion.main);
+            }
+            return Some(site);
+        }
         let purposes = Vec::from_iter(secrets.iter().filter_map(|own| Purpose::of(&own.name.name)));
         let forge = purposes.iter().find_map(|purpose| match purpose {
             Purpose::Forge(forge) => Some(*forge),
@@ -168,29 +227,31 @@ impl Sites {
             Kind::Unguarded
         } else if let Some(cloud) = CloudHost::named(name) {
             Kind::Forge(cloud.forge, cloud.serves)
-        } else if is_registry || purposes.contains(&Purpose::Registry) {
-            Kind::Registry
         } else if let Some(forge) = forge {
             Kind::Forge(forge, Serves::Everything)
+        } else if is_registry || purposes.contains(&Purpose::Registry) {
+            Kind::Registry
         } else if purposes.contains(&Purpose::Model) {
             Kind::Model
         } else {
             Kind::Other
         };
         Some(Site {
-            destination: destination.clone(),
             kind,
-            transport: Transport::Plain,
             secrets,
-            own_patterns: None,
+            ..Site::unguarded(destination)
         })
     }
 }
 
 impl Site {
     pub fn unguarded(destination: &Destination) -> Self {
+        let name = destination.name.as_str();
         Self {
             destination: destination.clone(),
+            main: CloudHost::named(name)
+                .map_or(name, |cloud| cloud.site)
+                .to_owned(),
             kind: Kind::Unguarded,
             transport: Transport::Plain,
             secrets: Vec::new(),
@@ -245,9 +306,7 @@ impl Site {
 
     /// The repository at `path` on this site, as the policy's `repositories` would name it.
     pub fn repository(&self, path: &str) -> String {
-        let name = self.destination.name.as_str();
-        let site = CloudHost::named(name).map_or(name, |cloud| cloud.site);
-        format!("{site}/{path}")
+        format!("{}/{path}", self.main)
     }
 
     /// The URL of `path` on this site. It has a port only if that is not the default.

@@ -51,7 +51,7 @@ pub(crate) fn screen(attempt: &Attempt) -> Judged {
     let path = attempt.head.uri.path();
     let has_no_other_api = matches!(
         attempt.site.kind,
-        Kind::Registry | Kind::ChatGpt | Kind::Forge(_, Serves::Web)
+        Kind::Registry | Kind::ChatGpt | Kind::Forge(_, Serves::Web | Serves::Files)
     );
     if has_no_other_api || attempt.site.api_at(path).is_some() {
         return Ok(());
