@@ -12,11 +12,12 @@ use tokio::time::timeout;
 use crate::access::{Allowlist, Scope, Variables};
 use crate::caller::{Caller, Logins, random_password};
 use crate::context::{Gateway, Settings};
-use crate::net::Stream;
+use crate::net::{Idle, Stream};
 use crate::options::IDLE_SECONDS;
+use crate::site::Destination;
 use crate::state::{State, add_proxy_variables};
 use crate::tls::Authority;
-use crate::{Error, server, shims};
+use crate::{Error, admission, proxy, server, shims};
 
 /// A gateway whose key and password are only in memory, since its sandbox does not outlive it.
 #[derive(Clone)]
@@ -70,6 +71,22 @@ impl Embedded {
     /// Answers a client of the proxy.
     pub async fn serve_client(&self, stream: impl Stream + 'static) {
         server::serve_client(Arc::clone(&self.gateway), stream, None).await;
+    }
+
+    /// The ports on which a client that knows of no proxy may reach a name. Nothing is looked up for this.
+    pub async fn ports_of(&self, name: &str) -> Vec<u16> {
+        let ports = async { admission::ports_of(&self.gateway, &self.caller, name) };
+        self.gateway.journal.with_entries_written(ports).await
+    }
+
+    /// Serves such a client, under the same checks as one of the proxy.
+    pub async fn serve_direct(&self, name: &str, port: u16, stream: impl Stream + 'static) {
+        let destination = Destination {
+            name: name.to_ascii_lowercase(),
+            port,
+        };
+        let stream = Idle::new(stream, self.gateway.idle + Duration::from_secs(2), None);
+        proxy::serve_direct(&self.gateway, self.caller.clone(), &destination, stream).await;
     }
 
     /// Answers one message of a shim's.

@@ -9,24 +9,27 @@ use ai_sandbox_decisions::rules::PRIVATE_HOST;
 use ai_sandbox_denylist::forge::Serves;
 use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_support::message::line;
-use async_compression::tokio::bufread::GzipDecoder;
+use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http_body_util::BodyExt;
-use hyper::body::Body as _;
+use hyper::body::{Body as _, Incoming};
 use hyper::header::{self, HeaderValue};
 use hyper::upgrade::OnUpgrade;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Version};
-use tokio_util::io::{ReaderStream, StreamReader};
+use hyper_util::client::legacy;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::body::{self, Body};
 use crate::caller::Caller;
 use crate::context::Gateway;
 use crate::net::DialError;
 use crate::reply::Dialect;
-use crate::scrub::{Patterns, Scrubber, Search};
+use crate::scrub::{Scrubber, Search};
 use crate::site::{Destination, Kind, Site, Transport};
-use crate::{credentials, websocket};
+use crate::{credentials, masking, websocket};
 
+/// How often a read is sent on connections that turn out to be closed.
+const MAX_TRIES: usize = 4;
 /// The headers that are about one connection, and so are not passed on.
 const HOP_BY_HOP: &[&str] = &[
     "connection",
@@ -91,7 +94,7 @@ impl Unreachable {
 
 /// Sends a request to its site, and returns the response as soon as its head has come.
 pub(crate) async fn send(
-    gateway: &Gateway,
+    gateway: &Arc<Gateway>,
     site: &Site,
     mut request: Request<Body>,
     dialect: Dialect,
@@ -100,17 +103,18 @@ pub(crate) async fn send(
     let patterns = site.own_patterns.as_ref().unwrap_or(&gateway.patterns);
     let upgrade = take_websocket(site, &mut request);
     let target = request.uri().path_and_query();
-    let path = target.map_or("/", |path| path.as_str());
-    *request.uri_mut() = site.url(path).parse().map_err(|error| failed(&error))?;
+    let path = credentials::fill_query(site, target.map_or("/", |path| path.as_str()));
+    let is_for_api = site.api_at(request.uri().path()).is_some();
+    *request.uri_mut() = site.url(&path).parse().map_err(|error| failed(&error))?;
     *request.version_mut() = Version::HTTP_11;
     prepare(gateway, site, request.headers_mut());
     if upgrade.is_some() {
         ask_for_websocket(request.headers_mut());
     }
     let has_proxy_login = request.headers().contains_key(header::PROXY_AUTHORIZATION);
-    credentials::add(site, request.headers_mut(), dialect);
+    let token = credentials::add(site, request.headers_mut(), dialect, is_for_api);
 
-    let sent = gateway.client.request(request).await;
+    let sent = transmit(gateway, request).await;
     let mut response = sent.map_err(|error| failed(&error))?.map(body::incoming);
     remove_hop_by_hop(response.headers_mut());
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
@@ -118,7 +122,14 @@ pub(crate) async fn send(
             upgrade.ok_or_else(|| failed(&io::Error::other("it switched protocols unasked")))?;
         let scrubber = Scrubber::new(Arc::clone(patterns), Search::Secrets);
         let server = hyper::upgrade::on(&mut response);
-        tokio::spawn(websocket::relay(client, server, scrubber));
+        let (gateway, destination) = (Arc::clone(gateway), site.destination.clone());
+        tokio::spawn(async move {
+            let relay = websocket::relay(client, server, scrubber);
+            gateway
+                .host_decisions
+                .until_denied(&destination, relay)
+                .await;
+        });
         ask_for_websocket(response.headers_mut());
     }
     if site.secrets().is_empty() && !has_proxy_login {
@@ -129,7 +140,60 @@ pub(crate) async fn send(
         response.headers_mut().remove(header::SET_COOKIE);
     }
     let search = search_for(site, dialect, response.headers());
-    scrub(response, patterns, search).map_err(|error| failed(&error))
+    let masked = masking::mask(response, patterns, search).await;
+    let mut response = masked.map_err(|error| failed(&error))?;
+    if let Some(token) = token {
+        response.extensions_mut().insert(token);
+    }
+    Ok(response)
+}
+
+/// Like [`send`], for a response that goes to the client.
+pub(crate) async fn forward(
+    gateway: &Arc<Gateway>,
+    site: &Site,
+    request: Request<Body>,
+    dialect: Dialect,
+) -> Result<Response<Body>, Unreachable> {
+    Ok(send(gateway, site, request, dialect).await?.map(paced))
+}
+
+/// Sends a request, and sends it again if it only reads and the host has closed the connection instead of answering.
+/// A host may close a connection that was kept just as it is used again.
+async fn transmit(
+    gateway: &Gateway,
+    request: Request<Body>,
+) -> Result<Response<Incoming>, legacy::Error> {
+    if !request.method().is_safe() || !request.body().is_end_stream() {
+        return gateway.client.request(request).await;
+    }
+    let (head, mut tries) = (request.into_parts().0, 1);
+    loop {
+        let copy = Request::from_parts(head.clone(), body::full(""));
+        match gateway.client.request(copy).await {
+            Err(error) if tries < MAX_TRIES && is_closed_early(&error) => tries += 1,
+            outcome => return outcome,
+        }
+    }
+}
+
+fn is_closed_early(error: &legacy::Error) -> bool {
+    let Some(cause) = error
+        .source()
+        .and_then(|it| it.downcast_ref::<hyper::Error>())
+    else {
+        return false;
+    };
+    let kind = cause
+        .source()
+        .and_then(|it| it.downcast_ref())
+        .map(io::Error::kind);
+    cause.is_incomplete_message()
+        || cause.is_canceled()
+        || matches!(
+            kind,
+            Some(io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
+        )
 }
 
 /// What to mask in a reply. A token for cloning counts only in an API's JSON, since in a file it would be data.
@@ -204,48 +268,28 @@ fn ask_for_websocket(headers: &mut HeaderMap) {
     headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
 }
 
-fn scrub(
-    response: Response<Body>,
-    patterns: &Arc<Patterns>,
-    search: Search,
-) -> io::Result<Response<Body>> {
-    let (mut head, mut body) = response.into_parts();
-    // This drops the server's own reason phrase.
-    head.extensions.clear();
-    for value in head.headers.values_mut() {
-        let mut bytes = value.as_bytes().to_vec();
-        patterns.mask(&mut bytes);
-        if bytes != value.as_bytes() {
-            *value = HeaderValue::from_bytes(&bytes).map_err(io::Error::other)?;
+/// The same body, with one chunk at a time on its way. A client that stops reading then holds no more than that.
+fn paced(body: Body) -> Body {
+    /// A chunk that gives its turn back once it has been written.
+    struct Turn {
+        chunk: Bytes,
+        _permit: OwnedSemaphorePermit,
+    }
+    impl AsRef<[u8]> for Turn {
+        fn as_ref(&self) -> &[u8] {
+            &self.chunk
         }
     }
     if body.is_end_stream() {
-        return Ok(Response::from_parts(head, body));
+        return body;
     }
-    let encodings = head.headers.get_all(header::CONTENT_ENCODING).iter();
-    let encodings = Vec::from_iter(encodings.map(|name| name.as_bytes().to_ascii_lowercase()));
-    match &encodings[..] {
-        [] => {}
-        [name] if name == b"identity" => {}
-        [name] if name == b"gzip" => {
-            head.headers.remove(header::CONTENT_ENCODING);
-            head.headers.remove(header::CONTENT_LENGTH);
-            let mut decoder = GzipDecoder::new(StreamReader::new(body.into_data_stream()));
-            decoder.multiple_members(true);
-            body = body::streamed(ReaderStream::with_capacity(decoder, 32 << 10));
-        }
-        _ => {
-            let why = "its reply has an encoding that the gateway cannot search for secrets";
-            return Err(io::Error::other(why));
-        }
-    }
-    let mut scrubber = Scrubber::new(Arc::clone(patterns), search);
-    let chunks = body.into_data_stream().map(Some);
-    let masked = chunks
-        .chain(stream::iter([None]))
-        .map(move |chunk| match chunk {
-            Some(chunk) => Ok(scrubber.push(&chunk?)),
-            None => Ok(scrubber.finish()),
-        });
-    Ok(Response::from_parts(head, body::streamed(masked)))
+    let start = (body.into_data_stream(), Arc::new(Semaphore::new(1)));
+    body::streamed(stream::unfold(start, |(mut chunks, turn)| async {
+        let _permit = Arc::clone(&turn).acquire_owned().await.ok()?;
+        let next = chunks.next().await?;
+        Some((
+            next.map(|chunk| Bytes::from_owner(Turn { chunk, _permit })),
+            (chunks, turn),
+        ))
+    }))
 }

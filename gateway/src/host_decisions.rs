@@ -1,6 +1,6 @@
 //! The hosts that a person has allowed or denied since the gateway started.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use ai_sandbox_decisions::approval::Store;
@@ -39,6 +39,27 @@ impl HostDecisions {
         if !destination.is_name() {
             return None;
         }
+        let weight = |(host, is_allowed): &&(Host, bool)| {
+            let (is_exact, length) = (!host.pattern.contains('*'), host.pattern.len());
+            (is_exact, length, host.port.is_some(), !is_allowed)
+        };
+        let copy = self.current();
+        let hosts = copy.hosts.iter();
+        let covering = hosts.filter(|(host, _)| host.covers(&destination.name, destination.port));
+        let (_, is_allowed) = covering.max_by_key(weight)?;
+        Some(*is_allowed)
+    }
+
+    /// The ports that some decision names.
+    pub fn ports(&self) -> Vec<u16> {
+        self.current()
+            .hosts
+            .iter()
+            .filter_map(|(host, _)| host.port)
+            .collect()
+    }
+
+    fn current(&self) -> MutexGuard<'_, Snapshot> {
         let lock = || self.copy.lock().unwrap_or_else(PoisonError::into_inner);
         let changed = modified(&self.store);
         let is_stale = changed.is_none() || lock().changed != changed;
@@ -46,15 +67,7 @@ impl HostDecisions {
         if is_stale && let Ok(fresh) = block_in_place(|| Snapshot::read(&self.store)) {
             *lock() = fresh;
         }
-        let weight = |(host, is_allowed): &&(Host, bool)| {
-            let (is_exact, length) = (!host.pattern.contains('*'), host.pattern.len());
-            (is_exact, length, host.port.is_some(), !is_allowed)
-        };
-        let copy = lock();
-        let hosts = copy.hosts.iter();
-        let covering = hosts.filter(|(host, _)| host.covers(&destination.name, destination.port));
-        let (_, is_allowed) = covering.max_by_key(weight)?;
-        Some(*is_allowed)
+        lock()
     }
 
     /// Runs a connection until it ends, or until its host is denied.

@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use ai_sandbox_decisions::Finding;
+use ai_sandbox_decisions::rules::UNFILLED;
+use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_evaluate::{Unknown, path};
 use hyper::body::Incoming;
 use hyper::header::HOST;
@@ -10,10 +13,13 @@ use hyper::{Method, Request, Response, StatusCode};
 use percent_encoding::percent_decode_str;
 use tokio::task::spawn_blocking;
 
+use crate::access::is_placeholder;
+use crate::aftermath::{Asked, explain_rejection, follow_to_storage};
 use crate::attempt::{Attempt, Judged};
 use crate::body::{self, Body};
 use crate::caller::Caller;
 use crate::context::Gateway;
+use crate::credentials::fill_query;
 use crate::exchange;
 use crate::protocols::{self, Next, Protocol};
 use crate::reply::Dialect;
@@ -49,6 +55,7 @@ fn screen(
     if let Some(why) = ambiguity(site, head) {
         return refuse(why);
     }
+    warn_of_unfilled_placeholder(attempt);
     if [Method::GET, Method::HEAD, Method::OPTIONS].contains(&head.method) {
         protocols::screen(attempt)?;
         return Ok(protocol.filter(|protocol| protocol.judges_reads()));
@@ -60,6 +67,23 @@ fn screen(
         return refuse("it writes to a path that the gateway does not know");
     }
     protocols::screen(attempt).map(|()| protocol)
+}
+
+/// A placeholder that stays in a query makes the key fail, and only the log can say why.
+fn warn_of_unfilled_placeholder(attempt: &Attempt) {
+    let query = attempt.head.uri.query().unwrap_or_default();
+    if is_placeholder(query) && is_placeholder(&fill_query(&attempt.site, &format!("?{query}"))) {
+        let reason = "a placeholder in the query was sent as it is, since its parameter is not one for this host's key";
+        let instead = "send the key in a header";
+        let finding = Finding::new(
+            UNFILLED,
+            Class::Credentials,
+            Action::Warn,
+            reason.to_owned(),
+            instead,
+        );
+        attempt.record(&finding, Vec::new());
+    }
 }
 
 /// Why the server might take the request for another than the one that is judged.
@@ -152,7 +176,25 @@ async fn send(
     dialect: Dialect,
 ) -> Result<(Attempt, Response<Body>), Response<Body>> {
     let request = Request::from_parts(attempt.head.clone(), attempt.take_body());
-    match exchange::send(&attempt.gateway, &attempt.site, request, dialect).await {
+    let Attempt {
+        gateway,
+        caller,
+        site,
+        head,
+        ..
+    } = &attempt;
+    let asked = Asked {
+        gateway,
+        caller,
+        site,
+        head,
+    };
+    let exchange = async {
+        let response = exchange::forward(gateway, site, request, dialect).await?;
+        let response = explain_rejection(&asked, response, dialect);
+        follow_to_storage(&asked, response).await
+    };
+    match exchange.await {
         Ok(response) => Ok((attempt, response)),
         Err(error) => Err(error.reply(&attempt.gateway, &attempt.caller, dialect)),
     }

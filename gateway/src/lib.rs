@@ -6,6 +6,7 @@
 
 pub mod access;
 mod admission;
+mod aftermath;
 mod attempt;
 mod body;
 mod caller;
@@ -20,6 +21,7 @@ mod http;
 mod intercept;
 mod journal;
 mod limits;
+mod masking;
 mod members;
 mod memory;
 mod net;

@@ -12,7 +12,7 @@ use hyper::header::{HeaderValue, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION};
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncBufReadExt, BufReader, copy_bidirectional_with_sizes};
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
@@ -21,12 +21,11 @@ use crate::body::{self, Body};
 use crate::caller::Caller;
 use crate::context::Gateway;
 use crate::exchange::{self, Unreachable};
-use crate::net::Stream;
+use crate::net::{Stream, tunnel};
 use crate::reply::Dialect;
 use crate::site::{Destination, Kind, Site, Transport};
 use crate::{attempt, fleet, http, intercept, limits, members};
 
-const TUNNEL_BUFFER: usize = 128 << 10;
 /// The first byte of a TLS connection.
 const TLS_HANDSHAKE: u8 = 0x16;
 
@@ -62,7 +61,7 @@ async fn route(gateway: Arc<Gateway>, request: Request<Incoming>) -> Response<Bo
     if site.kind != Kind::Unguarded {
         return intercept::answer(gateway, caller, Arc::new(site), request).await;
     }
-    let sent = exchange::send(&gateway, &site, request.map(body::incoming), Dialect::Text).await;
+    let sent = exchange::forward(&gateway, &site, request.map(body::incoming), Dialect::Text).await;
     sent.unwrap_or_else(|error| error.reply(&gateway, &caller, Dialect::Text))
 }
 
@@ -117,41 +116,76 @@ fn refuse_large_head(
     Some(Dialect::Text.reply(status, &finding.to_string()))
 }
 
-/// Opens a tunnel, which lasts until it ends or its host is denied.
+/// Answers a CONNECT.
 async fn connect(
     gateway: Arc<Gateway>,
     caller: Caller,
     site: Site,
     client: OnUpgrade,
 ) -> Response<Body> {
-    let destination = site.destination.clone();
-    let host = match site.kind {
-        Kind::Unguarded => match gateway.dialer.open(&destination, Transport::Plain).await {
-            Ok(host) => Some(host),
-            Err(error) => {
-                let unreachable = Unreachable::new(&destination, &error);
-                return unreachable.reply(&gateway, &caller, Dialect::Text);
-            }
-        },
-        _ => None,
+    let host = match open_if_unguarded(&gateway, &site).await {
+        Ok(host) => host,
+        Err(unreachable) => return unreachable.reply(&gateway, &caller, Dialect::Text),
     };
     tokio::spawn(async move {
-        let connection = async {
-            match host {
-                Some(host) => tunnel(client, host).await,
-                None => pose_as(&gateway, caller, site, client).await,
-            }
-        };
-        let decisions = &gateway.host_decisions;
-        decisions.until_denied(&destination, connection).await;
+        if let Ok(client) = client.await {
+            join(&gateway, caller, site, TokioIo::new(client), host).await;
+        }
     });
     Response::new(body::full(""))
 }
 
-async fn tunnel(client: OnUpgrade, mut host: Box<dyn Stream>) -> io::Result<()> {
-    let mut client = TokioIo::new(client.await.map_err(io::Error::other)?);
-    copy_bidirectional_with_sizes(&mut client, &mut host, TUNNEL_BUFFER, TUNNEL_BUFFER).await?;
-    Ok(())
+/// Serves a client that has connected to the address of a name, and so knows of no proxy. A refusal only closes it.
+pub(crate) async fn serve_direct(
+    gateway: &Arc<Gateway>,
+    caller: Caller,
+    destination: &Destination,
+    client: impl Stream + 'static,
+) {
+    let Ok(site) = admit(gateway, &caller, destination) else {
+        return;
+    };
+    match open_if_unguarded(gateway, &site).await {
+        Ok(host) => join(gateway, caller, site, client, host).await,
+        Err(unreachable) => _ = unreachable.reply(gateway, &caller, Dialect::Text),
+    }
+}
+
+async fn open_if_unguarded(
+    gateway: &Gateway,
+    site: &Site,
+) -> Result<Option<Box<dyn Stream>>, Unreachable> {
+    if site.kind != Kind::Unguarded {
+        return Ok(None);
+    }
+    let opened = gateway
+        .dialer
+        .open(&site.destination, Transport::Plain)
+        .await;
+    opened
+        .map(Some)
+        .map_err(|error| Unreachable::new(&site.destination, &error))
+}
+
+/// Joins a client to its `host`, or serves it in the host's place, until the connection ends or the host is denied.
+async fn join(
+    gateway: &Arc<Gateway>,
+    caller: Caller,
+    site: Site,
+    client: impl Stream + 'static,
+    host: Option<Box<dyn Stream>>,
+) {
+    let destination = site.destination.clone();
+    let connection = async {
+        match host {
+            Some(host) => tunnel(client, host).await,
+            None => Box::pin(pose_as(gateway, caller, site, client)).await,
+        }
+    };
+    gateway
+        .host_decisions
+        .until_denied(&destination, connection)
+        .await;
 }
 
 /// Serves a tunnel in the host's place. Its requests are judged with or without TLS.
@@ -159,11 +193,10 @@ async fn pose_as(
     gateway: &Arc<Gateway>,
     caller: Caller,
     mut site: Site,
-    client: OnUpgrade,
+    client: impl Stream + 'static,
 ) -> io::Result<()> {
     let open = async {
-        let mut client =
-            BufReader::with_capacity(1, TokioIo::new(client.await.map_err(io::Error::other)?));
+        let mut client = BufReader::with_capacity(1, client);
         if client.fill_buf().await? != [TLS_HANDSHAKE] {
             site.transport = Transport::Plain;
             return Ok(Box::new(client) as Box<dyn Stream>);

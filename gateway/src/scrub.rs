@@ -2,6 +2,7 @@
 //!
 //! A secret is overwritten with as many `x`, so every length in the reply stays right.
 
+use std::io;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -146,6 +147,55 @@ impl Scrubber {
         let rest = Bytes::copy_from_slice(&self.tail[self.tail.len() - self.held..]);
         self.held = 0;
         rest
+    }
+}
+
+/// Searches all that is written to it for secrets.
+pub(crate) struct Detector {
+    patterns: Arc<Patterns>,
+    /// The last bytes, in which a secret may have begun.
+    tail: Vec<u8>,
+    count: u64,
+    has_found: bool,
+}
+
+impl Detector {
+    pub fn new(patterns: Arc<Patterns>) -> Self {
+        Self {
+            patterns,
+            tail: Vec::new(),
+            count: 0,
+            has_found: false,
+        }
+    }
+
+    pub fn has_found(&self) -> bool {
+        self.has_found
+    }
+
+    /// The number of bytes that it has seen.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// Whether it has seen enough to have found any secret that begins in the first `count` bytes.
+    pub fn has_cleared(&self, count: u64) -> bool {
+        self.count >= count + self.patterns.span as u64
+    }
+}
+
+impl io::Write for Detector {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let text = [&self.tail, bytes].concat();
+        let mut spellings = self.patterns.spellings.iter();
+        self.has_found |= spellings.any(|spelling| spelling.find(&text).is_some());
+        self.tail = text[text.len().saturating_sub(self.patterns.span)..].to_vec();
+        self.count += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

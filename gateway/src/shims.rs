@@ -28,7 +28,9 @@ pub(crate) fn listen(gateway: Arc<Gateway>, caller: Caller) -> Result<(), Error>
     let listener = channel::at_socket(&client, |socket| {
         let _ = fs::remove_file(socket);
         let listener = UnixListener::bind(socket)?;
-        fs::set_permissions(socket, Permissions::from_mode(0o666)).map(|()| listener)
+        // A folder that is shared with a Mac cannot do this, and does not enforce a socket's mode either.
+        let _ = fs::set_permissions(socket, Permissions::from_mode(0o666));
+        Ok(listener)
     });
     let listener = listener.at("make a socket in", &client)?;
     tokio::spawn(accept(gateway, caller, listener));

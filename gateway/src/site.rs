@@ -284,6 +284,15 @@ impl Site {
         }
     }
 
+    /// Whether it has a token, and may have repositories.
+    pub fn may_serve_git(&self) -> bool {
+        let kind_fits = matches!(
+            self.kind,
+            Kind::Forge(_, Serves::Web | Serves::Everything) | Kind::Registry | Kind::Other
+        );
+        kind_fits && !self.secrets.is_empty()
+    }
+
     /// The kind of forge that it belongs to, if that is in the table.
     pub fn forge(&self) -> Option<&'static Forge> {
         match self.kind {

@@ -6,12 +6,11 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{self, Path, PathBuf};
 
 use ai_sandbox_decisions::channel;
-use ai_sandbox_denylist::forge::Serves;
 use ai_sandbox_support::{At, Lock, Sharing, Wait, files};
 
 use crate::Error;
 use crate::access::Variables;
-use crate::site::{Destination, Kind, Sites};
+use crate::site::{Destination, Site, Sites};
 
 pub const CLIENT: &str = "client";
 /// In [`CLIENT`]: the certificates to trust, and the variables to set.
@@ -19,6 +18,15 @@ pub const CERTIFICATES: &str = "ca.pem";
 pub const ENVIRONMENT: &str = "env";
 /// The user name in the proxy's URL. Only the password counts.
 const USER: &str = "sandbox";
+
+/// The usual starts of an SSH remote, in which `{}` stands for the host.
+const SSH_FORMS: [&str; 5] = [
+    "git@{}:",
+    "ssh://git@{}/",
+    "ssh://git@{}:22/",
+    "ssh://git@{}:443/",
+    "git+ssh://git@{}/",
+];
 
 /// The names by which a client reaches servers of its own, which no proxy could.
 pub const OWN_ADDRESSES: &str = "localhost,.localhost,127.0.0.1,0.0.0.0,::1";
@@ -113,6 +121,14 @@ impl State {
             variables.insert((*name).to_owned(), bundle.display().to_string());
         }
         variables.insert(channel::VARIABLE.to_owned(), client.display().to_string());
+        // wget reads no variable for its certificates, only one for its settings.
+        let wgetrc = client.join("wgetrc");
+        files::replace(
+            &wgetrc,
+            format!("ca_certificate = {}\n", bundle.display()),
+            0o644,
+        )?;
+        variables.insert("SYSTEM_WGETRC".to_owned(), wgetrc.display().to_string());
         let lines = variables
             .iter()
             .map(|(name, value)| format!("{name}={value}\n"));
@@ -164,16 +180,26 @@ fn rewrite_ssh_remotes(sites: &Sites, variables: &mut Variables) {
             name: name.clone(),
             port: host.port.unwrap_or(443),
         });
-        match site.map(|site| site.kind) {
-            Some(Kind::Forge(_, Serves::Web | Serves::Everything) | Kind::Other) => {}
-            _ => continue,
+        let Some(site) = site.filter(Site::may_serve_git) else {
+            continue;
+        };
+        let mut names = vec![name.clone()];
+        if let Some(forge) = site.forge().filter(|forge| forge.is_cloud_site(name)) {
+            names.extend(
+                forge
+                    .alias_subdomains
+                    .iter()
+                    .map(|label| format!("{label}.{name}")),
+            );
         }
-        for ssh in [
-            format!("git@{name}:"),
-            format!("ssh://git@{name}/"),
-            format!("ssh://git@{name}:22/"),
-        ] {
-            add_git_setting(variables, &format!("url.https://{host}/.insteadOf"), &ssh);
+        for name in names {
+            for form in SSH_FORMS {
+                add_git_setting(
+                    variables,
+                    &format!("url.https://{host}/.insteadOf"),
+                    &form.replace("{}", &name),
+                );
+            }
         }
     }
 }

@@ -1,5 +1,10 @@
 //! The paths, ports and variables inside a sandbox. The host sets them up, and the guest relies on them.
 
+use std::net::Ipv4Addr;
+
+use ai_sandbox_support::Versioned;
+use serde::{Deserialize, Serialize};
+
 pub(crate) const ENTRYPOINT: &str = "/usr/local/lib/ai-sandbox/ai-sandbox";
 /// Where compose and Kubernetes have the workspace. Under `run` it is at its own path.
 pub(crate) const WORKSPACE: &str = "/workspace";
@@ -24,6 +29,12 @@ pub const GATEWAY_FOLDER: &str = "/var/lib/ai-sandbox/gateway";
 pub(crate) const CLIENT_FOLDER: &str = "/var/lib/ai-sandbox/gateway/client";
 /// Under `run`, the folder in which the first process has the socket for the shims.
 pub(crate) const SOCKET_FOLDER: &str = "/var/lib/ai-sandbox/link";
+/// Under `run`, the address of the first process's name server.
+pub(crate) const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(127, 77, 0, 53);
+/// In an image, the folder with its own trust stores. Links in their places lead to [`TRUST_STORES`].
+pub(crate) const IMAGES_TRUST_STORES: &str = "/usr/local/share/ai-sandbox/trust";
+/// The folder with a copy of each of those that also has the extra certificates. It is written at each start.
+pub(crate) const TRUST_STORES: &str = "/tmp/.ai-sandbox-trust";
 pub(crate) const PROXY_PORT: u16 = 3128;
 /// In a cluster, the gateway's port for probes, which the agents may not reach.
 pub(crate) const PROBE_PORT: u16 = 3129;
@@ -46,12 +57,12 @@ pub(crate) const ORIGIN_VARIABLE: &str = "AI_SANDBOX_ORIGIN";
 pub(crate) const SUBFOLDER_VARIABLE: &str = "AI_SANDBOX_FOLDER";
 
 /// The texts of the policies that are installed in an image.
-#[derive(Default, serde::Deserialize, serde::Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 pub(crate) struct BakedPolicies {
     pub policy: Option<String>,
     pub required: Option<String>,
 }
 
-impl ai_sandbox_support::Versioned for BakedPolicies {
+impl Versioned for BakedPolicies {
     const VERSION: u32 = 1;
 }

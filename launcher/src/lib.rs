@@ -1,7 +1,7 @@
 //! Runs a gated agent in a sandbox.
 //!
 //! `config` turns flags and files into a `Spec`, which one of the `backends` renders. `host` has the commands that
-//! run on the user's machine, and `guest` those that run inside. The two sides share only the `link`, and the names in `inside`.
+//! run on the user's machine, and `guest` those that run inside. The two sides share only the `link`, the names in `inside`, and the format of `trust_stores`.
 
 mod backends;
 mod config;
@@ -11,6 +11,7 @@ mod guest;
 mod host;
 mod inside;
 mod link;
+mod trust_stores;
 
 use std::fmt::Display;
 use std::io::{self, Write};

@@ -3,12 +3,17 @@
 mod dial;
 mod idle;
 mod pool;
+mod tunnel;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub(crate) use self::dial::{DialError, Dialer};
 pub(crate) use self::idle::Idle;
 pub(crate) use self::pool::{Client, client};
+pub(crate) use self::tunnel::tunnel;
+
+/// The most bytes of a body that are read in one step, which is what one record of TLS holds.
+pub(crate) const CHUNK: usize = 16 << 10;
 
 /// A connection, with or without TLS.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}

@@ -1,9 +1,10 @@
 //! An HTTP client that keeps its connections, and makes them with the [`Dialer`].
 
 use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -12,9 +13,10 @@ use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, ReadBuf};
 
 use super::dial::endpoint;
-use super::{DialError, Dialer, Stream};
+use super::{CHUNK, DialError, Dialer, Stream};
 use crate::body::Body;
 use crate::limits;
 use crate::site::Transport;
@@ -78,12 +80,21 @@ impl Connection for Pooled {
 }
 
 impl Read for Pooled {
+    /// Reads no more than a chunk, which keeps hyper's buffer from growing.
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context,
-        buffer: ReadBufCursor,
+        mut buffer: ReadBufCursor,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
+        let mut space = [MaybeUninit::uninit(); CHUNK];
+        let mut chunk = ReadBuf::uninit(&mut space[..CHUNK.min(buffer.remaining())]);
+        match ready!(Pin::new(self.stream.inner_mut()).poll_read(context, &mut chunk)) {
+            // Many hosts close without TLS's notice. Where HTTP gives a length, hyper still sees what is missing.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
+            outcome => outcome?,
+        }
+        buffer.put_slice(chunk.filled());
+        Poll::Ready(Ok(()))
     }
 }
 

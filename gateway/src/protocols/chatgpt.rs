@@ -125,7 +125,7 @@ impl Broker<'_> {
             let login = login.map_err(|_| Failure::NoTokens)?;
             request.headers_mut().insert(AUTHORIZATION, login);
         }
-        let sent = exchange::send(&attempt.gateway, &site, request, Dialect::Service);
+        let sent = exchange::forward(&attempt.gateway, &site, request, Dialect::Service);
         let response = Handle::current().block_on(sent).map_err(io::Error::other)?;
         let is_core = CORE
             .iter()

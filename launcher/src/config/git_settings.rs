@@ -41,6 +41,8 @@ pub(crate) struct GitSettings {
     pub hooks: Option<PathBuf>,
     /// Whether the user's git signs in this repository.
     pub signs: bool,
+    /// The URLs of the remotes and the submodules.
+    pub urls: Vec<String>,
 }
 
 impl GitSettings {
@@ -71,6 +73,7 @@ impl GitSettings {
             }
             match key.as_str() {
                 "user.name" | "user.email" => settings.entries.push(entry),
+                _ if is_url(&key) => settings.urls.push(value.into_owned()),
                 _ if !is_global => {}
                 "core.excludesfile" => ignore_list = expanded(&bytes),
                 "core.hookspath" => settings.hooks = expanded(&bytes),
@@ -114,4 +117,9 @@ fn expanded(value: &[u8]) -> Option<PathBuf> {
         Ok(rest) => Some(host::folder("HOME")?.join(rest)),
         Err(_) => path.is_absolute().then(|| path.to_owned()),
     }
+}
+
+fn is_url(key: &str) -> bool {
+    let has_urls = key.starts_with("remote.") || key.starts_with("submodule.");
+    has_urls && (key.ends_with(".url") || key.ends_with(".pushurl"))
 }

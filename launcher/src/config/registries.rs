@@ -1,4 +1,4 @@
-//! The package registries that the user's own npm, pip, cargo and go would use.
+//! The package registries that the user's own npm, yarn, pip, cargo and go would use.
 //!
 //! Each tool is asked in the root folder, since the agent can edit the config files in the workspace.
 
@@ -31,7 +31,7 @@ else:
 ";
 
 /// The programs that [`configured`] asks, and pip, which may be installed later than its Python.
-const TOOLS: [&str; 6] = ["cargo", "go", "npm", "pip", "pip3", "python3"];
+const TOOLS: [&str; 7] = ["cargo", "go", "npm", "pip", "pip3", "python3", "yarn"];
 /// How long a search stands for later ones. A tool's answer can change with no sign, as behind a version manager.
 const SEARCH_LASTS: Duration = Duration::from_hours(24);
 
@@ -69,7 +69,8 @@ impl Search {
 
 /// Asks all the tools at once. It is an error if none of them names a registry.
 pub(crate) fn configured() -> Result<Vec<Host>> {
-    let sources: [fn() -> Vec<Host>; 5] = [
+    let sources: [fn() -> Vec<Host>; 6] = [
+        of_yarn,
         || hosts_of(&ask("npm", &["config", "get", "registry"])),
         || hosts_of(&ask("python3", &["-c", ASK_PIP])),
         of_cargo,
@@ -93,9 +94,20 @@ fn ask(program: &str, arguments: &[&str]) -> String {
         return String::new();
     };
     let mut tool = Command::new(program);
+    // Otherwise corepack, which may stand in for yarn, would download it.
+    tool.env("COREPACK_ENABLE_NETWORK", "0");
     tool.args(arguments).current_dir("/").stdin(Stdio::null());
     let printed = tool.output().map(|output| output.stdout);
     String::from_utf8_lossy(&printed.unwrap_or_default()).into_owned()
+}
+
+/// yarn's default differs from npm's. Its first version and its later ones have different names for the setting.
+fn of_yarn() -> Vec<Host> {
+    let first = hosts_of(&ask("yarn", &["--offline", "config", "get", "registry"]));
+    if !first.is_empty() {
+        return first;
+    }
+    hosts_of(&ask("yarn", &["config", "get", "npmRegistryServer"]))
 }
 
 fn of_cargo() -> Vec<Host> {

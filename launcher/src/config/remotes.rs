@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::checkout::Checkout;
 use super::places;
+use super::ssh::SshRemote;
 use crate::Result;
 use crate::git::ask;
 
@@ -71,7 +72,7 @@ pub(crate) fn of(folder: &Path) -> BTreeMap<String, Option<String>> {
             {
                 Some(format!("{pattern}:{port}"))
             }
-            // A name with no dot is an alias of ssh's.
+            // A name with no dot is an alias that ssh does not explain.
             _ => repository
                 .split('/')
                 .next()
@@ -86,5 +87,6 @@ pub(crate) fn of(folder: &Path) -> BTreeMap<String, Option<String>> {
 /// The repository at a URL, if its name is plain enough to be shown and to be listed.
 pub(crate) fn repository(url: &str) -> Option<String> {
     let is_plain = |c: char| c.is_alphanumeric() || "/._-~+".contains(c);
-    repository_at(url).filter(|name| name.chars().all(is_plain))
+    let direct = SshRemote::parse(url).map(|it| format!("{}:{}", it.forge_host(), it.path));
+    repository_at(direct.as_deref().unwrap_or(url)).filter(|name| name.chars().all(is_plain))
 }

@@ -22,14 +22,15 @@ use super::gateway::has_github_token;
 use super::git_settings::{GitSettings, SIGNING};
 use super::mount::{Kind, Mount, OwnCopy};
 use super::places::{self, SandboxFolder, Workspace, resolve};
+use super::ssh::SshRemote;
 use super::toolchains::Toolchains;
-use super::values::{User, Value};
+use super::values::{Network, User, Value};
 use super::{
     Config, Lifetime, Sharing, drop_ins, first_start, git_config, instructions, mirrors, sign_in,
 };
 use crate::inside::{
     ALL_CERTIFICATES, CLIENT_FOLDER, CLONE_SOURCE, EXTRA_CERTIFICATES, GIT_CONFIGS, GIT_IGNORE,
-    HOME, NETWORK_VARIABLE, SOCKET_FOLDER, WORKSPACE,
+    HOME, NAME_SERVER, NETWORK_VARIABLE, SOCKET_FOLDER, WORKSPACE,
 };
 use crate::link::messages::Seed;
 use crate::{LaunchError, Result};
@@ -70,6 +71,8 @@ pub(crate) struct Spec {
     pub seeds: Vec<Seed>,
     /// The ChatGPT sign-in that the gateway had when this was described.
     pub chatgpt: Option<SignIn>,
+    /// The certificates to trust besides the system's, as PEM text. They are known once the gateway is.
+    pub certificates: Option<String>,
     pub git: GitSettings,
     /// The variables that follow from all this, for every command. None holds a secret.
     pub variables: Variables,
@@ -124,6 +127,7 @@ impl Spec {
         if layout != Layout::Portable {
             spec.protect_repository()?;
             spec.git = GitSettings::read(git_settings);
+            spec.rewrite_ssh_remotes();
             spec.add_users_settings()?;
         }
         Ok(spec)
@@ -148,6 +152,7 @@ impl Spec {
             home: Mount::volume("home", HOME),
             seeds: Vec::new(),
             chatgpt: None,
+            certificates: None,
             git: GitSettings::default(),
             variables: Variables::new(),
         }
@@ -227,6 +232,24 @@ impl Spec {
                 .insert(SHARED_REPOSITORY.to_owned(), common.text());
         }
         Ok(())
+    }
+
+    /// Makes git use HTTPS for each SSH remote whose host has a secret, whatever its user, its port or its alias.
+    fn rewrite_ssh_remotes(&mut self) {
+        let secrets = &self.config.gateway.allowlist.secrets;
+        if secrets.is_empty() {
+            return;
+        }
+        for remote in self.git.urls.iter().filter_map(|url| SshRemote::parse(url)) {
+            let name = remote.forge_host();
+            let mut hosts = secrets.iter().flat_map(|secret| &secret.hosts);
+            if let Some(host) = hosts.find(|host| host.pattern == name) {
+                let key = format!("url.https://{host}/.insteadOf");
+                self.git
+                    .entries
+                    .push((key.into(), Some(remote.start.into())));
+            }
+        }
     }
 
     /// Adds what each agent needs to start with no question, and with the sign-in that it has in the user's other projects.
@@ -359,7 +382,7 @@ impl Spec {
         }
     }
 
-    /// The policy, git's system config and ignore list, and any extra certificates.
+    /// The policy, git's system config and ignore list, the name server's address, and any extra certificates.
     pub fn files(&self) -> Vec<File> {
         let file = |name, target, contents| File {
             name,
@@ -372,6 +395,10 @@ impl Spec {
         ];
         if self.layout != Layout::Portable {
             files.push(file("gitignore", GIT_IGNORE, self.git.ignored.clone()));
+        }
+        if self.layout != Layout::Portable && self.config.network == Network::Allowlist {
+            let settings = format!("nameserver {NAME_SERVER}\n");
+            files.push(file("resolv.conf", "/etc/resolv.conf", settings.into()));
         }
         // A native sandbox has the host's `/etc` anyway.
         if self.layout == Layout::Container

@@ -6,19 +6,16 @@ use std::{env, fs, io, thread};
 
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_gateway::state::{CERTIFICATES, ENVIRONMENT, TRUST_VARIABLES};
-use ai_sandbox_support::files;
+use ai_sandbox_support::{At, files};
 
-use crate::inside::{ALL_CERTIFICATES, CLIENT_FOLDER, EXTRA_CERTIFICATES};
+use crate::inside::{
+    ALL_CERTIFICATES, CLIENT_FOLDER, EXTRA_CERTIFICATES, IMAGES_TRUST_STORES, TRUST_STORES,
+};
+use crate::trust_stores::{self, BUNDLES};
 use crate::{LaunchError, Result};
 
 /// The longest that the gateway may take to start.
 pub(super) const GATEWAY_START: Duration = Duration::from_secs(15);
-/// The places in which an image may have its certificates.
-const BUNDLES: &[&str] = &[
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/cert.pem",
-];
 
 /// Repeats a step for as long as the gateway may take to start.
 pub(super) fn retry<T>(step: impl Fn() -> io::Result<T>) -> io::Result<T> {
@@ -48,19 +45,47 @@ pub(super) fn variables() -> Result<Variables> {
     Ok(variables)
 }
 
-/// Joins the image's certificates, the extra ones and the gateway's, if the container's variables ask for that.
+/// Adds the extra certificates and the gateway's to the image's, if the container's variables ask for that.
 pub(super) fn write_bundle() -> Result<()> {
     if env::var_os("SSL_CERT_FILE").is_none_or(|file| file != ALL_CERTIFICATES) {
-        return Ok(());
+        return write_bundle_with(None);
     }
-    let mut extra = Vec::from_iter(files::read(EXTRA_CERTIFICATES.as_ref())?);
-    extra.extend(files::read(&Path::new(CLIENT_FOLDER).join(CERTIFICATES))?);
-    write_bundle_with(&extra.join(&b'\n'))
+    let mut extra = Vec::from_iter(files::read_text(EXTRA_CERTIFICATES.as_ref())?);
+    extra.extend(files::read_text(
+        &Path::new(CLIENT_FOLDER).join(CERTIFICATES),
+    )?);
+    write_bundle_with(Some(&extra.join("\n")))
 }
 
-/// Writes the bundle of the system's certificates and these.
-pub(super) fn write_bundle_with(certificates: &[u8]) -> Result<()> {
-    let system = BUNDLES.iter().find_map(|bundle| fs::read(bundle).ok());
-    let bundle = [&system.unwrap_or_default(), certificates].join(&b'\n');
+/// Writes the trust stores that an image's links lead to, and with `certificates` also the bundle that the variables name.
+pub(super) fn write_bundle_with(certificates: Option<&str>) -> Result<()> {
+    for entry in fs::read_dir(IMAGES_TRUST_STORES)
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        let (own, copy) = (
+            entry.path(),
+            Path::new(TRUST_STORES).join(entry.file_name()),
+        );
+        fs::create_dir_all(TRUST_STORES).at("create", TRUST_STORES)?;
+        match certificates {
+            Some(certificates) => {
+                let store = fs::read(&own).at("read", &own)?;
+                files::replace(&copy, trust_stores::extended(&store, certificates), 0o644)?;
+            }
+            None => files::replace_with_symlink(&copy, &own)?,
+        }
+    }
+    let Some(certificates) = certificates else {
+        return Ok(());
+    };
+    let system = BUNDLES
+        .iter()
+        .find_map(|bundle| fs::read_to_string(bundle).ok());
+    let mut bundle = system.unwrap_or_default();
+    if !bundle.ends_with(certificates) {
+        bundle = format!("{bundle}\n{certificates}");
+    }
     Ok(files::replace(ALL_CERTIFICATES.as_ref(), bundle, 0o644)?)
 }

@@ -9,8 +9,11 @@ use ai_sandbox_denylist::policy::REQUIRED_FILE;
 use ai_sandbox_image::POLICY_FILE;
 use ai_sandbox_support::{At, files};
 
-use crate::inside::{BakedPolicies, CLIENT_FOLDER, CLONE_FOLDER, GATEWAY_FOLDER, HOME, WORKSPACE};
-use crate::{LaunchError, Result};
+use crate::inside::{
+    BakedPolicies, CLIENT_FOLDER, CLONE_FOLDER, GATEWAY_FOLDER, HOME, IMAGES_TRUST_STORES,
+    TRUST_STORES, WORKSPACE,
+};
+use crate::{LaunchError, Result, short_hash, trust_stores};
 
 /// Gives the user and the group a name, and the folders that become volumes. A new volume takes its owner from them.
 pub fn prepare_image(user: u32, group: u32) -> Result<()> {
@@ -28,10 +31,23 @@ pub fn prepare_image(user: u32, group: u32) -> Result<()> {
         fs::create_dir_all(folder).at("create", folder)?;
         chown(folder, Some(user), Some(group)).at("create", folder)?;
     }
+    link_trust_stores()?;
     // A workspace is at its own path, and root's projects are below its home.
     if let Ok(home) = fs::metadata("/root") {
         let passable = Permissions::from_mode(home.permissions().mode() | 0o011);
         fs::set_permissions("/root", passable).at("open up", "/root")?;
+    }
+    Ok(())
+}
+
+/// Puts a link in the place of each trust store. The root is read-only later, and the gateway's authority is new at each start.
+fn link_trust_stores() -> Result<()> {
+    fs::create_dir_all(IMAGES_TRUST_STORES).at("create", IMAGES_TRUST_STORES)?;
+    for store in trust_stores::find() {
+        let name = short_hash(store.as_os_str().as_encoded_bytes());
+        let contents = fs::read(&store).at("read", &store)?;
+        files::replace(&Path::new(IMAGES_TRUST_STORES).join(&name), contents, 0o644)?;
+        files::replace_with_symlink(&store, &Path::new(TRUST_STORES).join(name))?;
     }
     Ok(())
 }

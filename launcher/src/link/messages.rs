@@ -37,11 +37,15 @@ pub(crate) enum Order {
 }
 
 /// The start of a stream that the first process opens. A client's connection follows.
-#[derive(Clone, Copy, Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub(crate) enum Call {
     Proxy,
     Shim,
     HostPort(u16),
+    /// Asks on which ports a name is allowed. Only a [`Reply`] with those follows.
+    Resolve(String),
+    /// The client has connected to this port at the address of this name.
+    Direct(String, u16),
 }
 
 /// The outcome of an order, or why it failed.
@@ -184,7 +188,8 @@ impl Message for Input {
 }
 
 impl Message for Call {
-    const LIMIT: u32 = 16;
+    /// A name has up to 253 bytes.
+    const LIMIT: u32 = 272;
 }
 
 impl<T: DeserializeOwned> Message for Reply<T> {

@@ -6,6 +6,8 @@ pub const ALLOWED_HOST: &str = "network.allowed";
 pub const PRIVATE_HOST: &str = "network.private";
 /// A client has given the gateway a wrong login.
 pub const WRONG_LOGIN: &str = "gateway.login";
+/// The gateway has sent a placeholder on as it was.
+pub const UNFILLED: &str = "gateway.placeholder";
 /// The writes that the gateway has let through.
 pub const PUSH: &str = "git.push";
 pub const PULL_REQUEST: &str = "pull-request.create";

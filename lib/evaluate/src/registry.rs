@@ -5,11 +5,11 @@ use ai_sandbox_denylist::{Action, Subject, Target, rules};
 
 use crate::harm::Harm;
 
-/// `npm audit` and `npm install` ask for advisories with a POST.
+/// `npm audit` and `npm install` ask for advisories with a POST. The registry may be below a path.
 const AUDITS: [&str; 3] = [
-    "-/npm/v1/security/advisories/bulk",
-    "-/npm/v1/security/audits",
-    "-/npm/v1/security/audits/quick",
+    "**/-/npm/v1/security/advisories/bulk",
+    "**/-/npm/v1/security/audits",
+    "**/-/npm/v1/security/audits/quick",
 ];
 
 /// A request to a package registry.

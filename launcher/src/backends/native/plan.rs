@@ -1,7 +1,8 @@
 //! Turns a spec into the steps that build a native sandbox's root.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Permissions};
+use std::net::IpAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -16,7 +17,7 @@ use crate::config::places::{self, SandboxFolder};
 use crate::config::toolchains::SYSTEM;
 use crate::config::values::{Network, Size, User, Value};
 use crate::inside::{CLONE_SOURCE, SOCKET_FOLDER};
-use crate::{Result, short_hash};
+use crate::{Result, short_hash, trust_stores};
 
 const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
 const LINKS: [(&str, &str); 6] = [
@@ -39,7 +40,18 @@ pub(super) fn prepare(spec: &Spec, layer: &Layer) -> Result<Plan> {
         spec.user.make_folder(&volume_folder(&mount.source)?)?;
     }
     let folder = SandboxFolder::of(&spec.config.name)?.0;
-    for (target, contents) in system_files(spec) {
+    let mut stand_ins = system_files(spec);
+    for store in trust_stores(spec) {
+        let (own, added) = (
+            fs::read(&store).at("read", &store)?,
+            spec.certificates.as_deref(),
+        );
+        stand_ins.insert(
+            store,
+            trust_stores::extended(&own, added.unwrap_or_default()),
+        );
+    }
+    for (target, contents) in stand_ins {
         let file = stand_in_for(&target, &folder);
         fs::write(&file, contents).at("write", &file)?;
         fs::set_permissions(&file, Permissions::from_mode(0o644)).at("write", &file)?;
@@ -84,7 +96,7 @@ pub(super) fn steps(spec: &Spec) -> Result<Vec<Step>> {
     for file in spec.files() {
         mounts.push(Mount::bind(folder.join(file.name), file.target).read_only());
     }
-    for (target, _) in system_files(spec) {
+    for target in system_files(spec).into_keys().chain(trust_stores(spec)) {
         mounts.push(Mount::bind(stand_in_for(&target, &folder), target).read_only());
     }
     mounts.push(spec.home.clone());
@@ -231,6 +243,9 @@ fn system_files(spec: &Spec) -> BTreeMap<PathBuf, Vec<u8>> {
             String::from_iter(addresses.map(|(name, address)| format!("{address} {name}\n")));
         files.push(("/etc/hosts", lines + &read("/etc/hosts")));
     }
+    if spec.config.network == Network::Allowlist {
+        files.push(("/etc/hosts", own_hosts(&read("/etc/hosts"))));
+    }
     let mut all = spec.toolchains.stand_ins.clone();
     all.extend(
         files
@@ -238,4 +253,38 @@ fn system_files(spec: &Spec) -> BTreeMap<PathBuf, Vec<u8>> {
             .map(|(path, text)| (path.into(), text.into())),
     );
     all
+}
+
+/// The table of hosts for a sandbox that has only loopback, in which any other address would hide the name server's.
+fn own_hosts(hosts: &str) -> String {
+    let is_loopback = |line: &&str| {
+        let address = line.split_whitespace().next().unwrap_or_default();
+        address
+            .parse()
+            .is_ok_and(|address: IpAddr| address.is_loopback())
+    };
+    let kept = Vec::from_iter(hosts.lines().filter(is_loopback)).join("\n");
+    let system = rustix::system::uname();
+    format!(
+        "{kept}\n127.0.0.1 localhost {}\n",
+        system.nodename().to_string_lossy()
+    )
+}
+
+/// The trust stores that the sandbox sees and the user can read, if it has certificates to add to them.
+fn trust_stores(spec: &Spec) -> BTreeSet<PathBuf> {
+    if !spec.config.has_own_certificates() {
+        return BTreeSet::new();
+    }
+    let mut stores = trust_stores::find();
+    stores.retain(|store| {
+        let is_seen = SYSTEM.iter().any(|folder| store.starts_with(folder))
+            || spec
+                .toolchains
+                .mounts
+                .iter()
+                .any(|mount| store.starts_with(&mount.target));
+        is_seen && fs::File::open(store).is_ok()
+    });
+    stores
 }

@@ -1,4 +1,4 @@
-//! A sandbox's first process. It listens for the proxy, the shims and the host's ports, starts commands, and ends the
+//! A sandbox's first process. It listens for the proxy, for names, for the shims and the host's ports, starts commands, and ends the
 //! sandbox when the link closes. Its standard streams are the link.
 
 mod children;
@@ -7,7 +7,9 @@ mod command;
 mod confine;
 #[cfg(target_os = "linux")]
 mod filter;
+mod forward;
 mod home;
+mod names;
 mod settings;
 
 use std::fmt::Display;
@@ -20,11 +22,11 @@ use ai_sandbox_decisions::channel;
 use ai_sandbox_support::At;
 use ai_sandbox_support::host::hide_memory;
 use serde::Serialize;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe;
 use tokio::net::{TcpListener, UnixListener};
 
 use self::children::Children;
+use self::forward::{forward, forward_shims};
 use super::{boundary, client, sign_in};
 use crate::config::values::{User, Value};
 use crate::inside::SOCKET_FOLDER;
@@ -126,9 +128,7 @@ async fn prepare(preparation: &Preparation, link: Link) -> Result<u16> {
     if let Some(fault) = faults.into_iter().next() {
         return Err(LaunchError::SelfTest(fault));
     }
-    if let Some(certificates) = &preparation.certificates {
-        client::write_bundle_with(certificates.as_bytes())?;
-    }
+    client::write_bundle_with(preparation.certificates.as_deref())?;
     home::plant(Path::new(&preparation.home), &preparation.seeds);
     sign_in::share(Path::new(&preparation.home));
     let shims = channel::at_socket(SOCKET_FOLDER.as_ref(), |path| UnixListener::bind(path));
@@ -137,35 +137,14 @@ async fn prepare(preparation: &Preparation, link: Link) -> Result<u16> {
     if !preparation.has_proxy {
         return Ok(0);
     }
+    if !preparation.has_hosts_network {
+        // A runtime that keeps low ports for root leaves only the proxy.
+        let _ = names::start(link.clone()).await;
+    }
     // The kernel picks the port, so that it is none that a server of the agent's expects to be free.
     let proxy = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await;
     let proxy = proxy.at("listen on", "loopback")?;
     let port = proxy.local_addr().at("listen on", "loopback")?.port();
     tokio::spawn(forward(proxy, Call::Proxy, link));
     Ok(port)
-}
-
-async fn forward(listener: TcpListener, call: Call, link: Link) -> io::Result<()> {
-    loop {
-        pass_on(loopback::accept(&listener).await, call, &link).await?;
-    }
-}
-
-async fn forward_shims(listener: UnixListener, link: Link) -> io::Result<()> {
-    loop {
-        match listener.accept().await {
-            Ok((shim, _)) => pass_on(shim, Call::Shim, &link).await?,
-            Err(_) => tokio::time::sleep(channel::TIME_LIMIT / 100).await,
-        }
-    }
-}
-
-/// Waits for room on the link, and leaves the connection to a task of its own.
-async fn pass_on(
-    connection: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    call: Call,
-    link: &Link,
-) -> io::Result<()> {
-    tokio::spawn(link.open(&call).await?.join(connection));
-    Ok(())
 }

@@ -122,7 +122,14 @@ impl Services {
             Call::HostPort(port) if is_granted(port) => {
                 stream.join(loopback::dial(port).await?).await?
             }
-            Call::Proxy | Call::HostPort(_) => {}
+            Call::Resolve(name) if self.network == Network::Allowlist => {
+                let ports = self.gateway.ports_of(&name).await;
+                frames::send(&mut stream, &Reply(Ok(ports))).await?;
+            }
+            Call::Direct(name, port) if self.network == Network::Allowlist => {
+                self.gateway.serve_direct(&name, port, stream).await;
+            }
+            Call::Proxy | Call::HostPort(_) | Call::Resolve(_) | Call::Direct(..) => {}
         }
         Ok(())
     }

@@ -79,7 +79,10 @@ impl Supervisor {
             Record::file(name)?.store(&record)?;
             Ok((spec, record, claim))
         };
-        let ((spec, record, claim), (gateway, runtime)) = side_by_side(describe, make_gateway)?;
+        let ((mut spec, record, claim), (gateway, runtime)) = side_by_side(describe, make_gateway)?;
+        if spec.config.has_own_certificates() {
+            spec.certificates = Some(gateway.certificates());
+        }
         for file in spec.files() {
             let path = folder.0.join(file.name);
             fs::write(&path, file.contents).at("write", &path)?;
@@ -147,9 +150,7 @@ impl Supervisor {
         let port = self.services.prepare(Preparation {
             has_hosts_network: config.network == Network::Host,
             has_proxy: config.has_proxy(),
-            certificates: config
-                .has_own_certificates()
-                .then(|| self.services.gateway.certificates()),
+            certificates: spec.certificates.clone(),
             home: spec.home.target.clone().into(),
             seeds: spec.seeds.clone(),
         })?;
