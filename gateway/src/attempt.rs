@@ -1,7 +1,7 @@
 //! A request that waits for its verdict, and the gateway's part in enforcing that.
 
-use std::cell::{Ref, RefCell, RefMut};
-use std::io;
+use std::cell::{Cell, Ref, RefCell, RefMut};
+use std::io::{self, BufRead, BufReader, Read};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -13,9 +13,11 @@ use ai_sandbox_evaluate::{Decision, Facts, Match, Operation, RuleSet, Unknown, V
 use ai_sandbox_support::StateError;
 use ai_sandbox_support::mask::mask_values;
 use ai_sandbox_support::message::line;
+use flate2::bufread::MultiGzDecoder;
 use hyper::header::CONTENT_ENCODING;
 use hyper::http::request::Parts;
 use sha2::{Digest, Sha256};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::block_in_place;
 
 use crate::body::{Body, Held};
@@ -23,6 +25,7 @@ use crate::caller::Caller;
 use crate::context::Gateway;
 use crate::limits;
 use crate::site::Site;
+use crate::spool::Spool;
 
 /// The size up to which a request for approval shows a body in full, in bytes.
 const MAX_SHOWN: usize = 128 << 10;
@@ -38,6 +41,8 @@ pub(crate) struct Attempt {
     body: RefCell<Held>,
     /// The words that say more about it than its URL does, such as the names of its mutations.
     details: RefCell<Vec<String>>,
+    /// Its place among the requests that are being judged, which bounds what they all keep in memory.
+    pub permit: Cell<Option<OwnedSemaphorePermit>>,
 }
 
 /// A result whose error is the refusal, which has been logged.
@@ -75,10 +80,22 @@ impl Attempt {
         Self {
             body: RefCell::new(gateway.hold(body, limits::BODY)),
             details: RefCell::default(),
+            permit: Cell::default(),
             gateway,
             caller,
             site,
             head,
+        }
+    }
+
+    /// The same request without its body, for work that goes on after it is sent. The permit passes to it.
+    pub fn successor(&self) -> Self {
+        let request = hyper::Request::from_parts(self.head.clone(), crate::body::full(""));
+        let (gateway, site) = (Arc::clone(&self.gateway), Arc::clone(&self.site));
+        Self {
+            details: self.details.clone(),
+            permit: Cell::new(self.permit.take()),
+            ..Self::new(gateway, self.caller.clone(), site, request)
         }
     }
 
@@ -138,6 +155,23 @@ impl Attempt {
         Ok(self.body.borrow_mut())
     }
 
+    /// A reader of a body that may be long or gzipped. What it has read waits on disk, to be sent on as it came.
+    pub fn long_reader(&self) -> Result<Box<dyn BufRead + '_>, Unknown> {
+        let encodings = Vec::from_iter(self.head.headers.get_all(CONTENT_ENCODING));
+        let is_gzipped = matches!(encodings[..], [name] if name == "gzip" || name == "x-gzip");
+        let mut held = if is_gzipped {
+            self.body.borrow_mut()
+        } else {
+            self.reader()?
+        };
+        let Gateway { state, memory, .. } = &*self.gateway;
+        held.spool_to(Spool::new(state.path(""), memory.share_of_disk()));
+        if is_gzipped {
+            return Ok(Box::new(BufReader::new(MultiGzDecoder::new(Lent(held)))));
+        }
+        Ok(Box::new(Lent(held)))
+    }
+
     /// The whole body, which must be as the server will read it.
     pub fn whole_body(&self) -> Result<Ref<'_, [u8]>, Unknown> {
         if let Err(error) = self.reader()?.whole() {
@@ -172,6 +206,25 @@ pub(crate) fn unreadable(why: Unknown) -> Finding {
         leave: None,
         is_final: false,
     })
+}
+
+/// An attempt's body, as a reader that can be handed on.
+struct Lent<'a>(RefMut<'a, Held>);
+
+impl Read for Lent<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl BufRead for Lent<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.0.fill_buf()
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.0.consume(count);
+    }
 }
 
 struct Enforcer<'a>(&'a Attempt, &'a dyn Particulars);

@@ -12,6 +12,7 @@ use tokio::time::timeout;
 
 use crate::limits;
 use crate::memory::Share;
+use crate::spool::Spool;
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, io::Error>;
 
@@ -42,6 +43,8 @@ pub(crate) struct Held {
     position: usize,
     /// The bytes that it may keep.
     limit: usize,
+    /// Where what has been read goes, if it is not to stay in memory. That comes before `kept`.
+    spool: Option<Spool>,
 }
 
 /// Bytes in memory, with their share of the budget.
@@ -61,12 +64,13 @@ impl Held {
             kept: Kept(Vec::new(), share),
             position: 0,
             limit,
+            spool: None,
         }
     }
 
-    /// Changes the number of bytes that it may keep.
-    pub fn set_limit(&mut self, limit: usize) {
-        self.limit = limit;
+    /// From now on, moves what has been read to `spool`. Then only `into_body` gives the body from its start.
+    pub fn spool_to(&mut self, spool: Spool) {
+        self.spool.get_or_insert(spool);
     }
 
     /// The bytes that have been read so far.
@@ -85,7 +89,10 @@ impl Held {
     }
 
     /// The body from its start.
-    pub fn into_body(self) -> Body {
+    pub fn into_body(mut self) -> Body {
+        if let Some(start) = self.spool.take().and_then(Spool::into_chunks) {
+            return streamed(start.chain(self.into_body().into_data_stream()));
+        }
         if self.kept.0.is_empty() && !self.has_ended {
             return self.rest;
         }
@@ -136,6 +143,14 @@ impl Held {
 impl BufRead for Held {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         while self.position == self.kept.0.len() && !self.has_ended {
+            if let Some(spool) = &mut self.spool
+                && self.position >= limits::SMALL_BODY
+            {
+                spool.append(&self.kept.0)?;
+                self.kept.0.clear();
+                self.kept.1.clear();
+                self.position = 0;
+            }
             self.fetch()?;
         }
         Ok(&self.kept.0[self.position..])

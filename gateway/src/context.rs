@@ -40,8 +40,6 @@ pub(crate) struct Gateway {
     pub judges: Arc<Semaphore>,
     /// The permits to handle a shim's message.
     pub messages: Arc<Semaphore>,
-    /// Held by a push that counts on another ref to keep a commit, so that two cannot count on each other.
-    pub reliance: Arc<Semaphore>,
     pub memory: Budget,
     pub journal: Journal,
     pub approvals: Store,
@@ -91,7 +89,6 @@ impl Gateway {
             idle: settings.idle,
             judges: Arc::new(Semaphore::new(limits::JUDGES)),
             messages: Arc::new(Semaphore::new(limits::MESSAGES)),
-            reliance: Arc::new(Semaphore::new(1)),
             memory: Budget::default(),
             journal: Journal::new(state.path(LOG)).map_err(Error::Start)?,
             host_decisions: HostDecisions::load(approvals.clone())?,

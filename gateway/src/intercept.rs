@@ -122,16 +122,9 @@ async fn judge_on_thread(
         return unavailable(dialect);
     };
     let judging = spawn_blocking(move || {
-        let judged = match protocol.judge(&attempt) {
-            // A push keeps its commits in memory until the forge has answered, so it keeps the permit too.
-            Ok(Next::SendThen(sequel)) if dialect == Dialect::Git => {
-                Ok(Next::SendThen(Box::new(move |attempt, response| {
-                    let _permit = permit;
-                    sequel(attempt, response)
-                })))
-            }
-            judged => judged,
-        };
+        attempt.permit.set(Some(permit));
+        let judged = protocol.judge(&attempt);
+        attempt.permit.set(None);
         (attempt, judged)
     });
     match judging.await {

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use ai_sandbox_decisions::Finding;
 use ai_sandbox_decisions::approval::Source;
 use ai_sandbox_decisions::log::{Entry, Origin};
-use ai_sandbox_decisions::rules::{DROPPED, PUSH};
+use ai_sandbox_decisions::rules::{DROPPED, PUSH, PUSH_REJECTED, PUSH_SENT};
 use ai_sandbox_denylist::{Action, Class};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -97,8 +97,9 @@ impl Journal {
 
     /// Logs an entry, unless its kind has used up its quota.
     pub fn add(&self, caller: &Caller, entry: Entry, source: Source) {
-        // A push or a save has really happened on the forge, which sets the pace.
-        if source == Source::Gateway && (entry.rule == PUSH || entry.is(Action::Save)) {
+        // A push or a save really goes to the forge, which sets the pace.
+        let is_push = [PUSH_SENT, PUSH, PUSH_REJECTED].contains(&entry.rule.as_str());
+        if source == Source::Gateway && (is_push || entry.is(Action::Save)) {
             return self.enqueue(caller, entry);
         }
         let size = serde_json::to_vec(&entry).map_or(0, |json| json.len()) as f64;

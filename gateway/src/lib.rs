@@ -35,6 +35,7 @@ mod scrub;
 mod server;
 mod shims;
 mod site;
+mod spool;
 pub mod state;
 mod tls;
 mod websocket;

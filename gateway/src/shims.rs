@@ -7,11 +7,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ai_sandbox_decisions::approval::{Answer, Request, Source};
-use ai_sandbox_decisions::channel::{self, MAX_MESSAGE, Message, TIME_LIMIT};
+use ai_sandbox_decisions::channel::{self, MAX_MESSAGE, Message, Route, TIME_LIMIT};
 use ai_sandbox_decisions::rules::GateRule;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::{Action, Class, find_rule};
 use ai_sandbox_support::At;
+use hyper::Uri;
+use subtle::ConstantTimeEq;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixListener;
 use tokio::task::spawn_blocking;
@@ -21,6 +23,7 @@ use crate::Error;
 use crate::caller::Caller;
 use crate::context::Gateway;
 use crate::net::Stream;
+use crate::site::{Destination, Kind, Transport};
 use crate::state::CLIENT;
 
 pub(crate) fn listen(gateway: Arc<Gateway>, caller: Caller) -> Result<(), Error> {
@@ -71,6 +74,9 @@ pub(crate) async fn answer(
     json: &[u8],
 ) -> io::Result<Vec<u8>> {
     let message = serde_json::from_slice(json)?;
+    if let Message::Judges(route) = &message {
+        return Ok(serde_json::to_vec(&judges(&gateway, route))?);
+    }
     let shared = Arc::clone(&gateway);
     let handling = async { spawn_blocking(move || handle(&shared, &caller, message)).await };
     let answer = gateway.journal.with_entries_written(handling).await?;
@@ -99,8 +105,23 @@ fn handle(gateway: &Gateway, caller: &Caller, message: Message) -> Option<Answer
             gateway.journal.add(caller, entry.stamped(), Source::Shim);
             None
         }
-        Message::Log(_) | Message::Hello => None,
+        Message::Log(_) | Message::Hello | Message::Judges(_) => None,
     }
+}
+
+/// Whether a push would come through this gateway, and go to a host whose traffic it reads.
+fn judges(gateway: &Gateway, route: &Route) -> bool {
+    let (Ok(url), given) = (route.url.parse::<Uri>(), route.proxy_password.as_bytes()) else {
+        return false;
+    };
+    let is_proxy = match gateway.logins.password() {
+        Some(password) => given.ct_eq(password.as_bytes()).into(),
+        None => !given.is_empty(),
+    };
+    let port = Transport::of(&url).default_port();
+    let destination = url.authority().map(|it| Destination::of(it, port));
+    let site = destination.and_then(|it| gateway.sites.find(&it));
+    is_proxy && site.is_some_and(|site| site.kind != Kind::Unguarded)
 }
 
 /// The class of the rule with this id, or `None` if no shim has such a rule.

@@ -8,6 +8,7 @@ mod common;
 mod api;
 mod fleet;
 mod histories;
+mod packs;
 mod project;
 mod pushes;
 mod rig;

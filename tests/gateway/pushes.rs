@@ -253,3 +253,66 @@ fn no_ref_can_stand_in_for_a_protected_branch() {
         .guarded("git push origin HEAD:refs/tags/release/2")
         .succeeded();
 }
+
+#[test]
+fn a_branch_may_be_deleted_if_only_this_sandbox_has_written_it() {
+    let (sandbox, _policy) = behind_gateway(&[], "");
+    sandbox.setup("commit a; git tag mark").unwrap();
+    let make = "git push -q origin HEAD:refs/heads/mine HEAD:refs/heads/shared mark";
+    sandbox.guarded(make).succeeded();
+    let colleague = "commit b; git push -q ../remote.git HEAD:shared; commit c";
+    sandbox.setup(colleague).unwrap();
+    sandbox.guarded("git push origin HEAD:shared").succeeded();
+    for name in ["shared", "mark", "review", "mine review"] {
+        let push = format!("git push origin --delete {name}");
+        assert_refused(&sandbox, &push, "git.push.delete");
+    }
+    sandbox.guarded("git push origin --delete mine").succeeded();
+    let refs = remote_refs(&sandbox);
+    assert!(!refs.contains("mine") && !refs.contains("saved"), "{refs}");
+}
+
+#[test]
+fn deleting_its_own_branch_saves_a_colleagues_commit_that_nothing_else_holds() {
+    let (sandbox, _policy) = behind_gateway(&[], "");
+    let commit = sandbox.setup("git rev-parse origin/review").unwrap();
+    let copy = "git push origin origin/review:refs/heads/mine";
+    sandbox.guarded(copy).succeeded();
+    let remove = "git -C ../remote.git branch -D review";
+    sandbox.setup(remove).unwrap();
+    sandbox.guarded("git push origin :mine").succeeded();
+    assert_holds(&remote_refs(&sandbox), &format!("saved/{commit}"));
+}
+
+#[test]
+fn a_policy_that_blocks_deletions_blocks_those_of_its_own_branches() {
+    let (sandbox, _policy) = behind_gateway(&[], "[rules]\n'git.push.delete' = 'block'");
+    sandbox.guarded("git push origin HEAD:mine").succeeded();
+    assert_refused(&sandbox, "git push origin :mine", "git.push.delete");
+}
+
+#[test]
+fn a_shim_leaves_a_deletion_only_to_a_gateway_that_would_judge_it() {
+    let (sandbox, _policy) = behind_gateway(&[], "");
+    sandbox.guarded("git push origin HEAD:mine").succeeded();
+    let gated = |text: &str| sandbox.guarded(&format!(r#""$AI_SANDBOX" exec -- {text}"#));
+    for text in [
+        "git push ../remote.git :mine",
+        "git push https://unguarded.test/acme/lantern.git :mine",
+        "git push origin :refs/tags/v1.0.0",
+        "git -c http.proxy= push origin :mine",
+        "git -c http.https://github.com.proxy= push origin :mine",
+        "env no_proxy=github.com git push origin :mine",
+        "env https_proxy=http://other:login@127.0.0.1:1 git push origin :mine",
+        "env AI_SANDBOX_GATEWAY=/nowhere git push origin :mine",
+    ] {
+        gated(text).was_refused("git.push.delete");
+    }
+    let theirs = gated("git push origin :review");
+    assert_holds(
+        &theirs.stderr,
+        "[remote rejected] review (ai-sandbox: blocked",
+    );
+    gated("git push origin --delete mine").succeeded();
+    assert!(!remote_refs(&sandbox).contains("mine"));
+}

@@ -28,7 +28,10 @@ pub struct Prefix {
 pub(super) fn prefixes(policy: &Policy, grammars: &Grammars) -> Vec<Prefix> {
     let mut all = Vec::new();
     for rule in rules() {
-        if policy.action(rule) != Action::Block || policy.may_lift(rule.id, rule.class) {
+        if policy.action(rule) != Action::Block
+            || policy.may_lift(rule.id, rule.class)
+            || rule.spares_own_branches(policy)
+        {
             continue;
         }
         let reason = format!(

@@ -71,6 +71,8 @@ pub struct Allowlist {
     pub repositories: Option<Vec<String>>,
     /// Where the user's ChatGPT sign-in is kept, if this gateway's clients may use it.
     pub chatgpt: Option<chatgpt::Keeper>,
+    /// The folder with the records of what the project has pushed, if its sandboxes share them.
+    pub push_records: Option<PathBuf>,
 }
 
 impl Allowlist {
@@ -102,6 +104,7 @@ impl Access {
             secrets,
             repositories: None,
             chatgpt: None,
+            push_records: None,
             addresses: addresses.collect::<Result<_, _>>()?,
             certificates: certificates.collect::<Result<_, _>>()?,
         })

@@ -109,6 +109,7 @@ impl Gateway {
             addresses,
             certificates: _,
             chatgpt: _,
+            push_records: _,
             repositories,
         } = &self.allowlist;
         let mut arguments = Vec::new();

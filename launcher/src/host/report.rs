@@ -6,8 +6,10 @@ use std::path::PathBuf;
 use ai_sandbox_decisions::approval::Store;
 use ai_sandbox_decisions::log::{Entry, Reader};
 use ai_sandbox_decisions::places::LOG;
-use ai_sandbox_decisions::rules::{API_WRITE, DENIED_HOST, PULL_REQUEST, PUSH};
-use ai_sandbox_denylist::Action;
+use ai_sandbox_decisions::rules::{
+    API_WRITE, DENIED_HOST, PULL_REQUEST, PUSH, PUSH_REJECTED, PUSH_SENT,
+};
+use ai_sandbox_denylist::{Action, Target};
 use ai_sandbox_support::message::{some_of, word};
 
 use crate::config::places::SandboxFolder;
@@ -29,6 +31,8 @@ pub(super) struct Report {
 struct Counts {
     pushed: BTreeSet<String>,
     pushes: usize,
+    /// For each push that has been sent, the refs whose fate is not known. It leaves the list with the last of them.
+    unanswered: Vec<Vec<Target>>,
     pull_requests: usize,
     saves: usize,
     refusals: usize,
@@ -91,12 +95,12 @@ impl Counts {
             }
         }
         match entry.rule.as_str() {
+            PUSH_SENT => self.unanswered.push(entry.targets.clone()),
+            PUSH_REJECTED => self.settle(&entry.targets),
             PUSH => {
+                self.settle(&entry.targets);
                 self.pushes += 1;
-                for name in entry.targets.iter().flat_map(|target| &target.reference) {
-                    let branch = name.trim_start_matches("refs/heads/");
-                    self.pushed.insert(branch.to_owned());
-                }
+                self.pushed.extend(entry.targets.iter().flat_map(branch));
             }
             PULL_REQUEST => self.pull_requests += 1,
             DENIED_HOST => *self.denied_hosts.entry(entry.argv.concat()).or_default() += 1,
@@ -104,10 +108,29 @@ impl Counts {
         }
     }
 
+    /// Takes refs whose fate is known out of the latest push that has sent them.
+    fn settle(&mut self, targets: &[Target]) {
+        for target in targets {
+            let mut latest_first = self.unanswered.iter_mut().rev();
+            if let Some(sent) = latest_first.find(|sent| sent.contains(target)) {
+                sent.retain(|other| other != target);
+            }
+        }
+        self.unanswered.retain(|sent| !sent.is_empty());
+    }
+
     fn print(&self) {
+        let unanswered = self.unanswered.iter().flatten().flat_map(branch);
+        let unanswered = format!(" ({})", some_of(&BTreeSet::from_iter(unanswered)));
         let (pushed, mut parts) = (format!(" ({})", some_of(&self.pushed)), Vec::new());
         for (count, one, many, detail) in [
             (self.pushes, "push", "pushes", pushed.as_str()),
+            (
+                self.unanswered.len(),
+                "push with no answer",
+                "pushes with no answer",
+                unanswered.as_str(),
+            ),
             (self.pull_requests, "pull request", "pull requests", ""),
             (self.saves, "save", "saves", ""),
             (self.refusals, "refusal", "refusals", ""),
@@ -139,6 +162,12 @@ impl Counts {
             ));
         }
     }
+}
+
+/// The name of a target's ref, in short if it is a branch.
+fn branch(target: &Target) -> Option<String> {
+    let name = target.reference.as_ref()?;
+    Some(name.trim_start_matches("refs/heads/").to_owned())
 }
 
 fn times(count: usize) -> String {

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ai_sandbox_support::host::folder;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::approval::{Answer, Request};
@@ -30,6 +31,16 @@ pub enum Message {
     Log(Box<Entry>),
     /// Only shows that the gateway runs.
     Hello,
+    /// Asks whether the gateway would judge a push.
+    Judges(Route),
+}
+
+/// The way that a push would take.
+#[derive(Deserialize, Serialize)]
+pub struct Route {
+    pub url: String,
+    /// The password in the URL of git's proxy, by which the gateway knows whether it is that proxy.
+    pub proxy_password: String,
 }
 
 /// The folder of this sandbox's gateway, if it has one.
@@ -48,6 +59,15 @@ pub fn at_socket<T>(client: &Path, open: impl FnOnce(&Path) -> io::Result<T>) ->
 
 /// Sends a message to the gateway whose settings are in `client`. Only a request gets an answer.
 pub fn send_to(client: &Path, message: &Message) -> io::Result<Option<Answer>> {
+    exchange(client, message)
+}
+
+/// Whether the gateway whose settings are in `client` says that it would judge a push.
+pub fn judges(client: &Path, route: Route) -> bool {
+    exchange(client, &Message::Judges(route)).unwrap_or(false)
+}
+
+fn exchange<T: DeserializeOwned>(client: &Path, message: &Message) -> io::Result<T> {
     let mut stream = at_socket(client, |socket| UnixStream::connect(socket))?;
     stream.set_read_timeout(Some(TIME_LIMIT))?;
     stream.set_write_timeout(Some(TIME_LIMIT))?;

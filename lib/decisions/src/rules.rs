@@ -12,6 +12,9 @@ pub const UNFILLED: &str = "gateway.placeholder";
 pub const PUSH: &str = "git.push";
 pub const PULL_REQUEST: &str = "pull-request.create";
 pub const API_WRITE: &str = "api.write";
+/// A push that the gateway is about to send. Its refs appear again under [`PUSH`] or [`PUSH_REJECTED`] once their fate is known.
+pub const PUSH_SENT: &str = "git.push.sent";
+pub const PUSH_REJECTED: &str = "git.push.rejected";
 /// The gateway has left entries out of its log.
 pub const DROPPED: &str = "log.dropped";
 

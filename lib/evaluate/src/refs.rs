@@ -1,6 +1,7 @@
 //! Updates of a remote's refs.
 
-use ai_sandbox_denylist::Target;
+use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_denylist::{Rule, Target, find_rule};
 
 pub(crate) const HEADS: &str = "refs/heads/";
 pub(crate) const TAGS: &str = "refs/tags/";
@@ -46,6 +47,14 @@ impl RefUpdate {
 
     pub fn of_tag(name: &str) -> Self {
         Self::named([TAGS, name].concat())
+    }
+
+    /// Whether a sandbox may delete the ref if no one else has written it.
+    pub fn may_be_deleted_by_its_maker(&self, policy: &Policy) -> bool {
+        self.name
+            .as_ref()
+            .is_some_and(|name| name.starts_with(HEADS))
+            && find_rule(Rule::PUSH_DELETE).is_some_and(|rule| rule.spares_own_branches(policy))
     }
 
     pub fn target(&self) -> Target {

@@ -55,6 +55,11 @@ impl<'a> GitFacts<'a> {
         }
     }
 
+    /// Whether the verdict under the rule with this id is for the sandbox's gateway to give.
+    pub fn leaves_to_gateway(&self, rule: &str) -> bool {
+        rule == Rule::PUSH_DELETE && self.push.leaves_deletions_to_gateway()
+    }
+
     /// The program that drives git, if it is one that has to be allowed to finish.
     fn known_tool(&self) -> Option<&'static KnownTool> {
         *self.known_tool.get_or_init(|| match self.origin {

@@ -91,7 +91,9 @@ impl<'a> Search<'a, '_> {
         let repo = &*self.repo.insert(Repo::new(finder, &line.globals));
         let mut find = |invocation: &Invocation| {
             let facts = GitFacts::new(call, rules.policy, repo, line, invocation, origin);
-            matches.extend(rules.find(Operation::Command(invocation), &facts));
+            let mut found = rules.find(Operation::Command(invocation), &facts);
+            found.retain(|found| !facts.leaves_to_gateway(found.rule.id()));
+            matches.extend(found);
         };
         if !line.globals.is_empty() {
             find(&Invocation::new(Tool::Git, ""));

@@ -3,14 +3,13 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::io;
-use std::sync::Arc;
 
 use ai_sandbox_denylist::known::SAVED_WORK;
 use ai_sandbox_git::ObjectId;
-use tokio::sync::OwnedSemaphorePermit;
+use ai_sandbox_support::Lock;
 
-use super::pack::History;
-use super::record::Record;
+use super::commits::Commits;
+use super::record::{Record, Records};
 use super::remote::Remote;
 use super::request::{Command, PushRequest};
 use crate::attempt::Attempt;
@@ -19,15 +18,13 @@ use crate::limits;
 /// A push, as far as it has been read.
 pub(super) struct Push<'a> {
     pub request: &'a PushRequest,
-    /// The commits at the start of its pack.
-    pub history: History,
-    /// Why the rest of the commits could not be read.
-    pub cut_short: Option<io::Error>,
+    pub commits: Commits,
     pub remote: Remote<'a>,
     pub record: Record,
+    pub records: &'a Records,
     pub attempt: &'a Attempt,
     /// Set once it counts on another ref to keep a commit.
-    pub reliance: OnceCell<OwnedSemaphorePermit>,
+    pub reliance: OnceCell<Lock>,
 }
 
 impl Push<'_> {
@@ -39,11 +36,11 @@ impl Push<'_> {
         let Some(old) = command.old else {
             return Ok(BTreeSet::new());
         };
-        let kept = self.history.ancestry(command.new);
+        let kept = self.commits.history.ancestry(command.new);
         if kept.inside.contains(&old) || kept.edge.contains(&old) {
             return Ok(BTreeSet::new());
         }
-        if let Some(error) = &self.cut_short {
+        if let Some(error) = &self.commits.cut_short {
             return Err(io::Error::other(error.to_string()));
         }
         let own = self.record.own_commits();
@@ -70,19 +67,18 @@ impl Push<'_> {
 
     /// Whether this push may count on other refs to keep a commit. Only one at a time may, and any other saves instead.
     fn may_rely_on_other_refs(&self) -> bool {
-        self.reliance.get().is_some()
-            || Arc::clone(&self.attempt.gateway.reliance)
-                .try_acquire_owned()
-                .is_ok_and(|turn| self.reliance.set(turn).is_ok())
+        if self.reliance.get().is_some() {
+            return true;
+        }
+        let turn = self.records.take_turn();
+        turn.is_some_and(|turn| self.reliance.set(turn).is_ok())
     }
 
     /// The commits of the pack that are new to the forge. A client can send any commit again, so the forge is asked.
     pub fn new_commits(&self) -> io::Result<BTreeSet<ObjectId>> {
         let tips = self.request.commands.iter().filter_map(|own| own.new);
-        let sent = self.history.ancestry(tips).inside;
-        if sent.is_empty() {
-            return Ok(sent);
-        }
-        Ok(&sent - &self.history.ancestry(self.remote.known(&sent)?).inside)
+        let history = &self.commits.history;
+        let sent = history.ancestry(tips).inside;
+        Ok(&sent - &history.ancestry(self.remote.known(&sent)?).inside)
     }
 }

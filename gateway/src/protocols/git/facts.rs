@@ -87,6 +87,14 @@ impl<'a> PushFacts<'a> {
             .get(name))
     }
 
+    /// Whether the ref is where the command says. git does not check that for every deletion.
+    pub fn has_old_id(&self, command: &Command) -> Result<bool, Unknown> {
+        Ok(match self.remote_ref(&command.name)? {
+            Some(found) => found.target.is_none() && found.id == command.old,
+            None => command.old.is_none(),
+        })
+    }
+
     /// Whether the remote has no branch and no tag, so that nothing on it can be harmed.
     fn is_empty(&self) -> Result<bool, Unknown> {
         if self
@@ -105,6 +113,15 @@ impl<'a> PushFacts<'a> {
 }
 
 impl RefFacts<'_> {
+    /// Whether the ref is a branch that only this sandbox has written, and that it may therefore delete.
+    fn is_own_to_delete(&self) -> bool {
+        let push = self.shared.push;
+        self.update
+            .may_be_deleted_by_its_maker(&push.attempt.gateway.policy)
+            && push.record.is_own_ref(self.command)
+            && self.shared.has_old_id(self.command).unwrap_or(false)
+    }
+
     /// The harm of dropping other people's commits. If it cannot be told what is dropped, the old tip counts as lost, and so is saved.
     fn dropped_commits(&self) -> Option<Harm> {
         let Command { old, name, .. } = self.command;
@@ -153,7 +170,9 @@ impl Facts for RefFacts<'_> {
         let (is_saved_work, creates) =
             (name.starts_with(SAVED_WORK), old.is_none() && new.is_some());
         match probe {
-            Probe::Git(GitProbe::PushDeletes) => Harm::when(new.is_none() && !is_saved_work),
+            Probe::Git(GitProbe::PushDeletes) => {
+                Harm::when(new.is_none() && !is_saved_work && !self.is_own_to_delete())
+            }
             Probe::Git(GitProbe::PushForces) => {
                 let moves_tag =
                     name.starts_with("refs/tags/") && old.is_some() && new.is_some() && old != new;

@@ -1,10 +1,13 @@
 //! git's smart HTTP protocol.
 
+mod commits;
 mod dropped;
 mod facts;
+mod outcome;
 mod pack;
 mod push;
 mod record;
+mod relay;
 mod remote;
 mod report;
 mod request;
@@ -115,7 +118,7 @@ pub(super) fn repository(site: &Site, path: &str) -> Result<String, Unknown> {
 pub(crate) mod parsers {
     use ai_sandbox_git::HashKind;
 
-    use super::pack::{History, Scope};
+    use super::pack::Unpacker;
     use super::request::PushRequest;
     use crate::memory::Budget;
 
@@ -123,9 +126,8 @@ pub(crate) mod parsers {
         PushRequest::default().read(&mut bytes).is_ok()
     }
 
-    pub fn pack(mut bytes: &[u8]) -> bool {
-        let (mut history, memory) = (History::default(), Budget::default().share());
-        let read = history.read(&mut bytes, HashKind::Sha1, Scope::Whole, memory);
-        read.is_ok()
+    pub fn pack(bytes: &[u8]) -> bool {
+        let mut unpacker = Unpacker::new(HashKind::Sha1, &Budget::default());
+        unpacker.read(bytes, |_| false).is_ok()
     }
 }

@@ -1,49 +1,27 @@
-//! A push from start to end: read its commands, judge them, save what it would drop, and note what the forge accepts.
+//! A push up to its verdict: read its commands, judge them, and save what it would drop.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Read};
 use std::rc::Rc;
 
-use ai_sandbox_decisions::Finding;
-use ai_sandbox_decisions::rules::PUSH;
-use ai_sandbox_decisions::targets::MAX_LISTED;
-use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_evaluate::loss::Loss;
 use ai_sandbox_evaluate::{Match, Operation, Unknown};
-use ai_sandbox_git::ObjectId;
 use ai_sandbox_git::saved::names::dropped_tip;
-use ai_sandbox_support::StateFile;
-use ai_sandbox_support::message::some_of;
-use hyper::header::CONTENT_LENGTH;
-use hyper::{Method, Response, StatusCode};
-use tokio::sync::OwnedSemaphorePermit;
+use hyper::Method;
 
+use super::commits::Commits;
 use super::dropped::Push;
 use super::facts::PushFacts;
-use super::pack::{History, Scope};
-use super::record::Record;
+use super::outcome::{Allowed, Update};
+use super::record::Records;
 use super::remote::Remote;
-use super::report;
-use super::request::{Command, PushRequest};
+use super::request::PushRequest;
+use super::{relay, report};
 use crate::attempt::{Attempt, Judged, Particulars};
-use crate::body::{self, Body};
 use crate::limits;
 use crate::protocols::Next;
 use crate::questions::unanswered;
-
-/// What has to be known of an allowed push once the forge has answered.
-struct Allowed {
-    repository: String,
-    record: StateFile<Record>,
-    /// The messages to show the client.
-    notices: Vec<String>,
-    /// The refs from which other people's commits are dropped.
-    rewritten: BTreeSet<String>,
-    history: History,
-    new_commits: BTreeSet<ObjectId>,
-    _reliance: OnceCell<OwnedSemaphorePermit>,
-}
 
 /// Reads and judges a push. A refusal is an answer in git's own form, since git would show no other.
 pub(super) fn judge(attempt: &Attempt) -> Next {
@@ -52,34 +30,42 @@ pub(super) fn judge(attempt: &Attempt) -> Next {
         Err(why) => Err(attempt.unreadable(why)),
         // Before a large push, git sends one with no commands to try its login. It is not sent on, since nothing
         // in it shows that it is a push.
-        Ok(()) if request.commands.is_empty() => return Next::Answer(report::empty()),
-        Ok(()) => judge_commands(attempt, &request),
+        Ok(_) if request.commands.is_empty() => return Next::Answer(report::empty()),
+        Ok(pack) => judge_commands(attempt, &request, pack),
     };
     match judged {
-        Ok(allowed) => Next::SendThen(Box::new(move |attempt, response| {
-            allowed.finish(attempt, &request, response)
-        })),
+        Ok((allowed, notices)) => relay::send(allowed, &request, &notices),
         Err(finding) => Next::Answer(report::refusal(&request, &finding)),
     }
 }
 
-fn read(attempt: &Attempt, request: &mut PushRequest) -> Result<(), Unknown> {
-    let mut body = attempt.reader()?;
-    body.set_limit(limits::GIT_DATA);
-    request
-        .read(&mut *body)
-        .map_err(|error| Unknown::Malformed {
-            what: "the push",
-            why: error.to_string(),
-        })
+/// Reads the commands into `request`, and returns a reader of the pack.
+fn read<'a>(
+    attempt: &'a Attempt,
+    request: &mut PushRequest,
+) -> Result<impl BufRead + use<'a>, Unknown> {
+    let mut start = attempt.long_reader()?.take(limits::GIT_DATA as u64);
+    let read = request.read(&mut start);
+    let why = match read {
+        _ if start.limit() == 0 => format!("its commands take over {} MiB", limits::GIT_DATA >> 20),
+        Err(error) => error.to_string(),
+        Ok(()) => return Ok(start.into_inner()),
+    };
+    let what = "the push";
+    Err(Unknown::Malformed { what, why })
 }
 
-fn judge_commands(attempt: &Attempt, request: &PushRequest) -> Judged<Allowed> {
+/// Returns the push if it may go on, with the messages for its client.
+fn judge_commands(
+    attempt: &Attempt,
+    request: &PushRequest,
+    pack: impl BufRead,
+) -> Judged<(Allowed, Vec<String>)> {
     let unreadable = |why| attempt.unreadable(why);
     let path = repository_path(attempt).map_err(unreadable)?;
     let repository = super::repository(&attempt.site, path).map_err(unreadable)?;
-    let record = Record::file(attempt, &repository);
-    let push = examine(attempt, request, path, &record).map_err(unreadable)?;
+    let records = Records::of(attempt, &repository);
+    let push = examine(attempt, request, pack, path, &records).map_err(unreadable)?;
     let facts = PushFacts::new(&push, &repository, attempt.caller.member());
     let mut matches = Vec::new();
     for command in &request.commands {
@@ -88,17 +74,36 @@ fn judge_commands(attempt: &Attempt, request: &PushRequest) -> Judged<Allowed> {
     }
     let losses = matches.iter().filter_map(Match::loss);
     let dropped = losses.flat_map(|loss| &loss.commits);
-    let rewritten = dropped.map(|tip| tip.label.to_string()).collect();
-    Ok(Allowed {
-        notices: attempt.enforce(matches, &push.remote)?,
+    let rewritten = BTreeSet::from_iter(dropped.map(|tip| tip.label.to_string()));
+    let notices = attempt.enforce(matches, &push.remote)?;
+
+    let mut updates = Vec::new();
+    for command in &request.commands {
+        // After a rewrite the old floor is gone, and the new tip stands in.
+        let floor = if rewritten.contains(&command.name) {
+            command.new
+        } else {
+            push.record.floor(command)
+        };
+        updates.push(Update {
+            command: command.clone(),
+            floor,
+            had_old_id: facts.has_old_id(command).unwrap_or(false),
+        });
+    }
+    let allowed = Allowed {
         // If the forge cannot say which are new, none counts as this sandbox's own.
         new_commits: push.new_commits().unwrap_or_default(),
-        history: push.history,
+        history: push.commits.history,
         _reliance: push.reliance,
+        attempt: attempt.successor(),
+        path: path.to_owned(),
+        hash: request.hash,
         repository,
-        record,
-        rewritten,
-    })
+        records,
+        updates,
+    };
+    Ok((allowed, notices))
 }
 
 /// The path of the repository. The gateway's questions go there with another ending, so only git's own form will do.
@@ -112,31 +117,25 @@ fn repository_path(attempt: &Attempt) -> Result<&str, Unknown> {
     }
 }
 
-/// Reads the commits at the start of the pack, and makes sure that the push goes to a repository.
+/// Makes sure that the push goes to a repository, and reads the commits in its pack.
 fn examine<'a>(
     attempt: &'a Attempt,
     request: &'a PushRequest,
+    pack: impl BufRead,
     path: &'a str,
-    record: &StateFile<Record>,
+    records: &'a Records,
 ) -> Result<Push<'a>, Unknown> {
-    let (mut history, mut cut_short) = (History::default(), None);
-    let mut pack = attempt.reader()?;
-    if pack.fill_buf().is_ok_and(|start| !start.is_empty()) {
-        let memory = attempt.gateway.memory.share();
-        let read = history.read(&mut *pack, request.hash, Scope::Start, memory);
-        cut_short = read.err();
-    }
     let remote = Remote::new(attempt, path, request.hash);
     remote.confirm().map_err(unanswered)?;
-    let record = record
-        .load()
-        .map_err(|error| Unknown::Query(Rc::new(error)))?;
+    let commits = Commits::read(pack, request, &remote, &attempt.gateway.memory);
+    let record = records.load();
     Ok(Push {
         request,
-        history,
-        cut_short,
-        remote,
-        record: record.unwrap_or_default(),
+        commits,
+        // The client may have taken long to send its pack.
+        remote: remote.with_new_time(),
+        record: record.map_err(|error| Unknown::Query(Rc::new(error)))?,
+        records,
         attempt,
         reliance: OnceCell::new(),
     })
@@ -148,68 +147,5 @@ impl Particulars for Remote<'_> {
         let refs = tips.collect();
         self.create(&refs)?;
         Ok(refs.into_keys().collect())
-    }
-}
-
-impl Allowed {
-    /// Notes what the forge has accepted, and adds the gateway's messages to its answer.
-    fn finish(
-        self,
-        attempt: &Attempt,
-        request: &PushRequest,
-        response: Response<Body>,
-    ) -> Response<Body> {
-        if response.status() != StatusCode::OK {
-            return response;
-        }
-        let (mut head, body) = response.into_parts();
-        let mut held = attempt.gateway.hold(body, limits::GIT_DATA);
-        let Ok(reply) = held.whole() else {
-            return Response::from_parts(head, held.into_body());
-        };
-        let lines = report::lines(request, reply);
-        let mut accepted: Vec<_> = request.commands.iter().collect();
-        accepted.retain(|command| report::accepted(&lines, &command.name));
-        if !accepted.is_empty() {
-            self.log(attempt, &accepted);
-            self.remember(&accepted);
-        }
-        let mut answer = Vec::new();
-        if request.has_side_band() {
-            answer.extend(self.notices.iter().flat_map(|text| report::notice(text)));
-        }
-        answer.extend(reply);
-        head.headers.remove(CONTENT_LENGTH);
-        Response::from_parts(head, body::full(answer))
-    }
-
-    fn log(&self, attempt: &Attempt, accepted: &[&Command]) {
-        for part in accepted.chunks(MAX_LISTED) {
-            let names = some_of(part.iter().map(|command| &command.name));
-            let reason = format!("pushed {names}");
-            let mut finding = Finding::new(PUSH, Class::RemoteWrite, Action::Allow, reason, "");
-            let targets = part.iter().map(|command| command.target(&self.repository));
-            finding.targets.extend(targets);
-            attempt.record(&finding, Vec::new());
-        }
-    }
-
-    /// Records the accepted refs, and the commits that they brought.
-    fn remember(&self, accepted: &[&Command]) {
-        let tips = accepted.iter().filter_map(|command| command.new);
-        let brought = &self.history.ancestry(tips).inside & &self.new_commits;
-        // A record that cannot be written costs a needless save later, and is no reason to fail a push that is done.
-        let _ = self.record.update(|record| {
-            for command in accepted {
-                // After a rewrite the old floor is gone, and the new tip stands in.
-                let floor = if self.rewritten.contains(&command.name) {
-                    command.new
-                } else {
-                    record.floor(command)
-                };
-                record.note(command, floor);
-            }
-            record.add_commits(brought);
-        });
     }
 }

@@ -2,7 +2,8 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
+use std::time::Duration;
+use std::{io, thread};
 
 use ai_sandbox_git::object::empty_pack;
 use ai_sandbox_git::pktline::{self, DELIMITER, FLUSH, Packet, invalid};
@@ -10,14 +11,15 @@ use ai_sandbox_git::{HashKind, ObjectId, parse_id};
 use hyper::Request;
 use hyper::header::CONTENT_TYPE;
 
-use super::pack::{History, Scope};
-use super::report::accepted;
+use super::pack::Unpacker;
 use crate::attempt::Attempt;
 use crate::body::Held;
 use crate::questions::Questions;
 use crate::reply::Dialect;
 
 const PROTOCOL: (&str, &str) = ("git-protocol", "version=2");
+/// The waits before a save is tried again, in milliseconds. Another push may be making the same ref, and have it locked.
+const SAVE_PAUSES: [u64; 3] = [50, 250, 1000];
 
 /// The repository that a push goes to.
 pub(in crate::protocols) struct Remote<'a> {
@@ -47,6 +49,14 @@ impl<'a> Remote<'a> {
             path,
             hash,
             features: OnceCell::new(),
+        }
+    }
+
+    /// The same repository, with the full time for questions again.
+    pub fn with_new_time(&self) -> Self {
+        Self {
+            features: self.features.clone(),
+            ..Self::new(self.attempt, self.path, self.hash)
         }
     }
 
@@ -80,24 +90,43 @@ impl<'a> Remote<'a> {
         others: impl IntoIterator<Item = ObjectId>,
     ) -> io::Result<BTreeSet<ObjectId>> {
         let mut arguments = vec![format!("want {tip}")];
+        arguments.extend(others.into_iter().map(|id| format!("have {id}")));
+        let mut unpacker = Unpacker::new(self.hash, &self.attempt.gateway.memory);
+        unpacker.read(&self.fetch(arguments)?[..], |_| false)?;
+        Ok(unpacker.history.ids())
+    }
+
+    /// A pack with these objects, and with no ancestor of any.
+    pub fn objects(&self, ids: &[ObjectId]) -> io::Result<Vec<u8>> {
+        let mut arguments = Vec::from_iter(ids.iter().map(|id| format!("want {id}")));
+        arguments.push("deepen 1".to_owned());
+        self.fetch(arguments)
+    }
+
+    /// The pack for a fetch with these arguments. It has no trees or blobs, if the forge can leave them out.
+    fn fetch(&self, mut arguments: Vec<String>) -> io::Result<Vec<u8>> {
         arguments.extend(["ofs-delta", "no-progress"].map(String::from));
         if self.offers("filter")? {
             arguments.push("filter tree:0".to_owned());
         }
-        arguments.extend(others.into_iter().map(|id| format!("have {id}")));
         arguments.push("done".to_owned());
         let mut reply = self.command("fetch", arguments)?;
-        if pktline::read(&mut reply)? != Packet::Data(b"packfile\n".to_vec()) {
+        let mut section = pktline::read(&mut reply)?;
+        if section == Packet::Data(b"shallow-info\n".to_vec()) {
+            while pktline::read(&mut reply)? != Packet::Delimiter {}
+            section = pktline::read(&mut reply)?;
+        }
+        if section != Packet::Data(b"packfile\n".to_vec()) {
             return Err(invalid("the forge did not send the branch's commits"));
         }
-        let pack = pktline::read_data_band(&mut reply)?;
-        let (mut history, memory) = (History::default(), self.attempt.gateway.memory.share());
-        history.read(&mut &pack[..], self.hash, Scope::Whole, memory)?;
-        Ok(history.ids())
+        pktline::read_data_band(&mut reply)
     }
 
     /// Those of `ids` that the forge has. It may leave out the ancestors of one that it names.
     pub fn known(&self, ids: &BTreeSet<ObjectId>) -> io::Result<Vec<ObjectId>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
         if !self.offers("wait-for-done")? {
             return Err(invalid("the forge cannot say which commits it has"));
         }
@@ -114,8 +143,18 @@ impl<'a> Remote<'a> {
     /// Makes sure that each ref exists, at its id. The forge must have those objects.
     pub fn create(&self, refs: &BTreeMap<String, ObjectId>) -> io::Result<()> {
         // This gets its own time, since it also follows questions that ran out of theirs.
-        let remote = Self::new(self.attempt, self.path, self.hash);
-        let present = remote.refs(&Vec::from_iter(refs.keys().map(String::as_str)))?;
+        let remote = self.with_new_time();
+        for pause in SAVE_PAUSES {
+            if remote.create_missing(refs).is_ok() {
+                return Ok(());
+            }
+            thread::sleep(Duration::from_millis(pause));
+        }
+        remote.create_missing(refs)
+    }
+
+    fn create_missing(&self, refs: &BTreeMap<String, ObjectId>) -> io::Result<()> {
+        let present = self.refs(&Vec::from_iter(refs.keys().map(String::as_str)))?;
         let mut missing = refs.clone();
         missing.retain(|name, id| present.get(name).is_none_or(|there| there.id != Some(*id)));
         if missing.is_empty() {
@@ -131,8 +170,9 @@ impl<'a> Remote<'a> {
         body.extend([FLUSH, &empty_pack(self.hash)?].concat());
         let request = Request::post(format!("{}/git-receive-pack", self.path))
             .header(CONTENT_TYPE, "application/x-git-receive-pack-request");
-        let report = pktline::read_lines(&mut remote.questions.ask(request, body)?)?;
-        if missing.keys().all(|name| accepted(&report, name)) {
+        let report = pktline::read_lines(&mut self.questions.ask(request, body)?)?;
+        let is_accepted = |name| report.contains(&format!("ok {name}"));
+        if missing.keys().all(is_accepted) {
             return Ok(());
         }
         let is_complaint = |line: &&str| !line.starts_with("ok ") && *line != "unpack ok";

@@ -56,6 +56,8 @@ impl Supervisor {
         let (engine, runner) = choose(&options, &config, |runner| runner.prepare(&config))?;
         config.adopt(runner.baked_policies(&config)?, &options, has_policy)?;
 
+        let state = Workspace::at(&invocation.workspace).state_folder()?;
+        config.gateway.allowlist.push_records = Some(state.join("pushed"));
         let scope = match config.network {
             Network::Host => Scope::Everywhere,
             _ => Scope::Allowlist,

@@ -1,6 +1,7 @@
 //! Judges a push by the refs that it would update.
 
 pub(crate) mod advertised;
+mod gateway;
 pub(crate) mod helper;
 mod lease;
 mod network;
@@ -91,7 +92,7 @@ impl<'a> Push<'a> {
         let is_all_forced = self.invocation.any_on(&["force", "force-with-lease"]);
         let is_at_stake = |destination: &Destination, update: &Update| match rule.id {
             FORCE => !update.source.is_empty() && (update.is_forced || is_all_forced),
-            "git.push.delete" => update.source.is_empty(),
+            Rule::PUSH_DELETE => update.source.is_empty(),
             "policy.repositories" => self
                 .repository(destination)
                 .is_none_or(|name| !self.policy.lists(&name)),
@@ -201,6 +202,23 @@ impl<'a> Push<'a> {
         }
         let deletion = self.updates()?.find(|(_, update)| update.source.is_empty());
         Ok(deletion.map(|(destination, update)| harm("delete", destination, update)))
+    }
+
+    /// Whether all that it deletes are branches on remotes that a gateway judges. Only that knows who has written them.
+    pub fn leaves_deletions_to_gateway(&self) -> bool {
+        let is_left = |destination: &Destination| {
+            let deletions = destination.updates.iter().filter(|it| it.source.is_empty());
+            let deletions = Vec::from_iter(deletions.map(|it| self.ref_update(destination, it)));
+            !deletions.is_empty()
+                && deletions
+                    .iter()
+                    .all(|it| it.may_be_deleted_by_its_maker(self.policy))
+                && gateway::judges(self.repo, self.invocation, destination)
+        };
+        self.invocation.command == "push"
+            && self
+                .plan()
+                .is_ok_and(|plan| !plan.is_empty() && plan.iter().all(is_left))
     }
 
     pub fn mirrors(&self) -> Answer {
