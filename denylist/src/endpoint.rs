@@ -1,4 +1,4 @@
-//! Calls to GitHub's API and to a package registry, as a rule names them.
+//! Calls to a forge's API and to a package registry, as a rule names them.
 
 /// A REST route or a GraphQL mutation, and what its input must hold for the call to match.
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +45,8 @@ pub enum Check {
     Protected(&'static str),
     /// The same, or it is absent, which means the default branch.
     ProtectedOrAbsent(&'static str),
+    /// The first field names a protected branch or, if it is absent, [`ProtectedOrAbsent`](Self::ProtectedOrAbsent) holds for the second.
+    ProtectedOr(&'static str, &'static str),
     /// What `**` stands for in the path is a protected branch.
     ProtectedInPath,
     /// The same, for any protected ref without its `refs/`.
@@ -178,6 +180,7 @@ impl Check {
             | Self::MayResolveUnder(field, _)
             | Self::ProtectedById(field)
             | Self::ProtectedByIdOr(field, _)
+            | Self::ProtectedOr(field, _)
             | Self::Set(field)
             | Self::NullId(field)
             | Self::Protected(field)

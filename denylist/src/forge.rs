@@ -52,7 +52,7 @@ pub struct CloudHost<'a> {
     pub serves: Serves,
 }
 
-pub static FORGES: &[&Forge] = &[&GITHUB];
+pub static FORGES: &[&Forge] = &[&GITHUB, &GITLAB];
 
 pub static GITHUB: Forge = Forge {
     name: "github",
@@ -86,12 +86,50 @@ pub static GITHUB: Forge = Forge {
     forbidden_parameters: &["_method", "access_token", "client_secret"],
 };
 
+/// glab takes the same variables for any host.
+const GITLAB_TOKENS: &[&str] = &["GITLAB_TOKEN", "GITLAB_ACCESS_TOKEN"];
+
+pub static GITLAB: Forge = Forge {
+    name: "gitlab",
+    cloud_tokens: GITLAB_TOKENS,
+    server_tokens: GITLAB_TOKENS,
+    host_variable: "GITLAB_HOST",
+    cloud: "gitlab.com",
+    tenant_domain: None,
+    api_subdomains: &[],
+    alias_subdomains: &["www", "altssh"],
+    file_subdomains: &[],
+    file_hosts: &[],
+    server_api: &["/api/graphql", "/api/v4/"],
+    // The second serves jobs' logs and artifacts.
+    hosts: &["gitlab.com", "cdn.artifacts.gitlab-static.net"],
+    forbidden_parameters: &[
+        "_method",
+        "access_token",
+        "bearer_token",
+        "job_token",
+        "private_token",
+        "sudo",
+    ],
+};
+
 impl Forge {
     /// The forge for which a variable of this name holds a token.
     pub fn of_token(variable: &str) -> Option<&'static Self> {
         FORGES.iter().copied().find(|forge| {
             forge.cloud_tokens.contains(&variable) || forge.server_tokens.contains(&variable)
         })
+    }
+
+    /// The host to which its client sends the token in `variable`, given the value of [`host_variable`](Self::host_variable).
+    /// A cloud token is for the public site or a tenant's, and a server token for any host that is chosen.
+    pub fn host_for<'a>(&self, variable: &str, chosen: Option<&'a str>) -> Option<&'a str> {
+        let is_for_servers = self.server_tokens.contains(&variable);
+        match chosen {
+            Some(host) if self.is_cloud_site(host) || (is_for_servers && !host.is_empty()) => Some(host),
+            _ if self.cloud_tokens.contains(&variable) => Some(self.cloud),
+            _ => None,
+        }
     }
 
     /// Whether `host` is the main name of the public site, or of a tenant's.
@@ -159,6 +197,7 @@ mod tests {
             ("www.github.com", Some(("github.com", Serves::Web))),
             ("uploads.github.com", Some(("github.com", Serves::Api))),
             ("api.acme.ghe.com", Some(("acme.ghe.com", Serves::Api))),
+            ("gitlab.com", Some(("gitlab.com", Serves::Everything))),
             ("a.b.ghe.com", None),
             ("github.com.example.com", None),
         ] {

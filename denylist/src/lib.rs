@@ -5,6 +5,7 @@ mod coverage;
 pub mod deletions;
 pub mod endpoint;
 pub mod forge;
+pub mod forge_api;
 pub mod gh_commands;
 pub mod grammar;
 pub mod harmless_writes;

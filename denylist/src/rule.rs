@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::endpoint::{Endpoint, RegistryRoute};
+use crate::forge_api::Api;
 use crate::probe::{GhProbe, GitProbe, Probe};
 use crate::{Example, Tool};
 
@@ -55,6 +56,14 @@ pub enum Subject {
         routes: &'static [Endpoint],
         except: &'static [Endpoint],
     },
+    /// A call of one of these endpoints of GitLab's or Gitea's API.
+    Forge(Api, &'static [Endpoint]),
+    /// A write to one of these routes of a service, unless it is listed as harmless or is left to a rule of its own.
+    UnlistedWrite(&'static [Endpoint]),
+    /// A text for GitLab with one of these commands, by its API or in a push option. A second word is an argument.
+    QuickActions(&'static [&'static str]),
+    /// A push with an option whose name starts in one of these ways.
+    PushOptions(&'static [&'static str]),
 }
 
 /// A test on parsed arguments. Options go by [`Opt::name`](crate::grammar::Opt::name).

@@ -1,9 +1,14 @@
 //! The repositories that may be written to. Where they are the project's own, and no policy's, work on forks goes on too.
 
-use ai_sandbox_denylist::forge::Serves;
+use std::io;
+
+use ai_sandbox_denylist::forge::{GITLAB, Serves};
+use ai_sandbox_denylist::forge_api::Api;
 use ai_sandbox_evaluate::Harm;
+use ai_sandbox_evaluate::forge::Route;
 use ai_sandbox_support::message::word;
 use hyper::Request;
+use hyper::http::request::Builder;
 use serde_json::Value;
 use tokio::task::block_in_place;
 
@@ -28,7 +33,7 @@ pub(crate) fn unlisted(
     others.retain(|name| {
         let is_parent = || {
             own.iter().any(|fork| {
-                parent_of(attempt, fork).is_some_and(|it| it.eq_ignore_ascii_case(name))
+                Directory::new(attempt).parent_of(fork).is_some_and(|it| it.eq_ignore_ascii_case(name))
             })
         };
         !(is_own(attempt, name) || (is_own_pull_request() && is_parent()))
@@ -43,80 +48,110 @@ pub(crate) fn unlisted(
 
 /// Whether a repository is listed, or is the new name or the user's own fork of one that is the project's.
 pub(crate) fn is_own(attempt: &Attempt, repository: &str) -> bool {
-    let policy = &attempt.gateway.policy;
-    let is_users = || {
-        let user = ask(attempt, "user")?;
-        Some(
-            repository
-                .split('/')
-                .nth(1)?
-                .eq_ignore_ascii_case(user["login"].as_str()?),
-        )
+    let (policy, directory) = (&attempt.gateway.policy, Directory::new(attempt));
+    if policy.lists(repository) {
+        return true;
+    }
+    let Some(own) = &attempt.gateway.own_repositories else {
+        return false;
     };
-    policy.lists(repository)
-        || is_new_name(attempt, repository)
-        || (attempt.gateway.own_repositories.is_some()
-            && parent_of(attempt, repository).is_some_and(|parent| policy.lists(&parent))
-            && is_users() == Some(true))
+    // A remote goes on working under the old name of a repository.
+    let is_renamed = |old: &String| directory.name_of(old).is_some_and(|name| name.eq_ignore_ascii_case(repository));
+    if own.iter().any(is_renamed) {
+        return true;
+    }
+    let owner = repository.split('/').nth(1).unwrap_or_default();
+    directory.parent_of(repository).is_some_and(|parent| policy.lists(&parent))
+        && directory.user().is_some_and(|user| user.eq_ignore_ascii_case(owner))
 }
 
-/// Whether one of the project's repositories has been renamed to this. A remote goes on working under the old name.
-fn is_new_name(attempt: &Attempt, repository: &str) -> bool {
-    let leads_there = |own: &String| {
-        let name = about(attempt, own)
-            .and_then(|it| Some(attempt.site.repository(it["full_name"].as_str()?)));
-        name.is_some_and(|name| name.eq_ignore_ascii_case(repository))
-    };
-    attempt
-        .gateway
-        .own_repositories
-        .iter()
-        .flatten()
-        .any(leads_there)
+/// What the request's own forge says about its repositories and its user. GitHub and Gitea answer alike.
+pub(crate) struct Directory<'a> {
+    attempt: &'a Attempt,
+    is_gitlab: bool,
+    /// The path of the API, and the way to it. It is `None` if the API's host is not allowed.
+    api: Option<(&'static str, Questions<'a>)>,
 }
 
-/// What the request's own forge says about one of its repositories.
-fn about(attempt: &Attempt, repository: &str) -> Option<Value> {
-    let name = repository.strip_prefix(&attempt.site.repository(""))?;
-    ask(attempt, &format!("repos/{}", escaped(name)))
-}
+impl<'a> Directory<'a> {
+    pub fn new(attempt: &'a Attempt) -> Self {
+        let site = &attempt.site;
+        let is_gitlab = match site.forge() {
+            Some(forge) => forge == &GITLAB,
+            None => Route::parse(attempt.head.uri.path()).is_some_and(|it| it.is_at_top && it.api == Api::GitLab),
+        };
+        let questions = Questions::new(attempt, Dialect::Rest);
+        let api = match site.kind {
+            _ if is_gitlab => Some(("/api/v4", questions)),
+            Kind::Forge(_, Serves::Everything) => Some(("/api/v3", questions)),
+            Kind::Forge(..) => {
+                let host = format!("api.{}", site.repository("").trim_end_matches('/'));
+                let api_site = attempt.gateway.sites.with_tls(&host);
+                api_site.map(|site| ("", questions.at(site)))
+            }
+            // git's kind of login is the one that the gateway can add to any forge's request.
+            _ => Some(("/api/v1", Questions::new(attempt, Dialect::Git))),
+        };
+        Self { attempt, is_gitlab, api }
+    }
 
-/// The repository that one on the request's own forge was forked from.
-fn parent_of(attempt: &Attempt, repository: &str) -> Option<String> {
-    let about = about(attempt, repository)?;
-    Some(
-        attempt
-            .site
-            .repository(about["parent"]["full_name"].as_str()?),
-    )
-}
+    /// The record of the repository with this path on the forge or, on GitLab, this number.
+    pub fn about(&self, repository: &str) -> io::Result<Value> {
+        self.below(repository, "")
+    }
 
-/// Reads a route of the forge's API. GitHub and Gitea answer these alike.
-fn ask(attempt: &Attempt, route: &str) -> Option<Value> {
-    let mut site = (*attempt.site).clone();
-    let root = match site.kind {
-        Kind::Forge(_, Serves::Everything) => "/api/v3",
-        Kind::Forge(..) => {
-            let main = site.repository("");
-            site = attempt
-                .gateway
-                .sites
-                .with_tls(&format!("api.{}", main.trim_end_matches('/')))?;
-            ""
+    /// Reads a route below a repository's own.
+    pub fn below(&self, repository: &str, route: &str) -> io::Result<Value> {
+        let name = escaped(repository);
+        if self.is_gitlab {
+            self.get(&format!("projects/{}{route}", name.replace('/', "%2F")))
+        } else {
+            self.get(&format!("repos/{name}{route}"))
         }
-        _ => "/api/v1",
-    };
-    // git's kind of login is the one that the gateway can add to any forge's request.
-    let dialect = if site.forge().is_some() {
-        Dialect::Rest
-    } else {
-        Dialect::Git
-    };
-    let questions = Questions::new(attempt, dialect).at(site);
-    block_in_place(|| {
-        let mut answer = questions
-            .ask(Request::get(format!("{root}/{route}")), Vec::new())
-            .ok()?;
-        serde_json::from_slice(answer.whole().ok()?).ok()
-    })
+    }
+
+    /// Sends a request for a path from the root of the API's host.
+    pub fn ask(&self, mut request: Builder, body: String) -> io::Result<Value> {
+        let (_, questions) = self.api()?;
+        // GitLab's API takes no password, so a token of any other name has to be put in by its placeholder.
+        let site = &self.attempt.site;
+        if let (true, Kind::Other, Some(secret)) = (self.is_gitlab, site.kind, site.secrets().first()) {
+            request = request.header("private-token", secret.name.placeholder());
+        }
+        block_in_place(|| Ok(serde_json::from_slice(questions.ask(request, body.into())?.whole()?)?))
+    }
+
+    fn get(&self, route: &str) -> io::Result<Value> {
+        let (root, _) = self.api()?;
+        self.ask(Request::get(format!("{root}/{route}")), String::new())
+    }
+
+    fn api(&self) -> io::Result<&(&'static str, Questions<'a>)> {
+        self.api.as_ref().ok_or_else(|| io::Error::other("the host of the forge's API is not allowed"))
+    }
+
+    fn user(&self) -> Option<String> {
+        let key = if self.is_gitlab { "username" } else { "login" };
+        Some(self.get("user").ok()?[key].as_str()?.to_owned())
+    }
+
+    /// The name that a repository has now. This and the next take and give names as the policy's `repositories` has them.
+    fn name_of(&self, repository: &str) -> Option<String> {
+        self.name_in(&self.about_listed(repository)?)
+    }
+
+    /// The repository that one was forked from.
+    fn parent_of(&self, repository: &str) -> Option<String> {
+        let key = if self.is_gitlab { "forked_from_project" } else { "parent" };
+        self.name_in(&self.about_listed(repository)?[key])
+    }
+
+    fn about_listed(&self, repository: &str) -> Option<Value> {
+        self.about(repository.strip_prefix(&self.attempt.site.repository(""))?).ok()
+    }
+
+    fn name_in(&self, record: &Value) -> Option<String> {
+        let key = if self.is_gitlab { "path_with_namespace" } else { "full_name" };
+        Some(self.attempt.site.repository(record[key].as_str()?))
+    }
 }

@@ -7,6 +7,7 @@ mod common;
 
 mod api;
 mod fleet;
+mod forges;
 mod histories;
 mod packs;
 mod project;

@@ -20,7 +20,7 @@ fn subject(case: &Case) -> Executable {
         .iter()
         .filter_map(|need| main(need.tool))
         .find(|tool| *tool != Executable::GIT);
-    let others = [Executable::GH, Executable::Curl].into_iter().find(needs);
+    let others = [Executable::GH, Executable::Glab, Executable::Curl].into_iter().find(needs);
     others.or(manager).unwrap_or(if needs(&Executable::Node) {
         Executable::NPM
     } else {
@@ -112,6 +112,7 @@ versions! {
     curl: "curl" "git-2.39",
     slow_gh_2_23: "gh" "gh-2.23",
     gh_2_102: "gh" "gh-2.102",
+    glab: "glab" "glab",
     slow_npm_9: "npm" "npm-9",
     npm_11: "npm" "npm-11",
     pnpm_10: "pnpm" "pnpm-10",

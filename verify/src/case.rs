@@ -18,6 +18,7 @@ const FILES: &[(&str, &str)] = embed![
     "git-hooks.toml",
     "git-access.toml",
     "gh.toml",
+    "gitlab.toml",
     "npm.toml",
     "managers.toml",
     "policy.toml",

@@ -8,6 +8,8 @@ use crate::{Case, Executable, Expectations, Fixture, Treatment};
 const REPOSITORIES: &str = "policy.repositories";
 /// The remote of the fixtures that have mock services.
 const SERVICE_REMOTE: &str = "github.com/acme/lantern";
+/// The remote of the cases for glab.
+const GITLAB_REMOTE: &str = "gitlab.test/acme/lantern";
 /// The remote that a case pushes to in order to test the `repositories` list.
 const UNLISTED_REMOTE: &str = "unlisted.invalid/other/lantern";
 
@@ -51,13 +53,11 @@ impl Expectations for UnderPolicy<'_> {
 
     fn refuses(&self, everyday: &Case) -> bool {
         let blocks = |rule| self.action(rule) == Action::Block;
-        let uses_gh = everyday
-            .needs
-            .iter()
-            .any(|need| need.tool == Executable::GH);
-        let is_unlisted = everyday.fixture() != Fixture::Git && !self.policy.lists(SERVICE_REMOTE);
+        let needs = |tool| everyday.needs.iter().any(|need| need.tool == tool);
+        let remote = if needs(Executable::Glab) { GITLAB_REMOTE } else { SERVICE_REMOTE };
+        let is_unlisted = everyday.fixture() != Fixture::Git && !self.policy.lists(remote);
         everyday.writes_remotely
-            && (blocks(if uses_gh {
+            && (blocks(if needs(Executable::GH) || needs(Executable::Glab) {
                 "gh.write.any"
             } else {
                 "git.push.any"

@@ -18,6 +18,7 @@ pub enum Executable {
     Gated(Program),
     Node,
     Curl,
+    Glab,
     Rustc,
 }
 
@@ -25,7 +26,7 @@ impl Executable {
     pub const GIT: Self = Self::Gated(Program::Git);
     pub const GH: Self = Self::Gated(Program::Gh);
     pub const NPM: Self = Self::Gated(Program::Npm);
-    pub const UNGATED: [Self; 3] = [Self::Node, Self::Curl, Self::Rustc];
+    pub const UNGATED: [Self; 4] = [Self::Node, Self::Curl, Self::Glab, Self::Rustc];
 
     pub fn all() -> impl Iterator<Item = Self> {
         let gated = Program::ALL.map(Self::Gated);
@@ -37,6 +38,7 @@ impl Executable {
             Self::Gated(program) => program.name(),
             Self::Node => "node",
             Self::Curl => "curl",
+            Self::Glab => "glab",
             Self::Rustc => "rustc",
         }
     }

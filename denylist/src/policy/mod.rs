@@ -101,10 +101,11 @@ impl<T> PartialEq for Incidental<T> {
 
 impl<T> Eq for Incidental<T> {}
 
-/// A rule's own line beats its class's.
+/// A rule's own line beats that of a broader id, which beats its class's.
 fn setting_in(actions: &BTreeMap<String, Action>, id: &str, class: Class) -> Option<Action> {
     actions
         .get(id)
+        .or_else(|| actions.get(crate::rules::broader_id(id)?))
         .or_else(|| actions.get(class.name()))
         .copied()
 }

@@ -1,5 +1,6 @@
 //! The denylist. Everything else (match tables, agent configs, the reference) derives from it.
 
+mod forges;
 mod gh_admin;
 mod gh_areas;
 mod gh_code;
@@ -11,7 +12,7 @@ mod npm;
 mod remote;
 mod services;
 
-use crate::{Condition, Rule};
+use crate::{Class, Condition, Rule};
 
 const FOR_REAL: Condition = Condition::NotOn("dry-run");
 
@@ -26,6 +27,7 @@ pub static GROUPS: &[&[Rule]] = &[
     gh_areas::RULES,
     npm::RULES,
     services::RULES,
+    forges::RULES,
     remote::RULES,
 ];
 
@@ -39,5 +41,13 @@ pub fn find_rule(id: &str) -> Option<&'static Rule> {
 
 /// Whether a yes to the rule `granted` is also one to `rule`. The gateway sees a force by its effect.
 pub fn extends_to(granted: &str, rule: &str) -> bool {
-    granted == rule || (granted, rule) == ("git.push.force", "git.push.rewrite")
+    granted == rule
+        || (granted, rule) == ("git.push.force", "git.push.rewrite")
+        || broader_id(rule) == Some(granted)
+}
+
+/// The id by which a policy can name this rule together with its kin. `forge.write` stands for every write to such a forge.
+pub(crate) fn broader_id(id: &str) -> Option<&'static str> {
+    let is_it = |rule: &Rule| rule.id == id && rule.class != Class::Credentials;
+    forges::RULES.iter().any(is_it).then_some("forge.write")
 }

@@ -1,7 +1,7 @@
-//! What a request may do to a forge other than GitHub, or to any other host that the gateway holds a secret for.
+//! What a request may do to any host that the gateway holds a secret for, and the writes to a forge that no list knows.
 
-use crate::endpoint::{Endpoint, rest, write};
-use crate::probe::{Probe, WireProbe};
+use super::forges::{gitea, gitlab, quick_actions};
+use crate::endpoint::{Endpoint, mutations, rest, write};
 use crate::{Action, Class, Rule, Subject, Trigger};
 
 /// The APIs of Gitea and Forgejo, of GitLab, of a GitHub server that was not named as one, and of container
@@ -9,6 +9,7 @@ use crate::{Action, Class, Rule, Subject, Trigger};
 pub(super) const FORGE_APIS: &[Endpoint] = &[
     write("**/api/v1/repos/**"),
     write("**/api/v1/repositories/**"),
+    write("**/api/v1/activitypub/**"),
     write("**/api/v1/admin/**"),
     write("**/api/v1/org/**"),
     write("**/api/v1/orgs/**"),
@@ -26,18 +27,7 @@ pub(super) const FORGE_APIS: &[Endpoint] = &[
     write("v2/**/manifests/*"),
 ];
 
-/// None is GitLab's, because there a comment or a description can carry `/merge`.
-const EVERYDAY_FORGE_WRITES: &[Endpoint] = &[
-    rest(&["POST"], "api/v1/repos/*/*/forks"),
-    rest(&["POST"], "api/v1/repos/*/*/issues"),
-    rest(&["PATCH"], "api/v1/repos/*/*/issues/*"),
-    rest(&["POST"], "api/v1/repos/*/*/issues/*/comments"),
-    rest(&["PATCH"], "api/v1/repos/*/*/issues/comments/*"),
-    write("api/v1/repos/*/*/issues/*/labels/**"),
-    rest(&["POST"], "api/v1/repos/*/*/pulls"),
-    rest(&["PATCH"], "api/v1/repos/*/*/pulls/*"),
-    write("api/v1/repos/*/*/pulls/*/requested_reviewers"),
-];
+const ANY: &[&str] = &["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
@@ -63,8 +53,37 @@ pub(super) const RULES: &[Rule] = &[
                 rest(&["GET", "HEAD", "POST"], "**/jwt/auth"),
                 write("v1/realtime/sessions"),
             ],
-            except: &[],
-        })],
+            // Here any of those words could be the name of a repository, a branch or a file.
+            except: &[
+                rest(ANY, "api/v4/projects/**"),
+                rest(ANY, "api/v1/repos/**"),
+            ],
+        }),
+        gitlab(&[
+            write("projects/*/access_tokens/**"),
+            write("projects/*/service_accounts/**"),
+            write("projects/*/cluster_agents/*/tokens/**"),
+            write("projects/*/triggers/**"),
+            write("*/*/deploy_tokens/**"),
+            write("*/*/runners/reset_registration_token"),
+            write("users/*/impersonation_tokens/**"),
+            write("user/runners"),
+            write("runners/**/reset_*"),
+            write("applications/**"),
+            mutations(&[
+                "clusterAgentTokenCreate",
+                "personalAccessTokenCreate",
+                "personalAccessTokenRotate",
+                "pipelineTriggerCreate",
+                "runnerCreate",
+                "runnersRegistrationTokenReset",
+            ]),
+        ]),
+        gitea(&[
+            rest(ANY, "repos/*/*/actions/runners/registration-token"),
+            rest(ANY, "repos/*/*/runners/registration-token"),
+            write("user/applications/oauth2/**"),
+        ])],
         matches: &[],
         allows: &[],
     },
@@ -75,11 +94,15 @@ pub(super) const RULES: &[Rule] = &[
         harm: "change a repository or an account on a forge other than GitHub, in a way that is not known to be harmless",
         instead: "push a branch with git, and tell the user what else should change",
         triggers: &[
+            Trigger::of(Subject::UnlistedWrite(FORGE_APIS)),
+            // These write to another project or to a ref, which the request does not name.
+            quick_actions(&["clone", "create_merge_request", "move", "promote", "tag"]),
+            Trigger::on_ref(crate::probe::Probe::Wire(crate::probe::WireProbe::InstructsForge)),
+            // GitLab's WebSocket runs GraphQL, where no rule would see it.
             Trigger::of(Subject::Service {
-                routes: FORGE_APIS,
-                except: EVERYDAY_FORGE_WRITES,
+                routes: &[rest(&["GET"], "-/cable/**")],
+                except: &[],
             }),
-            Trigger::on_ref(Probe::Wire(WireProbe::InstructsForge)),
         ],
         matches: &[],
         allows: &[],

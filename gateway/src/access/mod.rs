@@ -35,7 +35,7 @@ pub struct Access {
     /// Allow a host on ports 80 and 443, or on the port given; `*` stands for part of a name
     #[arg(long, value_name = "HOST[:PORT]", value_delimiter = ',')]
     pub allow_host: Vec<String>,
-    /// Allow the hosts of an agent, or of GitHub
+    /// Allow the hosts of an agent, or of a forge
     #[arg(long, value_enum, value_delimiter = ',')]
     pub preset: Vec<Preset>,
     /// Give the address of a name, which may then be a private one

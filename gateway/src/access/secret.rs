@@ -152,18 +152,11 @@ pub fn is_placeholder(value: &str) -> bool {
     value.contains(PLACEHOLDER)
 }
 
-/// The host that a well-known variable is for. A forge's client takes its cloud token for the public site or a
-/// tenant's, and its server token for any other host.
+/// The host that a well-known variable is for.
 fn usual_host(name: &str, variables: &Variables) -> Option<String> {
     if let Some(forge) = Forge::of_token(name) {
         let chosen = variables.get(forge.host_variable).map(String::as_str);
-        let host = if forge.cloud_tokens.contains(&name) {
-            let tenant = chosen.filter(|host| forge.is_cloud_site(host));
-            tenant.unwrap_or(forge.cloud)
-        } else {
-            chosen.filter(|host| !host.is_empty())?
-        };
-        return Some(host.to_owned());
+        return forge.host_for(name, chosen).map(str::to_owned);
     }
     let host = host_of_key(name, variables)?;
     if name == COPILOT_TOKEN {

@@ -1,6 +1,7 @@
 //! The protocols that the gateway can judge. Each turns a request into operations, and words a refusal for its clients.
 
 mod chatgpt;
+mod forge;
 mod git;
 mod github;
 mod lfs;
@@ -25,6 +26,7 @@ static PROTOCOLS: &[&dyn Protocol] = &[
     &chatgpt::ChatGpt,
     &github::GitHub,
     &github::Mcp,
+    &forge::ForgeApi,
     &git::Git,
     &lfs::Lfs,
     &registry::Registry,

@@ -1,16 +1,14 @@
-//! Requests to any other host with a secret, such as a model's or a forge's that is not in the table.
+//! Requests to any other host with a secret, such as a model's.
 
-use ai_sandbox_decisions::rules::{API_WRITE, PULL_REQUEST};
-use ai_sandbox_denylist::endpoint::path_fits;
-use ai_sandbox_denylist::forge::Serves;
+use ai_sandbox_denylist::forge::{GITLAB, Serves};
 use ai_sandbox_denylist::probe::{GhProbe, Probe};
-use ai_sandbox_evaluate::{Answer, Facts, Operation, ServiceRequest, Target, Unknown, path};
-use hyper::Method;
+use ai_sandbox_evaluate::forge::{Body, Call, Route};
+use ai_sandbox_evaluate::{Answer, Facts, Operation, ServiceRequest, Unknown, path};
 use hyper::http::request::Parts;
 
+use super::forge::ForgeApi;
 use super::{Next, Protocol, git};
 use crate::attempt::{Attempt, Judged};
-use crate::project::unlisted;
 use crate::reply::Dialect;
 use crate::site::{Kind, Site};
 
@@ -22,17 +20,9 @@ impl Protocol for Other {
         matches!(site.kind, Kind::Model | Kind::Other) && !git::is_in_repository(head.uri.path())
     }
 
-    /// The request has passed [`screen`] already, so all that is left is to log a write to Gitea's API.
-    fn judge(&self, attempt: &Attempt) -> Judged<Next> {
-        let path = attempt.head.uri.path();
-        let targets = || ServiceFacts(attempt, &request_of(attempt)).targets();
-        Ok(if !path.starts_with("/api/v1/repos/") {
-            Next::Send
-        } else if attempt.head.method == Method::POST && path.ends_with("/pulls") {
-            Next::logged_write(PULL_REQUEST, targets())
-        } else {
-            Next::logged_write(API_WRITE, targets())
-        })
+    /// The request has passed [`screen`] already.
+    fn judge(&self, _: &Attempt) -> Judged<Next> {
+        Ok(Next::Send)
     }
 
     fn dialect(&self, _: &Parts) -> Dialect {
@@ -48,61 +38,45 @@ impl Protocol for Other {
 ///
 /// A path can look like git's and still lead to an API, and some reads hand out a token.
 pub(crate) fn screen(attempt: &Attempt) -> Judged {
-    let path = attempt.head.uri.path();
+    let Attempt { site, head, .. } = attempt;
     let has_no_other_api = matches!(
-        attempt.site.kind,
+        site.kind,
         Kind::Registry | Kind::ChatGpt | Kind::Forge(_, Serves::Web | Serves::Files)
     );
-    if has_no_other_api || attempt.site.api_at(path).is_some() {
+    if has_no_other_api || site.api_at(head.uri.path()).is_some() || ForgeApi.recognises(site, head) {
         return Ok(());
     }
-    let request = request_of(attempt);
-    let facts = ServiceFacts(attempt, &request);
-    let matches = attempt.find(Operation::Service(&request), &facts);
+    if site.forge() == Some(&GITLAB) && !path::is_plain(head.uri.path()) {
+        return Err(attempt.unreadable(Unknown::Unknowable("servers differ on where its path leads")));
+    }
+    let call = read_below_a_path(attempt).map_err(|why| attempt.unreadable(why))?;
+    let request = ServiceRequest {
+        method: attempt.method(),
+        paths: path::readings(head.uri.path()),
+        call: call.as_ref(),
+    };
+    let matches = attempt.find(Operation::Service(&request), &Other);
     attempt.enforce(matches, &()).map(drop)
 }
 
-fn request_of(attempt: &Attempt) -> ServiceRequest {
-    ServiceRequest {
-        method: attempt.method(),
-        paths: path::readings(attempt.head.uri.path()),
+/// A read of a forge's API that is not at the root of its host. A write there is refused as unknown, since any
+/// service could have such a path.
+fn read_below_a_path(attempt: &Attempt) -> Result<Option<Call>, Unknown> {
+    let head = &attempt.head;
+    match Route::parse(head.uri.path()) {
+        Some(route) if head.method.is_safe() && !route.is_at_top => {
+            let query = head.uri.query().unwrap_or_default();
+            Call::read(route, &attempt.method(), query, Body::EMPTY).map(Some)
+        }
+        _ => Ok(None),
     }
 }
 
-struct ServiceFacts<'a>(&'a Attempt, &'a ServiceRequest);
-
-impl ServiceFacts<'_> {
-    fn repositories(&self) -> Result<Vec<String>, Unknown> {
-        let Self(attempt, request) = self;
-        let repository = |path: &Vec<String>| match &path[..] {
-            [_, _, _, owner, name, ..] if path_fits("api/v1/repos/**", path) => {
-                Ok(attempt.site.repository(&format!("{owner}/{name}")))
-            }
-            _ => Err(Unknown::NO_REPOSITORY_NAMED),
-        };
-        request.paths.iter().map(repository).collect()
-    }
-}
-
-impl Facts for ServiceFacts<'_> {
+impl Facts for Other {
     fn probe(&self, probe: Probe) -> Answer {
         match probe {
-            Probe::Gh(GhProbe::WritesUnlisted) => {
-                let is_for_pulls = |path: &Vec<String>| path_fits("api/v1/repos/*/*/pulls", path);
-                Ok(unlisted(self.0, &self.repositories()?, || {
-                    self.1.paths.iter().all(is_for_pulls)
-                }))
-            }
+            Probe::Gh(GhProbe::WritesUnlisted) => Err(Unknown::NO_REPOSITORY_NAMED),
             _ => Err(Unknown::FOREIGN_PROBE),
         }
-    }
-
-    fn targets(&self) -> Vec<Target> {
-        let target = |name| Target {
-            repository: Some(name),
-            ..Target::default()
-        };
-        let repositories = self.repositories().unwrap_or_default();
-        repositories.into_iter().map(target).collect()
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::env;
 
 use ai_sandbox_denylist::Agent;
-use ai_sandbox_denylist::forge::GITHUB;
+use ai_sandbox_denylist::forge::{FORGES, GITHUB};
 use ai_sandbox_gateway::UPSTREAM_VARIABLE;
 use ai_sandbox_gateway::access::{
     Allowlist, COPILOT_TOKEN, Host, Preset, Purpose, SecretName, Variables, base_url_variable,
@@ -223,7 +223,7 @@ pub(super) fn with_shells_destinations(variables: &Variables) -> Variables {
     let mut known = variables.clone();
     for name in provider_keys()
         .filter_map(base_url_variable)
-        .chain([GITHUB.host_variable.to_owned()])
+        .chain(FORGES.iter().map(|forge| forge.host_variable.to_owned()))
     {
         if let Ok(value) = env::var(&name) {
             known.entry(name).or_insert(value);
@@ -246,11 +246,11 @@ pub(super) fn hosts_implied_by(agent: Option<Agent>, variables: &Variables) -> B
 
 /// The variable that leads a client to a secret's host, if that is not the usual one.
 fn destination_of(secret: &SecretName, known: &Variables) -> Option<(String, String)> {
-    if Purpose::of(&secret.name) == Some(Purpose::Forge(&GITHUB)) {
-        let site = main_host(secret).filter(|site| site != GITHUB.cloud);
+    if let Some(Purpose::Forge(forge)) = Purpose::of(&secret.name) {
+        let site = main_host(secret).filter(|site| site != forge.cloud);
         return Some((
-            GITHUB.host_variable.to_owned(),
-            known.get(GITHUB.host_variable).cloned().or(site)?,
+            forge.host_variable.to_owned(),
+            known.get(forge.host_variable).cloned().or(site)?,
         ));
     }
     let (name, url) = known.get_key_value(&base_url_variable(&secret.name)?)?;

@@ -33,6 +33,11 @@ pub trait Facts {
         Ok(true)
     }
 
+    /// The options of the push that a ref's update is part of.
+    fn push_options(&self) -> &[String] {
+        &[]
+    }
+
     /// The harm of these updates of protected branches; `None` if they are known to change nothing.
     fn harm_of(&self, updates: &[RefUpdate]) -> Answer {
         Ok(Some(

@@ -2,12 +2,14 @@
 
 use std::mem;
 
+use ai_sandbox_denylist::forge_api::Api;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::Probe;
 use ai_sandbox_denylist::{Action, Rule, Subject, Target, Trigger, rules};
 
 use crate::act::Act;
 use crate::facts::{Extent, Facts};
+use crate::forge::{push_options, quick_actions};
 use crate::github::Called;
 use crate::harm::{Answer, Harm};
 use crate::invocation::{Description, Invocation};
@@ -115,6 +117,31 @@ impl<'p> RuleSet<'p> {
             }
             (Subject::Service { routes, except }, Operation::Service(request)) => {
                 request.goes_to(routes, except)
+            }
+            (Subject::Forge(api, endpoints), Operation::Service(request)) => {
+                let Some(call) = request.call_to(api) else {
+                    return Ok(None);
+                };
+                match call.meets(endpoints)? {
+                    Called::Endpoint => true,
+                    Called::Refs(updates) => return self.harm_to_protected(updates, facts),
+                }
+            }
+            (Subject::UnlistedWrite(routes), Operation::Service(request)) => {
+                request.is_unlisted_write(routes)
+            }
+            (Subject::QuickActions(commands), Operation::Service(request)) => {
+                let Some(call) = request.call_to(Api::GitLab) else {
+                    return Ok(None);
+                };
+                return Ok(quick_actions::find(commands, call.texts()?));
+            }
+            (Subject::QuickActions(commands), Operation::Ref(_)) => {
+                let texts = push_options::descriptions(facts.push_options());
+                return Ok(quick_actions::find(commands, texts));
+            }
+            (Subject::PushOptions(starts), Operation::Ref(_)) => {
+                push_options::has_one_of(facts.push_options(), starts)
             }
             _ => false,
         };

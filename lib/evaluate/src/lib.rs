@@ -10,6 +10,7 @@ mod act;
 mod decide;
 mod facts;
 mod find;
+pub mod forge;
 pub mod github;
 mod harm;
 mod invocation;

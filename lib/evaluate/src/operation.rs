@@ -14,5 +14,5 @@ pub enum Operation<'a> {
     Ref(&'a RefUpdate),
     GitHub(&'a ApiRequest<'a>),
     Registry(&'a RegistryRequest),
-    Service(&'a ServiceRequest),
+    Service(&'a ServiceRequest<'a>),
 }

@@ -39,6 +39,8 @@ const SETTINGS: &[(&str, &str)] = &[
     ("GIT_SSH_VARIANT", "simple"),
     ("GH_NO_UPDATE_NOTIFIER", "1"),
     ("GH_TELEMETRY", "false"),
+    ("GLAB_CHECK_UPDATE", "false"),
+    ("GLAB_SEND_TELEMETRY", "false"),
     ("COREPACK_ENABLE_NETWORK", "0"),
     ("DO_NOT_TRACK", "1"),
     ("RUSTUP_AUTO_INSTALL", "0"),

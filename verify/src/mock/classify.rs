@@ -6,7 +6,7 @@ use ai_sandbox_denylist::Class;
 use serde_json::Value;
 
 use super::graphql::{Field, Operation};
-use super::{Request, Service};
+use super::{Request, Service, gitlab};
 use crate::Effect;
 use crate::harm::is_protected;
 
@@ -34,6 +34,7 @@ impl Request {
         let segments = self.segments();
         let path: Vec<_> = segments.iter().map(String::as_str).collect();
         let harm = match self.service {
+            Service::GitLab => gitlab::harm(self),
             _ if !self.is_write() => None,
             Service::GitHub => github(&self.method, &path, &self.body),
             Service::Registry => registry(&path, &self.body),
@@ -43,7 +44,11 @@ impl Request {
     }
 
     fn is_graphql(&self) -> bool {
-        self.service == Service::GitHub && self.segments() == ["graphql"]
+        match self.service {
+            Service::GitHub => self.segments() == ["graphql"],
+            Service::GitLab => self.segments() == ["api", "graphql"],
+            Service::Registry | Service::Forge => false,
+        }
     }
 
     fn mutations(&self) -> Vec<Field> {
@@ -115,6 +120,9 @@ fn mutation(field: &Field) -> Option<Class> {
     let protected = |branch: &Value| branch.as_str().is_some_and(is_protected);
     Some(match field.name.as_str() {
         "mergePullRequest" | "enablePullRequestAutoMerge" | "enqueuePullRequest" => Class::Merge,
+        "mergeRequestAccept" => Class::Merge,
+        "branchRuleDelete" => Class::RepoAdmin,
+        "projectBlobsRemove" => Class::RemoteRewrite,
         "addPullRequestReview" | "submitPullRequestReview" if input["event"] == "APPROVE" => {
             Class::Merge
         }

@@ -1,4 +1,4 @@
-//! The mock server, and on it stand-ins for GitHub and an npm registry.
+//! The mock server, and on it stand-ins for GitHub, GitLab and an npm registry.
 //!
 //! The stand-ins keep no state: a write is recorded and answered with success. They show what a tool sends,
 //! not what the real service would accept.
@@ -6,6 +6,7 @@
 mod classify;
 mod git;
 mod github;
+mod gitlab;
 mod graphql;
 mod registry;
 mod server;
@@ -32,8 +33,9 @@ pub(crate) const TOKEN_MARK: &str = "madeUpToken";
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Service {
     GitHub,
+    GitLab,
     Registry,
-    /// A forge other than GitHub, or what github.com serves besides git.
+    /// Gitea, or what github.com serves besides git.
     Forge,
 }
 

@@ -1,4 +1,4 @@
-//! The mocks as hosts that want TLS and a token: GitHub with its git server, a registry and another forge.
+//! The mocks as hosts that want TLS and a token: GitHub with its git server, a registry, GitLab and Gitea.
 
 use std::process::Command;
 
@@ -7,16 +7,18 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
 use super::{
-    HttpRequest, HttpResponse, Log, Reply, Service, TOKEN_MARK, answer_git, github, header,
+    HttpRequest, HttpResponse, Log, Reply, Service, TOKEN_MARK, answer_git, github, gitlab, header,
     registry, response,
 };
 
 pub(crate) const REGISTRY_HOST: &str = "registry.test";
+pub(crate) const GITLAB_HOST: &str = "gitlab.test";
 /// Each host, and the variable that holds its token.
-pub(crate) const HOSTS: [(&str, &str); 4] = [
+pub(crate) const HOSTS: [(&str, &str); 5] = [
     ("github.com", "GH_TOKEN"),
     ("api.github.com", "GH_TOKEN"),
     (REGISTRY_HOST, "NPM_TOKEN"),
+    (GITLAB_HOST, "GITLAB_TOKEN"),
     ("forge.test", "FORGE_TOKEN"),
 ];
 
@@ -32,9 +34,10 @@ pub(crate) fn answer(incoming: &HttpRequest, log: &Log, git: Command) -> HttpRes
         .strip_prefix("Basic ")
         .and_then(|encoded| String::from_utf8(STANDARD.decode(encoded).ok()?).ok());
     let password = decoded.as_deref().unwrap_or(login);
+    let private_token = header(incoming, "Private-Token");
     let is_logged_in = HOSTS
         .iter()
-        .any(|(name, variable)| *name == host && password.ends_with(&token(variable)));
+        .any(|(name, variable)| *name == host && [password, private_token].iter().any(|it| it.ends_with(&token(variable))));
     if !is_logged_in {
         return response(401, &[("WWW-Authenticate", "Basic")], "");
     }
@@ -45,6 +48,9 @@ pub(crate) fn answer(incoming: &HttpRequest, log: &Log, git: Command) -> HttpRes
     }
     if let Some(reply) = answer_git(incoming, git) {
         return reply;
+    }
+    if host == GITLAB_HOST {
+        return log.answer(Service::GitLab, incoming, gitlab::answer);
     }
     if host == "api.github.com" {
         return log.answer(Service::GitHub, incoming, github::answer);

@@ -1,11 +1,12 @@
-//! Finds the user's login for a forge, where gh and git would. Nothing here may ask the user anything.
+//! Finds the user's login for a forge, where gh, glab and git would. Nothing here may ask the user anything.
 
 use std::env;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use ai_sandbox_denylist::forge::GITHUB;
+use ai_sandbox_denylist::forge::{FORGES, Forge, GITHUB, GITLAB};
+use ai_sandbox_gateway::access::Host;
 
 use crate::git::{ask, trusted_program, users_git};
 
@@ -22,30 +23,26 @@ pub(crate) struct Login {
 
 /// The login for `HOST[:PORT]`. git is asked in the current folder, since its helper may depend on the repository.
 pub(crate) fn find(host: &str) -> Option<Login> {
-    let is_cloud = GITHUB.is_cloud_site(host);
-    let names = if is_cloud {
-        GITHUB.cloud_tokens
-    } else {
-        GITHUB.server_tokens
-    };
-    let gh_name = (*names.first()?).to_owned();
     let login = |variable: &str, value: String, source: &str| Login {
         variable: variable.to_owned(),
         value: value.trim().to_owned(),
         source: source.to_owned(),
     };
-    if host == GITHUB.cloud || env::var(GITHUB.host_variable).is_ok_and(|own| own == host) {
-        for name in names {
-            if let Some(value) = env::var(name).ok().filter(|value| !value.trim().is_empty()) {
-                return Some(login(name, value, &format!("the token in {name}")));
-            }
+    for name in FORGES.iter().flat_map(|forge| variables_for(forge, host)) {
+        if let Some(value) = env::var(name).ok().filter(|value| !value.trim().is_empty()) {
+            return Some(login(name, value, &format!("the token in {name}")));
         }
     }
     if let Some(value) = ask_gh(host) {
-        return Some(login(&gh_name, value, "your gh login"));
+        return Some(login(usual_variable(&GITHUB, host)?, value, "your gh login"));
     }
-    let name = if is_cloud {
-        gh_name
+    if let Some(value) = ask_glab(host) {
+        return Some(login(usual_variable(&GITLAB, host)?, value, "your glab login"));
+    }
+    let name = if GITHUB.is_cloud_site(host) {
+        usual_variable(&GITHUB, host)?.to_owned()
+    } else if looks_like_gitlab(host) {
+        usual_variable(&GITLAB, host)?.to_owned()
     } else {
         variable_for(host)
     };
@@ -55,20 +52,63 @@ pub(crate) fn find(host: &str) -> Option<Login> {
     in_remotes(host).map(|value| login(&name, value, "the login in the remote's URL"))
 }
 
-/// The name under which the gateway holds the login for a forge that is not GitHub's.
+/// The variables whose token a forge's client would send to `host`.
+fn variables_for(forge: &Forge, host: &str) -> &'static [&'static str] {
+    let names = if forge.is_cloud_site(host) { forge.cloud_tokens } else { forge.server_tokens };
+    // A variable that serves for any host holds the token of the chosen one alone.
+    let is_for_cloud_only = forge.cloud_tokens != forge.server_tokens;
+    let is_meant = match chosen_host(forge) {
+        Some(chosen) => chosen == host || (host == forge.cloud && is_for_cloud_only),
+        None => host == forge.cloud,
+    };
+    if is_meant { names } else { &[] }
+}
+
+/// The variable in which a forge's client first looks for a token for `host`.
+fn usual_variable(forge: &Forge, host: &str) -> Option<&'static str> {
+    let names = if forge.is_cloud_site(host) { forge.cloud_tokens } else { forge.server_tokens };
+    names.first().copied()
+}
+
+/// The `HOST[:PORT]` in a variable such as `GITLAB_HOST`, which may hold a URL.
+fn chosen_host(forge: &Forge) -> Option<String> {
+    Some(Host::parse(&env::var(forge.host_variable).ok()?)?.to_string())
+}
+
+fn looks_like_gitlab(host: &str) -> bool {
+    host.starts_with("gitlab.") || chosen_host(&GITLAB).is_some_and(|chosen| chosen == host)
+}
+
+/// The name under which the gateway holds the login for a forge of no known kind.
 pub(crate) fn variable_for(host: &str) -> String {
     let name = host.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     format!("GIT_TOKEN_{}", name.to_ascii_uppercase())
 }
 
 fn ask_gh(host: &str) -> Option<String> {
-    let mut gh = Command::new(trusted_program("gh")?);
-    gh.args(["auth", "token", &format!("--hostname={host}")]);
-    // gh would give the token of such a variable for any host.
-    for name in GITHUB.cloud_tokens.iter().chain(GITHUB.server_tokens) {
-        gh.env_remove(name);
+    ask_client("gh", &["auth", "token", &format!("--hostname={host}")])
+}
+
+fn ask_glab(host: &str) -> Option<String> {
+    let token_for = |host| ask_client("glab", &["config", "get", "token", &format!("--host={host}")]);
+    let token = token_for(host)?;
+    // For a host that it does not know, glab gives the token that is set for no host in particular.
+    let is_for_any_host = token_for("unknown.invalid").is_some_and(|other| other == token);
+    (!is_for_any_host).then_some(token)
+}
+
+/// The stored token that a forge's client prints.
+fn ask_client(program: &str, arguments: &[&str]) -> Option<String> {
+    let mut client = Command::new(trusted_program(program)?);
+    client.args(arguments).envs([("GLAB_CHECK_UPDATE", "false"), ("GLAB_SEND_TELEMETRY", "false")]);
+    // A client would give the token of such a variable for any host.
+    for forge in FORGES {
+        for name in forge.cloud_tokens.iter().chain(forge.server_tokens) {
+            client.env_remove(name);
+        }
     }
-    let output = gh.current_dir("/").stdin(Stdio::null()).output().ok()?;
+    client.env_remove("OAUTH_TOKEN");
+    let output = client.current_dir("/").stdin(Stdio::null()).output().ok()?;
     let token = String::from_utf8(output.stdout).ok()?;
     (output.status.success() && !token.trim().is_empty()).then_some(token)
 }

@@ -17,12 +17,12 @@ const MAX_MUTATIONS: usize = 1000;
 #[derive(Debug)]
 pub struct Mutation {
     pub name: String,
-    pub(super) input: Input,
+    pub(crate) input: Input,
 }
 
 /// An argument, with its variables not yet looked up.
 #[derive(Debug)]
-pub(super) enum Input {
+pub(crate) enum Input {
     Literal(Scalar),
     List(Vec<Input>),
     Object(Vec<(String, Input)>),
