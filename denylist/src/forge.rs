@@ -132,6 +132,11 @@ impl Forge {
         }
     }
 
+    /// Whether its client takes the same variables for the public site and for a server.
+    pub fn has_one_token_for_all_hosts(&self) -> bool {
+        self.cloud_tokens == self.server_tokens
+    }
+
     /// Whether `host` is the main name of the public site, or of a tenant's.
     pub fn is_cloud_site(&self, host: &str) -> bool {
         let domain = host.split_once('.').map(|(_, domain)| domain);

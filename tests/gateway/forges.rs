@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 use std::sync::mpsc::{Receiver, channel};
 
-use ai_sandbox_verify::{HttpRequest, Server, Transport, response};
+use ai_sandbox_verify::mock::{HttpRequest, Server, Transport, response};
 use serde_json::{Value, json};
 
 use crate::common::{BINARY, assert_holds};

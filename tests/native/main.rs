@@ -11,6 +11,7 @@ mod bad_input;
 mod boundary;
 mod chatgpt;
 mod first_turn;
+mod forges;
 mod git_files;
 mod gitea;
 mod grants;

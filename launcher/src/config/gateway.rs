@@ -248,10 +248,12 @@ pub(super) fn hosts_implied_by(agent: Option<Agent>, variables: &Variables) -> B
 fn destination_of(secret: &SecretName, known: &Variables) -> Option<(String, String)> {
     if let Some(Purpose::Forge(forge)) = Purpose::of(&secret.name) {
         let site = main_host(secret).filter(|site| site != forge.cloud);
-        return Some((
-            forge.host_variable.to_owned(),
-            known.get(forge.host_variable).cloned().or(site)?,
-        ));
+        let mut chosen = known.get(forge.host_variable).cloned();
+        if forge.has_one_token_for_all_hosts() {
+            // A client that is led to another host would send the placeholder there.
+            chosen.take_if(|url| Host::parse(url).is_none_or(|host| !secret.hosts.contains(&host)));
+        }
+        return Some((forge.host_variable.to_owned(), chosen.or(site)?));
     }
     let (name, url) = known.get_key_value(&base_url_variable(&secret.name)?)?;
     let is_for_it = !url.contains('@') && secret.hosts.contains(&Host::parse(url)?);

@@ -56,7 +56,7 @@ pub(crate) fn find(host: &str) -> Option<Login> {
 fn variables_for(forge: &Forge, host: &str) -> &'static [&'static str] {
     let names = if forge.is_cloud_site(host) { forge.cloud_tokens } else { forge.server_tokens };
     // A variable that serves for any host holds the token of the chosen one alone.
-    let is_for_cloud_only = forge.cloud_tokens != forge.server_tokens;
+    let is_for_cloud_only = !forge.has_one_token_for_all_hosts();
     let is_meant = match chosen_host(forge) {
         Some(chosen) => chosen == host || (host == forge.cloud && is_for_cloud_only),
         None => host == forge.cloud,
