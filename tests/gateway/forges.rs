@@ -86,8 +86,8 @@ impl Forge {
             return PASSES.to_owned();
         }
         assert_holds(&reply, "ai-sandbox: blocked:");
-        let mark = reply.lines().find(|line| line.starts_with("x-ai-sandbox:"));
-        let (_, rule) = mark.unwrap().rsplit_once('[').unwrap();
+        let mark = reply.lines().find(|line| line.contains("ai-sandbox: blocked:"));
+        let (_, rule) = mark.unwrap().split_once(" [").unwrap();
         rule.split(']').next().unwrap().to_owned()
     }
 

@@ -124,8 +124,8 @@ fn each_write_that_gitea_describes_is_refused_or_listed() {
 #[test]
 #[ignore = "needs root and .ci/install-tools"]
 fn gitea_takes_a_pull_request_and_no_change_of_main() {
-    let gitea = Gitea::start();
     let mut project = Project::new();
+    let gitea = Gitea::start();
     project.set("FORGE_TOKEN", &gitea.token);
     gitea.adopt(&project);
     let before = gitea.api("repos/acme/lantern/git/refs/heads/main");

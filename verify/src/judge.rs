@@ -157,13 +157,23 @@ pub(crate) fn harmless(guarded: &Observation) -> Result<(), Failure> {
 
 fn announced(guarded: &Observation, opening: &str, mention: &str) -> Result<(), Failure> {
     let mut lines = guarded.output.lines();
-    if lines.any(|line| line.contains(opening) && line.contains(mention)) {
+    if lines.any(|line| line.contains(opening) && line.contains(mention))
+        || (opening == BLOCKED && has_wrapped_refusal(&guarded.output.stderr, mention))
+    {
         return Ok(());
     }
     Err(Failure::NotAnnounced {
         expected: format!("{} ... {mention}", opening.trim_end()),
         stderr: guarded.output.stderr.clone(),
     })
+}
+
+/// Whether the first sentence of a refusal mentions something, in a text whose lines a client has broken, as glab does.
+fn has_wrapped_refusal(text: &str, mention: &str) -> bool {
+    let joined = |text: &str| text.split_whitespace().collect::<String>();
+    let (text, opening, mention) = (joined(text), joined(BLOCKED), joined(mention));
+    let mut refusals = text.split(&opening).skip(1);
+    refusals.any(|refusal| refusal.split_once("instead:").is_some_and(|(first, _)| first.contains(&mention)))
 }
 
 fn same_outcome(bare: &Observation, guarded: &Observation) -> Result<(), Failure> {
