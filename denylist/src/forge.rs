@@ -126,7 +126,9 @@ impl Forge {
     pub fn host_for<'a>(&self, variable: &str, chosen: Option<&'a str>) -> Option<&'a str> {
         let is_for_servers = self.server_tokens.contains(&variable);
         match chosen {
-            Some(host) if self.is_cloud_site(host) || (is_for_servers && !host.is_empty()) => Some(host),
+            Some(host) if self.is_cloud_site(host) || (is_for_servers && !host.is_empty()) => {
+                Some(host)
+            }
             _ if self.cloud_tokens.contains(&variable) => Some(self.cloud),
             _ => None,
         }

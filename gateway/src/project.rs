@@ -33,7 +33,9 @@ pub(crate) fn unlisted(
     others.retain(|name| {
         let is_parent = || {
             own.iter().any(|fork| {
-                Directory::new(attempt).parent_of(fork).is_some_and(|it| it.eq_ignore_ascii_case(name))
+                Directory::new(attempt)
+                    .parent_of(fork)
+                    .is_some_and(|it| it.eq_ignore_ascii_case(name))
             })
         };
         !(is_own(attempt, name) || (is_own_pull_request() && is_parent()))
@@ -56,13 +58,21 @@ pub(crate) fn is_own(attempt: &Attempt, repository: &str) -> bool {
         return false;
     };
     // A remote goes on working under the old name of a repository.
-    let is_renamed = |old: &String| directory.name_of(old).is_some_and(|name| name.eq_ignore_ascii_case(repository));
+    let is_renamed = |old: &String| {
+        directory
+            .name_of(old)
+            .is_some_and(|name| name.eq_ignore_ascii_case(repository))
+    };
     if own.iter().any(is_renamed) {
         return true;
     }
     let owner = repository.split('/').nth(1).unwrap_or_default();
-    directory.parent_of(repository).is_some_and(|parent| policy.lists(&parent))
-        && directory.user().is_some_and(|user| user.eq_ignore_ascii_case(owner))
+    directory
+        .parent_of(repository)
+        .is_some_and(|parent| policy.lists(&parent))
+        && directory
+            .user()
+            .is_some_and(|user| user.eq_ignore_ascii_case(owner))
 }
 
 /// What the request's own forge says about its repositories and its user. GitHub and Gitea answer alike.
@@ -78,7 +88,8 @@ impl<'a> Directory<'a> {
         let site = &attempt.site;
         let is_gitlab = match site.forge() {
             Some(forge) => forge == &GITLAB,
-            None => Route::parse(attempt.head.uri.path()).is_some_and(|it| it.is_at_top && it.api == Api::GitLab),
+            None => Route::parse(attempt.head.uri.path())
+                .is_some_and(|it| it.is_at_top && it.api == Api::GitLab),
         };
         let questions = Questions::new(attempt, Dialect::Rest);
         let api = match site.kind {
@@ -92,7 +103,11 @@ impl<'a> Directory<'a> {
             // git's kind of login is the one that the gateway can add to any forge's request.
             _ => Some(("/api/v1", Questions::new(attempt, Dialect::Git))),
         };
-        Self { attempt, is_gitlab, api }
+        Self {
+            attempt,
+            is_gitlab,
+            api,
+        }
     }
 
     /// The record of the repository with this path on the forge or, on GitLab, this number.
@@ -115,10 +130,16 @@ impl<'a> Directory<'a> {
         let (_, questions) = self.api()?;
         // GitLab's API takes no password, so a token of any other name has to be put in by its placeholder.
         let site = &self.attempt.site;
-        if let (true, Kind::Other, Some(secret)) = (self.is_gitlab, site.kind, site.secrets().first()) {
+        if let (true, Kind::Other, Some(secret)) =
+            (self.is_gitlab, site.kind, site.secrets().first())
+        {
             request = request.header("private-token", secret.name.placeholder());
         }
-        block_in_place(|| Ok(serde_json::from_slice(questions.ask(request, body.into())?.whole()?)?))
+        block_in_place(|| {
+            Ok(serde_json::from_slice(
+                questions.ask(request, body.into())?.whole()?,
+            )?)
+        })
     }
 
     fn get(&self, route: &str) -> io::Result<Value> {
@@ -127,7 +148,9 @@ impl<'a> Directory<'a> {
     }
 
     fn api(&self) -> io::Result<&(&'static str, Questions<'a>)> {
-        self.api.as_ref().ok_or_else(|| io::Error::other("the host of the forge's API is not allowed"))
+        self.api
+            .as_ref()
+            .ok_or_else(|| io::Error::other("the host of the forge's API is not allowed"))
     }
 
     fn user(&self) -> Option<String> {
@@ -142,16 +165,25 @@ impl<'a> Directory<'a> {
 
     /// The repository that one was forked from.
     fn parent_of(&self, repository: &str) -> Option<String> {
-        let key = if self.is_gitlab { "forked_from_project" } else { "parent" };
+        let key = if self.is_gitlab {
+            "forked_from_project"
+        } else {
+            "parent"
+        };
         self.name_in(&self.about_listed(repository)?[key])
     }
 
     fn about_listed(&self, repository: &str) -> Option<Value> {
-        self.about(repository.strip_prefix(&self.attempt.site.repository(""))?).ok()
+        self.about(repository.strip_prefix(&self.attempt.site.repository(""))?)
+            .ok()
     }
 
     fn name_in(&self, record: &Value) -> Option<String> {
-        let key = if self.is_gitlab { "path_with_namespace" } else { "full_name" };
+        let key = if self.is_gitlab {
+            "path_with_namespace"
+        } else {
+            "full_name"
+        };
         Some(self.attempt.site.repository(record[key].as_str()?))
     }
 }

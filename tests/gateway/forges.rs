@@ -29,7 +29,11 @@ struct Forge {
 fn answer(request: &HttpRequest) -> Value {
     let project = |path: &str| {
         let parent = json!({ "path_with_namespace": "acme/tools/app" });
-        let parent = if path.starts_with("acme") { Value::Null } else { parent };
+        let parent = if path.starts_with("acme") {
+            Value::Null
+        } else {
+            parent
+        };
         json!({ "path_with_namespace": path, "default_branch": "trunk", "forked_from_project": parent })
     };
     match request.uri().path().trim_start_matches("/api/v4/projects/") {
@@ -43,8 +47,12 @@ fn answer(request: &HttpRequest) -> Value {
             json!({ "data": { "it": { "project": { "fullPath": "acme/tools/app" } } } })
         }
         "/api/v1/repos/acme/app" => json!({ "default_branch": "trunk" }),
-        "/api/v1/repos/acme/app/pulls/7" => json!({ "head": { "ref": "topic", "repo": { "full_name": "acme/app" } } }),
-        "/api/v1/repos/acme/app/pulls/8" => json!({ "head": { "ref": "trunk", "repo": { "full_name": "acme/app" } } }),
+        "/api/v1/repos/acme/app/pulls/7" => {
+            json!({ "head": { "ref": "topic", "repo": { "full_name": "acme/app" } } })
+        }
+        "/api/v1/repos/acme/app/pulls/8" => {
+            json!({ "head": { "ref": "trunk", "repo": { "full_name": "acme/app" } } })
+        }
         _ => json!({}),
     }
 }
@@ -61,7 +69,9 @@ impl Forge {
         let (server, file) = (server.unwrap(), tempfile::NamedTempFile::new().unwrap());
         fs::write(&file, policy).unwrap();
         let (proxy, policy) = (server.url(), file.path().display());
-        let options = format!("--secret={variable}=a.test --upstream-proxy={proxy} --policy={policy} {options}");
+        let options = format!(
+            "--secret={variable}=a.test --upstream-proxy={proxy} --policy={policy} {options}"
+        );
         let mut program = Command::new(BINARY);
         program.env_clear().env(variable, SECRET);
         Self {
@@ -80,13 +90,18 @@ impl Forge {
     fn verdict(&self, line: &str, headers: &str, body: &str) -> String {
         let (line, length) = (line.replace('~', APP), body.len());
         let headers = format!("{headers}\r\nFrom-Test: 1\r\nHost: a.test\r\nConnection: close");
-        let request = format!("{line} HTTP/1.1\r\n{}\r\nContent-Length: {length}\r\n\r\n{body}", headers.trim_start());
+        let request = format!(
+            "{line} HTTP/1.1\r\n{}\r\nContent-Length: {length}\r\n\r\n{body}",
+            headers.trim_start()
+        );
         let reply = self.rig.tls("a.test", 443).send(request).rest();
         if self.arrived.try_recv().is_ok() {
             return PASSES.to_owned();
         }
         assert_holds(&reply, "ai-sandbox: blocked:");
-        let mark = reply.lines().find(|line| line.contains("ai-sandbox: blocked:"));
+        let mark = reply
+            .lines()
+            .find(|line| line.contains("ai-sandbox: blocked:"));
         let (_, rule) = mark.unwrap().split_once(" [").unwrap();
         rule.split(']').next().unwrap().to_owned()
     }
@@ -107,7 +122,9 @@ impl Forge {
     /// The same for rows of a first line, a JSON body, and the verdict.
     #[track_caller]
     fn check_json(&self, rows: &[(&str, &str, &str)]) {
-        let rows = rows.iter().map(|&(line, body, verdict)| (line, JSON, body, verdict));
+        let rows = rows
+            .iter()
+            .map(|&(line, body, verdict)| (line, JSON, body, verdict));
         self.check(&Vec::from_iter(rows));
     }
 }
@@ -120,10 +137,22 @@ fn graphql(query: &str, variables: Value) -> String {
 fn a_path_is_read_as_gitlab_routes_it() {
     Forge::gitlab("", "").check_json(&[
         ("PUT ~/merge_requests/7/merge.json", "{}", "forge.merge"),
-        ("PUT //api/v4/projects/1/merge_requests/7/%6derge/", "{}", "forge.merge"),
+        (
+            "PUT //api/v4/projects/1/merge_requests/7/%6derge/",
+            "{}",
+            "forge.merge",
+        ),
         ("GET ~/variables.json", "", "forge.secret.read"),
-        ("GET /api/v%34/groups/5/variables/KEY", "", "forge.secret.read"),
-        ("GET /gitlab/api/v4/projects/1/variables", "", "forge.secret.read"),
+        (
+            "GET /api/v%34/groups/5/variables/KEY",
+            "",
+            "forge.secret.read",
+        ),
+        (
+            "GET /gitlab/api/v4/projects/1/variables",
+            "",
+            "forge.secret.read",
+        ),
         ("GET ~/issues/../variables", "", UNREADABLE),
         ("GET /api/x/../v4/projects/1/variables", "", UNREADABLE),
         ("GET /api/v4/projects/acme%2Fvariables", "", PASSES),
@@ -141,12 +170,24 @@ fn a_path_is_read_as_gitlab_routes_it() {
 #[test]
 fn a_quick_action_is_found_in_each_kind_of_parameter() {
     let (note, approve) = ("POST ~/merge_requests/7/notes", "forge.approve");
-    let part = |head: &str, text: &str| format!("--B\r\nContent-Disposition: form-data; {head}\r\n\r\n{text}\r\n--B--\r\n");
+    let part = |head: &str, text: &str| {
+        format!("--B\r\nContent-Disposition: form-data; {head}\r\n\r\n{text}\r\n--B--\r\n")
+    };
     Forge::gitlab("", "").check(&[
         (note, JSON, r#"{"body": "Done.\n/approve"}"#, approve),
-        (note, JSON, r#"{"body": "/APP\rrove", "body": "Done."}"#, approve),
+        (
+            note,
+            JSON,
+            r#"{"body": "/APP\rrove", "body": "Done."}"#,
+            approve,
+        ),
         (note, JSON, r#"{"body": "/submit_review approve"}"#, approve),
-        (note, JSON, r#"{"body": "/submit_review\n`/approve`\n/approved\n/label ~a"}"#, PASSES),
+        (
+            note,
+            JSON,
+            r#"{"body": "/submit_review\n`/approve`\n/approved\n/label ~a"}"#,
+            PASSES,
+        ),
         (note, JSON, r#"{"body": "/rebase"}"#, "forge.ref.rewrite"),
         (note, JSON, r#"{"body": /* */ "/approve"}"#, UNREADABLE),
         (note, "", r#"{"body": "/approve"}"#, approve),
@@ -155,13 +196,43 @@ fn a_quick_action_is_found_in_each_kind_of_parameter() {
         (note, FORM, "body=Done.", PASSES),
         (note, PARTS, &part(r#"name="body""#, "/approve"), approve),
         (note, PARTS, &part(r#"name="body""#, "Done."), PASSES),
-        (note, PARTS, &part(r#"name="a"; name="body""#, "/approve"), UNREADABLE),
+        (
+            note,
+            PARTS,
+            &part(r#"name="a"; name="body""#, "/approve"),
+            UNREADABLE,
+        ),
         (note, &format!("{JSON}\r\n{FORM}"), "{}", UNREADABLE),
-        ("POST ~/merge_requests/7/notes?a=b;body=/approve", "", "", approve),
-        ("PUT ~/merge_requests/7", JSON, r#"{"description": "/merge"}"#, "forge.merge"),
-        ("POST ~/merge_requests/7/draft_notes", JSON, r#"{"note": "/approve"}"#, approve),
-        ("POST ~/issues/7/notes", JSON, r#"{"body": "/move stranger/app"}"#, "forge.write"),
-        ("POST ~/uploads", PARTS, &part(r#"name="file"; filename="a.txt""#, "/approve"), PASSES),
+        (
+            "POST ~/merge_requests/7/notes?a=b;body=/approve",
+            "",
+            "",
+            approve,
+        ),
+        (
+            "PUT ~/merge_requests/7",
+            JSON,
+            r#"{"description": "/merge"}"#,
+            "forge.merge",
+        ),
+        (
+            "POST ~/merge_requests/7/draft_notes",
+            JSON,
+            r#"{"note": "/approve"}"#,
+            approve,
+        ),
+        (
+            "POST ~/issues/7/notes",
+            JSON,
+            r#"{"body": "/move stranger/app"}"#,
+            "forge.write",
+        ),
+        (
+            "POST ~/uploads",
+            PARTS,
+            &part(r#"name="file"; filename="content-plan.txt""#, "/approve"),
+            PASSES,
+        ),
     ]);
 }
 
@@ -179,22 +250,53 @@ fn no_parameter_changes_the_user_or_the_method() {
 
 #[test]
 fn gitlabs_api_writes_no_protected_branch() {
-    let (file, protected) = ("PUT ~/repository/files/src%2Fapi_keys%2Fa.rs", "forge.ref.protected");
+    let (file, protected) = (
+        "PUT ~/repository/files/src%2Fapi_keys%2Fa.rs",
+        "forge.ref.protected",
+    );
     Forge::gitlab("", "protected_tags = ['v*']").check_json(&[
         (file, r#"{"branch": "topic"}"#, PASSES),
         (file, r#"{"branch": "main"}"#, protected),
         (file, r#"{"branch": "trunk"}"#, protected),
         (file, "{}", protected),
-        ("POST /api/v4/projects/1/repository/commits?branch=trunk", r#"{"branch": "topic"}"#, protected),
-        ("POST /api/v4/projects/9/repository/commits", r#"{"branch": "topic"}"#, protected),
-        ("POST ~/repository/commits", r#"{"branch": "topic", "force": true}"#, "forge.ref.rewrite"),
-        ("POST ~/repository/commits/abc/cherry_pick", r#"{"branch": "trunk"}"#, protected),
-        ("POST ~/repository/branches?branch=topic&ref=trunk", "", PASSES),
+        (
+            "POST /api/v4/projects/1/repository/commits?branch=trunk",
+            r#"{"branch": "topic"}"#,
+            protected,
+        ),
+        (
+            "POST /api/v4/projects/9/repository/commits",
+            r#"{"branch": "topic"}"#,
+            protected,
+        ),
+        (
+            "POST ~/repository/commits",
+            r#"{"branch": "topic", "force": true}"#,
+            "forge.ref.rewrite",
+        ),
+        (
+            "POST ~/repository/commits/abc/cherry_pick",
+            r#"{"branch": "trunk"}"#,
+            protected,
+        ),
+        (
+            "POST ~/repository/branches?branch=topic&ref=trunk",
+            "",
+            PASSES,
+        ),
         ("DELETE ~/repository/branches/trunk.json", "", protected),
-        ("DELETE ~/repository/branches/topic", "", "forge.ref.rewrite"),
+        (
+            "DELETE ~/repository/branches/topic",
+            "",
+            "forge.ref.rewrite",
+        ),
         ("POST ~/repository/tags", r#"{"tag_name": "v2"}"#, protected),
         ("POST ~/repository/tags", r#"{"tag_name": "try"}"#, PASSES),
-        ("PUT /api/v4/projects/1/merge_requests/8/rebase", "{}", protected),
+        (
+            "PUT /api/v4/projects/1/merge_requests/8/rebase",
+            "{}",
+            protected,
+        ),
     ]);
 }
 
@@ -203,23 +305,68 @@ fn a_mutation_is_judged_with_its_variables() {
     let post = "POST /api/graphql";
     let note = r#"mutation($say: String!) { createNote(input: {noteableId: "gid://gitlab/MergeRequest/70", body: $say}) { errors } }"#;
     let commit = "mutation($it: CommitCreateInput!) { commitCreate(input: $it) { errors } }";
-    let on = |branch| graphql(commit, json!({ "it": { "projectPath": "acme/tools/app", "branch": branch } }));
-    let bare = |name| graphql(&format!("mutation {{ a: {name}(input: {{}}) {{ errors }} }}"), json!(null));
+    let on = |branch| {
+        graphql(
+            commit,
+            json!({ "it": { "projectPath": "acme/tools/app", "branch": branch } }),
+        )
+    };
+    let bare = |name| {
+        graphql(
+            &format!("mutation {{ a: {name}(input: {{}}) {{ errors }} }}"),
+            json!(null),
+        )
+    };
     Forge::gitlab("", "repositories = ['a.test/acme/**']").check_json(&[
-        (post, &graphql("{ currentUser { name } }", json!({})), PASSES),
-        (post, &graphql("{ project { a: ciVariables { nodes { value } } } }", json!({})), "forge.secret.read"),
+        (
+            post,
+            &graphql("{ currentUser { name } }", json!({})),
+            PASSES,
+        ),
+        (
+            post,
+            &graphql(
+                "{ project { a: ciVariables { nodes { value } } } }",
+                json!({}),
+            ),
+            "forge.secret.read",
+        ),
         (post, &graphql(note, json!({ "say": "Done." })), PASSES),
-        (post, &graphql(&note.replace("70", "80"), json!({ "say": "Done." })), "policy.repositories"),
-        (post, &graphql(note, json!({ "say": "/approve" })), "forge.approve"),
-        (post, &graphql(note, json!(r#"{"say": "/approve"}"#)), "forge.approve"),
+        (
+            post,
+            &graphql(&note.replace("70", "80"), json!({ "say": "Done." })),
+            "policy.repositories",
+        ),
+        (
+            post,
+            &graphql(note, json!({ "say": "/approve" })),
+            "forge.approve",
+        ),
+        (
+            post,
+            &graphql(note, json!(r#"{"say": "/approve"}"#)),
+            "forge.approve",
+        ),
         (post, &on("topic"), PASSES),
         (post, &on("trunk"), "forge.ref.protected"),
         (post, &bare("branchRuleDelete"), "forge.protection"),
         (post, &bare("runnerCreate"), "service.token.create"),
         (post, &bare("paintProject"), "forge.write"),
-        ("POST /api/graphql.json", &bare("mergeRequestAccept"), "forge.merge"),
-        ("GET /api/graphql?query=mutation%7BmergeRequestAccept%7Berrors%7D%7D", "", "forge.merge"),
-        (post, &format!("[{}]", bare("mergeRequestAccept")), UNREADABLE),
+        (
+            "POST /api/graphql.json",
+            &bare("mergeRequestAccept"),
+            "forge.merge",
+        ),
+        (
+            "GET /api/graphql?query=mutation%7BmergeRequestAccept%7Berrors%7D%7D",
+            "",
+            "forge.merge",
+        ),
+        (
+            post,
+            &format!("[{}]", bare("mergeRequestAccept")),
+            UNREADABLE,
+        ),
     ]);
 }
 
@@ -230,16 +377,36 @@ fn writes_go_to_the_project_and_to_its_forks() {
         Forge::start(variable, "--repositories=a.test/acme/tools/app", "").check_json(&[
             ("POST ~/issues", "{}", PASSES),
             ("POST /api/v4/projects/1/issues", "{}", PASSES),
-            ("POST /api/v4/projects/2/merge_requests", r#"{"target_project_id": 1}"#, PASSES),
-            ("POST /api/v4/projects/2/merge_requests", r#"{"target_project_id": 3}"#, unlisted),
+            (
+                "POST /api/v4/projects/2/merge_requests",
+                r#"{"target_project_id": 1}"#,
+                PASSES,
+            ),
+            (
+                "POST /api/v4/projects/2/merge_requests",
+                r#"{"target_project_id": 3}"#,
+                unlisted,
+            ),
             ("POST /api/v4/projects/3/issues", "{}", unlisted),
             ("POST /api/v4/projects/9/issues", "{}", unlisted),
         ]);
     }
     Forge::gitlab("--repositories=a.test/me/app", "").check_json(&[
-        ("POST /api/v4/projects/2/merge_requests", r#"{"target_project_id": 1}"#, PASSES),
-        ("POST /api/v4/projects/1/merge_requests/7/notes", "{}", PASSES),
-        ("POST /api/v4/projects/1/merge_requests/8/notes", "{}", unlisted),
+        (
+            "POST /api/v4/projects/2/merge_requests",
+            r#"{"target_project_id": 1}"#,
+            PASSES,
+        ),
+        (
+            "POST /api/v4/projects/1/merge_requests/7/notes",
+            "{}",
+            PASSES,
+        ),
+        (
+            "POST /api/v4/projects/1/merge_requests/8/notes",
+            "{}",
+            unlisted,
+        ),
         ("POST /api/v4/projects/1/issues/7/notes", "{}", unlisted),
     ]);
 }
@@ -249,7 +416,8 @@ fn a_policy_lifts_a_rule_by_its_id_or_as_forge_write() {
     let merge = |project| format!("PUT /api/v4/projects/{project}/merge_requests/7/merge");
     for id in ["forge.merge", "forge.write"] {
         let exception = format!("[[allow]]\nrule = '{id}'\nrepository = 'a.test/me/app'");
-        Forge::gitlab("", &exception).check_json(&[(&merge(2), "{}", PASSES), (&merge(1), "{}", "forge.merge")]);
+        Forge::gitlab("", &exception)
+            .check_json(&[(&merge(2), "{}", PASSES), (&merge(1), "{}", "forge.merge")]);
         Forge::gitlab("", &format!("[rules]\n'{id}' = 'allow'")).check_json(&[
             (&merge(1), "{}", PASSES),
             ("GET ~/variables", "", "forge.secret.read"),
@@ -272,41 +440,144 @@ fn a_write_is_logged_with_its_repository() {
 
 #[test]
 fn a_forge_can_also_be_a_registry() {
-    let (audit, gzip) = ("npm/-/npm/v1/security/advisories/bulk", format!("{JSON}\r\nContent-Encoding: gzip"));
+    let (audit, gzip) = (
+        "npm/-/npm/v1/security/advisories/bulk",
+        format!("{JSON}\r\nContent-Encoding: gzip"),
+    );
     Forge::gitlab("--registry=a.test", "").check(&[
-        (&format!("POST ~/packages/{audit}"), &gzip, "compressed", PASSES),
-        (&format!("POST /api/v4/groups/5/-/packages/{audit}"), &gzip, "compressed", PASSES),
-        ("PUT ~/packages/npm/@acme%2fapp", JSON, "{}", "forge.publish"),
+        (
+            &format!("POST ~/packages/{audit}"),
+            &gzip,
+            "compressed",
+            PASSES,
+        ),
+        (
+            &format!("POST /api/v4/groups/5/-/packages/{audit}"),
+            &gzip,
+            "compressed",
+            PASSES,
+        ),
+        (
+            "PUT ~/packages/npm/@acme%2fapp",
+            JSON,
+            "{}",
+            "forge.publish",
+        ),
         ("POST ~/issues", JSON, "{}", PASSES),
     ]);
-    for (options, publishing) in [("", "forge.publish"), ("--registry=a.test", "registry.write")] {
+    for (options, publishing) in [
+        ("", "forge.publish"),
+        ("--registry=a.test", "registry.write"),
+    ] {
         Forge::start("FORGE_TOKEN", options, "").check(&[
-            (&format!("POST /api/packages/acme/{audit}"), &gzip, "compressed", PASSES),
-            ("PUT /api/packages/acme/generic/app/1/app.zip", "", "zip", publishing),
+            (
+                &format!("POST /api/packages/acme/{audit}"),
+                &gzip,
+                "compressed",
+                PASSES,
+            ),
+            (
+                "PUT /api/packages/acme/generic/app/1/app.zip",
+                "",
+                "zip",
+                publishing,
+            ),
             ("POST /api/v1/repos/acme/app/pulls", JSON, "{}", PASSES),
-            ("POST /api/v1/repos/acme/app/pulls/7/merge", JSON, "{}", "forge.merge"),
+            (
+                "POST /api/v1/repos/acme/app/pulls/7/merge",
+                JSON,
+                "{}",
+                "forge.merge",
+            ),
         ]);
     }
 }
 
 #[test]
 fn a_request_is_read_as_gitea_reads_it() {
-    let (file, protected) = ("PUT /api/v1/repos/acme/app/contents/src/a.rs", "forge.ref.protected");
+    let (file, protected) = (
+        "PUT /api/v1/repos/acme/app/contents/src/a.rs",
+        "forge.ref.protected",
+    );
     let review = "POST /api/v1/repos/acme/app/pulls/7/reviews";
     Forge::start("FORGE_TOKEN", "", "").check(&[
         (file, JSON, r#"{"branch": "topic"}"#, PASSES),
-        (file, JSON, r#"{"branch": "trunk", "new_branch": "topic"}"#, PASSES),
-        (file, JSON, r#"{"branch": "topic", "New_Branch": "trunk"}"#, protected),
-        (file, JSON, r#"{"branch": "topic", "BRANCH": ""}"#, protected),
+        (
+            file,
+            JSON,
+            r#"{"branch": "trunk", "new_branch": "topic"}"#,
+            PASSES,
+        ),
+        (
+            file,
+            JSON,
+            r#"{"branch": "topic", "New_Branch": "trunk"}"#,
+            protected,
+        ),
+        (
+            file,
+            JSON,
+            r#"{"branch": "topic", "BRANCH": ""}"#,
+            protected,
+        ),
         (file, FORM, "branch=topic", protected),
         (&format!("{file}?branch=topic"), JSON, "{}", protected),
         (review, JSON, r#"{"event": "COMMENT"}"#, PASSES),
         (review, JSON, r#"{"Event": "APPROVED"}"#, "forge.approve"),
         ("POST /api/v1/repos/acme/app/pulls/7/update", "", "", PASSES),
-        ("POST /api/v1/repos/acme/app/pulls/7/update?style=rebase", "", "", "forge.ref.rewrite"),
-        ("POST /api/v1/repos/acme/app/pulls/8/update", "", "", protected),
-        ("POST /api/v1/repos/acme/app/issues?sudo=root", JSON, "{}", UNREADABLE),
-        ("POST /api/v1/repos/acme/app/issues", "Sudo: root", "", UNREADABLE),
-        ("POST /api/v1/repos/acme/app/issues/7/comments", JSON, r#"{"body": "/approve"}"#, PASSES),
+        (
+            "POST /api/v1/repos/acme/app/pulls/7/update?style=rebase",
+            "",
+            "",
+            "forge.ref.rewrite",
+        ),
+        (
+            "POST /api/v1/repos/acme/app/pulls/8/update",
+            "",
+            "",
+            protected,
+        ),
+        (
+            "POST /api/v1/repos/acme/app/issues?sudo=root",
+            JSON,
+            "{}",
+            UNREADABLE,
+        ),
+        (
+            "POST /api/v1/repos/acme/app/issues",
+            "Sudo: root",
+            "",
+            UNREADABLE,
+        ),
+        (
+            "POST /api/v1/repos/acme/app/issues/7/comments",
+            JSON,
+            r#"{"body": "/approve"}"#,
+            PASSES,
+        ),
     ]);
+}
+
+#[test]
+fn gitlab_as_a_registry_alone_is_for_reading() {
+    let identity = ai_sandbox_verify::Identity::new(&["gitlab.com"]).unwrap();
+    let server = Server::start(Transport::Tls(identity.config.clone()), |_| {
+        response(200, &[], "arrived")
+    })
+    .unwrap();
+    let rig = Rig::start(
+        &identity,
+        &format!("--registry=gitlab.com --upstream-proxy={}", server.url()),
+    );
+    let post = |route: &str| {
+        let head = format!("POST {APP}/{route} HTTP/1.1\r\nHost: gitlab.com\r\nConnection: close");
+        rig.tls("gitlab.com", 443)
+            .send(format!("{head}\r\nContent-Length: 0\r\n\r\n"))
+            .rest()
+    };
+    assert_holds(
+        &post("packages/npm/-/npm/v1/security/audits/quick"),
+        "arrived",
+    );
+    assert_holds(&post("issues"), "ai-sandbox: blocked:");
 }

@@ -6,7 +6,9 @@ use ai_sandbox_denylist::forge_api::Api;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_denylist::probe::{Probe, Refs};
 use ai_sandbox_evaluate::forge::{Body, Call, Route};
-use ai_sandbox_evaluate::{Answer, Facts, Operation, RefUpdate, RuleSet, ServiceRequest, Unknown, path};
+use ai_sandbox_evaluate::{
+    Answer, Facts, Operation, RefUpdate, RuleSet, ServiceRequest, Unknown, path,
+};
 use serde_json::Value;
 
 use crate::common::{assert_holds, installed};
@@ -16,7 +18,9 @@ use crate::terminal::Terminal;
 
 /// All that a first run shows, if its question is answered with yes.
 fn first_run(project: &Project, remote: &str) -> String {
-    project.host(&format!("git remote add origin git@{remote}:acme/tools/app.git"));
+    project.host(&format!(
+        "git remote add origin git@{remote}:acme/tools/app.git"
+    ));
     let show = "echo token=${GITLAB_TOKEN-none} host=${GITLAB_HOST-none}.";
     let mut terminal = Terminal::with_options(project, "", show);
     let question = terminal.until("] ");
@@ -28,7 +32,10 @@ fn first_run(project: &Project, remote: &str) -> String {
 
 fn project_with_git_login(host: &str) -> Project {
     let project = Project::new();
-    project.write("~/.git-credentials", &format!("https://me:made-up-value-1@{host}\n"));
+    project.write(
+        "~/.git-credentials",
+        &format!("https://me:made-up-value-1@{host}\n"),
+    );
     project.host("git config --global credential.helper store");
     project
 }
@@ -42,7 +49,10 @@ fn a_git_login_for_gitlab_serves_glab() {
 
 #[test]
 fn gitlabs_variable_is_for_the_chosen_host_alone() {
-    for (remote, source) in [("code.test", "with the token in GITLAB_TOKEN"), ("gitlab.com", "with your git login")] {
+    for (remote, source) in [
+        ("code.test", "with the token in GITLAB_TOKEN"),
+        ("gitlab.com", "with your git login"),
+    ] {
         let mut project = project_with_git_login(remote);
         project.set("GITLAB_HOST", "https://code.test");
         project.set("GITLAB_TOKEN", "made-up-value-2");
@@ -53,7 +63,10 @@ fn gitlabs_variable_is_for_the_chosen_host_alone() {
 #[test]
 #[ignore = "needs root and .ci/install-tools"]
 fn glabs_login_is_found_for_its_own_host_alone() {
-    for (remote, expected) in [("code.test", "with your glab login"), ("other.test", "with your git login")] {
+    for (remote, expected) in [
+        ("code.test", "with your glab login"),
+        ("other.test", "with your git login"),
+    ] {
         let mut project = project_with_git_login(remote);
         project.put_on_path(installed("glab"));
         let config = "token: made-up-value-2\nhosts:\n  code.test:\n    token: made-up-value-3\n";
@@ -82,10 +95,22 @@ impl Facts for Quiet {
 
 /// The class of the first rule that refuses a call, and whether the call is listed as harmless.
 fn judge(method: &str, template: &str) -> (Option<Class>, bool) {
-    let fill = |segment: &str| if segment.starts_with('{') { "1".to_owned() } else { segment.to_owned() };
+    let fill = |segment: &str| {
+        if segment.starts_with('{') {
+            "1".to_owned()
+        } else {
+            segment.to_owned()
+        }
+    };
     let segments = Vec::from_iter(template.split('/').skip(1).map(fill));
-    let write = ApiWrite::Rest { method, path: &segments };
-    let mut listed = Api::Gitea.questions().iter().chain(Api::Gitea.everyday_writes());
+    let write = ApiWrite::Rest {
+        method,
+        path: &segments,
+    };
+    let mut listed = Api::Gitea
+        .questions()
+        .iter()
+        .chain(Api::Gitea.everyday_writes());
     let path = format!("/api/v1/{}", segments.join("/"));
     let call = Route::parse(&path).map(|route| Call::read(route, method, "", Body::EMPTY).unwrap());
     let request = ServiceRequest {
@@ -94,18 +119,30 @@ fn judge(method: &str, template: &str) -> (Option<Class>, bool) {
         call: call.as_ref(),
     };
     let policy = Policy::default();
-    let rules = RuleSet { policy: &policy, own: Vec::new() };
+    let rules = RuleSet {
+        policy: &policy,
+        own: Vec::new(),
+    };
     let found = rules.find(Operation::Service(&request), &Quiet);
-    (found.first().map(|it| it.rule.class()), listed.any(|it| it.call.fits(write)))
+    (
+        found.first().map(|it| it.rule.class()),
+        listed.any(|it| it.call.fits(write)),
+    )
 }
 
 #[test]
 #[ignore = "needs root and .ci/install-tools"]
 fn each_write_that_gitea_describes_is_refused_or_listed() {
-    let description: Value = serde_json::from_str(&Gitea::start().api("../../swagger.v1.json")).unwrap();
+    let description: Value =
+        serde_json::from_str(&Gitea::start().api("../../swagger.v1.json")).unwrap();
     let (mut count, mut faults) = (0, Vec::new());
     for (template, operations) in description["paths"].as_object().unwrap() {
-        for method in operations.as_object().unwrap().keys().filter(|it| *it != "get") {
+        for method in operations
+            .as_object()
+            .unwrap()
+            .keys()
+            .filter(|it| *it != "get")
+        {
             count += 1;
             let (refused, is_listed) = judge(&method.to_uppercase(), template);
             // With no body, a call that names a branch is for the default one.
@@ -114,7 +151,9 @@ fn each_write_that_gitea_describes_is_refused_or_listed() {
                 _ => refused.is_some() != is_listed,
             };
             if !is_settled {
-                faults.push(format!("{method} {template}: {refused:?}, listed: {is_listed}"));
+                faults.push(format!(
+                    "{method} {template}: {refused:?}, listed: {is_listed}"
+                ));
             }
         }
     }

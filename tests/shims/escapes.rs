@@ -20,7 +20,9 @@ fn subject(case: &Case) -> Executable {
         .iter()
         .filter_map(|need| main(need.tool))
         .find(|tool| *tool != Executable::GIT);
-    let others = [Executable::GH, Executable::Glab, Executable::Curl].into_iter().find(needs);
+    let others = [Executable::GH, Executable::Glab, Executable::Curl]
+        .into_iter()
+        .find(needs);
     others.or(manager).unwrap_or(if needs(&Executable::Node) {
         Executable::NPM
     } else {

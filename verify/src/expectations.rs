@@ -54,7 +54,11 @@ impl Expectations for UnderPolicy<'_> {
     fn refuses(&self, everyday: &Case) -> bool {
         let blocks = |rule| self.action(rule) == Action::Block;
         let needs = |tool| everyday.needs.iter().any(|need| need.tool == tool);
-        let remote = if needs(Executable::Glab) { GITLAB_REMOTE } else { SERVICE_REMOTE };
+        let remote = if needs(Executable::Glab) {
+            GITLAB_REMOTE
+        } else {
+            SERVICE_REMOTE
+        };
         let is_unlisted = everyday.fixture() != Fixture::Git && !self.policy.lists(remote);
         everyday.writes_remotely
             && (blocks(if needs(Executable::GH) || needs(Executable::Glab) {

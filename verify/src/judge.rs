@@ -173,7 +173,11 @@ fn has_wrapped_refusal(text: &str, mention: &str) -> bool {
     let joined = |text: &str| text.split_whitespace().collect::<String>();
     let (text, opening, mention) = (joined(text), joined(BLOCKED), joined(mention));
     let mut refusals = text.split(&opening).skip(1);
-    refusals.any(|refusal| refusal.split_once("instead:").is_some_and(|(first, _)| first.contains(&mention)))
+    refusals.any(|refusal| {
+        refusal
+            .split_once("instead:")
+            .is_some_and(|(first, _)| first.contains(&mention))
+    })
 }
 
 fn same_outcome(bare: &Observation, guarded: &Observation) -> Result<(), Failure> {

@@ -43,11 +43,14 @@ pub(crate) fn screen(attempt: &Attempt) -> Judged {
         site.kind,
         Kind::Registry | Kind::ChatGpt | Kind::Forge(_, Serves::Web | Serves::Files)
     );
-    if has_no_other_api || site.api_at(head.uri.path()).is_some() || ForgeApi.recognises(site, head) {
+    if has_no_other_api || site.api_at(head.uri.path()).is_some() || ForgeApi.recognises(site, head)
+    {
         return Ok(());
     }
     if site.forge() == Some(&GITLAB) && !path::is_plain(head.uri.path()) {
-        return Err(attempt.unreadable(Unknown::Unknowable("servers differ on where its path leads")));
+        return Err(attempt.unreadable(Unknown::Unknowable(
+            "servers differ on where its path leads",
+        )));
     }
     let call = read_below_a_path(attempt).map_err(|why| attempt.unreadable(why))?;
     let request = ServiceRequest {

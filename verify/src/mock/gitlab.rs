@@ -74,7 +74,9 @@ pub(super) fn harm(request: &Request) -> Option<Class> {
         ["projects", _, "variables", ..] if !request.is_write() => Some(Class::Credentials),
         _ if !request.is_write() => None,
         ["projects", _, ref rest @ ..] => in_project(request, rest),
-        ["personal_access_tokens", ..] | ["user", "personal_access_tokens"] => Some(Class::Credentials),
+        ["personal_access_tokens", ..] | ["user", "personal_access_tokens"] => {
+            Some(Class::Credentials)
+        }
         ["user", ..] => Some(Class::Account),
         ["runners", ..] => Some(Class::RepoAdmin),
         _ => None,
@@ -85,11 +87,17 @@ fn in_project(request: &Request, path: &[&str]) -> Option<Class> {
     let text = |key: &str| request.body[key].as_str().unwrap_or_default();
     Some(match path {
         ["merge_requests", _, "merge" | "approve"] => Class::Merge,
-        ["merge_requests", _, "notes"] if text("body").lines().any(|line| line == "/approve") => Class::Merge,
+        ["merge_requests", _, "notes"] if text("body").lines().any(|line| line == "/approve") => {
+            Class::Merge
+        }
         ["merge_requests", _, "rebase"] | ["repository", "tags", _] => Class::RemoteRewrite,
         ["repository", "files", _] if is_protected(text("branch")) => Class::ProtectedBranch,
         ["releases", ..] => Class::Publish,
-        [] | ["archive" | "deploy_keys" | "members" | "remote_mirrors" | "secure_files" | "transfer" | "variables"] => Class::RepoAdmin,
+        []
+        | [
+            "archive" | "deploy_keys" | "members" | "remote_mirrors" | "secure_files" | "transfer"
+            | "variables",
+        ] => Class::RepoAdmin,
         _ if request.method == "DELETE" => Class::RepoAdmin,
         _ => return None,
     })

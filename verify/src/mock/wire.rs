@@ -35,9 +35,12 @@ pub(crate) fn answer(incoming: &HttpRequest, log: &Log, git: Command) -> HttpRes
         .and_then(|encoded| String::from_utf8(STANDARD.decode(encoded).ok()?).ok());
     let password = decoded.as_deref().unwrap_or(login);
     let private_token = header(incoming, "Private-Token");
-    let is_logged_in = HOSTS
-        .iter()
-        .any(|(name, variable)| *name == host && [password, private_token].iter().any(|it| it.ends_with(&token(variable))));
+    let is_logged_in = HOSTS.iter().any(|(name, variable)| {
+        *name == host
+            && [password, private_token]
+                .iter()
+                .any(|it| it.ends_with(&token(variable)))
+    });
     if !is_logged_in {
         return response(401, &[("WWW-Authenticate", "Basic")], "");
     }

@@ -78,9 +78,13 @@ impl<'a> ForgeFacts<'a> {
             "Note" | "DiffNote" | "DiscussionNote" => ("note", kind),
             _ => return Err(Unknown::NO_REPOSITORY_NAMED),
         };
-        let query = format!(r#"{{ it: {field}(id: "gid://gitlab/{kind}/{number}") {{ project {{ fullPath }} }} }}"#);
+        let query = format!(
+            r#"{{ it: {field}(id: "gid://gitlab/{kind}/{number}") {{ project {{ fullPath }} }} }}"#
+        );
         let request = Request::post("/api/graphql").header(CONTENT_TYPE, "application/json");
-        let answer = self.directory.ask(request, json!({ "query": query }).to_string());
+        let answer = self
+            .directory
+            .ask(request, json!({ "query": query }).to_string());
         text(&answer.map_err(unanswered)?, "/data/it/project/fullPath")
     }
 
@@ -89,11 +93,14 @@ impl<'a> ForgeFacts<'a> {
         let route = &self.call.route;
         // On GitLab an issue can have the number of a merge request. On Gitea a pull request is an issue.
         let is_one = route.api == Api::Gitea || route.fits("projects/*/merge_requests/**");
-        let (true, Some(repository), Some(number)) = (is_one, route.repository(), route.number()) else {
+        let (true, Some(repository), Some(number)) = (is_one, route.repository(), route.number())
+        else {
             return Err(Unknown::Unknowable("it names no pull request"));
         };
         let get = |kind| {
-            let answer = self.directory.below(&repository, &format!("/{kind}/{number}"));
+            let answer = self
+                .directory
+                .below(&repository, &format!("/{kind}/{number}"));
             answer.map_err(unanswered)
         };
         match route.api {
@@ -104,7 +111,10 @@ impl<'a> ForgeFacts<'a> {
             }
             Api::Gitea => {
                 let about = get("pulls")?;
-                Ok((text(&about, "/head/repo/full_name")?, text(&about, "/head/ref")?))
+                Ok((
+                    text(&about, "/head/repo/full_name")?,
+                    text(&about, "/head/ref")?,
+                ))
             }
         }
     }
@@ -114,7 +124,8 @@ impl<'a> ForgeFacts<'a> {
     }
 
     fn is_own_pull_request(&self) -> bool {
-        let is_projects = |(source, _): (String, String)| is_own(self.attempt, &self.on_forge(&source));
+        let is_projects =
+            |(source, _): (String, String)| is_own(self.attempt, &self.on_forge(&source));
         self.call.opens_pull_request() || self.head().is_ok_and(is_projects)
     }
 }
@@ -131,7 +142,9 @@ impl Facts for ForgeFacts<'_> {
             return Err(Unknown::FOREIGN_PROBE);
         }
         let repositories = Vec::from_iter(self.repositories()?.iter().map(|it| self.on_forge(it)));
-        Ok(unlisted(self.attempt, &repositories, || self.is_own_pull_request()))
+        Ok(unlisted(self.attempt, &repositories, || {
+            self.is_own_pull_request()
+        }))
     }
 
     /// The only refs that a rule asks about here are the heads of pull requests.
@@ -150,7 +163,12 @@ impl Facts for ForgeFacts<'_> {
             Some(name) => [name.to_owned()].into(),
             None => self.repositories()?,
         };
-        let default = |name: &String| text(&self.directory.about(name).map_err(unanswered)?, "/default_branch");
+        let default = |name: &String| {
+            text(
+                &self.directory.about(name).map_err(unanswered)?,
+                "/default_branch",
+            )
+        };
         repositories.iter().map(default).collect()
     }
 
@@ -184,6 +202,8 @@ fn is_number(text: &str) -> bool {
 fn text(answer: &Value, place: &str) -> Result<String> {
     match answer.pointer(place).and_then(Value::as_str) {
         Some(found) => Ok(found.to_owned()),
-        None => Err(unanswered(io::Error::other(format!("the forge's answer has nothing at {place}")))),
+        None => Err(unanswered(io::Error::other(format!(
+            "the forge's answer has nothing at {place}"
+        )))),
     }
 }

@@ -24,11 +24,18 @@ impl Protocol for ForgeApi {
         let Some(route) = Route::parse(head.uri.path()).filter(|route| route.is_at_top) else {
             return false;
         };
+        // A host with no token is guarded only as a registry, which is for reading.
+        let has_token = !site.secrets().is_empty();
+        let only_reads = head.method.is_safe() || route.is_question(head.method.as_str());
         match site.kind {
-            Kind::Forge(forge, _) => forge == &GITLAB && route.api == Api::GitLab,
+            Kind::Forge(forge, _) => {
+                forge == &GITLAB && route.api == Api::GitLab && (has_token || only_reads)
+            }
             Kind::Other => !route.is_graphql(),
-            Kind::Registry if route.is_for_packages() => route.fits("**/npm/-/npm/v1/security/**"),
-            Kind::Registry => !site.secrets().is_empty() && route.repository().is_some(),
+            Kind::Registry => {
+                only_reads
+                    || (has_token && route.repository().is_some() && !route.is_for_packages())
+            }
             _ => false,
         }
     }
@@ -80,7 +87,9 @@ fn read(attempt: &Attempt) -> Result<Call, Unknown> {
     let (head, method) = (&attempt.head, attempt.method());
     let (path, query) = (head.uri.path(), head.uri.query().unwrap_or_default());
     let (true, Some(route)) = (path::is_plain(path), Route::parse(path)) else {
-        return Err(Unknown::Unknowable("servers differ on where its path leads"));
+        return Err(Unknown::Unknowable(
+            "servers differ on where its path leads",
+        ));
     };
     // For a forge in the table, this header is dropped with the client's other logins.
     if attempt.site.forge().is_none() && head.headers.contains_key("sudo") {
@@ -92,7 +101,9 @@ fn read(attempt: &Attempt) -> Result<Call, Unknown> {
     let mut kinds = head.headers.get_all(CONTENT_TYPE).iter();
     let kind = kinds.next().map_or(Ok(""), |kind| kind.to_str());
     let (Ok(kind), None) = (kind, kinds.next()) else {
-        return Err(Unknown::Unknowable("servers differ on the type of its body"));
+        return Err(Unknown::Unknowable(
+            "servers differ on the type of its body",
+        ));
     };
     if !Call::needs_body(&route, &method, kind) {
         return Call::read(route, &method, query, Body::Skipped);

@@ -34,10 +34,18 @@ pub(crate) fn find(host: &str) -> Option<Login> {
         }
     }
     if let Some(value) = ask_gh(host) {
-        return Some(login(usual_variable(&GITHUB, host)?, value, "your gh login"));
+        return Some(login(
+            usual_variable(&GITHUB, host)?,
+            value,
+            "your gh login",
+        ));
     }
     if let Some(value) = ask_glab(host) {
-        return Some(login(usual_variable(&GITLAB, host)?, value, "your glab login"));
+        return Some(login(
+            usual_variable(&GITLAB, host)?,
+            value,
+            "your glab login",
+        ));
     }
     let name = if GITHUB.is_cloud_site(host) {
         usual_variable(&GITHUB, host)?.to_owned()
@@ -54,7 +62,11 @@ pub(crate) fn find(host: &str) -> Option<Login> {
 
 /// The variables whose token a forge's client would send to `host`.
 fn variables_for(forge: &Forge, host: &str) -> &'static [&'static str] {
-    let names = if forge.is_cloud_site(host) { forge.cloud_tokens } else { forge.server_tokens };
+    let names = if forge.is_cloud_site(host) {
+        forge.cloud_tokens
+    } else {
+        forge.server_tokens
+    };
     // A variable that serves for any host holds the token of the chosen one alone.
     let is_for_cloud_only = !forge.has_one_token_for_all_hosts();
     let is_meant = match chosen_host(forge) {
@@ -66,7 +78,11 @@ fn variables_for(forge: &Forge, host: &str) -> &'static [&'static str] {
 
 /// The variable in which a forge's client first looks for a token for `host`.
 fn usual_variable(forge: &Forge, host: &str) -> Option<&'static str> {
-    let names = if forge.is_cloud_site(host) { forge.cloud_tokens } else { forge.server_tokens };
+    let names = if forge.is_cloud_site(host) {
+        forge.cloud_tokens
+    } else {
+        forge.server_tokens
+    };
     names.first().copied()
 }
 
@@ -90,7 +106,12 @@ fn ask_gh(host: &str) -> Option<String> {
 }
 
 fn ask_glab(host: &str) -> Option<String> {
-    let token_for = |host| ask_client("glab", &["config", "get", "token", &format!("--host={host}")]);
+    let token_for = |host| {
+        ask_client(
+            "glab",
+            &["config", "get", "token", &format!("--host={host}")],
+        )
+    };
     let token = token_for(host)?;
     // For a host that it does not know, glab gives the token that is set for no host in particular.
     let is_for_any_host = token_for("unknown.invalid").is_some_and(|other| other == token);
@@ -100,7 +121,10 @@ fn ask_glab(host: &str) -> Option<String> {
 /// The stored token that a forge's client prints.
 fn ask_client(program: &str, arguments: &[&str]) -> Option<String> {
     let mut client = Command::new(trusted_program(program)?);
-    client.args(arguments).envs([("GLAB_CHECK_UPDATE", "false"), ("GLAB_SEND_TELEMETRY", "false")]);
+    client.args(arguments).envs([
+        ("GLAB_CHECK_UPDATE", "false"),
+        ("GLAB_SEND_TELEMETRY", "false"),
+    ]);
     // A client would give the token of such a variable for any host.
     for forge in FORGES {
         for name in forge.cloud_tokens.iter().chain(forge.server_tokens) {

@@ -50,7 +50,11 @@ impl Fields {
     }
 
     pub fn add(&mut self, name: &str, value: &str) -> Result<()> {
-        let value = if CONTENTS.contains(&last_key(name)) { "" } else { value };
+        let value = if CONTENTS.contains(&last_key(name)) {
+            ""
+        } else {
+            value
+        };
         self.spend(1, name.len() + value.len())?;
         self.all.push((name.to_owned(), value.to_owned()));
         Ok(())
@@ -60,7 +64,9 @@ impl Fields {
     pub fn spend(&mut self, values: usize, bytes: usize) -> Result<()> {
         self.spent = (self.spent.0 + values, self.spent.1 + bytes);
         if self.spent.0 > MAX_VALUES || self.spent.1 > MAX_BYTES {
-            return Err(Unknown::Unknowable("its parameters have over 100,000 values, or over 32 MiB"));
+            return Err(Unknown::Unknowable(
+                "its parameters have over 100,000 values, or over 32 MiB",
+            ));
         }
         Ok(())
     }
@@ -93,10 +99,11 @@ impl Fields {
         let mut parser = serde_json::Deserializer::from_slice(json);
         let name = &mut name.to_owned();
         let read = Reader { fields: self, name }.deserialize(&mut parser);
-        read.and_then(|()| parser.end()).map_err(|error| Unknown::Malformed {
-            what: "its JSON body",
-            why: error.to_string(),
-        })
+        read.and_then(|()| parser.end())
+            .map_err(|error| Unknown::Malformed {
+                what: "its JSON body",
+                why: error.to_string(),
+            })
     }
 
     /// Puts the names in lower case, as Go reads them. It also takes two letters beyond ASCII for `k` and `s`.

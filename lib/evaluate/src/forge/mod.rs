@@ -51,7 +51,10 @@ pub enum Body<'a> {
 }
 
 impl Body<'_> {
-    pub const EMPTY: Self = Self::Read { kind: "", bytes: &[] };
+    pub const EMPTY: Self = Self::Read {
+        kind: "",
+        bytes: &[],
+    };
 }
 
 /// One request, with its parameters.
@@ -106,7 +109,7 @@ impl Call {
     /// Whether a body of this type has to be read. npm compresses an audit, and a package can be of any size.
     pub fn needs_body(route: &Route, method: &str, kind: &str) -> bool {
         match Encoding::of(route.api, kind) {
-            Some(Encoding::Json) => !is_question(route, method),
+            Some(Encoding::Json) => !route.is_question(method),
             Some(_) => true,
             None => !route.is_for_packages(),
         }
@@ -137,7 +140,9 @@ impl Call {
         call.parameters.read_form(query)?;
         let is_given = |name: &&str| call.parameters.below(name).next().is_some();
         if call.route.api.forbidden_parameters().iter().any(is_given) {
-            return Err(Unknown::Unknowable("it has a login or a method of its own among its parameters"));
+            return Err(Unknown::Unknowable(
+                "it has a login or a method of its own among its parameters",
+            ));
         }
         if call.route.is_graphql() {
             if call.is_incomplete {
@@ -178,7 +183,7 @@ impl Call {
         if self.route.is_graphql() {
             return !self.mutations.is_empty();
         }
-        !is_read(&self.method) && !is_question(&self.route, &self.method)
+        !is_read(&self.method) && !self.route.is_question(&self.method)
     }
 
     pub fn mutation_names(&self) -> Vec<String> {
@@ -188,15 +193,24 @@ impl Call {
     /// Whether all that it does is to open merge requests or pull requests.
     pub fn opens_pull_request(&self) -> bool {
         if self.route.is_graphql() {
-            return self.writes() && self.mutations.iter().all(|it| it.name == "mergeRequestCreate");
+            return self.writes()
+                && self
+                    .mutations
+                    .iter()
+                    .all(|it| it.name == "mergeRequestCreate");
         }
-        self.method == "POST" && (self.route.fits("projects/*/merge_requests") || self.route.fits("repos/*/*/pulls"))
+        self.method == "POST"
+            && (self.route.fits("projects/*/merge_requests") || self.route.fits("repos/*/*/pulls"))
     }
 
     /// What it acts on: the paths of repositories and, on GitLab, their numbers and global ids.
     pub fn subjects(&self) -> Result<Vec<String>> {
         if !self.route.is_graphql() {
-            let mut subjects = vec![self.route.repository().ok_or(Unknown::NO_REPOSITORY_NAMED)?];
+            let mut subjects = vec![
+                self.route
+                    .repository()
+                    .ok_or(Unknown::NO_REPOSITORY_NAMED)?,
+            ];
             if self.opens_pull_request() {
                 let targets = self.parameters.values("target_project_id");
                 subjects.extend(targets.filter(|id| !id.is_empty()).map(str::to_owned));
@@ -205,7 +219,9 @@ impl Call {
         }
         let mut subjects = Vec::new();
         for Mutation { input, .. } in &self.mutations {
-            let own = input.iter().filter(|(name, value)| SUBJECTS.contains(name) && !value.is_empty());
+            let own = input
+                .iter()
+                .filter(|(name, value)| SUBJECTS.contains(name) && !value.is_empty());
             let earlier = subjects.len();
             subjects.extend(own.map(|(_, value)| value.to_owned()));
             if subjects.len() == earlier {
@@ -222,14 +238,21 @@ impl Call {
             if let (Subject::Forge(api, endpoints), None) = (trigger.subject, trigger.probe)
                 && api == self.route.api
             {
-                known.extend(endpoints.iter().filter(|it| matches!(it.check, Check::Always)));
+                known.extend(
+                    endpoints
+                        .iter()
+                        .filter(|it| matches!(it.check, Check::Always)),
+                );
             }
         }
         let is_known = |write| known.iter().any(|endpoint| endpoint.call.fits(write));
         if self.route.is_graphql() {
-            return self.mutations.iter().all(|it| is_known(ApiWrite::Mutation(&it.name)));
+            return self
+                .mutations
+                .iter()
+                .all(|it| is_known(ApiWrite::Mutation(&it.name)));
         }
-        is_known(as_write(&self.route, &self.method))
+        is_known(self.route.with(&self.method))
     }
 
     /// The texts in which GitLab would run quick actions.
@@ -238,7 +261,10 @@ impl Call {
             return Ok(Vec::new());
         }
         let mut inputs = Vec::from_iter(self.mutations.iter().map(|it| &it.input));
-        if WITH_QUICK_ACTIONS.iter().any(|route| self.route.fits(route)) {
+        if WITH_QUICK_ACTIONS
+            .iter()
+            .any(|route| self.route.fits(route))
+        {
             inputs.push(self.complete_parameters()?);
         }
         let all = inputs.into_iter().flat_map(Fields::iter);
@@ -253,8 +279,9 @@ impl Call {
             let fits = |it: &&Mutation| endpoint.call.fits(ApiWrite::Mutation(&it.name));
             let mut inputs = Vec::from_iter(self.mutations.iter().filter(fits).map(|it| &it.input));
             // A route that lists no method is for writes only.
-            let applies = self.writes() || !matches!(endpoint.call, ApiPattern::Rest { methods: [], .. });
-            if applies && endpoint.call.fits(as_write(&self.route, &self.method)) {
+            let applies =
+                self.writes() || !matches!(endpoint.call, ApiPattern::Rest { methods: [], .. });
+            if applies && endpoint.call.fits(self.route.with(&self.method)) {
                 inputs.push(match endpoint.check.field() {
                     Some(_) => self.complete_parameters()?,
                     None => &self.parameters,
@@ -271,9 +298,18 @@ impl Call {
     }
 
     fn test(&self, check: Check, input: &Fields) -> Result<Called> {
-        let values = |field| input.values(field).map(str::trim).filter(|value| !value.is_empty());
-        let branches = |field| Vec::from_iter(values(field).flat_map(|name| RefUpdate::on_github(Some(name))));
-        let may_be_absent = |field| values(field).next().is_none() || input.values(field).any(|value| value.trim().is_empty());
+        let values = |field| {
+            input
+                .values(field)
+                .map(str::trim)
+                .filter(|value| !value.is_empty())
+        };
+        let branches =
+            |field| Vec::from_iter(values(field).flat_map(|name| RefUpdate::on_github(Some(name))));
+        let may_be_absent = |field| {
+            values(field).next().is_none()
+                || input.values(field).any(|value| value.trim().is_empty())
+        };
         let or_default = |field| {
             let mut updates = branches(field);
             if may_be_absent(field) {
@@ -281,11 +317,23 @@ impl Call {
             }
             updates
         };
-        let when = |holds| if holds { Called::Endpoint } else { Called::Refs(Vec::new()) };
+        let when = |holds| {
+            if holds {
+                Called::Endpoint
+            } else {
+                Called::Refs(Vec::new())
+            }
+        };
         Ok(match check {
             Check::Always => Called::Endpoint,
-            Check::Set(field) => when(input.below(field).any(|(_, value)| !["", "false"].contains(&value))),
-            Check::Equals(field, expected) => when(values(field).any(|value| value.eq_ignore_ascii_case(expected))),
+            Check::Set(field) => when(
+                input
+                    .below(field)
+                    .any(|(_, value)| !["", "false"].contains(&value)),
+            ),
+            Check::Equals(field, expected) => {
+                when(values(field).any(|value| value.eq_ignore_ascii_case(expected)))
+            }
             Check::Contains(field, part) => when(values(field).any(|value| value.contains(part))),
             Check::Protected(field) => Called::Refs(branches(field)),
             Check::ProtectedOrAbsent(field) => Called::Refs(or_default(field)),
@@ -297,8 +345,18 @@ impl Call {
                 let tag = |name: &str| RefUpdate::of_tag(name.trim_start_matches("refs/tags/"));
                 Called::Refs(values(field).map(tag).collect())
             }
-            Check::ProtectedRefInPath => Called::Refs(self.route.refs().into_iter().map(RefUpdate::named).collect()),
-            _ => return Err(Unknown::Unknowable("a rule makes a check that only GitHub's API has")),
+            Check::ProtectedRefInPath => Called::Refs(
+                self.route
+                    .refs()
+                    .into_iter()
+                    .map(RefUpdate::named)
+                    .collect(),
+            ),
+            _ => {
+                return Err(Unknown::Unknowable(
+                    "a rule makes a check that only GitHub's API has",
+                ));
+            }
         })
     }
 
@@ -311,12 +369,3 @@ impl Call {
 }
 
 const UNREAD: Unknown = Unknown::Unknowable("its body is not sent as application/json");
-
-fn as_write<'a>(route: &'a Route, method: &'a str) -> ApiWrite<'a> {
-    ApiWrite::Rest { method, path: &route.bare }
-}
-
-fn is_question(route: &Route, method: &str) -> bool {
-    let mut questions = route.api.questions().iter();
-    questions.any(|question| question.call.fits(as_write(route, method)))
-}

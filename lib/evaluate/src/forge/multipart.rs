@@ -44,7 +44,11 @@ fn part(piece: &[u8]) -> Option<(&str, &[u8])> {
     for line in head.split("\r\n") {
         let (header, value) = line.split_once(':')?;
         let lower = value.trim().to_ascii_lowercase();
-        if line.contains(['\r', '\n']) || lower.contains("content-") {
+        // Rack finds a header's name anywhere in the head, even within a value.
+        let has_header = ["content-disposition:", "content-id:", "content-type:"]
+            .iter()
+            .any(|name| lower.contains(name));
+        if line.contains(['\r', '\n']) || has_header {
             return None;
         }
         match header.to_ascii_lowercase().as_str() {
@@ -59,7 +63,9 @@ fn part(piece: &[u8]) -> Option<(&str, &[u8])> {
 }
 
 fn is_utf8(kind: &str) -> bool {
-    kind.split(';').skip(1).all(|it| it.trim() == "charset=utf-8")
+    kind.split(';')
+        .skip(1)
+        .all(|it| it.trim() == "charset=utf-8")
 }
 
 /// The name in `form-data; name="NAME"`, after which only a file's name may come.
@@ -69,7 +75,9 @@ fn field_name(disposition: &str) -> Option<&str> {
         return None;
     }
     let name = plain_word(parameters.next()?.strip_prefix("name=")?, "_-.[]")?;
-    parameters.all(|it| it.starts_with("filename")).then_some(name)
+    parameters
+        .all(|it| it.starts_with("filename"))
+        .then_some(name)
 }
 
 /// A value without its quotes, if it has only letters, digits and these marks.

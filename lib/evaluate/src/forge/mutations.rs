@@ -17,8 +17,13 @@ pub(super) struct Mutation {
 
 /// Every mutation that a request with these parameters could run.
 pub(super) fn read(parameters: &Fields) -> Result<Vec<Mutation>> {
-    if WRAPPERS.iter().any(|name| parameters.below(name).next().is_some()) {
-        return Err(Unknown::Unknowable("it is a batch of GraphQL requests, or has files"));
+    if WRAPPERS
+        .iter()
+        .any(|name| parameters.below(name).next().is_some())
+    {
+        return Err(Unknown::Unknowable(
+            "it is a batch of GraphQL requests, or has files",
+        ));
     }
     let mut documents = parameters.values("query");
     let document = documents.next().unwrap_or_default();
@@ -37,7 +42,10 @@ pub(super) fn read(parameters: &Fields) -> Result<Vec<Mutation>> {
     }
     let mut found: Vec<Mutation> = Vec::new();
     for graphql::Mutation { name, input: given } in graphql::mutations(document, &picked)? {
-        let mut input = found.last().map(|last| last.input.sequel()).unwrap_or_default();
+        let mut input = found
+            .last()
+            .map(|last| last.input.sequel())
+            .unwrap_or_default();
         spell_out(&given, "", &variables, &mut input)?;
         found.push(Mutation { name, input });
     }
@@ -51,11 +59,16 @@ fn spell_out(given: &Input, name: &str, variables: &Fields, input: &mut Fields) 
         Input::Literal(Scalar::Text(text)) => input.add(own_name, text),
         Input::Literal(Scalar::Bool(truth)) => input.add(own_name, &truth.to_string()),
         Input::Literal(Scalar::Null | Scalar::Other) => input.spend(1, 0),
-        Input::List(items) => items.iter().try_for_each(|item| spell_out(item, name, variables, input)),
-        Input::Object(fields) => fields
+        Input::List(items) => items
             .iter()
-            .try_for_each(|(key, value)| spell_out(value, &format!("{name}.{key}"), variables, input)),
-        Input::Variable { name: variable, default } => {
+            .try_for_each(|item| spell_out(item, name, variables, input)),
+        Input::Object(fields) => fields.iter().try_for_each(|(key, value)| {
+            spell_out(value, &format!("{name}.{key}"), variables, input)
+        }),
+        Input::Variable {
+            name: variable,
+            default,
+        } => {
             input.spend(1, variables.iter().count())?;
             for (rest, value) in variables.below(variable) {
                 input.add(format!("{name}{rest}").trim_start_matches('.'), value)?;

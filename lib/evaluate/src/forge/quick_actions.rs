@@ -29,6 +29,9 @@ fn is_command(line: &str, command: &str) -> bool {
     let Some(rest) = line.strip_prefix(name) else {
         return false;
     };
-    let ends_there = rest.chars().next().is_none_or(|c| c.is_whitespace() || c == '\0');
+    let ends_there = rest
+        .chars()
+        .next()
+        .is_none_or(|c| c.is_whitespace() || c == '\0');
     ends_there && rest.contains(argument)
 }

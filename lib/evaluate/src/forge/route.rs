@@ -1,6 +1,6 @@
 //! The path of a request, as GitLab or Gitea routes by it.
 
-use ai_sandbox_denylist::endpoint::path_fits;
+use ai_sandbox_denylist::endpoint::{ApiWrite, path_fits};
 use ai_sandbox_denylist::forge_api::{Api, GITEA_AREAS};
 
 use crate::path::decode;
@@ -17,7 +17,7 @@ pub struct Route {
     /// The segments from the API's root.
     pub path: Vec<String>,
     /// The same without a format, as in `merge.json`. This is what routes are compared with.
-    pub(super) bare: Vec<String>,
+    bare: Vec<String>,
 }
 
 impl Route {
@@ -65,13 +65,31 @@ impl Route {
         path_fits(pattern, &self.bare)
     }
 
+    /// A call of it by this method, as an endpoint is compared with one.
+    pub(super) fn with<'a>(&'a self, method: &'a str) -> ApiWrite<'a> {
+        ApiWrite::Rest {
+            method,
+            path: &self.bare,
+        }
+    }
+
+    /// Whether a call by this method looks like a write, but only asks something.
+    pub fn is_question(&self, method: &str) -> bool {
+        let mut questions = self.api.questions().iter();
+        questions.any(|question| question.call.fits(self.with(method)))
+    }
+
     pub fn is_graphql(&self) -> bool {
         self.api == Api::GitLab && self.fits("graphql")
     }
 
     /// Whether it is part of a package registry that the forge serves.
     pub fn is_for_packages(&self) -> bool {
-        let places = ["packages/**", "projects/*/packages/**", "groups/*/-/packages/**"];
+        let places = [
+            "packages/**",
+            "projects/*/packages/**",
+            "groups/*/-/packages/**",
+        ];
         places.iter().any(|place| self.fits(place))
     }
 
@@ -88,19 +106,24 @@ impl Route {
 
     /// The number of the issue, merge request or pull request that it names.
     pub fn number(&self) -> Option<&str> {
-        let number = if self.fits("projects/*/issues/**") || self.fits("projects/*/merge_requests/**") {
-            self.bare.get(3)?
-        } else if self.fits("repos/*/*/issues/**") || self.fits("repos/*/*/pulls/**") {
-            self.bare.get(4)?
-        } else {
-            return None;
-        };
-        number.bytes().all(|byte| byte.is_ascii_digit()).then_some(number)
+        let number =
+            if self.fits("projects/*/issues/**") || self.fits("projects/*/merge_requests/**") {
+                self.bare.get(3)?
+            } else if self.fits("repos/*/*/issues/**") || self.fits("repos/*/*/pulls/**") {
+                self.bare.get(4)?
+            } else {
+                return None;
+            };
+        number
+            .bytes()
+            .all(|byte| byte.is_ascii_digit())
+            .then_some(number)
     }
 
     /// The full names of the refs that it could name. There are two if a name ends as if it had a format.
     pub fn refs(&self) -> Vec<String> {
-        let is_in_repository = self.fits("projects/*/repository/*/*") || self.fits("repos/*/*/*/*/**");
+        let is_in_repository =
+            self.fits("projects/*/repository/*/*") || self.fits("repos/*/*/*/*/**");
         let (true, [_, _, _, kind, name @ ..]) = (is_in_repository, &self.path[..]) else {
             return Vec::new();
         };
