@@ -12,6 +12,7 @@ mod boundary;
 mod chatgpt;
 mod first_turn;
 mod forges;
+mod git_clients;
 mod git_files;
 mod gitea;
 mod grants;

@@ -121,7 +121,7 @@ impl Counts {
 
     fn print(&self) {
         let unanswered = self.unanswered.iter().flatten().flat_map(branch);
-        let unanswered = format!(" ({})", some_of(&BTreeSet::from_iter(unanswered)));
+        let unanswered = format!(" ({})", some_of(BTreeSet::from_iter(unanswered)));
         let (pushed, mut parts) = (format!(" ({})", some_of(&self.pushed)), Vec::new());
         for (count, one, many, detail) in [
             (self.pushes, "push", "pushes", pushed.as_str()),
@@ -174,5 +174,40 @@ fn times(count: usize) -> String {
     match count {
         1 => "once".to_owned(),
         _ => format!("{count} times"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ai_sandbox_decisions::Finding;
+    use ai_sandbox_denylist::Class;
+
+    use super::*;
+
+    fn entry(rule: &'static str, branches: &[&str]) -> Entry {
+        let mut finding = Finding::new(rule, Class::RemoteWrite, Action::Allow, String::new(), "");
+        finding.targets.extend(branches.iter().map(|name| Target {
+            reference: Some(format!("refs/heads/{name}")),
+            ..Target::default()
+        }));
+        Entry::new(&finding, Vec::new(), String::new(), Vec::new())
+    }
+
+    #[test]
+    fn a_push_counts_once_by_what_became_of_it() {
+        let mut counts = Counts::default();
+        for entry in [
+            entry(PUSH_SENT, &["taken", "declined"]),
+            entry(PUSH_SENT, &["lost"]),
+            entry(PUSH, &["taken"]),
+            entry(PUSH_REJECTED, &["declined"]),
+            entry(PUSH_SENT, &["declined"]),
+            entry(PUSH_REJECTED, &["declined"]),
+        ] {
+            counts.add(&entry);
+        }
+        assert_eq!(counts.pushes, 1);
+        assert_eq!(Vec::from_iter(counts.pushed), ["taken"]);
+        assert_eq!(counts.unanswered, [entry(PUSH_SENT, &["lost"]).targets]);
     }
 }
