@@ -134,7 +134,8 @@ fn slow_go_git() {
     go.env("GOPATH", tools_folder().join("go-git/usr/share/gocode"));
     go.env("GOCACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("go"));
     go.env("CGO_ENABLED", "0").current_dir(source);
-    go.args(["build", "-o"]).arg(scene.project.folder.join("client"));
+    go.args(["build", "-o"])
+        .arg(scene.project.folder.join("client"));
     Ran::of(go.arg("with_go_git.go")).succeeded();
     scene.check(
         "./client clone $url copy",
@@ -185,7 +186,6 @@ fn a_record_in_a_kept_sandboxs_own_folder_counts_and_passes_to_the_project() {
         mv projects/*/pushed sandboxes/kept/gateway/",
     );
     in_kept("git push -q origin :one");
-    scene.project.host("ai-sandbox rm kept");
     scene.run("git push -q origin :two");
 }
 

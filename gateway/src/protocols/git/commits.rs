@@ -48,8 +48,12 @@ fn unpack(
     request: &PushRequest,
     remote: &Remote,
 ) -> io::Result<()> {
-    let is_enough = |history: &History| is_complete(history, request, remote);
-    unpacker.read(pack, is_enough)?;
+    // The time that the client takes to send its pack does not count against the questions.
+    unpacker.read(pack, |history| {
+        is_complete(history, request, &remote.with_new_time())
+    })?;
+    let remote = remote.with_new_time();
+    let is_enough = |history: &History| is_complete(history, request, &remote);
     let bases = unpacker.missing_bases();
     if (bases.is_empty() && !unpacker.has_passed_over) || is_enough(&unpacker.history) {
         return Ok(());

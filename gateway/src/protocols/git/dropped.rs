@@ -33,15 +33,23 @@ impl Push<'_> {
     /// It may drop its own. It may also drop what it put on this ref from elsewhere, such as the commits of a
     /// branch that it merged, so long as another ref still holds them. That is also all that a deletion has to meet.
     pub fn others_commits(&self, command: &Command) -> io::Result<BTreeSet<ObjectId>> {
+        let found = self.others_commits_at_most(command);
+        match &self.commits.cut_short {
+            Some(error) if !found.as_ref().is_ok_and(BTreeSet::is_empty) => {
+                Err(io::Error::other(error.to_string()))
+            }
+            _ => found,
+        }
+    }
+
+    /// The same, as far as the pack has been read. A commit that has not been read can only keep more of them.
+    fn others_commits_at_most(&self, command: &Command) -> io::Result<BTreeSet<ObjectId>> {
         let Some(old) = command.old else {
             return Ok(BTreeSet::new());
         };
         let kept = self.commits.history.ancestry(command.new);
         if kept.inside.contains(&old) || kept.edge.contains(&old) {
             return Ok(BTreeSet::new());
-        }
-        if let Some(error) = &self.commits.cut_short {
-            return Err(io::Error::other(error.to_string()));
         }
         let own = self.record.own_commits();
         let dropped = &self.remote.commits_only_in(old, kept.edge.clone())? - &kept.inside;
