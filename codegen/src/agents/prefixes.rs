@@ -30,7 +30,7 @@ pub(super) fn prefixes(policy: &Policy, grammars: &Grammars) -> Vec<Prefix> {
     for rule in rules() {
         if policy.action(rule) != Action::Block
             || policy.may_lift(rule.id, rule.class)
-            || rule.spares_own_branches(policy)
+            || policy.spares_own_branches(rule)
         {
             continue;
         }

@@ -230,6 +230,11 @@ impl Policy {
             .is_some()
     }
 
+    /// Whether a gateway lifts the rule for a branch that only its sandbox has written. Setting the rule ends that.
+    pub fn spares_own_branches(&self, rule: &Rule) -> bool {
+        rule.id == Rule::PUSH_DELETE && !self.sets(rule)
+    }
+
     /// Whether an operation that this rule matches has to reach the gate, since it may be let through.
     pub fn may_lift(&self, id: &str, class: Class) -> bool {
         self.asks(id, class) || !self.exceptions_to(id, class, &[]).is_empty()

@@ -4,7 +4,6 @@ use super::FOR_REAL;
 use crate::Condition::{AnyOperand, On};
 use crate::endpoint::Check::StartsWith;
 use crate::endpoint::{mutations, rest};
-use crate::policy::Policy;
 use crate::probe::{GitProbe, Probe, Refs, WireProbe};
 use crate::scene::{FETCHED, ON_MAIN, SAVED, run};
 use crate::{Action, Class, Rule, Trigger, Word};
@@ -14,11 +13,6 @@ const PUSH: &[&str] = &["git push", "git send-pack", "git http-push"];
 impl Rule {
     /// The id of the rule against deleting a remote's ref.
     pub const PUSH_DELETE: &str = "git.push.delete";
-
-    /// Whether a gateway lifts the rule for a branch that only its sandbox has written. A policy that sets the rule ends that.
-    pub fn spares_own_branches(&self, policy: &Policy) -> bool {
-        self.id == Self::PUSH_DELETE && !policy.sets(self)
-    }
 }
 
 pub(super) const RULES: &[Rule] = &[

@@ -54,7 +54,7 @@ impl RefUpdate {
         self.name
             .as_ref()
             .is_some_and(|name| name.starts_with(HEADS))
-            && find_rule(Rule::PUSH_DELETE).is_some_and(|rule| rule.spares_own_branches(policy))
+            && find_rule(Rule::PUSH_DELETE).is_some_and(|rule| policy.spares_own_branches(rule))
     }
 
     pub fn target(&self) -> Target {
