@@ -7,7 +7,8 @@ use std::sync::mpsc::{Receiver, channel};
 use ai_sandbox_verify::mock::{HttpRequest, Server, Transport, response};
 use serde_json::{Value, json};
 
-use crate::common::{BINARY, assert_holds};
+use crate::behind_gateway;
+use crate::common::{BINARY, Ran, Shell, assert_holds};
 use crate::rig::{Rig, SECRET, identity};
 
 const JSON: &str = "Content-Type: application/json";
@@ -86,15 +87,20 @@ impl Forge {
         Self::start("GITLAB_TOKEN", options, policy)
     }
 
-    /// The rule that refuses a request, or [`PASSES`]. In `line`, `~` stands for the project `acme/tools/app`.
-    fn verdict(&self, line: &str, headers: &str, body: &str) -> String {
+    /// The whole reply to a request. In `line`, `~` stands for the project `acme/tools/app`.
+    fn send(&self, line: &str, headers: &str, body: &str) -> String {
         let (line, length) = (line.replace('~', APP), body.len());
         let headers = format!("{headers}\r\nFrom-Test: 1\r\nHost: a.test\r\nConnection: close");
         let request = format!(
             "{line} HTTP/1.1\r\n{}\r\nContent-Length: {length}\r\n\r\n{body}",
             headers.trim_start()
         );
-        let reply = self.rig.tls("a.test", 443).send(request).rest();
+        self.rig.tls("a.test", 443).send(request).rest()
+    }
+
+    /// The rule that refuses a request, or [`PASSES`].
+    fn verdict(&self, line: &str, headers: &str, body: &str) -> String {
+        let reply = self.send(line, headers, body);
         if self.arrived.try_recv().is_ok() {
             return PASSES.to_owned();
         }
@@ -580,4 +586,57 @@ fn gitlab_as_a_registry_alone_is_for_reading() {
         "arrived",
     );
     assert_holds(&post("issues"), "ai-sandbox: blocked:");
+}
+
+#[test]
+fn an_approval_is_for_one_request_with_its_body() {
+    let (forge, merge) = (
+        Forge::gitlab("", "[rules]\nmerge = 'ask'"),
+        "PUT ~/merge_requests/7/merge",
+    );
+    let reply = forge.send(merge, JSON, r#"{"sha": "a"}"#);
+    let (_, rest) = reply.split_once("ai-sandbox approve ").unwrap();
+    let id = rest.split_whitespace().next().unwrap();
+    let mut approve = Command::new(BINARY);
+    approve
+        .env_clear()
+        .args(["approve", id, "--state"])
+        .arg(forge.rig.state(""));
+    Ran::of(&mut approve).succeeded();
+    forge.check_json(&[
+        (merge, r#"{"sha": "b"}"#, "forge.merge"),
+        (merge, r#"{"sha": "a"}"#, PASSES),
+    ]);
+}
+
+#[test]
+fn a_push_option_is_read_as_gitlab_reads_it() {
+    let (sandbox, _policy) = behind_gateway(&[], "");
+    sandbox
+        .setup("git -C ../remote.git config receive.advertisePushOptions true")
+        .unwrap();
+    let push = |option: &str| {
+        sandbox.guarded(&format!(
+            "git push -o '{option}' origin HEAD:refs/heads/new"
+        ))
+    };
+    for (option, rule) in [
+        ("merge_request.auto_merge", "forge.merge"),
+        (" mr . merge_when_pipeline_succeeds", "forge.merge"),
+        (r"mr.description=Done.\n/approve", "forge.approve"),
+        ("secret_detection.skip_all", "forge.protection"),
+        ("security_policy.bypass_reason=none", "forge.protection"),
+        ("ci.variable=A=b", "forge.variable"),
+        ("repo.private=false", "forge.admin"),
+    ] {
+        assert_holds(&push(option).stderr, &format!("[{rule}]"));
+    }
+    assert_eq!(
+        sandbox
+            .setup("git -C ../remote.git branch --list new")
+            .unwrap(),
+        ""
+    );
+    push("mr.title=/merge mr.auto_merge' -o mr.create -o 'mr.description=Please /approve")
+        .succeeded();
 }

@@ -369,3 +369,39 @@ impl Call {
 }
 
 const UNREAD: Unknown = Unknown::Unknowable("its body is not sent as application/json");
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn note(kind: &str, bytes: &[u8]) -> Result<Call> {
+        let route = Route::parse("/api/v4/projects/1/issues/1/notes").unwrap();
+        Call::read(route, "POST", "", Body::Read { kind, bytes })
+    }
+
+    proptest! {
+        #[test]
+        fn a_text_is_the_same_in_each_encoding(text in "[a-c/é&=+%\"\r\n -]{1,40}") {
+            let json = serde_json::json!({ "body": text }).to_string();
+            let form = format!("body={}", percent_encoding::utf8_percent_encode(&text, percent_encoding::NON_ALPHANUMERIC));
+            let parts = format!("--X\r\nContent-Disposition: form-data; name=body\r\n\r\n{text}\r\n--X--");
+            for (kind, body) in [
+                ("application/json", json),
+                ("application/x-www-form-urlencoded", form),
+                ("multipart/form-data; boundary=X", parts),
+            ] {
+                let call = note(kind, body.as_bytes()).unwrap();
+                prop_assert_eq!(call.texts().unwrap(), [&text]);
+            }
+        }
+    }
+
+    #[test]
+    fn too_many_values_are_not_read() {
+        let list = |count| format!(r#"{{"a": [{}0]}}"#, "0,".repeat(count));
+        assert!(note("application/json", list(99_999).as_bytes()).is_ok());
+        assert!(note("application/json", list(100_000).as_bytes()).is_err());
+    }
+}
