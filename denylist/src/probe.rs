@@ -109,6 +109,4 @@ pub enum NpmProbe {
 pub enum WireProbe {
     /// Would it drop commits that this sandbox did not bring to the remote?
     DropsOthersCommits,
-    /// Does a push option ask the forge to merge, or to change the repository's settings?
-    InstructsForge,
 }

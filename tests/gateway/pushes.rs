@@ -192,7 +192,7 @@ fn the_policy_holds_on_the_wire() {
         (
             "",
             "git push -o repo.private=false origin HEAD:refs/heads/new",
-            "forge.write",
+            "forge.admin",
         ),
         (
             "",

@@ -99,9 +99,6 @@ pub(super) const RULES: &[Rule] = &[
             Trigger::of(Subject::UnlistedWrite(FORGE_APIS)),
             // These write to another project or to a ref, which the request does not name.
             quick_actions(&["clone", "create_merge_request", "move", "promote", "tag"]),
-            Trigger::on_ref(crate::probe::Probe::Wire(
-                crate::probe::WireProbe::InstructsForge,
-            )),
             // GitLab's WebSocket runs GraphQL, where no rule would see it.
             Trigger::of(Subject::Service {
                 routes: &[rest(&["GET"], "-/cable/**")],

@@ -17,14 +17,6 @@ use super::request::Command;
 use crate::project::unlisted;
 use crate::questions::unanswered;
 
-/// The starts of the push options by which Gitea changes a repository's settings, and GitLab merges.
-const FORGE_INSTRUCTIONS: &[&str] = &[
-    "repo.",
-    "merge_request.auto_merge",
-    "merge_request.merge_when_pipeline_succeeds",
-    "secret_push_protection.",
-];
-
 /// What all refs of a push share.
 pub(super) struct PushFacts<'a> {
     push: &'a Push<'a>,
@@ -196,20 +188,12 @@ impl Facts for RefFacts<'_> {
                 || false,
             )),
             Probe::Wire(WireProbe::DropsOthersCommits) => Ok(self.dropped_commits()),
-            Probe::Wire(WireProbe::InstructsForge) => {
-                let instructs = |option: &String| {
-                    FORGE_INSTRUCTIONS.iter().any(|start| {
-                        option
-                            .trim()
-                            .to_ascii_lowercase()
-                            .replace("mr.", "merge_request.")
-                            .starts_with(start)
-                    })
-                };
-                Harm::when(self.shared.push.request.options.iter().any(instructs))
-            }
             _ => Err(Unknown::FOREIGN_PROBE),
         }
+    }
+
+    fn push_options(&self) -> &[String] {
+        &self.shared.push.request.options
     }
 
     /// A push to a symbolic ref moves the ref that it points to.
