@@ -53,6 +53,7 @@ pub static HARMLESS_WRITES: &[Endpoint] = &[
     rest(&["PATCH", "DELETE"], "repos/*/*/milestones/*"),
     rest(&["POST"], "repos/*/*/releases/*/reactions"),
     rest(&["DELETE"], "repos/*/*/releases/*/reactions/*"),
+    rest(&["POST"], "repos/*/*/user-attachments/assets"),
     rest(&["POST"], "gists/*/comments"),
     rest(&["PATCH", "DELETE"], "gists/*/comments/*"),
     // Pull requests and reviews.

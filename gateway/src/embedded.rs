@@ -38,7 +38,8 @@ impl Embedded {
     ) -> Result<Self, Error> {
         server::connection_limit();
         let (name, mut password) = (Some(name), None);
-        if allowlist.has_secrets() {
+        // Only a sandbox with the machine's network shares its loopback with others. Java would send no password.
+        if allowlist.has_secrets() && scope == Scope::Everywhere {
             password = Some(random_password()?);
         }
         let caller = Caller::Only(name.clone());

@@ -12,8 +12,10 @@ mod histories;
 mod packs;
 mod project;
 mod pushes;
+mod replies;
 mod rig;
 mod secrets;
+mod services;
 mod state;
 mod traffic;
 

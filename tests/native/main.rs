@@ -23,6 +23,7 @@ mod kernel;
 mod kills;
 mod layouts;
 mod logins;
+mod names;
 mod overview;
 mod planted;
 mod pointers;

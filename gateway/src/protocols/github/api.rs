@@ -15,7 +15,7 @@ use super::Result;
 use crate::attempt::Attempt;
 use crate::questions::{Questions, escaped, unanswered};
 use crate::reply::Dialect;
-use crate::site::Kind;
+use crate::site::{Kind, Site};
 
 /// GitHub's own limit for one query.
 const MAX_IDS: usize = 100;
@@ -43,9 +43,10 @@ pub(super) struct Api<'a> {
 
 impl<'a> Api<'a> {
     pub fn new(attempt: &'a Attempt) -> Self {
+        let site = answering_site(attempt);
         Self {
-            questions: Questions::new(attempt, Dialect::Rest),
-            is_server: matches!(attempt.site.kind, Kind::Forge(_, Serves::Everything)),
+            is_server: matches!(site.kind, Kind::Forge(_, Serves::Everything)),
+            questions: Questions::new(attempt, Dialect::Rest).at(site),
             nodes: RefCell::default(),
         }
     }
@@ -238,6 +239,21 @@ impl<'a> Api<'a> {
         };
         ask().map_err(unanswered)
     }
+}
+
+/// The site that answers questions about a request. A host for uploads answers none.
+fn answering_site(attempt: &Attempt) -> Site {
+    let (own, sites) = (&attempt.site, &attempt.gateway.sites);
+    let other = || {
+        let main = own.destination.name.strip_prefix("uploads.")?;
+        let is_cloud = own.forge()?.is_cloud_site(main);
+        sites.with_tls(&if is_cloud {
+            format!("api.{main}")
+        } else {
+            main.to_owned()
+        })
+    };
+    other().unwrap_or_else(|| Site::clone(own))
 }
 
 fn text(value: &Value, place: &str) -> Result<String> {

@@ -27,9 +27,12 @@ impl Route {
         let pairs = query
             .split(['&', ';'])
             .filter_map(|pair| pair.split_once('='));
-        let query = pairs
+        let query: Vec<(String, String)> = pairs
             .map(|(key, value)| (decode(key), decode(&value.replace('+', " "))))
             .collect();
+        if paths == [ATTACHMENTS] {
+            paths = attachment_paths(&query);
+        }
         Self { host, paths, query }
     }
 
@@ -61,6 +64,25 @@ fn canonical(mut path: Vec<String>) -> Vec<String> {
         }
     }
     path
+}
+
+/// The route to which gh uploads an attachment. Only its query names the repository.
+const ATTACHMENTS: [&str; 2] = ["user-attachments", "assets"];
+
+/// Spells an upload like any other route of its repository. One that names none keeps its path, which no list knows.
+fn attachment_paths(query: &[(String, String)]) -> Vec<Vec<String>> {
+    let mut paths = Vec::new();
+    for (_, number) in query.iter().filter(|(key, _)| key == "repository_id") {
+        paths.push(
+            ["repos", BY_NUMBER, number, ATTACHMENTS[0], ATTACHMENTS[1]]
+                .map(str::to_owned)
+                .into(),
+        );
+    }
+    if paths.is_empty() {
+        paths.push(ATTACHMENTS.map(str::to_owned).into());
+    }
+    paths
 }
 
 /// Stands for the owner of a repository that is given by number.
