@@ -10,7 +10,7 @@ const KEY: &str = "made-up-key-0123456789";
 const NO_PROXY: &str = "unset HTTP_PROXY HTTPS_PROXY http_proxy https_proxy";
 /// Removes the variables that name certificates, which leaves a program with the system's store.
 const NO_TRUST: &str = "unset CURL_CA_BUNDLE SSL_CERT_FILE";
-const JAVA: &str = r#"System.out.println(new String(java.net.URI.create("URL").toURL().openStream().readAllBytes()))"#;
+const JAVA: &str = r#"System.out.println(new String(java.net.URI.create("ADDRESS").toURL().openStream().readAllBytes()))"#;
 
 /// A project whose gateway has a key for `guarded.test`, and tunnels to `open.test`. The server also is `other.test`.
 fn set_up(mut project: Project) -> (Project, Server) {
@@ -34,11 +34,11 @@ fn set_up(mut project: Project) -> (Project, Server) {
     (project, hosts)
 }
 
-/// Runs a command, in which `URL` stands for each host in turn.
+/// Runs a command, in which `ADDRESS` stands for each host in turn.
 #[track_caller]
 fn reaches_only_the_allowed(project: &Project, command: &str) {
     let commands = ["guarded", "open", "other"]
-        .map(|host| command.replace("URL", &format!("https://{host}.test/")));
+        .map(|host| command.replace("ADDRESS", &format!("https://{host}.test/")));
     let ran = project.try_inside("", &format!("set +e\n{}", commands.join("\n")));
     assert!(ran.stdout.contains("reached guarded.test"), "{ran:#?}");
     assert_holds(&ran.stdout, "reached open.test");
@@ -49,7 +49,7 @@ fn reaches_only_the_allowed(project: &Project, command: &str) {
 #[test]
 fn a_direct_connection_meets_the_same_checks() {
     let (project, _hosts) = set_up(Project::new());
-    reaches_only_the_allowed(&project, &format!("{NO_PROXY}; {NO_TRUST}; curl -sS URL"));
+    reaches_only_the_allowed(&project, &format!("{NO_PROXY}; {NO_TRUST}; curl -sS ADDRESS"));
     let said = project.inside(&format!(
         r#"{NO_PROXY}; curl -sS -H "X-Key: $KEY" https://guarded.test/"#
     ));
@@ -79,7 +79,7 @@ fn a_name_that_does_not_resolve_can_be_approved() {
 #[ignore = "needs python3 and wget"]
 fn the_agents_own_server_works_beside_an_allowed_name() {
     let (project, _hosts) = set_up(Project::new());
-    reaches_only_the_allowed(&project, &format!("{NO_PROXY}; {NO_TRUST}; wget -qO- URL"));
+    reaches_only_the_allowed(&project, &format!("{NO_PROXY}; {NO_TRUST}; wget -qO- ADDRESS"));
     project.inside(
         "getent hosts open.test
         python3 -m http.server --bind 127.0.0.1 80 &
@@ -99,7 +99,7 @@ fn slow_java_and_an_old_node_need_no_set_up() {
     );
     reaches_only_the_allowed(
         &project,
-        "node -e 'fetch(process.argv[1]).then(reply => reply.text()).then(console.log)' URL",
+        "node -e 'fetch(process.argv[1]).then(reply => reply.text()).then(console.log)' ADDRESS",
     );
 }
 
