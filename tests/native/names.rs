@@ -49,7 +49,10 @@ fn reaches_only_the_allowed(project: &Project, command: &str) {
 #[test]
 fn a_direct_connection_meets_the_same_checks() {
     let (project, _hosts) = set_up(Project::new());
-    reaches_only_the_allowed(&project, &format!("{NO_PROXY}; {NO_TRUST}; curl -sS ADDRESS"));
+    reaches_only_the_allowed(
+        &project,
+        &format!("{NO_PROXY}; {NO_TRUST}; curl -sS ADDRESS"),
+    );
     let said = project.inside(&format!(
         r#"{NO_PROXY}; curl -sS -H "X-Key: $KEY" https://guarded.test/"#
     ));
@@ -79,7 +82,10 @@ fn a_name_that_does_not_resolve_can_be_approved() {
 #[ignore = "needs python3 and wget"]
 fn the_agents_own_server_works_beside_an_allowed_name() {
     let (project, _hosts) = set_up(Project::new());
-    reaches_only_the_allowed(&project, &format!("{NO_PROXY}; {NO_TRUST}; wget -qO- ADDRESS"));
+    reaches_only_the_allowed(
+        &project,
+        &format!("{NO_PROXY}; {NO_TRUST}; wget -qO- ADDRESS"),
+    );
     project.inside(
         "getent hosts open.test
         python3 -m http.server --bind 127.0.0.1 80 &

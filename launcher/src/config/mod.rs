@@ -5,6 +5,7 @@
 
 pub(crate) mod checkout;
 pub(crate) mod covers;
+mod destinations;
 mod drop_ins;
 mod env_file;
 mod first_start;

@@ -18,7 +18,7 @@ use rustix::process::{getegid, geteuid};
 use toml_edit::{Array, DocumentMut, value};
 
 use super::checkout::Checkout;
-use super::gateway::has_github_token;
+use super::destinations::has_github_token;
 use super::git_settings::{GitSettings, SIGNING};
 use super::mount::{Kind, Mount, OwnCopy};
 use super::places::{self, SandboxFolder, Workspace, resolve};

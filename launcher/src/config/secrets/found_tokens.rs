@@ -10,7 +10,7 @@ use ai_sandbox_gateway::access::{
 use ai_sandbox_support::host;
 
 use super::stand_in;
-use crate::config::gateway::{hosts_implied_by, main_host, with_shells_destinations};
+use crate::config::destinations::{hosts_implied_by, main_host, with_shells_destinations};
 use crate::config::values::Network;
 use crate::config::{Options, env_file};
 use crate::say;
