@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ai_sandbox_decisions::Finding;
 use ai_sandbox_decisions::rules::ALLOWED_HOST;
+use ai_sandbox_denylist::endpoint::path_fits;
 use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_evaluate::path;
 use hyper::header::{ACCEPT, HeaderValue, IF_RANGE, LOCATION, RANGE, USER_AGENT, WWW_AUTHENTICATE};
@@ -19,22 +20,34 @@ use crate::exchange::{self, Unreachable};
 use crate::reply::Dialect;
 use crate::site::{Destination, Kind, Site, Transport};
 
-/// The segments that mark a download among a forge's web pages. Its other pages can redirect to where a visitor says.
+/// The downloads of GitHub, Gitea and GitLab outside the API of a forge in the table. Other pages can redirect to where a
+/// visitor or a repository's owner says.
 const DOWNLOADS: &[&str] = &[
-    "archive",
-    "artifacts",
-    "assets",
-    "attachments",
-    "download",
-    "downloads",
-    "files",
-    "gitlab-lfs",
-    "lfs",
-    "packages",
-    "raw",
-    "tarball",
-    "uploads",
-    "zipball",
+    "*/*/archive/**",
+    "*/*/assets/**",
+    "*/*/attachments/**",
+    "*/*/files/**",
+    "*/*/media/**",
+    "*/*/raw/**",
+    "*/*/releases/download/**",
+    "**/info/lfs/objects/**",
+    "**/gitlab-lfs/objects/*",
+    "attachments/*",
+    "user-attachments/**",
+    "api/packages/**",
+    "api/v1/repos/**",
+    "api/v4/**",
+    "**/-/archive/**",
+    "**/-/jobs/**",
+    "**/-/package_files/**",
+    "**/-/raw/**",
+    "-/project/*/uploads/**",
+];
+/// The routes that redirect to a link which anyone can set for a repository of their own.
+const OWNERS_LINKS: &[&str] = &[
+    "*/*/issues/**",
+    "*/*/wiki/**",
+    "**/releases/**/downloads/**",
 ];
 const MAX_REDIRECTS: usize = 5;
 /// The most hosts of storage whose use is remembered as logged.
@@ -96,17 +109,20 @@ pub(crate) async fn follow_to_storage(
 
 fn is_download(asked: &Asked<'_>) -> bool {
     let (site, path) = (asked.site, asked.head.uri.path());
-    let is_marked = || path.split('/').any(|segment| DOWNLOADS.contains(&segment));
+    let readings = path::readings(path);
+    let is_among = |routes: &[&str]| {
+        routes
+            .iter()
+            .any(|route| readings.iter().any(|it| path_fits(route, it)))
+    };
     let keeps_files = match site.kind {
         Kind::Registry => true,
-        Kind::Forge(..) => site.api_at(path).is_some() || is_marked(),
-        Kind::Other => is_marked(),
+        Kind::Forge(..) => site.api_at(path).is_some() || is_among(DOWNLOADS),
+        Kind::Other => is_among(DOWNLOADS),
         _ => false,
     };
-    keeps_files
-        && asked.head.method.is_safe()
-        && path::is_plain(path)
-        && site.transport == Transport::Tls
+    let is_plain_read = asked.head.method.is_safe() && path::is_plain(path);
+    keeps_files && is_plain_read && site.transport == Transport::Tls && !is_among(OWNERS_LINKS)
 }
 
 /// Where a redirect leads, if the gateway is to follow it. `base` is the storage that has sent it, if it is not the first.
@@ -140,6 +156,9 @@ fn storage_of(
     }
     let mut site = Site::unguarded(&destination);
     site.transport = Transport::Tls;
+    if !asked.site.secrets().is_empty() {
+        site.own_patterns = Some(Arc::clone(&gateway.patterns));
+    }
     Some((site, url))
 }
 

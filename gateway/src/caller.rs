@@ -26,6 +26,12 @@ pub(crate) enum Logins {
         name: Option<String>,
         password: Option<String>,
     },
+    /// Only its sandbox can reach it, so no client has to log in, which Java would not. The password only lets a shim
+    /// show that this gateway is git's proxy.
+    Enclosed {
+        name: Option<String>,
+        password: Option<String>,
+    },
     Fleet,
 }
 
@@ -58,7 +64,9 @@ impl Logins {
             } if !bool::from(given.as_bytes().ct_eq(password.as_bytes())) => {
                 Err("its password; take the proxy's URL from client/env")
             }
-            Self::Single { name, .. } => Ok(Caller::Only(name.clone())),
+            Self::Single { name, .. } | Self::Enclosed { name, .. } => {
+                Ok(Caller::Only(name.clone()))
+            }
             Self::Fleet => member_name(user, given).map(Caller::Member).ok_or(
                 "a login with the pod's name and key; take the proxy's URL from HTTPS_PROXY",
             ),
@@ -67,7 +75,7 @@ impl Logins {
 
     pub fn password(&self) -> Option<&str> {
         match self {
-            Self::Single { password, .. } => password.as_deref(),
+            Self::Single { password, .. } | Self::Enclosed { password, .. } => password.as_deref(),
             Self::Fleet => None,
         }
     }

@@ -38,11 +38,14 @@ impl Embedded {
     ) -> Result<Self, Error> {
         server::connection_limit();
         let (name, mut password) = (Some(name), None);
-        // Only a sandbox with the machine's network shares its loopback with others. Java would send no password.
-        if allowlist.has_secrets() && scope == Scope::Everywhere {
+        if allowlist.has_secrets() {
             password = Some(random_password()?);
         }
         let caller = Caller::Only(name.clone());
+        let logins = match scope {
+            Scope::Allowlist => Logins::Enclosed { name, password },
+            Scope::Everywhere => Logins::Single { name, password },
+        };
         let settings = Settings {
             allowlist,
             scope,
@@ -50,7 +53,7 @@ impl Embedded {
             variables,
             upstream: None,
             idle: Duration::from_secs(IDLE_SECONDS.into()),
-            logins: Logins::Single { name, password },
+            logins,
             key: Authority::new_key()?,
         };
         let gateway = Arc::new(Gateway::new(settings, State::open(folder)?)?);

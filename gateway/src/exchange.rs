@@ -132,10 +132,11 @@ pub(crate) async fn send(
         });
         ask_for_websocket(response.headers_mut());
     }
-    if site.secrets().is_empty() && !has_proxy_login {
+    let may_know_a_secret = !site.secrets().is_empty() || site.own_patterns.is_some();
+    if !may_know_a_secret && !has_proxy_login {
         return Ok(response);
     }
-    if !site.secrets().is_empty() {
+    if may_know_a_secret {
         // A session that the secret opened would be as good as the secret.
         response.headers_mut().remove(header::SET_COOKIE);
     }

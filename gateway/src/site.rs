@@ -43,7 +43,7 @@ pub(crate) struct Site {
     pub kind: Kind,
     pub transport: Transport,
     secrets: Vec<Arc<Secret>>,
-    /// What to mask in its replies, if its token is none of those that the gateway has started with.
+    /// What to mask in its replies, if that does not follow from its secrets and those that the gateway has started with.
     pub own_patterns: Option<Arc<Patterns>>,
 }
 

@@ -640,3 +640,44 @@ fn a_push_option_is_read_as_gitlab_reads_it() {
     push("mr.title=/merge mr.auto_merge' -o mr.create -o 'mr.description=Please /approve")
         .succeeded();
 }
+
+#[test]
+fn a_fork_goes_only_to_the_users_namespace_and_no_query_reads_a_schedules_variables() {
+    let schedules = r#"{"query": "{ project { pipelineSchedules { nodes { variables { nodes { value } } } } } }"}"#;
+    Forge::gitlab("", "").check_json(&[
+        ("POST ~/fork", r#"{"path": "app"}"#, PASSES),
+        (
+            "POST ~/fork",
+            r#"{"namespace_path": "stranger"}"#,
+            "forge.admin",
+        ),
+        ("POST ~/fork", r#"{"namespace_id": 7}"#, "forge.admin"),
+        ("POST /api/graphql", schedules, "forge.secret.read"),
+    ]);
+}
+
+#[test]
+fn graphql_is_no_way_round_for_a_token_of_another_name() {
+    Forge::start("FORGE_TOKEN", "", "").check_json(&[
+        (
+            "POST /api/graphql.json",
+            r#"{"query": "mutation { a }"}"#,
+            "forge.write",
+        ),
+        (
+            "GET /api/graphql?query=%7BciVariables%7D",
+            "",
+            "forge.secret.read",
+        ),
+        (
+            "GET /api/graphql",
+            r#"{"query": "{ ciVariables }"}"#,
+            UNREADABLE,
+        ),
+        (
+            "POST /api/v1/repos/acme/app/forks",
+            r#"{"organization": "stranger"}"#,
+            "forge.admin",
+        ),
+    ]);
+}

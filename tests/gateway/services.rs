@@ -124,6 +124,19 @@ fn a_download_is_fetched_from_its_storage_with_nothing_of_the_clients() {
 
 #[test]
 #[ignore = "needs curl"]
+fn a_token_in_a_stored_log_is_masked() {
+    let world = World::new("--secret=GH_TOKEN", |request| {
+        match header(request, "Host") {
+            "storage.test" => response(200, &[], SECRET),
+            _ => with_storage(request),
+        }
+    });
+    let log = world.sh("curl -fsS https://api.github.com/repos/a/b/actions/jobs/7/logs");
+    assert_eq!(log.succeeded(), "x".repeat(SECRET.len()));
+}
+
+#[test]
+#[ignore = "needs curl"]
 fn the_storage_is_not_open_and_the_client_cannot_choose_it() {
     let world = World::new("--secret=GH_TOKEN --registry=packages.test", with_storage);
     world.sh("curl -fsSL https://packages.test/a").succeeded();
@@ -132,6 +145,8 @@ fn the_storage_is_not_open_and_the_client_cannot_choose_it() {
         "storage.test/file",
         "packages.test/a?to=https://other.test/hush",
         "github.com/login",
+        "github.com/a/files/issues/hush",
+        "packages.test/api/v4/projects/1/releases/v1/downloads/a",
     ] {
         assert_ne!(
             world.sh(&format!("curl -fsSL 'https://{url}'")).code,
@@ -139,7 +154,15 @@ fn the_storage_is_not_open_and_the_client_cannot_choose_it() {
             "{url}"
         );
     }
-    assert_eq!(world.heard(), ["packages.test/a", "github.com/login"]);
+    assert_eq!(
+        world.heard(),
+        [
+            "packages.test/a",
+            "github.com/login",
+            "github.com/a/files/issues/hush",
+            "packages.test/api/v4/projects/1/releases/v1/downloads/a"
+        ]
+    );
 }
 
 #[test]

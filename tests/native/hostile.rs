@@ -10,9 +10,10 @@ use crate::common::assert_holds;
 use crate::project::{Project, assert_lacks};
 
 /// It has every image, and its `run` joins the link to two named pipes.
-const PODMAN: &str = r#"case $1 in
-    image) printf 'own {"ai-sandbox.base":"base"}\nbase {}\n' ;;
-    run) cat ~/from-test & exec cat >~/to-test ;;
+const PODMAN: &str = r#"case $* in
+    *print-policies) echo {} ;;
+    image*) printf 'own {"ai-sandbox.base":"base"}\nbase {}\n' ;;
+    run*) cat ~/from-test & exec cat >~/to-test ;;
 esac"#;
 /// yamux's type for a frame with data, and its flag for the first frame of a stream.
 const DATA: u8 = 0;

@@ -62,6 +62,12 @@ fn a_direct_connection_meets_the_same_checks() {
 }
 
 #[test]
+fn a_client_that_drops_the_proxys_login_is_served() {
+    let (project, _hosts) = set_up(Project::new());
+    reaches_only_the_allowed(&project, r#"curl -sS --proxy "${HTTPS_PROXY##*@}" ADDRESS"#);
+}
+
+#[test]
 fn a_name_that_does_not_resolve_can_be_approved() {
     let (project, _hosts) = set_up(Project::new());
     let mut running = project.start("", &format!("{NO_PROXY}; {OBEY}"));

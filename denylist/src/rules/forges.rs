@@ -284,6 +284,7 @@ pub(super) const RULES: &[Rule] = &[
             // An alias can give these fields any name, so they cannot be taken out of the reply.
             GRAPHQL.with(Contains("query", "ciVariables")),
             GRAPHQL.with(Contains("query", "manualVariables")),
+            GRAPHQL.with(Contains("query", "pipelineSchedule")),
             GRAPHQL.with(Contains("query", "pipelineTriggers")),
         ])],
         matches: &[],
@@ -341,6 +342,10 @@ pub(super) const RULES: &[Rule] = &[
                 write("*/*/archive"),
                 write("*/*/unarchive"),
                 write("*/*/transfer"),
+                // Anyone can add the user to a group, and would then get a copy.
+                write("projects/*/fork").with(Set("namespace")),
+                write("projects/*/fork").with(Set("namespace_id")),
+                write("projects/*/fork").with(Set("namespace_path")),
                 write("*/*/members/**"),
                 write("*/*/invitations/**"),
                 write("*/*/access_requests/**"),
@@ -366,6 +371,7 @@ pub(super) const RULES: &[Rule] = &[
             ]),
             gitea(&[
                 rest(&["PATCH"], "repos/*/*"),
+                write("repos/*/*/forks").with(Set("organization")),
                 write("repos/*/*/actions/runners/*"),
                 write("repos/*/*/actions/workflows/*/disable"),
                 write("repos/*/*/actions/workflows/*/enable"),

@@ -20,6 +20,7 @@ pub(super) const FORGE_APIS: &[Endpoint] = &[
     write("**/api/packages/**"),
     write("**/api/v4/**"),
     write("**/api/graphql"),
+    write("**/api/graphql.*"),
     write("**/api/v3/orgs/**"),
     write("**/api/v3/repos/**"),
     write("**/api/v3/repositories/**"),

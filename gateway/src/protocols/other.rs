@@ -6,7 +6,7 @@ use ai_sandbox_evaluate::forge::{Body, Call, Route};
 use ai_sandbox_evaluate::{Answer, Facts, Operation, ServiceRequest, Unknown, path};
 use hyper::http::request::Parts;
 
-use super::forge::ForgeApi;
+use super::forge::{ForgeApi, has_body};
 use super::{Next, Protocol, git};
 use crate::attempt::{Attempt, Judged};
 use crate::reply::Dialect;
@@ -52,7 +52,7 @@ pub(crate) fn screen(attempt: &Attempt) -> Judged {
             "servers differ on where its path leads",
         )));
     }
-    let call = read_below_a_path(attempt).map_err(|why| attempt.unreadable(why))?;
+    let call = read_of_possible_forge(attempt).map_err(|why| attempt.unreadable(why))?;
     let request = ServiceRequest {
         method: attempt.method(),
         paths: path::readings(head.uri.path()),
@@ -62,12 +62,15 @@ pub(crate) fn screen(attempt: &Attempt) -> Judged {
     attempt.enforce(matches, &()).map(drop)
 }
 
-/// A read of a forge's API that is not at the root of its host. A write there is refused as unknown, since any
+/// A read of a forge's API that is below a path, or of GraphQL on a host that may be GitLab. A write there is refused as unknown, since any
 /// service could have such a path.
-fn read_below_a_path(attempt: &Attempt) -> Result<Option<Call>, Unknown> {
+fn read_of_possible_forge(attempt: &Attempt) -> Result<Option<Call>, Unknown> {
     let head = &attempt.head;
     match Route::parse(head.uri.path()) {
-        Some(route) if head.method.is_safe() && !route.is_at_top => {
+        Some(route) if head.method.is_safe() && (!route.is_at_top || route.is_graphql()) => {
+            if route.is_graphql() && has_body(head) {
+                return Err(Unknown::Unknowable("it is a read with a body"));
+            }
             let query = head.uri.query().unwrap_or_default();
             Call::read(route, &attempt.method(), query, Body::EMPTY).map(Some)
         }

@@ -90,15 +90,20 @@ pub(super) fn apply(
         return Ok(());
     }
     grants.logins.iter().for_each(|host| _ = logins.of(host));
-    for (host, login) in logins.found {
-        if let Some(login) = login.filter(|it| {
-            grants.logins.contains(&host) && !inputs.variables.contains_key(&it.variable)
-        }) {
-            options
-                .access
-                .secret
-                .push(format!("{}={host}", login.variable));
-            inputs.variables.insert(login.variable, login.value);
+    let (found, given) = (logins.found, inputs.variables.clone());
+    for (host, login) in found {
+        let Some(login) = login.filter(|_| grants.logins.contains(&host)) else {
+            continue;
+        };
+        // The user has handed that variable in.
+        if given.contains_key(&login.variable) {
+            continue;
+        }
+        // Two servers of one kind of forge would both have its usual variable.
+        let mut names = [login.variable, forge_login::variable_for(&host)].into_iter();
+        if let Some(name) = names.find(|name| !inputs.variables.contains_key(name)) {
+            options.access.secret.push(format!("{name}={host}"));
+            inputs.variables.insert(name, login.value);
         }
     }
     options.access.registry.extend(grants.registries);

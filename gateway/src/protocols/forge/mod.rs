@@ -77,7 +77,7 @@ impl Protocol for ForgeApi {
     }
 }
 
-fn has_body(head: &Parts) -> bool {
+pub(super) fn has_body(head: &Parts) -> bool {
     let length = head.headers.get(CONTENT_LENGTH);
     length.is_some_and(|length| length != "0") || head.headers.contains_key(TRANSFER_ENCODING)
 }

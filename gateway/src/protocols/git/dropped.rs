@@ -52,15 +52,15 @@ impl Push<'_> {
             return Ok(BTreeSet::new());
         }
         let own = self.record.own_commits();
-        let dropped = &self.remote.commits_only_in(old, kept.edge.clone())? - &kept.inside;
-        let floor = self.record.floor(command);
-        let crosses_floor = floor.is_some_and(|floor| dropped.contains(&floor));
-        let others = &dropped - &own;
-        if others.is_empty()
-            || (crosses_floor && command.new.is_some())
-            || !self.may_rely_on_other_refs()
-        {
-            return Ok(others);
+        // A deletion keeps nothing, so this question would be about all of the branch's history.
+        if command.new.is_some() || !self.may_rely_on_other_refs() {
+            let dropped = &self.remote.commits_only_in(old, kept.edge.clone())? - &kept.inside;
+            let floor = self.record.floor(command);
+            let crosses_floor = floor.is_some_and(|floor| dropped.contains(&floor));
+            let others = &dropped - &own;
+            if others.is_empty() || crosses_floor || !self.may_rely_on_other_refs() {
+                return Ok(others);
+            }
         }
         let (remote, commands) = (&self.remote, &self.request.commands);
         let mut refs = remote.refs(&["refs/heads/", "refs/tags/", SAVED_WORK])?;

@@ -54,7 +54,6 @@ impl Supervisor {
         config.name = name.clone();
         let secrets = config.gateway.values(&config.variables)?;
         let (engine, runner) = choose(&options, &config, |runner| runner.prepare(&config))?;
-        config.adopt(runner.baked_policies(&config)?, &options, has_policy)?;
 
         let state = Workspace::at(&invocation.workspace).state_folder()?;
         config.gateway.allowlist.push_records = Some(state.join("pushed"));
@@ -62,26 +61,32 @@ impl Supervisor {
             Network::Host => Scope::Everywhere,
             _ => Scope::Allowlist,
         };
-        let (allowlist, policy) = (
-            config.gateway.allowlist.clone(),
-            config.read_policy(&options)?,
-        );
-        let make_gateway = || {
+        let (allowlist, layout) = (config.gateway.allowlist.clone(), runner.layout());
+        let make_gateway = |policy| {
             let (state, name) = (folder.gateway(), name.text());
             let gateway = Embedded::new(&state, name, allowlist, scope, policy, &secrets)?;
             Ok((gateway, ai_sandbox_gateway::runtime()?))
         };
-        let describe = || {
+        let describe = |config| {
             let workspace = Workspace::at(&invocation.workspace);
             let project = Project::around(&workspace.folder);
             let claim = Guard::claim(&workspace)?;
-            let spec = Spec::new(config, workspace, &project.root, runner.layout())?;
-            let mut record = earlier.unwrap_or_else(|| Record::new(&spec, &options, engine));
-            record.renew(engine);
-            Record::file(name)?.store(&record)?;
-            Ok((spec, record, claim))
+            Ok((Spec::new(config, workspace, &project.root, layout)?, claim))
         };
-        let ((mut spec, record, claim), (gateway, runtime)) = side_by_side(describe, make_gateway)?;
+        let ((mut spec, claim), (gateway, runtime)) = if layout == Layout::Native {
+            let policy = config.read_policy(&options)?;
+            side_by_side(|| describe(config), || make_gateway(policy))?
+        } else {
+            // The policy depends on the image, and the engine is asked about that only once all input is known to be good.
+            let (mut spec, claim) = describe(config)?;
+            let baked = runner.baked_policies(&spec.config)?;
+            spec.config.adopt(baked, &options, has_policy)?;
+            let made = make_gateway(spec.config.read_policy(&options)?)?;
+            ((spec, claim), made)
+        };
+        let mut record = earlier.unwrap_or_else(|| Record::new(&spec, &options, engine));
+        record.renew(engine);
+        Record::file(name)?.store(&record)?;
         if spec.config.has_own_certificates() {
             spec.certificates = Some(gateway.certificates());
         }
