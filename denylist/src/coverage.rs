@@ -1,7 +1,7 @@
 //! Which writes to GitHub's API an endpoint covers, given the other rules and the list of harmless writes.
 
 use crate::endpoint::{ApiWrite, Check, Endpoint, path_fits};
-use crate::harmless_writes::{EVERYDAY_AREAS, HARMLESS_WRITES, STORES_NOTHING};
+use crate::harmless_writes::{EVERYDAY_AREAS, HARMLESS_WRITES, STORES_NOTHING, UNDESCRIBED_WRITES};
 use crate::{Rule, rules};
 
 impl Endpoint {
@@ -19,7 +19,8 @@ impl ApiWrite<'_> {
     }
 
     pub fn is_listed_as_harmless(self) -> bool {
-        self.stores_nothing() || HARMLESS_WRITES.iter().any(|listed| listed.call.fits(self))
+        let mut harmless = HARMLESS_WRITES.iter().chain(UNDESCRIBED_WRITES);
+        self.stores_nothing() || harmless.any(|listed| listed.call.fits(self))
     }
 
     /// Whether it is listed as harmless, or some rule speaks of it.

@@ -16,6 +16,10 @@ pub static STORES_NOTHING: &[&str] = &[
 /// The parts of a repository that are not administration, so that a new route there is allowed.
 pub static EVERYDAY_AREAS: &[&str] = &["repos/*/*/issues/**", "repos/*/*/pulls/**"];
 
+/// The everyday writes that gh makes, although GitHub's descriptions of its API lack them.
+pub static UNDESCRIBED_WRITES: &[Endpoint] =
+    &[rest(&["POST"], "repos/*/*/user-attachments/assets")];
+
 /// Everyday writes. A rule may still refuse one for its input, such as a review that approves.
 pub static HARMLESS_WRITES: &[Endpoint] = &[
     // Issues, comments, labels and reactions.
@@ -53,7 +57,6 @@ pub static HARMLESS_WRITES: &[Endpoint] = &[
     rest(&["PATCH", "DELETE"], "repos/*/*/milestones/*"),
     rest(&["POST"], "repos/*/*/releases/*/reactions"),
     rest(&["DELETE"], "repos/*/*/releases/*/reactions/*"),
-    rest(&["POST"], "repos/*/*/user-attachments/assets"),
     rest(&["POST"], "gists/*/comments"),
     rest(&["PATCH", "DELETE"], "gists/*/comments/*"),
     // Pull requests and reviews.

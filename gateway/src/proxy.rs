@@ -21,7 +21,7 @@ use crate::body::{self, Body};
 use crate::caller::Caller;
 use crate::context::Gateway;
 use crate::exchange::{self, Unreachable};
-use crate::net::{Stream, tunnel};
+use crate::net::{CHUNK, Stream, tunnel};
 use crate::reply::Dialect;
 use crate::site::{Destination, Kind, Site, Transport};
 use crate::{attempt, fleet, http, intercept, limits, members};
@@ -204,7 +204,9 @@ async fn pose_as(
         site.transport = Transport::Tls;
         let name = &site.destination.name;
         let config = gateway.authority.server(name).map_err(io::Error::other)?;
-        let client = TlsAcceptor::from(config).accept(client).await?;
+        let mut client = TlsAcceptor::from(config).accept(client).await?;
+        // Room for one chunk, and for the line before it.
+        client.get_mut().1.set_buffer_limit(Some(CHUNK + 1024));
         match client.get_ref().1.server_name() {
             Some(asked) if asked.trim_end_matches('.') != name => {
                 Err(io::Error::other("TLS names another host"))

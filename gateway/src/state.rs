@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{self, Path, PathBuf};
 
 use ai_sandbox_decisions::channel;
-use ai_sandbox_support::{At, Lock, Sharing, Wait, files};
+use ai_sandbox_support::{At, Lock, PathError, Sharing, Wait, files};
 
 use crate::Error;
 use crate::access::Variables;
@@ -121,13 +121,7 @@ impl State {
             variables.insert((*name).to_owned(), bundle.display().to_string());
         }
         variables.insert(channel::VARIABLE.to_owned(), client.display().to_string());
-        // wget reads no variable for its certificates, only one for its settings.
-        let wgetrc = client.join("wgetrc");
-        files::replace(
-            &wgetrc,
-            format!("ca_certificate = {}\n", bundle.display()),
-            0o644,
-        )?;
+        let wgetrc = write_wgetrc(&client)?;
         variables.insert("SYSTEM_WGETRC".to_owned(), wgetrc.display().to_string());
         let lines = variables
             .iter()
@@ -136,6 +130,17 @@ impl State {
         files::replace(&client.join(ENVIRONMENT), String::from_iter(lines), 0o644)?;
         Ok(())
     }
+}
+
+/// Writes the settings that make wget trust the certificates in a client's folder, since it reads no variable for them.
+pub fn write_wgetrc(client: &Path) -> Result<PathBuf, PathError> {
+    let (file, bundle) = (client.join("wgetrc"), client.join(CERTIFICATES));
+    files::replace(
+        &file,
+        format!("ca_certificate = {}\n", bundle.display()),
+        0o644,
+    )?;
+    Ok(file)
 }
 
 /// Adds the variables that send a client through the proxy at `address`, with a placeholder for each secret.

@@ -12,8 +12,8 @@ pub(crate) use self::idle::Idle;
 pub(crate) use self::pool::{Client, client};
 pub(crate) use self::tunnel::tunnel;
 
-/// The most bytes of a body that are read in one step, which is what one record of TLS holds.
-pub(crate) const CHUNK: usize = 16 << 10;
+/// The most bytes of a body that are read in one step. A stalled download holds several of these, in buffers twice as large.
+pub(crate) const CHUNK: usize = 8 << 10;
 
 /// A connection, with or without TLS.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}

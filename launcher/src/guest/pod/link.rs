@@ -10,7 +10,7 @@ use std::{env, thread};
 
 use ai_sandbox_decisions::channel::{self, MAX_MESSAGE, TIME_LIMIT};
 use ai_sandbox_gateway::fleet;
-use ai_sandbox_gateway::state::{CERTIFICATES, ENVIRONMENT, PROXY_VARIABLES};
+use ai_sandbox_gateway::state::{CERTIFICATES, ENVIRONMENT, PROXY_VARIABLES, write_wgetrc};
 use ai_sandbox_support::message::line;
 use ai_sandbox_support::{At, files};
 use base64::Engine;
@@ -71,6 +71,7 @@ impl Link {
         let variables = String::from_iter(fetch(ENVIRONMENT)?.lines().map(own_line));
         let folder = Path::new(CLIENT_FOLDER);
         files::replace(&folder.join(CERTIFICATES), fetch(CERTIFICATES)?, 0o644)?;
+        write_wgetrc(folder)?;
         Ok(files::replace(&folder.join(ENVIRONMENT), variables, 0o644)?)
     }
 
