@@ -18,7 +18,8 @@ where
     F: Future<Output = Response<Body>>,
 {
     let service = service_fn(|request| {
-        let response = answer(request);
+        // hyper keeps room for this future while the response streams, so it is only a pointer.
+        let response = Box::pin(answer(request));
         async { Ok::<_, Infallible>(response.await) }
     });
     let mut builder = http1::Builder::new();

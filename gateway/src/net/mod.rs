@@ -12,8 +12,9 @@ pub(crate) use self::idle::Idle;
 pub(crate) use self::pool::{Client, client};
 pub(crate) use self::tunnel::tunnel;
 
-/// The most bytes of a body that are read in one step. A stalled download holds several of these, in buffers twice as large.
-pub(crate) const CHUNK: usize = 8 << 10;
+/// The most bytes of a body that are read in one step. A stalled download holds several of these. hyper doubles its
+/// buffers once a read has 8 KiB.
+pub(crate) const CHUNK: usize = (8 << 10) - 64;
 
 /// A connection, with or without TLS.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
