@@ -347,7 +347,7 @@ fn slow_a_fleet_works_through_one_gateway_and_loses_nothing() {
     let waiting = fleet.in_gateway("ai-sandbox approve");
     let request = waiting
         .split("\n\n")
-        .find(|request| request.contains(":theirs"))
+        .find(|request| request.contains("refs/heads/theirs"))
         .unwrap();
     assert!(request.contains(&fleet.name(2)), "{request}");
     fleet.in_gateway(&format!("ai-sandbox approve {}", &request[..8]));
