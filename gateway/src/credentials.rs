@@ -8,10 +8,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper::HeaderMap;
 use hyper::header::{AUTHORIZATION, HeaderValue};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::access::Purpose;
 use crate::reply::Dialect;
+use crate::scrub::in_url;
 use crate::site::{Kind, Secret, Site};
 
 /// Forges take a token as the password of any user. This is the one that a GitHub app needs.
@@ -29,8 +29,6 @@ const FORGE_LOGINS: [&str; 5] = [
 ];
 /// Besides those whose names mark a secret, the query parameters in which services take a key.
 const KEY_PARAMETERS: &[&str] = &["api", "appid", "auth", "code", "k", "key", "sig"];
-/// The characters that cannot stand for themselves in a query's value.
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// The name of the secret that a request has been sent with. Its response carries this as an extension.
 #[derive(Clone)]
@@ -52,7 +50,7 @@ pub(crate) fn fill_query(site: &Site, target: &str) -> String {
             .secrets()
             .iter()
             .find(|it| it.name.placeholder() == value)?;
-        takes_a_key.then(|| format!("{name}={}", utf8_percent_encode(&secret.value, RESERVED)))
+        takes_a_key.then(|| format!("{name}={}", in_url(&secret.value)))
     };
     let pairs = Vec::from_iter(
         query

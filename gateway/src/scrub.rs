@@ -21,6 +21,11 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 
+/// A secret as the gateway writes it into a URL. A host may send that back, so it is one of the spellings.
+pub(crate) fn in_url(secret: &str) -> String {
+    utf8_percent_encode(secret, RESERVED).to_string()
+}
+
 /// The spellings to look for.
 pub(crate) struct Patterns {
     spellings: Vec<Finder<'static>>,
@@ -39,7 +44,7 @@ impl Patterns {
             let json = secret.replace('\\', r"\\").replace('"', "\\\"");
             spellings.extend([
                 secret.to_owned(),
-                utf8_percent_encode(secret, RESERVED).to_string(),
+                in_url(secret),
                 json.replace('/', r"\/"),
                 json,
             ]);

@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::io::{Read, Write};
+use std::process::Command;
 
 use ai_sandbox_decisions::approval::{Decision, Store};
 use flate2::write::GzEncoder;
 
 use crate::assert_holds;
+use crate::common::BINARY;
 use crate::rig::{PLACEHOLDER, Peer, Rig, SECRET, echo, host, identity};
 
 fn rig_for(script: impl Fn(Peer) + Send + Sync + 'static) -> (Rig, u16) {
@@ -147,5 +149,26 @@ fn denying_a_host_closes_its_websocket() {
     assert!(
         matches!(ended, Ok(0) | Err(std::io::ErrorKind::UnexpectedEof)),
         "{ended:?}"
+    );
+}
+
+#[test]
+fn a_key_that_is_escaped_in_a_query_is_masked_when_it_comes_back() {
+    let identity = identity();
+    let port = host(Some(&identity), echo);
+    let mut program = Command::new(BINARY);
+    program.env_clear().env("ODD", "made~up+odd/value");
+    let rig = Rig::with(
+        &mut program,
+        &identity,
+        &format!("--secret=ODD=a.test:{port}"),
+    );
+    let placeholder = &rig.gateway.variables["ODD"];
+    let request = format!(
+        "GET /?key={placeholder} HTTP/1.1\r\nHost: a.test:{port}\r\nConnection: close\r\n\r\n"
+    );
+    assert_holds(
+        &rig.tls("a.test", port).send(request).rest(),
+        "/?key=xxxxxxxxxxxxxxxxxxxxx ",
     );
 }
