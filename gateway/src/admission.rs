@@ -16,8 +16,6 @@ use crate::site::{Destination, Site};
 
 /// The host that a sandbox's self-test asks for. No such name can exist, and its refusal is not logged.
 pub const SELF_TEST_HOST: &str = "self-test.ai-sandbox.invalid";
-/// A wildcard allows any number of hosts, so those that are remembered as logged need a bound.
-const MAX_REMEMBERED: usize = 4096;
 
 /// The site at an allowed destination, or else the refusal. A refused name is never looked up, since a query could carry data out.
 pub(crate) fn admit(
@@ -30,7 +28,7 @@ pub(crate) fn admit(
         let reason = format!("{} is not on the allowlist for port {port}", word(name));
         return Err(refuse(gateway, caller, destination, host, reason));
     };
-    if gateway.is_first_use(caller, &host, MAX_REMEMBERED) {
+    if gateway.is_first_use(caller, &host) {
         let reason = format!("{host} is allowed");
         let finding = finding(ALLOWED_HOST, Action::Allow, host, reason);
         gateway.journal.record_host(caller, &finding, destination);

@@ -50,8 +50,6 @@ const OWNERS_LINKS: &[&str] = &[
     "**/releases/**/downloads/**",
 ];
 const MAX_REDIRECTS: usize = 5;
-/// The most hosts of storage whose use is remembered as logged.
-const MAX_REMEMBERED: usize = 4096;
 
 /// The request that a host has answered.
 pub(crate) struct Asked<'a> {
@@ -96,7 +94,7 @@ pub(crate) async fn follow_to_storage(
             request.headers_mut().insert(RANGE, range.clone());
         }
         let (storage, owner) = (&site.destination, &asked.site.destination.name);
-        if gateway.is_first_use(asked.caller, &storage.to_string(), MAX_REMEMBERED) {
+        if gateway.is_first_use(asked.caller, &storage.to_string()) {
             let reason = format!("{owner} keeps a download at {storage}");
             let finding = Finding::new(ALLOWED_HOST, Class::Policy, Action::Allow, reason, "");
             gateway.journal.record_host(asked.caller, &finding, storage);

@@ -24,6 +24,9 @@ use crate::state::State;
 use crate::tls::{self, Authority};
 use crate::{Error, limits};
 
+/// A wildcard allows any number of hosts, so those that are remembered as logged need a bound.
+const MAX_USED_HOSTS: usize = 4096;
+
 pub(crate) struct Gateway {
     pub policy: Policy,
     /// The project's repositories, if they stand in for a list that the policy lacks.
@@ -104,11 +107,11 @@ impl Gateway {
         Held::new(body, limit, self.memory.share())
     }
 
-    /// Notes that a host is used, and remembers at most `limit` of them.
-    pub fn is_first_use(&self, caller: &Caller, host: &str, limit: usize) -> bool {
+    /// Notes that a host is used, and says whether that is new.
+    pub fn is_first_use(&self, caller: &Caller, host: &str) -> bool {
         let locked = self.used_hosts.lock();
         let mut used = locked.unwrap_or_else(PoisonError::into_inner);
-        if used.len() >= limit {
+        if used.len() >= MAX_USED_HOSTS {
             used.clear();
         }
         used.insert((caller.name().map(str::to_owned), host.to_owned()))
