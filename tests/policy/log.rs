@@ -190,3 +190,15 @@ fn no_token_reaches_a_message_or_the_log() {
         "{log}"
     );
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_refusal_is_logged_where_the_session_leader_is_in_an_outer_pid_namespace() {
+    let event = r#"{"tool_name": "Bash", "tool_input": {"command": "git push --force"}}"#;
+    let text = format!(
+        r#"echo '{event}' | unshare --pid --fork "$AI_SANDBOX" hook copilot >&2
+        "$AI_SANDBOX" log --json"#
+    );
+    let entry: Value = serde_json::from_str(&repository().bare(&text).succeeded()).unwrap();
+    assert_eq!(entry["run"], "session-0");
+}

@@ -4,8 +4,8 @@ use std::env;
 use std::io::{self, IsTerminal, Write};
 
 use ai_sandbox_gateway::access::Variables;
+use ai_sandbox_support::sys::group_id;
 use rustix::fs::fstat;
-use rustix::process::getpgrp;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcgetwinsize, tcsetattr};
 
 use crate::link::messages::{Size, Streams};
@@ -39,7 +39,7 @@ pub(super) fn streams() -> Streams {
 
 /// Whether stdin is a terminal that another job has. Reading it would stop this process.
 pub(super) fn is_in_background() -> bool {
-    tcgetpgrp(io::stdin()).is_ok_and(|group| group != getpgrp())
+    tcgetpgrp(io::stdin()).is_ok_and(|group| group.as_raw_pid() != group_id())
 }
 
 pub(super) fn size() -> Size {

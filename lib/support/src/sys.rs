@@ -77,6 +77,18 @@ pub fn use_built_in_resolver() {
     }
 }
 
+/// The id of this process's session. It is 0 if the leader is outside this PID namespace, which rustix cannot express.
+pub fn session_id() -> i32 {
+    // SAFETY: this takes no pointer, and cannot fail for the caller's own process.
+    unsafe { libc::getsid(0) }
+}
+
+/// The id of this process's group, which is 0 in the same case.
+pub fn group_id() -> i32 {
+    // SAFETY: this takes no argument, and cannot fail.
+    unsafe { libc::getpgrp() }
+}
+
 /// Keeps the descriptors that this process has inherited, apart from the standard streams, from its children.
 pub fn withhold_inherited_descriptors() -> io::Result<()> {
     for entry in fs::read_dir("/dev/fd")? {

@@ -2,6 +2,7 @@
 
 use std::env;
 
+use ai_sandbox_support::{clock, sys};
 use serde::{Deserialize, Serialize};
 
 use crate::places;
@@ -45,16 +46,12 @@ impl Origin {
 /// The id of the run that this process is part of. Where no command of ours has started one, as in an image with the
 /// shims installed, the process's session stands for it.
 pub fn current_run() -> String {
-    let session = || {
-        let leader = rustix::process::getsid(None).ok();
-        format!("session-{}", rustix::process::Pid::as_raw(leader))
-    };
-    env::var(RUN_VARIABLE).unwrap_or_else(|_| session())
+    env::var(RUN_VARIABLE).unwrap_or_else(|_| format!("session-{}", sys::session_id()))
 }
 
 /// A new id for a run.
 pub fn new_run() -> String {
-    let time = ai_sandbox_support::clock::now().as_micros() as u64;
+    let time = clock::now().as_micros() as u64;
     format!(
         "{:012x}",
         getrandom::u64().unwrap_or(time) & 0xffff_ffff_ffff
