@@ -139,8 +139,7 @@ pub(crate) struct Cache {
 
 impl Cache {
     /// Reads the cache, and looks at each object that it names. It is empty if the file is damaged, or has another format.
-    pub fn load(store: &Path, objects: &Objects, workers: &Workers) -> Self {
-        let file = store.join("cache");
+    pub fn load(file: PathBuf, objects: &Objects, workers: &Workers) -> Self {
         let loaded = fs::read(&file).ok().and_then(Table::parse);
         let loaded = loaded.unwrap_or_default();
         loaded.check_seals(objects, workers);
@@ -280,7 +279,7 @@ mod tests {
             let store = TempDir::new().unwrap();
             fs::create_dir(store.path().join("objects")).unwrap();
             let objects = Objects::in_store(store.path()).unwrap();
-            let cache = Cache::load(store.path(), &objects, &Workers::new());
+            let cache = Cache::load(store.path().join("cache"), &objects, &Workers::new());
             let mut ids = Vec::new();
             for number in 0..count {
                 let path = format!("a/{number}");
@@ -299,7 +298,11 @@ mod tests {
 
         /// What the next save is told of each file.
         fn answers(&self) -> Vec<Option<ObjectId>> {
-            let cache = Cache::load(self.store.path(), &self.objects, &Workers::new());
+            let cache = Cache::load(
+                self.store.path().join("cache"),
+                &self.objects,
+                &Workers::new(),
+            );
             let entry = |number: usize| (number.to_string().into(), Node::File(STATUS));
             let entries = Vec::from_iter((0..self.ids.len()).map(entry));
             cache.get_each("a".as_ref(), &entries)

@@ -35,6 +35,9 @@ pub struct Label {
     pub message: String,
     /// Whether git's config and hooks are known not to be the agent's. They are not while a sandbox runs.
     pub is_checked: bool,
+    /// The clone of the store's folder that the checkpoint is of. With none, it is of the folder itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clone: Option<String>,
 }
 
 #[derive(Deserialize, Serialize)]

@@ -203,14 +203,15 @@ impl Pruning<'_> {
 
     /// The commits of the checkpoints that always stay. `all` has the oldest first.
     fn pinned(&self, all: &[Checkpoint]) -> Vec<ObjectId> {
-        let last = |kind| all.iter().rfind(|checkpoint| checkpoint.label.kind == kind);
-        let pinned = [
-            self.spared,
-            all.last(),
-            last(Kind::Start),
-            last(Kind::End),
-            last(Kind::BeforeRestore),
-        ];
+        let mut pinned = vec![self.spared, all.last()];
+        // No run in a clone may displace the last run in the folder itself.
+        for is_of_clone in [false, true] {
+            for kind in [Kind::Start, Kind::End, Kind::BeforeRestore] {
+                pinned.push(all.iter().rfind(|checkpoint| {
+                    checkpoint.label.kind == kind && checkpoint.label.clone.is_some() == is_of_clone
+                }));
+            }
+        }
         pinned.iter().flatten().map(|it| it.commit).collect()
     }
 

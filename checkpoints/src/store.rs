@@ -54,6 +54,8 @@ pub struct Saved {
 pub struct Store<'a> {
     path: PathBuf,
     workspace: &'a Path,
+    /// The name of the clone that `workspace` is, if it is one.
+    clone: Option<&'a str>,
     policy: &'a Policy,
     limits: Limits,
     objects: Objects,
@@ -96,11 +98,30 @@ impl<'a> Store<'a> {
             large: LargeFiles::in_store(&path),
             path,
             workspace,
+            clone: None,
             policy,
             limits,
             objects,
             _lock: lock,
         })
+    }
+
+    /// Says that the workspace is a clone of the store's own folder. The two then share the contents that they have in common.
+    pub fn set_clone(&mut self, name: &'a str) {
+        self.clone = Some(name);
+    }
+
+    /// Each folder has its own cache, since no two have a file's status in common.
+    fn cache_file(&self) -> PathBuf {
+        match self.clone {
+            Some(name) => self.path.join(format!("cache-{name}")),
+            None => self.path.join("cache"),
+        }
+    }
+
+    /// Deletes what speeds up the next save, for a workspace that is gone. Its checkpoints stay.
+    pub fn forget_cache(&self) -> Result<()> {
+        Ok(files::remove(&self.cache_file())?)
     }
 
     /// Every checkpoint, oldest first.
@@ -112,6 +133,10 @@ impl<'a> Store<'a> {
     pub fn find(&self, id: Option<&str>) -> Result<Checkpoint> {
         let mut all = self.list()?;
         let Some(id) = id else {
+            let is_own = |it: &Checkpoint| it.label.clone.as_deref() == self.clone;
+            if all.iter().any(is_own) {
+                all.retain(is_own);
+            }
             let start = all.iter().rfind(|it| it.label.kind == Kind::Start);
             return start.or(all.last()).cloned().ok_or(Error::NoCheckpoints);
         };
@@ -231,7 +256,7 @@ impl<'a> Store<'a> {
     pub fn changes_since(&mut self, old: &Checkpoint) -> Result<Difference> {
         let workers = Workers::new();
         let Copied { files, .. } = Progress::during(Some("comparing"), |progress| {
-            let cache = Cache::load(&self.path, &self.objects, &workers);
+            let cache = Cache::load(self.cache_file(), &self.objects, &workers);
             self.copy(Purpose::Compare(old), &cache, &workers, progress)
         })?;
         Ok(Difference::between(&self.objects, old.files, files)?)
@@ -284,7 +309,10 @@ impl<'a> Store<'a> {
         let (objects, workers) = (&self.objects, &Workers::new());
         let (cache, scope) = match purpose {
             Purpose::Restore(_, scope) => (Cache::default(), scope.0.as_slice()),
-            _ => (Cache::load(&self.path, objects, workers), [].as_slice()),
+            _ => (
+                Cache::load(self.cache_file(), objects, workers),
+                [].as_slice(),
+            ),
         };
         let copied = self.copy(purpose, &cache, workers, progress)?;
         let mut home = None;

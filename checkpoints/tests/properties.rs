@@ -103,6 +103,7 @@ fn replace(folder: &Path, tree: &Tree) {
 
 fn label(kind: Kind) -> Label {
     Label {
+        clone: None,
         kind,
         message: String::new(),
         is_checked: true,

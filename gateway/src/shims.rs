@@ -102,6 +102,7 @@ fn handle(gateway: &Gateway, caller: &Caller, message: Message) -> Option<Answer
         {
             // Only the gateway's own entries have a directory that is not a path.
             entry.directory = Path::new("/").join(&entry.directory).display().to_string();
+            entry.opened.clear();
             gateway.journal.add(caller, entry.stamped(), Source::Shim);
             None
         }

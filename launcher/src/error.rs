@@ -39,6 +39,10 @@ pub enum LaunchError {
     NoRegistries,
     #[error("there is no sandbox called {}; see `ai-sandbox run --list`", word(.0))]
     NoSuchSandbox(String),
+    #[error("there is no run {}; see `ai-sandbox review --since 30d`", word(.0))]
+    NoSuchRun(String),
+    #[error("the id of more than one run starts with {}", word(.0))]
+    AmbiguousRun(String),
     #[error("{} exists already, so nothing was written; --force replaces it", word(.0))]
     Exists(PathBuf),
     #[error("the sandbox failed its self-test, so the command was not started: {0}")]

@@ -217,6 +217,25 @@ impl Gateway {
     }
 }
 
+/// Takes each secret out of the options that has no value on this machine now. The value of each other one is added to
+/// `variables`, so that it is looked for only once.
+pub(crate) fn keep_secrets_with_values(
+    options: &mut Options,
+    variables: &mut Variables,
+) -> Result<()> {
+    let known = with_shells_destinations(variables);
+    for secret in options.access.check(&known)?.secrets {
+        let given = variables.get(&secret.name).cloned();
+        let value = given.or_else(|| env::var(&secret.name).ok());
+        let value = value.filter(|value| !value.trim().is_empty());
+        match value.or_else(|| users_login_for(&secret)) {
+            Some(value) => _ = variables.insert(secret.name, value),
+            None => (options.access.secret).retain(|it| it.split('=').next() != Some(&secret.name)),
+        }
+    }
+    Ok(())
+}
+
 /// The login that gh or git has for a forge's secret.
 fn users_login_for(secret: &SecretName) -> Option<String> {
     let host = match secret.name.as_str() {

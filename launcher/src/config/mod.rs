@@ -4,12 +4,13 @@
 //! and the files that they name read. [`Spec`] adds what the sandbox sees of this machine. Neither names an engine.
 
 pub(crate) mod checkout;
+pub(crate) mod clones;
 pub(crate) mod covers;
 mod destinations;
 mod drop_ins;
 mod env_file;
 mod first_start;
-mod gateway;
+pub(crate) mod gateway;
 pub(crate) mod git_config;
 mod git_settings;
 mod instructions;

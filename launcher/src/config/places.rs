@@ -129,6 +129,11 @@ pub(crate) fn state() -> Result<PathBuf> {
     ))
 }
 
+/// The folder with the clones, and with the volumes of native sandboxes.
+pub(crate) fn volumes() -> Result<PathBuf> {
+    Ok(state()?.join("volumes"))
+}
+
 /// The folder in which the user's programs keep their settings, if there is a variable to find it by.
 pub(crate) fn users_config() -> Option<PathBuf> {
     host::folder("XDG_CONFIG_HOME").or_else(|| Some(host::folder("HOME")?.join(".config")))

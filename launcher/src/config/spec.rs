@@ -14,7 +14,7 @@ use ai_sandbox_git::repo::real_path;
 use ai_sandbox_image::POLICY_FILE;
 use ai_sandbox_shims::gate::{PRIVATE_GIT_CONFIG, SANDBOX_GIT_CONFIG, SHARED_REPOSITORY};
 use ai_sandbox_support::{At, host};
-use rustix::process::{getegid, geteuid};
+use rustix::process::geteuid;
 use toml_edit::{Array, DocumentMut, value};
 
 use super::checkout::Checkout;
@@ -95,14 +95,11 @@ impl Spec {
     ) -> Result<Self> {
         let folder = workspace.folder.clone();
         let owner = folder.metadata().at("read", &folder)?;
-        let own_user = User(geteuid().as_raw(), getegid().as_raw());
-        let user = config.user.unwrap_or(match (owner.uid(), owner.gid()) {
-            (0, _) if geteuid().is_root() => User::SPARE,
-            (0, _) => own_user,
-            _ if layout == Layout::Native && !geteuid().is_root() => own_user,
-            (user, 0) => User(user, user),
-            (user, group) => User(user, group),
-        });
+        let user = match config.user {
+            Some(user) => user,
+            None if layout == Layout::Native && !geteuid().is_root() => User::own(),
+            None => User::for_folder(&folder)?,
+        };
         // A volume belongs to the user who first used it.
         let volume = |kind: &str| match user.0 {
             own if own == owner.uid() => format!("{}-{kind}", workspace.name()),

@@ -1,7 +1,7 @@
 //! The types of the options' values. Each is read from text in one way, for a flag and for the project file alike.
 
 use std::fmt;
-use std::os::unix::fs::chown;
+use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -12,6 +12,7 @@ use ai_sandbox_support::message::line;
 use ai_sandbox_support::{At, PathError, files};
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
+use rustix::process::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
 
 /// A text that is not a value of its option.
@@ -241,6 +242,22 @@ impl User {
             }
         }
         Ok(())
+    }
+
+    /// The user as whom an agent works in a folder, if no option says otherwise: its owner, unless that is root.
+    pub(crate) fn for_folder(folder: &Path) -> Result<Self, PathError> {
+        let owner = folder.metadata().at("read", folder)?;
+        Ok(match (owner.uid(), owner.gid()) {
+            (0, _) if geteuid().is_root() => Self::SPARE,
+            (0, _) => Self::own(),
+            (user, 0) => Self(user, user),
+            (user, group) => Self(user, group),
+        })
+    }
+
+    /// The user of this process.
+    pub(crate) fn own() -> Self {
+        Self(geteuid().as_raw(), getegid().as_raw())
     }
 
     /// The user who stands in for root. No person has this id.

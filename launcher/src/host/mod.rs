@@ -17,6 +17,7 @@ mod periodic;
 mod record;
 mod report;
 pub(crate) mod run;
+mod runs;
 pub(crate) mod supervisor;
 mod terminal;
 

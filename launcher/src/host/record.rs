@@ -27,7 +27,7 @@ const EACH_TIME: [&str; 5] = [
     "upstream-proxy",
 ];
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub(super) struct Record {
     pub workspace: PathBuf,
     settings: Entries,

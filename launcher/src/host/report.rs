@@ -43,11 +43,9 @@ struct Counts {
 
 impl Report {
     pub fn from_now(config: &Config) -> Result<Self> {
-        let (folder, mut reader) = (
-            SandboxFolder::of(&config.name)?.gateway(),
-            Reader::default(),
-        );
-        reader.skip(&folder.join(LOG));
+        let folder = SandboxFolder::of(&config.name)?.gateway();
+        let log = folder.join(LOG);
+        let reader = Reader::starting_at(&log, log.metadata().map_or(0, |it| it.len()));
         Ok(Self {
             folder,
             lifetime: config.lifetime,

@@ -185,7 +185,7 @@ fn in_order(mut steps: Vec<Step>) -> Vec<Step> {
 
 /// The folder on the host that stands for a named volume.
 pub(super) fn volume_folder(name: &Path) -> Result<PathBuf> {
-    Ok(places::state()?.join("volumes").join(name))
+    Ok(places::volumes()?.join(name))
 }
 
 /// In the sandbox's folder, the file that is mounted at `target`.

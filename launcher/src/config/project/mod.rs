@@ -40,7 +40,7 @@ pub fn project_policy() -> Result<Policy> {
 }
 
 /// The options that the user has set for all projects. No agent can write there, so they need no trust.
-fn users_options() -> Result<Options> {
+pub(crate) fn users_options() -> Result<Options> {
     let Some(folder) = users_config().map(|config| config.join("ai-sandbox")) else {
         return Ok(Options::default());
     };

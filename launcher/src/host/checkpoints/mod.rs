@@ -17,6 +17,8 @@ pub(super) use self::recorder::Recorder;
 pub use self::recorder::with_checkpoints;
 use super::guard::{Guard, Standing, tidied};
 use super::home::Home;
+use crate::config::checkout::Checkout;
+use crate::config::clones::CloneFolder;
 use crate::config::places::{Workspace, holds_home};
 use crate::config::project::Project;
 use crate::{LaunchError, Result, say, say_paths};
@@ -31,6 +33,8 @@ const STORE: &str = "checkpoints";
 pub struct Checkpoints {
     workspace: Workspace,
     policy: Arc<Policy>,
+    /// The clone of the workspace that is saved and restored in its place.
+    clone: Option<CloneFolder>,
 }
 
 /// What a checkpoint holds.
@@ -41,15 +45,45 @@ pub enum Contents {
 }
 
 impl Checkpoints {
+    pub(super) fn of(folder: &Path, policy: Arc<Policy>) -> Self {
+        Self {
+            workspace: Workspace::at(folder),
+            policy,
+            clone: None,
+        }
+    }
+
+    /// The same store, for the clone of that name, or for the workspace itself.
+    pub(super) fn for_clone(&self, name: Option<&str>) -> Result<Self> {
+        Ok(Self {
+            clone: name.map(CloneFolder::named).transpose()?,
+            ..self.clone()
+        })
+    }
+
+    /// The folder that is saved and restored.
+    pub(super) fn folder(&self) -> &Path {
+        match &self.clone {
+            Some(clone) => &clone.path,
+            None => &self.workspace.folder,
+        }
+    }
+
+    pub(super) fn label(&self, kind: Kind, message: String, standing: Standing) -> Label {
+        Label {
+            kind,
+            message,
+            is_checked: standing == Standing::Checked,
+            clone: self.clone.as_ref().map(|clone| clone.name.clone()),
+        }
+    }
+
     /// The checkpoints of the nearest folder that has any, from the current one up to the top of its project. If none
     /// has, they are those of the folder with the project file, or else of the current one.
     pub fn here(policy: Policy) -> Result<Self> {
         let (here, policy) = (Workspace::here()?.folder, Arc::new(policy));
         let project = Project::around(&here);
-        let of = |folder: &Path| Self {
-            workspace: Workspace::at(folder),
-            policy: policy.clone(),
-        };
+        let of = |folder: &Path| Self::of(folder, policy.clone());
         let (top, mut found) = (project.top(), of(&project.root));
         for folder in here.ancestors().take_while(|above| above.starts_with(top)) {
             if of(folder).has_any()? {
@@ -76,7 +110,7 @@ impl Checkpoints {
     }
 
     pub fn save(&self, message: String, contents: Contents) -> Result<Checkpoint> {
-        let label = label(
+        let label = self.label(
             Kind::Manual,
             message,
             Guard::claim(&self.workspace)?.standing(),
@@ -104,18 +138,31 @@ impl Checkpoints {
     }
 
     pub fn diff(&self, id: Option<&str>) -> Result<(Checkpoint, Difference)> {
-        let mut store = self.store()?;
-        let old = store.find(id)?;
-        let difference = store.changes_since(&old)?;
+        let old = self.store()?.find(id)?;
+        let own = self.for_clone(old.label.clone.as_deref())?;
+        let difference = own.store()?.changes_since(&old)?;
         Ok((old, difference))
     }
 
     /// Restores some paths. With none, it restores everything, and the home volume too if the checkpoint has that.
     pub fn restore(&self, id: &str, paths: &[PathBuf]) -> Result<()> {
+        let target = self.store()?.find(Some(id))?;
+        let own = self.for_clone(target.label.clone.as_deref())?;
+        let Some(clone) = &own.clone else {
+            return own.restore_to(target, paths);
+        };
+        let _unused = clone.lock_for_change(&self.workspace)?;
+        say(format_args!(
+            "that checkpoint is of the clone in {}",
+            word(&clone.path)
+        ));
+        own.restore_to(target, paths)
+    }
+
+    fn restore_to(&self, target: Checkpoint, paths: &[PathBuf]) -> Result<()> {
         let paths = self.inside(paths)?;
         let guard = Guard::claim(&self.workspace)?;
         let mut store = self.store()?;
-        let target = store.find(Some(id))?;
         let (mut home, mut present_home) = (None, None);
         if target.has_home() && paths.is_empty() {
             let found = Home::of(&self.workspace)?;
@@ -123,7 +170,7 @@ impl Checkpoints {
             home = Some(found);
         }
         let message = format!("restore {}", target.id());
-        let label = label(Kind::BeforeRestore, message, guard.standing());
+        let label = self.label(Kind::BeforeRestore, message, guard.standing());
         let before = store.save_before(&target, &paths, label, present_home.as_ref())?;
         notices::of_save(&before, None);
         say(format_args!(
@@ -137,7 +184,7 @@ impl Checkpoints {
             &later,
         );
         // A checkpoint from the middle of a run may bring back what the agent had written for git to run.
-        if !target.label.is_checked {
+        if !target.label.is_checked && self.clone.is_none() {
             guard.note_baseline()?;
         }
         let restored = store.restore(&before, &target, &paths);
@@ -156,10 +203,15 @@ impl Checkpoints {
     }
 
     /// Turns paths from the current folder into paths from the folder of the checkpoints.
-    fn inside(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        let here = Workspace::here()?.folder;
+    pub(super) fn inside(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let (here, mut top) = (Workspace::here()?.folder, self.workspace.folder.clone());
+        if self.clone.is_some()
+            && let Some(checkout) = Checkout::around(&top)
+        {
+            top = checkout.top;
+        }
         let inside = |path: &PathBuf| {
-            tidied(&here.join(path), &self.workspace.folder)
+            tidied(&here.join(path), &top)
                 .ok_or_else(|| LaunchError::bad_path(path, "is not in this folder"))
         };
         paths.iter().map(inside).collect()
@@ -172,7 +224,7 @@ impl Checkpoints {
         Ok(pruned.count + pruned.damaged.len())
     }
 
-    fn store(&self) -> Result<Store<'_>> {
+    pub(super) fn store(&self) -> Result<Store<'_>> {
         let mut limits = Limits::default();
         let text = env::var_os(SIZE).unwrap_or_default();
         if !text.is_empty() {
@@ -182,22 +234,20 @@ impl Checkpoints {
             };
             limits.size = u64::from(size.get()) << 20;
         }
-        let (path, folder) = (self.workspace.state(STORE)?, &self.workspace.folder);
-        Ok(Store::open(path, folder, &self.policy, limits)?)
-    }
-}
-
-fn label(kind: Kind, message: String, standing: Standing) -> Label {
-    Label {
-        kind,
-        message,
-        is_checked: standing == Standing::Checked,
+        let path = self.workspace.state(STORE)?;
+        let mut store = Store::open(path, self.folder(), &self.policy, limits)?;
+        if let Some(clone) = &self.clone {
+            store.set_clone(&clone.name);
+        }
+        Ok(store)
     }
 }
 
 /// The files that were added or changed between the end of the run that `target` starts, and `now`.
 fn later_work(store: &Store, target: &Checkpoint, now: &Checkpoint) -> Result<Vec<PathBuf>> {
-    let is_its_end = |it: &Checkpoint| it.label.kind == Kind::End && it.time > target.time;
+    let is_its_end = |it: &Checkpoint| {
+        it.label.kind == Kind::End && it.time > target.time && it.label.clone == target.label.clone
+    };
     let end = store.list()?.into_iter().find(is_its_end);
     let (Kind::Start, Some(end)) = (target.label.kind, end) else {
         return Ok(Vec::new());

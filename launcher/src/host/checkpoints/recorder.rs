@@ -11,10 +11,9 @@ use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_support::clock;
 use ai_sandbox_support::message::word;
 
-use super::{Checkpoints, child, label, notices};
+use super::{Checkpoints, child, notices};
 use crate::config::Spec;
 use crate::config::checkout::Checkout;
-use crate::config::places::Workspace;
 use crate::host::guard::Standing;
 use crate::host::guard::hard_links::Suspects;
 use crate::host::periodic::Periodic;
@@ -47,8 +46,10 @@ pub fn with_checkpoints(policy: Policy, message: String, command: &mut Command) 
     let git_folder = Checkout::around(folder).map(|checkout| checkout.common);
     let mut subjects = vec![(checkpoints.clone(), Subject::Workspace)];
     if let Some(outside) = git_folder.filter(|it| !it.starts_with(folder)) {
-        let (workspace, policy) = (Workspace::at(outside), policy.clone());
-        subjects.push((Checkpoints { workspace, policy }, Subject::GitFolder));
+        subjects.push((
+            Checkpoints::of(&outside, policy.clone()),
+            Subject::GitFolder,
+        ));
     }
     // Nothing is set aside after a command that no sandbox confines, so each of its checkpoints counts as checked.
     let standing = Standing::Checked;
@@ -70,10 +71,7 @@ impl Recorder {
         let message = command.first().map_or("shell".to_owned(), word);
         let mut recorders = Vec::new();
         for folder in spec.writable_folders() {
-            let checkpoints = Checkpoints {
-                workspace: Workspace::at(&folder.source),
-                policy: spec.config.policy.clone(),
-            };
+            let checkpoints = Checkpoints::of(&folder.source, spec.config.policy.clone());
             let subject = match folder.source == spec.workspace.folder {
                 true => Subject::Workspace,
                 false => Subject::GitFolder,
@@ -115,7 +113,10 @@ impl Recorder {
         message: String,
         standing: Standing,
     ) -> Result<Self> {
-        let start = checkpoints.take(label(Kind::Start, message.clone(), standing), None);
+        let start = checkpoints.take(
+            checkpoints.label(Kind::Start, message.clone(), standing),
+            None,
+        );
         let start = start.map_err(LaunchError::no_first_checkpoint)?;
         notices::of_save(&start, None);
         Ok(Self {
@@ -128,7 +129,9 @@ impl Recorder {
     }
 
     fn saving_each_minute(mut self, standing: Standing) -> Self {
-        let label = label(Kind::Periodic, self.message.clone(), standing);
+        let label = self
+            .checkpoints
+            .label(Kind::Periodic, self.message.clone(), standing);
         let checkpoints = self.checkpoints.clone();
         let mut last = self.start.checkpoint.clone();
         let started = Periodic::start(clock::pause(PAUSE), move |errors| {
@@ -161,7 +164,9 @@ impl Recorder {
     /// Takes a checkpoint of what such a process has left.
     pub fn finish_resumed(mut self, standing: Standing) {
         self.pause();
-        let label = label(Kind::End, self.message.clone(), standing);
+        let label = self
+            .checkpoints
+            .label(Kind::End, self.message.clone(), standing);
         if let Err(error) = self.checkpoints.take(label, None) {
             warn("no checkpoint was saved", error);
         }
@@ -170,7 +175,9 @@ impl Recorder {
     /// Takes the last checkpoint, and says what has changed since the first.
     pub fn finish(&mut self, standing: Standing) {
         self.pause();
-        let label = label(Kind::End, self.message.clone(), standing);
+        let label = self
+            .checkpoints
+            .label(Kind::End, self.message.clone(), standing);
         let end = self.checkpoints.take(label, None);
         match &end {
             Ok(end) => notices::of_save(end, Some(&self.start)),

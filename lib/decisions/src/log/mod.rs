@@ -46,8 +46,29 @@ pub struct Entry {
     /// The id of the request for approval that it made or used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
+    /// The pull requests and issues that a write has opened. Only the gateway's own entries have any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub opened: Vec<Opened>,
     #[serde(flatten)]
     pub origin: Origin,
+}
+
+/// A pull request or an issue, as the forge has described it in its answer.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Opened {
+    pub kind: OpenedKind,
+    /// The repository, as the policy's `repositories` would name it.
+    pub repository: String,
+    pub number: u64,
+    /// The page at which a person sees it.
+    pub url: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OpenedKind {
+    PullRequest,
+    Issue,
 }
 
 impl Entry {
@@ -72,6 +93,7 @@ impl Entry {
             targets: finding.targets.iter().take(MAX_LISTED).cloned().collect(),
             also: finding.also.clone(),
             request: finding.offer.id().map(str::to_owned),
+            opened: Vec::new(),
             origin: Origin::default(),
         };
         entry.stamped()

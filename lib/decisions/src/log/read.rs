@@ -67,13 +67,14 @@ impl Reader {
         Ok(())
     }
 
-    /// Takes all that is in `log` now as read.
-    pub fn skip(&mut self, log: &Path) {
-        self.offsets.extend(
-            self.cursor(log.to_owned())
-                .map(|cursor| (cursor.id, cursor.end)),
-        );
-        self.has_read = true;
+    /// A reader that takes the first `offset` bytes of `log` as read.
+    pub fn starting_at(log: &Path, offset: u64) -> Self {
+        let mut reader = Self::default();
+        if let (Some(cursor), 1..) = (reader.cursor(log.to_owned()), offset) {
+            reader.offsets.insert(cursor.id, offset);
+            reader.has_read = true;
+        }
+        reader
     }
 
     fn cursor(&self, path: PathBuf) -> Option<Cursor> {
