@@ -120,13 +120,7 @@ fn describe(checkpoint: &Checkpoint) -> String {
 }
 
 fn describe_file((path, change): &(PathBuf, Change)) -> String {
-    let change = match change {
-        Change::Added => "added",
-        Change::Changed => "changed",
-        Change::Deleted => "deleted",
-        Change::LeftOut => "left out",
-    };
-    format!("{change:8} {}", word(path))
+    format!("{:8} {}", change.name(), word(path))
 }
 
 fn describe_branch(branch: &MovedBranch) -> String {

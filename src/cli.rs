@@ -11,6 +11,7 @@ use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_image::{Gate, load_policy, standard_policy};
 use ai_sandbox_launcher::{LaunchError, project_policy};
 use ai_sandbox_shims::{EXIT_BROKEN, refuse_behind_gate};
+use jiff::{Span, SpanRelativeTo, Timestamp};
 
 #[derive(clap::Args)]
 pub struct PolicyArg {
@@ -65,4 +66,19 @@ pub fn print(text: impl Display) -> io::Result<()> {
 
 pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
     print(serde_json::to_string_pretty(value)?)
+}
+
+/// A time, a date in UTC, or a span before now.
+pub fn since(text: &str) -> Result<Timestamp, &'static str> {
+    let before_now = || {
+        let span = text.parse::<Span>()?.abs();
+        Timestamp::now().checked_sub(span.to_duration(SpanRelativeTo::days_are_24_hours())?)
+    };
+    let time = text
+        .parse()
+        .or_else(|_| format!("{text}T00:00Z").parse())
+        .or_else(|_| before_now());
+    time.map_err(
+        |_| "expected a span such as 8h or 2d, a date, or a time such as 2027-03-01T09:00Z",
+    )
 }

@@ -14,6 +14,7 @@ mod install;
 mod log;
 mod manual;
 mod network;
+mod review;
 mod rules;
 mod run;
 mod saved;

@@ -7,7 +7,7 @@ use ai_sandbox_launcher::{
 };
 use ai_sandbox_support::message::word;
 
-use crate::cli::{self, Outcome, print};
+use crate::cli::{self, Outcome, print, print_json};
 use crate::exec;
 
 /// The exit status with which a shell reports an end by SIGINT.
@@ -15,10 +15,16 @@ const EXIT_INTERRUPTED: u8 = 130;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
-    /// List the sandboxes
+    /// List the sandboxes, and the detached runs of the last week
     #[arg(long, group = "manage", conflicts_with_all = ["name", "command"])]
     list: bool,
-    /// Stop a kept sandbox's processes; the next command in it starts it again
+    /// With --list, print JSON
+    #[arg(long, requires = "list")]
+    json: bool,
+    /// Show a detached run's terminal or its output so far, and exit with its status; Ctrl-\ detaches
+    #[arg(long, value_name = "NAME", group = "manage", conflicts_with_all = ["name", "command", "detach"], help_heading = "Unattended")]
+    attach: Option<String>,
+    /// Stop a sandbox's processes; the next command in a kept one starts it again
     #[arg(long, value_name = "NAME", value_parser = Name::parse, group = "manage", conflicts_with_all = ["name", "command"])]
     stop: Option<Name>,
     /// Remove a sandbox; the project's volume stays
@@ -71,8 +77,12 @@ pub fn run(args: RunArgs) -> Outcome {
         launcher::stop(name)?;
     } else if let Some(name) = &args.remove {
         launcher::remove(name)?;
+    } else if let Some(name) = &args.attach {
+        return Ok(launcher::attach(name)?);
+    } else if args.list && args.json {
+        print_json(&launcher::list(engine)?.as_json())?;
     } else if args.list {
-        launcher::list(engine)?.iter().try_for_each(print)?;
+        launcher::list(engine)?.lines().iter().try_for_each(print)?;
     } else {
         return match launcher::run(args.options, &args.run, &args.command) {
             Err(error @ LaunchError::Interrupted) => {

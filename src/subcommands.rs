@@ -9,8 +9,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::cli::{Outcome, fail};
 use crate::{
-    approve, check, checkpoint, config, exec, gateway, hook, install, log, manual, network, rules,
-    run, saved, status,
+    approve, check, checkpoint, config, exec, gateway, hook, install, log, manual, network, review,
+    rules, run, saved, status,
 };
 
 const AFTER_HELP: &str = "\
@@ -44,7 +44,7 @@ enum Command {
     Checkpoint(checkpoint::Args),
     /// Show what was refused, warned of and saved, with counts by rule
     Log(log::Args),
-    /// Allow one retry of a refused operation, or list what is waiting
+    /// Allow, carry out or deny a refused operation, or list what is waiting
     Approve(approve::Args),
     /// Show whether each tool on this PATH is gated, and which back ends work; exits 1 if a tool is not gated
     Status,
@@ -61,6 +61,12 @@ enum Command {
     Verify(crate::verify::Args),
     /// Run a command in a sandbox, behind the gate and an allowlist of hosts
     Run(run::RunArgs),
+    /// Show what runs have done, and what needs you
+    Review(review::Args),
+    /// Take back what a run has changed, and keep what came later
+    Undo(launcher::Undo),
+    /// Show what each project keeps on this machine, and remove what is stale
+    Prune(launcher::Prune),
     /// Write the same sandbox as files for compose, a dev container or Kubernetes
     Init(run::InitArgs),
     /// List or change the hosts and ports that a running sandbox has
@@ -166,6 +172,9 @@ pub fn run(argv: &[OsString]) -> u8 {
         #[cfg(target_os = "linux")]
         Command::Verify(args) => crate::verify::run(args),
         Command::Run(args) => run::run(args),
+        Command::Review(args) => review::review(args),
+        Command::Undo(args) => review::undo(&args),
+        Command::Prune(args) => review::prune(&args),
         Command::Init(args) => run::init(args),
         Command::Network(args) => network::run(args),
         Command::PrepareImage { user, group } => done(launcher::prepare_image(user, group)),

@@ -3,19 +3,33 @@
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_git::ObjectId;
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::branches::{self, MovedBranch};
 use crate::objects::Objects;
 use crate::tree::{Entries, Entry, differing};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Change {
     Added,
     Changed,
     Deleted,
     /// It is no longer saved, so it cannot be compared.
     LeftOut,
+}
+
+impl Change {
+    /// The word for it in a list of files.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Added => "added",
+            Self::Changed => "changed",
+            Self::Deleted => "deleted",
+            Self::LeftOut => "left out",
+        }
+    }
 }
 
 /// How two trees differ.

@@ -150,6 +150,14 @@ pub(crate) fn all(store: &Path, objects: &Objects) -> Result<(Vec<Checkpoint>, V
     Ok((found, unreadable))
 }
 
+/// The checkpoint with this whole id, if there is one and it can be read.
+pub(crate) fn named(store: &Path, objects: &Objects, id: &str) -> Option<Checkpoint> {
+    if !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return None;
+    }
+    Checkpoint::read(objects, &store.join(REFS).join(id)).ok()
+}
+
 pub(crate) fn ref_file(store: &Path, commit: ObjectId) -> PathBuf {
     store.join(REFS).join(short_id(commit))
 }

@@ -2,11 +2,13 @@
 //!
 //! `saving` makes passes over the folder until one finds it still. In each, `survey` lists the folder and decides what to
 //! leave out, and `snapshot` stores what has changed. A `restore` has `later` keep newer commits, and `displace` newer edits.
+//! A `reversal` takes back only what has changed between two checkpoints.
 //! The folder is written by an agent, so `folder` reaches each file from its parent's descriptor and follows no link.
 //! No git runs, and no config is read.
 
 mod branches;
 mod cache;
+mod contents;
 mod diff;
 mod displace;
 mod folder;
@@ -23,6 +25,7 @@ mod prune;
 mod rebuildable;
 mod repository;
 mod restore;
+mod reversal;
 mod room;
 mod saving;
 mod scope;
@@ -39,6 +42,7 @@ use ai_sandbox_support::PathError;
 use ai_sandbox_support::message::word;
 
 pub use self::branches::MovedBranch;
+pub use self::contents::{Contents, changed_lines};
 pub use self::diff::{Change, Difference};
 pub use self::history::{Checkpoint, Kind, Label};
 pub use self::large::Way;
@@ -46,6 +50,7 @@ pub use self::later::LaterCommits;
 pub use self::limits::Limits;
 pub use self::prune::Pruned;
 pub use self::restore::Restored;
+pub use self::reversal::{GitFolder, Reversal, Undoing};
 pub use self::store::{Saved, Store};
 pub use self::survey::{LeftOut, Reason};
 

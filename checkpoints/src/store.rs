@@ -5,9 +5,11 @@ use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_denylist::policy::Policy;
+use ai_sandbox_git::ObjectId;
 use ai_sandbox_support::{At, Lock, PathError, Wait, files};
 
 use crate::cache::Cache;
+use crate::contents::Contents;
 use crate::diff::Difference;
 use crate::folder::Folder;
 use crate::history::{self, Checkpoint, Kind, Label, REFS, ref_file};
@@ -19,6 +21,7 @@ use crate::objects::Objects;
 use crate::progress::{Counted, Progress};
 use crate::prune::{self, Due, Pruned, Pruning};
 use crate::restore::{Restore, Restored};
+use crate::reversal::{Reversal, Undoing};
 use crate::saving::{Copied, Saving};
 use crate::scope::Scope;
 use crate::snapshot::{Means, TemporaryFiles};
@@ -131,6 +134,9 @@ impl<'a> Store<'a> {
 
     /// The checkpoint whose id starts with `id`. With none, the start of the last run, or else the newest.
     pub fn find(&self, id: Option<&str>) -> Result<Checkpoint> {
+        if let Some(found) = id.and_then(|id| history::named(&self.path, &self.objects, id)) {
+            return Ok(found);
+        }
         let mut all = self.list()?;
         let Some(id) = id else {
             let is_own = |it: &Checkpoint| it.label.clone.as_deref() == self.clone;
@@ -254,12 +260,68 @@ impl<'a> Store<'a> {
 
     /// How the folder now differs from a checkpoint.
     pub fn changes_since(&mut self, old: &Checkpoint) -> Result<Difference> {
+        Ok(Difference::between(
+            &self.objects,
+            old.files,
+            self.look(old)?,
+        )?)
+    }
+
+    /// The tree of the folder as it is now, which is not published. It has the folders that `old` has.
+    fn look(&self, old: &Checkpoint) -> Result<ObjectId> {
         let workers = Workers::new();
         let Copied { files, .. } = Progress::during(Some("comparing"), |progress| {
             let cache = Cache::load(self.cache_file(), &self.objects, &workers);
             self.copy(Purpose::Compare(old), &cache, &workers, progress)
         })?;
-        Ok(Difference::between(&self.objects, old.files, files)?)
+        Ok(files)
+    }
+
+    /// What an undo would do to the folder as it is now. It changes nothing.
+    pub fn preview(&mut self, undoing: &Undoing) -> Result<Reversal> {
+        Ok(Reversal::plan(
+            &self.objects,
+            undoing,
+            self.look(undoing.start)?,
+        )?)
+    }
+
+    /// Carries out an undo. `before` is what [`Store::save_before`] has saved of the whole folder.
+    pub fn undo(&self, before: &Saved, undoing: &Undoing) -> Result<(Reversal, Restored)> {
+        let objects = &self.objects;
+        let reversal = Reversal::plan(objects, undoing, before.checkpoint.files)?;
+        let Some((from, to)) = reversal.trees else {
+            return Ok((reversal, Restored::default()));
+        };
+        objects.check_room()?;
+        let root = Folder::at(self.workspace).at("open", self.workspace)?;
+        let restored = Progress::during(Some("undoing"), |progress| {
+            Restore::new(objects, &self.large, &root, &Scope::default(), progress)?.run(from, to)
+        })?;
+        objects.discard_waiting();
+        Ok((reversal, restored))
+    }
+
+    /// Saves a checkpoint that has the same folders as `earlier`, even those that have become rebuildable.
+    pub fn save_like(&mut self, earlier: &Checkpoint, label: Label) -> Result<Saved> {
+        let saved = self.save_for(Purpose::Compare(earlier), &label, None)?;
+        self.note_usage();
+        Ok(saved)
+    }
+
+    /// What a checkpoint has at a path.
+    pub fn contents(&self, checkpoint: &Checkpoint, path: &Path) -> Result<Contents> {
+        let entry = self.objects.find(checkpoint.files, path)?;
+        Ok(Contents::of(&self.objects, entry)?)
+    }
+
+    /// Writes the bytes of a regular file of any size, and returns whether the checkpoint has one at that path.
+    pub fn copy_file(&self, checkpoint: &Checkpoint, path: &Path, out: impl Write) -> Result<bool> {
+        let Some(Entry::File { id, .. }) = self.objects.find(checkpoint.files, path)? else {
+            return Ok(false);
+        };
+        self.objects.copy(id, out)?.at("copy", path)?;
+        Ok(true)
     }
 
     pub fn changes_between(&self, old: &Checkpoint, new: &Checkpoint) -> Result<Difference> {

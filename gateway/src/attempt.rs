@@ -5,7 +5,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ai_sandbox_decisions::approval::{Answer, Request, Source};
+use ai_sandbox_decisions::approval::{Answer, Request, Retry, Source};
+use ai_sandbox_decisions::log::Opened;
 use ai_sandbox_decisions::{Finding, Layer, NotSaved, Saved, Stop, enforce, today};
 use ai_sandbox_denylist::Action;
 use ai_sandbox_evaluate::loss::Loss;
@@ -14,7 +15,7 @@ use ai_sandbox_support::StateError;
 use ai_sandbox_support::mask::mask_values;
 use ai_sandbox_support::message::line;
 use flate2::bufread::MultiGzDecoder;
-use hyper::header::CONTENT_ENCODING;
+use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use hyper::http::request::Parts;
 use sha2::{Digest, Sha256};
 use tokio::sync::OwnedSemaphorePermit;
@@ -136,6 +137,12 @@ impl Attempt {
         journal.record(&self.caller, finding, self.words(), saved);
     }
 
+    /// Logs a write, with the pull requests and issues that it has opened.
+    pub fn record_write(&self, finding: &Finding, opened: Vec<Opened>) {
+        let journal = &self.gateway.journal;
+        journal.record_write(&self.caller, finding, self.words(), opened);
+    }
+
     /// Sets the words that follow the URL in the log, and in a request for approval.
     pub fn describe(&self, details: Vec<String>) {
         self.details.replace(details);
@@ -189,6 +196,12 @@ impl Attempt {
         self.body.replace(empty).into_body()
     }
 
+    /// The whole URL.
+    fn url(&self) -> String {
+        let target = self.head.uri.path_and_query();
+        self.site.url(target.map_or("/", |it| it.as_str()))
+    }
+
     /// The method, the URL without its query, and any details.
     fn words(&self) -> Vec<String> {
         let url = self.site.url(self.head.uri.path());
@@ -196,6 +209,11 @@ impl Attempt {
         words.extend_from_slice(&self.details.borrow());
         words
     }
+}
+
+pub(crate) fn has_body(head: &Parts) -> bool {
+    let length = head.headers.get(CONTENT_LENGTH);
+    length.is_some_and(|length| length != "0") || head.headers.contains_key(TRANSFER_ENCODING)
 }
 
 /// The refusal of a request that cannot be judged.
@@ -234,18 +252,36 @@ impl Layer for Enforcer<'_> {
         let Self(attempt, particulars) = self;
         let mut words = attempt.words();
         words.extend(attempt.head.uri.query().map(|query| format!("?{query}")));
+        let mut is_whole = words.iter().all(|word| mask_values(word.as_ref()) == *word);
         let mut words = Vec::from_iter(words.iter().map(|word| mask_values(word.as_ref())));
-        let mut digest = Vec::new();
+        let (mut digest, mut has_body) = (Vec::new(), has_body(&attempt.head));
         if particulars.is_bound_to_body() {
             let mut held = attempt.body.borrow_mut();
             let Ok(body) = held.whole() else {
                 return Ok(None);
             };
-            digest = Sha256::digest(body).to_vec();
-            words.extend(shown(body));
+            let shown = shown(body);
+            (digest, has_body) = (Sha256::digest(body).to_vec(), !body.is_empty());
+            is_whole &= shown.concat().as_bytes() == body;
+            words.extend(shown);
+        } else {
+            is_whole &= !has_body;
+        }
+        let url = attempt.url();
+        let mut retry = None;
+        if let Some(repository) = url.strip_suffix("/git-receive-pack") {
+            let url = repository.to_owned();
+            retry = Some(Retry::Push { url });
+        } else if is_whole {
+            let kind = attempt.head.headers.get(CONTENT_TYPE);
+            retry = Some(Retry::Http {
+                url,
+                content_type: kind.and_then(|it| it.to_str().ok()).map(str::to_owned),
+                has_body,
+            });
         }
         let exact = [attempt.head.uri.to_string().into_bytes(), digest];
-        let request = Request::new(Source::Gateway, verdict, words, exact);
+        let request = Request::new(Source::Gateway, verdict, words, exact, retry);
         let (approvals, sandbox) = (&attempt.gateway.approvals, attempt.caller.name());
         let head_of = |number: &str| particulars.head_of(number);
         block_in_place(|| approvals.ask_on_forge(&request, sandbox, head_of)).map(Some)

@@ -14,7 +14,7 @@ use crate::body::{Body, Held};
 use crate::caller::{Caller, Logins};
 use crate::credentials::basic_login;
 use crate::host_decisions::HostDecisions;
-use crate::journal::Journal;
+use crate::journal::{Echo, Journal};
 use crate::memory::Budget;
 use crate::net::{self, Client, Dialer};
 use crate::options::UPSTREAM_VARIABLE;
@@ -63,6 +63,7 @@ pub(crate) struct Settings<'a> {
     pub logins: Logins,
     /// The key of its certificate authority, as PEM text.
     pub key: String,
+    pub echo: Echo,
 }
 
 impl Gateway {
@@ -93,7 +94,7 @@ impl Gateway {
             judges: Arc::new(Semaphore::new(limits::JUDGES)),
             messages: Arc::new(Semaphore::new(limits::MESSAGES)),
             memory: Budget::default(),
-            journal: Journal::new(state.path(LOG)).map_err(Error::Start)?,
+            journal: Journal::new(state.path(LOG), settings.echo).map_err(Error::Start)?,
             host_decisions: HostDecisions::load(approvals.clone())?,
             approvals,
             used_hosts: Mutex::default(),

@@ -12,6 +12,7 @@ use tokio::time::timeout;
 use crate::access::{Allowlist, Scope, Variables};
 use crate::caller::{Caller, Logins, random_password};
 use crate::context::{Gateway, Settings};
+use crate::journal::Echo;
 use crate::net::{Idle, Stream};
 use crate::options::IDLE_SECONDS;
 use crate::site::Destination;
@@ -22,8 +23,8 @@ use crate::{Error, admission, proxy, server, shims};
 /// A gateway whose key and password are only in memory, since its sandbox does not outlive it.
 #[derive(Clone)]
 pub struct Embedded {
-    gateway: Arc<Gateway>,
-    caller: Caller,
+    pub(crate) gateway: Arc<Gateway>,
+    pub(crate) caller: Caller,
 }
 
 impl Embedded {
@@ -55,6 +56,7 @@ impl Embedded {
             idle: Duration::from_secs(IDLE_SECONDS.into()),
             logins,
             key: Authority::new_key()?,
+            echo: Echo::Nowhere,
         };
         let gateway = Arc::new(Gateway::new(settings, State::open(folder)?)?);
         Ok(Self { gateway, caller })

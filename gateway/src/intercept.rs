@@ -6,7 +6,6 @@ use ai_sandbox_decisions::Finding;
 use ai_sandbox_decisions::rules::UNFILLED;
 use ai_sandbox_denylist::{Action, Class};
 use ai_sandbox_evaluate::{Unknown, path};
-use hyper::body::Incoming;
 use hyper::header::HOST;
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
@@ -29,9 +28,9 @@ pub(crate) async fn answer(
     gateway: Arc<Gateway>,
     caller: Caller,
     site: Arc<Site>,
-    request: Request<Incoming>,
+    request: Request<Body>,
 ) -> Response<Body> {
-    let attempt = Attempt::new(gateway, caller, site, request.map(body::incoming));
+    let attempt = Attempt::new(gateway, caller, site, request);
     let protocol = protocols::recognise(&attempt.site, &attempt.head);
     let dialect = protocol.map_or(Dialect::Text, |protocol| protocol.dialect(&attempt.head));
     let judged = match screen(&attempt, protocol) {

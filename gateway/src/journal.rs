@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use ai_sandbox_decisions::Finding;
 use ai_sandbox_decisions::approval::Source;
-use ai_sandbox_decisions::log::{Entry, Origin};
+use ai_sandbox_decisions::log::{Entry, Opened, Origin};
 use ai_sandbox_decisions::rules::{DROPPED, PUSH, PUSH_REJECTED, PUSH_SENT};
 use ai_sandbox_denylist::{Action, Class};
 use tokio::sync::watch;
@@ -42,6 +42,13 @@ pub(crate) struct Journal {
     written: watch::Receiver<u64>,
 }
 
+/// Where the entries go besides the file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Echo {
+    Stdout,
+    Nowhere,
+}
+
 struct Quota {
     bytes: f64,
     counted: Instant,
@@ -50,10 +57,12 @@ struct Quota {
 }
 
 impl Journal {
-    pub fn new(file: PathBuf) -> io::Result<Self> {
+    pub fn new(file: PathBuf, echo: Echo) -> io::Result<Self> {
         let (stdout, to_print) = sync_channel::<Entry>(256);
-        let print = |entry| writeln!(io::stdout(), "{}", serde_json::to_string(&entry)?);
-        thread::Builder::new().spawn(move || to_print.into_iter().try_for_each(print))?;
+        if echo == Echo::Stdout {
+            let print = |entry| writeln!(io::stdout(), "{}", serde_json::to_string(&entry)?);
+            thread::Builder::new().spawn(move || to_print.into_iter().try_for_each(print))?;
+        }
 
         let (queue, to_write) = channel::<Entry>();
         let (counter, written) = watch::channel(0);
@@ -90,6 +99,18 @@ impl Journal {
         self.add(caller, entry, Source::Gateway);
     }
 
+    /// Like [`Journal::record`], for a write that may have opened pull requests and issues.
+    pub fn record_write(
+        &self,
+        caller: &Caller,
+        finding: &Finding,
+        words: Vec<String>,
+        opened: Vec<Opened>,
+    ) {
+        let entry = Entry::new(finding, words, DIRECTORY.to_owned(), Vec::new());
+        self.add(caller, Entry { opened, ..entry }, Source::Gateway);
+    }
+
     /// Logs a finding about a destination, where no request has been read.
     pub fn record_host(&self, caller: &Caller, finding: &Finding, destination: &Destination) {
         self.record(caller, finding, vec![destination.to_string()], Vec::new());
@@ -97,9 +118,10 @@ impl Journal {
 
     /// Logs an entry, unless its kind has used up its quota.
     pub fn add(&self, caller: &Caller, entry: Entry, source: Source) {
-        // A push or a save really goes to the forge, which sets the pace.
+        // These really go to the forge, which sets the pace, and `undo` needs each of them.
         let is_push = [PUSH_SENT, PUSH, PUSH_REJECTED].contains(&entry.rule.as_str());
-        if source == Source::Gateway && (is_push || entry.is(Action::Save)) {
+        let is_lasting = is_push || entry.is(Action::Save) || !entry.opened.is_empty();
+        if source == Source::Gateway && is_lasting {
             return self.enqueue(caller, entry);
         }
         let size = serde_json::to_vec(&entry).map_or(0, |json| json.len()) as f64;

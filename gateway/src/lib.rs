@@ -13,6 +13,7 @@ mod caller;
 mod context;
 mod credentials;
 mod embedded;
+mod errands;
 mod error;
 mod exchange;
 pub mod fleet;
@@ -42,6 +43,7 @@ mod websocket;
 
 pub use admission::SELF_TEST_HOST;
 pub use embedded::Embedded;
+pub use errands::ItemState;
 pub use error::Error;
 pub use options::{Options, UPSTREAM_VARIABLE};
 pub use server::{runtime, serve};

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use ai_sandbox_decisions::log::{Opened, OpenedKind};
 use ai_sandbox_denylist::forge::{GITLAB, Serves};
 use ai_sandbox_denylist::forge_api::Api;
 use ai_sandbox_evaluate::Harm;
@@ -117,12 +118,37 @@ impl<'a> Directory<'a> {
 
     /// Reads a route below a repository's own.
     pub fn below(&self, repository: &str, route: &str) -> io::Result<Value> {
+        self.get(&self.route_below(repository, route))
+    }
+
+    fn route_below(&self, repository: &str, route: &str) -> String {
         let name = escaped(repository);
         if self.is_gitlab {
-            self.get(&format!("projects/{}{route}", name.replace('/', "%2F")))
+            format!("projects/{}{route}", name.replace('/', "%2F"))
         } else {
-            self.get(&format!("repos/{name}{route}"))
+            format!("repos/{name}{route}")
         }
+    }
+
+    /// The path of a pull request or an issue, from the root of the API's host.
+    pub fn path_of(&self, item: &Opened) -> io::Result<String> {
+        let Some(repository) = item
+            .repository
+            .strip_prefix(&self.attempt.site.repository(""))
+        else {
+            return Err(io::Error::other("it is on another forge"));
+        };
+        let collection = match (item.kind, self.is_gitlab) {
+            (OpenedKind::Issue, _) => "issues",
+            (OpenedKind::PullRequest, true) => "merge_requests",
+            (OpenedKind::PullRequest, false) => "pulls",
+        };
+        let route = self.route_below(repository, &format!("/{collection}/{}", item.number));
+        Ok(format!("{}/{route}", self.api()?.0))
+    }
+
+    pub fn is_gitlab(&self) -> bool {
+        self.is_gitlab
     }
 
     /// Sends a request for a path from the root of the API's host.

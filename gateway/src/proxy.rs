@@ -59,7 +59,8 @@ async fn route(gateway: Arc<Gateway>, request: Request<Incoming>) -> Response<Bo
     // Some clients, such as axios, leave TLS to the proxy.
     site.transport = Transport::of(request.uri());
     if site.kind != Kind::Unguarded {
-        return intercept::answer(gateway, caller, Arc::new(site), request).await;
+        return intercept::answer(gateway, caller, Arc::new(site), request.map(body::incoming))
+            .await;
     }
     let sent = exchange::forward(&gateway, &site, request.map(body::incoming), Dialect::Text).await;
     sent.unwrap_or_else(|error| error.reply(&gateway, &caller, Dialect::Text))
@@ -221,7 +222,15 @@ async fn pose_as(
         gateway.journal.with_entries_written(async move {
             match refuse_large_head(gateway, &caller, &request, &site.destination) {
                 Some(refusal) => refusal,
-                None => intercept::answer(Arc::clone(gateway), caller, site, request).await,
+                None => {
+                    intercept::answer(
+                        Arc::clone(gateway),
+                        caller,
+                        site,
+                        request.map(body::incoming),
+                    )
+                    .await
+                }
             }
         })
     };

@@ -23,6 +23,7 @@ use tokio::time::{sleep, timeout};
 use crate::access::{Scope, Variables};
 use crate::caller::{Caller, Logins, random_password};
 use crate::context::{Gateway, Settings};
+use crate::journal::Echo;
 use crate::net::{Idle, Stream};
 use crate::options::Options;
 use crate::reply::Dialect;
@@ -51,6 +52,7 @@ pub fn serve(options: &Options, policy: Policy) -> Result<(), Error> {
     }
     let name = options.name.clone();
     let settings = Settings {
+        echo: Echo::Stdout,
         allowlist,
         scope: Scope::Allowlist,
         policy,

@@ -43,6 +43,25 @@ pub enum LaunchError {
     NoSuchRun(String),
     #[error("the id of more than one run starts with {}", word(.0))]
     AmbiguousRun(String),
+    #[error("the run {} was not detached, so its output was not kept", word(.0))]
+    NotDetached(String),
+    #[error(
+        "the run {0} has ended, and its sandbox with it; `ai-sandbox prune` removes what it has left"
+    )]
+    HasEnded(String),
+    #[error("that run is still going on; end it first, with `ai-sandbox run --stop {}`", word(.0))]
+    StillRunning(String),
+    #[error("the run has no last checkpoint, so its changes cannot be told from later ones; `ai-sandbox checkpoint restore {}` goes back to its start", word(.0))]
+    NoLastCheckpoint(String),
+    #[error(
+        "cannot ask about {subject}, so nothing has been changed: {}",
+        line(cause)
+    )]
+    Unanswered { subject: String, cause: String },
+    #[error("{0} of the steps on the remote failed, and all the others were taken")]
+    NotTakenBack(usize),
+    #[error("that request cannot be carried out: {0}")]
+    CannotCarryOut(String),
     #[error("{} exists already, so nothing was written; --force replaces it", word(.0))]
     Exists(PathBuf),
     #[error("the sandbox failed its self-test, so the command was not started: {0}")]

@@ -3,10 +3,14 @@
 use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::Duration;
 
-use ai_sandbox_git::Git;
+use ai_sandbox_git::{Git, GitCommand, GitError};
 use ai_sandbox_image::on_path;
 use ai_sandbox_support::host;
+
+/// How long git may take to read a repository.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The first program of this name on the PATH that lies outside the current project. An agent can write to one in
 /// there, such as in an active `.venv`.
@@ -39,6 +43,19 @@ pub(crate) fn users_git(folder: &Path) -> Git {
         LazyLock::new(|| trusted_program("git").unwrap_or("/usr/bin/git".into()));
     let git = Git::new(&*PROGRAM).at(folder);
     git.settings(["safe.directory=*", "core.fsmonitor=false"])
+}
+
+/// The user's git for the repository at the top of a working tree, which an agent may have left in any state. It looks for
+/// no other repository, fetches nothing and runs no hook.
+pub(crate) fn wary_git(top: &Path) -> Git {
+    let git = users_git(top).options(["--no-replace-objects", "--no-optional-locks"]);
+    let git = git.settings(["protocol.allow=never", "core.hooksPath=/dev/null"]);
+    git.variables([("GIT_CEILING_DIRECTORIES", top.parent().unwrap_or(top))])
+}
+
+/// What a command of [`wary_git`] prints. A named pipe in the place of one of git's files cannot keep it waiting for ever.
+pub(crate) fn answer(command: GitCommand) -> Result<Vec<u8>, GitError> {
+    command.start()?.output_within(PATIENCE)
 }
 
 /// What `git WORDS` prints, or `None` if it fails or prints nothing.

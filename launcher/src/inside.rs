@@ -21,7 +21,7 @@ pub(crate) const INSTRUCTIONS: &str = "/var/lib/ai-sandbox/instructions";
 /// In a native sandbox, the folder with its own copies of git's configs.
 pub(crate) const GIT_CONFIGS: &str = "/var/lib/ai-sandbox/git";
 
-/// An empty folder of the user's in an image, from which a clone's volume takes its owner.
+/// Where the volume with a clone of version 0.1 is mounted, until that has been copied.
 pub(crate) const CLONE_FOLDER: &str = "/var/lib/ai-sandbox/clone";
 /// The gateway's folder, in its container.
 pub const GATEWAY_FOLDER: &str = "/var/lib/ai-sandbox/gateway";
@@ -49,12 +49,17 @@ pub(crate) const CLUSTER: &str = "cluster";
 pub(crate) const POD_VARIABLE: &str = "AI_SANDBOX_POD";
 pub(crate) const SERVICE_VARIABLE: &str = "AI_SANDBOX_SERVICE";
 
-/// Under `--clone`, where the user's repository is mounted, read-only and without its working tree.
+/// Under `--clone`, the read-only repository with the user's branches and tags.
 pub(crate) const CLONE_SOURCE: &str = "/var/lib/ai-sandbox/source";
-/// The variables that describe a clone: its commit and branch, the URL of `origin`, and the subfolder to start in.
-pub(crate) const START_VARIABLE: &str = "AI_SANDBOX_CLONE";
-pub(crate) const ORIGIN_VARIABLE: &str = "AI_SANDBOX_ORIGIN";
-pub(crate) const SUBFOLDER_VARIABLE: &str = "AI_SANDBOX_FOLDER";
+
+/// What the guest says of a clone when a command has ended there. The agent can make it say anything.
+#[derive(Default, Deserialize, Serialize)]
+pub(crate) struct CloneState {
+    /// The short name of the branch that is checked out.
+    pub branch: Option<String>,
+    /// Whether all its work is on its branches, with nothing uncommitted, stashed or ignored beside them.
+    pub is_committed: bool,
+}
 
 /// The texts of the policies that are installed in an image.
 #[derive(Default, Deserialize, Serialize)]

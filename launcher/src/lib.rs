@@ -17,6 +17,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use ai_sandbox_support::At;
 use ai_sandbox_support::message::word;
 use sha2::{Digest, Sha256};
 
@@ -29,13 +30,19 @@ pub use self::guest::{
     Enter, FirstProcess, Pod, boundary_checks, enter, first_process, pod, prepare_image,
     print_policies,
 };
+pub use self::host::approved::Approved;
+pub use self::host::attach::attach;
 pub use self::host::checkpoints::{Checkpoints, Contents, with_checkpoints};
 pub use self::host::client::pipe;
 pub use self::host::hosts::{Reach, change_host, forward_host_port, list_hosts, publish};
 pub use self::host::init::{Existing, Target, init};
-pub use self::host::manage::{list, remove, stop};
+pub use self::host::list::list;
+pub use self::host::manage::{remove, stop};
+pub use self::host::prune::{Prune, prune};
+pub use self::host::review::{Form, Selection, review};
 pub use self::host::run::{Run, run};
 pub use self::host::supervisor::supervise;
+pub use self::host::undo::{Undo, undo};
 pub use self::host::{back_ends, recover};
 pub use self::inside::GATEWAY_FOLDER;
 #[doc(hidden)]
@@ -68,15 +75,24 @@ fn warn(failure: &str, cause: impl Display) {
 
 /// Says one thing of some paths, if there are any.
 fn say_paths(statement: &str, paths: &[PathBuf]) {
+    statement_on_paths(statement, paths)
+        .into_iter()
+        .for_each(say);
+}
+
+/// A line that says one thing of some paths. `None` if there are none.
+fn statement_on_paths(statement: &str, paths: &[PathBuf]) -> Option<String> {
     /// The most paths that one line names.
     const MAX_PATHS: usize = 50;
     let shown = Vec::from_iter(paths.iter().take(MAX_PATHS).map(word)).join(", ");
     match paths.len() {
-        0 => {}
-        1..=MAX_PATHS => say(format_args!("{statement}: {shown}")),
-        all => say(format_args!(
-            "{statement}: {shown} and {} more",
-            all - MAX_PATHS
-        )),
+        0 => None,
+        1..=MAX_PATHS => Some(format!("{statement}: {shown}")),
+        all => Some(format!("{statement}: {shown} and {} more", all - MAX_PATHS)),
     }
+}
+
+/// Prints a line of a command's own output.
+fn print(text: impl Display) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{text}").at("write", "stdout")?)
 }

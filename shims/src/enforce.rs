@@ -4,10 +4,11 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 
-use ai_sandbox_decisions::approval::{Answer, Request, Source, Store};
+use ai_sandbox_decisions::approval::{Answer, Request, Retry, Source, Store};
 use ai_sandbox_decisions::channel::{self, Message};
 use ai_sandbox_decisions::log::{Entry, Origin, USUAL_SIZE, current_run};
 use ai_sandbox_decisions::{Finding, Layer, NotSaved, Note, Saved, Stop, places};
+use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_evaluate::loss::Loss;
 use ai_sandbox_evaluate::{Decision, Verdict};
@@ -56,6 +57,25 @@ pub(crate) fn enforce(
     }
 }
 
+/// A refused command in the current directory, as a person is asked to approve it.
+pub(crate) fn request_for(call: Call, verdict: &Verdict) -> Request {
+    let Call { argv0, args, .. } = call;
+    let rules = verdict.refusals().map(|refusal| refusal.matched.rule.id());
+    let words = redact::for_approval(argv0, args, &Vec::from_iter(rules));
+    let directory = env::current_dir().unwrap_or_default().into_os_string();
+    let mut retry = None;
+    if let (Some((program, shown)), Some(directory)) = (words.split_first(), directory.to_str())
+        && Program::named(program.as_ref()) == Some(call.program)
+        && shown.iter().map(OsStr::new).eq(args)
+    {
+        let directory = directory.to_owned();
+        retry = Some(Retry::Command { directory });
+    }
+    let exact = [&directory].into_iter().chain(args);
+    let exact = exact.map(|part| part.as_encoded_bytes());
+    Request::new(Source::Shim, verdict, words, exact, retry)
+}
+
 impl Judged<'_> {
     fn save_in_repository(&self, loss: &Loss, reason: &str) -> Result<Saved, SaveError> {
         let repo = self.repo.ok_or(SaveError::NoRepository)?;
@@ -68,13 +88,7 @@ impl Judged<'_> {
 
 impl Layer for Judged<'_> {
     fn ask(&self, verdict: &Verdict) -> Result<Option<Answer>, StateError> {
-        let Call { argv0, args, .. } = self.call;
-        let rules = verdict.refusals().map(|refusal| refusal.matched.rule.id());
-        let words = redact::for_approval(argv0, args, &Vec::from_iter(rules));
-        let directory = env::current_dir().unwrap_or_default().into_os_string();
-        let exact = [&directory].into_iter().chain(args);
-        let exact = exact.map(|part| part.as_encoded_bytes());
-        let request = Request::new(Source::Shim, verdict, words, exact);
+        let request = request_for(self.call, verdict);
         if let Some(gateway) = channel::gateway() {
             // If the gateway does not answer, the refusal simply stands.
             return Ok(channel::send_to(&gateway, &Message::Ask(request)).unwrap_or_default());

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::Path;
 
+use ai_sandbox_decisions::approval::Request;
 use ai_sandbox_decisions::{Report, today};
 use ai_sandbox_denylist::policy::{Policy, PolicyError};
 use ai_sandbox_denylist::{Program, Tool};
@@ -11,7 +12,7 @@ use ai_sandbox_evaluate::{RuleSet, Verdict, decide};
 use ai_sandbox_git::Repo;
 
 use crate::call::{Call, Purpose};
-use crate::enforce::enforce;
+use crate::enforce::{enforce, request_for};
 use crate::{gh, git, own_rules, packages, passed};
 
 /// A verdict, with what it takes to act on it.
@@ -28,6 +29,11 @@ pub(crate) struct Judgement<'a> {
 /// What the gate would do about a command.
 pub fn judge(call: Call, policy: &Policy) -> Result<Report, PolicyError> {
     Ok(Report::of(&judgement(call, policy)?.verdict))
+}
+
+/// Whether a command would now be refused just as it was when `earlier` was made, for the same refs, commits and files.
+pub fn repeats(call: Call, policy: &Policy, earlier: &Request) -> Result<bool, PolicyError> {
+    Ok(request_for(call, &judgement(call, policy)?.verdict).repeats(earlier))
 }
 
 /// Judges an agent's call of an MCP tool, and logs it as a shim would. Returns whether it may run; `tell` gets the messages.

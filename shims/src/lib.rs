@@ -28,7 +28,7 @@ pub use git::dashed::{DashedForm, dashed_form};
 pub use git::gemini::restart_with_hooks;
 pub use git::hooks::switches::persons_switches;
 pub use git::push::helper::PROGRAM as PUSH_HELPER;
-pub use judge::{judge, run_mcp_tool};
+pub use judge::{judge, repeats, run_mcp_tool};
 pub use output::{EXIT_BROKEN, EXIT_REFUSED};
 pub use own_rules::validate;
 pub use packages::shell_commands;

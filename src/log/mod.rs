@@ -15,11 +15,11 @@ use ai_sandbox_decisions::places::{self, LOG};
 use ai_sandbox_decisions::targets::describe;
 use ai_sandbox_denylist::Action;
 use ai_sandbox_support::message::{line, word};
-use jiff::{Span, SpanRelativeTo, Timestamp};
+use jiff::Timestamp;
 use rustix::fs::{Access, access};
 
 use self::suggest::Suggestions;
-use crate::cli::{Outcome, PolicyArg};
+use crate::cli::{Outcome, PolicyArg, since};
 
 /// The most rows in the summary, and the most characters of a name in it. They bound the memory that a log takes.
 const MAX_ROWS: usize = 10_000;
@@ -135,21 +135,6 @@ fn own_log(policy: &PolicyArg) -> Result<PathBuf, Box<dyn Error>> {
         )?;
     }
     Ok(path)
-}
-
-/// A time, a date in UTC, or a span before now.
-fn since(text: &str) -> Result<Timestamp, &'static str> {
-    let before_now = || {
-        let span = text.parse::<Span>()?.abs();
-        Timestamp::now().checked_sub(span.to_duration(SpanRelativeTo::days_are_24_hours())?)
-    };
-    let time = text
-        .parse()
-        .or_else(|_| format!("{text}T00:00Z").parse())
-        .or_else(|_| before_now());
-    time.map_err(
-        |_| "expected a span such as 8h or 2d, a date, or a time such as 2027-03-01T09:00Z",
-    )
 }
 
 /// An entry as one line. Anyone who can run a shim can write to the log, so its text is escaped once more.

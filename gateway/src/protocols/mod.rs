@@ -5,6 +5,7 @@ mod forge;
 mod git;
 mod github;
 mod lfs;
+mod opened;
 mod other;
 mod registry;
 
@@ -14,7 +15,8 @@ use ai_sandbox_denylist::{Action, Class, Target};
 use hyper::Response;
 use hyper::http::request::Parts;
 
-pub(crate) use self::git::parsers;
+pub(crate) use self::git::{Remote, parsers};
+use self::opened::Opening;
 pub(crate) use self::other::screen;
 use crate::attempt::{Attempt, Judged};
 use crate::body::Body;
@@ -74,14 +76,18 @@ pub(crate) fn recognise(site: &Site, head: &Parts) -> Option<&'static dyn Protoc
 }
 
 impl Next {
-    /// Sends a write to a forge's API, and logs it under `rule` if it succeeds.
-    fn logged_write(rule: &'static str, targets: Vec<Target>) -> Self {
-        Self::SendThen(Box::new(move |attempt, response| {
-            let status = response.status();
+    /// Sends a write to a forge's API, and logs it under `rule` if it succeeds. With an `opening`, the entry also says
+    /// what the write has opened.
+    fn logged_write(rule: &'static str, targets: Vec<Target>, opening: Option<Opening>) -> Self {
+        Self::SendThen(Box::new(move |attempt, mut response| {
+            let (status, mut opened) = (response.status(), Vec::new());
             let rule = if status.is_success() { rule } else { API_WRITE };
+            if let (Some(opening), true) = (opening, status.is_success()) {
+                (response, opened) = opening.read(attempt, response);
+            }
             let reason = format!("{} answered {status}", attempt.site.destination.name);
             let finding = Finding::new(rule, Class::RemoteWrite, Action::Allow, reason, "");
-            attempt.record(&Finding { targets, ..finding }, Vec::new());
+            attempt.record_write(&Finding { targets, ..finding }, opened);
             response
         }))
     }

@@ -6,8 +6,9 @@ use ai_sandbox_evaluate::forge::{Body, Call, Route};
 use ai_sandbox_evaluate::{Answer, Facts, Operation, ServiceRequest, Unknown, path};
 use hyper::http::request::Parts;
 
-use super::forge::{ForgeApi, has_body};
+use super::forge::ForgeApi;
 use super::{Next, Protocol, git};
+use crate::attempt::has_body;
 use crate::attempt::{Attempt, Judged};
 use crate::reply::Dialect;
 use crate::site::{Kind, Site};

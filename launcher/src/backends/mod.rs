@@ -20,6 +20,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use ai_sandbox_support::quote::quote;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::compose::Compose;
@@ -56,8 +57,23 @@ pub(crate) trait Runner: Backend + Send {
     fn finish(&mut self, name: &Name) -> String;
     /// Ends and removes whatever a supervisor that was killed, or an older version, has left. The volumes stay.
     fn remove(&self, name: &Name);
+    /// The volumes and images that it keeps between sandboxes.
+    fn stored(&self) -> Result<Vec<Stored>>;
+    fn discard(&self, stored: &Stored) -> Result<()>;
     /// The command that runs a shell script in a home volume.
     fn script_in(&self, home: &Volume, script: &str) -> Result<Command>;
+}
+
+/// Something that a back end keeps between sandboxes.
+pub(crate) enum Stored {
+    /// `folder` has its files. An engine's may be closed to the user, or be on another machine.
+    Volume { name: String, folder: PathBuf },
+    Image {
+        tag: String,
+        /// The bytes that it takes, with the layers that it shares with others.
+        size: Option<u64>,
+        built: Option<Timestamp>,
+    },
 }
 
 /// A sandbox whose first process has been started.

@@ -10,8 +10,7 @@ use ai_sandbox_git::repo::normalise;
 use super::mount::Mount;
 use super::places::holds_home;
 use crate::git::{ask, users_git};
-use crate::inside::{ORIGIN_VARIABLE, START_VARIABLE, SUBFOLDER_VARIABLE, WORKSPACE};
-use crate::{LaunchError, Result};
+use crate::inside::WORKSPACE;
 
 pub(crate) struct Checkout {
     /// The top of the working tree.
@@ -75,26 +74,15 @@ impl Checkout {
         PathBuf::from_iter(Path::new(WORKSPACE).join(below).components())
     }
 
-    /// The variables that tell the guest what to clone.
-    pub(super) fn clone_variables(&self, workspace: &Path) -> Result<[(String, String); 3]> {
-        let commit = ask(workspace, "rev-parse --verify HEAD").ok_or(LaunchError::Unusable(
-            "--clone needs a repository with a commit",
-        ))?;
-        let branch = ask(workspace, "branch --show-current").unwrap_or_default();
-        let origin = ask(workspace, "config --get remote.origin.url");
-        let mut origin = origin.unwrap_or_default();
-        // A login in the URL stays outside.
+    /// The URL of the remote `origin`, without any login in it.
+    pub fn origin(&self) -> Option<String> {
+        let origin = ask(&self.top, "config --get remote.origin.url")?;
         if let Some((scheme @ ("http" | "https"), rest)) = origin.split_once("://")
             && let Some((_, place)) = rest.rsplit_once('@')
         {
-            origin = format!("{scheme}://{place}");
+            return Some(format!("{scheme}://{place}"));
         }
-        let subfolder = workspace.strip_prefix(&self.top).unwrap_or(workspace);
-        Ok([
-            (START_VARIABLE.into(), format!("{commit} {branch}")),
-            (ORIGIN_VARIABLE.into(), origin),
-            (SUBFOLDER_VARIABLE.into(), subfolder.display().to_string()),
-        ])
+        Some(origin)
     }
 }
 

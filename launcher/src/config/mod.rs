@@ -36,7 +36,7 @@ use std::{env, thread};
 
 use ai_sandbox_denylist::Agent;
 use ai_sandbox_denylist::policy::{Policy, REQUIRED_FILE};
-use ai_sandbox_gateway::access::Variables;
+use ai_sandbox_gateway::access::{Scope, Variables};
 use ai_sandbox_image::load_policy;
 use serde::{Deserialize, Serialize};
 use toml_edit::{Array, Decor, Document, DocumentMut, Key, value};
@@ -196,6 +196,10 @@ impl Config {
         if let Some(port) = options.host_port.first() {
             return Err(LaunchError::bad_option("--host-port", port, why));
         }
+        if let Some(command) = &options.notify {
+            let why = "only `run` can do that; put it in ~/.config/ai-sandbox/sandbox.toml";
+            return Err(LaunchError::bad_option("--notify", command, why));
+        }
         if let Some(path) = options.hide.first() {
             return Err(LaunchError::bad_option(
                 "--hide",
@@ -299,6 +303,14 @@ impl Config {
             Network::Allowlist => true,
             Network::Host => self.gateway.allowlist.has_secrets(),
             Network::None => false,
+        }
+    }
+
+    /// Which hosts the gateway may reach.
+    pub fn scope(&self) -> Scope {
+        match self.network {
+            Network::Host => Scope::Everywhere,
+            Network::Allowlist | Network::None => Scope::Allowlist,
         }
     }
 

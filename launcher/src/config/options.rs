@@ -26,6 +26,9 @@ pub struct Options {
     /// Take no checkpoints of the folder
     #[arg(long)]
     pub(crate) no_checkpoints: bool,
+    /// A shell command that gets each request and each run's end as JSON on stdin [default: a desktop or terminal notification]
+    #[arg(long, value_name = "COMMAND", value_parser = String::parse)]
+    pub(crate) notify: Option<String>,
     /// What makes the sandbox [default: native; podman or else docker if a container is needed; for init, docker first]
     #[arg(long, value_enum)]
     pub engine: Option<EngineName>,
@@ -214,6 +217,7 @@ each_option! {
     "name": name,
     "network": network,
     "no-checkpoints": no_checkpoints,
+    "notify": notify,
     "pids": pids,
     "policy": policy,
     "preset": access.preset,

@@ -1,14 +1,19 @@
 //! The folder that a sandbox is for, and the folders on the host in which its state is kept.
 
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use ai_sandbox_decisions::places::{self, GATEWAY, SANDBOXES};
+use ai_sandbox_decisions::approval::Store;
+use ai_sandbox_decisions::places::{self, GATEWAY, PROJECTS, SANDBOXES};
 use ai_sandbox_git::repo::normalise;
 use ai_sandbox_support::{At, files, host};
 
 use super::values::Name;
 use crate::{LaunchError, Result, short_hash};
+
+/// In a workspace's state folder, the symbolic link that leads to the workspace.
+const WORKSPACE_LINK: &str = "workspace";
 
 /// The folder in which an agent works. Its volumes and its checkpoints belong to its path.
 #[derive(Clone)]
@@ -55,14 +60,27 @@ impl Workspace {
 
     /// The workspace's folder in the user's state, which no sandbox mounts. It may not exist yet.
     pub fn state_folder(&self) -> Result<PathBuf> {
-        Ok(state()?.join("projects").join(self.name()))
+        Ok(state()?.join(PROJECTS).join(self.name()))
     }
 
     /// The path of a file in the state folder, which is made if need be.
     pub fn state(&self, name: &str) -> Result<PathBuf> {
         let folder = self.state_folder()?;
         files::create_private_folder(&folder)?;
+        let _ = symlink(&self.folder, folder.join(WORKSPACE_LINK));
         Ok(folder.join(name))
+    }
+
+    /// The workspace to which a state folder belongs. One that only version 0.1 has used does not say.
+    pub fn of_state_folder(folder: &Path) -> Option<Self> {
+        fs::read_link(folder.join(WORKSPACE_LINK))
+            .ok()
+            .map(Self::at)
+    }
+
+    /// The requests of the workspace's sandboxes that are gone.
+    pub fn requests(&self) -> Result<Store> {
+        Ok(Store::in_folder(&self.state_folder()?))
     }
 }
 
@@ -83,6 +101,10 @@ impl SandboxFolder {
     /// The gateway's folder, with the log and the requests for approval.
     pub fn gateway(&self) -> PathBuf {
         self.0.join(GATEWAY)
+    }
+
+    pub fn requests(&self) -> Store {
+        Store::in_folder(&self.gateway())
     }
 
     /// The file with the process id of the supervisor. One that ends in order removes it.

@@ -10,7 +10,6 @@ use ai_sandbox_denylist::policy::{HOSTS_REQUIRED_FILE, REQUIRED_FILE};
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_gateway::access::chatgpt::SignIn;
 use ai_sandbox_gateway::state::TRUST_VARIABLES;
-use ai_sandbox_git::repo::real_path;
 use ai_sandbox_image::POLICY_FILE;
 use ai_sandbox_shims::gate::{PRIVATE_GIT_CONFIG, SANDBOX_GIT_CONFIG, SHARED_REPOSITORY};
 use ai_sandbox_support::{At, host};
@@ -18,6 +17,7 @@ use rustix::process::geteuid;
 use toml_edit::{Array, DocumentMut, value};
 
 use super::checkout::Checkout;
+use super::clones::{self, CloneFolder};
 use super::destinations::has_github_token;
 use super::git_settings::{GitSettings, SIGNING};
 use super::mount::{Kind, Mount, OwnCopy};
@@ -25,9 +25,8 @@ use super::places::{self, SandboxFolder, Workspace, resolve};
 use super::ssh::SshRemote;
 use super::toolchains::Toolchains;
 use super::values::{Network, User, Value};
-use super::{
-    Config, Lifetime, Sharing, drop_ins, first_start, git_config, instructions, mirrors, sign_in,
-};
+use super::{Config, Sharing, drop_ins, first_start, git_config, instructions, mirrors, sign_in};
+use crate::git::ask;
 use crate::inside::{
     ALL_CERTIFICATES, CLIENT_FOLDER, CLONE_SOURCE, EXTRA_CERTIFICATES, GIT_CONFIGS, GIT_IGNORE,
     HOME, NAME_SERVER, NETWORK_VARIABLE, SOCKET_FOLDER, WORKSPACE,
@@ -51,6 +50,8 @@ pub(crate) struct Spec {
     pub layout: Layout,
     pub workspace: Workspace,
     pub checkout: Option<Checkout>,
+    /// Under `--clone`, the folder that is mounted in the place of the working tree.
+    pub clone: Option<CloneFolder>,
     pub user: User,
     /// Whether the workspace belongs to root, so that `user` cannot write to it as it is.
     pub is_roots: bool,
@@ -105,7 +106,11 @@ impl Spec {
             own if own == owner.uid() => format!("{}-{kind}", workspace.name()),
             other => format!("{}-{kind}{other}", workspace.name()),
         };
-        let (home, clone) = (volume("home"), volume("clone"));
+        let clone = match layout {
+            Layout::Native => volume(clones::NATIVE),
+            Layout::Container | Layout::Portable => volume(clones::IN_CONTAINER),
+        };
+        let home = volume("home");
         let mut spec = Self::elsewhere(config, workspace, user);
         let mut git_settings = None;
         if layout != Layout::Portable {
@@ -117,7 +122,7 @@ impl Spec {
         spec.home.source = home.into();
         match spec.config.sharing {
             Sharing::Folder => spec.share_folder(),
-            Sharing::Clone => spec.share_clone(clone)?,
+            Sharing::Clone => spec.share_clone(&clone)?,
         }
         spec.mounts.extend(spec.config.volumes.clone());
         spec.protect_settings(project)?;
@@ -137,6 +142,7 @@ impl Spec {
             layout: Layout::Portable,
             workspace,
             checkout: None,
+            clone: None,
             user,
             is_roots: false,
             shared: Vec::new(),
@@ -173,28 +179,38 @@ impl Spec {
         self.mounts = self.shared.clone();
     }
 
-    /// Mounts a volume for the clone, and the repository to clone from. A kept sandbox has a volume of its own.
-    fn share_clone(&mut self, mut volume: String) -> Result<()> {
+    /// Mounts the project's clone, which has this name, and the repository to clone from.
+    fn share_clone(&mut self, name: &str) -> Result<()> {
         let folder = &self.workspace.folder;
         let Some(checkout) = &self.checkout else {
             let why = "is not in a git repository, so --clone has nothing to clone";
             return Err(LaunchError::bad_path(folder, why));
         };
-        if self.config.lifetime == Lifetime::Kept {
-            volume = format!("{volume}-{}", self.config.name);
+        if ask(folder, "rev-parse --verify HEAD").is_none() {
+            return Err(LaunchError::Unusable(
+                "--clone needs a repository with a commit",
+            ));
         }
-        checkout.clone_variables(folder)?;
-        let source = SandboxFolder::of(&self.config.name)?.clone_source();
+        let (clone, sandbox) = (
+            CloneFolder::named(name)?,
+            SandboxFolder::of(&self.config.name)?,
+        );
+        let pool = self.workspace.state_folder()?.join(clones::POOL);
         self.mounts = vec![
-            Mount::volume(volume, &checkout.top),
-            Mount::bind(source, CLONE_SOURCE).read_only(),
-            Mount::bind(
-                real_path(&checkout.common.join("objects")),
-                Path::new(CLONE_SOURCE).join("objects"),
-            )
-            .read_only(),
+            Mount::bind(&clone.path, &checkout.top),
+            Mount::bind(sandbox.clone_source(), CLONE_SOURCE).read_only(),
+            Mount::bind(pool, Path::new(CLONE_SOURCE).join("objects")).read_only(),
         ];
+        self.clone = Some(clone);
         Ok(())
+    }
+
+    /// Mounts another clone in the place of the project's.
+    pub fn use_clone(&mut self, clone: CloneFolder) {
+        if let Some(first) = self.mounts.first_mut() {
+            first.source.clone_from(&clone.path);
+        }
+        self.clone = Some(clone);
     }
 
     /// Adds what makes the sandbox feel like the user's own shell.
@@ -369,14 +385,11 @@ impl Spec {
         }
     }
 
-    /// Under `--clone`, the variables that tell the guest what to clone now.
-    pub fn clone_variables(&self) -> Result<Variables> {
-        match (&self.checkout, self.config.sharing) {
-            (Some(checkout), Sharing::Clone) => {
-                Ok(checkout.clone_variables(&self.workspace.folder)?.into())
-            }
-            _ => Ok(Variables::new()),
-        }
+    /// Under `--clone`, the path of the workspace from the top of the clone.
+    pub fn subfolder_in_clone(&self) -> Option<&Path> {
+        self.clone.as_ref()?;
+        let top = &self.checkout.as_ref()?.top;
+        self.workspace.folder.strip_prefix(top).ok()
     }
 
     /// The policy, git's system config and ignore list, the name server's address, and any extra certificates.

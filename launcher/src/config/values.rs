@@ -4,6 +4,7 @@ use std::fmt;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use ai_sandbox_denylist::Agent;
 use ai_sandbox_gateway::access::Preset;
@@ -12,6 +13,7 @@ use ai_sandbox_support::message::line;
 use ai_sandbox_support::{At, PathError, files};
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
+use jiff::{Span, SpanRelativeTo};
 use rustix::process::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
 
@@ -307,6 +309,31 @@ impl Value for Publication {
     }
 }
 
+/// The value of `--timeout`. A number alone counts seconds, as it does for `timeout`.
+impl Value for Duration {
+    fn parse(text: &str) -> Result<Self, BadValue> {
+        let spelled = || {
+            let span = text.parse::<Span>().ok()?;
+            let length = span.to_duration(SpanRelativeTo::days_are_24_hours());
+            Self::try_from(length.ok()?).ok()
+        };
+        let seconds = text
+            .parse::<u32>()
+            .map(|count| Self::from_secs(count.into()));
+        match seconds.ok().or_else(spelled) {
+            Some(time) if !time.is_zero() => Ok(time),
+            _ => Err(BadValue::new(
+                text,
+                "expected a time such as 90s, 45m or 8h",
+            )),
+        }
+    }
+
+    fn text(&self) -> String {
+        format!("{}s", self.as_secs_f64())
+    }
+}
+
 /// A port.
 impl Value for u16 {
     fn parse(text: &str) -> Result<Self, BadValue> {
@@ -359,6 +386,24 @@ impl Value for Variable {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_time_has_units_or_counts_seconds() {
+        for (text, seconds) in [("90", 90), ("45m", 2700), ("1h30m", 5400), ("2d", 172_800)] {
+            assert_eq!(Duration::parse(text).unwrap().as_secs(), seconds);
+        }
+        for text in [
+            "",
+            "0",
+            "0s",
+            "-1h",
+            "soon",
+            "1 month",
+            "99999999999999999999",
+        ] {
+            assert!(Duration::parse(text).is_err(), "{text}");
+        }
+    }
 
     #[test]
     fn a_size_has_one_spelling_for_the_engines() {

@@ -1,48 +1,148 @@
-//! Makes the clone in which the agent works under `--clone`.
+//! The clone in which the agent works under `--clone`. It is in the current folder.
 
-use std::env;
 use std::path::Path;
+use std::process::Command;
+use std::{fs, io};
 
-use ai_sandbox_git::GitError;
+use ai_sandbox_git::porcelain::{Change, change};
+use ai_sandbox_git::rebuildable::{CACHE_TAG, has_listed_name};
+use ai_sandbox_git::{Git, GitError};
+use ai_sandbox_image::Gate;
+use ai_sandbox_support::{At, files};
 
 use crate::git::users_git;
-use crate::inside::{CLONE_SOURCE, ORIGIN_VARIABLE, START_VARIABLE, SUBFOLDER_VARIABLE};
+use crate::inside::{CLONE_FOLDER, CLONE_SOURCE, CloneState};
 use crate::{LaunchError, Result};
 
-/// Makes the clone in the current folder, or else fetches the user's new commits into it. It does nothing without `--clone`.
-pub(super) fn prepare() -> Result<()> {
-    let start = env::var(START_VARIABLE).unwrap_or_default();
-    let Some((commit, branch)) = start.split_once(' ') else {
-        return Ok(());
-    };
-    update(commit, branch).map_err(LaunchError::git("make the clone"))?;
-    // The user's subfolder may be one that no commit has. The command then starts at the top.
-    let subfolder = env::var(SUBFOLDER_VARIABLE).unwrap_or_default();
-    let _ = env::set_current_dir(subfolder);
-    Ok(())
+/// What a new clone starts from.
+#[derive(Debug, clap::Args)]
+pub(super) struct Start {
+    /// Run no command, but make a clone at this commit, or fetch into the one that is there
+    #[arg(long, value_name = "COMMIT")]
+    pub clone_at: Option<String>,
+    /// The branch of a new clone
+    #[arg(long, default_value = "work")]
+    branch: String,
+    /// The URL of its remote `origin`
+    #[arg(long)]
+    origin: Option<String>,
 }
 
-fn update(commit: &str, branch: &str) -> Result<(), GitError> {
-    let git = users_git(Path::new("."));
-    let set = |key: &str, value: &str| git.command("config").args([key, value]).run();
-    let fetch = || git.command("fetch --quiet --update-shallow host");
-    git.command("init --quiet").run()?;
-    set("remote.host.url", CLONE_SOURCE)?;
-    set("remote.host.fetch", "+refs/heads/*:refs/remotes/host/*")?;
-    fetch().run()?;
-    let first_branch = git.command("for-each-ref --count=1 refs/heads").output()?;
-    if !first_branch.is_empty() {
-        return Ok(());
+/// Makes the clone, or else fetches the user's new commits into it.
+pub(super) fn prepare(commit: &str, start: &Start) -> Result<()> {
+    if !Path::new(".git").exists() && Path::new(CLONE_FOLDER).join(".git").exists() {
+        copy_earlier_clone().at("copy the clone from", CLONE_FOLDER)?;
     }
-    let origin = env::var(ORIGIN_VARIABLE).unwrap_or_default();
-    if !origin.is_empty() {
-        set("remote.origin.url", &origin)?;
-        set("remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*")?;
+    let (git, failed) = (
+        users_git(Path::new(".")),
+        LaunchError::git("make the clone"),
+    );
+    let fetch = || {
+        let words = "fetch --quiet --update-shallow --no-auto-gc --no-write-fetch-head";
+        git.command(words)
+            .args([CLONE_SOURCE, "+refs/heads/*:refs/remotes/host/*"])
+    };
+    if Path::new(".git/index").exists() || has_branch(&git) {
+        return fetch().run().map_err(failed);
     }
-    let origins_branches = "refs/remotes/origin/*:refs/remotes/origin/*";
-    fetch().args([commit, origins_branches]).run()?;
-    let branch = if branch.is_empty() { "work" } else { branch };
-    git.command("switch --quiet --create")
-        .args([branch, commit])
+    let format = if commit.len() == 64 { "sha256" } else { "sha1" };
+    let init = git.command("init --quiet --object-format").arg(format);
+    init.run().map_err(&failed)?;
+    // The clone borrows the objects, so that making it takes no longer for a long history.
+    let alternates = Path::new(".git/objects/info/alternates");
+    fs::write(alternates, format!("{CLONE_SOURCE}/objects\n")).at("write", alternates)?;
+    let mut remotes = vec![("host", CLONE_SOURCE)];
+    remotes.extend(start.origin.as_deref().map(|url| ("origin", url)));
+    add_remotes(&remotes)?;
+    let origins_branches = "+refs/remotes/origin/*:refs/remotes/origin/*";
+    fetch()
+        .args([commit, origins_branches])
         .run()
+        .map_err(&failed)?;
+    let in_parallel = git.clone().settings(["checkout.workers=0"]);
+    let switch = in_parallel.command("switch --quiet --create");
+    switch.args([&start.branch, commit]).run().map_err(failed)
+}
+
+fn has_branch(git: &Git) -> bool {
+    let first = || git.command("for-each-ref --count=1 refs/heads").output();
+    Path::new(".git").exists() && first().is_ok_and(|branch| !branch.is_empty())
+}
+
+fn add_remotes(remotes: &[(&str, &str)]) -> Result<()> {
+    let (file, mut entries) = (Path::new(".git/config"), Vec::new());
+    let mut text = files::read(file)?.unwrap_or_default();
+    for (name, url) in remotes {
+        let refspec = format!("+refs/heads/*:refs/remotes/{name}/*");
+        entries.push((format!("remote.{name}.url").into(), Some((*url).into())));
+        entries.push((format!("remote.{name}.fetch").into(), Some(refspec.into())));
+    }
+    text.extend(crate::config::git_config::render(&entries));
+    Ok(fs::write(file, text).at("write", file)?)
+}
+
+/// Copies the clone that version 0.1 has kept in a volume. `.git` gets its name last, so a copy that is cut short is made again.
+fn copy_earlier_clone() -> io::Result<()> {
+    const UNFINISHED: &str = ".git.unfinished";
+    let copy = |from: &Path, to: &str| {
+        let status = Command::new("cp").arg("-af").arg(from).arg(to).status()?;
+        match status.success() {
+            true => Ok(()),
+            false => Err(io::Error::other(format!("cp has ended with {status}"))),
+        }
+    };
+    for entry in fs::read_dir(CLONE_FOLDER)? {
+        let entry = entry?;
+        if entry.file_name() != ".git" {
+            copy(&entry.path(), ".")?;
+        }
+    }
+    let _ = files::remove_tree(UNFINISHED.as_ref());
+    copy(&Path::new(CLONE_FOLDER).join(".git"), UNFINISHED)?;
+    fs::rename(UNFINISHED, ".git")
+}
+
+/// Prints the clone's state as JSON. What cannot be told counts as work.
+pub(super) fn describe() -> Result<()> {
+    let git = users_git(Path::new(".")).options(["--no-optional-locks"]);
+    let state = CloneState {
+        branch: git.command("symbolic-ref --quiet --short HEAD").text().ok(),
+        is_committed: has_only_committed_files(&git).unwrap_or(false)
+            && has_all_commits_on_branches(&git).unwrap_or(false),
+    };
+    Ok(serde_json::to_writer(io::stdout(), &state).at("write", "stdout")?)
+}
+
+/// Whether each file is as `HEAD` has it, apart from those in rebuildable folders.
+fn has_only_committed_files(git: &Git) -> Result<bool> {
+    let (policy, mut is_committed) = (Gate::open(None)?.policy()?, true);
+    let status =
+        "status --porcelain=v2 -z --no-renames --untracked-files=normal --ignored=matching";
+    let listed = git.command(status).records(|record| {
+        is_committed &= match change(record) {
+            Some(Change::Untracked {
+                path,
+                is_ignored: true,
+            }) => {
+                let is_build =
+                    |it: &Path| has_listed_name(it, &policy) || it.join(CACHE_TAG).is_file();
+                path.ancestors().any(is_build)
+            }
+            _ => false,
+        };
+    });
+    listed.map_err(LaunchError::git("look at the clone"))?;
+    // The commits of a submodule and the files of a further working tree do not come back with the branches.
+    let has_more =
+        [".git/modules", ".git/worktrees", ".git/lfs/objects"].map(|it| Path::new(it).exists());
+    Ok(is_committed && !has_more.contains(&true))
+}
+
+/// Whether no stash, save, tag or detached `HEAD` has a commit that neither a branch nor the user has.
+fn has_all_commits_on_branches(git: &Git) -> Result<bool, GitError> {
+    let offered = fs::read_to_string(Path::new(CLONE_SOURCE).join("packed-refs"))?;
+    let ids = offered.lines().filter_map(|line| line.split(' ').next());
+    let known = String::from_iter(ids.map(|id| format!("^{id}\n")));
+    let others = git.command("rev-list --max-count=1 --stdin --all --not --branches --remotes");
+    Ok(others.input(known).output()?.is_empty())
 }

@@ -13,7 +13,7 @@ use rustix::fs::{Mode, RawMode};
 use rustix::process::{ioctl_tiocsctty, setsid, umask};
 
 use super::self_test::{Expected, missing_limits, self_test};
-use super::{boundary, client, clone, hooks, sign_in, tools, worktrees};
+use super::{approved, boundary, client, clone, hooks, sign_in, tools, worktrees};
 use crate::inside::LIMITS_VARIABLE;
 use crate::{LaunchError, Result, say};
 
@@ -28,6 +28,17 @@ pub struct Enter {
     /// Run no command, but keep the work in each worktree that is not in one of these folders
     #[arg(long, value_name = "FOLDER")]
     keep_worktrees_outside: Vec<PathBuf>,
+    #[command(flatten)]
+    clone: clone::Start,
+    /// Run no command, but print the state of the clone
+    #[arg(long)]
+    describe_clone: bool,
+    /// The folder in a clone to start in, if it has that
+    #[arg(long)]
+    subfolder: Option<PathBuf>,
+    /// The request that the command carries out, as JSON
+    #[arg(long, value_name = "JSON")]
+    approved: Option<String>,
     /// The command; with none, a shell if this is linked, and otherwise the container idles
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -38,10 +49,16 @@ pub fn enter(args: &Enter) -> Result<()> {
     if !args.keep_worktrees_outside.is_empty() {
         return worktrees::keep(&args.keep_worktrees_outside);
     }
+    if args.describe_clone {
+        return clone::describe();
+    }
     let mut variables = match args.linked {
         Some(mask) => start_session(mask).map(|()| Variables::new())?,
         None => join_sidecar()?,
     };
+    if let Some(commit) = &args.clone.clone_at {
+        return clone::prepare(commit, &args.clone);
+    }
     let shell = tools::shell();
     let (program, arguments) = match args.command.split_first() {
         Some(command) => command,
@@ -51,7 +68,10 @@ pub fn enter(args: &Enter) -> Result<()> {
         },
     };
     warn_of_missing_limits();
-    clone::prepare()?;
+    if let Some(subfolder) = &args.subfolder {
+        // The user's subfolder may be one that no commit has. The command then starts at the top.
+        let _ = env::set_current_dir(subfolder);
+    }
     if let Some(folder) = &args.hooks {
         hooks::name_missing_programs(folder);
     }
@@ -59,7 +79,11 @@ pub fn enter(args: &Enter) -> Result<()> {
     sign_in::add_variables(&mut variables);
     let variables = (variables.iter()).map(|(name, value)| (name.as_str(), value.into()));
     let gate = Gate::open(None)?;
-    let Err(error) = ai_sandbox_image::exec(&gate, program, arguments, variables.collect());
+    let program = match &args.approved {
+        Some(request) => approved::program(request, &gate, program, arguments)?,
+        None => program.clone(),
+    };
+    let Err(error) = ai_sandbox_image::exec(&gate, &program, arguments, variables.collect());
     Err(error.into())
 }
 

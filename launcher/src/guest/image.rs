@@ -10,8 +10,8 @@ use ai_sandbox_image::POLICY_FILE;
 use ai_sandbox_support::{At, files};
 
 use crate::inside::{
-    BakedPolicies, CLIENT_FOLDER, CLONE_FOLDER, GATEWAY_FOLDER, HOME, IMAGES_TRUST_STORES,
-    TRUST_STORES, WORKSPACE,
+    BakedPolicies, CLIENT_FOLDER, GATEWAY_FOLDER, HOME, IMAGES_TRUST_STORES, TRUST_STORES,
+    WORKSPACE,
 };
 use crate::{LaunchError, Result, short_hash, trust_stores};
 
@@ -27,7 +27,7 @@ pub fn prepare_image(user: u32, group: u32) -> Result<()> {
     let details = format!("{group}::{HOME}:{}", shell.unwrap_or_default());
     add_name("/etc/passwd", user, &details)?;
     add_name("/etc/group", group, "")?;
-    for folder in [HOME, WORKSPACE, GATEWAY_FOLDER, CLIENT_FOLDER, CLONE_FOLDER] {
+    for folder in [HOME, WORKSPACE, GATEWAY_FOLDER, CLIENT_FOLDER] {
         fs::create_dir_all(folder).at("create", folder)?;
         chown(folder, Some(user), Some(group)).at("create", folder)?;
     }

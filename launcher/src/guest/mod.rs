@@ -1,6 +1,7 @@
 //! What runs inside a sandbox: its first process, the start of each command, a pod's first process, and a step in the
 //! build of an image.
 
+mod approved;
 mod boundary;
 mod client;
 mod clone;

@@ -21,7 +21,7 @@ use rustix::process::{Pid, kill_process, kill_process_group};
 use signal_hook::consts::{SIGPIPE, SIGWINCH};
 use signal_hook::iterator::Signals;
 
-use super::control::{self, Answer, Invocation, Request};
+use super::control::{self, Answer, Invocation, Presence, Request};
 use super::folder;
 use super::terminal::{self, Raw};
 use crate::config::places::SandboxFolder;
@@ -51,7 +51,8 @@ struct Attendance(Arc<Mutex<Stage>>);
 
 /// Runs a command in the sandbox of that name, which is started if need be, and returns its exit status.
 pub(super) fn run(name: &Name, invocation: Invocation) -> Result<u8> {
-    let (streams, request) = (invocation.streams, Request::Run(invocation.into()));
+    let (streams, presence) = (invocation.streams, invocation.presence);
+    let request = Request::Run(invocation.into());
     let (attendance, start) = (Attendance::with_signals()?, Instant::now());
     loop {
         let (stream, supervisor) = match connect(name) {
@@ -63,6 +64,7 @@ pub(super) fn run(name: &Name, invocation: Invocation) -> Result<u8> {
         attendance.advance(Stage::Starting(Arc::clone(&stream), pid))?;
         let answer = control::send(&stream, &request).and_then(|()| frames::read(&*stream));
         let outcome = match answer {
+            Ok(Answer::Started) if presence == Presence::Detached => Ok(0),
             Ok(Answer::Started) => attendance.attend(&stream, streams),
             Ok(Answer::Failed(message)) => Err(LaunchError::Supervisor(message)),
             Ok(Answer::Interrupted) => Err(LaunchError::Interrupted),
@@ -103,7 +105,7 @@ pub(super) fn forward_host_port(name: &Name, port: u16) -> Result<()> {
 }
 
 /// Makes a request of a sandbox that is running, and waits for the first answer.
-fn ask(name: &Name, request: &Request) -> Result<UnixStream> {
+pub(super) fn ask(name: &Name, request: &Request) -> Result<UnixStream> {
     let exchange = || {
         let stream = connect(name)?;
         control::send(&stream, request)?;
@@ -215,7 +217,8 @@ impl Attendance {
             let mut raw = streams.terminal.and_then(|_| Raw::start().ok());
             self.send(&Input::Resize(terminal::size()));
             status = self.pass_streams(stream, &mut raw)?;
-            raw.into_iter().for_each(|raw| raw.finish(status));
+            raw.into_iter()
+                .for_each(|raw| terminal::reset(&raw.screen, status));
             self.advance(Stage::Over)?;
         }
         // The supervisor now knows that it can write to the terminal.
@@ -239,14 +242,10 @@ impl Attendance {
         loop {
             match frames::read(stream) {
                 Ok(Output::Bytes(channel, bytes)) => {
-                    let written = match channel {
-                        Channel::Stdout => write_all(io::stdout().as_fd(), &bytes),
-                        Channel::Stderr => write_all(io::stderr().as_fd(), &bytes),
-                    };
-                    if written.is_err() {
+                    if show(channel, &bytes).is_err() {
                         self.send(&Input::Close(channel));
                     }
-                    raw.iter_mut().for_each(|raw| raw.follow(&bytes));
+                    raw.iter_mut().for_each(|raw| _ = raw.screen.follow(&bytes));
                 }
                 Ok(Output::Taken) => _ = credit.try_send(()),
                 Ok(Output::Exit(status)) => return Ok(status),
@@ -279,6 +278,14 @@ impl Attendance {
     }
 }
 
+/// Writes a command's output to this process's own stream of the same name.
+pub(super) fn show(channel: Channel, bytes: &[u8]) -> rustix::io::Result<()> {
+    match channel {
+        Channel::Stdout => write_all(io::stdout().as_fd(), bytes),
+        Channel::Stderr => write_all(io::stderr().as_fd(), bytes),
+    }
+}
+
 /// Writes to a standard stream, which another program may have made non-blocking.
 fn write_all(file: BorrowedFd, mut bytes: &[u8]) -> rustix::io::Result<()> {
     while !bytes.is_empty() {
@@ -290,6 +297,6 @@ fn write_all(file: BorrowedFd, mut bytes: &[u8]) -> rustix::io::Result<()> {
     Ok(())
 }
 
-fn wait_for(file: BorrowedFd, event: PollFlags) {
+pub(super) fn wait_for(file: BorrowedFd, event: PollFlags) {
     let _ = rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&file, event)], None));
 }

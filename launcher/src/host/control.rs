@@ -8,6 +8,7 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use ai_sandbox_gateway::access::Variables;
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::LaunchError;
 use crate::backends::Build;
+use crate::config::clones::CloneChoice;
 use crate::config::options::Entries;
 use crate::config::{Inputs, Publication};
 use crate::link::frames::{self, FROM_THE_HOST, Message};
@@ -31,11 +33,16 @@ pub(super) enum Request {
     Pipe(Vec<OsString>),
     Publish(Publication),
     HostPort(u16),
+    /// Joins the detached run with this id. [`Input`](crate::link::messages::Input) may follow. The supervisor sends a byte
+    /// whenever there is more output to read, and closes the connection once the run has been summed up.
+    Attach(String),
 }
 
 /// One call of `run`. The first that a supervisor gets also describes the sandbox.
 #[derive(Deserialize, Serialize)]
 pub(super) struct Invocation {
+    /// The id of its record.
+    pub run: String,
     pub workspace: OsString,
     pub options: Entries,
     pub inputs: Inputs,
@@ -45,6 +52,38 @@ pub(super) struct Invocation {
     /// The variables that describe the user's terminal.
     pub terminal: Variables,
     pub umask: u16,
+    pub presence: Presence,
+    pub schedule: Schedule,
+    /// The clone for a new sandbox, if it is to have one.
+    pub clone: CloneChoice,
+    /// The approved request that the command carries out, as JSON, which unlike this encoding can leave out fields.
+    pub approved: Option<String>,
+}
+
+/// Whether the client stays for the command.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+pub(super) enum Presence {
+    Foreground,
+    /// The client leaves after [`Answer::Started`].
+    Detached,
+}
+
+/// How often and for how long a command is run.
+#[derive(Clone, Deserialize, Serialize)]
+pub(super) struct Schedule {
+    /// The time for all rounds together.
+    pub timeout: Option<Duration>,
+    pub rounds: u32,
+    /// The shell command whose success after a round makes that the last.
+    pub until: Option<String>,
+}
+
+impl Schedule {
+    pub const ONCE: Self = Self {
+        timeout: None,
+        rounds: 1,
+        until: None,
+    };
 }
 
 #[derive(Deserialize, Serialize)]

@@ -13,8 +13,9 @@ use ai_sandbox_support::files::{self, if_found};
 use ai_sandbox_support::{At, Lock, Sharing, Wait, clock};
 use rustix::process::Pid;
 
-use super::guard::{Guard, copies};
+use super::guard::{Alerts, Guard, copies};
 use super::record::Record;
+use super::runs::conclusion;
 use crate::config::places::{SandboxFolder, Workspace};
 use crate::config::{Lifetime, Name, Value};
 use crate::{Result, backends, warn};
@@ -133,8 +134,16 @@ impl Held {
         if let Some(record) = &record {
             held.remove_leftovers(record)?;
             tell_notes(&held.folder);
-            copies::bring_back(&held.folder);
-            Guard::claim(&Workspace::at(&record.workspace))?;
+            let alerts = Alerts::default();
+            copies::bring_back(&held.folder, &alerts);
+            let guard = Guard::claim(&Workspace::at(&record.workspace))?;
+            let alerts = [alerts.take(), guard.alerts.take()].concat();
+            if let Err(error) = conclusion::of_lost(name, &alerts, guard.standing()) {
+                warn(
+                    "the record of a run that was cut off is not complete",
+                    error,
+                );
+            }
         }
         if record.is_some_and(|record| record.lifetime == Lifetime::Kept) {
             held.end_supervision();
@@ -174,8 +183,20 @@ impl Held {
         }
     }
 
-    /// Removes the folder. The log moves to where the user's `log` still finds it.
-    pub fn remove(self) {
+    /// Moves the requests that still wait to the workspace's own state.
+    fn keep_requests(&self) -> Result<()> {
+        if let Some(record) = Record::file(&self.name)?.load()? {
+            let heir = Workspace::at(record.workspace).requests()?;
+            self.folder.requests().hand_over(&heir)?;
+        }
+        Ok(())
+    }
+
+    /// Removes the folder. The log and the requests move to where `log` and `approve` still find them.
+    pub fn remove(&self) {
+        if let Err(error) = self.keep_requests() {
+            warn("the sandbox's requests end with it", error);
+        }
         let (folder, log) = (&self.folder.0, self.folder.gateway().join(LOG));
         if let (Ok(parent), true) = (SandboxFolder::parent(), log.exists()) {
             let past = parent.with_file_name(PAST_LOGS);

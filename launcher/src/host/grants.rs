@@ -1,12 +1,11 @@
 //! What a project's agents get with no flag, and the question that the user is asked about it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, IsTerminal};
 
 use ai_sandbox_denylist::Agent;
 use ai_sandbox_gateway::access::{Host, Variables};
 use ai_sandbox_support::message::word;
-use ai_sandbox_support::question::{Usual, confirm};
+use ai_sandbox_support::question::{self, Usual, confirm};
 use ai_sandbox_support::{StateFile, Versioned};
 use serde::{Deserialize, Serialize};
 
@@ -62,8 +61,7 @@ pub(super) fn apply(
     let stored = file.load()?;
     let can_ask = occasion.sets_up_network
         && !occasion.is_dry_run
-        && io::stdin().is_terminal()
-        && io::stderr().is_terminal()
+        && question::can_ask()
         && !terminal::is_in_background();
     let mut remotes = BTreeMap::new();
     if stored.is_none() || can_ask {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Seek};
+use std::path::Path;
 use std::process::Stdio;
 
 use ai_sandbox_support::message::line;
@@ -27,7 +28,11 @@ impl Versioned for Home {
 
 impl Home {
     pub fn file(workspace: &Workspace) -> Result<StateFile<Self>> {
-        Ok(StateFile::new(workspace.state("home.json")?))
+        Ok(Self::in_state_folder(&workspace.state("")?))
+    }
+
+    pub fn in_state_folder(folder: &Path) -> StateFile<Self> {
+        StateFile::new(folder.join("home.json"))
     }
 
     /// Stores this as the workspace's, unless it is already.

@@ -98,7 +98,7 @@ fn find(name: Option<&Name>) -> Result<(Record, Store)> {
         let why = "that sandbox was made without an allowlist";
         return Err(LaunchError::Unusable(why));
     }
-    let store = Store::in_folder(&SandboxFolder::of(&name)?.gateway());
+    let store = SandboxFolder::of(&name)?.requests();
     Ok((record, store))
 }
 

@@ -1,39 +1,20 @@
-//! `run --list`, `--stop` and `--remove`.
+//! `run --stop` and `--remove`.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use ai_sandbox_support::Wait;
-use ai_sandbox_support::message::line;
 use rustix::process::{Signal, kill_process};
 
-use super::folder::{self, Held, busy_mark, supervisor_of, tell_notes};
+use super::folder::{Held, busy_mark, supervisor_of, tell_notes};
 use super::guard::Guard;
 use super::record::Record;
+use super::runs::RunFolder;
 use crate::config::places::{SandboxFolder, Workspace};
-use crate::config::{EngineName, Name, Value};
+use crate::config::{Name, Value};
 use crate::{LaunchError, Result, backends, say};
 
 /// How long a supervisor may take to end its sandbox, and to take the last checkpoint.
 const STOP_TIME: Wait = Wait::AtMost(Duration::from_secs(300));
-
-/// Returns a line for each sandbox, or each of one back end: its name, its state and its workspace.
-pub fn list(engine: Option<EngineName>) -> Result<BTreeSet<String>> {
-    let mut lines = BTreeSet::new();
-    for name in folder::names()? {
-        let is_running = supervisor_of(&SandboxFolder::of(&name)?).is_some();
-        let (state, workspace) = match Record::file(&name)?.load()? {
-            Some(record) if engine.is_some() && record.options()?.engine != engine => continue,
-            Some(record) if is_running => ("running", record.workspace),
-            Some(record) if record.has_sidecar() => ("outdated", record.workspace),
-            Some(record) => ("exited", record.workspace),
-            None if is_running => continue,
-            None => ("outdated", "?".into()),
-        };
-        lines.insert(line(format!("{name}  {state}  {}", workspace.display())));
-    }
-    Ok(lines)
-}
 
 /// Stops a sandbox's processes. The next `run` with its name starts it again.
 pub fn stop(name: &Name) -> Result<()> {
@@ -42,7 +23,7 @@ pub fn stop(name: &Name) -> Result<()> {
 
 /// Removes a sandbox. The workspace's volumes stay, with the agent's login and any clone in them.
 pub fn remove(name: &Name) -> Result<()> {
-    stopped(name)?.into_iter().for_each(Held::remove);
+    stopped(name)?.iter().for_each(Held::remove);
     Ok(())
 }
 
@@ -76,7 +57,10 @@ pub(super) fn make_way_for_this_version(name: &Name) -> Result<()> {
 fn stopped(name: &Name) -> Result<Option<Held>> {
     let folder = SandboxFolder::of(name)?;
     if !folder.0.exists() {
-        return Err(LaunchError::NoSuchSandbox(name.text()));
+        return Err(match RunFolder::of(&name.text())?.0.exists() {
+            true => LaunchError::HasEnded(name.text()),
+            false => LaunchError::NoSuchSandbox(name.text()),
+        });
     }
     if let Some(supervisor) = supervisor_of(&folder) {
         let _ = kill_process(supervisor, Signal::TERM);

@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::PathBuf;
 
-use ai_sandbox_decisions::approval::Store;
 use ai_sandbox_image::{Stamp, own_binary, stamp};
 use ai_sandbox_support::files::if_found;
 use ai_sandbox_support::{At, StateFile, Versioned};
@@ -19,11 +18,12 @@ use crate::config::{EngineName, Inputs, Layout, Lifetime, Name, Options, Spec, V
 use crate::{LaunchError, Result};
 
 /// The options that are not fixed when a sandbox is made. Their values can be secrets, and are not stored.
-const EACH_TIME: [&str; 5] = [
+const EACH_TIME: [&str; 6] = [
     "env",
     "env-file",
     "name",
     "no-checkpoints",
+    "notify",
     "upstream-proxy",
 ];
 
@@ -33,7 +33,7 @@ pub(super) struct Record {
     settings: Entries,
     agent: Option<String>,
     /// The text of the policy.
-    policy: String,
+    pub policy: String,
     /// The gateway's options for its hosts. `None` if it is not the agent's proxy.
     pub hosts: Option<Vec<String>>,
     /// The build of this program that has last started the sandbox. Version 0.1 has not noted it.
@@ -98,6 +98,10 @@ impl Record {
         self.build.is_none()
     }
 
+    pub fn has_clone(&self) -> bool {
+        self.settings.contains_key("clone")
+    }
+
     /// The options that the sandbox was made with.
     pub fn options(&self) -> Result<Options> {
         let mut options = Options::from_entries(&self.settings);
@@ -144,6 +148,10 @@ impl Record {
             let why = "is that sandbox's workspace; go there, or choose another name";
             return Err(LaunchError::bad_path(&self.workspace, why));
         }
+        // An approved request is carried out with whatever the sandbox has.
+        if invocation.approved.is_some() {
+            return Ok(());
+        }
         if invocation.build == Build::Again {
             return Err(LaunchError::Unusable(
                 "a kept sandbox keeps its image; use --remove first",
@@ -151,7 +159,7 @@ impl Record {
         }
         let (given, made) = (Options::from_entries(&invocation.options), self.options()?);
         let (is_native, made) = (made.engine == Some(EngineName::Native), made.entries());
-        let decided = Store::in_folder(&SandboxFolder::of(name)?.gateway()).hosts()?;
+        let decided = SandboxFolder::of(name)?.requests().hosts()?;
         let name = name.to_string();
         for (key, values) in fixed(given.clone()) {
             let own = made.get(&key).cloned().unwrap_or_default();

@@ -1,24 +1,27 @@
 //! `run`: reads the options, and has a sandbox's supervisor run one command.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
 use ai_sandbox_support::message::word;
 use rustix::fs::Mode;
+use rustix::io::ioctl_fionread;
 use rustix::process::umask;
 
 use super::choice::choose;
-use super::control::Invocation;
+use super::control::{Invocation, Presence, Schedule};
 use super::grants::{self, Occasion};
 use super::guard::{self, Guard, stand_ins};
 use super::record::Record;
-use super::{client, keys, manage, terminal};
-use crate::Result;
+use super::{client, clone, keys, manage, terminal};
 use crate::backends::{Build, Document, Runner};
+use crate::config::clones::CloneChoice;
 use crate::config::places::Workspace;
 use crate::config::project::{Consent, Project};
 use crate::config::values::Network;
-use crate::config::{Config, Inputs, Layout, Name, Options, Placement, Spec};
+use crate::config::{Config, Inputs, Layout, Name, Options, Placement, Spec, Value};
+use crate::{Result, print, say};
 
 /// The options of `run` that are about this one call, and so are not for the project file.
 #[derive(clap::Args)]
@@ -33,6 +36,18 @@ pub struct Run {
     /// Build a container's image again, with the newest version of the agent
     #[arg(long)]
     update: bool,
+    /// Leave the command running in the background, and print the run's name
+    #[arg(short, long, help_heading = "Unattended")]
+    detach: bool,
+    /// End the command after this time, such as 45m or 8h, and exit 124
+    #[arg(long, value_name = "TIME", value_parser = Duration::parse, help_heading = "Unattended")]
+    timeout: Option<Duration>,
+    /// Run the command this many times, with a checkpoint after each round
+    #[arg(long, value_name = "N", value_parser = u32::parse, help_heading = "Unattended")]
+    repeat: Option<u32>,
+    /// Stop repeating once this shell command succeeds in the sandbox
+    #[arg(long, value_name = "COMMAND", value_parser = String::parse, requires = "repeat", help_heading = "Unattended")]
+    until: Option<String>,
 }
 
 /// Runs a command in a sandbox and returns its exit status. With a name the sandbox is kept, and a later call with
@@ -63,30 +78,71 @@ pub fn run(flags: Options, run: &Run, command: &[OsString]) -> Result<u8> {
     if occasion.sets_up_network {
         keys::add_agents_own(&mut options, &mut inputs, command);
     }
-    if run.dry_run {
-        return show(options, inputs, command, workspace, &project).map(|()| 0);
+    let mut clone = CloneChoice::Projects;
+    if run.detach || options.name.is_some() {
+        clone = CloneChoice::Own;
     }
+    if run.dry_run {
+        return show(options, inputs, command, workspace, &clone).map(|()| 0);
+    }
+    let id = Name::random()?;
     let name = match &options.name {
         Some(name) => manage::make_way_for_this_version(name).map(|()| name.clone())?,
-        None => Name::random()?,
+        None => id.clone(),
     };
+    let mut invocation = Invocation {
+        schedule: Schedule {
+            timeout: run.timeout,
+            rounds: run.repeat.unwrap_or(1),
+            until: run.until.clone(),
+        },
+        ..invocation(&id, workspace, options, inputs, command.to_vec(), clone)
+    };
+    if run.update {
+        invocation.build = Build::Again;
+    }
+    if !run.detach {
+        return client::run(&name, invocation);
+    }
+    (invocation.presence, invocation.streams) = (Presence::Detached, terminal::detached_streams());
+    if !io::stdin().is_terminal() && ioctl_fionread(io::stdin()).is_ok_and(|waiting| waiting > 0) {
+        say("a detached run gets none of this input; give it a file in the project, or arguments");
+    }
+    client::run(&name, invocation)?;
+    if io::stdout().is_terminal() {
+        say(format_args!(
+            "this run goes on in the background; to see it, run: ai-sandbox run --attach {name}"
+        ));
+    }
+    print(name).map(|()| 0)
+}
+
+/// The call that runs a command once, in the foreground, as the run `id`.
+pub(super) fn invocation(
+    id: &Name,
+    workspace: Workspace,
+    options: Options,
+    inputs: Inputs,
+    command: Vec<OsString>,
+    clone: CloneChoice,
+) -> Invocation {
     let mask = umask(Mode::empty());
     umask(mask);
-    let invocation = Invocation {
+    Invocation {
+        run: id.text(),
         workspace: workspace.folder.into(),
         options: options.entries(),
         inputs,
-        command: command.to_vec(),
-        build: if run.update {
-            Build::Again
-        } else {
-            Build::IfMissing
-        },
+        command,
+        build: Build::IfMissing,
         streams: terminal::streams(),
         terminal: terminal::variables(),
         umask: mask.bits() as u16,
-    };
-    client::run(&name, invocation)
+        presence: Presence::Foreground,
+        schedule: Schedule::ONCE,
+        clone,
+        approved: None,
+    }
 }
 
 /// Prints what would be started.
@@ -95,7 +151,7 @@ fn show(
     mut inputs: Inputs,
     command: &[OsString],
     workspace: Workspace,
-    project: &Project,
+    choice: &CloneChoice,
 ) -> Result<()> {
     if let Some(name) = &options.name
         && let Some(record) = Record::file(name)?.load()?
@@ -110,7 +166,10 @@ fn show(
     };
     let (_, runner) = choose(&options, &config, try_out)?;
     let _checked = Guard::claim(&workspace)?;
-    let spec = Spec::new(config, workspace, &project.root, runner.layout())?;
+    let project = Project::around(&workspace.folder);
+    let mut spec = Spec::new(config, workspace, &project.root, runner.layout())?;
+    clone::choose(&mut spec, choice)?;
+    clone::add_builds(&mut spec)?;
     let mut parts = runner.render(&spec)?;
     let planned = stand_ins::plan(&spec, &guard::secret_candidates(spec.binds())?)?;
     let lines = planned

@@ -2,12 +2,15 @@
 
 use std::env;
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 
 use ai_sandbox_gateway::access::Variables;
+use ai_sandbox_support::question;
 use ai_sandbox_support::sys::group_id;
 use rustix::fs::fstat;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcgetwinsize, tcsetattr};
 
+use super::screen::Screen;
 use crate::link::messages::{Size, Streams};
 
 const VARIABLES: [&str; 5] = [
@@ -17,8 +20,7 @@ const VARIABLES: [&str; 5] = [
     "TERM_PROGRAM",
     "TERM_PROGRAM_VERSION",
 ];
-/// These end with `h` to enter the alternate screen, and with `l` to leave it.
-const ALTERNATE_SCREEN: &[u8] = b"\x1b[?1049";
+const LEAVE_ALTERNATE_SCREEN: &[u8] = b"\x1b[?1049l";
 /// Ends a synchronised update, and turns off colours, the mouse, focus reports, bracketed paste and the extended
 /// keyboard protocols. Then it shows the cursor.
 const RESET: &[u8] =
@@ -37,13 +39,29 @@ pub(super) fn streams() -> Streams {
     }
 }
 
+/// The streams for a detached command. It gets a terminal if it was started at one, even if stdout takes the run's name.
+pub(super) fn detached_streams() -> Streams {
+    let mut terminal = None;
+    if question::can_ask() {
+        terminal = Some(size_of(io::stdin()));
+    }
+    Streams {
+        terminal,
+        is_merged: terminal.is_some(),
+    }
+}
+
 /// Whether stdin is a terminal that another job has. Reading it would stop this process.
 pub(super) fn is_in_background() -> bool {
     tcgetpgrp(io::stdin()).is_ok_and(|group| group.as_raw_pid() != group_id())
 }
 
 pub(super) fn size() -> Size {
-    let size = tcgetwinsize(io::stdout());
+    size_of(io::stdout())
+}
+
+fn size_of(terminal: impl AsFd) -> Size {
+    let size = tcgetwinsize(terminal);
     let (rows, columns) = size.map_or((0, 0), |size| (size.ws_row, size.ws_col));
     Size { rows, columns }
 }
@@ -56,9 +74,8 @@ pub(super) fn variables() -> Variables {
 /// A terminal that passes every key on. It is as before once this is dropped.
 pub(super) struct Raw {
     before: Termios,
-    is_on_alternate_screen: bool,
-    /// The end of the output, in which a sequence may have started.
-    tail: Vec<u8>,
+    /// What the command has written to the screen.
+    pub screen: Screen,
 }
 
 impl Raw {
@@ -69,33 +86,20 @@ impl Raw {
         tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
         Ok(Self {
             before,
-            is_on_alternate_screen: false,
-            tail: Vec::new(),
+            screen: Screen::default(),
         })
     }
+}
 
-    /// Notes what the command has written to the screen.
-    pub fn follow(&mut self, output: &[u8]) {
-        self.tail.extend(output);
-        for sequence in self.tail.windows(ALTERNATE_SCREEN.len() + 1) {
-            if let Some([mode]) = sequence.strip_prefix(ALTERNATE_SCREEN) {
-                self.is_on_alternate_screen = *mode == b'h';
-            }
-        }
-        self.tail
-            .drain(..self.tail.len().saturating_sub(ALTERNATE_SCREEN.len()));
+/// Resets the screen, unless the command has ended in order and so has had the chance.
+pub(super) fn reset(screen: &Screen, status: Option<u8>) {
+    let mut stdout = io::stdout();
+    // On the main screen, this would move the cursor to where it was last saved.
+    if screen.is_alternate() {
+        let _ = stdout.write_all(LEAVE_ALTERNATE_SCREEN);
     }
-
-    /// Resets the screen, unless the command has ended in order and so has had the chance.
-    pub fn finish(self, status: Option<u8>) {
-        let mut stdout = io::stdout();
-        // On the main screen, this would move the cursor to where it was last saved.
-        if self.is_on_alternate_screen {
-            let _ = stdout.write_all(&[ALTERNATE_SCREEN, b"l"].concat());
-        }
-        if self.is_on_alternate_screen || status != Some(0) {
-            let _ = stdout.write_all(RESET).and_then(|()| stdout.flush());
-        }
+    if screen.is_alternate() || status != Some(0) {
+        let _ = stdout.write_all(RESET).and_then(|()| stdout.flush());
     }
 }
 

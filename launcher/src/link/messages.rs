@@ -93,7 +93,7 @@ pub(crate) enum Seed {
     },
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub(crate) struct Command {
     /// The arguments of `enter`, which becomes the command.
     pub arguments: Vec<OsString>,
@@ -135,7 +135,7 @@ pub(crate) enum Signal {
 }
 
 /// What goes to a running command.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub(crate) enum Input {
     Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
     End,
@@ -143,6 +143,8 @@ pub(crate) enum Input {
     Resize(Size),
     /// Nobody reads this channel any more.
     Close(Channel),
+    /// The command's time is up. Its process group is asked to end, and is killed if it does not.
+    Expire,
 }
 
 /// What comes from a running command.

@@ -11,6 +11,8 @@ pub const LOG: &str = "log.jsonl";
 /// In the state folder: a folder for each sandbox that exists, and the logs of those that are gone.
 pub const SANDBOXES: &str = "sandboxes";
 pub const PAST_LOGS: &str = "logs";
+/// In the state folder: a folder for each workspace, which also has the requests of its sandboxes that are gone.
+pub const PROJECTS: &str = "projects";
 /// The gateway's folder, in a sandbox's.
 pub const GATEWAY: &str = "gateway";
 
@@ -33,7 +35,18 @@ pub fn gateways() -> Vec<PathBuf> {
         .collect()
 }
 
-/// The log of each of those gateways, past and present.
+/// Each folder in which this user can have requests for approval.
+pub fn with_requests() -> Vec<PathBuf> {
+    let own = state().into_iter();
+    own.chain(gateways()).chain(projects()).collect()
+}
+
+/// The folder of each workspace in this user's state.
+pub fn projects() -> Vec<PathBuf> {
+    in_state(PROJECTS)
+}
+
+/// The log of each gateway that `run` has made for this user, past and present.
 pub fn gateway_logs() -> Vec<PathBuf> {
     let past = in_state(PAST_LOGS)
         .into_iter()
@@ -60,7 +73,8 @@ pub fn home_in_passwd() -> Option<PathBuf> {
     home.is_dir().then_some(home)
 }
 
-pub(crate) fn name_in_passwd() -> Option<String> {
+/// The user's name according to `/etc/passwd`.
+pub fn name_in_passwd() -> Option<String> {
     field_in_passwd(0)
 }
 

@@ -27,16 +27,27 @@ pub enum GateRule {
     Approve,
     /// `ai-sandbox network allow` is run behind a gate.
     Network,
+    /// `ai-sandbox undo` or `prune` is run behind a gate.
+    Undo,
+    Prune,
 }
 
 impl GateRule {
-    pub const ALL: [Self; 3] = [Self::Unreadable, Self::Approve, Self::Network];
+    pub const ALL: [Self; 5] = [
+        Self::Unreadable,
+        Self::Approve,
+        Self::Network,
+        Self::Undo,
+        Self::Prune,
+    ];
 
     pub fn id(self) -> &'static str {
         match self {
             Self::Unreadable => ai_sandbox_evaluate::MatchedRule::Unreadable.id(),
             Self::Approve => "gate.approve",
             Self::Network => "gate.network",
+            Self::Undo => "gate.undo",
+            Self::Prune => "gate.prune",
         }
     }
 }

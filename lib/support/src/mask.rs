@@ -92,12 +92,24 @@ pub fn mask_values(text: &OsStr) -> String {
     mask_with(text, Doubt::ShowTheRest)
 }
 
+/// The text without what is certainly a secret, whatever its name. This is for source code, none of which may be hidden.
+pub fn mask_certain(text: &str) -> String {
+    mask_tokens(&mask_logins(
+        &without_own_secrets(text.to_owned()),
+        Doubt::ShowTheRest,
+    ))
+}
+
 fn mask_with(text: &OsStr, doubt: Doubt) -> String {
-    let mut text = decode(text);
+    let text = without_own_secrets(decode(text));
+    mask_settings(&mask_tokens(&mask_logins(&text, doubt)), doubt)
+}
+
+fn without_own_secrets(mut text: String) -> String {
     for secret in SECRET_VALUES.iter() {
         text = text.replace(secret, MASK);
     }
-    mask_settings(&mask_tokens(&mask_logins(&text, doubt)), doubt)
+    text
 }
 
 /// Whether a setting, header or variable of this name probably has a secret for its value.

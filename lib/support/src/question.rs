@@ -1,12 +1,17 @@
 //! A question for the user that takes a yes or a no.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 /// The answer that Enter alone gives.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Usual {
     Yes,
     No,
+}
+
+/// Whether there is a terminal to ask on.
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
 /// Asks on standard error, and reads a line of standard input. An error or the end of the input is a no.

@@ -32,7 +32,7 @@ pub fn escape(text: impl AsRef<OsStr>) -> String {
 }
 
 /// The text with `\xNN` for each byte that is not UTF-8.
-pub(crate) fn decode(text: &OsStr) -> String {
+pub fn decode(text: &OsStr) -> String {
     let mut decoded = String::new();
     for chunk in text.as_bytes().utf8_chunks() {
         decoded += chunk.valid();

@@ -7,12 +7,13 @@ use ai_sandbox_denylist::forge::GITLAB;
 use ai_sandbox_denylist::forge_api::Api;
 use ai_sandbox_evaluate::forge::{Body, Call, Route};
 use ai_sandbox_evaluate::{Facts, Operation, ServiceRequest, Unknown, path};
-use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
+use hyper::header::CONTENT_TYPE;
 use hyper::http::request::Parts;
 
 use self::facts::ForgeFacts;
+use super::opened::Opening;
 use super::{Next, Protocol};
-use crate::attempt::{Attempt, Judged};
+use crate::attempt::{Attempt, Judged, has_body};
 use crate::reply::Dialect;
 use crate::site::{Kind, Site};
 
@@ -53,9 +54,13 @@ impl Protocol for ForgeApi {
         Ok(if !call.writes() {
             Next::Send
         } else if call.opens_pull_request() {
-            Next::logged_write(PULL_REQUEST, facts.targets())
+            Next::logged_write(
+                PULL_REQUEST,
+                facts.targets(),
+                Opening::of_rest(&attempt.head),
+            )
         } else {
-            Next::logged_write(API_WRITE, facts.targets())
+            Next::logged_write(API_WRITE, facts.targets(), Opening::of_rest(&attempt.head))
         })
     }
 
@@ -75,11 +80,6 @@ impl Protocol for ForgeApi {
     fn may_wait(&self, head: &Parts) -> bool {
         !head.method.is_safe() || has_body(head) || self.dialect(head) == Dialect::GraphQl
     }
-}
-
-pub(super) fn has_body(head: &Parts) -> bool {
-    let length = head.headers.get(CONTENT_LENGTH);
-    length.is_some_and(|length| length != "0") || head.headers.contains_key(TRANSFER_ENCODING)
 }
 
 /// The request as the forge will read it. GitLab also takes parameters from the body of a GET.

@@ -17,7 +17,7 @@ use hyper::Method;
 use hyper::header::CONTENT_TYPE;
 use hyper::http::request::Parts;
 
-pub(super) use self::remote::Remote;
+pub(crate) use self::remote::Remote;
 use super::{Next, Protocol};
 use crate::attempt::{Attempt, Judged};
 use crate::reply::Dialect;

@@ -22,7 +22,7 @@ const PROTOCOL: (&str, &str) = ("git-protocol", "version=2");
 const SAVE_PAUSES: [u64; 3] = [50, 250, 1000];
 
 /// The repository that a push goes to.
-pub(in crate::protocols) struct Remote<'a> {
+pub(crate) struct Remote<'a> {
     attempt: &'a Attempt,
     questions: Questions<'a>,
     /// The path as the client wrote it, so that the forge takes it for the same repository.
@@ -34,7 +34,7 @@ pub(in crate::protocols) struct Remote<'a> {
 
 /// A ref on the remote.
 #[derive(Clone)]
-pub(in crate::protocols) struct RemoteRef {
+pub(crate) struct RemoteRef {
     /// Its id, or `None` for a HEAD whose branch does not exist yet.
     pub id: Option<ObjectId>,
     /// The ref that a symbolic one points to.
@@ -160,19 +160,36 @@ impl<'a> Remote<'a> {
         if missing.is_empty() {
             return Ok(());
         }
+        let commands = missing.into_iter().map(|(name, id)| (name, None, Some(id)));
+        self.update(&Vec::from_iter(commands))
+    }
+
+    /// Moves each named ref from its first id to its second, where `None` stands for no ref. The forge must have the
+    /// objects, and it declines a ref that is not at the first id.
+    pub fn update(
+        &self,
+        commands: &[(String, Option<ObjectId>, Option<ObjectId>)],
+    ) -> io::Result<()> {
         let (mut body, zero) = (Vec::new(), self.hash.null());
         // Only the first line has the capabilities.
         let mut capabilities = format!("\0report-status object-format={}", self.hash);
-        for (name, id) in &missing {
-            body.extend(pktline::line(format!("{zero} {id} {name}{capabilities}")));
+        for (name, old, new) in commands {
+            let (old, new) = (old.unwrap_or(zero), new.unwrap_or(zero));
+            body.extend(pktline::line(format!("{old} {new} {name}{capabilities}")));
             capabilities.clear();
         }
-        body.extend([FLUSH, &empty_pack(self.hash)?].concat());
+        body.extend(FLUSH);
+        // A push that only deletes has no pack.
+        if commands.iter().any(|(_, _, new)| new.is_some()) {
+            body.extend(empty_pack(self.hash)?);
+        }
         let request = Request::post(format!("{}/git-receive-pack", self.path))
             .header(CONTENT_TYPE, "application/x-git-receive-pack-request");
         let report = pktline::read_lines(&mut self.questions.ask(request, body)?)?;
-        let is_accepted = |name| report.contains(&format!("ok {name}"));
-        if missing.keys().all(is_accepted) {
+        if commands
+            .iter()
+            .all(|(name, ..)| report.contains(&format!("ok {name}")))
+        {
             return Ok(());
         }
         let is_complaint = |line: &&str| !line.starts_with("ok ") && *line != "unpack ok";

@@ -14,6 +14,7 @@ use hyper::http::request::Parts;
 use self::facts::GitHubFacts;
 pub(super) use self::mcp::Mcp;
 use self::message::Request;
+use super::opened::Opening;
 use super::{Next, Protocol};
 use crate::attempt::{Attempt, Judged};
 use crate::reply::Dialect;
@@ -39,12 +40,16 @@ impl Protocol for GitHub {
         }
         attempt.describe(request.mutation_names());
         attempt.enforce(matches, &facts)?;
+        let mut opening = Opening::of_rest(&attempt.head);
+        if request.has_plain_reply() {
+            opening = opening.or(Opening::of_mutations(&request.mutation_names()));
+        }
         Ok(match request.writes() {
             Ok(false) => Next::Send,
             _ if facts.opens_pull_request() => {
-                Next::logged_write(PULL_REQUEST, facts.known_targets())
+                Next::logged_write(PULL_REQUEST, facts.known_targets(), opening)
             }
-            _ => Next::logged_write(API_WRITE, facts.known_targets()),
+            _ => Next::logged_write(API_WRITE, facts.known_targets(), opening),
         })
     }
 

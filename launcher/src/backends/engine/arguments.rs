@@ -6,7 +6,6 @@ use super::client::Engine;
 use crate::backends::container::{Container, security_options};
 use crate::config::mount::Mount;
 use crate::config::values::Value;
-use crate::inside::CLONE_FOLDER;
 
 /// With no terminal and no log, the container's streams can carry any bytes, and none of them is stored.
 const RUN: &str = "run --rm --interactive --detach-keys= --log-driver=none --pull=never --read-only --cap-drop=ALL";
@@ -44,16 +43,6 @@ pub(super) fn container(engine: Engine, container: &Container) -> Vec<String> {
     options.extend((container.sysctls.iter()).map(|setting| format!("--sysctl={setting}")));
     options.extend((container.extra_hosts.iter()).map(|host| format!("--add-host={host}")));
     options
-}
-
-/// Docker gives an empty volume the owner of the image's folder that it is mounted on. So this one is also mounted on a
-/// folder that is the user's, and takes nothing from its own place.
-pub(super) fn give_to_user(volume: &Mount, options: &mut Vec<String>) {
-    let own = mount(volume);
-    if let Some(option) = options.iter_mut().find(|option| **option == own) {
-        *option += ",volume-nocopy";
-    }
-    options.push(mount(&Mount::volume(&volume.source, CLONE_FOLDER)));
 }
 
 /// A `--mount` option. Its value is a line of CSV, in which a quoted field may have commas and colons.

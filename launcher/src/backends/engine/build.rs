@@ -10,6 +10,8 @@ use crate::backends::Build;
 use crate::backends::image::BuildContext;
 use crate::{Result, say, short_hash};
 
+/// The name that all our images have before their tags.
+pub(super) const REPOSITORY: &str = "localhost/ai-sandbox";
 /// The label with the id of the image's base, whose name can move to another image.
 const BASE_LABEL: &str = "ai-sandbox.base";
 
@@ -17,7 +19,7 @@ const BASE_LABEL: &str = "ai-sandbox.base";
 pub(super) fn image(engine: Engine, context: &BuildContext, build: Build) -> Result<String> {
     let hashes = Vec::from_iter(context.files.iter().map(|file| short_hash(&file.contents)));
     let inputs = format!("{:?}", (&context.arguments, hashes));
-    let tag = format!("localhost/ai-sandbox:{}", short_hash(inputs));
+    let tag = format!("{REPOSITORY}:{}", short_hash(inputs));
     if build == Build::IfMissing && is_current(engine, &tag, context.base.as_deref()) {
         return Ok(tag);
     }

@@ -5,6 +5,7 @@ mod arguments;
 mod build;
 mod client;
 mod policies;
+mod storage;
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -18,12 +19,12 @@ pub(super) use self::client::Engine;
 use super::container::Container;
 use super::image::BuildContext;
 use super::process::Process;
-use super::{Backend, Build, Document, Runner, Started, Volume, describe_network};
+use super::{Backend, Build, Document, Runner, Started, Stored, Volume, describe_network};
 use crate::config::mount::Mount;
 use crate::config::places::SandboxFolder;
 use crate::config::values::{Network, Value};
-use crate::config::{Config, Image, Layout, Limits, Name, Sharing, Spec};
-use crate::inside::{BakedPolicies, HOME, SOCKET_FOLDER};
+use crate::config::{Config, Image, Layout, Limits, Name, Spec};
+use crate::inside::{BakedPolicies, CLONE_FOLDER, HOME, SOCKET_FOLDER};
 use crate::{LaunchError, Result};
 
 /// How long the engine may take to remove a container whose first process has been told to end.
@@ -57,13 +58,18 @@ impl Containers {
                 .sysctls
                 .push("net.ipv4.ip_unprivileged_port_start=0");
         }
-        let mut options = arguments::container(self.engine, &container);
-        if config.sharing == Sharing::Clone
-            && !self.engine.is_podman()
-            && let Some(clone) = spec.mounts.first()
+        if let Some(clone) = spec.clone.as_ref().filter(|clone| !clone.is_made())
+            && let volume = clone.earlier_volume()
+            && self
+                .engine
+                .ask(["volume", "inspect", "--", &volume])
+                .is_some()
         {
-            arguments::give_to_user(clone, &mut options);
+            container
+                .mounts
+                .push(Mount::volume(volume, CLONE_FOLDER).read_only());
         }
+        let mut options = arguments::container(self.engine, &container);
         options.push(format!(
             "--tmpfs={SOCKET_FOLDER}:rw,nosuid,nodev,mode=1777,size=64k"
         ));
@@ -178,6 +184,14 @@ impl Runner for Containers {
                     .ask(["network", "rm", &format!("{container}.{network}")]);
             }
         }
+    }
+
+    fn stored(&self) -> Result<Vec<Stored>> {
+        storage::all(self.engine)
+    }
+
+    fn discard(&self, stored: &Stored) -> Result<()> {
+        storage::discard(self.engine, stored)
     }
 
     fn script_in(&self, home: &Volume, script: &str) -> Result<Command> {

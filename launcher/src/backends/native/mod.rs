@@ -20,13 +20,14 @@ use std::time::Duration;
 use std::{fs, io};
 
 use ai_sandbox_image::{Layer, own_binary};
+use ai_sandbox_support::files::{self, if_found};
 use ai_sandbox_support::message::word;
 use ai_sandbox_support::{At, Lock, Wait};
 
 pub use self::keeper::{Keep, keep};
 use self::steps::{Request, STAGE};
 use super::process::Process;
-use super::{Backend, Build, Document, Mounter, Runner, Started, Volume, describe_network};
+use super::{Backend, Build, Document, Mounter, Runner, Started, Stored, Volume, describe_network};
 use crate::config::mount::Mount;
 use crate::config::places::{self, SandboxFolder};
 use crate::config::values::{Network, Value};
@@ -242,6 +243,29 @@ impl Runner for Native {
             let _ = Lock::exclusive(&folder.0.join(STAGE), Wait::AtMost(KILL_TIME));
         }
         cgroup::remove(name);
+    }
+
+    /// The folder of volumes also has the clones, whose further files have a dot in their names.
+    fn stored(&self) -> Result<Vec<Stored>> {
+        let (parent, mut all) = (places::volumes()?, Vec::new());
+        let entries = if_found(fs::read_dir(&parent)).at("read", &parent)?;
+        for entry in entries.into_iter().flatten() {
+            let entry = entry.at("read", &parent)?;
+            if let Ok(name) = entry.file_name().into_string()
+                && !name.contains('.')
+            {
+                let folder = entry.path();
+                all.push(Stored::Volume { name, folder });
+            }
+        }
+        Ok(all)
+    }
+
+    fn discard(&self, stored: &Stored) -> Result<()> {
+        if let Stored::Volume { folder, .. } = stored {
+            files::remove_tree(folder)?;
+        }
+        Ok(())
     }
 
     fn script_in(&self, home: &Volume, script: &str) -> Result<Command> {

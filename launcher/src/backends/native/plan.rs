@@ -16,7 +16,7 @@ use crate::config::mount::{Kind, Mount};
 use crate::config::places::{self, SandboxFolder};
 use crate::config::toolchains::SYSTEM;
 use crate::config::values::{Network, Size, User, Value};
-use crate::inside::{CLONE_SOURCE, SOCKET_FOLDER};
+use crate::inside::SOCKET_FOLDER;
 use crate::{Result, short_hash, trust_stores};
 
 const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
@@ -110,8 +110,9 @@ pub(super) fn steps(spec: &Spec) -> Result<Vec<Step>> {
     for mount in &mounts {
         let mut step = step(mount)?;
         if let Source::Bind { is_lent, .. } = &mut step.source {
-            let is_users = spec.shared.iter().any(|own| own.target == mount.target)
-                || mount.target == Path::new(CLONE_SOURCE).join("objects");
+            let builds = spec.mounts.iter().filter(|it| it.kind == Kind::CopyOnWrite);
+            let mut users = spec.shared.iter().chain(builds);
+            let is_users = users.any(|own| own.target == mount.target);
             *is_lent = is_users && spec.is_roots && is_real_root();
         }
         steps.push(step);

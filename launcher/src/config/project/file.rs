@@ -29,7 +29,14 @@ pub(super) struct ProjectFile {
 impl ProjectFile {
     /// Reads the file of the project at `root`, if it has one.
     pub fn read(root: &Path) -> Result<Option<Self>> {
-        Self::read_at(root.join(PROJECT_FILE), root)
+        let file = Self::read_at(root.join(PROJECT_FILE), root)?;
+        if file.as_ref().is_some_and(|it| it.options.notify.is_some()) {
+            return Err(LaunchError::ProjectFile {
+                file: root.join(PROJECT_FILE),
+                why: "`notify` runs on your machine, so a project cannot set it; move it to ~/.config/ai-sandbox/sandbox.toml".to_owned(),
+            });
+        }
+        Ok(file)
     }
 
     /// Reads a file of the same form, whose relative paths start at `root`.

@@ -3,16 +3,21 @@
 use std::future::pending;
 use std::io::{self, pipe};
 use std::os::fd::OwnedFd;
+use std::pin::pin;
 use std::process;
+use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags, open};
-use rustix::process::{Pid, kill_process, kill_process_group};
+use rustix::process::{
+    Pid, Signal as NativeSignal, kill_process, kill_process_group, test_kill_process_group,
+};
 use rustix::pty::{ptsname, unlockpt};
 use rustix::termios::{InputModes, OptionalActions, Winsize, tcgetattr, tcsetattr, tcsetwinsize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf, split};
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{sleep, timeout};
 
 use super::children::Children;
 use super::nonblocking;
@@ -24,6 +29,9 @@ use crate::link::{Stream, frames};
 const NOT_STARTED: u8 = 125;
 /// The most that is passed on after the command has ended, in bytes. No pipe holds more, so the rest is another process's.
 const MAX_REST: usize = 1 << 20;
+
+/// How long a command whose time is up has to end by itself.
+const GRACE: Duration = Duration::from_secs(10);
 
 /// This process's ends of a command's streams.
 struct Ends {
@@ -55,10 +63,37 @@ pub(super) async fn run(command: &Command, children: &Children, stream: Stream) 
     };
     let ((notes, noted), (pieces, to_deliver)) = (unbounded_channel(), unbounded_channel());
     tokio::spawn(deliver(to_deliver, ends.input, notes.clone()));
+    let expiry = Notify::new();
+    let status = exit_status(pid, status, &expiry);
     tokio::select! {
-        failure = take_input(from_host, pid, ends.terminal, pieces, notes) => failure,
+        failure = take_input(from_host, pid, ends.terminal, pieces, notes, &expiry) => failure,
         outcome = give_output(to_host, ends.outputs, noted, status) => outcome,
     }
+}
+
+/// Waits for the command's end. Once its time is up, that is the end of its whole group, since a shell in front of an agent
+/// would end at once.
+async fn exit_status(pid: Pid, mut status: oneshot::Receiver<u8>, expiry: &Notify) -> Option<u8> {
+    tokio::select! {
+        status = &mut status => return status.ok(),
+        () = expiry.notified() => {}
+    }
+    signal_group(pid, NativeSignal::TERM);
+    signal_group(pid, NativeSignal::CONT);
+    let group_ends = async {
+        while test_kill_process_group(pid).is_ok() {
+            sleep(GRACE / 200).await;
+        }
+    };
+    if timeout(GRACE, group_ends).await.is_err() {
+        signal_group(pid, NativeSignal::KILL);
+    }
+    status.await.ok()
+}
+
+/// Sends a signal to the command's process group, or to the command if it has not made that yet.
+fn signal_group(pid: Pid, signal: NativeSignal) {
+    let _ = kill_process_group(pid, signal).or_else(|_| kill_process(pid, signal));
 }
 
 fn start(command: &Command, children: &Children) -> io::Result<(Ends, Pid, oneshot::Receiver<u8>)> {
@@ -134,6 +169,7 @@ async fn take_input(
     terminal: Option<OwnedFd>,
     pieces: UnboundedSender<Option<Vec<u8>>>,
     notes: UnboundedSender<Note>,
+    expiry: &Notify,
 ) -> io::Result<()> {
     loop {
         match frames::receive(&mut from_host).await? {
@@ -141,14 +177,12 @@ async fn take_input(
             Input::End => _ = pieces.send(None),
             Input::Close(channel) => _ = notes.send(Note::Close(channel)),
             Input::Resize(size) => terminal.iter().for_each(|master| resize(master, size)),
-            Input::Signal(signal) => {
-                // A terminal would send these to the whole group, which the command may not have made yet.
-                let is_for_group =
-                    matches!(signal, Signal::HangUp | Signal::Interrupt | Signal::Quit);
-                if !is_for_group || kill_process_group(pid, signal.native()).is_err() {
-                    let _ = kill_process(pid, signal.native());
-                }
+            Input::Expire => expiry.notify_one(),
+            // A terminal would send these to the whole group.
+            Input::Signal(signal @ (Signal::HangUp | Signal::Interrupt | Signal::Quit)) => {
+                signal_group(pid, signal.native());
             }
+            Input::Signal(signal) => _ = kill_process(pid, signal.native()),
         }
     }
 }
@@ -174,8 +208,9 @@ async fn give_output(
     mut to_host: WriteHalf<Stream>,
     [mut stdout, mut stderr]: [Option<Receiver>; 2],
     mut notes: UnboundedReceiver<Note>,
-    mut status: oneshot::Receiver<u8>,
+    status: impl Future<Output = Option<u8>>,
 ) -> io::Result<()> {
+    let mut status = pin!(status);
     let status = loop {
         let message = tokio::select! {
             piece = next_piece(&mut stdout) => Output::Bytes(Channel::Stdout, piece),
@@ -188,7 +223,7 @@ async fn give_output(
                 }
                 continue;
             }
-            status = &mut status => break status.ok(),
+            status = &mut status => break status,
         };
         frames::send(&mut to_host, &message).await?;
     };

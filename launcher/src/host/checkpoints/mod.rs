@@ -1,7 +1,7 @@
 //! `checkpoint`: saves, compares and restores a folder.
 
 mod child;
-mod notices;
+pub(super) mod notices;
 mod recorder;
 
 use std::env;
@@ -13,8 +13,8 @@ use ai_sandbox_checkpoints::{Change, Checkpoint, Difference, Kind, Label, Limits
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_support::message::word;
 
-pub(super) use self::recorder::Recorder;
 pub use self::recorder::with_checkpoints;
+pub(super) use self::recorder::{Recorder, Span};
 use super::guard::{Guard, Standing, tidied};
 use super::home::Home;
 use crate::config::checkout::Checkout;
@@ -26,7 +26,7 @@ use crate::{LaunchError, Result, say, say_paths};
 /// The variable that sets the size of a folder's store, in MiB.
 const SIZE: &str = "AI_SANDBOX_CHECKPOINT_MIB";
 /// The store's name in a workspace's state folder.
-const STORE: &str = "checkpoints";
+pub(super) const STORE: &str = "checkpoints";
 
 /// The checkpoints of one folder.
 #[derive(Clone)]
@@ -128,7 +128,7 @@ impl Checkpoints {
     }
 
     /// Takes a checkpoint of the folder, unless it would be the same as `last`.
-    fn take(&self, label: Label, last: Option<&Checkpoint>) -> Result<Saved> {
+    pub(super) fn take(&self, label: Label, last: Option<&Checkpoint>) -> Result<Saved> {
         Ok(self.store()?.save(label, None, last)?)
     }
 
@@ -215,6 +215,14 @@ impl Checkpoints {
                 .ok_or_else(|| LaunchError::bad_path(path, "is not in this folder"))
         };
         paths.iter().map(inside).collect()
+    }
+
+    /// Deletes what the store keeps to speed up the saves of a clone that is gone. The clone's checkpoints stay.
+    pub(super) fn forget_clone(&self, name: &str) -> Result<()> {
+        if self.workspace.state_folder()?.join(STORE).exists() {
+            self.for_clone(Some(name))?.store()?.forget_cache()?;
+        }
+        Ok(())
     }
 
     /// Applies the store's limits now, and returns how many checkpoints went.

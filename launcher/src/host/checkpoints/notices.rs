@@ -1,10 +1,11 @@
 //! What the user is told of a save, of a restore, and of what a run has changed.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::path::PathBuf;
 
 use ai_sandbox_checkpoints::{Change, Difference, LaterCommits, Restored, Saved};
 use ai_sandbox_support::message::word;
+use serde::{Deserialize, Serialize};
 
 use crate::{say, say_paths, warn};
 
@@ -12,7 +13,7 @@ use crate::{say, say_paths, warn};
 const MAX_LINES: usize = 20;
 
 /// Says what a save has left out, apart from what the user was told of at an `earlier` one, and what else befell it.
-pub(super) fn of_save(saved: &Saved, earlier: Option<&Saved>) {
+pub(in crate::host) fn of_save(saved: &Saved, earlier: Option<&Saved>) {
     let mut new = Vec::from_iter(&saved.left_out);
     if let Some(earlier) = earlier {
         new.retain(|own| earlier.left_out.iter().all(|told| told.path != own.path));
@@ -42,7 +43,7 @@ pub(super) fn of_damaged(ids: &[String]) {
     );
 }
 
-pub(super) fn of_restore(restored: &Restored) {
+pub(in crate::host) fn of_restore(restored: &Restored) {
     for path in &restored.moved_aside {
         say(format_args!(
             "{} was in the way, and holds what no checkpoint does or is still being written, so it has that new name",
@@ -93,24 +94,58 @@ fn describe(later: &LaterCommits) -> String {
     }
 }
 
-/// Sums up a run. `undo` is the command that restores its start.
+/// What is said of the files that a run has deleted for good.
+pub(in crate::host) const LOST: &str = "these were in no checkpoint, and have been deleted";
+
+/// The number of files for each kind of change.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub(in crate::host) struct Counts {
+    pub added: usize,
+    pub changed: usize,
+    pub deleted: usize,
+    pub left_out: usize,
+}
+
+impl Counts {
+    pub fn of(difference: &Difference) -> Self {
+        Self {
+            added: difference.count(Change::Added),
+            changed: difference.count(Change::Changed),
+            deleted: difference.count(Change::Deleted),
+            left_out: difference.count(Change::LeftOut),
+        }
+    }
+
+    pub fn total(self) -> usize {
+        self.added + self.changed + self.deleted + self.left_out
+    }
+}
+
+impl Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            added,
+            changed,
+            deleted,
+            left_out,
+        } = self;
+        write!(f, "{added} added, {changed} changed, {deleted} deleted")?;
+        match left_out {
+            0 => Ok(()),
+            count => write!(f, ", {count} no longer saved"),
+        }
+    }
+}
+
+/// Sums up a command of `exec`. `undo` is the command that restores its start.
 pub(super) fn of_run(difference: &Difference, undo: &str) {
-    say_paths(
-        "these were in no checkpoint, and have been deleted",
-        &difference.lost,
-    );
-    let moved = difference.branches.len();
-    if difference.files.is_empty() && moved == 0 {
+    say_paths(LOST, &difference.lost);
+    let (files, moved) = (Counts::of(difference), difference.branches.len());
+    if files.total() == 0 && moved == 0 {
         return;
     }
-    let [added, changed, deleted] =
-        [Change::Added, Change::Changed, Change::Deleted].map(|change| difference.count(change));
-    let left_out = match difference.count(Change::LeftOut) {
-        0 => String::new(),
-        count => format!(", {count} no longer saved"),
-    };
     say(format_args!(
-        "files: {added} added, {changed} changed, {deleted} deleted{left_out}; branches: {moved} moved; see `ai-sandbox checkpoint diff`"
+        "files: {files}; branches: {moved} moved; see `ai-sandbox checkpoint diff`"
     ));
     say(format_args!("to undo that, run: {undo}"));
 }

@@ -10,6 +10,7 @@ use ai_sandbox_checkpoints::{Change, Checkpoint, Kind, Reason, Saved, Way};
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_support::clock;
 use ai_sandbox_support::message::word;
+use serde::{Deserialize, Serialize};
 
 use super::{Checkpoints, child, notices};
 use crate::config::Spec;
@@ -28,7 +29,21 @@ pub(in crate::host) struct Recorder {
     /// The command, for the checkpoints' messages.
     message: String,
     start: Saved,
+    /// The last checkpoint, once that has been taken.
+    end: Option<Checkpoint>,
     periodic: Option<Periodic<LaunchError>>,
+}
+
+/// The first and the last checkpoint of a run in one store.
+#[derive(Clone, Deserialize, Serialize)]
+pub(in crate::host) struct Span {
+    /// The folder to which the store belongs. A clone's checkpoints are in the store of its workspace.
+    pub folder: PathBuf,
+    pub start: String,
+    /// `None` while the run goes on, or if its last checkpoint has failed. It is `start` if nothing has changed.
+    pub end: Option<String>,
+    /// The number of files in it that the run has deleted.
+    pub deleted: usize,
 }
 
 /// What a recorder's folder is to the command.
@@ -61,6 +76,9 @@ pub fn with_checkpoints(policy: Policy, message: String, command: &mut Command) 
     let ending = child::run(command);
     for mut recorder in recorders {
         recorder.finish(standing);
+        if let Err(error) = recorder.sum_up() {
+            warn("cannot tell what has changed", error);
+        }
     }
     Ok(ending?.imitate())
 }
@@ -68,7 +86,7 @@ pub fn with_checkpoints(policy: Policy, message: String, command: &mut Command) 
 impl Recorder {
     /// Starts a recorder for each folder that the agent can write to.
     pub fn for_sandbox(spec: &Spec, command: &[OsString], standing: Standing) -> Result<Vec<Self>> {
-        let message = command.first().map_or("shell".to_owned(), word);
+        let message = message_for(command);
         let mut recorders = Vec::new();
         for folder in spec.writable_folders() {
             let checkpoints = Checkpoints::of(&folder.source, spec.config.policy.clone());
@@ -80,6 +98,32 @@ impl Recorder {
             recorders.push(recorder.saving_each_minute(Standing::InUse));
         }
         Ok(recorders)
+    }
+
+    /// Starts a recorder for the sandbox's clone, if it has one. The host never runs what is in that.
+    pub fn for_clone(spec: &Spec, command: &[OsString]) -> Result<Option<Self>> {
+        let Some(clone) = &spec.clone else {
+            return Ok(None);
+        };
+        let checkpoints = Checkpoints::of(&spec.workspace.folder, spec.config.policy.clone());
+        let (checkpoints, standing) =
+            (checkpoints.for_clone(Some(&clone.name))?, Standing::Checked);
+        let recorder = Self::start(
+            checkpoints,
+            Subject::Workspace,
+            message_for(command),
+            standing,
+        )?;
+        Ok(Some(recorder.saving_each_minute(standing)))
+    }
+
+    pub fn span(&self) -> Span {
+        Span {
+            folder: self.checkpoints.workspace.folder.clone(),
+            start: self.start.checkpoint.id(),
+            end: self.end.as_ref().map(Checkpoint::id),
+            deleted: 0,
+        }
     }
 
     /// What is too large for the first checkpoint to bring back after an overwrite, as absolute paths.
@@ -124,6 +168,7 @@ impl Recorder {
             subject,
             message,
             start,
+            end: None,
             periodic: None,
         })
     }
@@ -156,6 +201,23 @@ impl Recorder {
         }
     }
 
+    /// Takes a checkpoint after one of the command's rounds.
+    pub fn save_round(&self, round: u32) {
+        let message = format!("{}, after round {round}", self.message);
+        let label = self
+            .checkpoints
+            .label(Kind::Manual, message, Standing::InUse);
+        if let Err(error) = self.checkpoints.take(label, None) {
+            warn("no checkpoint was saved after a round", error);
+        }
+    }
+
+    /// Ends with no further checkpoint, since nothing has changed.
+    pub fn finish_untouched(&mut self) {
+        self.pause();
+        self.end = Some(self.start.checkpoint.clone());
+    }
+
     /// Goes on taking checkpoints after `finish`, for what the command has left running.
     pub fn resume(self) -> Self {
         self.saving_each_minute(Standing::InUse)
@@ -172,26 +234,27 @@ impl Recorder {
         }
     }
 
-    /// Takes the last checkpoint, and says what has changed since the first.
+    /// Takes the last checkpoint.
     pub fn finish(&mut self, standing: Standing) {
         self.pause();
         let label = self
             .checkpoints
             .label(Kind::End, self.message.clone(), standing);
-        let end = self.checkpoints.take(label, None);
-        match &end {
-            Ok(end) => notices::of_save(end, Some(&self.start)),
+        match self.checkpoints.take(label, None) {
+            Ok(end) => {
+                notices::of_save(&end, Some(&self.start));
+                self.end = Some(end.checkpoint);
+            }
             Err(error) => warn("no checkpoint was saved", error),
-        }
-        if let Err(error) = self.sum_up(&self.start.checkpoint, end.ok()) {
-            warn("cannot tell what has changed", error);
         }
     }
 
-    fn sum_up(&self, start: &Checkpoint, end: Option<Saved>) -> Result<()> {
+    /// Says what has changed since the first checkpoint.
+    fn sum_up(&self) -> Result<()> {
+        let start = &self.start.checkpoint;
         let undo = format!("ai-sandbox checkpoint restore {}", start.id());
-        if let Some(end) = end {
-            let difference = (self.checkpoints.store()?).changes_between(start, &end.checkpoint)?;
+        if let Some(end) = &self.end {
+            let difference = self.checkpoints.store()?.changes_between(start, end)?;
             if self.subject != Subject::GitFolder {
                 notices::of_run(&difference, &undo);
                 return Ok(());
@@ -207,4 +270,9 @@ impl Recorder {
         ));
         Ok(())
     }
+}
+
+/// What the checkpoints of a sandbox's command say about it.
+fn message_for(command: &[OsString]) -> String {
+    command.first().map_or("shell".to_owned(), word)
 }

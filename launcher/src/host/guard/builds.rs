@@ -11,7 +11,7 @@ use crate::git::users_git;
 struct Folder<'a>(&'a Path);
 
 /// What can be made again of a folder.
-pub(super) fn rebuildable(folder: &Path, policy: &Policy) -> Rebuildable {
+pub(in crate::host) fn rebuildable(folder: &Path, policy: &Policy) -> Rebuildable {
     if !folder.is_dir() || !(has_listed_name(folder, policy) || folder.join(CACHE_TAG).is_file()) {
         return Rebuildable::Nothing;
     }

@@ -18,6 +18,7 @@ use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
+use super::alerts::Alerts;
 use super::aside::Writer;
 use super::config::{Vetted, may_be_added, may_be_removed, name_new_remotes, vet};
 use super::node::Node;
@@ -29,7 +30,7 @@ use crate::config::places::SandboxFolder;
 use crate::config::values::User;
 use crate::config::{Layout, Spec};
 use crate::git::users_git;
-use crate::{Result, say, warn};
+use crate::{Result, warn};
 
 /// The most files of one hooks folder that are kept aside.
 const MAX_HOOKS: usize = 100;
@@ -168,7 +169,7 @@ fn contents(copy: &Path) -> io::Result<BTreeMap<OsString, Node>> {
 }
 
 /// Deals with what has changed in each copy since the last call, and tells the user.
-pub(in crate::host) fn bring_back(folder: &SandboxFolder) {
+pub(in crate::host) fn bring_back(folder: &SandboxFolder, alerts: &Alerts) {
     stand_ins::keep_edits(folder);
     let mut copies = match file(folder).load() {
         Ok(copies) => copies.unwrap_or_default(),
@@ -176,7 +177,7 @@ pub(in crate::host) fn bring_back(folder: &SandboxFolder) {
     };
     let mut has_changed = false;
     for copy in &mut copies.copies {
-        match copy.bring_back(folder) {
+        match copy.bring_back(folder, alerts) {
             Ok(changed) => has_changed |= changed,
             Err(error) => warn(
                 &format!("the changes to {} have not come back", word(&copy.original)),
@@ -191,7 +192,7 @@ pub(in crate::host) fn bring_back(folder: &SandboxFolder) {
 
 impl Copy {
     /// Returns whether the copy had changed.
-    fn bring_back(&mut self, folder: &SandboxFolder) -> io::Result<bool> {
+    fn bring_back(&mut self, folder: &SandboxFolder, alerts: &Alerts) -> io::Result<bool> {
         let (base, now) = (
             BTreeMap::from_iter(self.base.clone()),
             contents(self.copy.as_ref())?,
@@ -218,7 +219,8 @@ impl Copy {
             match node.bytes() {
                 Some(text) if !self.is_folder => {
                     let base = base.get(path).and_then(Node::bytes).unwrap_or_default();
-                    merge_config(writer, name, base, text, &folder.0.join("merged-config"))?;
+                    let scratch = folder.0.join("merged-config");
+                    merge_config(writer, name, base, text, &scratch, alerts)?;
                 }
                 Some(hook)
                     if name.is_relative()
@@ -231,7 +233,7 @@ impl Copy {
                         .place_for("hooks".as_ref())?
                         .with_added_extension(own.file_name().unwrap_or_default());
                     writer.put(&place, node)?;
-                    say(writer.moved(&own, &place, "your git"));
+                    alerts.raise(writer.moved(&own, &place, "your git"));
                 }
             }
         }
@@ -247,16 +249,17 @@ fn merge_config(
     base: &[u8],
     text: &[u8],
     scratch: &Path,
+    alerts: &Alerts,
 ) -> io::Result<()> {
     let base = git_config::parse(base).unwrap_or_default();
     let Some(changed) = git_config::parse(text) else {
         return writer
             .keep_config(name, text, &["an error".into()])
-            .map(say);
+            .map(|notice| alerts.raise(notice));
     };
     let Vetted { kept, refused } = vet(&base, changed, |_, _| false);
     if !refused.is_empty() {
-        say(writer.keep_config(name, text, &refused)?);
+        alerts.raise(writer.keep_config(name, text, &refused)?);
     }
     let keys = kept
         .iter()

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use ai_sandbox_support::message::{some_of, word};
 use cap_std::fs::Dir;
 
+use super::alerts::Alerts;
 use super::aside::Writer;
 use super::baseline::Baseline;
 use super::config::name_new_remotes;
@@ -14,7 +15,6 @@ use super::self_running::{self, Runs};
 use super::sweep::{Moment, Sweep};
 use crate::config::git_config::parse;
 use crate::git::users_git;
-use crate::say;
 
 /// Sets aside what could run, and tells the user. Returns false if something had to stay. `folders` are all that are
 /// checked, and `is_users` says whether only the user can have changed what is at an absolute path.
@@ -23,6 +23,7 @@ pub(super) fn last_check(
     baseline: &Baseline,
     folders: &[PathBuf],
     is_users: impl Fn(&Path) -> bool,
+    alerts: &Alerts,
 ) -> bool {
     let (found, folder) = (scan(root), Path::new(&baseline.folder));
     let sweep = Sweep {
@@ -37,10 +38,10 @@ pub(super) fn last_check(
     }
     let mut is_clean = true;
     let mut tell = |path: &Path, outcome: std::io::Result<Option<String>>| match outcome {
-        Ok(done) => done.iter().for_each(say),
+        Ok(done) => done.into_iter().for_each(|it| alerts.raise(it)),
         Err(error) => {
             is_clean = false;
-            say(format_args!(
+            alerts.raise(format!(
                 "warning: do not use git here before you have looked at {}, which could not be set aside: {error}",
                 word(path)
             ));
@@ -78,7 +79,7 @@ pub(super) fn last_check(
         }
     }
     for part in to_name.chunks(5).take(20) {
-        say(format_args!(
+        alerts.raise(format!(
             "look at these before you open the folder, since they have changed and can run by themselves: {}",
             some_of(part)
         ));

@@ -5,9 +5,10 @@
 //! something is set aside, by the `watcher` and at the end. A baseline that a killed run has left is settled by the
 //! next command.
 
+mod alerts;
 mod aside;
 mod baseline;
-mod builds;
+pub(super) mod builds;
 mod config;
 pub(super) mod copies;
 mod covered;
@@ -36,6 +37,7 @@ use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use rustix::process::geteuid;
 
+pub(super) use self::alerts::Alerts;
 pub(super) use self::baseline::tidied;
 use self::baseline::{Baseline, Baselines};
 pub(super) use self::covered::{Covered, Need};
@@ -47,7 +49,7 @@ use crate::config::checkout::Checkout;
 use crate::config::mount::{Kind, Mount};
 use crate::config::places::{Workspace, from_here};
 use crate::config::{Layout, Spec};
-use crate::{LaunchError, Result, say, say_paths};
+use crate::{LaunchError, Result, say_paths};
 
 /// Whether the git configs and hooks in a workspace are known to be the user's own.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,8 +63,10 @@ pub(super) enum Standing {
 pub(super) struct Guard {
     workspace: Workspace,
     file: StateFile<Baselines>,
-    /// Each run holds a shared lock, so only the first and the last can have an exclusive one.
-    lock: Lock,
+    /// Each run holds a shared lock, so only the first and the last can have an exclusive one. A run that can
+    /// write to none of the user's folders lets go of it.
+    lock: Option<Lock>,
+    pub alerts: Alerts,
     standing: Standing,
     watch: Option<(Watcher, Covered)>,
 }
@@ -91,7 +95,8 @@ impl Guard {
         let guard = Self {
             workspace: workspace.clone(),
             file: StateFile::new(workspace.state("baselines.json")?),
-            lock: lock.ok_or_else(|| LaunchError::bad_path(path, "cannot be locked"))?,
+            lock: Some(lock.ok_or_else(|| LaunchError::bad_path(path, "cannot be locked"))?),
+            alerts: Alerts::default(),
             standing,
             watch: None,
         };
@@ -211,7 +216,12 @@ impl Guard {
         {
             ownership::lend(spec)?;
         }
-        self.lock.change(Sharing::Shared, Wait::Forever)?;
+        if spec.writable_binds().next().is_none() {
+            self.lock = None;
+        }
+        if let Some(lock) = &mut self.lock {
+            lock.change(Sharing::Shared, Wait::Forever)?;
+        }
         Ok(())
     }
 
@@ -226,7 +236,9 @@ impl Guard {
             return;
         };
         let (notices, mut builds) = watcher.take_news();
-        covered.take_notices().iter().chain(&notices).for_each(say);
+        for notice in covered.take_notices().into_iter().chain(notices) {
+            self.alerts.raise(notice);
+        }
         builds.retain(|it| {
             !matches!(
                 builds::rebuildable(it, &spec.config.policy),
@@ -255,13 +267,19 @@ impl Guard {
 
     /// Makes the check that ends a run, although a process of the agent's goes on.
     pub fn check(&self) -> Result<()> {
-        self.check_all().map(drop)
+        match self.lock {
+            Some(_) => self.check_all().map(drop),
+            None => Ok(()),
+        }
     }
 
     /// Checks everything once more. The baselines stay if another run goes on. No process of this sandbox may be left.
     pub fn release(mut self) -> Result<Standing> {
         let is_untouched = self.standing == Standing::Checked && self.changes() == Some(0);
-        if !self.lock.change(Sharing::Exclusive, Wait::Never)? {
+        let Some(lock) = &mut self.lock else {
+            return Ok(Standing::Checked);
+        };
+        if !lock.change(Sharing::Exclusive, Wait::Never)? {
             if self.changes() != Some(0) {
                 self.check()?;
             }
@@ -309,7 +327,7 @@ impl Guard {
                 .is_some_and(|(_, covered)| covered.is_out_of_reach(path))
         };
         for (root, baseline) in &baselines {
-            is_clean &= last_check(root, baseline, &folders, is_users);
+            is_clean &= last_check(root, baseline, &folders, is_users, &self.alerts);
         }
         Ok(is_clean)
     }
@@ -327,6 +345,11 @@ impl Guard {
         }
         Ok(opened)
     }
+}
+
+/// Whether a tool of the user's may run a file at this path in a project, with or without asking.
+pub(super) fn can_run_by_itself(file: &Path) -> bool {
+    self_running::of(file).is_some()
 }
 
 /// Searches mounted folders for the files with a name that suggests a secret.

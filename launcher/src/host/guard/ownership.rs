@@ -6,6 +6,7 @@ use ai_sandbox_support::{At, StateFile, Versioned, files};
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, MetadataExt};
 use rustix::fs::{AtFlags, Gid, Uid, chownat};
+use rustix::process::geteuid;
 use serde::{Deserialize, Serialize};
 
 use super::scan::walk;
@@ -69,9 +70,19 @@ pub(super) fn take_back(workspace: &Workspace) -> Result<()> {
     Ok(())
 }
 
+/// Gives the owner of a folder what root's git has just made in it.
+pub(in crate::host) fn return_to_owner(folder: &Path) -> Result<()> {
+    let owner = Dir::open_ambient_dir(folder, ambient_authority()).and_then(|it| it.dir_metadata());
+    let owner = owner.at("read", folder)?;
+    if geteuid().is_root() && owner.uid() != 0 {
+        transfer(folder, User(0, 0), User(owner.uid(), owner.gid()))?;
+    }
+    Ok(())
+}
+
 /// Changes the owner of all that `from` owns in a folder, and the group too where that is `from`'s. The kernel clears a
 /// file's set-id bits when it does so.
-pub(in crate::host) fn transfer(folder: &Path, from: User, to: User) -> Result<()> {
+fn transfer(folder: &Path, from: User, to: User) -> Result<()> {
     let root = Dir::open_ambient_dir(folder, ambient_authority()).at("open", folder)?;
     walk(&root, Path::new("."), |path, listing| {
         let Ok(folder) = root.open_dir(path) else {

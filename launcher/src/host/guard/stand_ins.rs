@@ -189,7 +189,7 @@ fn write(
 }
 
 /// A line for git's ignore list that matches a file. For a `.env` file, it does so wherever its folder is moved.
-fn ignore_pattern(file: &Path) -> Vec<u8> {
+pub(in crate::host) fn ignore_pattern(file: &Path) -> Vec<u8> {
     let is_env_file = file
         .file_name()
         .is_some_and(|name| name.as_bytes().starts_with(b".env"));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ai_sandbox_decisions::log::{Entry, Opened, Reader};
+use ai_sandbox_decisions::log::{Entry, Opened, OpenedKind, Reader};
 use ai_sandbox_decisions::places::LOG;
 use ai_sandbox_decisions::rules::{
     ALLOWED_HOST, API_WRITE, DENIED_HOST, PULL_REQUEST, PUSH, PUSH_REJECTED, PUSH_SENT,
@@ -15,6 +15,7 @@ use crate::config::places::SandboxFolder;
 
 /// The most different refusals, hosts and writes that are kept. The agent can cause any number of them.
 const MAX_KEPT: usize = 200;
+const MAX_REQUESTS: usize = 10_000;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub(in crate::host) struct Activity {
@@ -22,7 +23,9 @@ pub(in crate::host) struct Activity {
     pub pushes: Vec<Push>,
     /// For each push that has been sent, the refs whose fate is not known. It leaves the list with the last of them.
     pub unanswered: Vec<Push>,
-    pub opened: Vec<Opened>,
+    pub opened: Vec<Item>,
+    /// For an `undo`, what it has closed. What it has opened again is in `opened`.
+    pub closed: Vec<Item>,
     /// The number of pull requests, which includes those of which the forge's answer told nothing.
     pub pull_requests: usize,
     /// The first of its other writes to a forge's API, each as its method, its URL and any details.
@@ -50,6 +53,15 @@ pub(in crate::host) struct Push {
     pub targets: Vec<Target>,
 }
 
+/// A pull request or an issue.
+#[derive(Clone, Deserialize, Serialize)]
+pub(in crate::host) struct Item {
+    #[serde(flatten)]
+    pub opened: Opened,
+    /// The URL of the request that has opened it, which leads to its forge's API.
+    pub via: String,
+}
+
 #[derive(Clone, Deserialize, Serialize)]
 pub(in crate::host) struct Refusal {
     pub rule: String,
@@ -72,7 +84,10 @@ impl Activity {
 
     /// Whether the run has, or may have, changed anything on a remote.
     pub fn has_written(&self) -> bool {
-        !self.written.is_empty() || !self.writes.is_empty() || !self.unanswered.is_empty()
+        !self.written.is_empty()
+            || !self.writes.is_empty()
+            || !self.unanswered.is_empty()
+            || !self.opened.is_empty()
     }
 
     fn add(&mut self, entry: Entry) {
@@ -107,10 +122,17 @@ impl Activity {
             }
             PULL_REQUEST | API_WRITE => {
                 self.pull_requests += usize::from(entry.rule == PULL_REQUEST);
-                if entry.opened.is_empty() && self.writes.len() < MAX_KEPT {
+                let via = entry.argv.get(1).cloned().unwrap_or_default();
+                // One GraphQL request can have further mutations, whose names follow its URL.
+                let does_more = entry.argv.len() > 2 + entry.opened.len();
+                if (entry.opened.is_empty() || does_more) && self.writes.len() < MAX_KEPT {
                     self.writes.push(entry.argv);
                 }
-                self.opened.extend(entry.opened);
+                let item = |opened| Item {
+                    opened,
+                    via: via.clone(),
+                };
+                self.opened.extend(entry.opened.into_iter().map(item));
             }
             _ => {}
         }
@@ -118,7 +140,9 @@ impl Activity {
 
     fn add_refusal(&mut self, entry: &Entry) {
         self.refusal_count += 1;
-        self.requests.extend(entry.request.clone());
+        if self.requests.len() < MAX_REQUESTS {
+            self.requests.extend(entry.request.clone());
+        }
         if entry.rule == DENIED_HOST {
             let host = entry.argv.concat();
             if self.denied_hosts.len() < MAX_KEPT || self.denied_hosts.contains_key(&host) {
@@ -147,6 +171,15 @@ impl Activity {
             }
         }
         self.unanswered.retain(|sent| !sent.targets.is_empty());
+    }
+}
+
+impl Item {
+    pub fn noun(&self) -> &'static str {
+        match self.opened.kind {
+            OpenedKind::PullRequest => "pull request",
+            OpenedKind::Issue => "issue",
+        }
     }
 }
 

@@ -4,18 +4,28 @@
 //! still writing the record holds a lock on the folder, so a record with no end and no lock is of a run that was cut off.
 
 pub(super) mod activity;
+pub(super) mod conclusion;
+pub(super) mod json;
+pub(super) mod output;
 pub(super) mod record;
+pub(super) mod refs;
 mod settings;
+pub(super) mod summary;
+pub(super) mod wording;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_decisions::approval::{Store, Waiting};
+use ai_sandbox_decisions::places::with_requests;
 use ai_sandbox_support::files::{self, if_found};
 use ai_sandbox_support::{At, Lock, Sharing, StateFile, Wait};
 
 pub(super) use self::record::{Outcome, RunRecord};
+pub(super) use self::settings::Settings;
 use crate::config::places::{self, SandboxFolder};
 use crate::config::project::Project;
+use crate::config::{Name, Value};
 use crate::{LaunchError, Result, warn};
 
 /// The folder of one run.
@@ -41,6 +51,11 @@ impl RunFolder {
 
     pub fn file(&self) -> StateFile<RunRecord> {
         StateFile::new(self.0.join("run.json"))
+    }
+
+    /// The file with what the supervisor has said at the end of a detached run.
+    pub fn summary(&self) -> PathBuf {
+        self.0.join("summary")
     }
 
     /// The record as of now. That of a run with no end gets what its sandbox has logged so far.
@@ -70,10 +85,16 @@ impl RunFolder {
 impl Recording {
     /// Stores the first version of a record.
     pub fn begin(record: RunRecord) -> Result<Self> {
+        files::create_private_folder(&RunFolder::of(&record.id)?.0)?;
+        let recording = Self::resume(record)?;
+        recording.folder.file().store(&recording.record)?;
+        Ok(recording)
+    }
+
+    /// Takes over the record of a run that was cut off.
+    pub fn resume(record: RunRecord) -> Result<Self> {
         let folder = RunFolder::of(&record.id)?;
-        files::create_private_folder(&folder.0)?;
         let _lock = Lock::exclusive(&folder.0, Wait::Forever)?;
-        folder.file().store(&record)?;
         Ok(Self {
             record,
             folder,
@@ -111,13 +132,17 @@ pub(super) fn of_project(folder: &Path) -> Result<Vec<RunRecord>> {
     Ok(records)
 }
 
-/// The run whose id starts with `word`, or the last one in the sandbox of that name. It may be of any project.
+/// The last run in the sandbox called `word`, or else the run whose id starts with that. It may be of any project.
 pub(super) fn find(word: &str) -> Result<RunRecord> {
-    let mut records = all()?;
-    if let Some(position) = records
-        .iter()
-        .rposition(|it| it.sandbox.as_deref() == Some(word))
+    // A sandbox that is not kept has the id of its run for a name.
+    if let Ok(id) = Name::parse(word)
+        && let Some(record) = RunFolder::of(&id.text())?.load()?
     {
+        return Ok(record);
+    }
+    let mut records = all()?;
+    let is_in_it = |record: &RunRecord| record.sandbox.as_deref() == Some(word);
+    if let Some(position) = records.iter().rposition(is_in_it) {
         return Ok(records.swap_remove(position));
     }
     records.retain(|record| !word.is_empty() && record.id.starts_with(word));
@@ -125,4 +150,17 @@ pub(super) fn find(word: &str) -> Result<RunRecord> {
         Some(_) if !records.is_empty() => Err(LaunchError::AmbiguousRun(word.to_owned())),
         found => found.ok_or_else(|| LaunchError::NoSuchRun(word.to_owned())),
     }
+}
+
+/// Each request that waits in any of the user's sandboxes or projects, the oldest first. A store that cannot be read is named.
+pub(super) fn waiting_requests() -> Vec<Waiting> {
+    let mut all = Vec::new();
+    for folder in with_requests() {
+        match Store::in_folder(&folder).waiting() {
+            Ok(waiting) => all.extend(waiting),
+            Err(error) => warn("some requests are left out", error),
+        }
+    }
+    all.sort_by_key(|waiting| waiting.time);
+    all
 }

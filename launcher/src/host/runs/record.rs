@@ -2,15 +2,26 @@
 //!
 //! Much of its text is the agent's, so all of it has to be escaped before it is shown.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
+use ai_sandbox_checkpoints::Change;
+use ai_sandbox_decisions::approval::Waiting;
+use ai_sandbox_support::mask::mask_values;
+use ai_sandbox_support::quote::decode;
 use ai_sandbox_support::{Versioned, clock};
 use serde::{Deserialize, Serialize};
 
 use super::activity::Activity;
 use super::settings::Settings;
+use crate::Result;
 use crate::config::{Name, Value};
+use crate::host::checkpoints::notices::Counts;
+use crate::host::checkpoints::{Checkpoints, Span};
+
+/// The most changed files that are listed for a folder or a branch.
+pub(super) const MAX_FILES: usize = 500;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub(in crate::host) struct RunRecord {
@@ -19,6 +30,8 @@ pub(in crate::host) struct RunRecord {
     pub sandbox: Option<String>,
     /// For an `undo`, the id of the run that it takes back.
     pub undoes: Option<String>,
+    /// For an `approve --run`, the id of the request that it carries out.
+    pub carries_out: Option<String>,
     /// Its words, without the values of secrets.
     pub command: Vec<String>,
     /// The folder in which it was started, and the top of that one's project.
@@ -29,29 +42,35 @@ pub(in crate::host) struct RunRecord {
     /// The name of the clone that it has worked in. With none, it has worked in the user's own folder.
     pub clone: Option<String>,
     pub is_detached: bool,
+    pub has_terminal: bool,
     /// When it started and ended, in milliseconds since 1970.
     pub started: u64,
     pub ended: Option<u64>,
     pub outcome: Outcome,
+    /// The exit status, if the command has ended.
+    pub status: Option<u8>,
+    /// What has gone wrong on our side at its end.
+    pub error: Option<String>,
     /// How often the command was started.
     pub rounds: u32,
     /// The checkpoints around it, for each folder that it could write to. Those of its working files come first.
     pub checkpoints: Vec<Span>,
     /// The first of the files that differ between those two checkpoints, and how many do in all.
     pub files: Vec<ChangedFile>,
-    pub file_count: usize,
+    pub file_counts: Counts,
     /// The refs of the user's repository that it has moved.
     pub refs: Vec<MovedRef>,
-    /// What `HEAD` was before and after, if that has changed: the full name of a branch, or a commit.
-    pub head: Option<(String, String)>,
+    /// For a run in the user's own repository, `HEAD` before and after.
+    pub head: Option<(Head, Head)>,
     pub activity: Activity,
-    /// What was set aside or exposed, and the changed files that can run by themselves, as sentences.
+    /// What was set aside, exposed or lost, and the changed files that can run by themselves, as sentences.
     pub alerts: Vec<String>,
     /// What a later command needs to act as the run's sandbox did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub settings: Option<Settings>,
     /// Until the run has ended, the refs as they were at its start.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub refs_at_start: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refs_at_start: Option<Refs>,
 }
 
 impl Versioned for RunRecord {
@@ -63,8 +82,7 @@ impl Versioned for RunRecord {
 pub(in crate::host) enum Outcome {
     #[default]
     Running,
-    /// The command has ended with this status.
-    Exited(u8),
+    Exited,
     TimedOut,
     /// The sandbox was ended under the command, as by `run --stop`.
     Stopped,
@@ -72,36 +90,35 @@ pub(in crate::host) enum Outcome {
     Lost,
 }
 
-/// The first and the last checkpoint of a run in one store.
-#[derive(Clone, Deserialize, Serialize)]
-pub(in crate::host) struct Span {
-    /// The folder to which the store belongs. A clone's checkpoints are in the store of its workspace.
-    pub folder: PathBuf,
-    pub start: String,
-    /// `None` while the run goes on, or if its last checkpoint has failed. It is `start` if nothing has changed.
-    pub end: Option<String>,
-}
-
 #[derive(Clone, Deserialize, Serialize)]
 pub(in crate::host) struct ChangedFile {
     /// Its path from the folder of the checkpoints, with `\xNN` for each byte that is not UTF-8.
     pub path: String,
-    pub change: FileChange,
+    pub change: Change,
     /// The lines that were added and removed. `None` for what is not text, or is too large to compare.
     pub lines: Option<(usize, usize)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(in crate::host) enum FileChange {
-    Added,
-    Changed,
-    Deleted,
-    LeftOut,
+/// The branches, tags and remote branches of a repository.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub(in crate::host) struct Refs {
+    /// The id of each, by its full name.
+    pub ids: BTreeMap<String, String>,
+    pub head: Head,
+    /// The branches that are checked out in a working tree outside this one.
+    pub elsewhere: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub(in crate::host) struct Head {
+    /// The full name of its branch. `None` if it is detached.
+    pub branch: Option<String>,
+    /// `None` before the first commit.
+    pub commit: Option<String>,
 }
 
 /// A branch, a tag, a detached `HEAD`, or a ref under which a clone's branch has come back.
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub(in crate::host) struct MovedRef {
     /// Its full name.
     pub name: String,
@@ -111,6 +128,9 @@ pub(in crate::host) struct MovedRef {
     /// The newest of the commits that the run has added to it, and how many there are in all.
     pub commits: Vec<Commit>,
     pub commit_count: usize,
+    /// The commit before those, if the run's own files do not show what they change, and the first of the files that they do.
+    pub base: Option<String>,
+    pub files: Vec<ChangedFile>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -125,17 +145,76 @@ pub(in crate::host) fn now() -> u64 {
 }
 
 impl RunRecord {
+    /// The record of a command that starts now, with the id `id`.
+    pub fn new(id: &str, command: &[impl AsRef<OsStr>]) -> Self {
+        Self {
+            id: id.to_owned(),
+            command: command.iter().map(|it| mask_values(it.as_ref())).collect(),
+            started: now(),
+            ..Self::default()
+        }
+    }
+
+    /// The record of a command with no sandbox, which acts on what this run has left.
+    pub fn sequel(&self, id: &str, command: &[impl AsRef<OsStr>]) -> Self {
+        Self {
+            workspace: self.workspace.clone(),
+            project: self.project.clone(),
+            repository: self.repository.clone(),
+            clone: self.clone.clone(),
+            settings: self.settings.clone(),
+            ..Self::new(id, command)
+        }
+    }
+
     pub fn sandbox_name(&self) -> Option<Name> {
         Name::parse(self.sandbox.as_ref()?).ok()
     }
 
+    /// The checkpoints of which a span of this run's names two.
+    pub fn checkpoints_of(&self, span: &Span) -> Result<Checkpoints> {
+        let policy = self.settings.as_ref().map(Settings::policy);
+        Checkpoints::of(&span.folder, policy.unwrap_or_default().into())
+            .for_clone(self.clone.as_deref())
+    }
+
     /// Whether the run has changed anything, on disk or on a remote. One with no known end may have.
     pub fn has_changed_anything(&self) -> bool {
-        let is_unknown = self.checkpoints.iter().any(|span| span.end.is_none());
-        is_unknown
-            || self.file_count > 0
+        self.has_changed_the_disk() || self.activity.has_written()
+    }
+
+    pub fn has_changed_the_disk(&self) -> bool {
+        let may_differ = |span: &Span| span.end.is_none() || span.deleted > 0;
+        self.checkpoints.iter().any(may_differ)
+            || self.file_counts.total() > 0
             || !self.refs.is_empty()
-            || self.head.is_some()
-            || self.activity.has_written()
+            || self.head.as_ref().is_some_and(|(old, new)| old != new)
+    }
+
+    /// Whether the run has ended in any way but with status 0.
+    pub fn has_failed(&self) -> bool {
+        match self.outcome {
+            Outcome::Running => false,
+            Outcome::Exited => self.status != Some(0) || self.error.is_some(),
+            Outcome::TimedOut | Outcome::Stopped | Outcome::Lost => true,
+        }
+    }
+
+    /// Whether the run has made a request. An agent can put any id in its own sandbox's log, but not in another's.
+    pub fn has_made(&self, waiting: &Waiting) -> bool {
+        self.sandbox.is_some()
+            && self.sandbox == waiting.sandbox
+            && self.activity.requests.contains(&waiting.id)
+    }
+}
+
+impl ChangedFile {
+    pub fn new(path: &Path, change: Change, lines: Option<(usize, usize)>) -> Self {
+        let path = decode(path.as_os_str());
+        Self {
+            path,
+            change,
+            lines,
+        }
     }
 }

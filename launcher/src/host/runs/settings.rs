@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use ai_sandbox_denylist::policy::Policy;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -21,6 +22,11 @@ pub(in crate::host) struct Settings {
 }
 
 impl Settings {
+    /// The run's policy, which says what a checkpoint leaves out. If this version cannot read it, the default leaves out less.
+    pub fn policy(&self) -> Policy {
+        Policy::parse("".as_ref(), &self.sandbox.policy).unwrap_or_default()
+    }
+
     /// The options and the inputs for a sandbox or a gateway like the run's. Each secret's value is found anew, and a
     /// secret that has none now is left out, since a later command seldom needs the agent's own key.
     pub fn revive(&self) -> Result<(Options, Inputs)> {
@@ -34,6 +40,8 @@ impl Settings {
         inputs.variables.extend(self.destinations.clone());
         inputs.repositories = self.repositories.clone();
         let mut options = self.sandbox.complete(given, &mut inputs)?;
+        // The run itself may still have these ports.
+        options.publish.clear();
         gateway::keep_secrets_with_values(&mut options, &mut inputs.variables)?;
         keys::withhold_from_env_files(&mut options, &mut inputs)?;
         Ok((options, inputs))

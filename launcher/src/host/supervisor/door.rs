@@ -15,7 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::stdio::{dup2_stderr, dup2_stdin};
 
 use super::Event;
-use super::relay::relay;
+use super::relay::Job;
 use super::services::Services;
 use crate::config::places::SandboxFolder;
 use crate::host::control::{self, Answer, Request};
@@ -26,10 +26,10 @@ use crate::{LaunchError, Result};
 /// How long a client has to make its request, and to take an answer.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// A command of the user's that has connected.
+/// A command of the user's that has connected, or the console that stands in for one.
 pub(super) struct Client {
     pub stream: UnixStream,
-    stderr: OwnedFd,
+    pub stderr: OwnedFd,
 }
 
 /// While this lasts, the supervisor's stderr is a client's. Afterwards it is the sandbox's notes.
@@ -109,6 +109,7 @@ pub(super) fn open(
                     client.answer(&services.publish(publication).into())
                 }
                 Request::HostPort(port) => client.answer(&services.forward_host_port(port).into()),
+                Request::Attach(run) => _ = services.consoles.attach(&run, client.stream),
             }
         }
     };
@@ -132,7 +133,7 @@ fn pipe(services: &Services, client: Client, command: Vec<OsString>) {
     client.answer(&Answer::Started);
     let link = services.link.clone();
     services.runtime.spawn(async move {
-        let _ = relay(&link, command, stream, || {}).await;
+        let _ = Job::plain(link, command).run(stream, || {}).await;
         client.answer(&Answer::Done);
     });
 }

@@ -2,9 +2,14 @@
 //! the shared folders and the checkpoints, and it serves the user's commands. Neither it nor the sandbox outlives the other.
 //!
 //! The main thread takes one `Event` at a time. The `services` and each command's `relay` run beside it on a runtime.
+//! A detached run has a `console` in the place of its client.
 
+mod console;
 mod covering;
 mod door;
+mod farewell;
+mod logout;
+mod notifier;
 mod relay;
 mod services;
 mod shift;
@@ -20,13 +25,15 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use ai_sandbox_support::At;
 use ai_sandbox_support::host::hide_memory;
+use ai_sandbox_support::{At, Lock};
 use rustix::process::setsid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
+use tokio::sync::oneshot;
 
 use self::door::Client;
+use self::notifier::Announced;
 use self::services::Services;
 use self::shift::Shift;
 use self::visit::Visit;
@@ -35,6 +42,7 @@ use super::folder::Held;
 use super::guard::{Covered, Guard, Need};
 use super::periodic::STACK;
 use super::record::Record;
+use super::runs::Outcome;
 use crate::backends::{Mounter, Runner};
 use crate::config::places::SandboxFolder;
 use crate::config::{Lifetime, Name, Spec};
@@ -46,8 +54,10 @@ const FAREWELL: Duration = Duration::from_secs(3);
 
 enum Event {
     Arrived(Client, Box<Invocation>),
-    /// A client sends nothing more. It may have been killed.
-    Left,
+    /// The client of this visit sends nothing more. It may have been killed.
+    Left(u64),
+    /// One of the rounds of this visit has ended. The next waits until the sender is dropped.
+    Round(u64, oneshot::Sender<()>),
     /// The command of this visit has ended, and its client has left.
     Ended(u64),
     /// The sandbox may have no process left but the first.
@@ -72,6 +82,9 @@ struct Supervisor {
     covered: Covered,
     /// The claim on the workspace that was made for the spec, until the first shift takes it.
     first_claim: Option<Guard>,
+    /// The lock on the clone, which is held from the start, and then during each shift.
+    clone_lock: Option<Lock>,
+    announced: Announced,
     shift: Option<Shift>,
     visits: BTreeMap<u64, Visit>,
     visit_count: u64,
@@ -183,7 +196,7 @@ impl Supervisor {
         }
         while let Ok(event) = queue.recv() {
             match event {
-                Event::Arrived(client, _) if is_once => {
+                Event::Arrived(client, invocation) if is_once && invocation.approved.is_none() => {
                     client.answer(
                         &Err(LaunchError::Unusable("only a kept sandbox can be entered")).into(),
                     );
@@ -197,8 +210,10 @@ impl Supervisor {
                         client.answer(&Err(error).into());
                     }
                 }
-                Event::Left if is_once => break,
-                Event::Left => {}
+                // The sandbox ends with its first command.
+                Event::Left(1) if is_once => break,
+                Event::Left(_) => {}
+                Event::Round(number, _done) => self.end_round(number),
                 Event::Ended(number) => self.end_visit(number),
                 Event::Idle => self.rest_if_idle(),
                 Event::Stop | Event::Uncovered(Need::Stop) => break,
@@ -224,6 +239,9 @@ impl Supervisor {
             .running
             .as_ref()
             .is_some_and(|running| running.is_ready);
+        for visit in self.visits.values() {
+            let _ = visit.progress.outcome.set(Outcome::Stopped);
+        }
         if is_ready {
             self.services.end_all();
         }
@@ -246,13 +264,8 @@ impl Supervisor {
         self.services.gateway.settle();
         let outcome = self.end_shift(&mut visits).and(collected);
         let message = outcome.err().map(|error| error.to_string());
-        let answer = |visit: Visit| {
-            (
-                visit.client,
-                message.clone().map_or(Answer::Done, Answer::Failed),
-            )
-        };
-        (visits.into_iter().map(answer).collect(), said)
+        let conclude = |visit| self.conclude(visit, message.clone());
+        (visits.into_iter().map(conclude).collect(), said)
     }
 
     /// Waits for each client to put its terminal back, so that the summary can be written there.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::future::pending;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -12,6 +12,7 @@ use std::time::Duration;
 use ai_sandbox_gateway::Embedded;
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_gateway::state::add_git_setting;
+use ai_sandbox_support::quote::escape;
 use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
@@ -19,9 +20,11 @@ use tokio::sync::Semaphore;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
-use super::relay::run_quietly;
+use super::console::Consoles;
+use super::relay::{Captured, capture};
 use crate::config::values::Network;
 use crate::config::{Config, Publication};
+use crate::inside::CloneState;
 use crate::link::messages::{Call, Command, Order, Preparation, Reply, Streams};
 use crate::link::{Driver, Link, Mode, OPENED, Stream, frames, loopback};
 use crate::{LaunchError, Result, warn};
@@ -30,13 +33,15 @@ use crate::{LaunchError, Result, warn};
 const PATIENCE: Duration = Duration::from_secs(5);
 /// How long an engine may take to start the first process.
 const START_TIME: Duration = Duration::from_secs(300);
-/// How long the work in the sandbox's own worktrees may take to store.
+/// How long the work in the sandbox may take to look at or to store.
 const SAVE_TIME: Duration = Duration::from_secs(300);
+/// How long a clone may take to make.
+const CLONE_TIME: Duration = Duration::from_secs(3600);
 /// This pause keeps a first process that always replies at once from causing a busy loop.
 const PAUSE: Duration = Duration::from_millis(100);
 /// The streams that connections to published ports leave free for commands and orders.
 const RESERVE: usize = 64;
-const NO_TERMINAL: Streams = Streams {
+pub(super) const NO_TERMINAL: Streams = Streams {
     terminal: None,
     is_merged: false,
 };
@@ -45,6 +50,7 @@ pub(super) struct Services {
     pub runtime: Handle,
     pub link: Link,
     pub gateway: Embedded,
+    pub consoles: Consoles,
     has_proxy: bool,
     network: Network,
     ports: Mutex<Ports>,
@@ -79,6 +85,7 @@ impl Services {
             runtime,
             link,
             gateway,
+            consoles: Consoles::default(),
             has_proxy: config.has_proxy(),
             network: config.network,
             ports: Mutex::default(),
@@ -207,15 +214,44 @@ impl Services {
         let Some(command) = self.own_command(arguments.collect()) else {
             return;
         };
-        let kept = self
-            .runtime
-            .block_on(async { timeout(SAVE_TIME, run_quietly(&self.link, command)).await? });
-        if let Err(error) = kept {
+        if let Err(error) = self.run_quietly(command, SAVE_TIME) {
             warn(
                 "the work in a worktree that only the sandbox had may be lost",
                 error,
             );
         }
+    }
+
+    /// Runs the command that makes the clone, or brings it up to date.
+    pub fn prepare_clone(&self, command: Command) -> Result<()> {
+        match self.run_quietly(command, CLONE_TIME) {
+            Ok(Captured {
+                status: Some(0), ..
+            }) => Ok(()),
+            Ok(Captured {
+                status: Some(_), ..
+            }) => Err(LaunchError::Unusable(
+                "the clone is not ready, so the command was not started",
+            )),
+            _ => Err(LaunchError::Lost),
+        }
+    }
+
+    /// What the guest says of the clone. If it says nothing, the clone may hold anything.
+    pub fn clone_state(&self) -> CloneState {
+        let command = self.own_command(vec!["--describe-clone".into()]);
+        let captured = command.and_then(|command| self.run_quietly(command, SAVE_TIME).ok());
+        serde_json::from_slice(&captured.unwrap_or_default().stdout).unwrap_or_default()
+    }
+
+    /// Runs one of our own commands, and passes on what it writes to stderr.
+    fn run_quietly(&self, command: Command, patience: Duration) -> io::Result<Captured> {
+        let running = async { timeout(patience, capture(&self.link, command)).await? };
+        let captured = self.runtime.block_on(running)?;
+        for text in String::from_utf8_lossy(&captured.stderr).lines() {
+            let _ = writeln!(io::stderr(), "{}", escape(text));
+        }
+        Ok(captured)
     }
 
     pub fn publish(&self, publication: Publication) -> Result<()> {

@@ -8,7 +8,6 @@ use ai_sandbox_support::{At, files};
 
 use super::visit::Visit;
 use super::{Event, Supervisor, side_by_side};
-use crate::config::Sharing;
 use crate::host::checkpoints::Recorder;
 use crate::host::clone;
 use crate::host::control::Invocation;
@@ -37,10 +36,15 @@ impl Supervisor {
                 .for_each(|mut recorder| recorder.pause());
             return Ok(recorders);
         }
+        if self.clone_lock.is_none() {
+            self.clone_lock = clone::claim_again(&self.spec)?;
+        }
         let guard = match self.first_claim.take() {
             Some(claim) => claim,
             None => Guard::claim(&self.spec.workspace)?,
         };
+        // What the claim has set aside was an earlier run's.
+        guard.alerts.take();
         let standing = guard.standing();
         let guard = &mut self
             .shift
@@ -64,16 +68,12 @@ impl Supervisor {
         Ok(recorders)
     }
 
-    /// Gets out of the sandbox what would end with it, and sums up what these visits have done through the gateway.
+    /// Gets out of the sandbox what would end with it.
     pub(super) fn collect_work(&mut self, visits: &mut [Visit]) -> Result<()> {
-        let (spec, is_clone) = (&self.spec, self.spec.config.sharing == Sharing::Clone);
+        let (spec, is_clone) = (&self.spec, self.spec.clone.is_some());
         self.services
             .runtime
             .block_on(self.services.gateway.flush());
-        visits
-            .iter_mut()
-            .filter_map(|visit| visit.report.take())
-            .for_each(|report| report.print());
         let is_agents = |(record, _): &(PathBuf, PathBuf)| {
             !spec
                 .covers
@@ -84,10 +84,14 @@ impl Supervisor {
             let hosts = spec.mounts.iter().map(|mount| mount.target.clone());
             self.services.keep_worktrees_outside(hosts);
         }
-        match is_clone {
-            true => clone::bring_back(spec),
-            false => Ok(()),
+        if !is_clone {
+            return Ok(());
         }
+        let mut state = self.services.clone_state();
+        // What still runs may change the clone after this.
+        state.is_committed &= self.visits.is_empty() && self.is_idle();
+        let record = visits.last_mut().map(|visit| &mut visit.recording.record);
+        clone::bring_back(spec, &state, record)
     }
 
     /// Ends the shift, with the last check and the last checkpoints. No process of the agent's may be left.
@@ -99,22 +103,25 @@ impl Supervisor {
         own_saves.retain(|save| !self.spec.has_mount_at(save));
         self.spec.own_saves = own_saves;
         guard.report(&self.spec);
-        copies::bring_back(&self.folder);
-        let changes = guard.changes();
+        copies::bring_back(&self.folder, &guard.alerts);
+        let (changes, alerts) = (guard.changes(), guard.alerts.clone());
         let released = guard.release();
         let standing = *released.as_ref().unwrap_or(&Standing::InUse);
+        let alerts = alerts.take();
         for visit in visits {
             let is_untouched = changes.is_some() && changes == visit.changes_at_start;
             for recorder in &mut visit.recorders {
                 match is_untouched {
-                    true => recorder.pause(),
+                    true => recorder.finish_untouched(),
                     false => recorder.finish(standing),
                 }
             }
+            visit.note_end(alerts.clone());
         }
         lingering
             .into_iter()
             .for_each(|recorder| recorder.finish_resumed(standing));
+        self.clone_lock = None;
         files::remove(&busy_mark(&self.folder))?;
         released.map(drop)
     }

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;
 
 use ai_sandbox_gateway::Embedded;
-use ai_sandbox_gateway::access::Scope;
 use ai_sandbox_gateway::access::chatgpt::{CALLBACK_PORT, SignIn};
 use ai_sandbox_support::At;
 use ai_sandbox_support::message::word;
@@ -21,6 +20,7 @@ use crate::config::project::Project;
 use crate::config::values::Network;
 use crate::config::{Config, Layout, Options, Placement, Spec, Value};
 use crate::host::choice::choose;
+use crate::host::clone;
 use crate::host::control::Invocation;
 use crate::host::folder::Held;
 use crate::host::guard::{Covered, Guard};
@@ -57,11 +57,8 @@ impl Supervisor {
 
         let state = Workspace::at(&invocation.workspace).state_folder()?;
         config.gateway.allowlist.push_records = Some(state.join("pushed"));
-        let scope = match config.network {
-            Network::Host => Scope::Everywhere,
-            _ => Scope::Allowlist,
-        };
-        let (allowlist, layout) = (config.gateway.allowlist.clone(), runner.layout());
+        let (allowlist, scope) = (config.gateway.allowlist.clone(), config.scope());
+        let layout = runner.layout();
         let make_gateway = |policy| {
             let (state, name) = (folder.gateway(), name.text());
             let gateway = Embedded::new(&state, name, allowlist, scope, policy, &secrets)?;
@@ -84,6 +81,7 @@ impl Supervisor {
             let made = make_gateway(spec.config.read_policy(&options)?)?;
             ((spec, claim), made)
         };
+        let clone_lock = clone::claim(&mut spec, &invocation.clone)?;
         let mut record = earlier.unwrap_or_else(|| Record::new(&spec, &options, engine));
         record.renew(engine);
         Record::file(name)?.store(&record)?;
@@ -119,6 +117,8 @@ impl Supervisor {
             running: None,
             covered: Covered::new(move |need| _ = stop.send(Event::Uncovered(need))),
             first_claim: Some(claim),
+            clone_lock,
+            announced: Default::default(),
             shift: None,
             visits: Default::default(),
             visit_count: 0,

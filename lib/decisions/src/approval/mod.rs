@@ -6,7 +6,7 @@ mod store;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::request::{Request, Source};
+pub use self::request::{Request, Retry, Source};
 pub use self::store::{Decision, GRANT_TIME, Store, Waiting};
 
 /// What becomes of a refused operation. Each variant has the request's id.

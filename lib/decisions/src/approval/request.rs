@@ -14,6 +14,8 @@ use crate::targets::{Refusal, describe, shorten};
 
 /// The size up to which the words of a request, and its refusals, are kept in full, in bytes.
 const MAX_IN_FULL: usize = 256 << 10;
+/// The most bytes that the way to retry a request may take.
+const MAX_RETRY: usize = 16 << 10;
 /// The number of words that are kept of a longer command.
 const MAX_WORDS: usize = 200;
 
@@ -29,6 +31,25 @@ pub struct Request {
     pub(super) acts: BTreeSet<Act>,
     /// A hash of the whole operation and of every target, which also covers what the words leave out.
     pub(super) digest: String,
+    /// What it takes, besides the words, to carry it out later. `None` if the words leave out a part of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
+}
+
+/// How a refused operation is made again.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Retry {
+    /// The words are a command line, which was started in this directory.
+    Command { directory: String },
+    /// The targets are the refs of a push to the repository at this URL.
+    Push { url: String },
+    /// The first word is the method of a request. If that has a body, it is the last word.
+    Http {
+        url: String,
+        content_type: Option<String>,
+        has_body: bool,
+    },
 }
 
 /// The layer that has refused.
@@ -46,6 +67,7 @@ impl Request {
         verdict: &Verdict,
         words: Vec<String>,
         exact: impl IntoIterator<Item = T>,
+        retry: Option<Retry>,
     ) -> Self {
         let refusals = Refusal::all_of(verdict);
         let mut hasher = Sha256::new_with_prefix(serde_json::to_vec(&refusals).unwrap_or_default());
@@ -59,6 +81,7 @@ impl Request {
             refusals,
             acts: acts.copied().collect(),
             digest: hex::encode(hasher.finalize()),
+            retry,
         };
         request.bounded()
     }
@@ -75,12 +98,16 @@ impl Request {
             refusals: vec![Refusal::new(DENIED_HOST, vec![target])],
             acts: only_changes(),
             digest: String::new(),
+            retry: None,
         }
     }
 
     /// A request that has come from inside a sandbox, and so cannot be the gateway's.
     pub fn from_shim(mut sent: Self) -> Self {
         sent.source = Source::Shim;
+        if !matches!(sent.retry, Some(Retry::Command { .. })) {
+            sent.retry = None;
+        }
         sent.bounded()
     }
 
@@ -94,7 +121,7 @@ impl Request {
     }
 
     /// Whether this is the same operation again. The digest alone would not do, since a shim can send any.
-    pub(super) fn repeats(&self, earlier: &Self) -> bool {
+    pub fn repeats(&self, earlier: &Self) -> bool {
         self.source == earlier.source
             && self.digest == earlier.digest
             && self.words == earlier.words
@@ -102,7 +129,7 @@ impl Request {
     }
 
     /// All the targets of all its refusals.
-    pub(super) fn targets(&self) -> impl Iterator<Item = &Target> {
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
         self.refusals.iter().flat_map(|refusal| &refusal.targets)
     }
 
@@ -110,6 +137,7 @@ impl Request {
     fn bounded(mut self) -> Self {
         if json_size(&self.words) > MAX_IN_FULL {
             let left_out = self.words.len().saturating_sub(MAX_WORDS);
+            self.retry = None;
             self.words.truncate(MAX_WORDS);
             self.words = self.words.into_iter().map(shorten).collect();
             if left_out > 0 {
@@ -117,7 +145,11 @@ impl Request {
             }
         }
         if json_size(&self.refusals) > MAX_IN_FULL {
+            self.retry = None;
             self.refusals = Refusal::bounded(self.refusals);
+        }
+        if json_size(&self.retry) > MAX_RETRY {
+            self.retry = None;
         }
         self.digest = shorten(self.digest);
         self

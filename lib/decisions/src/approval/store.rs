@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::mem::take;
 use std::path::Path;
 use std::time::Duration;
 
@@ -15,12 +16,13 @@ use super::request::{Request, Source, json_size};
 /// How long a grant waits for the retry.
 pub const GRANT_TIME: Duration = Duration::from_secs(15 * 60);
 /// How long a request waits for a person.
-const WAITING_TIME: Duration = Duration::from_secs(24 * 60 * 60);
+const WAITING_TIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 /// The requests that can wait under one rule, by count and in bytes. The oldest makes room for a new one.
 const MAX_WAITING: usize = 20;
 const MAX_WAITING_BYTES: usize = 256 << 10;
 
-/// The requests and grants of one gateway, or of a user's own shims. A grant is for the sandbox that asked.
+/// The requests and grants of one gateway, of a project's sandboxes that are gone, or of a user's own shims. A grant is for
+/// one sandbox.
 #[derive(Clone)]
 pub struct Store {
     file: StateFile<Contents>,
@@ -121,6 +123,67 @@ impl Store {
         self.update(|contents| contents.approve(id))
     }
 
+    /// The request with this id, if it waits here or has a grant that has not been used.
+    pub fn find(&self, id: &str) -> Result<Option<Waiting>, StateError> {
+        Ok(self.load()?.take(id))
+    }
+
+    /// Like [`Store::find`], but it also removes the request or the grant. Of several calls, only one gets it.
+    pub fn take(&self, id: &str) -> Result<Option<Waiting>, StateError> {
+        if !self.file().exists() {
+            return Ok(None);
+        }
+        self.update(|contents| contents.take(id))
+    }
+
+    /// Lets a request that was taken wait again.
+    pub fn put_back(&self, waiting: Waiting) -> Result<(), StateError> {
+        self.update(|contents| contents.waiting.push(waiting))
+    }
+
+    /// Grants a request that was taken from any store to a sandbox of this one.
+    pub fn grant(&self, waiting: &Waiting, sandbox: &str) -> Result<(), StateError> {
+        let grant = Grant::of(waiting, Some(sandbox.to_owned()));
+        self.update(|contents| contents.grants.push(grant))
+    }
+
+    /// Removes whatever is left of a grant.
+    pub fn withdraw(&self, id: &str) -> Result<(), StateError> {
+        self.update(|contents| contents.grants.retain(|grant| grant.id != id))
+    }
+
+    /// Moves the requests and the unused grants to another store, since this one is about to be deleted.
+    pub fn hand_over(&self, heir: &Self) -> Result<(), StateError> {
+        let contents = self.load()?;
+        if contents.waiting.is_empty() && contents.grants.is_empty() {
+            return Ok(());
+        }
+        self.update(|own| {
+            let unused = own.grants.drain(..).filter(|grant| grant.retry.is_some());
+            heir.update(|theirs| {
+                theirs.waiting.append(&mut own.waiting);
+                theirs.grants.extend(unused);
+            })
+        })?
+    }
+
+    /// Moves the grants and the approved hosts to the store of a sandbox, which may then use them.
+    pub fn pass_grants_to(&self, heir: &Self, sandbox: &str) -> Result<(), StateError> {
+        let contents = self.load()?;
+        if contents.grants.is_empty() && contents.hosts.is_empty() {
+            return Ok(());
+        }
+        let (mut grants, hosts) =
+            self.update(|own| (take(&mut own.grants), take(&mut own.hosts)))?;
+        for grant in &mut grants {
+            grant.sandbox = Some(sandbox.to_owned());
+        }
+        heir.update(|theirs| {
+            theirs.grants.extend(grants);
+            theirs.hosts.extend(hosts);
+        })
+    }
+
     pub fn decide_on_host(&self, host: &str, decision: Decision) -> Result<(), StateError> {
         if !self.file().exists() {
             let cause = io::Error::other("its gateway has not started");
@@ -179,6 +242,16 @@ impl Store {
 }
 
 impl Grant {
+    fn of(waiting: &Waiting, sandbox: Option<String>) -> Self {
+        Self {
+            id: waiting.id.clone(),
+            time: clock::now().as_secs(),
+            sandbox,
+            retry: Some(waiting.request.clone()),
+            on_wire: Pass::all_for(&waiting.request),
+        }
+    }
+
     /// Uses up the passes for a request that the gateway has refused, if they cover all of it.
     fn use_passes(&mut self, request: &Request, heads: &Heads) -> bool {
         let mut used = BTreeSet::new();
@@ -218,15 +291,25 @@ impl Contents {
         if let Some(host) = waiting.request.host() {
             self.hosts.insert(host.to_owned(), true);
         } else {
-            self.grants.push(Grant {
-                id: id.to_owned(),
-                time: clock::now().as_secs(),
-                sandbox: waiting.sandbox.clone(),
-                retry: Some(waiting.request.clone()),
-                on_wire: Pass::all_for(&waiting.request),
-            });
+            self.grants
+                .push(Grant::of(&waiting, waiting.sandbox.clone()));
         }
         Some(waiting)
+    }
+
+    fn take(&mut self, id: &str) -> Option<Waiting> {
+        if let Some(position) = self.waiting.iter().position(|waiting| waiting.id == id) {
+            return Some(self.waiting.remove(position));
+        }
+        let is_unused = |grant: &Grant| grant.id == id && grant.retry.is_some();
+        let position = self.grants.iter().position(is_unused)?;
+        let grant = self.grants.remove(position);
+        Some(Waiting {
+            id: grant.id,
+            time: grant.time,
+            sandbox: grant.sandbox,
+            request: grant.retry?,
+        })
     }
 
     /// Uses up a grant that covers the request, and returns its id.

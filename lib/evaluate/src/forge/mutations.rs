@@ -41,7 +41,10 @@ pub(super) fn read(parameters: &Fields) -> Result<Vec<Mutation>> {
         }
     }
     let mut found: Vec<Mutation> = Vec::new();
-    for graphql::Mutation { name, input: given } in graphql::mutations(document, &picked)? {
+    for graphql::Mutation {
+        name, input: given, ..
+    } in graphql::mutations(document, &picked)?
+    {
         let mut input = found
             .last()
             .map(|last| last.input.sequel())

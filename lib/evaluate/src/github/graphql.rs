@@ -18,6 +18,8 @@ const MAX_MUTATIONS: usize = 1000;
 pub struct Mutation {
     pub name: String,
     pub(crate) input: Input,
+    /// Whether its document renames any field. The client then decides what each key of the reply means.
+    pub(crate) has_aliases: bool,
 }
 
 /// An argument, with its variables not yet looked up.
@@ -81,6 +83,8 @@ pub fn mutations(document: &str, operation_names: &[&str]) -> Result<Vec<Mutatio
         .iter()
         .map(|operation| &operation.selection_set)
         .collect();
+    let all_sets = pending.iter().chain(fragments.values().flatten());
+    let has_aliases = has_aliases(all_sets.copied().collect());
     let mut found = Vec::new();
     while let Some(set) = pending.pop() {
         for selection in &set.items {
@@ -94,6 +98,7 @@ pub fn mutations(document: &str, operation_names: &[&str]) -> Result<Vec<Mutatio
                     let inputs = field.arguments.iter().filter(|(name, _)| *name == "input");
                     found.push(Mutation {
                         name: field.name.to_owned(),
+                        has_aliases,
                         input: Input::List(
                             inputs.map(|(_, value)| input(value, &defaults)).collect(),
                         ),
@@ -107,6 +112,21 @@ pub fn mutations(document: &str, operation_names: &[&str]) -> Result<Vec<Mutatio
         }
     }
     Ok(found)
+}
+
+/// Whether a field at any depth of these sets has an alias.
+fn has_aliases<'a>(mut pending: Vec<&SelectionSet<'a, &'a str>>) -> bool {
+    while let Some(set) = pending.pop() {
+        for selection in &set.items {
+            match selection {
+                Selection::Field(field) if field.alias.is_some() => return true,
+                Selection::Field(field) => pending.push(&field.selection_set),
+                Selection::InlineFragment(fragment) => pending.push(&fragment.selection_set),
+                Selection::FragmentSpread(_) => {}
+            }
+        }
+    }
+    false
 }
 
 /// The mutations that `wanted` names. If it is empty, or has a name that the document lacks, that is all of them.
@@ -213,6 +233,25 @@ fn wide_escape(text: &str) -> Option<(char, &str)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_alias_is_found_at_any_depth_and_in_a_fragment() {
+        for (document, expected) in [
+            ("mutation { createIssue { issue { url } } }", false),
+            ("mutation { createIssue { issue { url: body } } }", true),
+            (
+                "mutation { createIssue: closeIssue { issue { url } } }",
+                true,
+            ),
+            (
+                "mutation { createIssue { issue { ...F } } } fragment F on Issue { url: body }",
+                true,
+            ),
+        ] {
+            let found = mutations(document, &[]).unwrap();
+            assert_eq!(found[0].has_aliases, expected, "{document}");
+        }
+    }
 
     #[test]
     fn no_text_in_a_string_hides_or_spoils_a_mutation() {

@@ -78,6 +78,12 @@ impl ApiRequest<'_> {
             .collect()
     }
 
+    /// Whether each key of the reply to its mutations is the field of that name.
+    pub fn has_plain_reply(&self) -> bool {
+        let mutations = self.mutations();
+        mutations.is_ok_and(|all| all.iter().all(|mutation| !mutation.has_aliases))
+    }
+
     /// The subjects of each mutation.
     pub fn subjects(&self) -> Result<Vec<Subjects>> {
         let mut variables = Lookup::of_variables();

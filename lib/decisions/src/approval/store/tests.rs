@@ -17,6 +17,7 @@ fn push(source: Source, repository: &str, commit: &str) -> Request {
         unlisted: 0,
     }];
     Request {
+        retry: None,
         source,
         words: Vec::new(),
         refusals,
@@ -64,6 +65,7 @@ fn request(source: Source, acts: &[Act], target: &str) -> Request {
     let parts = target.split(' ').filter_map(|part| part.split_once('='));
     let target = serde_json::from_value(serde_json::Value::from_iter(parts)).unwrap();
     Request {
+        retry: None,
         source,
         words: Vec::new(),
         refusals: vec![Refusal::new("any", vec![target])],
