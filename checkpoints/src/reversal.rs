@@ -205,6 +205,10 @@ impl Merge<'_> {
         if whole.contains(&true) {
             return self.repository(path, versions, &listings, whole);
         }
+        if self.is_stuck_working_tree(path, &listings)? {
+            self.outcome.conflicts.push(path.to_owned());
+            return Ok(versions.now);
+        }
         let entries = self.children(path, &listings, |_| true)?;
         let [start, end, now] = versions.all().map(|entry| match entry {
             Some(Entry::Folder { mode, .. }) => Some(mode),
@@ -219,6 +223,17 @@ impl Merge<'_> {
             mode = mode.or(now).or(start);
         }
         mode.map(|mode| self.store(mode, entries)).transpose()
+    }
+
+    /// Whether a folder is the working tree of a nested repository that cannot go back. Its files then must not either.
+    fn is_stuck_working_tree(&mut self, path: &Path, listings: &Listings) -> Result<bool> {
+        if path.as_os_str().is_empty() || !self.scope.includes(path) {
+            return Ok(false);
+        }
+        let known = (self.outcome.conflicts.len(), self.outcome.unsaved.len());
+        self.entry(&path.join(".git"), listings.of(".git".as_ref()))?;
+        self.outcome.unsaved.truncate(known.1);
+        Ok(!self.outcome.conflicts.split_off(known.0).is_empty())
     }
 
     /// The entries of a folder now, with each one that `is_merged` picks merged.

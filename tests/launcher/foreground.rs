@@ -102,8 +102,12 @@ fn a_kept_sandbox(engine: Engine) {
         "echo $ONCE >/tmp/kept; exit 3",
     );
     assert_eq!(first.code, Some(3), "{first:#?}");
-    let line = format!("{name}  running  {}\n", project.folder.display());
-    assert!(listed().contains(&line), "{}", listed());
+    let line = listed();
+    assert!(line.starts_with(&format!("{name}  running  ")), "{line}");
+    assert!(
+        line.ends_with(&format!("  {}\n", project.folder.display())),
+        "{line}"
+    );
     assert_signals_arrive(|| project.run(&[&option]));
     let later = project.sh(
         &[&option],

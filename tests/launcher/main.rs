@@ -31,4 +31,5 @@ mod rootless;
 mod secrets;
 mod servers;
 mod settings;
+mod unattended;
 mod upgrade;

@@ -12,6 +12,7 @@ use std::sync::LazyLock;
 
 use ai_sandbox_verify::isolate_network;
 use rustix::process::geteuid;
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::common::{BINARY, Ran, wait_until};
@@ -56,6 +57,16 @@ impl Project {
     pub fn with_probe() -> Self {
         let project = Self::new();
         project.add_program(&PROBE, "probe");
+        project
+    }
+
+    /// Likewise, with a commit to push to the remote `~/forge/app.git`.
+    pub fn with_remote() -> Self {
+        let project = Self::new();
+        project.host(
+            "git clone -q --bare . ~/forge/app.git; git remote add origin ~/forge/app.git; git fetch -q
+            git commit -qm Ready --allow-empty",
+        );
         project
     }
 
@@ -193,6 +204,35 @@ impl Project {
         let ran = self.try_inside("", text);
         assert_eq!(ran.code, Some(0), "{ran:#?}");
         ran.stderr
+    }
+
+    /// Starts shell text in a detached sandbox, and returns the run's name.
+    #[track_caller]
+    pub fn detach(&self, options: &str, text: &str) -> String {
+        let name = self.try_inside(&format!("--detach {options}"), text);
+        name.succeeded().trim().to_owned()
+    }
+
+    /// Waits for the end of a detached run, and of its sandbox unless that is kept.
+    pub fn attach(&self, name: &str) -> Ran {
+        let ran = self.try_on_host(&format!("ai-sandbox run --attach {name}"));
+        let is_kept = || self.record(name)["id"] != name;
+        wait_until(|| !self.sandboxes().contains(&name.to_owned()) || is_kept());
+        ran
+    }
+
+    /// A run as `review --json` shows it. With no name, it is the last one.
+    #[track_caller]
+    pub fn record(&self, name: &str) -> Value {
+        let selection = if name.is_empty() { "--since 1d" } else { name };
+        let review = self.host(&format!("ai-sandbox review --json {selection}"));
+        let review: Value = serde_json::from_str(&review).unwrap();
+        review["runs"].as_array().unwrap().last().unwrap().clone()
+    }
+
+    /// The id of the last run.
+    pub fn last_run(&self) -> String {
+        self.record("")["id"].as_str().unwrap().to_owned()
     }
 
     /// Starts shell text in a sandbox, and waits until it prints `ready`.

@@ -46,6 +46,13 @@ impl Terminal {
         Self::open(project.shell(&format!("exec setsid --ctty ai-sandbox run -- {command}")))
     }
 
+    /// Starts shell text of the user's own.
+    pub fn with_shell(project: &Project, text: &str) -> Self {
+        let mut shell = project.shell(r#"exec setsid --ctty sh -ec "$0""#);
+        shell.arg(text);
+        Self::open(shell)
+    }
+
     fn open(mut run: Command) -> Self {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let emulator = File::from(openpt(flags).unwrap());
@@ -103,7 +110,7 @@ impl Terminal {
         self.until("\0no such end")
     }
 
-    fn echoes(&self) -> bool {
+    pub fn echoes(&self) -> bool {
         tcgetattr(&self.emulator)
             .unwrap()
             .local_modes

@@ -8,6 +8,7 @@ use ai_sandbox_gateway::UPSTREAM_VARIABLE;
 use ai_sandbox_gateway::access::{
     Allowlist, COPILOT_TOKEN, Host, Purpose, SecretName, Variables, is_ordinary_word,
 };
+use ai_sandbox_support::mask::{add_secrets, names_a_secret};
 
 use super::destinations::{destination_of, hosts_implied_by, main_host, with_shells_destinations};
 use super::options::Options;
@@ -162,6 +163,20 @@ impl Gateway {
         for secret in &self.allowlist.secrets {
             secret.value(&values)?;
         }
+        // Whatever this process stores or prints of a run has none of these.
+        let passed = for_agent.iter().filter(|(name, _)| names_a_secret(name));
+        let held = self
+            .allowlist
+            .secrets
+            .iter()
+            .filter_map(|it| values.get(&it.name));
+        add_secrets(
+            passed
+                .map(|(_, value)| value)
+                .chain(held)
+                .filter(|it| !is_ordinary_word(it))
+                .cloned(),
+        );
         if let Ok(hosts) = env::var("NO_PROXY").or_else(|_| env::var("no_proxy")) {
             values.insert("NO_PROXY".to_owned(), hosts);
         }

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{fs, io};
 
 use ai_sandbox_git::porcelain::{Change, change};
-use ai_sandbox_git::rebuildable::{CACHE_TAG, has_listed_name};
+use ai_sandbox_git::rebuildable::{CACHE_TAG, has_ambiguous_name, has_listed_name};
 use ai_sandbox_git::{Git, GitError};
 use ai_sandbox_image::Gate;
 use ai_sandbox_support::{At, files};
@@ -124,14 +124,21 @@ fn has_only_committed_files(git: &Git) -> Result<bool> {
                 path,
                 is_ignored: true,
             }) => {
-                let is_build =
-                    |it: &Path| has_listed_name(it, &policy) || it.join(CACHE_TAG).is_file();
+                let is_build = |it: &Path| {
+                    (has_listed_name(it, &policy) && !has_ambiguous_name(it))
+                        || it.join(CACHE_TAG).is_file()
+                };
                 path.ancestors().any(is_build)
             }
             _ => false,
         };
     });
-    listed.map_err(LaunchError::git("look at the clone"))?;
+    // `status` overlooks a file that is marked as unchanged, or as outside a sparse checkout.
+    let marks = listed.and_then(|()| {
+        git.command("ls-files -v -z")
+            .records(|record| is_committed &= record.starts_with(b"H "))
+    });
+    marks.map_err(LaunchError::git("look at the clone"))?;
     // The commits of a submodule and the files of a further working tree do not come back with the branches.
     let has_more =
         [".git/modules", ".git/worktrees", ".git/lfs/objects"].map(|it| Path::new(it).exists());
@@ -143,6 +150,8 @@ fn has_all_commits_on_branches(git: &Git) -> Result<bool, GitError> {
     let offered = fs::read_to_string(Path::new(CLONE_SOURCE).join("packed-refs"))?;
     let ids = offered.lines().filter_map(|line| line.split(' ').next());
     let known = String::from_iter(ids.map(|id| format!("^{id}\n")));
-    let others = git.command("rev-list --max-count=1 --stdin --all --not --branches --remotes");
+    let others = git.command(
+        "rev-list --max-count=1 --stdin --all --not --branches --remotes=host --remotes=origin",
+    );
     Ok(others.input(known).output()?.is_empty())
 }

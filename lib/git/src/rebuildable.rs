@@ -64,8 +64,11 @@ impl Rebuildable {
         } else {
             return Self::Nothing;
         };
-        let is_ambiguous = AMBIGUOUS_NAMES.iter().any(|name| path.ends_with(name));
-        let size_to_show = if is_ambiguous && !is_tagged { LARGE } else { 0 };
+        let size_to_show = if has_ambiguous_name(path) && !is_tagged {
+            LARGE
+        } else {
+            0
+        };
         let search = Search::of(path, size_to_show, F::SEARCH_LIMIT);
         if search.found.repositories.iter().any(|top| top == path) {
             Self::Nothing
@@ -81,6 +84,11 @@ impl Rebuildable {
 pub fn has_listed_name(folder: &Path, policy: &Policy) -> bool {
     let name = folder.file_name().and_then(|name| name.to_str());
     name.is_some_and(|name| policy.is_rebuildable(name))
+}
+
+/// Whether people also give a folder's name to one that holds work.
+pub fn has_ambiguous_name(folder: &Path) -> bool {
+    AMBIGUOUS_NAMES.iter().any(|name| folder.ends_with(name))
 }
 
 fn is_signed(mut tag: File) -> bool {

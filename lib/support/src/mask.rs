@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::env;
 use std::ffi::OsStr;
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, PoisonError, RwLock};
 
 use crate::quote::decode;
 
@@ -61,18 +61,33 @@ const SECRET_ENDINGS: &[&str] = &["_key", "_keys", "_pass", "_pat", "auth", "cre
 /// The characters that give JSON, GraphQL or a text of several lines its structure.
 const STRUCTURE: [char; 8] = ['"', '(', ')', '[', ']', '{', '}', '\n'];
 
-/// The values of this process's secret variables. The longest is first, since it may hold a shorter one.
-static SECRET_VALUES: LazyLock<Vec<String>> = LazyLock::new(|| {
-    let mut values: Vec<_> = env::vars_os()
-        .filter(|(name, value)| {
-            value.len() >= MIN_TOKEN_BODY && names_a_secret(&name.to_string_lossy())
-        })
-        .map(|(_, value)| decode(&value).trim().to_owned())
-        .filter(|value| value.len() >= MIN_TOKEN_BODY)
-        .collect();
-    values.sort_by_key(|value| Reverse(value.len()));
-    values
+/// The values of this process's secret variables, and those of [`add_secrets`].
+static SECRET_VALUES: LazyLock<RwLock<Vec<String>>> = LazyLock::new(|| {
+    let secret = env::vars_os().filter(|(name, value)| {
+        value.len() >= MIN_TOKEN_BODY && names_a_secret(&name.to_string_lossy())
+    });
+    let mut values = Vec::new();
+    insert(&mut values, secret.map(|(_, value)| decode(&value)));
+    RwLock::new(values)
 });
+
+/// Has this process mask these values too from now on, wherever they appear.
+pub fn add_secrets(values: impl IntoIterator<Item = String>) {
+    let mut known = SECRET_VALUES
+        .write()
+        .unwrap_or_else(PoisonError::into_inner);
+    insert(&mut known, values);
+}
+
+/// The longest stays first, since it may hold a shorter one.
+fn insert(known: &mut Vec<String>, values: impl IntoIterator<Item = String>) {
+    for value in values.into_iter().map(|value| value.trim().to_owned()) {
+        if value.len() >= MIN_TOKEN_BODY && !known.contains(&value) {
+            known.push(value);
+        }
+    }
+    known.sort_by_key(|value| Reverse(value.len()));
+}
 
 /// How much to hide where the end of a secret's value cannot be told.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -106,7 +121,8 @@ fn mask_with(text: &OsStr, doubt: Doubt) -> String {
 }
 
 fn without_own_secrets(mut text: String) -> String {
-    for secret in SECRET_VALUES.iter() {
+    let secrets = SECRET_VALUES.read().unwrap_or_else(PoisonError::into_inner);
+    for secret in secrets.iter() {
         text = text.replace(secret, MASK);
     }
     text

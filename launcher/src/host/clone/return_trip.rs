@@ -2,7 +2,7 @@
 
 use ai_sandbox_git::Git;
 use ai_sandbox_image::own_binary;
-use ai_sandbox_support::message::some_of;
+use ai_sandbox_support::message::{some_of, word};
 
 use crate::config::checkout::Checkout;
 use crate::config::clones::{CloneFolder, Returned};
@@ -11,11 +11,13 @@ use crate::git::users_git;
 use crate::host::guard::ownership;
 use crate::host::runs::RunRecord;
 use crate::host::runs::record::{MovedRef, Refs};
-use crate::host::runs::wording::short_ref;
+use crate::host::runs::wording::{short_id, short_ref};
 use crate::inside::CloneState;
 use crate::{LaunchError, Result, say};
 
 const ACTION: &str = "bring the clone's branches back; they are still in the clone";
+/// The folder of the refs that keep what a returning branch has replaced.
+const REPLACED: &str = "refs/before-clone";
 
 /// Fetches the clone's branches, and adds those that have moved to the run's record.
 pub(in crate::host) fn bring_back(
@@ -42,8 +44,10 @@ pub(in crate::host) fn bring_back(
     let branch = state.branch.as_ref().filter(|_| has_checkpoints);
     let checked_out = branch.map(|name| format!("{prefix}{name}"));
     at_start.describe(&checkout.top, &mut moved, checked_out.as_deref());
+    keep_replaced(&git, &moved)?;
+    let unused = take_unused(&at_start, &mut moved);
     if clone.maker().is_some() {
-        drop_unused(&git, &at_start, &mut moved)?;
+        delete(&git, &unused)?;
     }
     ownership::return_to_owner(&checkout.common)?;
     if state.is_committed {
@@ -97,8 +101,31 @@ fn is_of_another_clone(name: &str, projects: &CloneFolder) -> bool {
     sandbox.is_some_and(|sandbox| projects.own_of(&sandbox).is_ok_and(|it| it.path.exists()))
 }
 
-/// Deletes each new ref that has only what the user has had all along, as the branch on which the clone has started may.
-fn drop_unused(git: &Git, at_start: &Refs, moved: &mut Vec<MovedRef>) -> Result<()> {
+/// Gives a ref to each earlier tip that has lost its last one. It may be the work of a clone that is gone.
+fn keep_replaced(git: &Git, moved: &[MovedRef]) -> Result<()> {
+    for MovedRef { name, old, .. } in moved {
+        let Some(old) = old else { continue };
+        let unheld = git
+            .command("rev-list --max-count=1")
+            .args([old, "--not", "--all"]);
+        if unheld.output().is_ok_and(|commits| commits.is_empty()) {
+            continue;
+        }
+        let kept = format!("{REPLACED}/{}", short_id(old));
+        let update = git.command("update-ref").args([&kept, old]);
+        update
+            .run()
+            .map_err(LaunchError::git("keep a replaced commit"))?;
+        say(format_args!(
+            "what {} was before is kept as {kept}",
+            word(short_ref(name))
+        ));
+    }
+    Ok(())
+}
+
+/// Takes out each new ref that has only what the user has had all along, as the branch on which the clone has started may.
+fn take_unused(at_start: &Refs, moved: &mut Vec<MovedRef>) -> Vec<MovedRef> {
     let is_known = |id: &String| {
         let mut users = at_start
             .ids
@@ -109,7 +136,11 @@ fn drop_unused(git: &Git, at_start: &Refs, moved: &mut Vec<MovedRef>) -> Result<
     let unused = moved.extract_if(.., |it| {
         it.old.is_none() && it.new.as_ref().is_some_and(is_known)
     });
-    let commands = String::from_iter(unused.map(|it| format!("delete {}\n", it.name)));
+    unused.collect()
+}
+
+fn delete(git: &Git, refs: &[MovedRef]) -> Result<()> {
+    let commands = String::from_iter(refs.iter().map(|it| format!("delete {}\n", it.name)));
     if commands.is_empty() {
         return Ok(());
     }

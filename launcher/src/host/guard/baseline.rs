@@ -176,6 +176,7 @@ fn referred_to(path: &Path, role: Role, node: &Node) -> Vec<PathBuf> {
         (Role::Hook, Node::Link(target)) if path.ends_with("hooks") => {
             hooks_in(&path.with_file_name(target))
         }
+        (Role::Link, _) => Vec::new(),
         (_, Node::Link(target)) => vec![path.with_file_name(target)],
         (Role::Config, Node::File { bytes, .. }) => named_in_config(path, bytes),
         _ => Vec::new(),

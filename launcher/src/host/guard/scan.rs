@@ -14,6 +14,9 @@ use crate::config::secrets::files::{Kind, may_hold_secrets};
 pub(super) const GIT_NAMES: [&str; 6] =
     [".git", "HEAD", "commondir", "objects", "refs", "worktrees"];
 
+/// The entries of a git folder that git writes to, or below. It follows a link there to wherever that leads.
+const WRITTEN: &str = "COMMIT_EDITMSG FETCH_HEAD HEAD MERGE_MSG ORIG_HEAD index logs objects packed-refs refs reftable shallow worktrees";
+
 /// What a file is to git.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
@@ -24,6 +27,8 @@ pub(super) enum Role {
     Pointer,
     /// A hook or a file that one uses, or a folder on the way to them.
     Hook,
+    /// A symbolic link among the refs, logs or objects.
+    Link,
 }
 
 /// What a scan has found, as paths from the shared folder.
@@ -31,6 +36,7 @@ pub(super) enum Role {
 pub(super) struct Found {
     pub git_folders: BTreeSet<PathBuf>,
     pub pointers: BTreeSet<PathBuf>,
+    pub links: BTreeSet<PathBuf>,
     pub self_running: BTreeSet<PathBuf>,
     pub sockets: BTreeSet<PathBuf>,
     /// The files with a name that suggests a secret.
@@ -43,8 +49,9 @@ pub(super) struct Listing {
     pub folders: Vec<OsString>,
     /// All that is not a folder, including links to one.
     pub files: Vec<OsString>,
-    /// Those of the files that are sockets.
+    /// Those of the files that are sockets, and those that are symbolic links.
     sockets: Vec<OsString>,
+    links: Vec<OsString>,
 }
 
 impl Listing {
@@ -55,6 +62,10 @@ impl Listing {
                 Ok(kind) if kind.is_dir() => listing.folders.push(entry.file_name()),
                 Ok(kind) if kind.is_socket() => {
                     listing.sockets.push(entry.file_name());
+                    listing.files.push(entry.file_name());
+                }
+                Ok(kind) if kind.is_symlink() => {
+                    listing.links.push(entry.file_name());
                     listing.files.push(entry.file_name());
                 }
                 _ => listing.files.push(entry.file_name()),
@@ -143,17 +154,36 @@ impl Found {
         }
         self.sockets
             .extend(listing.sockets.iter().map(|name| folder.join(name)));
+        for name in &listing.links {
+            self.add_link(folder.join(name));
+        }
+    }
+
+    /// Notes a symbolic link, if git would write through it.
+    pub fn add_link(&mut self, link: PathBuf) {
+        let is_written = |entry: &Path| {
+            entry
+                .parent()
+                .is_some_and(|it| self.git_folders.contains(it))
+                && entry.file_name().is_some_and(|name| {
+                    WRITTEN.split(' ').any(|own| name.eq_ignore_ascii_case(own))
+                })
+        };
+        if link.ancestors().any(is_written) {
+            self.links.insert(link);
+        }
     }
 
     /// How many things have been found that call for a check.
     pub fn count(&self) -> usize {
-        self.git_folders.len() + self.pointers.len() + self.sockets.len()
+        self.git_folders.len() + self.pointers.len() + self.links.len() + self.sockets.len()
     }
 
     /// The files that decide what git runs, as they are now. Some of them may not exist.
     pub fn controls(&self, root: &Dir) -> Vec<(PathBuf, Role)> {
         let pointers = self.pointers.iter().cloned();
         let mut controls = Vec::from_iter(pointers.map(|path| (path, Role::Pointer)));
+        controls.extend(self.links.iter().map(|path| (path.clone(), Role::Link)));
         for folder in &self.git_folders {
             let hooks = folder.join("hooks");
             controls.extend([

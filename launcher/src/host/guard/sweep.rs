@@ -53,6 +53,7 @@ impl Sweep<'_> {
                 return self.clean_config(path, bytes, entries);
             }
             (Role::Hook | Role::Pointer, Node::Folder) => true,
+            (Role::Link, node) => !matches!(node, Node::Link(_)),
             // Each file is empty for a moment while it is written.
             (_, Node::File { bytes, .. })
                 if bytes.is_empty() && self.moment == Moment::DuringTheRun =>

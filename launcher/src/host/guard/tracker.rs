@@ -158,6 +158,7 @@ impl Tracker {
                 .any(|own| entry.iter().any(|it| it == *own));
         match root.symlink_metadata(&entry) {
             Ok(about) if about.file_type().is_socket() => _ = found.sockets.insert(entry.clone()),
+            Ok(about) if about.is_symlink() => found.add_link(entry.clone()),
             Ok(about) => may_be_linked |= about.is_file() && about.nlink() > 1,
             Err(_) => {}
         }

@@ -92,7 +92,7 @@ pub fn prune(args: &Prune) -> Result<()> {
                 continue;
             }
         }
-        match item.removal.carry_out() {
+        match item.removal.carry_out(item.sole_work.is_some()) {
             Ok(true) => freed += item.size.unwrap_or(0),
             Ok(false) => {}
             Err(error) => {
@@ -160,8 +160,9 @@ impl Item {
 }
 
 impl Removal {
-    /// Returns false if a sandbox has begun to use it, or if a clone that needs it has stayed.
-    fn carry_out(&self) -> Result<bool> {
+    /// Returns false if a sandbox has begun to use it, or if a clone that needs it has stayed. `is_confirmed` says that
+    /// the user has given up the work in it.
+    fn carry_out(&self, is_confirmed: bool) -> Result<bool> {
         let lock = |path: &PathBuf| Lock::acquire(path, Sharing::Exclusive, Wait::Never);
         match self {
             Self::Folders(folders) => {
@@ -175,6 +176,10 @@ impl Removal {
                 let Some(_lock) = lock(&clone.path)? else {
                     return Ok(false);
                 };
+                // It may have been used again while the user was asked about something else.
+                if !is_confirmed && clone.is_made() && clone.returned().load()?.is_none() {
+                    return Ok(false);
+                }
                 clone.remove()?;
                 checkpoints
                     .iter()

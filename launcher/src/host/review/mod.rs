@@ -88,7 +88,10 @@ impl Review {
     fn of(selection: &Selection) -> Result<Self> {
         let (mut all, mut review) = (runs::all()?, Self::default());
         for undo in &all {
-            if let (Some(run), true) = (&undo.undoes, undo.has_changed_anything()) {
+            if let (Some(run), true) = (
+                &undo.undoes,
+                undo.has_changed_anything() && !undo.is_partial,
+            ) {
                 review.undone.retain(|_, earlier| earlier != run);
                 review.undone.insert(run.clone(), undo.id.clone());
             }

@@ -124,6 +124,12 @@ pub(super) fn run(run: &RunRecord, review: &Review, page: &mut Page) {
         branch(moved, page);
     }
     more(run.refs.len(), "refs have moved", page);
+    for stash in run.dropped_stashes.iter().take(MAX_LINES) {
+        page.line(format_args!(
+            "  Popped or dropped the stash {}",
+            word(&stash.subject)
+        ));
+    }
     if !run.files.is_empty() {
         page.line(format_args!("  Files: {}", run.file_counts));
         files(&run.files, run.file_counts.total(), page);

@@ -92,6 +92,10 @@ fn add_refs(record: &mut RunRecord, before: &Refs) {
         checked_out = Some(after.head.branch.as_deref().unwrap_or(DETACHED));
     }
     before.describe(top, &mut moved, checked_out);
+    record.dropped_stashes.clone_from(&before.stashes);
+    record
+        .dropped_stashes
+        .retain(|stash| after.stashes.iter().all(|it| it.id != stash.id));
     (record.refs, record.head) = (moved, Some((before.head.clone(), after.head)));
 }
 
@@ -113,7 +117,8 @@ fn add_files(record: &mut RunRecord, position: usize) -> Result<()> {
     for repository in BTreeSet::from_iter(difference.branches.iter().map(|it| &it.repository)) {
         let (is_top, path) = (repository.as_os_str().is_empty(), repository.join(".git"));
         let is_listed = difference.files.iter().any(|(listed, _)| *listed == path);
-        if !is_listed && (!is_top || record.refs.is_empty()) {
+        if !is_listed && (!is_top || (record.refs.is_empty() && record.dropped_stashes.is_empty()))
+        {
             difference.files.push((path, Change::Changed));
         }
     }

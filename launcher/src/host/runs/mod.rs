@@ -13,8 +13,8 @@ mod settings;
 pub(super) mod summary;
 pub(super) mod wording;
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use ai_sandbox_decisions::approval::{Store, Waiting};
 use ai_sandbox_decisions::places::with_requests;
@@ -132,7 +132,8 @@ pub(super) fn of_project(folder: &Path) -> Result<Vec<RunRecord>> {
     Ok(records)
 }
 
-/// The last run in the sandbox called `word`, or else the run whose id starts with that. It may be of any project.
+/// The last run in the sandbox called `word`, or else the run whose id starts with that. It may be of any project, but a
+/// name in the current one comes first.
 pub(super) fn find(word: &str) -> Result<RunRecord> {
     // A sandbox that is not kept has the id of its run for a name.
     if let Ok(id) = Name::parse(word)
@@ -142,7 +143,13 @@ pub(super) fn find(word: &str) -> Result<RunRecord> {
     }
     let mut records = all()?;
     let is_in_it = |record: &RunRecord| record.sandbox.as_deref() == Some(word);
-    if let Some(position) = records.iter().rposition(is_in_it) {
+    let here = env::current_dir().unwrap_or_default();
+    let is_here = |record: &RunRecord| is_in_it(record) && here.starts_with(&record.project);
+    if let Some(position) = records
+        .iter()
+        .rposition(is_here)
+        .or(records.iter().rposition(is_in_it))
+    {
         return Ok(records.swap_remove(position));
     }
     records.retain(|record| !word.is_empty() && record.id.starts_with(word));

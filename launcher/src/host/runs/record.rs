@@ -30,6 +30,8 @@ pub(in crate::host) struct RunRecord {
     pub sandbox: Option<String>,
     /// For an `undo`, the id of the run that it takes back.
     pub undoes: Option<String>,
+    /// Whether that `undo` was for some paths alone.
+    pub is_partial: bool,
     /// For an `approve --run`, the id of the request that it carries out.
     pub carries_out: Option<String>,
     /// Its words, without the values of secrets.
@@ -60,6 +62,8 @@ pub(in crate::host) struct RunRecord {
     pub file_counts: Counts,
     /// The refs of the user's repository that it has moved.
     pub refs: Vec<MovedRef>,
+    /// The user's stashes that it has popped or dropped, the newest first.
+    pub dropped_stashes: Vec<Commit>,
     /// For a run in the user's own repository, `HEAD` before and after.
     pub head: Option<(Head, Head)>,
     pub activity: Activity,
@@ -107,6 +111,10 @@ pub(in crate::host) struct Refs {
     pub head: Head,
     /// The branches that are checked out in a working tree outside this one.
     pub elsewhere: BTreeSet<String>,
+    /// Those that are checked out in a further working tree within this one.
+    pub within: BTreeSet<String>,
+    /// The newest comes first.
+    pub stashes: Vec<Commit>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -125,6 +133,8 @@ pub(in crate::host) struct MovedRef {
     /// Its id before and after. `None` if there was or is no such ref.
     pub old: Option<String>,
     pub new: Option<String>,
+    /// Whether the run has left it checked out in a further working tree within the project.
+    pub is_in_worktree: bool,
     /// The newest of the commits that the run has added to it, and how many there are in all.
     pub commits: Vec<Commit>,
     pub commit_count: usize,
@@ -188,6 +198,7 @@ impl RunRecord {
         self.checkpoints.iter().any(may_differ)
             || self.file_counts.total() > 0
             || !self.refs.is_empty()
+            || !self.dropped_stashes.is_empty()
             || self.head.as_ref().is_some_and(|(old, new)| old != new)
     }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use ai_sandbox_checkpoints::Change;
 use ai_sandbox_git::porcelain::{self, ABSENT};
 use ai_sandbox_git::{Git, GitError, ObjectId, parse_id};
+use ai_sandbox_support::mask::mask_values;
 
 use super::record::{ChangedFile, Commit, Head, MAX_FILES, MovedRef, Refs};
 use crate::git::{answer, wary_git};
@@ -13,6 +14,7 @@ use crate::{LaunchError, Result};
 
 /// The name under which the commits on a detached `HEAD` are listed.
 pub(in crate::host) const DETACHED: &str = "HEAD";
+const STASH: &str = "refs/stash";
 /// The most refs whose commits are looked up, and the most commits that are listed for each.
 const MAX_DESCRIBED: usize = 100;
 const MAX_COMMITS: usize = 50;
@@ -35,6 +37,7 @@ impl Refs {
             "refs/heads",
             "refs/remotes",
             "refs/tags",
+            STASH,
         ]);
         let listing = answer(listing).map_err(LaunchError::git("list the branches"))?;
         for line in String::from_utf8_lossy(&listing).lines() {
@@ -47,15 +50,19 @@ impl Refs {
             if parse_id(id).is_none() {
                 continue;
             }
+            if name == STASH {
+                refs.stashes = stashes(&git).map_err(LaunchError::git("list the stashes"))?;
+                continue;
+            }
             refs.ids.insert(name.to_owned(), id.to_owned());
             let worktree = Path::new(worktree);
             if mark == "*" {
                 (refs.head.branch, refs.head.commit) = (Some(name.to_owned()), Some(id.to_owned()));
-            } else if worktree.is_absolute()
-                && !worktree.starts_with(top)
-                && worktree.join(".git").exists()
-            {
-                refs.elsewhere.insert(name.to_owned());
+            } else if worktree.is_absolute() && worktree.join(".git").exists() {
+                match worktree.starts_with(top) {
+                    true => refs.within.insert(name.to_owned()),
+                    false => refs.elsewhere.insert(name.to_owned()),
+                };
             }
         }
         if refs.head.branch.is_none() {
@@ -83,6 +90,7 @@ impl Refs {
             if old != new && is_wanted(name) {
                 let name = name.clone();
                 moved.push(MovedRef {
+                    is_in_worktree: later.within.contains(&name),
                     name,
                     old,
                     new,
@@ -117,6 +125,28 @@ impl Refs {
     }
 }
 
+impl Commit {
+    fn new(id: &str, subject: &str) -> Self {
+        Self {
+            id: id.to_owned(),
+            subject: mask_values(subject.as_ref())
+                .chars()
+                .take(MAX_SUBJECT)
+                .collect(),
+        }
+    }
+}
+
+fn stashes(git: &Git) -> Result<Vec<Commit>, GitError> {
+    let log = git.command("log --walk-reflogs --no-show-signature --format=%H%x00%gs");
+    let listing = answer(log.args([STASH, "--"]))?;
+    let listing = String::from_utf8_lossy(&listing);
+    let entries = listing.lines().filter_map(|line| line.split_once('\0'));
+    Ok(entries
+        .map(|(id, subject)| Commit::new(id, subject))
+        .collect())
+}
+
 /// Fills in a ref's new commits, and returns the id of the commit or the empty tree that they start from.
 fn add_commits(git: &Git, moved: &mut MovedRef, known: &str) -> Result<Option<String>, GitError> {
     let Some(tip) = moved.new.as_ref().and_then(parse_id) else {
@@ -132,8 +162,7 @@ fn add_commits(git: &Git, moved: &mut MovedRef, known: &str) -> Result<Option<St
         };
         moved.commit_count += 1;
         if moved.commits.len() < MAX_COMMITS {
-            let (id, subject) = (id.to_owned(), subject.chars().take(MAX_SUBJECT).collect());
-            moved.commits.push(Commit { id, subject });
+            moved.commits.push(Commit::new(id, subject));
         }
         let parent = parents.split(' ').next().and_then(parse_id);
         base = Some(parent.unwrap_or(tip.kind().empty_tree()).to_string());

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use ai_sandbox_checkpoints::{Change, Checkpoint, GitFolder, Kind, Reversal, Store, Undoing};
 use ai_sandbox_support::message::word;
 
+use super::Plan;
+use super::index::IndexPlan;
 use super::refs::RefPlan;
-use super::{Plan, index};
 use crate::config::checkout::Checkout;
 use crate::config::clones::CloneFolder;
 use crate::config::places::Workspace;
@@ -93,8 +94,14 @@ impl<'a> Disk<'a> {
         if let Some(repository) = &disk.repository {
             let refs = RefPlan::new(run, &repository.top);
             let mut steps = refs.steps();
-            if refs.moves_this_worktree && !disk.index_changes(repository)?.is_empty() {
-                steps.push("stage again what was staged before the run".to_owned());
+            if refs.moves_this_worktree {
+                match disk.index_plan(repository)? {
+                    IndexPlan::Nothing => {}
+                    IndexPlan::Unreadable => plan.left.push(
+                        "what is staged, since git cannot read a version of its index".to_owned(),
+                    ),
+                    _ => steps.push("stage again what was staged before the run".to_owned()),
+                }
             }
             has_steps |= !steps.is_empty();
             plan.add("In the repository, it will:", steps);
@@ -169,8 +176,8 @@ impl<'a> Disk<'a> {
         let mut outcome = refs.carry_out(&repository.top, record);
         if outcome.is_ok() && refs.moves_this_worktree {
             outcome = self
-                .index_changes(repository)
-                .and_then(|it| index::apply(&repository.top, it));
+                .index_plan(repository)
+                .and_then(|it| it.carry_out(&repository.top, &repository.own.join("index")));
         }
         if repository.common.exists() {
             ownership::return_to_owner(&repository.common)?;
@@ -226,18 +233,18 @@ impl<'a> Disk<'a> {
         Ok(self.paths.iter().find(is_unknown).map(PathBuf::as_path))
     }
 
-    /// The input for `update-index` that takes back what the run has staged or committed.
-    fn index_changes(&self, repository: &Repository) -> Result<Vec<u8>> {
+    /// How to take back what the run has staged or committed.
+    fn index_plan(&self, repository: &Repository) -> Result<IndexPlan> {
         let index = repository.own.join("index");
         for span in &self.spans {
             if let Ok(path) = index.strip_prefix(&span.folder) {
                 let checkpoints = self.run.checkpoints_of(span)?;
                 let store = checkpoints.store()?;
                 let (start, end) = ends_of(&store, span)?;
-                return index::changes(&repository.top, &store, [&start, &end], path);
+                return IndexPlan::new(&repository.top, &store, [&start, &end], path);
             }
         }
-        Ok(Vec::new())
+        Ok(IndexPlan::Nothing)
     }
 
     fn describe(&self, span: &Span, reversal: &Reversal, plan: &mut Plan) {

@@ -1,11 +1,12 @@
 //! Takes back what a run has done to git's index, path by path, and keeps what has been staged since.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::Path;
 
 use ai_sandbox_checkpoints::{Checkpoint, Store};
 use ai_sandbox_git::Git;
-use ai_sandbox_support::At;
+use ai_sandbox_support::{At, files};
 use tempfile::NamedTempFile;
 
 use crate::git::{answer, wary_git};
@@ -16,22 +17,59 @@ const ACTION: &str = "put back what was staged";
 /// For each path, its entries as `ls-files --stage` prints them. A conflict has several.
 type Entries = BTreeMap<Vec<u8>, Vec<Vec<u8>>>;
 
-/// The input for [`apply`]. `ends` are the run's first and last checkpoint, which have the index at `path`.
-pub(super) fn changes(
-    top: &Path,
-    store: &Store,
-    ends: [&Checkpoint; 2],
-    path: &Path,
-) -> Result<Vec<u8>> {
-    let git = wary_git(top);
-    let stored = |checkpoint| {
-        let file = NamedTempFile::new().at("write in", std::env::temp_dir())?;
-        if !store.copy_file(checkpoint, path, file.as_file())? {
-            return Ok(Entries::new());
+/// What takes back a run's changes to the index.
+pub(super) enum IndexPlan {
+    Nothing,
+    /// The input for `update-index`.
+    Entries(Vec<u8>),
+    /// The file from the start, if there was one, in place of one that the run has damaged.
+    Whole(Option<Vec<u8>>),
+    /// The changes cannot be told, since git cannot read one of the versions.
+    Unreadable,
+}
+
+impl IndexPlan {
+    /// `ends` are the run's first and last checkpoint, which have the index at `path`.
+    pub fn new(top: &Path, store: &Store, ends: [&Checkpoint; 2], path: &Path) -> Result<Self> {
+        let git = wary_git(top);
+        let stored = |checkpoint| -> Result<_> {
+            let mut bytes = Vec::new();
+            if !store.copy_file(checkpoint, path, &mut bytes)? {
+                return Ok((None, Some(Entries::new())));
+            }
+            let file = NamedTempFile::new().at("write in", std::env::temp_dir())?;
+            fs::write(&file, &bytes).at("write", file.path())?;
+            let git = git.clone().variables([("GIT_INDEX_FILE", file.path())]);
+            Ok((Some(bytes), entries(&git)))
+        };
+        let ((file, start), (last_file, end)) = (stored(ends[0])?, stored(ends[1])?);
+        if file == last_file {
+            return Ok(Self::Nothing);
         }
-        entries(&git.clone().variables([("GIT_INDEX_FILE", file.path())]))
-    };
-    let (start, end, now) = (stored(ends[0])?, stored(ends[1])?, entries(&git)?);
+        Ok(match (start, end, entries(&git)) {
+            (Some(start), Some(end), Some(now)) => match changes(&start, &end, &now) {
+                input if input.is_empty() => Self::Nothing,
+                input => Self::Entries(input),
+            },
+            (Some(_), None, None) => Self::Whole(file),
+            _ => Self::Unreadable,
+        })
+    }
+
+    pub fn carry_out(self, top: &Path, index: &Path) -> Result<()> {
+        match self {
+            Self::Nothing | Self::Unreadable => Ok(()),
+            Self::Entries(input) => {
+                let update = wary_git(top).command("update-index --add --replace -z --index-info");
+                update.input(input).run().map_err(LaunchError::git(ACTION))
+            }
+            Self::Whole(Some(bytes)) => Ok(files::replace(index, bytes, 0o644)?),
+            Self::Whole(None) => Ok(fs::remove_file(index).at("remove", index)?),
+        }
+    }
+}
+
+fn changes(start: &Entries, end: &Entries, now: &Entries) -> Vec<u8> {
     let mut input = Vec::new();
     for name in BTreeSet::from_iter(start.keys().chain(end.keys())) {
         if start.get(name) == end.get(name) || now.get(name) != end.get(name) {
@@ -48,19 +86,12 @@ pub(super) fn changes(
             input.extend([&entry[..], b"\t", name, b"\0"].concat());
         }
     }
-    Ok(input)
+    input
 }
 
-pub(super) fn apply(top: &Path, input: Vec<u8>) -> Result<()> {
-    if input.is_empty() {
-        return Ok(());
-    }
-    let update = wary_git(top).command("update-index --add --replace -z --index-info");
-    update.input(input).run().map_err(LaunchError::git(ACTION))
-}
-
-fn entries(git: &Git) -> Result<Entries> {
-    let listing = answer(git.command("ls-files --stage -z")).map_err(LaunchError::git(ACTION))?;
+/// `None` if git cannot read the index.
+fn entries(git: &Git) -> Option<Entries> {
+    let listing = answer(git.command("ls-files --stage -z")).ok()?;
     let mut entries = Entries::new();
     for record in listing.split(|byte| *byte == 0) {
         // A mode has six digits.
@@ -71,5 +102,5 @@ fn entries(git: &Git) -> Result<Entries> {
                 .push(record[..tab].to_vec());
         }
     }
-    Ok(entries)
+    Some(entries)
 }

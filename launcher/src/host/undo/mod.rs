@@ -11,6 +11,7 @@ mod remote;
 use std::env;
 use std::path::PathBuf;
 
+use ai_sandbox_support::message::word;
 use ai_sandbox_support::question::{self, Usual, confirm};
 
 use self::files::Disk;
@@ -74,10 +75,14 @@ pub fn undo(args: &Undo) -> Result<u8> {
         return Err(LaunchError::StillRunning(sandbox));
     }
     let paths = files::paths_in(&run, &args.paths)?;
+    let mut place = String::new();
+    if !env::current_dir().is_ok_and(|here| here.starts_with(&run.project)) {
+        place = format!(" in {}", word(&run.workspace));
+    }
     // The user's logins and programs are looked for as they were for the run.
     let _ = env::set_current_dir(&run.workspace);
     print(format_args!(
-        "Undoing run {}, which started {} ago: {}",
+        "Undoing run {}, which started {} ago{place}: {}",
         run.id,
         age(run.started),
         command_line(&run)
@@ -107,6 +112,7 @@ pub fn undo(args: &Undo) -> Result<u8> {
 
     let mut recording = Recording::begin(RunRecord {
         undoes: Some(run.id.clone()),
+        is_partial: !args.paths.is_empty(),
         ..run.sequel(&id.text(), &["ai-sandbox", "undo", &run.id])
     })?;
     let on_disk = disk.map_or(Ok(()), |disk| disk.carry_out(&mut recording));
@@ -132,8 +138,11 @@ fn find(args: &Undo) -> Result<RunRecord> {
         return runs::find(word);
     }
     let mut runs = runs::of_project(&Workspace::here()?.folder)?;
-    // After an undo on disk, `--remote` is meant for the same run.
-    runs.retain(|run| run.has_changed_anything() && !(args.remote && run.undoes.is_some()));
+    // After an undo of one part of a run, the next is meant for the same run.
+    let is_for_a_part = args.remote || !args.paths.is_empty();
+    runs.retain(|run| {
+        run.has_changed_anything() && !run.is_partial && !(is_for_a_part && run.undoes.is_some())
+    });
     runs.pop().ok_or(LaunchError::Unusable(
         "no run has changed anything in this project",
     ))

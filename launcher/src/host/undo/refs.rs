@@ -7,7 +7,7 @@ use ai_sandbox_support::message::word;
 
 use crate::git::wary_git;
 use crate::host::runs::RunRecord;
-use crate::host::runs::record::{Head, MovedRef, Refs};
+use crate::host::runs::record::{Commit, Head, MovedRef, Refs};
 use crate::host::runs::refs::DETACHED;
 use crate::host::runs::wording::{short_id, short_ref};
 use crate::{LaunchError, Result};
@@ -23,6 +23,8 @@ pub(super) struct RefPlan {
     head: Option<(Head, Head)>,
     /// Whether that is so, and the index therefore goes back too.
     pub moves_this_worktree: bool,
+    /// The stashes to bring back, the oldest first.
+    stashes: Vec<Commit>,
     pub left: Vec<String>,
 }
 
@@ -43,6 +45,7 @@ impl RefPlan {
         for moved in run.refs.iter().filter(|it| it.name != DETACHED) {
             let (name, present) = (&moved.name, now.ids.get(&moved.name));
             let is_checked_out = now.elsewhere.contains(name)
+                || (now.within.contains(name) && !moved.is_in_worktree)
                 || (now.head.branch.as_ref() == Some(name) && plan.head.is_none());
             if present == moved.old.as_ref() {
                 continue;
@@ -63,6 +66,14 @@ impl RefPlan {
                 });
             }
         }
+        let is_gone = |stash: &&Commit| now.stashes.iter().all(|it| it.id != stash.id);
+        plan.stashes = run
+            .dropped_stashes
+            .iter()
+            .rev()
+            .filter(is_gone)
+            .cloned()
+            .collect();
         plan
     }
 
@@ -95,6 +106,8 @@ impl RefPlan {
                 .iter()
                 .map(|it| describe(&it.name, it.old.as_deref(), it.new.as_deref())),
         );
+        let bring_back = |it: &Commit| format!("bring back the stash {}", word(&it.subject));
+        steps.extend(self.stashes.iter().map(bring_back));
         steps
     }
 
@@ -153,6 +166,14 @@ impl RefPlan {
             _ => {}
         }
         record.head.clone_from(&self.head);
+        for Commit { id, subject } in &self.stashes {
+            let store =
+                git.command("update-ref --create-reflog -m")
+                    .args([subject, "refs/stash", id]);
+            store
+                .run()
+                .map_err(LaunchError::git("bring back a stash"))?;
+        }
         Ok(())
     }
 
