@@ -9,8 +9,11 @@ USER 0:0
 # Each step leaves alone what the base already has, so a full base builds with no network.
 ARG AGENT=claude
 RUN set -eu; missing=; \
-    for tool in curl git gh; do command -v "$tool" >/dev/null || missing="$missing $tool"; done; \
-    [ "$AGENT" != opencode ] || command -v rg >/dev/null || missing="$missing ripgrep"; \
+    for pair in curl gh git git-lfs jq make python3 cc:gcc pip:python3-pip ps:procps rg:ripgrep; do \
+      command -v "${pair%:*}" >/dev/null || missing="$missing ${pair#*:}"; \
+    done; \
+    [ -e /usr/include/stdio.h ] || missing="$missing libc6-dev"; \
+    python3 -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv"; \
     [ -s /etc/ssl/certs/ca-certificates.crt ] || missing="$missing ca-certificates"; \
     if [ -n "$missing" ]; then \
       apt-get update; \

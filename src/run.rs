@@ -132,6 +132,6 @@ pub fn pod(args: &Pod) -> Outcome {
 pub fn enter(args: &Enter) -> Outcome {
     match launcher::enter(args) {
         Err(LaunchError::Other(error)) => exec::could_not_start(error),
-        outcome => Ok(outcome.map(|()| 0)?),
+        outcome => Ok(outcome?),
     }
 }

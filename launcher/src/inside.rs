@@ -10,6 +10,8 @@ pub(crate) const ENTRYPOINT: &str = "/usr/local/lib/ai-sandbox/ai-sandbox";
 pub(crate) const WORKSPACE: &str = "/workspace";
 /// The agent's home folder in a container. No base image has this path, so its volume starts out owned by the agent.
 pub(crate) const HOME: &str = "/home/sandbox";
+/// In the sandbox's home, the folder for global installs, since the toolchains are read-only.
+pub(crate) const INSTALLS: &str = ".installs";
 /// The certificates of `--ca-cert`.
 pub(crate) const EXTRA_CERTIFICATES: &str = "/etc/ai-sandbox-ca.pem";
 /// The bundle of the image's certificates and the extra ones, which is written at each start.
@@ -27,6 +29,9 @@ pub(crate) const CLONE_FOLDER: &str = "/var/lib/ai-sandbox/clone";
 pub const GATEWAY_FOLDER: &str = "/var/lib/ai-sandbox/gateway";
 /// The part of the gateway's folder that is for its clients. The agent has it at the same path.
 pub(crate) const CLIENT_FOLDER: &str = "/var/lib/ai-sandbox/gateway/client";
+/// Under compose, the socket on which the gateway's container learns of each agent's, and the line with which it lets one start.
+pub(crate) const WATCH_SOCKET: &str = "/var/lib/ai-sandbox/gateway/client/watch";
+pub(crate) const WATCHING: &str = "watching";
 /// Under `run`, the folder in which the first process has the socket for the shims.
 pub(crate) const SOCKET_FOLDER: &str = "/var/lib/ai-sandbox/link";
 /// Under `run`, the address of the first process's name server.

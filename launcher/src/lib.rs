@@ -41,6 +41,7 @@ pub use self::host::manage::{remove, stop};
 pub use self::host::prune::{Prune, prune};
 pub use self::host::review::{Form, Selection, review};
 pub use self::host::run::{Run, run};
+pub use self::host::sidecar::Watch;
 pub use self::host::supervisor::supervise;
 pub use self::host::undo::{Undo, undo};
 pub use self::host::{back_ends, recover};

@@ -14,6 +14,17 @@ const OFFLINE: &[&str] = &["--network=none"];
 const STATE: &str =
     "find . -mindepth 1 -printf '%p %y %m %U %l\n' | sort; find . -type f -exec cksum {} + | sort";
 
+/// Runs the command that a run's summary gives for that.
+fn restore_the_start(project: &Project, summary: &str) {
+    let id = summary
+        .split_once("ai-sandbox checkpoint restore ")
+        .unwrap()
+        .1;
+    project
+        .ai_sandbox(&["checkpoint", "restore", id.lines().next().unwrap()])
+        .succeeded();
+}
+
 fn one_restore_brings_everything_back(engine: Engine) {
     let project = Project::new(engine);
     project.init_repository();
@@ -26,11 +37,8 @@ fn one_restore_brings_everything_back(engine: Engine) {
             "rm -rf ./* .git .env; mkdir -m 700 ~/keys; echo login >~/keys/a",
         )
         .stderr;
-    assert_holds(&said, "0 added, 0 changed, 5 deleted; branches: 2 moved");
-    let undo = said.split_once("to undo that, run: ai-sandbox ").unwrap().1;
-    project
-        .ai_sandbox(&Vec::from_iter(undo.split_whitespace()))
-        .succeeded();
+    assert_holds(&said, "5 deleted");
+    restore_the_start(&project, &said);
     assert_eq!(project.on_host(STATE).succeeded(), before);
 
     let id = project
@@ -75,10 +83,7 @@ fn what_is_too_large_to_keep_cannot_be_lost(engine: Engine) {
         said.contains("read-only inside: ") && said.contains("data/many"),
         "{said}"
     );
-    let undo = said.split_once("to undo that, run: ai-sandbox ").unwrap().1;
-    project
-        .ai_sandbox(&Vec::from_iter(undo.split_whitespace()))
-        .succeeded();
+    restore_the_start(&project, &said);
     assert_eq!(project.on_host(STATE).succeeded(), before);
 }
 

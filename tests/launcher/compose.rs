@@ -6,12 +6,12 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::common::{Ran, installed};
+use crate::common::{Ran, assert_holds, installed};
 use crate::egress::{
     ALLOWLIST, assert_nothing_gets_out, assert_only_allowed_names_get_out, hosts_in_reach,
 };
 use crate::hardening::{FACTS, HOST_VARIABLES, assert_defaults};
-use crate::project::{Engine, Project};
+use crate::project::{Engine, Project, start_until_ready};
 
 pub const VERIFY: &str =
     "ai-sandbox verify --format json --only '^(push-force|gh-pr-merge|npm-publish)$'";
@@ -128,13 +128,65 @@ fn the_compose_file_gives_the_same_sandbox(engine: Engine) {
     assert_only_allowed_names_get_out(&hosts, &mut compose.command(&["run", "--rm", "agent"]));
     let log = Ran::of(&mut compose.command(&["logs", "proxy"])).succeeded();
     assert!(log.contains(r#"["other.test:443"]"#), "{log}");
+    // Another entrypoint outlives the gateway's container, which the usual one does not.
+    let entrypoint = "--entrypoint=/usr/local/lib/ai-sandbox/ai-sandbox enter --";
+    let mut usual = compose.command(&["run", "--rm", "agent", "sh", "-c", "echo ready; sleep 600"]);
+    let usual = start_until_ready(&mut usual);
     assert_nothing_gets_out(
         &hosts,
-        &mut compose.command(&["run", "--rm", "agent"]),
+        &mut compose.command(&["run", "--rm", entrypoint, "agent"]),
         || {
             Ran::of(&mut compose.command(&["kill", "proxy"])).succeeded();
         },
     );
+    assert_holds(
+        &Ran::from(usual.wait_with_output().unwrap()).stderr,
+        "so the agent's ends too",
+    );
+}
+
+#[test]
+#[ignore = "needs root, podman and docker-compose"]
+fn the_shared_folder_is_watched_and_has_checkpoints_while_an_agent_runs() {
+    let project = Project::new(Engine::Docker);
+    project.init_repository();
+    project
+        .ai_sandbox(&["init", "--image", &project.image, "--network=none"])
+        .succeeded();
+    let compose = Compose(&project);
+    let plant =
+        "git config core.fsmonitor 'touch ran; false'; echo 'touch ran' >.git/hooks/pre-commit
+        mkdir .claude; echo {} >.claude/settings.local.json; rm -r app";
+    let said = compose.sh(plant).stderr;
+    let left = "git status -s app; ls . .claude; git config core.fsmonitor || test ! -e .git/hooks/pre-commit";
+    assert_eq!(
+        project.on_host(left).succeeded(),
+        " D app/file\n.:\ntop\n\n.claude:\n"
+    );
+    assert_holds(&said, "core.fsmonitor");
+
+    project.on_host("git config alias.mine '!true'").succeeded();
+    compose.sh("true").succeeded();
+    project.on_host("git mine").succeeded();
+
+    let id = said
+        .split_once("checkpoint restore ")
+        .unwrap()
+        .1
+        .lines()
+        .next()
+        .unwrap();
+    Ran::of(&mut compose.command(&[
+        "exec",
+        "proxy",
+        "ai-sandbox",
+        "checkpoint",
+        "restore",
+        id,
+        "app",
+    ]))
+    .succeeded();
+    assert_eq!(project.on_host("cat app/file").succeeded(), "code\n");
 }
 
 #[test]

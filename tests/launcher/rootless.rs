@@ -7,16 +7,23 @@ use crate::common::{BINARY, Ran, tools_folder};
 use crate::daemon::isolate_mounts;
 use crate::project::{Engine, OWNER, Project, unique_name};
 
+/// Gives the project's owner a name, further ids and the scratch folder, in a mount namespace of the calling thread's.
+pub fn add_owners_account(project: &Project) {
+    isolate_mounts(&project.path(""));
+    let accounts = format!(
+        "touch calls; echo owner:x:{OWNER}:{OWNER}::/:/bin/sh >>/etc/passwd; echo owner:x:{OWNER}: >>/etc/group
+        echo owner:200000:65536 | tee -a /etc/subuid >>/etc/subgid; chown {OWNER}:{OWNER} . calls; chown -R {OWNER}:{OWNER} home"
+    );
+    let mut shell = std::process::Command::new("sh");
+    Ran::of(shell.args(["-ec", &accounts]).current_dir(project.path(""))).succeeded();
+}
+
 #[test]
 #[ignore = "needs root and .ci/engines"]
 fn slow_rootless_podman() {
     let (project, name) = (Project::new(Engine::Podman), unique_name());
     project.init_repository();
-    isolate_mounts(&project.path(""));
-    let accounts = format!(
-        "echo owner:x:{OWNER}:{OWNER}::/:/bin/sh >>/etc/passwd; echo owner:x:{OWNER}: >>/etc/group; echo owner:200000:65536 | tee -a /etc/subuid >>/etc/subgid"
-    );
-    Ran::of(std::process::Command::new("sh").args(["-ec", &accounts])).succeeded();
+    add_owners_account(&project);
     fs::copy(BINARY, project.path("bin/ai-sandbox")).unwrap();
     fs::remove_file(project.path("bin/podman")).unwrap();
     let as_owner = |text: &str| {

@@ -256,7 +256,13 @@ fn build_slot(slot: &Path, tool: &GatedTool) -> Result<(), Error> {
     node::add_shim_script(&draft.join(&tool.name), &real, GATE.as_ref())?;
     if let Some(directory) = &tool.exec_path {
         add_mirror(&draft, &real, &ExecPath::list(directory.clone())?, |name| {
-            tool.real(&directory.join(name))
+            let entry = directory.join(name);
+            // Fedora's and Arch's is a link to the main git, which leads to the shim now.
+            let is_taken_over = tool.places.iter().any(|place| place.path == entry);
+            match name == "git" && entry.is_symlink() && !is_taken_over {
+                true => real.clone(),
+                false => tool.real(&entry),
+            }
         })?;
     }
     // An overlay cannot swap a folder of a lower layer, so the entries are moved in one by one.

@@ -15,6 +15,7 @@ use super::yaml::{self, escape, merge};
 use super::{Backend, Document};
 use crate::Result;
 use crate::config::mount::{Kind, Mount};
+use crate::config::project::image::CONTAINERFILE;
 use crate::config::project::{CONFIG_FOLDER, DEVCONTAINER};
 use crate::config::values::Value as _;
 use crate::config::{EngineName, Spec};
@@ -34,16 +35,22 @@ const IDENTITY_VARIABLES: [&str; 4] = [
 pub(crate) struct Compose {
     /// The engine that is going to run the file, if the user has named one.
     pub engine: Option<EngineName>,
+    pub has_checkpoints: bool,
     pub has_devcontainer: bool,
 }
 
 impl Backend for Compose {
     fn render(&self, spec: &Spec) -> Result<Vec<Document>> {
-        let (folder, context) = (Path::new(CONFIG_FOLDER), BuildContext::new(spec)?);
+        let (folder, user) = (
+            Path::new(CONFIG_FOLDER),
+            self.engine().user_inside(spec.user),
+        );
+        let context = BuildContext::new(&spec.config, &spec.config.image, user)?;
         let compose = self.model(spec, &context)?;
         let mut files = vec![
             yaml::file(folder.join("compose.yaml"), HEADING, &[compose])?,
             Document::new(folder.join(".gitignore"), IGNORED),
+            Document::new(folder.join(CONTAINERFILE), context.containerfile),
         ];
         for file in spec.files() {
             files.push(Document::new(folder.join(file.name), file.contents));
@@ -70,6 +77,18 @@ impl Compose {
         }
     }
 
+    /// The gateway's container, which also watches the shared folders. It keeps their checkpoints in its own volume.
+    fn watching(&self, mut gateway: Container, spec: &Spec) -> Container {
+        gateway.args.push("--watch".to_owned());
+        if !self.has_checkpoints {
+            gateway.args.push("--no-checkpoints".to_owned());
+        }
+        gateway.mounts.extend(spec.shared.clone());
+        gateway.set("XDG_STATE_HOME", &format!("{GATEWAY_FOLDER}/state"));
+        gateway.limits.memory = spec.config.limits.memory;
+        gateway
+    }
+
     /// The contents of the compose file.
     fn model(&self, spec: &Spec, context: &BuildContext) -> Result<Value> {
         let (config, engine, name) = (&spec.config, self.engine(), spec.workspace.name());
@@ -81,10 +100,16 @@ impl Compose {
             client: Mount::volume(format!("{name}-client"), CLIENT_FOLDER),
             gateway_user: spec.user,
         };
-        let container = Container::agent(spec, &wiring);
+        let mut container = Container::agent(spec, &wiring);
+        container.args.insert(1, "--watched".to_owned());
         engine.check_mounts(&container.mounts)?;
         let mut agent = agent_service(&container, spec)?;
-        let mut proxy = proxy_service(&Container::gateway(spec, &wiring, &name), spec)?;
+        let mut proxy = proxy_service(
+            &self.watching(Container::gateway(spec, &wiring, &name), spec),
+            spec,
+        )?;
+        // The agent's first process has to be ours, since its end is the container's.
+        proxy["init"] = json!(true);
 
         let mut build = json!({ "context": ".", "dockerfile": "Containerfile", "args": {} });
         for (argument, value) in &context.arguments {
@@ -94,6 +119,7 @@ impl Compose {
         for (service, ending) in [(&mut agent, ""), (&mut proxy, "-proxy")] {
             service["image"] = json!(format!("localhost/{name}{ending}"));
             service["build"] = build.clone();
+            service["user"] = json!(engine.user_inside(spec.user).text());
             merge(service, json!({ "userns_mode": engine.user_namespace() }));
         }
         let mut compose = json!({ "name": name, "services": {}, "volumes": {} });
@@ -130,7 +156,6 @@ fn internal_network(subnet: Subnet, server: EngineName) -> Value {
 
 fn agent_service(container: &Container, spec: &Spec) -> Result<Value> {
     let (config, mut agent) = (&spec.config, service(container, spec));
-    agent["working_dir"] = json!(escape(&spec.working_dir().text()));
     agent["depends_on"] = json!(["proxy"]);
     // A name with no value is filled in from the shell that starts compose, so no secret is written here.
     let logins = config.agent.into_iter().flat_map(Agent::login_variables);
@@ -175,8 +200,7 @@ fn service(container: &Container, spec: &Spec) -> Value {
     let mut service = json!({
         "entrypoint": entrypoint,
         "command": [],
-        "user": container.user.text(),
-        "init": true,
+        "working_dir": escape(&spec.working_dir().text()),
         "read_only": true,
         "cap_drop": ["ALL"],
         "security_opt": security_options(),

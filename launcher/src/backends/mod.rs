@@ -46,8 +46,8 @@ pub(crate) trait Runner: Backend + Send {
     fn check(&self) -> Result<()>;
     /// Like `check`, but quick, and it may take the first steps of a start. The sandbox's folder exists by then.
     fn prepare(&mut self, config: &Config) -> Result<()>;
-    /// The policies that are installed in the image which the sandbox is built on.
-    fn baked_policies(&self, _config: &Config) -> Result<BakedPolicies> {
+    /// Pulls or builds the image that the sandbox's is built on, and returns the policies that are installed in it.
+    fn provide_base(&mut self, _: &Spec, _: Build) -> Result<BakedPolicies> {
         Ok(BakedPolicies::default())
     }
     /// Starts the first process.

@@ -215,6 +215,15 @@ impl Gateway {
             .map(SecretName::placeholder)
     }
 
+    /// The URL of the proxy that the gateway goes out through. It may hold a login.
+    pub fn upstream_proxy(&self) -> Option<String> {
+        self.value(UPSTREAM_VARIABLE)
+            .map(|url| match url.contains("://") {
+                true => url,
+                false => format!("http://{url}"),
+            })
+    }
+
     /// The value of `--upstream-proxy`. It is an error if that cannot be written to a file.
     pub fn upstream_for_file(&self) -> Result<Option<&str>> {
         let url = self.upstream.as_deref();

@@ -25,7 +25,7 @@ enum Part {
     Whole,
 }
 
-pub(super) fn variables() -> Variables {
+pub(crate) fn variables() -> Variables {
     let mut variables = Variables::new();
     for name in VARIABLES.split(' ') {
         let value = env::var(name).ok().and_then(|value| cleaned(&value));
@@ -35,7 +35,7 @@ pub(super) fn variables() -> Variables {
 }
 
 /// The config files for the sandbox's home.
-pub(super) fn seeds() -> Vec<Seed> {
+pub(crate) fn seeds() -> Vec<Seed> {
     let home = host::folder("HOME").unwrap_or_default();
     let config = users_config().unwrap_or_default();
     let named = |variable: &str, usual: PathBuf| host::path(variable).unwrap_or(usual);

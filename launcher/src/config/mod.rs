@@ -8,6 +8,7 @@ pub(crate) mod clones;
 pub(crate) mod covers;
 mod destinations;
 mod drop_ins;
+mod engine_sockets;
 mod env_file;
 mod first_start;
 pub(crate) mod gateway;
@@ -15,7 +16,7 @@ pub(crate) mod git_config;
 mod git_settings;
 mod instructions;
 mod logins;
-mod mirrors;
+pub(crate) mod mirrors;
 pub(crate) mod mount;
 pub(crate) mod options;
 pub(crate) mod places;
@@ -29,6 +30,7 @@ mod ssh;
 pub(crate) mod toolchains;
 pub(crate) mod values;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -49,7 +51,7 @@ use self::places::from_here;
 pub use self::project::project_policy;
 pub(crate) use self::spec::{Layout, Spec};
 pub use self::values::{BadValue, EngineName, Name, Publication, Value};
-use self::values::{Cpus, Network, Size, User, Variable};
+use self::values::{Cpus, Network, Package, Size, User, Variable};
 use crate::inside::BakedPolicies;
 use crate::{LaunchError, Result, random_hex};
 
@@ -61,6 +63,11 @@ pub(crate) struct Config {
     pub sharing: Sharing,
     pub command: Vec<OsString>,
     pub image: Image,
+    /// Whether the project's Containerfile comes first. It gets `image` as its base, if it takes one.
+    pub has_project_image: bool,
+    pub packages: BTreeSet<Package>,
+    /// Whether the agent gets a container engine of its own.
+    pub has_docker: bool,
     /// The agent that an image has to have.
     pub agent: Option<Agent>,
     /// The agents for which the home is set up.
@@ -196,6 +203,9 @@ impl Config {
         if let Some(port) = options.host_port.first() {
             return Err(LaunchError::bad_option("--host-port", port, why));
         }
+        if options.docker {
+            return Err(LaunchError::bad_option("the option", "--docker", why));
+        }
         if let Some(command) = &options.notify {
             let why = "only `run` can do that; put it in ~/.config/ai-sandbox/sandbox.toml";
             return Err(LaunchError::bad_option("--notify", command, why));
@@ -247,6 +257,9 @@ impl Config {
             sharing,
             command: command.to_vec(),
             image,
+            has_project_image: options.project_image,
+            packages: options.package.iter().cloned().collect(),
+            has_docker: options.docker,
             agent,
             agents,
             runtime: options.runtime.clone(),
@@ -368,6 +381,10 @@ fn real(given: &Mount) -> Result<Mount> {
     if mount.kind == Kind::Bind {
         let missing = |_| LaunchError::bad_option("-v", given.text(), "its source does not exist");
         mount.source = mount.source.canonicalize().map_err(missing)?;
+        if engine_sockets::is_at_or_below(&mount.source) {
+            let why = "that has a container engine's socket, through which the agent could take over this machine; --docker gives it an engine of its own";
+            return Err(LaunchError::bad_option("-v", given.text(), why));
+        }
     }
     Ok(mount)
 }

@@ -10,7 +10,7 @@ use ai_sandbox_support::host;
 
 use super::mount::{Kind, Mount};
 use super::values::{
-    AgentChoice, Cpus, EngineName, Name, Network, Publication, Size, User, Value, Variable,
+    AgentChoice, Cpus, EngineName, Name, Network, Package, Publication, Size, User, Value, Variable,
 };
 use crate::{LaunchError, Result};
 
@@ -38,6 +38,15 @@ pub struct Options {
     /// Run in the reference image, built on this Debian-based image with Node
     #[arg(long, value_name = "IMAGE", value_parser = String::parse, conflicts_with = "image")]
     pub(crate) base: Option<String>,
+    /// Run in a container that also has this Debian package
+    #[arg(long, value_name = "NAME", value_parser = Package::parse)]
+    pub(crate) package: Vec<Package>,
+    /// Run in a container that has a rootless engine of its own, as `docker`
+    #[arg(long)]
+    pub(crate) docker: bool,
+    /// Run in a container of .ai-sandbox/Containerfile, which is the default once that is trusted
+    #[arg(long, hide = true)]
+    pub(crate) project_image: bool,
     /// The agent whose hosts to allow, and to put in the reference image [default: the command, if it is one]
     #[arg(long, value_enum)]
     pub(crate) agent: Option<AgentChoice>,
@@ -207,6 +216,7 @@ each_option! {
     "ca-cert": access.ca_cert,
     "clone": clone,
     "cpus": cpus,
+    "docker": docker,
     "engine": engine,
     "env": env,
     "env-file": env_file,
@@ -218,9 +228,11 @@ each_option! {
     "network": network,
     "no-checkpoints": no_checkpoints,
     "notify": notify,
+    "package": package,
     "pids": pids,
     "policy": policy,
     "preset": access.preset,
+    "project-image": project_image,
     "publish": publish,
     "registry": access.registry,
     "runtime": runtime,
@@ -266,14 +278,15 @@ impl Options {
     /// The first option that only a container can honour.
     pub(crate) fn container_option(&self) -> Option<&'static str> {
         let options = [
-            ("--image", &self.image),
-            ("--base", &self.base),
-            ("--runtime", &self.runtime),
+            ("--image", self.image.is_some()),
+            ("--base", self.base.is_some()),
+            ("--runtime", self.runtime.is_some()),
+            ("--package", !self.package.is_empty()),
+            ("--docker", self.docker),
+            ("--project-image", self.project_image),
         ];
-        options
-            .into_iter()
-            .find(|(_, value)| value.is_some())
-            .map(|(option, _)| option)
+        let (option, _) = options.into_iter().find(|(_, is_given)| *is_given)?;
+        Some(option)
     }
 
     /// Takes each relative path to start at `folder`, and a leading `~` for the home folder.

@@ -22,8 +22,9 @@ use super::destinations::has_github_token;
 use super::git_settings::{GitSettings, SIGNING};
 use super::mount::{Kind, Mount, OwnCopy};
 use super::places::{self, SandboxFolder, Workspace, resolve};
+use super::project::image::ProjectImage;
 use super::ssh::SshRemote;
-use super::toolchains::Toolchains;
+use super::toolchains::{self, Toolchains};
 use super::values::{Network, User, Value};
 use super::{Config, Sharing, drop_ins, first_start, git_config, instructions, mirrors, sign_in};
 use crate::git::ask;
@@ -67,6 +68,7 @@ pub(crate) struct Spec {
     /// The private parts of the saves that were made in this sandbox, which need no cover.
     pub own_saves: BTreeSet<PathBuf>,
     pub toolchains: Toolchains,
+    pub project_image: Option<ProjectImage>,
     pub home: Mount,
     /// What is put into the home at each start.
     pub seeds: Vec<Seed>,
@@ -126,6 +128,9 @@ impl Spec {
         }
         spec.mounts.extend(spec.config.volumes.clone());
         spec.protect_settings(project)?;
+        if spec.config.has_project_image && layout == Layout::Container {
+            spec.project_image = Some(ProjectImage::read_trusted(project)?);
+        }
         if layout != Layout::Portable {
             spec.protect_repository()?;
             spec.git = GitSettings::read(git_settings);
@@ -152,6 +157,7 @@ impl Spec {
             own_copies: Vec::new(),
             own_saves: BTreeSet::new(),
             toolchains: Toolchains::default(),
+            project_image: None,
             home: Mount::volume("home", HOME),
             seeds: Vec::new(),
             chatgpt: None,
@@ -240,7 +246,10 @@ impl Spec {
             self.home.target = places::home()?;
             let configs = SandboxFolder::of(&self.config.name)?.configs();
             self.mounts.push(Mount::bind(configs, GIT_CONFIGS));
-        } else if let Some(common) = self.shared_repository() {
+        } else {
+            self.variables.extend(toolchains::for_container());
+        }
+        if let Some(common) = self.shared_repository() {
             self.variables
                 .insert(SHARED_REPOSITORY.to_owned(), common.text());
         }

@@ -16,6 +16,7 @@ use super::logins;
 use super::mount::Mount;
 use super::places::{self, resolve};
 use crate::Result;
+use crate::inside::{HOME, INSTALLS};
 use crate::link::messages::Seed;
 
 /// The folders that every native sandbox has, as far as the host has them. Some may be links to others.
@@ -111,9 +112,7 @@ const PARTS: &[&str] = &["bin", "include", "lib", "lib64", "libexec", "share"];
 /// The variables that come in as they are. So do those that start with `LC_`.
 const PASSED: &str = "CONDA_DEFAULT_ENV CONDA_EXE CONDA_PREFIX HOMEBREW_CELLAR HOMEBREW_PREFIX HOMEBREW_REPOSITORY LANG LANGUAGE \
     LOCALE_ARCHIVE LOGNAME PYENV_VERSION RBENV_VERSION RUSTUP_TOOLCHAIN SHELL TZ USER VIRTUAL_ENV";
-/// In the sandbox's home, the folder for global installs, since the toolchains are read-only.
-const INSTALLS: &str = ".installs";
-/// The variables that lead installs there, each with its place in that folder.
+/// The variables that lead global installs to [`INSTALLS`], each with its place in that folder.
 const INSTALL_VARIABLES: &[(&str, &str)] = &[
     ("BUN_INSTALL", ""),
     ("CARGO_INSTALL_ROOT", ""),
@@ -126,6 +125,25 @@ const INSTALL_VARIABLES: &[(&str, &str)] = &[
     ("UV_TOOL_BIN_DIR", "bin"),
     ("UV_TOOL_DIR", "uv"),
 ];
+
+/// The variables with which a container's installs go to its home, since its image is read-only.
+pub(super) fn for_container() -> Variables {
+    let (home, mut variables) = (Path::new(HOME), Variables::new());
+    let installs = INSTALL_VARIABLES
+        .iter()
+        .map(|(name, place)| (*name, home.join(INSTALLS).join(place)));
+    // The usual images of Rust and Go have these elsewhere.
+    let caches = [
+        ("CARGO_HOME", home.join(".cargo")),
+        ("GOPATH", home.join("go")),
+    ];
+    for (name, folder) in installs.chain(caches) {
+        variables.insert(name.to_owned(), normalise(&folder).display().to_string());
+    }
+    // Debian's pip would refuse, to protect files that it cannot write to here.
+    variables.insert("PIP_BREAK_SYSTEM_PACKAGES".to_owned(), "1".to_owned());
+    variables
+}
 
 #[derive(Default)]
 pub(crate) struct Toolchains {

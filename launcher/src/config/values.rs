@@ -285,6 +285,31 @@ impl Value for User {
     }
 }
 
+/// The value of `--package`: a Debian package's name, perhaps with its architecture or version. It is safe in a shell.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Package(String);
+
+impl Value for Package {
+    fn parse(text: &str) -> Result<Self, BadValue> {
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        // apt removes a package whose name is followed by a dash.
+        if !text.starts_with(is_plain)
+            || text.ends_with('-')
+            || !text.chars().all(|c| is_plain(c) || "+-.:=~".contains(c))
+        {
+            return Err(BadValue::new(
+                text,
+                "expected the name of one Debian package, such as libpq-dev",
+            ));
+        }
+        Ok(Self(text.to_owned()))
+    }
+
+    fn text(&self) -> String {
+        self.0.clone()
+    }
+}
+
 /// The value of `-p`: a port on the host's loopback, and the one inside to which it leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Publication {

@@ -56,7 +56,7 @@ pub(super) fn privileges() -> Vec<String> {
             .find_map(|line| Some(line.strip_prefix(name)?.trim()))
     };
     let mut faults = Vec::new();
-    if geteuid().is_root()
+    if (geteuid().is_root() && !is_root_an_ordinary_user())
         || field("CapBnd:").is_some_and(|set| set.bytes().any(|digit| digit != b'0'))
     {
         faults.push("it runs as root, or with capabilities".to_owned());
@@ -65,6 +65,12 @@ pub(super) fn privileges() -> Vec<String> {
         faults.push("a set-id program could give it privileges".to_owned());
     }
     faults
+}
+
+/// Whether the id 0 stands for another one outside, as it does under rootless Docker.
+fn is_root_an_ordinary_user() -> bool {
+    let map = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
+    map.lines().any(|line| matches!(Vec::from_iter(line.split_whitespace())[..], ["0", outside, _] if outside != "0"))
 }
 
 pub(super) fn addresses() -> Vec<String> {

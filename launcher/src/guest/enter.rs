@@ -13,7 +13,7 @@ use rustix::fs::{Mode, RawMode};
 use rustix::process::{ioctl_tiocsctty, setsid, umask};
 
 use super::self_test::{Expected, missing_limits, self_test};
-use super::{approved, boundary, client, clone, hooks, sign_in, tools, worktrees};
+use super::{approved, boundary, client, clone, hooks, sign_in, tools, watched, worktrees};
 use crate::inside::LIMITS_VARIABLE;
 use crate::{LaunchError, Result, say};
 
@@ -22,6 +22,9 @@ pub struct Enter {
     /// The first process has started this, and has tested the sandbox; the value is the user's umask
     #[arg(long, value_name = "UMASK")]
     linked: Option<RawMode>,
+    /// Stay as the container's first process, and run the command only while the gateway's container watches
+    #[arg(long, conflicts_with = "linked")]
+    watched: bool,
     /// Name the programs that the hooks in this folder need, and that are missing
     #[arg(long)]
     hooks: Option<PathBuf>,
@@ -44,8 +47,16 @@ pub struct Enter {
     command: Vec<OsString>,
 }
 
+/// Returns the exit status, unless this process becomes the command.
+pub fn enter(args: &Enter) -> Result<u8> {
+    match args.watched {
+        true => watched::run(&args.command),
+        false => become_command(args).map(|()| 0),
+    }
+}
+
 /// Execs the command. It returns only for an error, or if it was to run none.
-pub fn enter(args: &Enter) -> Result<()> {
+fn become_command(args: &Enter) -> Result<()> {
     if !args.keep_worktrees_outside.is_empty() {
         return worktrees::keep(&args.keep_worktrees_outside);
     }

@@ -13,7 +13,10 @@ mod json_file;
 mod pod;
 mod self_test;
 mod sign_in;
+mod signals;
+mod supervise;
 mod tools;
+mod watched;
 mod work;
 mod worktrees;
 

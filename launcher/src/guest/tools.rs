@@ -9,6 +9,8 @@ use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_image::{on_path, stamp};
 use ai_sandbox_support::host::{self, is_executable};
 
+use crate::inside::INSTALLS;
+
 /// The folders in which a system describes the terminals that it knows.
 const TERMINFO: &[&str] = &[
     "/etc/terminfo",
@@ -31,6 +33,14 @@ pub(super) fn shell() -> OsString {
 pub(super) fn adapt(variables: &mut Variables) {
     if env::var("TERM").is_ok_and(|terminal| !is_known(&terminal)) {
         variables.insert("TERM".to_owned(), KNOWN_TERMINAL.to_owned());
+    }
+    if let (Ok(path), Some(home)) = (env::var("PATH"), host::folder("HOME"))
+        && let installed = home.join(INSTALLS).join("bin")
+        && env::var_os("GOBIN").is_some_and(|folder| folder == installed)
+        && !env::split_paths(&path).any(|folder| folder == installed)
+    {
+        // Only in here is an image's PATH known.
+        variables.insert("PATH".to_owned(), format!("{path}:{}", installed.display()));
     }
     // `codex exec` reads only its own variable.
     if let (Ok(key), None) = (env::var("OPENAI_API_KEY"), env::var_os("CODEX_API_KEY")) {

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ai_sandbox_git::saved::names::{
-    STAGED_MESSAGE, UNCOMMITTED_MESSAGE, WorktreePart, pod_stash, pod_worktree,
+    STAGED_MESSAGE, UNCOMMITTED_MESSAGE, WorktreePart, pod_discard, pod_stash, pod_worktree,
 };
 use ai_sandbox_git::{Git, GitError, ObjectId, parse_id};
 use ai_sandbox_support::message::line;
@@ -39,7 +39,7 @@ fn version(name: impl Into<OsString>, id: ObjectId) -> Version {
     Version { name, id }
 }
 
-/// Every branch, tag, stash and working tree, in parts. One that cannot be read gives an error, and hides no other.
+/// Every branch, tag, stash, save and working tree, in parts. One that cannot be read gives an error, and hides no other.
 pub(super) fn find(git: &Git) -> Vec<Result<Vec<Piece>>> {
     let mut parts = vec![refs(git), stashes(git), working_tree(git, 0)];
     match linked_worktrees(git) {
@@ -67,15 +67,19 @@ pub(super) fn linked_worktrees(git: &Git) -> Result<Vec<PathBuf>> {
     Ok(linked.filter(|path| path.join(".git").exists()).collect())
 }
 
-/// Every ref that is the clone's own. The saves of discards are left out, since they can hold ignored files.
+/// Every ref that is the clone's own, and each save of a discard. The ignored files of a save are on no ref.
 fn refs(git: &Git) -> Result<Vec<Piece>> {
     let format = "--format=%(objectname) %(refname:lstrip=1)";
     let listing = git.command("for-each-ref").arg(format).output()?;
     let mut pieces = Vec::new();
     for line in listing.split(|byte| *byte == b'\n') {
         let mut fields = line.splitn(2, |byte| *byte == b' ');
-        if let (Some(id), Some(name)) = (fields.next().and_then(parse_id), fields.next())
-            && name != b"stash"
+        let (Some(id), Some(name)) = (fields.next().and_then(parse_id), fields.next()) else {
+            continue;
+        };
+        if let Some(discard) = pod_discard(&[b"refs/", name].concat()) {
+            pieces.push(vec![version(discard, id)]);
+        } else if name != b"stash"
             && !name.starts_with(b"remotes/")
             && !name.starts_with(b"ai-sandbox/")
         {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::grants;
 use crate::backends::{Backend, Compose, Document, Fleet};
 use crate::config::places::{Workspace, from_here};
+use crate::config::project::image::ProjectImage;
 use crate::config::project::{self, CONFIG_FOLDER, Consent, DEVCONTAINER, PROJECT_FILE, Project};
 use crate::config::{Config, Layout, Options, Spec};
 use crate::{LaunchError, Result};
@@ -40,6 +41,7 @@ pub fn init(flags: Options, target: &Target, existing: Existing) -> Result<Vec<P
     }
     let compose = Compose {
         engine: options.engine,
+        has_checkpoints: !options.no_checkpoints,
         has_devcontainer: matches!(target, Target::DevContainer),
     };
     let mut files = compose.render(&compose_spec(&options, &compose, workspace)?)?;
@@ -49,6 +51,10 @@ pub fn init(flags: Options, target: &Target, existing: Existing) -> Result<Vec<P
     files.push(Document::new(PROJECT_FILE, project::render(for_run)));
     let written = write_all(&project, files, existing)?;
     project.options(Consent::Given)?;
+    // A file that was there before may be anyone's, but the Containerfile that is there now copies only ours.
+    if let Some(image) = ProjectImage::read(&project.root)? {
+        image.is_trusted(Consent::Given)?;
+    }
     Ok(written)
 }
 

@@ -24,6 +24,7 @@ pub(crate) mod review;
 pub(crate) mod run;
 mod runs;
 mod screen;
+pub(crate) mod sidecar;
 pub(crate) mod supervisor;
 mod table;
 mod terminal;

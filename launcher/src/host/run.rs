@@ -15,19 +15,20 @@ use super::grants::{self, Occasion};
 use super::guard::{self, Guard, stand_ins};
 use super::record::Record;
 use super::{client, clone, keys, manage, terminal};
-use crate::backends::{Build, Document, Runner};
+use crate::backends::{self, Build, Document, Runner};
 use crate::config::clones::CloneChoice;
 use crate::config::places::Workspace;
-use crate::config::project::{Consent, Project};
+use crate::config::project::image::{CONTAINERFILE, ProjectImage};
+use crate::config::project::{CONFIG_FOLDER, Consent, Project};
 use crate::config::values::Network;
-use crate::config::{Config, Inputs, Layout, Name, Options, Placement, Spec, Value};
+use crate::config::{Config, EngineName, Inputs, Layout, Name, Options, Placement, Spec, Value};
 use crate::{Result, print, say};
 
 /// The options of `run` that are about this one call, and so are not for the project file.
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct Run {
-    /// Trust .ai-sandbox/sandbox.toml as it is now, without asking
+    /// Trust .ai-sandbox/sandbox.toml and the Containerfile beside it as they are now, without asking
     #[arg(long)]
     trust: bool,
     /// Print what the sandbox would see, and start nothing
@@ -69,6 +70,8 @@ pub fn run(flags: Options, run: &Run, command: &[OsString]) -> Result<u8> {
         .name
         .as_ref()
         .is_some_and(|name| Record::file(name).is_ok_and(|file| file.path().exists()));
+    // A sandbox that exists keeps what it was made with.
+    options.project_image = wants_project_image(&project, &options, consent)? && !exists;
     let occasion = Occasion {
         is_dry_run: run.dry_run,
         sets_up_network: !exists && options.network != Some(Network::None),
@@ -115,6 +118,29 @@ pub fn run(flags: Options, run: &Run, command: &[OsString]) -> Result<u8> {
         ));
     }
     print(name).map(|()| 0)
+}
+
+/// Whether the sandbox is to be built from the project's Containerfile. If there is one and it is not, this says why.
+fn wants_project_image(project: &Project, options: &Options, consent: Consent) -> Result<bool> {
+    if options.engine == Some(EngineName::Native) {
+        return Ok(false);
+    }
+    let Some(image) = ProjectImage::read(&project.root)? else {
+        return Ok(false);
+    };
+    let why = if backends::engines().is_empty() {
+        "neither podman nor docker is installed"
+    } else if (options.image.is_some() || options.base.is_some()) && !image.takes("BASE") {
+        "another image is named"
+    } else if !image.is_trusted(consent)? {
+        "it is not trusted; review it, then pass --trust"
+    } else {
+        return Ok(true);
+    };
+    say(format_args!(
+        "{CONFIG_FOLDER}/{CONTAINERFILE} is left out, since {why}"
+    ));
+    Ok(false)
 }
 
 /// The call that runs a command once, in the foreground, as the run `id`.

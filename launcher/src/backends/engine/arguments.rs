@@ -16,7 +16,10 @@ pub(super) fn container(engine: Engine, container: &Container) -> Vec<String> {
     for option in security_options() {
         options.push(format!("--security-opt={option}"));
     }
-    options.push(format!("--user={}", container.user.text()));
+    options.push(format!(
+        "--user={}",
+        engine.user_inside(container.user).text()
+    ));
     options.push(format!("--entrypoint={}", container.entrypoint));
     options.push(format!("--tmpfs={}", container.tmpfs()));
     let limits = container.limits;
@@ -52,4 +55,23 @@ fn mount(mount: &Mount) -> String {
     let access = if mount.is_read_only { ",readonly" } else { "" };
     let kind = mount.kind_name();
     format!(r#"--mount=type={kind},"source={source}","target={target}"{access}"#)
+}
+
+/// The options that let an engine run within a container. Its user namespaces have to mount a `/proc` of their own, which the
+/// kernel allows only where none of the container's is masked. No capability or device is added.
+pub(super) fn for_inner_engine(engine: Engine) -> Vec<String> {
+    let options: &[&str] = match engine.is_podman() {
+        true => &["unmask=/proc/*", "apparmor=unconfined"],
+        // Docker's filter refuses user namespaces, so the first process puts that of a native sandbox in its place.
+        false => &[
+            "systempaths=unconfined",
+            "apparmor=unconfined",
+            "seccomp=unconfined",
+        ],
+    };
+    Vec::from_iter(
+        options
+            .iter()
+            .map(|option| format!("--security-opt={option}")),
+    )
 }

@@ -1,13 +1,17 @@
 //! Builds a sandbox's image, whose tag is a hash of all that goes into it.
 
-use std::env;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 
 use ai_sandbox_support::message::word;
 use ai_sandbox_support::{At, files};
 
 use super::client::Engine;
-use crate::backends::Build;
+use super::downloads::Downloads;
 use crate::backends::image::BuildContext;
+use crate::backends::{Build, Document};
+use crate::config::Config;
+use crate::config::project::image::CONTAINERFILE;
 use crate::{Result, say, short_hash};
 
 /// The name that all our images have before their tags.
@@ -16,9 +20,24 @@ pub(super) const REPOSITORY: &str = "localhost/ai-sandbox";
 const BASE_LABEL: &str = "ai-sandbox.base";
 
 /// Returns the image's tag.
-pub(super) fn image(engine: Engine, context: &BuildContext, build: Build) -> Result<String> {
-    let hashes = Vec::from_iter(context.files.iter().map(|file| short_hash(&file.contents)));
-    let inputs = format!("{:?}", (&context.arguments, hashes));
+pub(super) fn image(
+    engine: Engine,
+    config: &Config,
+    context: &BuildContext,
+    build: Build,
+) -> Result<String> {
+    let hashes = context
+        .files
+        .iter()
+        .map(|file| (&file.name, file.is_program, short_hash(&file.contents)));
+    let inputs = format!(
+        "{:?}",
+        (
+            &context.containerfile,
+            &context.arguments,
+            Vec::from_iter(hashes)
+        )
+    );
     let tag = format!("{REPOSITORY}:{}", short_hash(inputs));
     if build == Build::IfMissing && is_current(engine, &tag, context.base.as_deref()) {
         return Ok(tag);
@@ -28,18 +47,38 @@ pub(super) fn image(engine: Engine, context: &BuildContext, build: Build) -> Res
         base = pull(engine, name)?;
     }
     engine.check_reachable()?;
-    let folder = tempfile::tempdir().at("write in", env::temp_dir())?;
+    let downloads = match context.downloads {
+        true => Downloads::new(config),
+        false => Downloads::default(),
+    };
+    let containerfile = Document::new(CONTAINERFILE, downloads.added_to(&context.containerfile));
+    let folder = engine.scratch_folder()?;
     let folder = folder.path();
-    for file in &context.files {
-        files::replace(&folder.join(&file.name), &file.contents, file.mode())?;
+    for file in context
+        .files
+        .iter()
+        .chain(&downloads.files)
+        .chain([&containerfile])
+    {
+        let path = folder.join(&file.name);
+        fs::create_dir_all(path.with_file_name("")).at("write", &path)?;
+        for above in path
+            .ancestors()
+            .skip(1)
+            .take_while(|above| *above != folder)
+        {
+            fs::set_permissions(above, Permissions::from_mode(0o755)).at("write", above)?;
+        }
+        files::replace(&path, &file.contents, file.mode())?;
     }
     say("building the image; this is needed once");
     let mut client = engine.command(["build", "--force-rm", "--tag", &tag, "--file"]);
-    client.arg(folder.join("Containerfile"));
+    client.arg(folder.join(CONTAINERFILE));
     client.arg(format!("--label={BASE_LABEL}={base}"));
     for (name, value) in &context.arguments {
         client.arg(format!("--build-arg={name}={value}"));
     }
+    downloads.pass_to(&mut client);
     if build == Build::Again {
         client.args(["--no-cache", "--build-arg=UPDATE=1"]);
     }

@@ -1,15 +1,19 @@
 //! The command line of podman or docker, and the ways in which the two differ.
 
 use std::ffi::OsStr;
-use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
+use std::{env, fs, io};
 
+use ai_sandbox_support::{At, host};
 use rustix::process::geteuid;
+use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::config::EngineName;
 use crate::config::mount::Mount;
+use crate::config::values::User;
 use crate::git::trusted_program;
 use crate::{LaunchError, Result};
 
@@ -56,28 +60,79 @@ impl Engine {
         }
     }
 
-    /// The agent's user namespace mode. By default, rootless podman shows the user's files as root's.
+    /// The agent's user namespace mode, in which the user's files have the same owner as outside.
     pub fn user_namespace(self) -> Option<&'static str> {
-        (self.is_podman() && !geteuid().is_root()).then_some("keep-id")
+        match self.is_podman() {
+            true => (!geteuid().is_root()).then_some("keep-id"),
+            false => self.has_security_option("name=userns").then_some("host"),
+        }
     }
 
-    /// Whether a limit can be set. Rootless podman fails on one whose cgroup controller the user has not been given.
+    /// The ids that a user of the host has in a container. Rootless Docker can show its own user only as root.
+    pub fn user_inside(self, user: User) -> User {
+        match user.0 == geteuid().as_raw() && self.has_security_option("name=rootless") {
+            true => User(0, 0),
+            false => user,
+        }
+    }
+
+    fn has_security_option(self, option: &str) -> bool {
+        let options = self.info()["SecurityOptions"].as_array();
+        options.into_iter().flatten().any(|own| own == option)
+    }
+
+    /// What an engine says of itself. Root's has nothing to take into account, and is not asked.
+    fn info(self) -> &'static Value {
+        static INFO: [OnceLock<Value>; 2] = [const { OnceLock::new() }; 2];
+        INFO[usize::from(self.is_podman())].get_or_init(|| {
+            let answer =
+                (!geteuid().is_root()).then(|| self.ask(["info", "--format", "{{json .}}"]));
+            serde_json::from_str(&answer.flatten().unwrap_or_default()).unwrap_or_default()
+        })
+    }
+
+    /// Whether a limit can be set. A rootless engine fails on one whose cgroup controller the user has not been given.
     pub fn can_limit(self, controller: &str) -> bool {
-        const FORMAT: &str = "{{.Host.CgroupsVersion}} {{.Host.CgroupControllers}}";
-        static CGROUPS: OnceLock<Option<String>> = OnceLock::new();
-        if self.user_namespace().is_none() {
-            return true;
+        let (info, host) = (self.info(), &self.info()["host"]);
+        if host["cgroupVersion"] == "v2" {
+            let given = host["cgroupControllers"].as_array();
+            return given.into_iter().flatten().any(|name| name == controller);
         }
-        match CGROUPS.get_or_init(|| self.ask(["info", "--format", FORMAT])) {
-            Some(info) if info.starts_with("v2") => {
-                info.split([' ', '[', ']']).any(|name| name == controller)
-            }
-            _ => true,
+        let ability = match controller {
+            "memory" => "MemoryLimit",
+            "cpu" => "CpuCfsQuota",
+            _ => "PidsLimit",
+        };
+        info[ability] != false
+    }
+
+    /// Whether this is Docker's snap, which has a `/tmp` of its own and cannot read the hidden folders of a home.
+    fn is_snap(self) -> bool {
+        let real = trusted_program(self.program()).and_then(|it| it.canonicalize().ok());
+        real.is_some_and(|program| program.ends_with("snap") || program.starts_with("/snap"))
+    }
+
+    /// A new folder that the client can read.
+    pub fn scratch_folder(self) -> Result<TempDir> {
+        let mut parent = env::temp_dir();
+        if let (true, Some(home)) = (self.is_snap(), host::folder("HOME")) {
+            parent = home.join("snap/docker/common");
+            fs::create_dir_all(&parent).at("create", &parent)?;
         }
+        let folder = tempfile::Builder::new()
+            .prefix("ai-sandbox-")
+            .tempdir_in(&parent);
+        Ok(folder.at("write in", &parent)?)
     }
 
     /// Rejects a path that the engine would misread.
     pub fn check_mounts(self, mounts: &[Mount]) -> Result<()> {
+        if let Some(mount) = mounts.iter().find(|own| own.source.starts_with("/tmp"))
+            && self.is_snap()
+        {
+            let why = "is below /tmp, which Docker's snap cannot see; move it to your home folder";
+            return Err(LaunchError::bad_path(&mount.source, why));
+        }
         for path in mounts.iter().flat_map(|own| [&own.source, &own.target]) {
             let why = match path.to_str() {
                 Some(text) if !text.contains(char::is_control) => {

@@ -4,6 +4,7 @@
 mod arguments;
 mod build;
 mod client;
+mod downloads;
 mod policies;
 mod storage;
 
@@ -34,6 +35,8 @@ pub(super) struct Containers {
     engine: Engine,
     /// The engine's client that runs the container.
     client: Option<Process>,
+    /// The project's own image, once that has been built.
+    project_image: Option<Image>,
 }
 
 impl Containers {
@@ -41,6 +44,7 @@ impl Containers {
         Self {
             engine,
             client: None,
+            project_image: None,
         }
     }
 
@@ -69,7 +73,19 @@ impl Containers {
                 .mounts
                 .push(Mount::volume(volume, CLONE_FOLDER).read_only());
         }
+        let is_root_inside = self.engine.user_inside(spec.user).0 == 0;
+        if is_root_inside {
+            // Without this, Claude Code refuses to work unattended as root.
+            container.set("IS_SANDBOX", "1");
+        }
         let mut options = arguments::container(self.engine, &container);
+        if config.has_docker && is_root_inside {
+            return Err(LaunchError::Unusable(
+                "--docker cannot work under rootless Docker, where the agent's id is 0 and a user namespace would need a capability; use podman",
+            ));
+        } else if config.has_docker {
+            options.extend(arguments::for_inner_engine(self.engine));
+        }
         options.push(format!(
             "--tmpfs={SOCKET_FOLDER}:rw,nosuid,nodev,mode=1777,size=64k"
         ));
@@ -128,8 +144,18 @@ impl Runner for Containers {
         }
     }
 
-    fn baked_policies(&self, config: &Config) -> Result<BakedPolicies> {
-        match &config.image {
+    fn provide_base(&mut self, spec: &Spec, build: Build) -> Result<BakedPolicies> {
+        let config = &spec.config;
+        if let Some(project) = &spec.project_image {
+            let context = BuildContext::of_project(config, project)?;
+            self.project_image = Some(Image::Own(build::image(
+                self.engine,
+                config,
+                &context,
+                build,
+            )?));
+        }
+        match self.project_image.as_ref().unwrap_or(&config.image) {
             Image::Own(image) | Image::Reference { base: Some(image) } => {
                 policies::of(self.engine, image, &config.name)
             }
@@ -140,9 +166,13 @@ impl Runner for Containers {
     fn start(&mut self, spec: &Spec, build: Build) -> Result<Started> {
         // A path that cannot be mounted should stop this before the image is built.
         let mut client = self.engine.command(self.arguments(spec)?);
-        let image = build::image(self.engine, &BuildContext::new(spec)?, build)?;
+        let config = &spec.config;
+        let base = self.project_image.as_ref().unwrap_or(&config.image);
+        let context = BuildContext::new(config, base, self.engine.user_inside(spec.user))?;
+        let image = build::image(self.engine, config, &context, build)?;
         let (link, far_end) = UnixStream::pair().at("make", "the link")?;
         client.args([&image, "first-process"]);
+        client.args(config.has_docker.then_some("--filter"));
         client.stdin(OwnedFd::from(far_end.try_clone().at("make", "the link")?));
         self.client = Some(Process::start(client.stdout(OwnedFd::from(far_end)))?);
         Ok(Started {

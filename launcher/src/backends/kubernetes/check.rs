@@ -19,6 +19,13 @@ pub(super) fn options(options: &Options) -> Result<()> {
         let why = "a pod gets its repository through the gateway";
         return refuse("--network", network.text(), why);
     }
+    if let Some(package) = options.package.first() {
+        return refuse(
+            "--package",
+            package.text(),
+            "a pod runs the image that you name, so build the package into that",
+        );
+    }
     if let Some(volume) = options.volume.first() {
         let why = "a pod cannot mount from this machine; add the volume in an overlay";
         return refuse("-v", volume.text(), why);

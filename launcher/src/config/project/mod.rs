@@ -2,6 +2,7 @@
 
 mod file;
 mod grants;
+pub(crate) mod image;
 mod trust;
 
 use std::path::{Path, PathBuf};

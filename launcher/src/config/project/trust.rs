@@ -32,15 +32,43 @@ pub(crate) enum Consent {
 
 /// Fails unless the user trusts the file as it is now.
 pub(super) fn require(file: &ProjectFile, consent: Consent) -> Result<()> {
-    let digest = digest(file)?;
-    let store = Workspace::at(&file.root).state(TRUSTED)?;
+    let describe = || {
+        Ok(format!(
+            "{} is new, or it or a file that it names has changed. It grants:\n  {}",
+            quote(file.root.join(PROJECT_FILE)),
+            grants::list(file)?.join("\n  ")
+        ))
+    };
+    match decide(&file.root, TRUSTED, &digest(file)?, consent, describe)? {
+        true => Ok(()),
+        false => Err(LaunchError::Untrusted),
+    }
+}
+
+/// Whether the user trusts what has this digest. The project's state file `name` keeps a yes. With no terminal, nobody agrees.
+pub(super) fn decide(
+    root: &Path,
+    name: &str,
+    digest: &str,
+    consent: Consent,
+    describe: impl FnOnce() -> Result<String>,
+) -> Result<bool> {
+    let store = Workspace::at(root).state(name)?;
     if files::read(&store)?.is_some_and(|stored| stored == digest.as_bytes()) {
-        return Ok(());
+        return Ok(true);
     }
-    if consent == Consent::Withheld || (consent == Consent::Ask && !ask(file)?) {
-        return Err(LaunchError::Untrusted);
+    let is_agreed = match consent {
+        Consent::Given => true,
+        Consent::Withheld => false,
+        Consent::Ask => {
+            say(describe()?);
+            io::stdin().is_terminal() && confirm("Trust it?", Usual::No)
+        }
+    };
+    if is_agreed {
+        files::replace(&store, digest, 0o600)?;
     }
-    Ok(files::replace(&store, digest, 0o600)?)
+    Ok(is_agreed)
 }
 
 pub(super) fn is_trusted(file: &ProjectFile) -> Result<bool> {
@@ -48,16 +76,6 @@ pub(super) fn is_trusted(file: &ProjectFile) -> Result<bool> {
         Err(LaunchError::Untrusted) => Ok(false),
         outcome => outcome.map(|()| true),
     }
-}
-
-/// Shows what the file grants, and returns whether the user agrees. With no terminal, nobody does.
-fn ask(file: &ProjectFile) -> Result<bool> {
-    say(format_args!(
-        "{} is new, or it or a file that it names has changed. It grants:\n  {}",
-        quote(file.root.join(PROJECT_FILE)),
-        grants::list(file)?.join("\n  ")
-    ));
-    Ok(io::stdin().is_terminal() && confirm("Trust it?", Usual::No))
 }
 
 /// The format's version, and a SHA-256 hash of these three parts. Digests are stored, so the parts are fixed.

@@ -42,6 +42,9 @@ pub struct FirstProcess {
     /// The user to become, if this starts as root
     #[arg(long, value_parser = User::parse, requires = "root")]
     user: Option<User>,
+    /// Filter the system calls as a native sandbox does, since the engine may not
+    #[arg(long, conflicts_with = "root")]
+    filter: bool,
 }
 
 /// Serves until the link closes. The kernel then ends every other process of the sandbox.
@@ -50,6 +53,8 @@ pub fn first_process(args: &FirstProcess) -> Result<()> {
     #[cfg(target_os = "linux")]
     if let Some(root) = &args.root {
         confine::within(root, args.user)?;
+    } else if args.filter {
+        filter::install(false).at("filter the system calls of", "the sandbox")?;
     }
     // The agent is the same user, and could otherwise take over the link.
     hide_memory();

@@ -3,13 +3,11 @@
 
 mod forge;
 mod link;
-mod signals;
-mod supervise;
+mod secrets;
 
 use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsString;
-use std::process::Command;
 use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -22,10 +20,10 @@ use ai_sandbox_support::message::some_of;
 
 use self::forge::{Forge, Saved};
 use self::link::Link;
-use self::signals::Signals;
-use super::client;
-use crate::inside::{CLUSTER, ENTRYPOINT, NETWORK_VARIABLE, WORKSPACE};
-use crate::{LaunchError, Result, say};
+use super::signals::Signals;
+use super::{client, supervise};
+use crate::inside::{CLUSTER, NETWORK_VARIABLE, WORKSPACE};
+use crate::{LaunchError, Result, say, statement_on_paths};
 
 /// How long a pod waits for the gateway, whose own pod may have to be scheduled and its image pulled.
 const GATEWAY_START: Duration = Duration::from_secs(10 * 60);
@@ -69,9 +67,7 @@ pub fn pod(args: &Pod) -> Result<u8> {
     let forge = retry(&link, &mut signals, || Forge::clone(&git, &args.repository))?;
     let member = &link.member;
     say(format_args!("the gateway knows this pod as {member}"));
-    let mut command = Command::new(ENTRYPOINT);
-    command.args(["enter", "--"]).args(&args.command);
-    let status = supervise::run(&mut command, &mut signals);
+    let status = supervise::run(&args.command, &mut signals);
     save(&forge, &link)?;
     status
 }
@@ -131,11 +127,15 @@ fn save(forge: &Forge, link: &Link) -> Result<()> {
     };
     loop {
         // Where packets to a missing gateway are dropped, git would wait for two minutes, which is much of the grace period.
-        let Saved { names, errors } = match link.check() {
+        let Saved {
+            names,
+            left_out,
+            errors,
+        } = match link.check() {
             Ok(()) => forge.push_unpushed(&prefix),
             Err(error) => Saved {
-                names: Vec::new(),
                 errors: vec![error],
+                ..Saved::default()
             },
         };
         if !names.is_empty() {
@@ -145,6 +145,10 @@ fn save(forge: &Forge, link: &Link) -> Result<()> {
                 link.member
             ));
         }
+        let statement = "these look like secrets and were never committed, so they are not pushed";
+        statement_on_paths(statement, &Vec::from_iter(left_out))
+            .into_iter()
+            .for_each(&mut say_once);
         match errors.into_iter().next() {
             None => return Ok(()),
             Some(error) if start.elapsed() > SAVE_TIME => return Err(error),

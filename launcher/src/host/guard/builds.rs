@@ -18,6 +18,10 @@ pub(in crate::host) fn rebuildable(folder: &Path, policy: &Policy) -> Rebuildabl
     Rebuildable::in_folder(&Folder(folder), policy)
 }
 
+pub(super) fn has_tracked_files(folder: &Path) -> bool {
+    Folder(folder).may_hold_tracked_files()
+}
+
 impl Folder<'_> {
     /// What git prints for the folder, or `None` if it fails, as it does outside a repository.
     fn ask(&self, words: &str) -> Option<Vec<u8>> {

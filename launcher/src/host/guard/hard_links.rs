@@ -1,7 +1,7 @@
 //! Keeps a write in a shared folder from reaching a file outside through a hard link.
 //!
-//! uv and pnpm link the packages of every project to one cache. Natively, a rebuildable folder with such links is
-//! copy-on-write. Any other such file may be work, whose changes have to stay, so it gets contents of its own.
+//! uv and pnpm link the packages of every project to one cache. A rebuildable folder with such links is copy-on-write
+//! natively, and a container has its own. Any other such file may be work, whose changes have to stay, so it gets contents of its own.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
@@ -15,6 +15,7 @@ use cap_std::ambient_authority;
 use cap_std::fs::{Dir, MetadataExt};
 
 use super::builds::rebuildable;
+use super::own_builds;
 use super::scan::walk;
 use crate::config::mount::{Kind, Mount};
 use crate::config::places::{SandboxFolder, from_here};
@@ -34,11 +35,9 @@ pub(in crate::host) fn separate(spec: &mut Spec, suspects: &[Suspects]) -> Resul
     let mut builds = BTreeSet::new();
     for (folder, file) in linked_outside(suspects)? {
         let path = folder.join(&file);
-        if spec
-            .covers
-            .iter()
-            .any(|own| own.is_read_only && path.starts_with(&own.target))
-        {
+        if spec.covers.iter().any(|own| {
+            (own.is_read_only || own.kind == Kind::Bind) && path.starts_with(&own.target)
+        }) {
             continue;
         }
         let mut around = Vec::from_iter(path.ancestors().skip(1).take_while(|it| *it != folder));
@@ -64,17 +63,19 @@ pub(in crate::host) fn separate(spec: &mut Spec, suspects: &[Suspects]) -> Resul
         "these shared their contents with files outside the project, and now have their own",
         &copied,
     );
-    if spec.layout == Layout::Native {
-        let folder = SandboxFolder::of(&spec.config.name)?;
-        for build in builds {
-            // The folder may have been pinned for a cover in it.
-            spec.covers
-                .retain(|cover| cover.target != build || cover.kind != Kind::InPlace);
-            spec.cover(
-                &build,
-                Mount::bind(folder.changes_to(&build), "").of_kind(Kind::CopyOnWrite),
-            );
+    let folder = SandboxFolder::of(&spec.config.name)?;
+    for build in builds {
+        if spec.layout != Layout::Native {
+            own_builds::cover(spec, &build)?;
+            continue;
         }
+        // The folder may have been pinned for a cover in it.
+        spec.covers
+            .retain(|cover| cover.target != build || cover.kind != Kind::InPlace);
+        spec.cover(
+            &build,
+            Mount::bind(folder.changes_to(&build), "").of_kind(Kind::CopyOnWrite),
+        );
     }
     Ok(())
 }

@@ -17,6 +17,7 @@ pub(super) mod hard_links;
 mod last_check;
 mod lfs;
 mod node;
+pub(super) mod own_builds;
 pub(super) mod ownership;
 mod pointer;
 mod scan;
@@ -77,6 +78,8 @@ pub(super) struct Exposed {
     pub sockets: Vec<PathBuf>,
     /// The files with a name that suggests a secret.
     pub secret_candidates: Vec<PathBuf>,
+    /// The folders that hold what the host's own tools have built or installed.
+    pub builds: Vec<PathBuf>,
 }
 
 impl Guard {
@@ -163,10 +166,11 @@ impl Guard {
             .collect::<Result<_>>()?;
         let mut tracker = Tracker::start(trees, spec.config.policy.clone());
         let baselines = self.baselines_of(&tracker.trees, spec.checkout.as_ref())?;
-        let mut sockets = Vec::new();
+        let (mut sockets, mut builds) = (Vec::new(), Vec::new());
         let mut secret_candidates =
             secret_candidates(spec.binds().filter(|mount| mount.is_read_only))?;
         for tree in &mut tracker.trees {
+            builds.extend(tree.found.builds.iter().map(|it| tree.path.join(it)));
             secret_candidates.extend(
                 tree.found
                     .secret_candidates
@@ -204,6 +208,7 @@ impl Guard {
         Ok(Exposed {
             sockets,
             secret_candidates,
+            builds,
         })
     }
 
@@ -239,11 +244,16 @@ impl Guard {
         for notice in covered.take_notices().into_iter().chain(notices) {
             self.alerts.raise(notice);
         }
+        // What has a folder of the sandbox's own on it has changed only if the user has changed it.
         builds.retain(|it| {
-            !matches!(
-                builds::rebuildable(it, &spec.config.policy),
-                Rebuildable::Nothing | Rebuildable::Perhaps
-            )
+            !spec
+                .covers
+                .iter()
+                .any(|cover| cover.kind == Kind::Bind && cover.target == *it)
+                && !matches!(
+                    builds::rebuildable(it, &spec.config.policy),
+                    Rebuildable::Nothing | Rebuildable::Perhaps
+                )
         });
         let names = |paths: Vec<&PathBuf>| {
             Vec::from_iter(paths.into_iter().map(|it| from_here(it).to_owned()))

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_git::rebuildable::CACHE_TAG;
 use cap_std::fs::{Dir, FileTypeExt, PermissionsExt};
 
 use super::self_running;
@@ -37,6 +38,8 @@ pub(super) struct Found {
     pub git_folders: BTreeSet<PathBuf>,
     pub pointers: BTreeSet<PathBuf>,
     pub links: BTreeSet<PathBuf>,
+    /// The outermost folders that hold what the host's own tools have built or installed.
+    pub builds: BTreeSet<PathBuf>,
     pub self_running: BTreeSet<PathBuf>,
     pub sockets: BTreeSet<PathBuf>,
     /// The files with a name that suggests a secret.
@@ -137,6 +140,12 @@ impl Found {
         {
             self.git_folders.insert(folder.to_owned());
             self.secret_candidates.insert(folder.join("config"));
+        }
+        let is_build = folder.ends_with("node_modules")
+            || listing.files.iter().any(|name| name == "pyvenv.cfg")
+            || (folder.ends_with("target") && listing.files.iter().any(|name| name == CACHE_TAG));
+        if is_build && !folder.ancestors().any(|it| self.builds.contains(it)) {
+            self.builds.insert(folder.to_owned());
         }
         let may_be_in_one = folder.iter().any(self_running::may_start_one);
         let may_hold_secrets = may_hold_secrets(folder);

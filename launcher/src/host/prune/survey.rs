@@ -19,6 +19,7 @@ use crate::config::places::{self, Workspace};
 use crate::config::{EngineName, Value};
 use crate::git::wary_git;
 use crate::host::checkpoints::{Checkpoints, STORE};
+use crate::host::guard::own_builds::OWN_BUILDS;
 use crate::host::home::Home;
 use crate::host::record::Record;
 use crate::host::runs::record::now;
@@ -79,6 +80,7 @@ pub(super) fn all(args: &Prune) -> Result<Vec<Item>> {
     for project in &projects {
         items.extend(project.clones(&needed)?);
         items.extend(project.checkpoints(&needed, args));
+        items.extend(project.builds(&needed));
         let has_lasting_clone = |item: &Item| {
             let is_its =
                 matches!(&item.removal, Removal::Clone(clone, _) if project.owns(&clone.name));
@@ -253,6 +255,20 @@ impl Project {
             standing: self.standing(needed),
             sole_work: Some(work.to_owned()),
             removal: Removal::Folders(vec![store]),
+        })
+    }
+
+    /// The `node_modules` and the like of its containers.
+    fn builds(&self, needed: &Needed) -> Option<Item> {
+        let folder = self.state.join(OWN_BUILDS);
+        Some(Item {
+            project: self.heading(),
+            kind: "build products of containers",
+            name: String::new(),
+            size: Some(size_of(&folder)?),
+            standing: self.standing(needed),
+            sole_work: None,
+            removal: Removal::Folders(vec![folder]),
         })
     }
 

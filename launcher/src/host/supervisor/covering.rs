@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::{Event, Supervisor};
+use crate::config::Layout;
 use crate::config::covers::NOTHING;
 use crate::config::mount::Mount;
 use crate::config::places::from_here;
 use crate::host::checkpoints::Recorder;
 use crate::host::guard::hard_links::{self, Suspects};
-use crate::host::guard::{Exposed, Need, stand_ins};
+use crate::host::guard::{Exposed, Need, own_builds, stand_ins};
 use crate::{LaunchError, Result, say_paths, warn};
 
 impl Supervisor {
@@ -49,6 +50,9 @@ impl Supervisor {
             &names,
         );
         spec.protect_worktrees();
+        if let (Layout::Container, Some(shift)) = (spec.layout, &mut self.shift) {
+            shift.mount_points = own_builds::cover_all(spec, &exposed.builds)?;
+        }
         let mut suspects = Vec::from_iter(recorders.iter().map(Recorder::suspects));
         if recorders.is_empty() {
             let all_of = |folder: &Mount| Suspects {

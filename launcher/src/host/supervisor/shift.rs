@@ -8,6 +8,7 @@ use ai_sandbox_support::{At, files};
 
 use super::visit::Visit;
 use super::{Event, Supervisor, side_by_side};
+use crate::config::Lifetime;
 use crate::host::checkpoints::Recorder;
 use crate::host::clone;
 use crate::host::control::Invocation;
@@ -19,6 +20,8 @@ pub(super) struct Shift {
     pub guard: Guard,
     /// The recorders that go on while no command runs, for a process that one has left.
     pub lingering: Vec<Recorder>,
+    /// The empty folders that were made in the workspace, only to be mounted on.
+    pub mount_points: Vec<PathBuf>,
 }
 
 impl Supervisor {
@@ -51,6 +54,7 @@ impl Supervisor {
             .insert(Shift {
                 guard,
                 lingering: Vec::new(),
+                mount_points: Vec::new(),
             })
             .guard;
         let mark = busy_mark(&self.folder);
@@ -96,7 +100,12 @@ impl Supervisor {
 
     /// Ends the shift, with the last check and the last checkpoints. No process of the agent's may be left.
     pub(super) fn end_shift(&mut self, visits: &mut [Visit]) -> Result<()> {
-        let Some(Shift { guard, lingering }) = self.shift.take() else {
+        let Some(Shift {
+            guard,
+            lingering,
+            mount_points,
+        }) = self.shift.take()
+        else {
             return Ok(());
         };
         let mut own_saves = stand_ins::private_saves(&self.spec);
@@ -107,6 +116,11 @@ impl Supervisor {
         let (changes, alerts) = (guard.changes(), guard.alerts.clone());
         let released = guard.release();
         let standing = *released.as_ref().unwrap_or(&Standing::InUse);
+        if standing == Standing::Checked && self.spec.config.lifetime == Lifetime::Once {
+            mount_points
+                .iter()
+                .for_each(|folder| _ = fs::remove_dir(folder));
+        }
         let alerts = alerts.take();
         for visit in visits {
             let is_untouched = changes.is_some() && changes == visit.changes_at_start;

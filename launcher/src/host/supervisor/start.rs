@@ -53,7 +53,7 @@ impl Supervisor {
         let mut config = Config::new(&options, inputs, &invocation.command, Placement::Supervisor)?;
         config.name = name.clone();
         let secrets = config.gateway.values(&config.variables)?;
-        let (engine, runner) = choose(&options, &config, |runner| runner.prepare(&config))?;
+        let (engine, mut runner) = choose(&options, &config, |runner| runner.prepare(&config))?;
 
         let state = Workspace::at(&invocation.workspace).state_folder()?;
         config.gateway.allowlist.push_records = Some(state.join("pushed"));
@@ -76,7 +76,7 @@ impl Supervisor {
         } else {
             // The policy depends on the image, and the engine is asked about that only once all input is known to be good.
             let (mut spec, claim) = describe(config)?;
-            let baked = runner.baked_policies(&spec.config)?;
+            let baked = runner.provide_base(&spec, invocation.build)?;
             spec.config.adopt(baked, &options, has_policy)?;
             let made = make_gateway(spec.config.read_policy(&options)?)?;
             ((spec, claim), made)

@@ -36,6 +36,9 @@ impl Contents {
         let mut contents = Self::default();
         match (save.maker, &save.refs[..]) {
             (Maker::Shim, [saved]) => contents.add_discard(repo, save, saved.id)?,
+            (Maker::Pod, [saved]) if saved.piece().starts_with_str(names::POD_DISCARDS) => {
+                contents = Self::of_part(repo, save, saved.id)?;
+            }
             (Maker::Gateway, [saved]) => {
                 let (kind, namespace) = match repo.peel([saved.id].into_iter())?[..] {
                     [Some(commit)] if commit == saved.id => (CommitKind::Branch, HEADS),

@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | a shim | `TIME-RANDOM` | a commit with a manifest |
 //! | the gateway | the object's own id | the tip that a push dropped |
-//! | a pod | `MEMBER/PIECE` | a branch, tag, stash or working tree that was not pushed |
+//! | a pod | `MEMBER/PIECE` | a branch, tag, stash, save or working tree that was not pushed |
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -17,6 +17,8 @@ use crate::{ObjectId, parse_id};
 pub const PREFIX: &str = constcat::concat!(SAVED_WORK, "saved/");
 /// Where a sandbox keeps the files of a worktree that only it has.
 pub const WORKTREES: &str = constcat::concat!(SAVED_WORK, "worktrees/");
+/// How the names of the shims' saves begin among the refs of a pod.
+pub const POD_DISCARDS: &str = "discards/";
 /// The folder in git's own that holds the private parts of all saves.
 pub const PRIVATE_FOLDER: &str = "ai-sandbox-saved";
 /// The message of the commit in which a pod saves a working tree's files. Its first parent is HEAD, if there was one.
@@ -78,6 +80,12 @@ pub fn dropped_tip(id: ObjectId) -> String {
 /// How the refs of one pod begin. A branch, tag or other ref follows under its own name without `refs/`.
 pub fn pod_prefix(member: &str) -> String {
     format!("{PREFIX}{member}/")
+}
+
+/// The name of a shim's save in a pod, after [`pod_prefix`]. `None` if the ref is not that of one.
+pub fn pod_discard(reference: &[u8]) -> Option<String> {
+    let id = str::from_utf8(reference).ok()?.strip_prefix(PREFIX)?;
+    is_discard_id(id).then(|| format!("{POD_DISCARDS}{id}"))
 }
 
 /// The name of `stash@{number}`, after [`pod_prefix`].

@@ -1,13 +1,15 @@
 //! A pod's own dealings with the forge: the clone at its start, and the push of its work at its end.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ai_sandbox_git::{Git, GitError, ObjectId, parse_id};
 use ai_sandbox_support::clock;
 
+use super::secrets::Filter;
 use crate::guest::work::{self, Piece, Version};
 use crate::{LaunchError, Result};
 
@@ -28,6 +30,8 @@ pub(super) struct Forge<'a> {
 #[derive(Default)]
 pub(super) struct Saved {
     pub names: Vec<OsString>,
+    /// The files that were not pushed, since they look like secrets.
+    pub left_out: BTreeSet<PathBuf>,
     pub errors: Vec<LaunchError>,
 }
 
@@ -69,7 +73,7 @@ impl<'a> Forge<'a> {
         }
         let scratch = tempfile::tempdir()?;
         let sender = self.sender(scratch.path())?;
-        let pieces = self.unpushed(&sender, &mut saved.errors)?;
+        let pieces = self.unpushed(&sender, saved)?;
         if !pieces.is_empty() {
             saved.errors.extend(self.push_large_files(&sender).err());
         }
@@ -103,11 +107,7 @@ impl<'a> Forge<'a> {
     }
 
     /// The pieces of work that the forge lacks, without the versions that it has.
-    fn unpushed(
-        &self,
-        sender: &Git,
-        errors: &mut Vec<LaunchError>,
-    ) -> Result<Vec<Piece>, GitError> {
+    fn unpushed(&self, sender: &Git, saved: &mut Saved) -> Result<Vec<Piece>, GitError> {
         let listing = sender.command("ls-remote --heads --tags --");
         let mut known = self.cloned.clone();
         for line in listing.arg(self.repository).lines()? {
@@ -123,15 +123,28 @@ impl<'a> Forge<'a> {
         let date = (self.date).get_or_init(|| format!("@{} +0000", clock::now().as_secs()));
         let dates = [("GIT_AUTHOR_DATE", date), ("GIT_COMMITTER_DATE", date)];
         let mut pieces = Vec::new();
+        let mut fail = |error| {
+            saved
+                .errors
+                .push(LaunchError::git("find the work that was left")(error))
+        };
         for part in work::find(&self.git.clone().variables(dates)) {
             match part {
                 Ok(found) => pieces.extend(found),
-                Err(error) => errors.push(LaunchError::git("find the work that was left")(error)),
+                Err(error) => fail(error),
             }
         }
+        let mut filter = Filter {
+            git: &self.git,
+            left_out: BTreeSet::new(),
+        };
         for piece in &mut pieces {
-            piece.retain(is_new);
+            piece.retain_mut(|version| {
+                let cleaned = filter.clean(version).map_err(&mut fail);
+                cleaned.is_ok() && is_new(version)
+            });
         }
+        saved.left_out = filter.left_out;
         pieces.retain(|piece| !piece.is_empty());
         Ok(pieces)
     }

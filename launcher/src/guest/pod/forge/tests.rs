@@ -44,9 +44,9 @@ fn after(work: &str, objects: &[&str]) -> [String; 2] {
 }
 
 #[test]
-fn pushed_work_ignored_files_and_discards_are_not_saved() {
+fn pushed_work_and_ignored_files_are_not_saved() {
     let work = "git switch -qc mine; git commit -qm Mine --allow-empty; git push -q origin mine; touch ignored
-        git update-ref refs/ai-sandbox/saved/1 $(git commit-tree -m Discarded 'HEAD^{tree}')
+        git update-ref refs/ai-sandbox/saved/other.0/heads/a $(git commit-tree -m Fetched 'HEAD^{tree}')
         cd ../forge; git update-ref refs/heads/main $(git commit-tree -m Newer -p main 'main^{tree}')";
     assert_eq!(after(work, &[]), ["", ""]);
 }
@@ -132,5 +132,32 @@ fn a_file_that_the_forge_rejects_loses_no_other_work() {
     assert_eq!(
         after(work, &["heads/main:file", "worktree-tracked:file"]),
         ["heads/main worktree-tracked!", "two three "]
+    );
+}
+
+#[test]
+fn saves_are_pushed_and_no_snapshot_has_an_uncommitted_secret() {
+    let work = "secrets() { echo API_KEY=hush$1 >.env; printf -- '-----BEGIN PRIVATE KEY-----\\nhush\\n' >part/a.pem; echo $1 | tee notes >public.pem; }
+        secrets 1; git stash -qu; secrets 2; git add .env; git stash -qu; secrets 3; git add .
+        git update-ref refs/ai-sandbox/saved/20270301-091244000-abcdef $(git commit-tree -m Save -p stash $(git write-tree)); git reset -q";
+    let discard = "discards/20270301-091244000-abcdef";
+    let snapshots = [
+        "stash/1^3",
+        "stash/0^3",
+        "stash/0^2",
+        "stash/0",
+        "worktree",
+        discard,
+        &format!("{discard}^^3"),
+    ];
+    let listings = snapshots.map(|name| format!("{name}:"));
+    let [names, files] = after(work, &listings.each_ref().map(String::as_str));
+    assert_eq!(names, format!("{discard} stash/0 stash/1 worktree"));
+    assert!(!files.contains(".env"), "{files}");
+    assert_eq!(files.matches("notes ").count(), 5, "{files}");
+    let [_, files] = after(work, &["worktree:part", "worktree:public.pem"]);
+    assert!(
+        files.ends_with(" file 3 ") && !files.contains("a.pem"),
+        "{files}"
     );
 }

@@ -1,0 +1,138 @@
+//! Takes the files that look like secrets out of the work that a pod pushes. The forge would have them for good.
+//!
+//! That concerns only snapshots: the commits that hold a working tree, a stash or a save. What the agent has committed
+//! stays as it is, and so does each file that those commits have.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use ai_sandbox_git::porcelain;
+use ai_sandbox_git::saved::names::{POD_DISCARDS, STAGED_MESSAGE, UNCOMMITTED_MESSAGE};
+use ai_sandbox_git::{Git, GitError, ObjectId, parse_id};
+
+use crate::config::secrets::files::{Kind, Ruling, may_hold_secrets};
+use crate::guest::work::Version;
+
+type Result<T> = std::result::Result<T, GitError>;
+
+/// How the messages of git's and our own snapshots begin.
+const SNAPSHOTS: [&str; 6] = [
+    "WIP on ",
+    "On ",
+    "index on ",
+    "untracked files on ",
+    STAGED_MESSAGE,
+    UNCOMMITTED_MESSAGE,
+];
+/// How deep snapshots lie within each other, as a dropped stash's untracked files do within a save.
+const MAX_DEPTH: usize = 4;
+
+pub(super) struct Filter<'a> {
+    pub git: &'a Git,
+    /// The path of each file that has been taken out.
+    pub left_out: BTreeSet<PathBuf>,
+}
+
+impl Filter<'_> {
+    /// Makes a version one without such files. It keeps its id if it holds none.
+    pub fn clean(&mut self, version: &mut Version) -> Result<()> {
+        let name = version.name.as_encoded_bytes();
+        let is_save = name.starts_with(POD_DISCARDS.as_bytes());
+        if is_save
+            || name.starts_with(b"stash/")
+            || name.starts_with(b"worktree") && !name.contains(&b'/')
+        {
+            version.id = self.commit(version.id, is_save, 0)?;
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, id: ObjectId, is_save: bool, depth: usize) -> Result<ObjectId> {
+        let raw = self
+            .git
+            .command(&format!("cat-file commit {id}"))
+            .output()?;
+        let text = String::from_utf8_lossy(&raw);
+        let (headers, message) = text.split_once("\n\n").unwrap_or((&text, ""));
+        let ids = |name| {
+            headers
+                .lines()
+                .filter_map(move |line| parse_id(line.strip_prefix(name)?))
+        };
+        let (Some(tree), parents) = (ids("tree ").next(), Vec::from_iter(ids("parent "))) else {
+            return Err(GitError::garbled("cat-file"));
+        };
+        let is_stash = |start: &str| start != "On " || parents.len() > 1;
+        let is_snapshot = SNAPSHOTS
+            .iter()
+            .any(|start| message.starts_with(start) && is_stash(start));
+        if !(is_save || is_snapshot) || depth > MAX_DEPTH {
+            return Ok(id);
+        }
+        let mut lines = vec![format!(
+            "tree {}",
+            self.tree(tree, parents.first().filter(|_| !is_save))?
+        )];
+        for parent in parents {
+            lines.push(format!("parent {}", self.commit(parent, false, depth + 1)?));
+        }
+        // The new lines are as long as the old ones.
+        let start = lines.join("\n");
+        let rewritten = [start.as_bytes(), raw.get(start.len()..).unwrap_or_default()].concat();
+        self.git
+            .command("hash-object -w -t commit --stdin")
+            .input(rewritten)
+            .id()
+    }
+
+    /// A tree without the secrets among the files that `base` lacks. A working tree without a commit has only its staged files for a base.
+    fn tree(&mut self, tree: ObjectId, base: Option<&ObjectId>) -> Result<ObjectId> {
+        let mut base = base.copied().unwrap_or(tree.kind().empty_tree());
+        if self
+            .git
+            .command(&format!("log -1 --no-show-signature --format=%s {base} --"))
+            .text()
+            .is_ok_and(|it| it == STAGED_MESSAGE)
+        {
+            base = tree.kind().empty_tree();
+        }
+        let added =
+            format!("diff-tree -r -z --no-renames --name-only --diff-filter=A {base} {tree}");
+        let mut removals = Vec::new();
+        for name in self.git.command(&added).output()?.split(|byte| *byte == 0) {
+            let path = porcelain::path(name);
+            let folder = path.parent().unwrap_or(&path);
+            let kind = Kind::of(folder, path.file_name().unwrap_or_default());
+            let Some(kind) = kind.filter(|_| may_hold_secrets(folder)) else {
+                continue;
+            };
+            let mut object = std::ffi::OsString::from(format!("{tree}:"));
+            object.push(&path);
+            // A nested repository has no contents here.
+            let contents = self
+                .git
+                .command("cat-file blob")
+                .arg(object)
+                .output()
+                .unwrap_or_default();
+            if kind.clean(&path, &contents, |_, _| Ruling::Judge).is_some() {
+                removals.extend([name, b"\0"].concat());
+                self.left_out.insert(path);
+            }
+        }
+        if removals.is_empty() {
+            return Ok(tree);
+        }
+        let scratch = tempfile::tempdir()?;
+        let git = self
+            .git
+            .clone()
+            .variables([("GIT_INDEX_FILE", scratch.path().join("index"))]);
+        let git = git.settings(["core.sparseCheckout=false"]);
+        git.command(&format!("read-tree {tree}")).run()?;
+        git.command("update-index --force-remove -z --stdin")
+            .input(removals)
+            .run()?;
+        git.command("write-tree").id()
+    }
+}
