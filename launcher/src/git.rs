@@ -37,19 +37,27 @@ pub(crate) fn trusted_program(name: &str) -> Option<PathBuf> {
     programs.find(|program| !program.ancestors().any(is_in_project))
 }
 
-/// The user's git. None of the commands that it is given runs anything from a repository's config.
+/// The user's git. None of the commands that it is given runs anything from a repository's config. It reaches no remote
+/// either, for which a partial clone would run that remote's programs.
 pub(crate) fn users_git(folder: &Path) -> Git {
     static PROGRAM: LazyLock<PathBuf> =
         LazyLock::new(|| trusted_program("git").unwrap_or("/usr/bin/git".into()));
-    let git = Git::new(&*PROGRAM).at(folder);
+    // Unlike a setting, these variables outrank whatever the repository's config allows.
+    let variables = [("GIT_ALLOW_PROTOCOL", "none"), ("GIT_NO_LAZY_FETCH", "1")];
+    let git = Git::new(&*PROGRAM).at(folder).variables(variables);
     git.settings(["safe.directory=*", "core.fsmonitor=false"])
 }
 
+/// Like [`users_git`], for a fetch from a repository that the caller names by its path.
+pub(crate) fn fetching_git(folder: &Path) -> Git {
+    users_git(folder).variables([("GIT_ALLOW_PROTOCOL", "file")])
+}
+
 /// The user's git for the repository at the top of a working tree, which an agent may have left in any state. It looks for
-/// no other repository, fetches nothing and runs no hook.
+/// no other repository, and runs no hook.
 pub(crate) fn wary_git(top: &Path) -> Git {
     let git = users_git(top).options(["--no-replace-objects", "--no-optional-locks"]);
-    let git = git.settings(["protocol.allow=never", "core.hooksPath=/dev/null"]);
+    let git = git.settings(["core.hooksPath=/dev/null"]);
     git.variables([("GIT_CEILING_DIRECTORIES", top.parent().unwrap_or(top))])
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, iter};
 
 use ai_sandbox_denylist::known::{CREDENTIAL_CONSUMERS, GH_EXTENSIONS};
@@ -123,8 +123,16 @@ impl Process {
     /// Unlike its arguments, that is not for whoever starts it to choose.
     pub fn is_a_copy_of(&self, program: &Path) -> bool {
         let size = |path: &Path| fs::metadata(path).map(|file| file.len()).ok();
-        size(format!("/proc/{}/exe", self.pid).as_ref())
+        let own = size(format!("/proc/{}/exe", self.pid).as_ref());
+        own.or_else(|| size(&self.first_mapped_file()?))
             .is_some_and(|own| Some(own) == size(program))
+    }
+
+    /// Its executable, for gVisor, which shows no process the `exe` of another.
+    fn first_mapped_file(&self) -> Option<PathBuf> {
+        let maps = fs::read_to_string(format!("/proc/{}/maps", self.pid)).ok()?;
+        maps.lines()
+            .find_map(|line| Some(line[line.find('/')?..].into()))
     }
 }
 

@@ -54,13 +54,17 @@ fn the_projects_containerfile_is_built_once_it_is_trusted_and_when_it_changes() 
         project.write(".ai-sandbox/note", note);
         let untrusted = run(&[]);
         assert_eq!(untrusted.stdout, "");
-        assert_holds(&untrusted.stderr, "COPY note /note");
+        assert_holds(
+            &untrusted.stderr,
+            &format!("COPY note /note\n  note: {note}"),
+        );
         assert_holds(
             &untrusted.stderr,
             "Containerfile is left out, since it is not trusted",
         );
         assert_eq!(run(&["--trust"]).succeeded(), note);
     }
+    project.write(".ai-sandbox/unused.md", "No step copies this.");
     let again = run(&[]);
     assert_eq!(
         (again.stdout.as_str(), again.stderr.as_str()),
@@ -71,7 +75,9 @@ fn the_projects_containerfile_is_built_once_it_is_trusted_and_when_it_changes() 
         "another image is named",
     );
 
-    symlink("/etc/passwd", project.folder.join(".ai-sandbox/link")).unwrap();
+    fs::remove_file(project.folder.join(".ai-sandbox/note")).unwrap();
+    symlink("/etc/passwd", project.folder.join(".ai-sandbox/note")).unwrap();
+    assert_holds(&run(&[]).stderr, "is left out, since");
     run(&["--trust"]).was_an_error("is not a regular file");
 }
 
@@ -131,7 +137,7 @@ fn slow_the_reference_image_has_the_everyday_tools_and_keeps_what_is_installed()
     let install = format!(
         r#"exec >&2; cd /tmp; git lfs version; ps; rg -V; jq -V; gh --version; make -v; python3 -m venv venv
         echo 'int main() {{ return 0; }}' >c.c; cc c.c; ./a.out
-        mkdir js; echo '{{"name": "js", "version": "1.0.0", "bin": "js"}}' >js/package.json; printf '#!/bin/sh\necho npm' >js/js
+        mkdir js; echo '{{"name": "js", "version": "1.0.0", "bin": {{"mine": "js"}}}}' >js/package.json; printf '#!/bin/sh\necho npm' >js/js
         npm pack ./js; npm install -g ./js-1.0.0.tgz
         mkdir py; cd py; echo 'def main(): print("pip")' >py.py
         echo 'import setuptools; setuptools.setup(name="py", py_modules=["py"], entry_points={{"console_scripts": ["py=py:main"]}})' >setup.py
@@ -140,7 +146,7 @@ fn slow_the_reference_image_has_the_everyday_tools_and_keeps_what_is_installed()
         rust.display()
     );
     run(&install).succeeded();
-    let later = run("hello; js; py; rs");
+    let later = run("hello; mine; py; rs");
     assert_eq!(
         later.stdout, "Hello, world!\nnpm\npip\nHello, world!\n",
         "{later:#?}"
@@ -155,9 +161,10 @@ fn a_container_has_its_own_build_products() {
     project.init_repository();
     let set_up = "printf '.venv\nnode_modules\n' >.gitignore; mkdir -p .venv app/node_modules vendor/node_modules
         echo host | tee .venv/pyvenv.cfg app/node_modules/a vendor/node_modules/a; touch package.json
-        git add .; git add -f vendor; git commit -qm More";
+        git add .; git add -f vendor; git commit -qm More
+        mkdir app/tool; touch .git/pyvenv.cfg app/tool/pyvenv.cfg app/tool/main.py";
     project.on_host(set_up).succeeded();
-    let text = "find .venv app/node_modules -type f; cat vendor/node_modules/a
+    let text = "find .venv app/node_modules -type f; cat app/tool/main.py; git log -0; cat vendor/node_modules/a
         echo inside | tee .venv/pyvenv.cfg app/node_modules/a >node_modules/a";
     let first = project.sh(OFFLINE, text);
     assert_eq!(

@@ -85,7 +85,7 @@ fn slow_on_rootless_docker() {
     let text = format!(
         r#"PATH={}:$PATH; export XDG_RUNTIME_DIR=$PWD/run; mkdir run
         unshare -Urnm --map-auto sh -c 'mount -t tmpfs tmpfs /run; ip link set lo up
-            exec dockerd --rootless --iptables=false --ip6tables=false -H $DOCKER_HOST' >dockerd.log 2>&1 &
+            exec dockerd --rootless --iptables=false --ip6tables=false -H $DOCKER_HOST --data-root ~/data --exec-root $PWD/run/x --pidfile $PWD/run/pid' >dockerd.log 2>&1 &
         trap "kill $!; wait" EXIT
         until docker version >/dev/null 2>&1; do kill -0 $! || cat dockerd.log >&2; kill -0 $!; sleep 0.2; done
         docker {IMPORT}; main-job rootless --engine docker --image localhost/small --ca-cert ../ca.pem"#,
@@ -100,13 +100,10 @@ fn slow_on_rootless_docker() {
 fn slow_on_gvisor() {
     let (project, servers) = (Project::new(Engine::Podman), Servers::start());
     provide(&project, &servers);
-    // Debian's build cannot set up its own network stack on a current kernel. The container's has only loopback anyway.
-    let runsc = installed("gvisor").join("runsc");
-    script(
-        &project.path("runsc"),
-        &format!("exec {runsc:?} --network=host \"$@\""),
+    let options = format!(
+        "--image localhost/small --runtime {:?}",
+        installed("gvisor").join("runsc")
     );
-    let options = "--image localhost/small --runtime $PWD/runsc";
     let text = format!("podman {IMPORT}; main-job gvisor {options} --ca-cert ../ca.pem");
     assert_done(
         &servers,

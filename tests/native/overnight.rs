@@ -1,7 +1,10 @@
 //! A night's runs against a real Gitea, and the morning after.
 
 use std::collections::BTreeSet;
+use std::sync::mpsc::channel;
 
+use ai_sandbox_verify::Identity;
+use ai_sandbox_verify::mock::{Server, Transport, response};
 use serde_json::{Value, json};
 
 use crate::common::model::{Api, Call, Model};
@@ -250,4 +253,52 @@ fn with_no_login_nothing_is_changed_and_the_cause_is_named() {
     project.host(&format!(
         "if grep -r {token} ~/.local/state; then exit 1; fi"
     ));
+}
+
+#[test]
+fn what_was_opened_on_github_and_gitlab_is_closed() {
+    const PULL: &str = "https://github.com/acme/app/pull/7";
+    const MERGE: &str = "https://gitlab.com/acme/tools/app/-/merge_requests/8";
+    let (mut project, (sender, writes)) = (Project::new(), channel());
+    let identity = Identity::new(&["api.github.com", "gitlab.com"]).unwrap();
+    let forges = Server::start(Transport::Tls(identity.config), move |request| {
+        let (method, path) = (request.method().as_str(), request.uri().path());
+        let (status, reply) = match (method, path) {
+            ("POST", "/graphql") => (
+                200,
+                json!({"data": {"createPullRequest": {"pullRequest": {"url": PULL}}}}),
+            ),
+            ("POST", _) => (201, json!({"web_url": MERGE})),
+            ("GET", _) => (200, json!({"state": "open"})),
+            _ => {
+                let body = String::from_utf8_lossy(request.body());
+                sender.send(format!("{method} {path} {body}")).unwrap();
+                (200, json!({}))
+            }
+        };
+        response(status, &[], reply.to_string())
+    });
+    let forges = forges.unwrap();
+    project.write("~/ca.pem", &identity.authority);
+    project.write("~/policy.toml", "repositories = ['**']");
+    project.set("HTTPS_PROXY", &forges.url());
+    project.set("GH_TOKEN", "made-up-value-1");
+    project.set("GITLAB_TOKEN", "made-up-value-2");
+    let text = r#"curl -sS -H "Authorization: token $GH_TOKEN" https://api.github.com/graphql --json \
+            '{"query": "mutation { createPullRequest(input: {title: \"A\"}) { pullRequest { url } } }"}'
+        curl -sS -H "Private-Token: $GITLAB_TOKEN" https://gitlab.com/api/v4/projects/acme%2Ftools%2Fapp/merge_requests --json '{"title": "A"}'"#;
+    let options =
+        "--secret GH_TOKEN --secret GITLAB_TOKEN --ca-cert ~/ca.pem --policy ~/policy.toml";
+    project.try_inside(options, text).succeeded();
+    let review = project.host("ai-sandbox review");
+    for url in [PULL, MERGE] {
+        assert_holds(&review, &format!("Opened the pull request {url}"));
+    }
+
+    project.host("ai-sandbox undo --remote");
+    let expected = [
+        r#"PATCH /repos/acme/app/pulls/7 {"state":"closed"}"#,
+        r#"PUT /api/v4/projects/acme%2Ftools%2Fapp/merge_requests/8 {"state_event":"close"}"#,
+    ];
+    assert_eq!(Vec::from_iter(writes.try_iter()), expected);
 }

@@ -124,3 +124,20 @@ fn hard_links_within_the_workspace_stay() {
     );
     assert_eq!(project.read("twin"), "base\nmore\n");
 }
+
+#[test]
+fn no_question_of_the_supervisors_makes_git_fetch() {
+    let project = Project::new();
+    // It is the user's own config, so it is not set aside. An agent could win the race to write the same.
+    project.host(
+        r#"git init -q sub; cd sub; mkdir node_modules
+        git update-index --add --cacheinfo "100644,$(echo missing | git hash-object --stdin),.gitignore"
+        git update-index --skip-worktree .gitignore
+        git config core.repositoryFormatVersion 1; git config extensions.partialClone o; git config protocol.file.allow always
+        git config remote.o.url .; git config remote.o.uploadpack "touch $HOME/ran #""#,
+    );
+    project.inside("touch sub/node_modules/new");
+    assert!(!project.has("../ran"));
+    project.try_on_host("git -C sub check-ignore node_modules");
+    assert!(project.has("../ran"));
+}

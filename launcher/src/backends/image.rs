@@ -21,19 +21,31 @@ const DYNAMIC: &str = "is linked dynamically, as `cargo install --git` leaves it
 const BEFORE_THE_GATE: &str = "# Last, so that it finds every tool.\n";
 /// The engine of `--docker`: its packages, its files, and the steps that put those in place.
 const DOCKER_PACKAGES: [&str; 3] = ["ca-certificates", "crun", "podman"];
-const DOCKER_FILES: [(&str, &str); 3] = [
+const DOCKER_FILES: [(&str, &str); 5] = [
     (
-        "containers.conf",
+        "docker/apt.conf",
+        include_str!("../../../image/docker/apt.conf"),
+    ),
+    (
+        "docker/containers.conf",
         include_str!("../../../image/docker/containers.conf"),
     ),
     (
-        "storage.conf",
+        "docker/docker",
+        include_str!("../../../image/docker/docker"),
+    ),
+    (
+        "docker/mounts.conf",
+        include_str!("../../../image/docker/mounts.conf"),
+    ),
+    (
+        "docker/storage.conf",
         include_str!("../../../image/docker/storage.conf"),
     ),
-    ("docker", include_str!("../../../image/docker/docker")),
 ];
-const DOCKER_STEPS: &str = "COPY containers.conf storage.conf docker /etc/ai-sandbox-docker/
-RUN chmod 755 /etc/ai-sandbox-docker/docker && for name in docker podman; do ln -sf /etc/ai-sandbox-docker/docker /usr/local/bin/$name; done
+const DOCKER_STEPS: &str = "COPY docker /etc/containers
+RUN set -eu; : >/etc/subuid; : >/etc/subgid; chmod 755 /etc/containers/docker; \\
+    for name in docker podman; do ln -sf /etc/containers/docker /usr/local/bin/$name; done
 ";
 /// The step that has to be the last of a build, since the image's trust stores lead nowhere after it.
 const PREPARE: &str = "\"prepare-image\"";

@@ -2,9 +2,9 @@
 //!
 //! The first process makes the cheap checks at each start, and `verify` makes all of them. Each gives a line for each fault.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
-use std::{env, fs};
+use std::{env, fs, io};
 
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_image::Check;
@@ -87,6 +87,12 @@ pub(super) fn addresses() -> Vec<String> {
         }
     }
     faults
+}
+
+/// Fails if the runtime has left the loopback interface down.
+pub(super) fn try_loopback() -> io::Result<()> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    TcpStream::connect(listener.local_addr()?).map(drop)
 }
 
 fn writable_system() -> Vec<String> {

@@ -10,7 +10,7 @@ use ai_sandbox_git::{Git, GitError};
 use ai_sandbox_image::Gate;
 use ai_sandbox_support::{At, files};
 
-use crate::git::users_git;
+use crate::git::{fetching_git, users_git};
 use crate::inside::{CLONE_FOLDER, CLONE_SOURCE, CloneState};
 use crate::{LaunchError, Result};
 
@@ -34,7 +34,7 @@ pub(super) fn prepare(commit: &str, start: &Start) -> Result<()> {
         copy_earlier_clone().at("copy the clone from", CLONE_FOLDER)?;
     }
     let (git, failed) = (
-        users_git(Path::new(".")),
+        fetching_git(Path::new(".")),
         LaunchError::git("make the clone"),
     );
     let fetch = || {

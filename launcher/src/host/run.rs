@@ -63,15 +63,29 @@ pub fn run(flags: Options, run: &Run, command: &[OsString]) -> Result<u8> {
         Consent::Ask
     };
     let flags = flags.starting_at(&workspace.folder)?;
-    let mut options = flags.over(project.options(consent)?);
+    let settings = project.options(consent)?;
+    // A Containerfile that takes a base was written for the project's own, or for one like the reference image's.
+    let has_other_image = flags.image.is_some() && flags.image != settings.image;
+    let mut options = flags.over(settings);
     let mut inputs = Inputs::read(&options)?;
     keys::withhold_from_env_files(&mut options, &mut inputs)?;
     let exists = options
         .name
         .as_ref()
         .is_some_and(|name| Record::file(name).is_ok_and(|file| file.path().exists()));
-    // A sandbox that exists keeps what it was made with.
-    options.project_image = wants_project_image(&project, &options, consent)? && !exists;
+    match options.name.as_ref().filter(|_| exists) {
+        None => {
+            options.project_image =
+                wants_project_image(&project, &options, has_other_image, consent)?
+        }
+        // It keeps what it was made with, and needs the file only when it starts again.
+        Some(_) if run.trust => {
+            _ = ProjectImage::read(&project.root)?
+                .map(|it| it.is_trusted(consent))
+                .transpose()?
+        }
+        Some(_) => {}
+    }
     let occasion = Occasion {
         is_dry_run: run.dry_run,
         sets_up_network: !exists && options.network != Some(Network::None),
@@ -121,26 +135,40 @@ pub fn run(flags: Options, run: &Run, command: &[OsString]) -> Result<u8> {
 }
 
 /// Whether the sandbox is to be built from the project's Containerfile. If there is one and it is not, this says why.
-fn wants_project_image(project: &Project, options: &Options, consent: Consent) -> Result<bool> {
+fn wants_project_image(
+    project: &Project,
+    options: &Options,
+    has_other_image: bool,
+    consent: Consent,
+) -> Result<bool> {
     if options.engine == Some(EngineName::Native) {
         return Ok(false);
     }
-    let Some(image) = ProjectImage::read(&project.root)? else {
-        return Ok(false);
+    let leave_out = |why: &str| {
+        say(format_args!(
+            "{CONFIG_FOLDER}/{CONTAINERFILE} is left out, since {why}"
+        ));
+        Ok(false)
+    };
+    let image = match ProjectImage::read(&project.root) {
+        Ok(Some(image)) => image,
+        Ok(None) => return Ok(false),
+        // An agent may have left it, and must not keep the next run from starting.
+        Err(error) if consent != Consent::Given => return leave_out(&error.to_string()),
+        Err(error) => return Err(error),
     };
     let why = if backends::engines().is_empty() {
         "neither podman nor docker is installed"
-    } else if (options.image.is_some() || options.base.is_some()) && !image.takes("BASE") {
+    } else if has_other_image
+        || (options.image.is_some() || options.base.is_some()) && !image.takes("BASE")
+    {
         "another image is named"
     } else if !image.is_trusted(consent)? {
         "it is not trusted; review it, then pass --trust"
     } else {
         return Ok(true);
     };
-    say(format_args!(
-        "{CONFIG_FOLDER}/{CONTAINERFILE} is left out, since {why}"
-    ));
-    Ok(false)
+    leave_out(why)
 }
 
 /// The call that runs a command once, in the foreground, as the run `id`.

@@ -57,21 +57,15 @@ fn mount(mount: &Mount) -> String {
     format!(r#"--mount=type={kind},"source={source}","target={target}"{access}"#)
 }
 
-/// The options that let an engine run within a container. Its user namespaces have to mount a `/proc` of their own, which the
-/// kernel allows only where none of the container's is masked. No capability or device is added.
-pub(super) fn for_inner_engine(engine: Engine) -> Vec<String> {
-    let options: &[&str] = match engine.is_podman() {
-        true => &["unmask=/proc/*", "apparmor=unconfined"],
-        // Docker's filter refuses user namespaces, so the first process puts that of a native sandbox in its place.
-        false => &[
-            "systempaths=unconfined",
-            "apparmor=unconfined",
-            "seccomp=unconfined",
-        ],
+/// The options that let an engine run within a container. No capability or device is added.
+///
+/// Its user namespaces have to mount a `/proc` of their own, which the kernel allows only where none of the container's is
+/// masked. The engines' profiles refuse their mounts or their `chroot`, so the first process sets a native sandbox's filter instead.
+pub(super) fn for_inner_engine(engine: Engine) -> [String; 3] {
+    let unmasked = match engine.is_podman() {
+        true => "unmask=/proc/*",
+        false => "systempaths=unconfined",
     };
-    Vec::from_iter(
-        options
-            .iter()
-            .map(|option| format!("--security-opt={option}")),
-    )
+    [unmasked, "apparmor=unconfined", "seccomp=unconfined"]
+        .map(|option| format!("--security-opt={option}"))
 }

@@ -10,6 +10,7 @@ use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_gateway::state::TRUST_VARIABLES;
 
 use crate::backends::Document;
+use crate::config::project::image::declared_argument;
 use crate::config::{Config, mirrors};
 use crate::link::messages::Seed;
 use crate::trust_stores::BUNDLES;
@@ -82,7 +83,10 @@ impl Downloads {
             .chain(BUNDLES.iter().copied());
         let system = places.find_map(|file| fs::read_to_string(file).ok());
         if system.is_some() || !extra.is_empty() {
-            let bundle = format!("{}\n{extra}", system.unwrap_or_default());
+            // The user's file may have a key too.
+            let mut blocks = pem::parse_many(system.unwrap_or_default()).unwrap_or_default();
+            blocks.retain(|block| block.tag().ends_with("CERTIFICATE"));
+            let bundle = format!("{}\n{extra}", pem::encode_many(&blocks));
             self.add_file("ca.pem", &bundle, TRUST_VARIABLES);
             let setting = format!("Acquire::https::CaInfo \"{IN_IMAGE}/ca.pem\";\n");
             self.add_file("apt.conf", &setting, &["APT_CONFIG"]);
@@ -106,7 +110,11 @@ impl Downloads {
         }
         steps.extend(self.variables.keys().map(|name| format!("ARG {name}\n")));
         let (mut text, mut is_continued) = (String::new(), false);
-        for line in containerfile.lines() {
+        // The value of a proxy's variable would go into the image's history if it were declared.
+        let is_kept = |line: &&str| {
+            declared_argument(line).is_none_or(|name| !self.proxies.contains_key(name))
+        };
+        for line in containerfile.lines().filter(is_kept) {
             text += &format!("{line}\n");
             if !is_continued && starts_a_stage(line) {
                 text += &steps;
@@ -173,9 +181,10 @@ mod tests {
     fn each_stage_and_nothing_else_gets_the_settings() {
         let downloads = Downloads {
             variables: [("A".to_owned(), String::new())].into(),
+            proxies: [("HTTPS_PROXY".to_owned(), String::new())].into(),
             ..Downloads::default()
         };
-        let text = "from --platform=x a as b\r\nRUN echo \\\nFROM c\nRUN <<E\nfrom os import path\nE\nFROM b";
+        let text = "from --platform=x a as b\r\nARG HTTPS_PROXY\nRUN echo \\\nFROM c\nRUN <<E\nfrom os import path\nE\nFROM b";
         let expected = "from --platform=x a as b\nARG A\nRUN echo \\\nFROM c\nRUN <<E\nfrom os import path\nE\nFROM b\nARG A\n";
         assert_eq!(downloads.added_to(text), expected);
     }

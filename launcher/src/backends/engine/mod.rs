@@ -10,6 +10,7 @@ mod storage;
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -85,6 +86,8 @@ impl Containers {
             ));
         } else if config.has_docker {
             options.extend(arguments::for_inner_engine(self.engine));
+            // podman unpacks images there, whatever `TMPDIR` says.
+            options.push(format!("--tmpfs=/var{}", container.tmpfs()));
         }
         options.push(format!(
             "--tmpfs={SOCKET_FOLDER}:rw,nosuid,nodev,mode=1777,size=64k"
@@ -98,6 +101,11 @@ impl Containers {
                 .iter()
                 .map(|runtime| format!("--runtime={runtime}")),
         );
+        let is_gvisor = |runtime: &String| Path::new(runtime).ends_with("runsc");
+        if self.engine.is_podman() && config.runtime.as_ref().is_some_and(is_gvisor) {
+            // gVisor then has a loopback of its own, and does not look for interfaces to take over, which some releases fail at.
+            options.push(format!("--runtime-flag=network={network}"));
+        }
         Ok(options)
     }
 }

@@ -114,7 +114,6 @@ pub(crate) fn read(folder: &Path, path: &Path) -> Option<Vec<u8>> {
 fn staged(path: &Path) -> Option<Vec<u8>> {
     let mut name = std::ffi::OsString::from(":./");
     name.push(path.file_name()?);
-    // A partial clone would run its remote's programs to fetch what it lacks.
-    let git = users_git(path.parent()?).settings(["protocol.allow=never"]);
+    let git = users_git(path.parent()?);
     git.command("cat-file blob").arg(name).output().ok()
 }

@@ -142,6 +142,12 @@ async fn prepare(preparation: &Preparation, link: Link) -> Result<u16> {
     if !preparation.has_proxy {
         return Ok(0);
     }
+    if let Err(error) = boundary::try_loopback() {
+        let why = format!(
+            "its loopback, on which it has the proxy, does not work: {error}; with gVisor, leave out --network=host"
+        );
+        return Err(LaunchError::SelfTest(why));
+    }
     if !preparation.has_hosts_network {
         // A runtime that keeps low ports for root leaves only the proxy.
         let _ = names::start(link.clone()).await;

@@ -131,6 +131,7 @@ fn save(forge: &Forge, link: &Link) -> Result<()> {
             names,
             left_out,
             errors,
+            ..
         } = match link.check() {
             Ok(()) => forge.push_unpushed(&prefix),
             Err(error) => Saved {

@@ -4,7 +4,9 @@
 //! stays as it is, and so does each file that those commits have.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use ai_sandbox_git::porcelain;
 use ai_sandbox_git::saved::names::{POD_DISCARDS, STAGED_MESSAGE, UNCOMMITTED_MESSAGE};
@@ -15,15 +17,11 @@ use crate::guest::work::Version;
 
 type Result<T> = std::result::Result<T, GitError>;
 
-/// How the messages of git's and our own snapshots begin.
-const SNAPSHOTS: [&str; 6] = [
-    "WIP on ",
-    "On ",
-    "index on ",
-    "untracked files on ",
-    STAGED_MESSAGE,
-    UNCOMMITTED_MESSAGE,
-];
+/// How the message of a stash begins, and that of each of its parts.
+const STASHES: [&str; 2] = ["WIP on ", "On "];
+const STASH_PARTS: [&str; 2] = ["index on ", "untracked files on "];
+/// Where git-lfs keeps its files in a clone.
+pub(super) const LARGE_FILES: &str = ".git/lfs/objects";
 /// How deep snapshots lie within each other, as a dropped stash's untracked files do within a save.
 const MAX_DEPTH: usize = 4;
 
@@ -31,6 +29,8 @@ pub(super) struct Filter<'a> {
     pub git: &'a Git,
     /// The path of each file that has been taken out.
     pub left_out: BTreeSet<PathBuf>,
+    /// The files of git-lfs that hold their contents.
+    pub large_files: BTreeSet<PathBuf>,
 }
 
 impl Filter<'_> {
@@ -62,16 +62,16 @@ impl Filter<'_> {
         let (Some(tree), parents) = (ids("tree ").next(), Vec::from_iter(ids("parent "))) else {
             return Err(GitError::garbled("cat-file"));
         };
-        let is_stash = |start: &str| start != "On " || parents.len() > 1;
-        let is_snapshot = SNAPSHOTS
-            .iter()
-            .any(|start| message.starts_with(start) && is_stash(start));
+        let starts = |all: [&str; 2]| all.iter().any(|start| message.starts_with(start));
+        let is_snapshot = [STAGED_MESSAGE, UNCOMMITTED_MESSAGE].contains(&message.trim_end())
+            || (starts(STASHES) && parents.len() > 1)
+            || (starts(STASH_PARTS) && depth > 0);
         if !(is_save || is_snapshot) || depth > MAX_DEPTH {
             return Ok(id);
         }
         let mut lines = vec![format!(
             "tree {}",
-            self.tree(tree, parents.first().filter(|_| !is_save))?
+            self.tree(tree, parents.first(), is_save)?
         )];
         for parent in parents {
             lines.push(format!("parent {}", self.commit(parent, false, depth + 1)?));
@@ -85,39 +85,47 @@ impl Filter<'_> {
             .id()
     }
 
-    /// A tree without the secrets among the files that `base` lacks. A working tree without a commit has only its staged files for a base.
-    fn tree(&mut self, tree: ObjectId, base: Option<&ObjectId>) -> Result<ObjectId> {
-        let mut base = base.copied().unwrap_or(tree.kind().empty_tree());
-        if self
-            .git
-            .command(&format!("log -1 --no-show-signature --format=%s {base} --"))
-            .text()
-            .is_ok_and(|it| it == STAGED_MESSAGE)
-        {
-            base = tree.kind().empty_tree();
-        }
+    /// A tree without the secrets among the files that its first parent lacks.
+    fn tree(
+        &mut self,
+        tree: ObjectId,
+        parent: Option<&ObjectId>,
+        is_save: bool,
+    ) -> Result<ObjectId> {
+        // Before the first commit, a working tree's only parent has its staged files.
+        let is_commit = |id: &&ObjectId| {
+            let subject = self
+                .git
+                .command(&format!("log -1 --no-show-signature --format=%s {id} --"));
+            subject.text().is_ok_and(|it| it != STAGED_MESSAGE)
+        };
+        let base = parent.filter(|_| !is_save).filter(is_commit).copied();
+        let base = base.unwrap_or(tree.kind().empty_tree());
         let added =
             format!("diff-tree -r -z --no-renames --name-only --diff-filter=A {base} {tree}");
         let mut removals = Vec::new();
         for name in self.git.command(&added).output()?.split(|byte| *byte == 0) {
-            let path = porcelain::path(name);
+            let entry = porcelain::path(name);
+            // A save has its files in a folder for the working tree, and in one for the index.
+            let path = PathBuf::from_iter(entry.iter().skip(usize::from(is_save)));
             let folder = path.parent().unwrap_or(&path);
             let kind = Kind::of(folder, path.file_name().unwrap_or_default());
             let Some(kind) = kind.filter(|_| may_hold_secrets(folder)) else {
                 continue;
             };
-            let mut object = std::ffi::OsString::from(format!("{tree}:"));
-            object.push(&path);
-            // A nested repository has no contents here.
-            let contents = self
-                .git
-                .command("cat-file blob")
-                .arg(object)
-                .output()
-                .unwrap_or_default();
+            if is_save && self.contents("HEAD", &path).is_some() {
+                continue;
+            }
+            let stored = self.contents(&tree.to_string(), &entry).unwrap_or_default();
+            let large_file = self.large_file(&stored);
+            let contents = large_file
+                .as_ref()
+                .and_then(|file| fs::read(file).ok())
+                .unwrap_or(stored);
             if kind.clean(&path, &contents, |_, _| Ruling::Judge).is_some() {
                 removals.extend([name, b"\0"].concat());
                 self.left_out.insert(path);
+                self.large_files.extend(large_file);
             }
         }
         if removals.is_empty() {
@@ -134,5 +142,27 @@ impl Filter<'_> {
             .input(removals)
             .run()?;
         git.command("write-tree").id()
+    }
+
+    fn contents(&self, tree: &str, path: &Path) -> Option<Vec<u8>> {
+        let mut object = OsString::from(format!("{tree}:"));
+        object.push(path);
+        self.git.command("cat-file blob").arg(object).output().ok()
+    }
+
+    /// The file of git-lfs that a blob points to, if it is a pointer.
+    fn large_file(&self, blob: &[u8]) -> Option<PathBuf> {
+        let id = str::from_utf8(blob)
+            .ok()?
+            .lines()
+            .nth(1)?
+            .strip_prefix("oid sha256:")?;
+        let place = format!(
+            "{LARGE_FILES}/{}/{}/{}",
+            id.get(..2)?,
+            id.get(2..4)?,
+            parse_id(id)?
+        );
+        Some(self.git.folder().join(place))
     }
 }

@@ -7,7 +7,7 @@ use ai_sandbox_support::message::{some_of, word};
 use crate::config::checkout::Checkout;
 use crate::config::clones::{CloneFolder, Returned};
 use crate::config::{Spec, Value};
-use crate::git::users_git;
+use crate::git::fetching_git;
 use crate::host::guard::ownership;
 use crate::host::runs::RunRecord;
 use crate::host::runs::record::{MovedRef, Refs};
@@ -28,7 +28,7 @@ pub(in crate::host) fn bring_back(
     let (Some(clone), Some(checkout)) = (&spec.clone, &spec.checkout) else {
         return Ok(());
     };
-    let (git, before) = (users_git(&checkout.top), Refs::read(&checkout.top)?);
+    let (git, before) = (fetching_git(&checkout.top), Refs::read(&checkout.top)?);
     let prefix = fetch(&git, spec, clone)?;
     let after = Refs::read(&checkout.top)?;
     let mut moved = before.moved(&after, |name| name.starts_with(&prefix));

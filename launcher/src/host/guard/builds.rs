@@ -6,7 +6,7 @@ use std::path::Path;
 use ai_sandbox_denylist::policy::Policy;
 use ai_sandbox_git::rebuildable::{CACHE_TAG, Facts, Rebuildable, has_listed_name};
 
-use crate::git::users_git;
+use crate::git::{answer, users_git};
 
 struct Folder<'a>(&'a Path);
 
@@ -27,7 +27,7 @@ impl Folder<'_> {
     fn ask(&self, words: &str) -> Option<Vec<u8>> {
         let git = users_git(self.0.parent()?);
         let name = Path::new(".").join(self.0.file_name()?);
-        git.command(words).arg("--").arg(name).output().ok()
+        answer(git.command(words).arg("--").arg(name)).ok()
     }
 }
 

@@ -53,6 +53,15 @@ pub(super) fn cover(spec: &mut Spec, folder: &Path) -> Result<()> {
     {
         return Ok(());
     }
+    // What `-v` mounts there is wanted, and keeps its covers.
+    if spec
+        .config
+        .volumes
+        .iter()
+        .any(|it| it.target.starts_with(folder))
+    {
+        return Ok(());
+    }
     let name = short_hash(format!("{} {}", spec.user.0, folder.display()));
     let parent = spec.workspace.state(OWN_BUILDS)?;
     fs::create_dir_all(&parent).at("create", &parent)?;

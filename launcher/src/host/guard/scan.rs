@@ -18,6 +18,10 @@ pub(super) const GIT_NAMES: [&str; 6] =
 /// The entries of a git folder that git writes to, or below. It follows a link there to wherever that leads.
 const WRITTEN: &str = "COMMIT_EDITMSG FETCH_HEAD HEAD MERGE_MSG ORIG_HEAD index logs objects packed-refs refs reftable shallow worktrees";
 
+/// The entries of a virtual environment of Python's.
+const ENVIRONMENT: &str =
+    ".gitignore .lock CACHEDIR.TAG bin etc include lib lib64 man pyvenv.cfg share";
+
 /// What a file is to git.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
@@ -141,10 +145,19 @@ impl Found {
             self.git_folders.insert(folder.to_owned());
             self.secret_candidates.insert(folder.join("config"));
         }
+        let has_file = |name| listing.files.iter().any(|own| own == name);
+        // `python -m venv .` makes one of a folder that has work too.
+        let is_only_environment = || {
+            listing
+                .names()
+                .all(|name| ENVIRONMENT.split(' ').any(|own| name == own))
+        };
         let is_build = folder.ends_with("node_modules")
-            || listing.files.iter().any(|name| name == "pyvenv.cfg")
-            || (folder.ends_with("target") && listing.files.iter().any(|name| name == CACHE_TAG));
-        if is_build && !folder.ancestors().any(|it| self.builds.contains(it)) {
+            || (has_file("pyvenv.cfg") && (folder.ends_with(".venv") || is_only_environment()))
+            || (folder.ends_with("target") && has_file(CACHE_TAG));
+        let is_taken =
+            |above: &Path| self.builds.contains(above) || self.git_folders.contains(above);
+        if is_build && !folder.ancestors().any(is_taken) {
             self.builds.insert(folder.to_owned());
         }
         let may_be_in_one = folder.iter().any(self_running::may_start_one);

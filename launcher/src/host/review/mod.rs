@@ -15,7 +15,7 @@ use serde_json::json;
 use self::page::Page;
 use super::runs::json::{FORMAT, request_as_json, run_as_json};
 use super::runs::record::now;
-use super::runs::{self, RunRecord};
+use super::runs::{self, Outcome, RunRecord};
 use crate::config::project::Project;
 use crate::{Result, print};
 
@@ -24,7 +24,7 @@ const RECENT: u64 = 24 * 60 * 60 * 1000;
 
 /// Which runs are to be shown.
 pub enum Selection {
-    /// The last one that has changed anything, and a line for each other recent one.
+    /// The last one that has ended and changed anything, and a line for each other recent one.
     Latest,
     Run(String),
     Since(Timestamp),
@@ -131,7 +131,10 @@ impl Review {
                 review.runs = all;
             }
             Selection::Latest => {
-                let position = all.iter().rposition(RunRecord::has_changed_anything);
+                // There is little to show of a run that goes on.
+                let has_news =
+                    |run: &RunRecord| run.has_changed_anything() && run.outcome != Outcome::Running;
+                let position = all.iter().rposition(has_news);
                 review.runs.extend(
                     position
                         .or(all.len().checked_sub(1))

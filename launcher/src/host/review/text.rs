@@ -165,7 +165,7 @@ fn circumstances(run: &RunRecord, review: &Review) -> String {
     let mut text = match (run.ended, run.outcome) {
         (None, _) | (_, Outcome::Lost) => format!(", started {} ago", age(run.started)),
         (Some(ended), _) => format!(
-            " {} ago, after {}",
+            ", {} ago, after {}",
             age(ended),
             duration(ended.saturating_sub(run.started))
         ),

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use ai_sandbox_git::{Git, GitError, ObjectId, parse_id};
 use ai_sandbox_support::clock;
 
-use super::secrets::Filter;
+use super::secrets::{Filter, LARGE_FILES};
 use crate::guest::work::{self, Piece, Version};
 use crate::{LaunchError, Result};
 
@@ -32,6 +32,8 @@ pub(super) struct Saved {
     pub names: Vec<OsString>,
     /// The files that were not pushed, since they look like secrets.
     pub left_out: BTreeSet<PathBuf>,
+    /// The files of git-lfs that hold their contents.
+    pub withheld: BTreeSet<PathBuf>,
     pub errors: Vec<LaunchError>,
 }
 
@@ -75,7 +77,9 @@ impl<'a> Forge<'a> {
         let sender = self.sender(scratch.path())?;
         let pieces = self.unpushed(&sender, saved)?;
         if !pieces.is_empty() {
-            saved.errors.extend(self.push_large_files(&sender).err());
+            saved
+                .errors
+                .extend(self.push_large_files(&sender, &saved.withheld).err());
         }
         let push = |versions: &[&Version]| {
             let refspec = |version: &&Version| {
@@ -137,6 +141,7 @@ impl<'a> Forge<'a> {
         let mut filter = Filter {
             git: &self.git,
             left_out: BTreeSet::new(),
+            large_files: BTreeSet::new(),
         };
         for piece in &mut pieces {
             piece.retain_mut(|version| {
@@ -144,7 +149,7 @@ impl<'a> Forge<'a> {
                 cleaned.is_ok() && is_new(version)
             });
         }
-        saved.left_out = filter.left_out;
+        (saved.left_out, saved.withheld) = (filter.left_out, filter.large_files);
         pieces.retain(|piece| !piece.is_empty());
         Ok(pieces)
     }
@@ -164,10 +169,17 @@ impl<'a> Forge<'a> {
         Ok(git.variables([("GIT_OBJECT_DIRECTORY", own.join("objects"))]))
     }
 
-    /// Offers every LFS object that is here. The forge takes those that it lacks.
-    fn push_large_files(&self, sender: &Git) -> Result<()> {
-        let files = walkdir::WalkDir::new(self.git.folder().join(".git/lfs/objects")).min_depth(3);
-        for batch in Vec::from_iter(files.into_iter().flatten()).chunks(BATCH) {
+    /// Offers every LFS object that is here, and not `withheld`. The forge takes those that it lacks.
+    fn push_large_files(&self, sender: &Git, withheld: &BTreeSet<PathBuf>) -> Result<()> {
+        let files = walkdir::WalkDir::new(self.git.folder().join(LARGE_FILES)).min_depth(3);
+        for batch in Vec::from_iter(
+            files
+                .into_iter()
+                .flatten()
+                .filter(|file| !withheld.contains(file.path())),
+        )
+        .chunks(BATCH)
+        {
             let push = sender.command("lfs push --object-id").arg(self.repository);
             let pushed = push.args(batch.iter().map(|file| file.file_name())).run();
             pushed.map_err(LaunchError::git("push the work's large files"))?;

@@ -139,7 +139,8 @@ fn a_file_that_the_forge_rejects_loses_no_other_work() {
 fn saves_are_pushed_and_no_snapshot_has_an_uncommitted_secret() {
     let work = "secrets() { echo API_KEY=hush$1 >.env; printf -- '-----BEGIN PRIVATE KEY-----\\nhush\\n' >part/a.pem; echo $1 | tee notes >public.pem; }
         secrets 1; git stash -qu; secrets 2; git add .env; git stash -qu; secrets 3; git add .
-        git update-ref refs/ai-sandbox/saved/20270301-091244000-abcdef $(git commit-tree -m Save -p stash $(git write-tree)); git reset -q";
+        tree=$(printf '040000 tree %s\\tworktree' $(git write-tree) | git mktree)
+        git update-ref refs/ai-sandbox/saved/20270301-091244000-abcdef $(git commit-tree -m Save -p stash $tree); git reset -q";
     let discard = "discards/20270301-091244000-abcdef";
     let snapshots = [
         "stash/1^3",
@@ -147,10 +148,16 @@ fn saves_are_pushed_and_no_snapshot_has_an_uncommitted_secret() {
         "stash/0^2",
         "stash/0",
         "worktree",
-        discard,
+        &format!("{discard}:worktree"),
         &format!("{discard}^^3"),
     ];
-    let listings = snapshots.map(|name| format!("{name}:"));
+    let listings = snapshots.map(|name| {
+        if name.contains(':') {
+            name.to_owned()
+        } else {
+            format!("{name}:")
+        }
+    });
     let [names, files] = after(work, &listings.each_ref().map(String::as_str));
     assert_eq!(names, format!("{discard} stash/0 stash/1 worktree"));
     assert!(!files.contains(".env"), "{files}");
