@@ -245,9 +245,9 @@ fn with_no_login_nothing_is_changed_and_the_cause_is_named() {
     project
         .try_inside(&gitea.options(), &format!("task=fix; {}", do_task()))
         .succeeded();
-    project
-        .try_on_host("unset FORGE_TOKEN; ai-sandbox undo --remote")
-        .was_an_error("no login for forge.test");
+    let refused = project.try_on_host("unset FORGE_TOKEN; ai-sandbox undo --remote");
+    assert_eq!(refused.code, Some(125));
+    assert_holds(&refused.stderr, "no login for forge.test");
     assert!(project.has("fix") && branches(&gitea).contains("fix"));
     let token = &gitea.token;
     project.host(&format!(
@@ -266,7 +266,7 @@ fn what_was_opened_on_github_and_gitlab_is_closed() {
         let (status, reply) = match (method, path) {
             ("POST", "/graphql") => (
                 200,
-                json!({"data": {"createPullRequest": {"pullRequest": {"url": PULL}}}}),
+                json!({"data": {"nodes": [{"nameWithOwner": "acme/app"}], "createPullRequest": {"pullRequest": {"url": PULL}}}}),
             ),
             ("POST", _) => (201, json!({"web_url": MERGE})),
             ("GET", _) => (200, json!({"state": "open"})),
@@ -285,7 +285,7 @@ fn what_was_opened_on_github_and_gitlab_is_closed() {
     project.set("GH_TOKEN", "made-up-value-1");
     project.set("GITLAB_TOKEN", "made-up-value-2");
     let text = r#"curl -sS -H "Authorization: token $GH_TOKEN" https://api.github.com/graphql --json \
-            '{"query": "mutation { createPullRequest(input: {title: \"A\"}) { pullRequest { url } } }"}'
+            '{"query": "mutation { createPullRequest(input: {repositoryId: \"R_1\"}) { pullRequest { url } } }"}'
         curl -sS -H "Private-Token: $GITLAB_TOKEN" https://gitlab.com/api/v4/projects/acme%2Ftools%2Fapp/merge_requests --json '{"title": "A"}'"#;
     let options =
         "--secret GH_TOKEN --secret GITLAB_TOKEN --ca-cert ~/ca.pem --policy ~/policy.toml";

@@ -198,7 +198,7 @@ fn a_link_among_the_refs_leads_no_undo_out_of_the_folder() {
     let before = project.host("cd ../other; git for-each-ref; cat .git/logs/HEAD");
     let said = project.said_about(
         "ln -s ~/other/.git/refs/heads .git/refs/heads/x; git commit -qm Work --allow-empty
-        ln -sf ~/other/.git/logs/HEAD .git/logs/HEAD",
+        rm .git/logs/HEAD; ln -s ~/other/.git/logs/HEAD .git/logs/HEAD",
     );
     assert_holds(&said, "refs/heads/x");
     project.host("ai-sandbox undo");

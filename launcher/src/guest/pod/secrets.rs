@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use ai_sandbox_git::porcelain;
 use ai_sandbox_git::saved::names::{POD_DISCARDS, STAGED_MESSAGE, UNCOMMITTED_MESSAGE};
 use ai_sandbox_git::{Git, GitError, ObjectId, parse_id};
+use ai_sandbox_support::mask::names_a_secret;
 
 use crate::config::secrets::files::{Kind, Ruling, may_hold_secrets};
 use crate::guest::work::Version;
@@ -25,15 +26,27 @@ pub(super) const LARGE_FILES: &str = ".git/lfs/objects";
 /// How deep snapshots lie within each other, as a dropped stash's untracked files do within a save.
 const MAX_DEPTH: usize = 4;
 
-pub(super) struct Filter<'a> {
-    pub git: &'a Git,
+pub(super) struct Filter {
+    git: Git,
     /// The path of each file that has been taken out.
     pub left_out: BTreeSet<PathBuf>,
     /// The files of git-lfs that hold their contents.
     pub large_files: BTreeSet<PathBuf>,
 }
 
-impl Filter<'_> {
+impl Filter {
+    /// It has an index of its own in `scratch`, since the clone's may be damaged.
+    pub fn new(git: &Git, scratch: &Path) -> Self {
+        let git = git
+            .clone()
+            .variables([("GIT_INDEX_FILE", scratch.join("index"))]);
+        Self {
+            git: git.settings(["core.sparseCheckout=false"]),
+            left_out: BTreeSet::new(),
+            large_files: BTreeSet::new(),
+        }
+    }
+
     /// Makes a version one without such files. It keeps its id if it holds none.
     pub fn clean(&mut self, version: &mut Version) -> Result<()> {
         let name = version.name.as_encoded_bytes();
@@ -122,7 +135,10 @@ impl Filter<'_> {
                 .as_ref()
                 .and_then(|file| fs::read(file).ok())
                 .unwrap_or(stored);
-            if kind.clean(&path, &contents, |_, _| Ruling::Judge).is_some() {
+            if kind
+                .clean(&path, &contents, |name, value| rule(kind, name, value))
+                .is_some()
+            {
                 removals.extend([name, b"\0"].concat());
                 self.left_out.insert(path);
                 self.large_files.extend(large_file);
@@ -131,12 +147,7 @@ impl Filter<'_> {
         if removals.is_empty() {
             return Ok(tree);
         }
-        let scratch = tempfile::tempdir()?;
-        let git = self
-            .git
-            .clone()
-            .variables([("GIT_INDEX_FILE", scratch.path().join("index"))]);
-        let git = git.settings(["core.sparseCheckout=false"]);
+        let git = &self.git;
         git.command(&format!("read-tree {tree}")).run()?;
         git.command("update-index --force-remove -z --stdin")
             .input(removals)
@@ -164,5 +175,13 @@ impl Filter<'_> {
             parse_id(id)?
         );
         Some(self.git.folder().join(place))
+    }
+}
+
+/// Nobody can take a file back from the forge, so a weak value under a secret's name counts too, unless it is an example.
+fn rule(kind: Kind, name: &str, value: &str) -> Ruling {
+    match kind != Kind::Example && names_a_secret(name) && !value.is_empty() {
+        true => Ruling::Replace(String::new()),
+        false => Ruling::Judge,
     }
 }

@@ -138,11 +138,7 @@ impl<'a> Forge<'a> {
                 Err(error) => fail(error),
             }
         }
-        let mut filter = Filter {
-            git: &self.git,
-            left_out: BTreeSet::new(),
-            large_files: BTreeSet::new(),
-        };
+        let mut filter = Filter::new(&self.git, sender.folder());
         for piece in &mut pieces {
             piece.retain_mut(|version| {
                 let cleaned = filter.clean(version).map_err(&mut fail);
