@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 use crate::common::{BINARY, Ran, assert_holds, installed, script};
@@ -127,8 +128,13 @@ fn slow_on_gvisor() {
 #[test]
 #[ignore = "needs root and .ci/engines"]
 fn slow_on_debian_13_with_cgroups_v2() {
+    // Under emulation, a debug build takes minutes for each start.
+    let mut build = Command::new(env!("CARGO"));
+    Ran::of(build.args(["build", "--release", "--locked"])).succeeded();
+    let release = Path::new(BINARY).with_file_name("../release/ai-sandbox");
     let (project, servers) = (Project::new(Engine::Podman), Servers::start());
     provide(&project, &servers);
+    fs::copy(release, project.path("bin/ai-sandbox")).unwrap();
     let guest = Guest::boot(&project.path(""));
     guest.copy(
         &["bin/main-job", "bin/ai-sandbox"].map(|name| project.path(name)),
