@@ -96,6 +96,8 @@ import os, pty, signal
 command = "n=0; trap \"n=\\$((n+1))\" INT; echo ready; until [ $n != 0 ]; do :; done; sleep 0.3; kill -STOP $$; exit $n"
 pid, terminal = pty.fork()
 if pid == 0:
+    # A test that was started in the background ignores it, and a shell cannot trap it then.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execv(os.environ["AI_SANDBOX"], ["ai-sandbox", "exec", "--checkpoints", "--", "sh", "-c", command])
 said = b""
 while b"ready" not in said:
