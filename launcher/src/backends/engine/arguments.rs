@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::client::Engine;
 use crate::backends::container::{Container, security_options};
-use crate::config::mount::Mount;
+use crate::config::mount::{Kind, Mount};
 use crate::config::values::Value;
 
 /// With no terminal and no log, the container's streams can carry any bytes, and none of them is stored.
@@ -52,7 +52,12 @@ pub(super) fn container(engine: Engine, container: &Container) -> Vec<String> {
 fn mount(mount: &Mount) -> String {
     let field = |path: &Path| path.to_string_lossy().replace('"', "\"\"");
     let (source, target) = (field(&mount.source), field(&mount.target));
-    let access = if mount.is_read_only { ",readonly" } else { "" };
+    let access = match (mount.is_read_only, mount.kind) {
+        (false, _) => "",
+        // podman 4.3 knows only this spelling for a volume.
+        (true, Kind::Volume) => ",ro",
+        (true, _) => ",readonly",
+    };
     let kind = mount.kind_name();
     format!(r#"--mount=type={kind},"source={source}","target={target}"{access}"#)
 }
