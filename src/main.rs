@@ -9,6 +9,7 @@ mod cli;
 mod config;
 mod exec;
 mod gateway;
+mod help;
 mod hook;
 mod install;
 mod log;

@@ -22,7 +22,7 @@ pub struct RunArgs {
     #[arg(long, requires = "list")]
     json: bool,
     /// Show a detached run's terminal or its output so far, and exit with its status; Ctrl-\ detaches
-    #[arg(long, value_name = "NAME", group = "manage", conflicts_with_all = ["name", "command", "detach"], help_heading = "Unattended")]
+    #[arg(long, value_name = "NAME", group = "manage", conflicts_with_all = ["name", "command", "detach"])]
     attach: Option<String>,
     /// Stop a sandbox's processes; the next command in a kept one starts it again
     #[arg(long, value_name = "NAME", value_parser = Name::parse, group = "manage", conflicts_with_all = ["name", "command"])]
@@ -45,21 +45,16 @@ pub struct InitArgs {
     #[arg(long)]
     devcontainer: bool,
     /// Write a kustomize base instead: a Job of agents, their gateway, and NetworkPolicies
-    #[arg(long, requires_all = ["repository", "image", "command"], conflicts_with_all = ["devcontainer", "engine"], help_heading = "Kubernetes")]
+    #[arg(long, requires_all = ["repository", "image", "command"], conflicts_with_all = ["devcontainer", "engine"])]
     kubernetes: bool,
     /// The HTTPS URL of the repository that each pod clones
-    #[arg(
-        long,
-        value_name = "URL",
-        requires = "kubernetes",
-        help_heading = "Kubernetes"
-    )]
+    #[arg(long, value_name = "URL", requires = "kubernetes")]
     repository: Option<String>,
     /// The number of pods, each with its own JOB_COMPLETION_INDEX
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=10_000), requires = "kubernetes", help_heading = "Kubernetes")]
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=10_000), requires = "kubernetes")]
     count: u32,
     /// Start the agents even on a cluster that does not enforce NetworkPolicies
-    #[arg(long, requires = "kubernetes", help_heading = "Kubernetes")]
+    #[arg(long, requires = "kubernetes")]
     allow_open_network: bool,
     /// The command that each pod runs
     #[arg(last = true, value_name = "COMMAND", requires = "kubernetes")]

@@ -5,25 +5,17 @@ use std::ffi::OsString;
 
 use ai_sandbox_launcher::{self as launcher, BadValue, LaunchError, Name, Value};
 use clap::error::ContextKind;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::cli::{Outcome, fail};
 use crate::{
-    approve, check, checkpoint, config, exec, gateway, hook, install, log, manual, network, review,
-    rules, run, saved, status,
+    approve, check, checkpoint, config, exec, gateway, help, hook, install, log, manual, network,
+    review, rules, run, saved, status,
 };
 
-const AFTER_HELP: &str = "\
-Examples:
-  ai-sandbox exec -- claude              run an agent behind the gate
-  ai-sandbox check -- git push --force   see what the gate would do, and why
-
-Exit status: 126 if a command is refused, 125 if the gate or the policy is broken.
-The shims are a guard rail for a careless agent. Only the gateway, which keeps the token, is a boundary.";
-
-/// Stands in for git, gh and the package managers, and refuses the few operations that do lasting harm.
+/// Runs a coding agent in a sandbox that holds no secret, refuses lasting harm, and lets you review and undo the rest
 #[derive(Parser)]
-#[command(name = "ai-sandbox", after_help = AFTER_HELP)]
+#[command(name = "ai-sandbox")]
 #[command(version = concat!(env!("CARGO_PKG_VERSION"), " (", env!("AI_SANDBOX_BUILD"), ")"))]
 struct Cli {
     #[command(subcommand)]
@@ -32,7 +24,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a command behind the gate; needs no root and no container
+    /// Run a command with the shims alone, and no sandbox
     Exec(exec::Args),
     /// Show the verdict on a command, and why, without running it
     Check(check::Args),
@@ -46,7 +38,7 @@ enum Command {
     Log(log::Args),
     /// Allow, carry out or deny a refused operation, or list what is waiting
     Approve(approve::Args),
-    /// Show whether each tool on this PATH is gated, and which back ends work; exits 1 if a tool is not gated
+    /// Show which sandboxes work here, and whether each tool is gated; exits 1 if one is not
     Status,
     /// Print an agent's config, generated from the rules and the policy
     Config(config::Args),
@@ -59,7 +51,7 @@ enum Command {
     /// Prove the gate that is in place with the escape suite; exits 1 on any hole
     #[cfg(target_os = "linux")]
     Verify(crate::verify::Args),
-    /// Run a command in a sandbox, behind the gate and an allowlist of hosts
+    /// Run an agent, or any command, in a sandbox
     Run(run::RunArgs),
     /// Show what runs have done, and what needs you
     Review(review::Args),
@@ -67,7 +59,7 @@ enum Command {
     Undo(launcher::Undo),
     /// Show what each project keeps on this machine, and remove what is stale
     Prune(launcher::Prune),
-    /// Write the same sandbox as files for compose, a dev container or Kubernetes
+    /// Write the project's sandbox as files for compose, a dev container or Kubernetes
     Init(run::InitArgs),
     /// List or change the hosts and ports that a running sandbox has
     Network(network::Args),
@@ -133,12 +125,17 @@ impl Command {
     }
 }
 
+fn command_line() -> clap::Command {
+    help::laid_out(Cli::command())
+}
+
 fn done(outcome: Result<(), LaunchError>) -> Outcome {
     Ok(outcome.map(|()| 0)?)
 }
 
 pub fn run(argv: &[OsString]) -> u8 {
-    let command = match Cli::try_parse_from(argv) {
+    let matches = command_line().try_get_matches_from(argv);
+    let command = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli.command,
         Err(error) => return reject(&error),
     };
@@ -187,7 +184,7 @@ pub fn run(argv: &[OsString]) -> u8 {
         Command::Pipe { name, command } => launcher::pipe(&name, command).map_err(Into::into),
         Command::Enter(args) => run::enter(&args),
         Command::Pod(args) => run::pod(&args),
-        Command::Manual(args) => manual::run(args, Cli::command()),
+        Command::Manual(args) => manual::run(args, command_line()),
     };
     outcome.unwrap_or_else(fail)
 }

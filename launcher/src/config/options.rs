@@ -50,57 +50,57 @@ pub struct Options {
     /// The agent whose hosts to allow, and to put in the reference image [default: the command, if it is one]
     #[arg(long, value_enum)]
     pub(crate) agent: Option<AgentChoice>,
-    /// The policy file
+    /// The policy file, which adjusts the rules
     #[arg(long, value_name = "FILE")]
     pub(crate) policy: Option<PathBuf>,
 
-    /// [default: allowlist]
-    #[arg(long, value_enum, help_heading = "Network")]
+    /// What the sandbox can reach [default: allowlist]
+    #[arg(long, value_enum)]
     pub(crate) network: Option<Network>,
     #[command(flatten)]
     pub(crate) access: Access,
     /// Allow, for reading, the registries that your own npm, pip, cargo and go use
-    #[arg(long, help_heading = "Network")]
+    #[arg(long)]
     pub(crate) allow_registries: bool,
     /// Make a port of the sandbox's appear on this machine's loopback
-    #[arg(short, long, value_name = "[HOST_PORT:]PORT", value_parser = Publication::parse, help_heading = "Network")]
+    #[arg(short, long, value_name = "[HOST_PORT:]PORT", value_parser = Publication::parse)]
     pub(crate) publish: Vec<Publication>,
     /// Make a port of this machine's loopback appear on the sandbox's
-    #[arg(long, value_name = "PORT", value_parser = u16::parse, help_heading = "Network")]
+    #[arg(long, value_name = "PORT", value_parser = u16::parse)]
     pub(crate) host_port: Vec<u16>,
 
     /// Also mount a path or a named volume
-    #[arg(short, long, value_name = "SOURCE:TARGET[:ro]", value_parser = Mount::parse, help_heading = "Sandbox")]
+    #[arg(short, long, value_name = "SOURCE:TARGET[:ro]", value_parser = Mount::parse)]
     pub(crate) volume: Vec<Mount>,
     /// Pass a variable in, where the agent can read it; for a token, use --secret
-    #[arg(short, long, value_name = "NAME[=VALUE]", value_parser = Variable::parse, help_heading = "Sandbox")]
+    #[arg(short, long, value_name = "NAME[=VALUE]", value_parser = Variable::parse)]
     pub(crate) env: Vec<Variable>,
     /// Pass in the variables of a .env file; later files and -e win
-    #[arg(long, value_name = "FILE", help_heading = "Sandbox")]
+    #[arg(long, value_name = "FILE")]
     pub(crate) env_file: Vec<PathBuf>,
     /// Let the agent see the secrets in this file or folder, or this variable's value in any .env file
-    #[arg(long, value_name = "PATH|NAME", help_heading = "Sandbox")]
+    #[arg(long, value_name = "PATH|NAME")]
     pub(crate) show: Vec<PathBuf>,
     /// Make this file or folder look empty
-    #[arg(long, value_name = "PATH", help_heading = "Sandbox")]
+    #[arg(long, value_name = "PATH")]
     pub(crate) hide: Vec<PathBuf>,
-    /// [default: none; in a container, 8g]
-    #[arg(long, value_name = "SIZE", value_parser = Size::parse, help_heading = "Sandbox")]
+    /// The most memory [default: no limit; in a container, 8g]
+    #[arg(long, value_name = "SIZE", value_parser = Size::parse)]
     pub(crate) memory: Option<Size>,
-    /// [default: all; in a container, up to 4]
-    #[arg(long, value_name = "COUNT", value_parser = Cpus::parse, help_heading = "Sandbox")]
+    /// The most processors [default: all; in a container, up to 4]
+    #[arg(long, value_name = "COUNT", value_parser = Cpus::parse)]
     pub(crate) cpus: Option<Cpus>,
-    /// The most processes and threads [default: none; in a container, 2048]
-    #[arg(long, value_name = "COUNT", value_parser = u32::parse, help_heading = "Sandbox")]
+    /// The most processes and threads [default: no limit; in a container, 2048]
+    #[arg(long, value_name = "COUNT", value_parser = u32::parse)]
     pub(crate) pids: Option<u32>,
     /// The size of /tmp, which counts toward the memory [default: half of it; in a container, 4g]
-    #[arg(long, value_name = "SIZE", value_parser = Size::parse, help_heading = "Sandbox")]
+    #[arg(long, value_name = "SIZE", value_parser = Size::parse)]
     pub(crate) tmp_size: Option<Size>,
-    /// The user to run as [default: the folder's owner, or 65532 if that is root]
-    #[arg(long, value_name = "UID[:GID]", value_parser = User::parse, help_heading = "Sandbox")]
+    /// The user to run as [default: you; in a container or under root, the folder's owner or else 65532]
+    #[arg(long, value_name = "UID[:GID]", value_parser = User::parse)]
     pub(crate) user: Option<User>,
     /// An OCI runtime that the engine knows, such as runsc (gVisor) or kata
-    #[arg(long, value_name = "NAME", value_parser = String::parse, help_heading = "Sandbox")]
+    #[arg(long, value_name = "NAME", value_parser = String::parse)]
     pub(crate) runtime: Option<String>,
 }
 

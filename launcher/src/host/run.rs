@@ -38,16 +38,16 @@ pub struct Run {
     #[arg(long)]
     update: bool,
     /// Leave the command running in the background, and print the run's name
-    #[arg(short, long, help_heading = "Unattended")]
+    #[arg(short, long)]
     detach: bool,
     /// End the command after this time, such as 45m or 8h, and exit 124
-    #[arg(long, value_name = "TIME", value_parser = Duration::parse, help_heading = "Unattended")]
+    #[arg(long, value_name = "TIME", value_parser = Duration::parse)]
     timeout: Option<Duration>,
     /// Run the command this many times, with a checkpoint after each round
-    #[arg(long, value_name = "N", value_parser = u32::parse, help_heading = "Unattended")]
+    #[arg(long, value_name = "N", value_parser = u32::parse)]
     repeat: Option<u32>,
     /// Stop repeating once this shell command succeeds in the sandbox
-    #[arg(long, value_name = "COMMAND", value_parser = String::parse, requires = "repeat", help_heading = "Unattended")]
+    #[arg(long, value_name = "COMMAND", value_parser = String::parse, requires = "repeat")]
     until: Option<String>,
 }
 
