@@ -9,7 +9,11 @@ use std::sync::LazyLock;
 
 use ai_sandbox_denylist::Program;
 use ai_sandbox_denylist::policy::Policy;
-use ai_sandbox_evaluate::path;
+use ai_sandbox_denylist::probe::Probe;
+use ai_sandbox_evaluate::{
+    Answer, Facts, Operation, RefUpdate, RuleSet, ServiceRequest, forge, path,
+};
+use ai_sandbox_launcher::parsers as launcher;
 use ai_sandbox_shims::{Call, Purpose, judge, parsers, validate};
 use ai_sandbox_support::message;
 
@@ -35,10 +39,16 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "porcelain" => porcelain(bytes),
         "addresses" => address(&text),
         "graphql" => _ = parsers::graphql_mutations(&text),
+        "forge-requests" => forge_request(&text),
         "pkt-lines" => _ = ai_sandbox_gateway::parsers::push(bytes),
+        "push-reports" => _ = ai_sandbox_gateway::parsers::report(bytes),
         "packs" => _ = ai_sandbox_gateway::parsers::pack(bytes),
         "url-paths" => url_path(&text),
-        "link" => _ = ai_sandbox_launcher::read_link_traffic(bytes),
+        "link" => _ = launcher::read_link_traffic(bytes),
+        "dns" => dns(bytes),
+        "secret-files" => launcher::secret_file(bytes),
+        "trust-stores" => _ = launcher::trust_store(bytes),
+        "terminal" => assert!(launcher::replayed(bytes).len() <= bytes.len()),
         "policy" => policy(&text),
         other => panic!("there is no parser called {other:?}"),
     }
@@ -115,6 +125,59 @@ fn address(url: &str) {
             repository.split('/').skip(1).all(|part| part != ".."),
             "{repository:?}"
         );
+    }
+    if let Some((start, path)) = launcher::ssh_remote(url) {
+        assert_eq!([start, path].concat(), url);
+    }
+}
+
+/// A reply has the id of its query.
+fn dns(query: &[u8]) {
+    if let Some(reply) = launcher::dns_reply(query) {
+        assert_eq!(reply[..2], query[..2]);
+    }
+}
+
+/// A push with these options, about which nothing else is known.
+struct Push(Vec<String>);
+
+impl Facts for Push {
+    fn probe(&self, _: Probe) -> Answer {
+        Ok(None)
+    }
+
+    fn push_options(&self) -> &[String] {
+        &self.0
+    }
+}
+
+/// Judges a request to GitLab or Gitea. Its method, path, query and type each have a line, and the rest is its body.
+/// The same lines also serve as the options of a push.
+fn forge_request(text: &str) {
+    let policy = Policy::default();
+    let rules = RuleSet {
+        policy: &policy,
+        own: Vec::new(),
+    };
+    let push = Push(text.lines().map(str::to_owned).collect());
+    let update = RefUpdate::named("refs/heads/topic".to_owned());
+    rules.find(Operation::Ref(&update), &push);
+
+    let [method, route, query, kind, body] = Vec::from_iter(text.splitn(5, '\n'))[..] else {
+        return;
+    };
+    let bytes = body.as_bytes();
+    if let Some(parsed) = forge::Route::parse(route)
+        && let Ok(call) =
+            forge::Call::read(parsed, method, query, forge::Body::Read { kind, bytes })
+    {
+        _ = call.subjects();
+        let request = ServiceRequest {
+            method: method.to_owned(),
+            paths: path::readings(route),
+            call: Some(&call),
+        };
+        rules.find(Operation::Service(&request), &push);
     }
 }
 

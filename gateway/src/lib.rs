@@ -51,5 +51,5 @@ pub use server::{runtime, serve};
 /// The readers by themselves, for fuzzing. No stable interface.
 #[doc(hidden)]
 pub mod parsers {
-    pub use crate::protocols::parsers::{pack, push};
+    pub use crate::protocols::parsers::{pack, push, report};
 }

@@ -11,6 +11,8 @@ mod guest;
 mod host;
 mod inside;
 mod link;
+#[doc(hidden)]
+pub mod parsers;
 mod trust_stores;
 
 use std::fmt::Display;
@@ -46,8 +48,6 @@ pub use self::host::supervisor::supervise;
 pub use self::host::undo::{Undo, undo};
 pub use self::host::{back_ends, recover};
 pub use self::inside::GATEWAY_FOLDER;
-#[doc(hidden)]
-pub use self::link::fuzz::read_link_traffic;
 
 type Result<T, E = LaunchError> = std::result::Result<T, E>;
 

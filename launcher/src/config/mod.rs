@@ -26,7 +26,7 @@ pub(crate) mod remotes;
 pub(crate) mod secrets;
 mod sign_in;
 mod spec;
-mod ssh;
+pub(crate) mod ssh;
 pub(crate) mod toolchains;
 pub(crate) mod values;
 

@@ -8,7 +8,7 @@ use ai_sandbox_support::host;
 
 use crate::git::trusted_program;
 
-pub(super) struct SshRemote<'a> {
+pub(crate) struct SshRemote<'a> {
     /// The URL up to the repository's path, with the user and the port.
     pub start: &'a str,
     /// The host as it is written, which may be an alias.

@@ -22,6 +22,7 @@ mod worktrees;
 
 pub use self::boundary::boundary_checks;
 pub use self::enter::{Enter, enter};
+pub(crate) use self::first::answer_query;
 pub use self::first::{FirstProcess, first_process};
 pub use self::image::{prepare_image, print_policies};
 pub use self::pod::{Pod, pod};

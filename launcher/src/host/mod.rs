@@ -23,7 +23,7 @@ mod record;
 pub(crate) mod review;
 pub(crate) mod run;
 mod runs;
-mod screen;
+pub(crate) mod screen;
 pub(crate) mod sidecar;
 pub(crate) mod supervisor;
 mod table;

@@ -12,7 +12,7 @@ const LASTING_MODES: [u16; 9] = [1, 25, 1000, 1002, 1003, 1004, 1006, ALTERNATE_
 
 /// A reader of output, which may be cut into pieces anywhere.
 #[derive(Default)]
-pub(super) struct Screen {
+pub(crate) struct Screen {
     parser: Parser,
     state: State,
 }

@@ -119,11 +119,21 @@ pub(crate) mod parsers {
     use ai_sandbox_git::HashKind;
 
     use super::pack::Unpacker;
+    use super::report::Report;
     use super::request::PushRequest;
     use crate::memory::Budget;
 
     pub fn push(mut bytes: &[u8]) -> bool {
         PushRequest::default().read(&mut bytes).is_ok()
+    }
+
+    /// Reads a push's commands, and takes the rest for the forge's answer, in pieces. Returns whether that is complete.
+    pub fn report(mut bytes: &[u8]) -> bool {
+        let mut request = PushRequest::default();
+        _ = request.read(&mut bytes);
+        let mut report = Report::of(&request);
+        bytes.chunks(7).for_each(|piece| report.read(piece));
+        report.is_complete()
     }
 
     pub fn pack(bytes: &[u8]) -> bool {

@@ -27,6 +27,7 @@ use tokio::net::{TcpListener, UnixListener};
 
 use self::children::Children;
 use self::forward::{forward, forward_shims};
+pub(crate) use self::names::answer_query;
 use super::{boundary, client, sign_in};
 use crate::config::values::{User, Value};
 use crate::inside::SOCKET_FOLDER;

@@ -65,7 +65,8 @@ async fn serve(socket: Arc<UdpSocket>, link: Link) {
         };
         let (socket, names, link) = (Arc::clone(&socket), Arc::clone(&names), link.clone());
         tokio::spawn(async move {
-            if let Some(reply) = answer(&query[..length], &names, &link).await {
+            let address_of = |name| address_of(name, &names, &link);
+            if let Some(reply) = answer_query(&query[..length], address_of).await {
                 let _ = socket.send_to(&reply, client).await;
             }
             drop(place);
@@ -74,7 +75,10 @@ async fn serve(socket: Arc<UdpSocket>, link: Link) {
 }
 
 /// The reply to a query. Only one for an IPv4 address is decided, and every other kind of record is just missing.
-async fn answer(query: &[u8], names: &Mutex<Names>, link: &Link) -> Option<Vec<u8>> {
+pub(crate) async fn answer_query<F: Future<Output = Option<Ipv4Addr>>>(
+    query: &[u8],
+    address_of: impl FnOnce(String) -> F,
+) -> Option<Vec<u8>> {
     let query = Packet::parse(query).ok()?;
     let question = query.questions.first()?;
     let mut reply = Packet::new_reply(query.id());
@@ -85,7 +89,7 @@ async fn answer(query: &[u8], names: &Mutex<Names>, link: &Link) -> Option<Vec<u
     );
     reply.questions.push(question.clone());
     if question.qtype == QTYPE::TYPE(TYPE::A) {
-        match address_of(question.qname.to_string().to_ascii_lowercase(), names, link).await {
+        match address_of(question.qname.to_string().to_ascii_lowercase()).await {
             Some(address) => {
                 let record = RData::A(address.into());
                 reply.answers.push(ResourceRecord::new(
