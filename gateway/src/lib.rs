@@ -39,6 +39,7 @@ mod site;
 mod spool;
 pub mod state;
 mod tls;
+pub mod trust;
 mod websocket;
 
 pub use admission::SELF_TEST_HOST;

@@ -10,15 +10,13 @@ use rcgen::{
     NameConstraints,
 };
 use rustls::crypto::{CryptoProvider, ring};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
+use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use sha2::{Digest, Sha256};
 use time::{Duration, OffsetDateTime};
-use webpki_root_certs::TLS_SERVER_ROOT_CERTS;
 
-use crate::Error;
 use crate::access::{Host, as_pem};
+use crate::{Error, trust};
 
 /// A wildcard has any number of names, so the certificates that are kept need a bound.
 const MAX_CACHED: usize = 256;
@@ -51,10 +49,10 @@ impl Authority {
         })
     }
 
-    /// What a client should trust: this CA, the public roots and the operator's `extra` ones.
+    /// What a client should trust: this CA, and all that the gateway itself trusts.
     pub fn bundle(&self, extra: &str) -> String {
-        let public: String = TLS_SERVER_ROOT_CERTS.iter().map(as_pem).collect();
-        format!("{}{public}{extra}", self.certificate)
+        let others: String = trust::all(extra).iter().map(as_pem).collect();
+        format!("{}{others}", self.certificate)
     }
 
     /// The TLS settings with which to pose as `name`.
@@ -118,11 +116,10 @@ fn constraints<'a>(hosts: impl Iterator<Item = &'a Host>) -> NameConstraints {
     }
 }
 
-/// The TLS settings for the hosts themselves, which trust the public roots and the `extra` ones.
+/// The TLS settings for the hosts themselves.
 pub(crate) fn client(extra: &str) -> Result<Arc<ClientConfig>, Error> {
     let mut roots = RootCertStore::empty();
-    let extra = CertificateDer::pem_slice_iter(extra.as_bytes()).flatten();
-    roots.add_parsable_certificates(TLS_SERVER_ROOT_CERTS.iter().cloned().chain(extra));
+    roots.add_parsable_certificates(trust::all(extra));
     let config = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)

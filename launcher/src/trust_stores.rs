@@ -3,17 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use ai_sandbox_gateway::trust::BUNDLES;
 use ai_sandbox_image::on_path;
 use ai_sandbox_support::host;
 use sha1::{Digest, Sha1};
 
-/// The places in which a system may have its bundle of PEM certificates.
-pub(crate) const BUNDLES: &[&str] = &[
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-    "/etc/ssl/cert.pem",
-];
 /// The folders that hold the system's installations of Java.
 const JAVAS: [&str; 2] = ["/usr/lib/jvm/*", "/opt/java/*"];
 /// The places of the store within an installation.

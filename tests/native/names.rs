@@ -47,6 +47,26 @@ fn reaches_only_the_allowed(project: &Project, command: &str) {
 }
 
 #[test]
+fn an_authority_that_the_machine_trusts_needs_no_option() {
+    let (mut project, _hosts) = set_up(Project::new());
+    project.host("sed -i /^ca-cert/d ~/.config/ai-sandbox/sandbox.toml");
+    let text = r#"curl -sS -H "X-Key: $KEY" https://guarded.test/ https://open.test/"#;
+    assert_holds(
+        &project.try_inside("", text).stdout,
+        "add that with --ca-cert",
+    );
+
+    project.set(
+        "SSL_CERT_FILE",
+        &format!("{}/ca.pem", project.home.display()),
+    );
+    assert_eq!(
+        project.inside(text),
+        "reached guarded.test true\nreached open.test false\n"
+    );
+}
+
+#[test]
 fn a_direct_connection_meets_the_same_checks() {
     let (project, _hosts) = set_up(Project::new());
     reaches_only_the_allowed(

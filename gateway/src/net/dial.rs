@@ -38,6 +38,8 @@ pub(crate) enum DialError {
     Proxy(Box<Self>),
     #[error("it did not accept a connection within {} seconds", limits::CONNECT_TIME.as_secs())]
     Timeout(#[from] Elapsed),
+    #[error("its certificate is from an unknown authority; the user can add that with --ca-cert")]
+    UnknownAuthority,
     #[error("{0}")]
     Http(#[from] hyper::Error),
     #[error("{0}")]
@@ -192,8 +194,20 @@ impl Dialer {
             return Ok(stream);
         }
         let name = ServerName::try_from(destination.name.clone()).map_err(io::Error::other)?;
-        Ok(Box::new(self.tls.connect(name, stream).await?))
+        match self.tls.connect(name, stream).await {
+            Ok(stream) => Ok(Box::new(stream)),
+            Err(error) if has_unknown_issuer(&error) => Err(DialError::UnknownAuthority),
+            Err(error) => Err(error.into()),
+        }
     }
+}
+
+fn has_unknown_issuer(error: &io::Error) -> bool {
+    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
+    cause
+        == Some(&rustls::Error::from(
+            rustls::CertificateError::UnknownIssuer,
+        ))
 }
 
 /// Where a URL leads, and whether by TLS.

@@ -6,12 +6,13 @@ use std::{env, fs, io, thread};
 
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_gateway::state::{CERTIFICATES, ENVIRONMENT, TRUST_VARIABLES};
+use ai_sandbox_gateway::trust::BUNDLES;
 use ai_sandbox_support::{At, files};
 
 use crate::inside::{
     ALL_CERTIFICATES, CLIENT_FOLDER, EXTRA_CERTIFICATES, IMAGES_TRUST_STORES, TRUST_STORES,
 };
-use crate::trust_stores::{self, BUNDLES};
+use crate::trust_stores;
 use crate::{LaunchError, Result};
 
 /// The longest that the gateway may take to start.

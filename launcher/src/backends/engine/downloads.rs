@@ -2,18 +2,18 @@
 //!
 //! None of it is part of an image's tag, and no variable stays set in the image.
 
+use std::env;
 use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
 use ai_sandbox_gateway::access::Variables;
 use ai_sandbox_gateway::state::TRUST_VARIABLES;
+use ai_sandbox_gateway::trust;
 
 use crate::backends::Document;
 use crate::config::project::image::declared_argument;
 use crate::config::{Config, mirrors};
 use crate::link::messages::Seed;
-use crate::trust_stores::BUNDLES;
 
 /// The folder with the files, in the build's context and in the image.
 const IN_CONTEXT: &str = "ai-sandbox-downloads";
@@ -76,17 +76,8 @@ impl Downloads {
 
     /// The variables replace the image's own bundle, so without one of the system's they are set only for `extra`.
     fn add_certificates(&mut self, extra: &str) {
-        let named = env::var("SSL_CERT_FILE").ok();
-        let mut places = named
-            .iter()
-            .map(String::as_str)
-            .chain(BUNDLES.iter().copied());
-        let system = places.find_map(|file| fs::read_to_string(file).ok());
-        if system.is_some() || !extra.is_empty() {
-            // The user's file may have a key too.
-            let mut blocks = pem::parse_many(system.unwrap_or_default()).unwrap_or_default();
-            blocks.retain(|block| block.tag().ends_with("CERTIFICATE"));
-            let bundle = format!("{}\n{extra}", pem::encode_many(&blocks));
+        let bundle = trust::of_the_machine() + extra;
+        if !bundle.is_empty() {
             self.add_file("ca.pem", &bundle, TRUST_VARIABLES);
             let setting = format!("Acquire::https::CaInfo \"{IN_IMAGE}/ca.pem\";\n");
             self.add_file("apt.conf", &setting, &["APT_CONFIG"]);
