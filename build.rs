@@ -1,10 +1,9 @@
 //! Records the commit and toolchain for `--version`, links the binary statically, and lays it out for a quick start.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-const LAYOUT: &str = "src/startup.ld";
 /// The shared libraries that Rust links a program with.
 const SHARED_LIBRARIES: [&str; 7] = ["c", "dl", "gcc_s", "m", "pthread", "rt", "util"];
 /// A linker script that gives their static counterparts.
@@ -27,12 +26,27 @@ fn main() -> io::Result<()> {
     if !variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static") && has_a_static_glibc() {
         link_statically()?;
     }
-    if variable("PROFILE") == "release" {
-        let script = Path::new(&variable("CARGO_MANIFEST_DIR")).join(LAYOUT);
-        println!("cargo::rustc-link-arg-bins=-T{}", script.display());
-        println!("cargo::rerun-if-changed={LAYOUT}");
-    }
+    lay_out();
     Ok(())
+}
+
+/// Has the linker put together what a shim touches, if `scripts/order-startup` has made a list for this profile.
+/// That script reads the linker's map.
+fn lay_out() {
+    let out = PathBuf::from(variable("OUT_DIR"));
+    // Only this folder's path tells one optimised profile from another.
+    let profile = out.ancestors().nth(3).and_then(Path::file_name);
+    let lists = Path::new(&variable("CARGO_MANIFEST_DIR")).join("src/startup");
+    let list = lists.join(profile.unwrap_or_default()).with_extension("ld");
+    if list.is_file() {
+        println!("cargo::rustc-link-arg-bins=-T{}", list.display());
+        println!("cargo::rustc-link-arg-bins=-Xlinker");
+        println!(
+            "cargo::rustc-link-arg-bins=-Map={}",
+            out.join("map").display()
+        );
+        println!("cargo::rerun-if-changed={}", list.display());
+    }
 }
 
 /// Does what `crt-static` would. `cargo install --git` does not read `.cargo/config.toml`, which sets that, and a build

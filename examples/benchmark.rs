@@ -15,7 +15,7 @@ const POLICY: &str = include_str!("policy.toml");
 const HOOK_REQUEST: &str = r#"{"hook_event_name":"PreToolUse","tool_name":"Bash","tool_input":{"command":"git rev-parse HEAD"}}"#;
 
 struct Bench {
-    /// Holds `ai-sandbox`, `floor`, `agentic-git/git`, `cc-safety-net` and `instant`, which only exits.
+    /// Holds `ai-sandbox`, `installed/ai-sandbox`, `floor`, `agentic-git/git`, `cc-safety-net` and `instant`, which only exits.
     contenders: PathBuf,
     home: tempfile::TempDir,
     git: PathBuf,
@@ -44,8 +44,7 @@ fn main() -> Result<()> {
         gate: PathBuf::new(),
     };
     fs::write(bench.home.path().join("policy.toml"), POLICY)?;
-    let find_gate = "ai-sandbox exec --policy policy.toml -- sh -c 'dirname $(command -v git)'";
-    bench.gate = bench.shell(".", find_gate)?.trim().into();
+    bench.gate = bench.gate_of("ai-sandbox")?;
     bench.repository("small", 20, 1)?;
     bench.pass_through()?;
     bench.other_tools()?;
@@ -67,6 +66,14 @@ fn main() -> Result<()> {
 }
 
 impl Bench {
+    /// The folder of shims of one of the contenders' builds.
+    fn gate_of(&self, binary: &str) -> Result<PathBuf> {
+        let binary = self.contenders.join(binary);
+        let text =
+            format!("{binary:?} exec --policy policy.toml -- sh -c 'dirname $(command -v git)'");
+        Ok(self.shell(".", &text)?.trim().into())
+    }
+
     fn pass_through(&self) -> Result<()> {
         let (words, own) = ("rev-parse HEAD", |name: &str| self.contenders.join(name));
         let run = |name, program: PathBuf| self.contender(name, &program, "small", words);
@@ -74,6 +81,10 @@ impl Bench {
             run("floor", own("floor")),
             run("bare", self.git.clone()),
             run("ai-sandbox", self.gate.join("git")),
+            run(
+                "cargo install's",
+                self.gate_of("installed/ai-sandbox")?.join("git"),
+            ),
             run("agentic-git", own("agentic-git/git")),
         ];
         race("git rev-parse HEAD", 3000, floor)?;

@@ -9,6 +9,7 @@ use std::time::Instant;
 use tempfile::TempDir;
 
 use crate::common::containers::{Image, Podman};
+use crate::common::release::unpack_archive;
 use crate::common::{BINARY, Ran, installed, script, tools_folder};
 use crate::{CHECKOUT, HARDENED, Proof, ROOT, USER, mount, ungated};
 
@@ -41,26 +42,7 @@ fn build_from_text<'a>(podman: &'a Podman, text: &str, context: &Path) -> Image<
 #[ignore = "needs root, podman and valgrind, and builds a release"]
 fn slow_the_release_archive_runs_exec_install_run_and_verify() {
     let folder = TempDir::new().unwrap();
-    // A release makes this file anew, and a test should leave the checkout as it was.
-    let layout = Path::new(CHECKOUT).join("src/startup.ld");
-    let checked_in = fs::read(&layout).unwrap();
-    let ran = Ran::of(Command::new(Path::new(CHECKOUT).join("scripts/release")).arg(folder.path()));
-    fs::write(layout, checked_in).unwrap();
-    let archive = ran.succeeded();
-    let name = format!(
-        "ai-sandbox-{}-{}-linux",
-        env!("CARGO_PKG_VERSION"),
-        std::env::consts::ARCH
-    );
-    assert!(archive.ends_with(&format!("/{name}.tar.gz\n")), "{archive}");
-    let unpack = format!("sha256sum --check {name}.tar.gz.sha256 && tar -xf {name}.tar.gz");
-    Ran::of(
-        Command::new("sh")
-            .args(["-c", &unpack])
-            .current_dir(&folder),
-    )
-    .succeeded();
-    let top = folder.path().join(name);
+    let top = unpack_archive(folder.path());
     for (file, text) in [
         ("README.md", "# ai-sandbox"),
         ("agent.Containerfile", "ARG AGENT"),
@@ -123,7 +105,8 @@ fn slow_the_release_archive_runs_exec_install_run_and_verify() {
 #[ignore = "needs Debian"]
 fn a_dynamic_binary_is_not_released() {
     let folder = TempDir::new().unwrap();
-    let build = r#"install -D /bin/true "$CARGO_TARGET_DIR/$(rustc --print host-tuple)/release/ai-sandbox""#;
+    let build =
+        r#"install -D /bin/true "$CARGO_TARGET_DIR/$(rustc --print host-tuple)/dist/ai-sandbox""#;
     script(&folder.path().join("cargo"), build);
     script(&folder.path().join("scripts/order-startup"), "true");
     let release = folder.path().join("scripts/release");

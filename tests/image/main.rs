@@ -11,10 +11,10 @@ mod verify;
 use std::path::Path;
 
 use common::containers::{Container, Podman};
+use common::manual::CHECKOUT;
 use common::{BINARY, Ran};
 use serde_json::Value;
 
-const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 const ROOT: &str = "0:0";
 const USER: &str = "1000:1000";
 const HARDENED: &[&str] = &[

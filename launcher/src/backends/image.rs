@@ -14,8 +14,8 @@ use crate::config::{Config, Image};
 use crate::{LaunchError, Result};
 
 const REFERENCE: &str = include_str!("../../../image/agent.Containerfile");
-const DYNAMIC: &str = "is linked dynamically, as `cargo install --git` leaves it, so it would not start in every image. \
-    Use the release archive, or clone the repository and run `cargo install --locked --path .` in it";
+const DYNAMIC: &str = "is linked dynamically, so it would not start in every image. \
+    Use the release archive, or install the static C library and build it again with the usual linker";
 
 /// The comment in the reference image's file before which further steps go, so that a new binary does not repeat them.
 const BEFORE_THE_GATE: &str = "# Last, so that it finds every tool.\n";
