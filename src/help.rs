@@ -1,8 +1,12 @@
 //! The layout of `--help`: the commands by the manual's tasks, and a sandbox's options with the common ones first.
+//! Also the advice on a word that the command line does not know.
 
+use std::ffi::OsString;
 use std::fmt::Write;
 
-use clap::Command;
+use ai_sandbox_denylist::Agent;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Arg, ArgAction, Command};
 
 /// A heading, and the names that are listed under it.
 type Group = (&'static str, &'static [&'static str]);
@@ -39,12 +43,25 @@ const OPTIONS: [Group; 9] = [
     ("Kubernetes", &["kubernetes", "repository", "count", "allow-open-network"]),
 ];
 
+/// What other tools call an option of `run`, and its name here. By spelling alone, clap would suggest another or none.
+const OTHER_NAMES: [(&str, &str); 9] = [
+    ("--background", "--detach"),
+    ("--expose", "--publish"),
+    ("--host", "--allow-host"),
+    ("--keep", "--name"),
+    ("--mount", "--volume"),
+    ("--port", "--publish"),
+    ("--proxy", "--upstream-proxy"),
+    ("--token", "--secret"),
+    ("--worktree", "--clone"),
+];
+
 const EXAMPLES: &str = "\
 Examples:
-  ai-sandbox run -- claude                         run an agent in a sandbox, with your own tools
-  ai-sandbox run --detach --clone -- claude -p …   leave it to work in a clone of its own
-  ai-sandbox review                                see what it did, and what needs you
-  ai-sandbox undo                                  take that back
+  ai-sandbox run -- claude                            run an agent in a sandbox, with your own tools
+  ai-sandbox run --detach --clone -- claude -p TASK   leave it to work in a clone of its own
+  ai-sandbox review                                   see what it did, and what needs you
+  ai-sandbox undo                                     take that back
 
 Exit status: 126 if a command is refused, 125 if ai-sandbox cannot do its own part.";
 
@@ -92,5 +109,53 @@ fn group_options(mut command: Command) -> Command {
             }
         }
     }
-    command
+    // The long form would take three lines for each option.
+    let help = Arg::new("help").short('h').long("help").help("Print help");
+    let help = help.action(ArgAction::HelpShort).help_heading("Help");
+    command.disable_help_flag(true).arg(help)
+}
+
+/// Replaces clap's tips where they would mislead someone who wants to run an agent.
+pub fn advise(error: &mut clap::Error, argv: &[OsString]) {
+    let unknown = |kind| error.get(kind).map(ToString::to_string);
+    let (option, subcommand) = (
+        unknown(ContextKind::InvalidArg),
+        unknown(ContextKind::InvalidSubcommand),
+    );
+    if let Some(agent) = subcommand
+        && Agent::ALL.iter().any(|known| known.name() == agent)
+    {
+        error.remove(ContextKind::SuggestedSubcommand);
+        set_tip(
+            error,
+            format!("to start it in a sandbox, use 'ai-sandbox run -- {agent}'"),
+        );
+    }
+    if let Some(option) = option
+        && error.kind() == ErrorKind::UnknownArgument
+        && argv.get(1).is_some_and(|word| word == "run")
+    {
+        error.remove(ContextKind::Suggested);
+        if let Some((_, own)) = OTHER_NAMES.iter().find(|(other, _)| *other == option) {
+            error.insert(
+                ContextKind::SuggestedArg,
+                ContextValue::String((*own).into()),
+            );
+        } else if ["--rm", "-i", "-t"].contains(&option.as_str()) {
+            error.remove(ContextKind::SuggestedArg);
+            set_tip(
+                error,
+                "leave it out: a sandbox has your terminal, and ends with its command".into(),
+            );
+        } else if error.get(ContextKind::SuggestedArg).is_none() {
+            set_tip(error, "an agent's own options go after its name, as in 'ai-sandbox run -- claude --continue'".into());
+        }
+    }
+}
+
+fn set_tip(error: &mut clap::Error, tip: String) {
+    error.insert(
+        ContextKind::Suggested,
+        ContextValue::StyledStrs(vec![tip.into()]),
+    );
 }

@@ -27,7 +27,7 @@ pub struct RunArgs {
     /// Stop a sandbox's processes; the next command in a kept one starts it again
     #[arg(long, value_name = "NAME", value_parser = Name::parse, group = "manage", conflicts_with_all = ["name", "command"])]
     stop: Option<Name>,
-    /// Remove a sandbox; the project's volume stays
+    /// Remove a sandbox; the project's home stays
     #[arg(long, value_name = "NAME", value_parser = Name::parse, group = "manage", conflicts_with_all = ["name", "command"])]
     remove: Option<Name>,
     /// The command and its arguments [default: your shell]

@@ -137,7 +137,7 @@ pub fn run(argv: &[OsString]) -> u8 {
     let matches = command_line().try_get_matches_from(argv);
     let command = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli.command,
-        Err(error) => return reject(&error),
+        Err(error) => return reject(error, argv),
     };
     if command.is_for_a_person() {
         launcher::recover();
@@ -191,7 +191,7 @@ pub fn run(argv: &[OsString]) -> u8 {
 
 /// Ends with clap's own message, or help. A bad value for a sandbox is our error instead, as it is in the project file:
 /// clap would repeat the whole value, which may hold a secret, and its exit status could pass for the command's.
-fn reject(error: &clap::Error) -> u8 {
+fn reject(mut error: clap::Error, argv: &[OsString]) -> u8 {
     if let Some(bad) = error
         .source()
         .and_then(|own| own.downcast_ref::<BadValue>())
@@ -199,5 +199,6 @@ fn reject(error: &clap::Error) -> u8 {
     {
         return fail(format_args!("{option}: {bad}"));
     }
+    help::advise(&mut error, argv);
     error.exit()
 }

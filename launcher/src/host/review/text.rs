@@ -1,6 +1,6 @@
 //! A review in words.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ai_sandbox_decisions::approval::Waiting;
 use ai_sandbox_support::message::{line, some_of, word};
@@ -33,8 +33,12 @@ pub(super) fn needs(review: &Review, page: &mut Page) {
         return;
     }
     page.line(page.paint(HEADING, "Needs you"));
+    let mut hosts = BTreeMap::new();
     for (waiting, run) in &review.requests {
-        request(waiting, run, page);
+        match waiting.request.host() {
+            Some(host) => _ = hosts.insert(host, waiting),
+            None => request(waiting, run, page),
+        }
     }
     for run in troubled {
         let name = format!("Run {}", page.paint(ID, &run.id));
@@ -49,6 +53,22 @@ pub(super) fn needs(review: &Review, page: &mut Page) {
         for alert in &run.alerts {
             page.line(format_args!("  {name}: {}", escape(alert)));
         }
+    }
+    refused_hosts(&hosts, page);
+}
+
+/// Agents try some hosts at every start, so each has one line, whichever runs asked for it.
+fn refused_hosts(hosts: &BTreeMap<&str, &Waiting>, page: &mut Page) {
+    if hosts.is_empty() {
+        return;
+    }
+    page.line(format_args!(
+        "  Refused hosts. To let a later run reach one: {}",
+        page.paint(NOTE, "ai-sandbox run --allow-host HOST")
+    ));
+    for (host, waiting) in hosts {
+        let id = page.paint(ID, line(&waiting.id));
+        page.line(format_args!("    {id}  {}", word(host)));
     }
 }
 
@@ -68,13 +88,9 @@ fn request(waiting: &Waiting, run: &str, page: &mut Page) {
             cut(text.trim_start().to_owned())
         ));
     }
-    let (lead, command) = match (request.host(), &request.retry) {
-        (Some(host), _) => (
-            "To let a later run reach it",
-            format!("ai-sandbox run --allow-host {}", word(host)),
-        ),
-        (None, Some(_)) => ("To carry it out", format!("ai-sandbox approve {id} --run")),
-        (None, None) => ("To allow a retry", format!("ai-sandbox approve {id}")),
+    let (lead, command) = match request.retry {
+        Some(_) => ("To carry it out", format!("ai-sandbox approve {id} --run")),
+        None => ("To allow a retry", format!("ai-sandbox approve {id}")),
     };
     page.line(format_args!("    {lead}: {}", page.paint(NOTE, command)));
 }
