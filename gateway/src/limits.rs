@@ -1,4 +1,4 @@
-//! The bounds on what a client can make the gateway hold or wait for. `docs/gateway.md` lists them.
+//! The bounds on what a client can make the gateway hold or wait for. `docs/gateway.md` lists those that a user may meet.
 
 use std::time::Duration;
 

@@ -4,7 +4,9 @@
 #![allow(clippy::unwrap_used)]
 
 pub mod containers;
+pub mod manual;
 pub mod model;
+pub mod release;
 pub mod server;
 
 use std::os::unix::fs::PermissionsExt;

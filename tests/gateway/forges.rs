@@ -429,6 +429,11 @@ fn a_policy_lifts_a_rule_by_its_id_or_as_forge_write() {
             ("GET ~/variables", "", "forge.secret.read"),
         ]);
     }
+    Forge::gitlab("", "[rules]\n'forge.secret.read' = 'allow'").check_json(&[(
+        "GET ~/variables",
+        "",
+        PASSES,
+    )]);
     Forge::gitlab("", "profile = 'strict'").check_json(&[
         ("POST ~/issues", "{}", "gh.write.any"),
         ("POST /api/graphql", r#"{"query": "{ a }"}"#, PASSES),

@@ -46,6 +46,11 @@ fn an_images_policy_is_the_default_and_its_required_one_binds_the_gateway() {
 
     assert_holds(&project.sh(&["--network=none"], tag).stderr, "[acme.tag]");
 
+    project.write("empty.toml", "");
+    project
+        .sh(&["--network=none", "--policy=empty.toml"], tag)
+        .succeeded();
+
     project.write("own.toml", "rules.publish = 'allow'");
     let publish = r#"curl -sS -XPUT -H 'Content-Type: application/json' -d '{"_attachments": {}}' https://registry.test/a"#;
     let mut run = project.run(&["--policy=own.toml", "--registry=registry.test"]);

@@ -177,6 +177,12 @@ fn a_container_has_its_own_build_products() {
         "host\nhost\napp\npackage.json\ntop\nvendor\n"
     );
     assert_eq!(project.sh(OFFLINE, read).succeeded(), "inside\n".repeat(3));
+    // This project's own path has a colon, which a mount's target cannot.
+    let shared = project.sh(
+        &[OFFLINE[0], "--volume=./.venv:/opt/venv"],
+        "cat /opt/venv/pyvenv.cfg",
+    );
+    assert_eq!(shared.succeeded(), "host\n");
     assert_holds(
         &project.ai_sandbox(&["prune", "--dry-run"]).succeeded(),
         "build products of containers",

@@ -28,6 +28,7 @@ mod kept;
 mod kills;
 mod kubernetes;
 mod main_job;
+mod manual;
 mod ports;
 mod private_docker;
 mod project;

@@ -5,6 +5,10 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
+use tempfile::TempDir;
+
+use crate::common::manual::CHECKOUT;
+use crate::common::release::unpack_archive;
 use crate::common::{BINARY, Ran, assert_holds, installed, script};
 use crate::guest::Guest;
 use crate::project::{Engine, OWNER, Project};
@@ -58,6 +62,57 @@ fn assert_done(servers: &Servers, branch: &str, owner: u32, ran: Ran) {
         servers.git(&format!("log --format=%s main..{branch}")),
         "Work\n"
     );
+}
+
+/// The job with this binary and no option for a back end, where no engine can be started.
+fn with_no_engine(binary: &Path) {
+    let (project, servers) = (Project::new(Engine::Podman), Servers::start());
+    provide(&project, &servers);
+    fs::copy(binary, project.path("bin/ai-sandbox")).unwrap();
+    let text = "rm bin/podman; unshare --mount sh -ec '
+        for engine in /usr/bin/podman /usr/bin/docker; do test ! -e $engine || mount --bind /dev/null $engine; done
+        main-job native --ca-cert ../ca.pem'";
+    assert_done(
+        &servers,
+        "native",
+        0,
+        Ran::of(&mut shell(&project, &servers, text)),
+    );
+}
+
+#[test]
+#[ignore = "needs root and .ci/engines, and builds the last commit"]
+fn slow_when_installed_from_a_git_url() {
+    let root = TempDir::new().unwrap();
+    let mut install = Command::new(env!("CARGO"));
+    install.args([
+        "install",
+        "--locked",
+        "--root=.",
+        "--git",
+        &format!("file://{CHECKOUT}"),
+        "ai-sandbox",
+    ]);
+    Ran::of(install.current_dir(&root)).succeeded();
+    let binary = root.path().join("bin/ai-sandbox");
+    let headers = Ran::of(
+        Command::new("readelf")
+            .arg("--program-headers")
+            .arg(&binary),
+    )
+    .succeeded();
+    assert!(
+        headers.contains("LOAD") && !headers.contains("INTERP"),
+        "{headers}"
+    );
+    with_no_engine(&binary);
+}
+
+#[test]
+#[ignore = "needs root and .ci/engines, and builds a release"]
+fn slow_from_the_release_archive() {
+    let folder = TempDir::new().unwrap();
+    with_no_engine(&unpack_archive(folder.path()).join("ai-sandbox"));
 }
 
 #[test]
@@ -130,8 +185,8 @@ fn slow_on_gvisor() {
 fn slow_on_debian_13_with_cgroups_v2() {
     // Under emulation, a debug build takes minutes for each start.
     let mut build = Command::new(env!("CARGO"));
-    Ran::of(build.args(["build", "--release", "--locked"])).succeeded();
-    let release = Path::new(BINARY).with_file_name("../release/ai-sandbox");
+    Ran::of(build.args(["build", "--profile=dist", "--locked", "--bin=ai-sandbox"])).succeeded();
+    let release = Path::new(BINARY).with_file_name("../dist/ai-sandbox");
     let (project, servers) = (Project::new(Engine::Podman), Servers::start());
     provide(&project, &servers);
     fs::copy(release, project.path("bin/ai-sandbox")).unwrap();

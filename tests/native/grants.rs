@@ -215,6 +215,15 @@ fn the_first_question_names_no_token_that_goes_unused() {
 }
 
 #[test]
+fn a_token_in_a_remotes_url_is_granted_with_a_yes() {
+    let project = Project::new();
+    project.host("git remote add origin https://me:made-up-value-1@github.com/acme/app.git");
+    let shown = answer_with(&project, "", "echo token=$GH_TOKEN; cat .git/config", "\n");
+    assert_holds(&shown, "token=gho_ai-sandbox-placeholder");
+    assert_lacks(&shown, "made-up-value-1");
+}
+
+#[test]
 fn with_no_terminal_a_files_token_is_used_only_if_an_option_allows_its_forge() {
     let project = project_with_token_in_file();
     let seen = |options| project.try_inside(options, "cat .env").succeeded();

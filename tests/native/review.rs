@@ -34,6 +34,18 @@ fn what_needs_the_person_comes_first() {
 }
 
 #[test]
+fn a_host_that_each_run_is_refused_takes_one_line() {
+    let project = Project::new();
+    for _ in 0..2 {
+        project.try_inside("", "getent hosts elsewhere.test || true");
+    }
+    let review = project.host("ai-sandbox review");
+    let (needs, _) = review.split_once("\n\n").unwrap();
+    assert_holds(needs, "--allow-host HOST");
+    assert_eq!(needs.matches("elsewhere.test").count(), 1, "{review}");
+}
+
+#[test]
 fn a_run_that_changes_nothing_does_not_hide_the_one_before() {
     let project = Project::new();
     project.inside("echo work >notes");

@@ -85,4 +85,10 @@ fn claude_finds_the_shared_sign_in_unless_its_home_has_one() {
     assert_holds(&status(&project), r#""subscriptionType": "pro""#);
     sign_in(&project, "max", "~/.claude");
     assert_holds(&status(&project), r#""subscriptionType": "max""#);
+
+    project.host("ai-sandbox run -- claude auth logout");
+    sign_in(&project, "team", "$CLAUDE_SECURESTORAGE_CONFIG_DIR");
+    assert_holds(&status(&project), r#""subscriptionType": "team""#);
+    move_to_new_project(&mut project, "third");
+    assert_holds(&status(&project), r#""subscriptionType": "team""#);
 }

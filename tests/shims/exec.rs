@@ -122,6 +122,19 @@ fn the_gate_outlives_a_logout() {
 }
 
 #[test]
+fn a_folder_of_the_users_choice_holds_the_gate() {
+    let sandbox = repository();
+    let text = format!(
+        "mkdir -m 700 ../gates; AI_SANDBOX_GATES=$FIXTURE/gates {EXEC} sh -c 'command -v git'"
+    );
+    let found = sandbox.bare(&text).succeeded();
+    assert!(
+        found.starts_with(sandbox.root().join("gates").to_str().unwrap()),
+        "{found}"
+    );
+}
+
+#[test]
 fn an_unusable_home_is_passed_over() {
     let sandbox = repository();
     for home in [

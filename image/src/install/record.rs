@@ -1,4 +1,4 @@
-//! What an install has changed, and how to change it back. `docs/install.md` describes the format.
+//! What an install has changed, and how to change it back. `docs/formats.md` describes the format.
 
 use std::path::{Path, PathBuf};
 

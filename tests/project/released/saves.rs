@@ -53,6 +53,17 @@ fn version_2_is_listed_and_restored() {
 }
 
 #[test]
+fn an_earlier_save_can_be_dropped() {
+    for bundle in ["27355de/saves.bundle", "a374d40/saves.bundle"] {
+        let sandbox = clone_of(bundle);
+        let refs = || as_user(&sandbox, "git for-each-ref refs/ai-sandbox").succeeded();
+        assert_ne!(refs(), "");
+        as_user(&sandbox, &RESTORE_ALL.replace("restore", "drop")).succeeded();
+        assert_eq!(refs(), "");
+    }
+}
+
+#[test]
 fn a_gateways_save_is_listed_and_restored() {
     const ID: &str = "827f0c280d68ef5c902dc5ac1fd35c4405efed67";
     let sandbox = clone_of("a374d40/remote.bundle");

@@ -1,4 +1,4 @@
-//! Runs and requests as `review --json` and a notifier get them. `docs/overnight.md` has the format.
+//! Runs and requests as `review --json` and a notifier get them. `docs/formats.md` has the format.
 
 use ai_sandbox_decisions::approval::Waiting;
 use jiff::Timestamp;

@@ -1,4 +1,4 @@
-//! The stored record of one run. `docs/overnight.md` has the format.
+//! The stored record of one run. `docs/formats.md` has the format.
 //!
 //! Much of its text is the agent's, so all of it has to be escaped before it is shown.
 

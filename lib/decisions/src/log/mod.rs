@@ -1,4 +1,4 @@
-//! A line of JSON for each refusal, warning and save, and for what the gateway allows. `docs/log.md` has the format.
+//! A line of JSON for each refusal, warning and save, and for what the gateway allows. `docs/formats.md` has the format.
 
 mod origin;
 mod read;

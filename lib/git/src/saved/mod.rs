@@ -1,4 +1,4 @@
-//! Saved work, whether a shim, the gateway or a pod has saved it. `docs/saved-work.md` describes the formats.
+//! Saved work, whether a shim, the gateway or a pod has saved it. `docs/formats.md` describes the formats.
 
 mod bounds;
 mod contents;
