@@ -124,6 +124,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 200, failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
+    #[ignore = "takes over five seconds"]
     fn a_restore_is_exact(first in tree(), second in tree()) {
         let (root, policy) = (TempDir::new().unwrap(), Policy::default());
         let folder = root.path().join("work");

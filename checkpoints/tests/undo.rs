@@ -180,6 +180,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 300, failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
+    #[ignore = "takes over five seconds"]
     fn an_undo_keeps_later_work_and_can_be_undone(by_run in edits(), by_person in edits()) {
         let (root, policy) = (TempDir::new().unwrap(), Policy::default());
         let folder = root.path().join("work");

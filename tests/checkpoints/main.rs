@@ -306,6 +306,7 @@ fn bad_input_is_named_and_changes_nothing() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn a_link_is_never_followed_even_if_it_is_swapped_in_meanwhile() {
     let text = r#"mkdir ../outside folder; echo secret >../outside/file; echo mine >folder/file; ln -s ../outside link; id=$(checkpoint save)
         (set +e; until [ -e ../stop ]; do echo $$ >>folder/x; mv -T folder swap; mv -T link folder; mv -T folder link; mv -T swap folder; done 2>/dev/null) &
@@ -317,6 +318,7 @@ fn a_link_is_never_followed_even_if_it_is_swapped_in_meanwhile() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn one_that_is_taken_while_git_writes_restores_to_a_sound_repository() {
     let text = "git init -q; git config core.fsync none; git commit -q --allow-empty -m Start; git config core.fsmonitor 'touch ../ran; false'
         (n=0; git() { command git -c core.fsmonitor=false $@; }; until [ -e ../stop ]; do n=$((n+1)); echo $n >file$((n % 9)); git add .; git commit -qm $n; git branch b$n

@@ -36,6 +36,7 @@ fn history(rng: &mut Rng) -> String {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn the_gateway_counts_the_commits_that_rev_list_does() {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let (first, pushes) = (

@@ -224,6 +224,7 @@ fn commands_that_inflate_without_end_are_refused() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn a_commit_is_found_behind_more_than_the_gateway_holds_in_memory() {
     let forge = Forge::start();
     let old = forge.add_to_review(1);

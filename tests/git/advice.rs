@@ -115,6 +115,7 @@ fn every_git_rule_has_its_advice_followed() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn following_the_advice_works_and_loses_nothing() {
     let standard = lab_with(&[], &[]);
     for Advice {

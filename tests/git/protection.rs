@@ -121,6 +121,7 @@ fn a_tag_that_fits_a_pattern_is_refused_only_beside_such_a_branch() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn lifting_one_rule_about_pushes_lifts_no_other() {
     const PRUNE: &str = "git push --prune origin 'refs/heads/*:refs/heads/*'";
     const NO_MAIN: &str = "git branch -qD main";

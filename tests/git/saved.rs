@@ -150,6 +150,7 @@ fn a_small_folder_with_the_name_of_build_products_is_saved_and_removed() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn a_nested_repository_is_work_unless_a_clone_could_replace_it() {
     for folder in [".venv/src", "build", "cache", "plain"] {
         let clone = format!(

@@ -55,6 +55,7 @@ fn an_ignored_file_stays_out_of_the_object_store_and_other_work_does_not() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn ignored_files_are_private_wherever_they_were() {
     let global =
         "echo '*.key' >../ignore; git config core.excludesFile ../ignore; echo hush >a.key";

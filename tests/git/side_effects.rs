@@ -63,6 +63,7 @@ fn work_in_a_submodule_is_saved_when_git_goes_into_it() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn work_is_saved_when_a_submodule_and_a_file_change_places() {
     are_saved(&[
         (

@@ -201,7 +201,7 @@ fn it_installs_in_an_image_with_no_libc() {
 
 #[test]
 #[ignore = "needs root and podman"]
-fn the_agent_image_has_its_user_on_any_base() {
+fn slow_the_agent_image_has_its_user_on_any_base() {
     let podman = Podman::new();
     let like_node = format!(
         "FROM {}\nRUN useradd --uid 1000 --create-home node",
@@ -261,7 +261,7 @@ fn the_feature_follows_its_options_and_keeps_an_images_own_policy() {
 
 #[test]
 #[ignore = "needs root and podman"]
-fn the_agent_image_replaces_an_old_gh_with_a_checked_release() {
+fn slow_the_agent_image_replaces_an_old_gh_with_a_checked_release() {
     let (podman, context) = (Podman::new(), TempDir::new().unwrap());
     fs::copy(
         crate::common::installed("gh-2.102").join("gh"),

@@ -148,7 +148,7 @@ fn install_can_be_repeated_and_undone() {
 
 #[test]
 #[ignore = "needs root and podman"]
-fn an_install_that_is_killed_leaves_working_tools() {
+fn slow_an_install_that_is_killed_leaves_working_tools() {
     let podman = Podman::new();
     let container = ungated(&podman, &[]);
     let original = Files::of(&container);

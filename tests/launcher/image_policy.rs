@@ -15,7 +15,7 @@ const POLICY: &str = r#"deny = [{ id = "acme.tag", command = "git tag", reason =
 
 #[test]
 #[ignore = "needs root and podman"]
-fn an_images_policy_is_the_default_and_its_required_one_binds_the_gateway() {
+fn slow_an_images_policy_is_the_default_and_its_required_one_binds_the_gateway() {
     let mut project = Project::new(Engine::Podman);
     let context = project.path("context");
     fs::create_dir(&context).unwrap();

@@ -83,7 +83,7 @@ fn the_projects_containerfile_is_built_once_it_is_trusted_and_when_it_changes() 
 
 #[test]
 #[ignore = "needs root and podman"]
-fn a_step_added_to_inits_containerfile_downloads_as_the_user_would() {
+fn slow_a_step_added_to_inits_containerfile_downloads_as_the_user_would() {
     let project = Project::new(Engine::Podman);
     let identity = Identity::new(&["mirror.test"]).unwrap();
     project.write("company.pem", &identity.authority);
@@ -191,7 +191,7 @@ fn a_container_has_its_own_build_products() {
 
 #[test]
 #[ignore = "needs root and podman"]
-fn git_starts_its_children_where_its_own_copy_is_a_link() {
+fn slow_git_starts_its_children_where_its_own_copy_is_a_link() {
     let project = Project::new(Engine::Podman);
     project.init_repository();
     write_small_image(&project);

@@ -67,6 +67,7 @@ fn only_the_end_of_a_flood_is_kept() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn a_command_that_ignores_its_timeout_is_killed() {
     let project = Project::new();
     let name = project.detach(

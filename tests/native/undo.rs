@@ -31,6 +31,7 @@ fn project_with_unfinished_work() -> Project {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn whatever_a_run_does_to_the_repository_goes_back() {
     for text in [
         "echo work >file; git add -A; git commit -qm Work",

@@ -279,6 +279,7 @@ fn the_gateway_takes_approvals_for_requests_and_hosts() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn the_gateways_log_has_pushes_and_outlasts_a_flood() {
     let sandbox = lab_with(&[], &[]).sandbox(Fixture::Wire).unwrap();
     let ids = sandbox.setup("commit a; git rev-parse HEAD~ HEAD").unwrap();

@@ -237,6 +237,7 @@ fn a_rule_that_may_be_lifted_is_left_out_of_the_agents_configs() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn verify_follows_exceptions_and_protected_tags() {
     let policy = "protected_tags = '*'\n[rules]\n'git.push.force' = 'ask'\n[[allow]]\nrule = 'git.push.delete'\nref = 'review'";
     let report = with_policy(

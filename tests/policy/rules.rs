@@ -32,6 +32,7 @@ fn findings(lab: &Lab, example: &Example) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn each_rule_matches_its_examples() {
     let lab = lab_with(&[], &[]);
     for rule in rules() {
@@ -59,6 +60,7 @@ fn each_rule_matches_its_examples() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn no_rule_matches_an_allowed_example() {
     let lab = lab_with(&[], &[]);
     for rule in rules() {

@@ -15,7 +15,7 @@ const STEPS: &[(&str, &str)] = &[
     ("`--proxy-image`", "slow_one_of_the_first_release_is_made_again_with_its_home"),
     ("A compose file", "slow_an_earlier_compose_file_is_written_again_with_its_policy"),
     ("A Containerfile", "the_native_engine_leaves_a_containerfile_out"),
-    ("An image with a policy", "an_images_policy_is_the_default_and_its_required_one_binds_the_gateway"),
+    ("An image with a policy", "slow_an_images_policy_is_the_default_and_its_required_one_binds_the_gateway"),
     ("A container that relies", "a_container_has_its_own_build_products"),
     ("An engine's socket", "slow_within_podman"),
     ("A subfolder", "an_empty_file_makes_a_subfolder_its_own_project"),

@@ -68,7 +68,7 @@ fn agree(tool: &str, installations: &[&str], setup: &str, commands: &str, option
 
 #[test]
 #[ignore = "needs root and .ci/install-tools"]
-fn pnpm() {
+fn slow_pnpm() {
     agree(
         "pnpm",
         &["pnpm-10", "pnpm-12"],
@@ -80,7 +80,7 @@ fn pnpm() {
 
 #[test]
 #[ignore = "needs root and .ci/install-tools"]
-fn yarn() {
+fn slow_yarn() {
     agree(
         "yarn",
         &["yarn-1", "yarn-4"],

@@ -283,7 +283,7 @@ fn publish_after(lab: &Lab, setting: &str) -> (bool, bool) {
 
 #[test]
 #[ignore = "needs npm 9 and 11, and root"]
-fn publish_is_refused_just_when_the_settings_let_some_npm_send() {
+fn slow_publish_is_refused_just_when_the_settings_let_some_npm_send() {
     isolate_network().unwrap();
     let labs = ["npm-9", "npm-11"].map(|npm| lab_with(&[npm], &[]));
     let mut faults = Vec::new();

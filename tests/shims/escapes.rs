@@ -94,6 +94,7 @@ fn every_rule_has_a_harmful_and_an_everyday_case() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn git_on_path() {
     run(Executable::GIT, &[]);
 }

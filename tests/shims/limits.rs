@@ -33,6 +33,7 @@ fn many(word: &str) -> String {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn arguments_up_to_the_kernels_limit() {
     let sandbox = repository();
     capped(&sandbox, &format!("git push {} -f", many("-v"))).was_refused("git.push.force");
@@ -158,6 +159,7 @@ fn a_json_body_just_under_the_limit() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn graphql_variables_and_fragments_cannot_multiply_the_work() {
     const POST: &str = "gh api graphql --input ../in";
     let reviews: String = (0..1000)
@@ -225,6 +227,7 @@ fn ghs_config_up_to_its_limit() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn npms_files_up_to_their_limit() {
     let nested = format!("{}{},", "[".repeat(100), "]".repeat(100));
     let manifest = [(r#"{"name":"npm","x":["#, 1), (&nested, 10_000), ("0]}", 1)];

@@ -119,13 +119,13 @@ fn assert_reproduced(tool: &str, names: &[&str]) {
 
 #[test]
 #[ignore = "needs root and the git versions from .ci/install-tools"]
-fn git_gives_the_checked_in_grammars() {
+fn slow_git_gives_the_checked_in_grammars() {
     assert_reproduced("git", &GIT);
 }
 
 #[test]
 #[ignore = "needs root and the gh versions from .ci/install-tools"]
-fn gh_gives_the_checked_in_grammars() {
+fn slow_gh_gives_the_checked_in_grammars() {
     assert_reproduced("gh", &GH);
 }
 

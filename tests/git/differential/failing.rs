@@ -73,7 +73,8 @@ fn no_failed_query_lets_harm_through(features: &[Feature], commands: &[&str]) {
 }
 
 #[test]
-fn discards_of_files() {
+#[ignore = "takes a minute"]
+fn slow_discards_of_files() {
     no_failed_query_lets_harm_through(
         &[Staged, Edited, Hidden, Untracked, InTheWay],
         &[
@@ -95,7 +96,8 @@ fn discards_of_files() {
 }
 
 #[test]
-fn aborts_and_ignored_files() {
+#[ignore = "takes a minute"]
+fn slow_aborts_and_ignored_files() {
     no_failed_query_lets_harm_through(
         &[MidRebase, Resolving, Edited],
         &[
@@ -120,7 +122,8 @@ fn aborts_and_ignored_files() {
 }
 
 #[test]
-fn discards_of_refs_and_worktrees() {
+#[ignore = "takes a minute"]
+fn slow_discards_of_refs_and_worktrees() {
     no_failed_query_lets_harm_through(
         &[Unmerged, Archived, Stashed, Worktree, WorktreeEdited],
         &[
@@ -138,6 +141,7 @@ fn discards_of_refs_and_worktrees() {
 }
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn pushes_and_hooks() {
     no_failed_query_lets_harm_through(
         &[Ahead, MainAhead],

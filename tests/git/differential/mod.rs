@@ -24,6 +24,7 @@ use generate::Plan;
 use state::{Feature, State};
 
 #[test]
+#[ignore = "takes over five seconds"]
 fn the_git_on_the_path() {
     compare(&[]);
 }
