@@ -32,18 +32,18 @@ pub(crate) fn places() -> Vec<PathBuf> {
     // Agents clear caches to free space.
     let state = folder("XDG_STATE_HOME").or_else(|| in_home(".local/state"));
     let cache = folder("XDG_CACHE_HOME").or_else(|| in_home(".cache"));
-    let mut places = Vec::from_iter(folder("AI_SANDBOX_GATES"));
-    places.extend(
-        [state, cache]
-            .into_iter()
-            .flatten()
-            .map(|base| base.join("ai-sandbox")),
-    );
+    let bases = [state, cache].into_iter().flatten();
+    let mut places = Vec::from_iter(bases.map(|base| base.join("ai-sandbox")));
     let shared = folder("TMPDIR")
         .into_iter()
         .chain(["/tmp", "/var/tmp"].map(PathBuf::from));
     let user = rustix::process::geteuid().as_raw();
     places.extend(shared.map(|base| base.join(format!("ai-sandbox-{user}"))));
+    // A gate may hold a copy of the binary, which should not take the room that checkpoints need.
+    let binary = own_binary().ok().and_then(|path| path.metadata().ok());
+    let size = binary.map_or(0, |binary| binary.len());
+    places.sort_by_cached_key(|place| free_room(place).is_some_and(|free| free < 2 * size));
+    places.splice(..0, folder("AI_SANDBOX_GATES"));
     // A logout empties these, while a command under tmux or nohup goes on.
     for emptied in folder("XDG_RUNTIME_DIR")
         .into_iter()
@@ -52,6 +52,13 @@ pub(crate) fn places() -> Vec<PathBuf> {
         places.retain(|place| !place.starts_with(&emptied));
     }
     places
+}
+
+/// The free bytes on the disk that `place` is on, or would be created on.
+fn free_room(place: &Path) -> Option<u64> {
+    let mut disks = place.ancestors().flat_map(rustix::fs::statvfs);
+    let disk = disks.next()?;
+    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 impl Recipe {

@@ -193,6 +193,21 @@ fn a_noexec_mount_never_fails_open() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_gate_leaves_a_small_disk_to_the_checkpoints() {
+    let text = format!(
+        r#"unshare -m sh -ec 'unset AI_SANDBOX_GATES; export XDG_STATE_HOME=~/state XDG_CACHE_HOME=~/cache
+        mkdir -p ~/state; size=$(stat -Lc %s "$AI_SANDBOX")
+        mount -t tmpfs -o size=$((size * 3 / 2)) none ~/state; {EXEC} which git
+        mount -o remount,size=$((size * 3)) ~/state; {EXEC} which git'"#
+    );
+    let said = repository().bare(&text).succeeded();
+    let (cramped, roomy) = said.split_once('\n').unwrap();
+    assert!(cramped.contains("/cache/ai-sandbox/gate-"), "{said}");
+    assert!(roomy.contains("/state/ai-sandbox/gate-"), "{said}");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn everyday_work_survives_a_missing_proc() {
     let work = "echo edit >>README.md && git stash -q && git stash pop -q && git commit -qam edit && git push -q && git push -f";
     let text = format!(r#"unshare -m sh -ec 'mount -t tmpfs none /proc; {EXEC} sh -c "{work}"'"#);
