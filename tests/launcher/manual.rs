@@ -94,11 +94,11 @@ fn slow_an_earlier_compose_file_is_written_again_with_its_policy() {
 fn slow_the_engines_name_keeps_a_run_in_its_container_and_its_home() {
     let project = machine();
     let old = installed("release-a374d40").join("ai-sandbox");
-    let options = "--agent claude --network none";
+    let options = "--engine docker --agent claude --network none";
     sh(
         &project,
         &format!("{old:?} run {options} -- sh -c 'echo me >~/login'"),
     );
-    let text = format!("ai-sandbox run --engine docker {options} -- sh -c 'cat ~/login'");
+    let text = format!("ai-sandbox run {options} -- sh -c 'cat ~/login'");
     assert_eq!(sh(&project, &text), "me\n");
 }
