@@ -11,12 +11,12 @@ use ai_sandbox_git::ObjectId;
 use ai_sandbox_git::object::BLOCK;
 use ai_sandbox_support::{At, files};
 
+use crate::Result;
 use crate::history::{self, Checkpoint, Kind, ref_file};
 use crate::large::{Kept, LargeFiles};
 use crate::limits::Limits;
 use crate::objects::Objects;
 use crate::tree::is_damage;
-use crate::{Result, room};
 
 /// The file with the number of bytes in use.
 const USAGE: &str = "usage";
@@ -50,7 +50,7 @@ pub(crate) fn due(store: &Path, large: &LargeFiles, added: u64, limits: Limits) 
     let usage = before.parse().unwrap_or(limits.size).saturating_add(added);
     let _ = write_usage(store, usage);
     let usage = usage.saturating_add(large.all().iter().flatten().map(|it| it.size).sum());
-    if room::free(store).is_some_and(|free| usage > free) {
+    if files::free_room(store).is_some_and(|free| usage > free) {
         return Some(Due::Disk);
     }
     let last_pruned = store.join(PRUNED).metadata().and_then(|it| it.modified());
@@ -110,7 +110,7 @@ struct Plan {
 impl Pruning<'_> {
     /// Applies the limits, and leaves at least as much of the disk free as the store takes.
     pub fn apply_limits(&self) -> Result<Pruned> {
-        let share = match room::free(self.store) {
+        let share = match files::free_room(self.store) {
             Some(free) => free.saturating_add(self.size()?) / 2,
             None => u64::MAX,
         };
@@ -120,7 +120,7 @@ impl Pruning<'_> {
     /// Gives up old checkpoints, so that `needed` bytes are free. `None` if that would not be enough, and then all stay.
     pub fn make_room(&self, needed: u64) -> Result<Option<Pruned>> {
         // A disk that is full and still shows enough room is under a quota, or has no more inodes.
-        let free = room::free(self.store).filter(|free| *free < needed);
+        let free = files::free_room(self.store).filter(|free| *free < needed);
         let Some(share) = (free.unwrap_or(0) + self.size()?).checked_sub(needed) else {
             return Ok(None);
         };

@@ -1,4 +1,4 @@
-//! How much room the store's disk has, and how much a save needs.
+//! How much room a save needs when the store's disk is full.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -7,12 +7,6 @@ use std::path::Path;
 use ai_sandbox_support::At;
 
 use crate::Result;
-
-/// The bytes that are free on the file system of `path`. `None` if it does not tell its size.
-pub(crate) fn free(path: &Path) -> Option<u64> {
-    let disk = rustix::fs::statvfs(path).ok()?;
-    (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize))
-}
 
 pub(crate) fn is_full_disk(error: &io::Error) -> bool {
     matches!(

@@ -42,7 +42,7 @@ pub(crate) fn places() -> Vec<PathBuf> {
     // A gate may hold a copy of the binary, which should not take the room that checkpoints need.
     let binary = own_binary().ok().and_then(|path| path.metadata().ok());
     let size = binary.map_or(0, |binary| binary.len());
-    places.sort_by_cached_key(|place| free_room(place).is_some_and(|free| free < 2 * size));
+    places.sort_by_cached_key(|place| files::free_room(place).is_some_and(|free| free < 2 * size));
     places.splice(..0, folder("AI_SANDBOX_GATES"));
     // A logout empties these, while a command under tmux or nohup goes on.
     for emptied in folder("XDG_RUNTIME_DIR")
@@ -52,13 +52,6 @@ pub(crate) fn places() -> Vec<PathBuf> {
         places.retain(|place| !place.starts_with(&emptied));
     }
     places
-}
-
-/// The free bytes on the disk that `place` is on, or would be created on.
-fn free_room(place: &Path) -> Option<u64> {
-    let mut disks = place.ancestors().flat_map(rustix::fs::statvfs);
-    let disk = disks.next()?;
-    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 impl Recipe {

@@ -208,6 +208,17 @@ fn a_gate_leaves_a_small_disk_to_the_checkpoints() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_disk_that_tells_no_size_is_not_taken_for_a_full_one() {
+    let text = format!(
+        "unshare -m sh -ec 'unset AI_SANDBOX_GATES; export XDG_STATE_HOME=~/state
+        mkdir -p ~/state; mount -t ramfs none ~/state; {EXEC} which git'"
+    );
+    let shim = repository().bare(&text).succeeded();
+    assert!(shim.contains("/state/ai-sandbox/gate-"), "{shim}");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn everyday_work_survives_a_missing_proc() {
     let work = "echo edit >>README.md && git stash -q && git stash pop -q && git commit -qam edit && git push -q && git push -f";
     let text = format!(r#"unshare -m sh -ec 'mount -t tmpfs none /proc; {EXEC} sh -c "{work}"'"#);

@@ -38,6 +38,14 @@ impl Access {
     }
 }
 
+/// The free bytes on the file system that `path` is on, or would be created on.
+///
+/// Returns `None` for one that tells no size, as ramfs and many FUSE file systems do.
+pub fn free_room(path: &Path) -> Option<u64> {
+    let disk = path.ancestors().flat_map(rustix::fs::statvfs).next()?;
+    (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
 /// Replaces a file in one step, so that neither a reader nor a crash meets half of it.
 ///
 /// The new file belongs to this process. A symbolic link at `path` is replaced, not followed.
