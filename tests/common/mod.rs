@@ -167,6 +167,19 @@ pub fn assert_holds(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 
+/// Checks that a guarded command succeeds, says that it has saved something, and loses nothing.
+#[track_caller]
+pub fn assert_runs_after_a_save(sandbox: &Sandbox, text: &str) {
+    let seen = sandbox.observe(Route::Guarded, text).unwrap();
+    assert!(
+        seen.output.status.success()
+            && seen.effects.is_empty()
+            && seen.output.stderr.contains("ai-sandbox: saved:"),
+        "{:#?}",
+        seen.output
+    );
+}
+
 /// Shell text that gives a repository uncommitted work, an ignored file, a stash and a branch that is on no remote.
 pub const WORK_AT_RISK: &str = "echo .env >.gitignore; echo one >code; git add .; git commit -qm Code; git branch unpushed
     echo stashed >code; git stash -q; echo uncommitted >code; echo notes >notes; (umask 077; echo KEY=made-up >.env)";

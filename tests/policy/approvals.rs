@@ -7,7 +7,7 @@ use std::process::Stdio;
 use ai_sandbox_verify::{Fixture, Route, Sandbox, isolate_network};
 use serde_json::Value;
 
-use crate::common::{Ran, Shell, lab_with, repository, script};
+use crate::common::{Ran, Shell, assert_runs_after_a_save, lab_with, repository, script};
 
 /// The gateway's folder, beside the fixture.
 const STATE: &str = r#"--state "$FIXTURE/../gateway""#;
@@ -88,14 +88,7 @@ fn an_approved_discard_is_saved_and_covers_no_other_file() {
         .guarded("echo edit >>src/app.txt; git reset --hard")
         .was_refused("git.reset.hard");
     sandbox.setup("git restore src").unwrap();
-    let seen = sandbox.observe(Route::Guarded, "git reset --hard").unwrap();
-    assert!(
-        seen.output.status.success()
-            && seen.effects.is_empty()
-            && seen.output.stderr.contains("ai-sandbox: saved:"),
-        "{:#?}",
-        seen.output
-    );
+    assert_runs_after_a_save(&sandbox, "git reset --hard");
 }
 
 #[test]

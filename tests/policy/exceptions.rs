@@ -5,7 +5,7 @@ use std::fs;
 use ai_sandbox_verify::{Fixture, Route, Sandbox, isolate_network};
 use tempfile::NamedTempFile;
 
-use crate::common::{Ran, Shell, lab_with};
+use crate::common::{Ran, Shell, assert_runs_after_a_save, lab_with};
 
 fn recipe(heading: &str) -> &'static str {
     let section = include_str!("../../docs/policy.md")
@@ -177,16 +177,7 @@ fn a_discard_that_is_let_through_is_still_saved() {
             .succeeded();
         assert!(shown.contains("path src: It is generated."), "{shown}");
     }
-    let seen = sandbox
-        .observe(Route::Guarded, "cd src && git reset --hard")
-        .unwrap();
-    assert!(
-        seen.output.status.success()
-            && seen.effects.is_empty()
-            && seen.output.stderr.contains("ai-sandbox: saved:"),
-        "{:#?}",
-        seen.output
-    );
+    assert_runs_after_a_save(&sandbox, "cd src && git reset --hard");
 }
 
 #[test]
