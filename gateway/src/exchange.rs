@@ -197,14 +197,16 @@ fn is_closed_early(error: &legacy::Error) -> bool {
         )
 }
 
-/// What to mask in a reply. A token for cloning counts only in an API's JSON, since in a file it would be data.
+/// What to mask in a reply. A field with a token counts only in an API's JSON, since in a file it would be data.
 fn search_for(site: &Site, dialect: Dialect, reply: &HeaderMap) -> Search {
     let is_json = reply
         .get(header::CONTENT_TYPE)
         .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
-    let has_api = matches!(site.kind, Kind::Forge(_, Serves::Api | Serves::Everything));
+    // A forge whose token has a name of the user's choice is known only by its dialect.
+    let has_api = matches!(site.kind, Kind::Forge(_, Serves::Api | Serves::Everything))
+        || dialect == Dialect::Rest;
     if is_json && has_api && !dialect.is_git() {
-        Search::SecretsAndCloneTokens
+        Search::SecretsAndTokenFields
     } else {
         Search::Secrets
     }

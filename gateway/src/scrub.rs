@@ -12,9 +12,11 @@ use memchr::memmem::Finder;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 const MASK: u8 = b'x';
-/// The start of a field in which GitHub hands out a token for cloning. Its value is masked.
-const CLONE_TOKEN: &str = "\"temp_clone_token\":";
-const MAX_CLONE_TOKEN: usize = 128;
+/// The starts of the fields in which a forge hands out a token as part of an everyday reply. Their values are masked.
+/// GitHub's token clones a repository, and GitLab's registers a runner, which then gets CI's secrets.
+const TOKEN_FIELDS: [&str; 2] = [r#""temp_clone_token":"#, r#""runners_token":"#];
+/// The most bytes that such a field takes, with its name.
+const MAX_TOKEN_FIELD: usize = 160;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
@@ -29,7 +31,7 @@ pub(crate) fn in_url(secret: &str) -> String {
 /// The spellings to look for.
 pub(crate) struct Patterns {
     spellings: Vec<Finder<'static>>,
-    clone_token: Finder<'static>,
+    token_fields: [Finder<'static>; TOKEN_FIELDS.len()],
     /// The bytes that a spelling can have.
     alphabet: [bool; 256],
     /// The most bytes that a match can span.
@@ -68,9 +70,9 @@ impl Patterns {
         let lengths = spellings.iter().map(String::len);
         let finder = |spelling: &String| Finder::new(spelling).into_owned();
         Self {
-            span: lengths.fold(CLONE_TOKEN.len() + MAX_CLONE_TOKEN, usize::max),
+            span: lengths.fold(MAX_TOKEN_FIELD, usize::max),
             spellings: spellings.iter().map(finder).collect(),
-            clone_token: Finder::new(CLONE_TOKEN),
+            token_fields: TOKEN_FIELDS.map(Finder::new),
             alphabet,
         }
     }
@@ -85,15 +87,17 @@ impl Patterns {
         }
     }
 
-    fn mask_clone_tokens(&self, bytes: &mut [u8]) {
-        let mut from = 0;
-        while let Some(at) = self.clone_token.find(&bytes[from..]) {
-            from += at + CLONE_TOKEN.len();
-            let rest = bytes[from..].iter_mut().take(MAX_CLONE_TOKEN);
-            let mut value = rest.skip_while(|byte| **byte == b' ');
-            if value.next().is_some_and(|quote| *quote == b'"') {
-                for byte in value.take_while(|byte| **byte != b'"') {
-                    *byte = MASK;
+    fn mask_token_fields(&self, bytes: &mut [u8]) {
+        for field in &self.token_fields {
+            let (mut from, name_length) = (0, field.needle().len());
+            while let Some(at) = field.find(&bytes[from..]) {
+                from += at + name_length;
+                let rest = bytes[from..].iter_mut().take(MAX_TOKEN_FIELD - name_length);
+                let mut value = rest.skip_while(|byte| **byte == b' ');
+                if value.next().is_some_and(|quote| *quote == b'"') {
+                    for byte in value.take_while(|byte| **byte != b'"') {
+                        *byte = MASK;
+                    }
                 }
             }
         }
@@ -104,8 +108,8 @@ impl Patterns {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Search {
     Secrets,
-    /// Also the tokens that a forge's API hands out for cloning.
-    SecretsAndCloneTokens,
+    /// Also the values of [`TOKEN_FIELDS`].
+    SecretsAndTokenFields,
 }
 
 /// Masks one stream of chunks.
@@ -136,8 +140,8 @@ impl Scrubber {
         bytes.extend_from_slice(&self.tail);
         bytes.extend_from_slice(chunk);
         self.patterns.mask(&mut bytes);
-        if self.search == Search::SecretsAndCloneTokens {
-            self.patterns.mask_clone_tokens(&mut bytes);
+        if self.search == Search::SecretsAndTokenFields {
+            self.patterns.mask_token_fields(&mut bytes);
         }
         self.tail = bytes[bytes.len().saturating_sub(*span)..].to_vec();
         bytes.advance(passed);
@@ -215,7 +219,7 @@ mod tests {
     fn scrubber() -> Scrubber {
         Scrubber::new(
             Arc::new(Patterns::new([SECRET])),
-            Search::SecretsAndCloneTokens,
+            Search::SecretsAndTokenFields,
         )
     }
 
@@ -234,11 +238,12 @@ mod tests {
     fn a_secret_is_masked_wherever_the_chunks_end() {
         let filler = "a".repeat(400);
         let text = format!(
-            r#"{filler}{SECRET} made%2Bup%2FSecret123 {{"temp_clone_token": "AB12","b":"made"}} {SECRET}"#
+            r#"{filler}{SECRET} made%2Bup%2FSecret123 {{"temp_clone_token": "AB12","runners_token":"GR-1","b":"made"}} {SECRET}"#
         );
         let [short, long] = [17, 21].map(|length| "x".repeat(length));
-        let expected =
-            format!(r#"{filler}{short} {long} {{"temp_clone_token": "xxxx","b":"made"}} {short}"#);
+        let expected = format!(
+            r#"{filler}{short} {long} {{"temp_clone_token": "xxxx","runners_token":"xxxx","b":"made"}} {short}"#
+        );
         for chunk_size in 1..=text.len() {
             assert_eq!(scrubbed(&text, chunk_size), expected, "{chunk_size}");
         }

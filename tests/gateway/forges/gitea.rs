@@ -66,3 +66,17 @@ fn a_request_is_read_as_gitea_reads_it() {
         ),
     ]);
 }
+
+#[test]
+fn no_read_gets_the_header_that_a_webhook_sends() {
+    let refused = "forge.secret.read";
+    Forge::start("FORGE_TOKEN", "", "").check_json(&[
+        ("GET /api/v1/repos/acme/app/hooks", "", refused),
+        ("GET /api/v1/repos/acme/app/hooks/1", "", refused),
+        ("GET /api/v1/orgs/acme/hooks", "", refused),
+        ("GET /api/v1/user/hooks", "", refused),
+        ("GET /api/v1/admin/hooks", "", refused),
+        ("GET /api/v1/repos/acme/hooks", "", PASSES),
+        ("GET /api/v1/repos/acme/app/contents/hooks/a.ts", "", PASSES),
+    ]);
+}

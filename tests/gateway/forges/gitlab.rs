@@ -418,3 +418,34 @@ fn a_fork_goes_only_to_the_users_namespace_and_no_query_reads_a_schedules_variab
         ("POST /api/graphql", schedules, "forge.secret.read"),
     ]);
 }
+
+#[test]
+fn the_token_that_registers_a_runner_is_masked_whatever_the_login_is_called() {
+    for variable in ["GITLAB_TOKEN", "FORGE_TOKEN"] {
+        let project = Forge::start(variable, "", "").send("GET /api/v4/projects/4", "", "");
+        assert_holds(&project, r#""runners_token":"xxxxxxxxxx""#);
+    }
+    let file = Forge::start("FORGE_TOKEN", "", "").send("GET /settings.json", "", "");
+    assert_holds(&file, r#""runners_token":"GR-made-up""#);
+}
+
+#[test]
+fn no_read_gets_the_tokens_of_other_services() {
+    let (post, refused) = ("POST /api/graphql", "forge.secret.read");
+    let query = |fields| graphql(&format!("{{ project {{ {fields} }} }}"), json!({}));
+    Forge::gitlab("", "").check_json(&[
+        ("GET /api/v4/application/settings", "", refused),
+        (post, &query("alertManagementIntegrations { a }"), refused),
+        (
+            post,
+            &query("alertManagementHttpIntegrations { a }"),
+            refused,
+        ),
+        (
+            post,
+            &query("runners { a: ephemeralAuthenticationToken }"),
+            refused,
+        ),
+        (post, &query("runners { status }"), PASSES),
+    ]);
+}

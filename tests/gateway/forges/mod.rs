@@ -48,6 +48,7 @@ fn answer(request: &HttpRequest) -> Value {
         "/api/graphql" if String::from_utf8_lossy(request.body()).contains("MergeRequest/70") => {
             json!({ "data": { "it": { "project": { "fullPath": "acme/tools/app" } } } })
         }
+        "4" | "/settings.json" => json!({ "runners_token": "GR-made-up" }),
         "/api/v1/repos/acme/app" => json!({ "default_branch": "trunk" }),
         "/api/v1/repos/acme/app/pulls/7" => {
             json!({ "head": { "ref": "topic", "repo": { "full_name": "acme/app" } } })
@@ -66,7 +67,8 @@ impl Forge {
             if request.headers().contains_key("from-test") {
                 sender.send(request.uri().to_string()).unwrap();
             }
-            response(200, &[], answer(&request).to_string())
+            let headers = [("content-type", "application/json")];
+            response(200, &headers, answer(&request).to_string())
         });
         let (server, file) = (server.unwrap(), tempfile::NamedTempFile::new().unwrap());
         fs::write(&file, policy).unwrap();
